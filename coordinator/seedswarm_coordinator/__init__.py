@@ -1,0 +1,1 @@
+"""The coordinator: holds the chain, the leases and the members, never parameters."""

@@ -1,0 +1,1 @@
+"""Swarms on one machine: slow links, faults and virtual time."""

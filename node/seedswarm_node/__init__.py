@@ -1,0 +1,1 @@
+"""The volunteer: dials out, replays the chain and evaluates probes."""

@@ -1,0 +1,1 @@
+"""Minimise a black-box loss with steps made of seeds and scalars."""

@@ -1,0 +1,10 @@
+"""Array types, named once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.int64]
+Codes = NDArray[np.uint16]

@@ -1,0 +1,39 @@
+"""Errors, sorted by whose fault they are. Any other exception is ours."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Something the user can put right. The message is one line: the value, the cause, the next step."""
+
+
+class PeerError(Exception):
+    """The other end of a connection broke the protocol."""
+
+
+def explain(error: ValidationError, table: str = "") -> UserError:
+    """Turn pydantic's report into one line that names each bad key."""
+    faults: dict[str, str] = {}
+    for fault in error.errors():
+        key = ".".join(part for part in (table, *map(str, fault["loc"][:1])) if part)
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            text = f"{key} is not a known key"
+        elif fault["type"].startswith("missing"):
+            text = f"{key} is missing"
+        elif fault["type"] == "value_error":
+            text = f"{key}: {fault['ctx']['error']}"
+        else:
+            text = f"{key} = {fault['input']!r:.60}: {fault['msg'][0].lower()}{fault['msg'][1:]}"
+        faults.setdefault(key, text)
+    return UserError("; ".join(faults.values()))
+
+
+def printable(text: str, limit: int) -> str:
+    """Make a stranger's text safe for one line of a terminal or log, within `limit` bytes."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
+    return line.encode()[:limit].decode(errors="ignore")
