@@ -28,6 +28,8 @@ DEFAULT_MAX_STEPS = 1000
 # Settings from a coordinator must not hold a worker for ever.
 MAX_STEPS = 1_000_000
 MAX_EPISODES = 10_000
+# A smaller array of three axes is more likely a board than a picture, and flattens well.
+MIN_IMAGE_VALUES = 32 * 32
 
 Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
 # No text, since it could name a file or a module.
@@ -148,7 +150,8 @@ def _has_image(space: spaces.Space[Any]) -> bool:
     if isinstance(space, spaces.Tuple):
         return any(map(_has_image, space.spaces))
     if isinstance(space, spaces.Box):
-        return len(space.shape) >= 2 and space.dtype == np.uint8 and bool(np.any(space.high == 255))
+        grey = len(space.shape) == 2 and space.dtype == np.uint8 and bool(np.any(space.high == 255))
+        return grey or (len(space.shape) > 2 and spaces.flatdim(space) >= MIN_IMAGE_VALUES)
     return False
 
 
