@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import traceback
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,6 +16,10 @@ class UserError(Exception):
 
 class PeerError(Exception):
     """The other end of a connection broke the protocol."""
+
+
+class ObjectiveError(UserError):
+    """The objective gave no usable result, round after round."""
 
 
 def explain(error: ValidationError, table: str = "") -> UserError:
@@ -31,6 +37,12 @@ def explain(error: ValidationError, table: str = "") -> UserError:
             text = f"{key} = {fault['input']!r:.60}: {fault['msg'][0].lower()}{fault['msg'][1:]}"
         faults.setdefault(key, text)
     return UserError("; ".join(faults.values()))
+
+
+def describe(error: BaseException) -> str:
+    """An objective's exception in one line, with the place that raised it."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
 
 
 def printable(text: str, limit: int) -> str:

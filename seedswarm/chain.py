@@ -1,0 +1,124 @@
+"""The chain: a genesis, then hash-linked records. docs/format.md defines the bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from seedswarm.errors import UserError, explain, printable
+from seedswarm.limits import MAX_GENESIS_BYTES, MAX_PARAMETERS
+
+GENESIS_FORMAT = 1
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_ ]{0,63}$")]
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+class Table(BaseModel):
+    """Settings that refuse unknown keys, wrong types, NaN and infinity."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, values: object, table: str = "") -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise explain(error, table) from None
+
+
+class Description(Table):
+    """What a node finds when it builds the objective. Every node of a run must find the same."""
+
+    count: int = Field(ge=1, le=MAX_PARAMETERS)
+    dtype: Literal["float32", "float64"]
+    offers: list[Literal["losses", "gradient"]] = Field(default=[], max_length=2)
+    local: list[Word] = Field(default=[], max_length=32)
+    """The keys whose values each node gives for itself."""
+    digests: dict[Word, Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]] = Field(max_length=40)
+
+
+class Proposal(Table):
+    """What a node needs to build the objective."""
+
+    name: Name
+    seed: Seed
+    use: Annotated[str, Field(min_length=1, max_length=200)]
+    keys: dict[str, JsonValue]
+
+    @property
+    def title(self) -> str:
+        return printable(self.name, 100)
+
+
+class Contents(Proposal):
+    format: Literal[1]
+    description: Description
+    strategy: dict[str, JsonValue]
+    """`use` and every setting, defaults included, so that later defaults never change a run."""
+
+
+@dataclass(frozen=True)
+class Genesis:
+    """The bytes are what is hashed and stored; they are never encoded a second time."""
+
+    data: bytes
+    contents: Contents
+
+    @classmethod
+    def create(cls, proposal: Proposal, description: Description, strategy: dict[str, JsonValue]) -> Genesis:
+        fields = proposal.model_dump() | {
+            "format": GENESIS_FORMAT,
+            "keys": {key: value for key, value in proposal.keys.items() if key not in description.local},
+            "description": description.model_dump(),
+            "strategy": strategy,
+        }
+        return cls.parse(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode())
+
+    @classmethod
+    def parse(cls, data: bytes) -> Genesis:
+        if len(data) > MAX_GENESIS_BYTES:
+            raise UserError(
+                f"the run's settings take {len(data):,} bytes; the limit is {MAX_GENESIS_BYTES:,}"
+            )
+        try:
+            return cls(data, Contents.model_validate_json(data))
+        except ValidationError as error:
+            cause = printable(str(explain(error)), 200)
+            raise UserError(f"the run's genesis is damaged, or needs a newer seedswarm: {cause}") from None
+
+    @cached_property
+    def head(self) -> bytes:
+        return hashlib.sha256(self.data).digest()
+
+
+@dataclass(frozen=True)
+class Record:
+    """One generation. `loss` is that of the parameters that the step starts from; +infinity if it failed."""
+
+    step: bytes
+    loss: float
+    gap: float
+    """How far the parent's losses on two samples were apart, as a float32."""
+    evaluations: int
+
+    def link(self, head: bytes) -> bytes:
+        notes = struct.pack("<dfQ", self.loss, self.gap, self.evaluations)
+        return hashlib.sha256(head + notes + self.step).digest()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record in its place: with it, `generation` steps are committed and the hash is `head`."""
+
+    generation: int
+    record: Record
+    head: bytes
+    signature: bytes = b""

@@ -1,0 +1,83 @@
+"""Runs the objective on one unit of a round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from seedswarm.arrays import Floats
+from seedswarm.errors import describe
+from seedswarm.limits import BATCH_BYTES
+from seedswarm.parameters import Candidates
+from seedswarm.rounds import Kind, Round
+
+
+class Evaluator:
+    """Whatever the objective raises or returns becomes a failed probe, and `error` says why.
+
+    `guard(calls)` is entered around each call of the objective. A worker uses it to keep time, and to leave
+    a stale unit by raising.
+    """
+
+    def __init__(
+        self,
+        objective: Any,
+        candidates: Candidates,
+        guard: Callable[[int], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        self.error = ""
+        self._objective, self._candidates, self._guard = objective, candidates, guard
+        self._batched = hasattr(objective, "losses")
+        position = candidates.position
+        # An objective without `losses` reads each candidate once, so few are written ahead of it.
+        rows = max(1, (BATCH_BYTES if self._batched else BATCH_BYTES // 32) // position.nbytes)
+        self._scratch = np.empty((min(rows, 1024), len(position)), position.dtype)
+
+    def answer(self, round: Round, index: int) -> Floats:
+        self.error = ""
+        if round.kind is Kind.GRADIENT and index >= round.parents:
+            results, source = self._slopes(round, index), "gradient"
+        else:
+            results, source = self._losses(round, index), "loss"
+        if not self.error and not np.isfinite(results).all():
+            self.error = f"the {source} was {results[~np.isfinite(results)][0]}"
+        return round.answer(index, results)
+
+    def _losses(self, round: Round, index: int) -> Floats:
+        indices, lengths = round.probes(index)
+        sample, rows = round.sample(index), len(self._scratch)
+        losses = np.full(len(indices), np.nan)
+        for start in range(0, len(indices), rows):
+            part = slice(start, start + rows)
+            batch = self._scratch[: len(indices[part])]
+            self._candidates.write(batch, round.basis, indices[part], lengths[part])
+            if self._batched:
+                with self._calling(len(batch)):
+                    losses[part] = np.reshape(self._objective.losses(batch, sample), len(batch))
+                continue
+            for row, candidate in enumerate(batch, start):
+                with self._calling(1):
+                    losses[row] = float(self._objective.loss(candidate, sample))
+        return losses
+
+    def _slopes(self, round: Round, index: int) -> Floats:
+        span, parent = round.span(index), self._candidates.current()
+        with self._calling(1):
+            gradient = np.ascontiguousarray(
+                self._objective.gradient(parent, round.sample(index)), parent.dtype
+            )
+            return self._candidates.project(
+                gradient.reshape(parent.shape), round.basis, span.start, len(span)
+            )
+        return np.full(len(span), np.nan)
+
+    @contextmanager
+    def _calling(self, calls: int) -> Iterator[None]:
+        with self._guard(calls):
+            try:
+                yield
+            except (Exception, SystemExit) as error:
+                self.error = self.error or describe(error)

@@ -1,0 +1,85 @@
+"""Two operations written in LLVM's portable instructions, where the compiler chooses badly by itself.
+
+numba's cache watches kernels.py alone: after an edit here, delete this folder's __pycache__.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+from numba.types import UniTuple
+
+from seedswarm.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
+
+LANES = 32
+FETCHED = 8
+
+
+def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
+    """Write LANES blocks, from `counter` on, to `out[at:]`.
+
+    Left to itself the compiler keeps one short vector in flight and waits on each product, at a quarter of
+    this speed. Lanes are 64-bit so that a product is one instruction.
+    """
+
+    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
+        word, lane = ir.IntType(64), ir.IntType(32)
+        vector = ir.VectorType(word, LANES)
+
+        def shuffle(left: Any, right: Any, picks: list[int]) -> Any:
+            return ops.shuffle_vector(left, right, ir.VectorType(lane, len(picks))(picks))
+
+        def splat(value: Any) -> Any:
+            return shuffle(ops.insert_element(vector(None), value, lane(0)), vector(None), [0] * LANES)
+
+        def constant(value: int) -> Any:
+            return vector([value] * LANES)
+
+        words, at, counter, key = arguments
+        a, b, c, d = (splat(ops.extract_value(counter, i)) for i in range(4))
+        key0, key1 = (splat(ops.extract_value(key, i)) for i in range(2))
+        a = ops.add(a, vector(list(range(LANES))))
+        low, half = constant(WORD), constant(32)
+        for _ in range(ROUNDS):
+            # The high halves hold leftovers, which the masks here and below drop.
+            p = ops.mul(ops.and_(a, low), constant(MULTIPLIERS[0]))
+            q = ops.mul(ops.and_(c, low), constant(MULTIPLIERS[1]))
+            a, c = ops.xor(ops.xor(ops.lshr(q, half), b), key0), ops.xor(ops.xor(ops.lshr(p, half), d), key1)
+            b, d = q, p
+            key0, key1 = ops.add(key0, constant(KEY_STEPS[0])), ops.add(key1, constant(KEY_STEPS[1]))
+        front, back = (ops.or_(ops.and_(x, low), ops.shl(y, half)) for x, y in ((a, b), (c, d)))
+        blocks = shuffle(front, back, [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+        target = ops.gep(context.make_array(signature.args[0])(context, ops, words).data, [at])
+        ops.store(blocks, ops.bitcast(target, blocks.type.as_pointer()), align=8)
+
+    return numba.void(out, numba.int64, UniTuple(numba.int64, 4), UniTuple(numba.int64, 2)), generate
+
+
+def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, shift: Any) -> Any:
+    """out[j] = table[(codes[j] >> shift) % len(table)] for FETCHED values of j from `at`.
+
+    These are plain loads and one store. The compiler would use a vector gather, which under the microcode
+    that many Intel processors now run is three times slower.
+    """
+
+    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(64)
+        out, table, codes = (
+            context.make_array(signature.args[i])(context, ops, arguments[i]) for i in (0, 2, 3)
+        )
+        at, shift, mask = arguments[1], arguments[4], ops.sub(table.nitems, word(1))
+        values = ir.VectorType(context.get_data_type(signature.args[2].dtype), FETCHED)(None)
+        for lane in range(FETCHED):
+            code = ops.zext(ops.load(ops.gep(codes.data, [ops.add(at, word(lane))])), word)
+            value = ops.load(ops.gep(table.data, [ops.and_(ops.lshr(code, shift), mask)]))
+            values = ops.insert_element(values, value, ir.IntType(32)(lane))
+        ops.store(values, ops.bitcast(ops.gep(out.data, [at]), values.type.as_pointer()), align=4)
+
+    return numba.void(out, numba.int64, table, codes, numba.int64), generate
+
+
+philox = intrinsic(_philox)
+fetch = intrinsic(_fetch)

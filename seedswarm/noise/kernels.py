@@ -1,0 +1,195 @@
+"""The numba loops. They must give the reference's bits, so none may use fast-math.
+
+Each works on one range of parameters without the GIL; `threads.spread` shares the ranges out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from seedswarm.arrays import Codes, Floats, Integers
+from seedswarm.limits import TINY
+from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, philox
+from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
+
+# Parameters handled at a time: their codes and sums stay in the first-level cache.
+TILE = 2048
+
+Key = tuple[int, int]
+"""The two 32-bit halves of a seed."""
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _kernel(function: _F) -> _F:
+    return cast(_F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@_kernel
+def fill_codes(
+    words: NDArray[np.uint64], start: int, size: int, index: int, basis: int, use: int, key: Key
+) -> Codes:
+    """The codes of `size` parameters from `start`. `words` must have room for whole tiles."""
+    for block in range(0, (size + 7) // 8, LANES):
+        philox(words, 2 * block, (start // 8 + block, index, basis, use), key)
+    return words.view(np.uint16)
+
+
+@_kernel
+def hadamard(values: NDArray[Any]) -> None:
+    """The Walsh-Hadamard transform, in place. Pairs are read at a fixed stride so that it vectorises."""
+    half = len(values) // 2
+    source, target = values, np.empty_like(values)
+    span = 1
+    while span <= half:
+        low, high = target[:half], target[half:]
+        for i in range(half):
+            low[i] = source[2 * i] + source[2 * i + 1]
+            high[i] = source[2 * i] - source[2 * i + 1]
+        source, target = target, source
+        span *= 2
+    for i in range(len(values)):
+        values[i] = source[i]
+
+
+@_kernel
+def _look_up(out: NDArray[Any], table: NDArray[Any], codes: Codes, size: int, shift: int) -> None:
+    """`out` and `codes` must have room for a whole tile."""
+    for at in range(0, size, FETCHED):
+        fetch(out, at, table, codes, shift)
+
+
+@_kernel
+def update(state: Floats, at: int, g: Floats, rates: Floats) -> None:
+    """`reference.descend` from column `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
+    real = state.dtype.type
+    zero, tiny, epsilon = real(0), real(TINY), real(ADAM_EPSILON)
+    rate, keep, beta1, rest1, beta2, rest2 = rates[0], rates[1], rates[2], rates[3], rates[4], rates[5]
+    size = len(g)
+    if len(state) > 2:
+        v = state[2, at : at + size]
+        for j in range(size):
+            value = beta2 * v[j] + rest2 * (g[j] * g[j])
+            v[j] = zero if value < tiny else value
+    if len(state) > 1:
+        m = state[1, at : at + size]
+        for j in range(size):
+            value = beta1 * m[j] + rest1 * g[j]
+            g[j] = m[j] = zero if abs(value) < tiny else value
+    if len(state) > 2:
+        v = state[2, at : at + size]
+        for j in range(size):
+            g[j] = g[j] / (np.sqrt(v[j]) + epsilon)
+    x = state[0, at : at + size]
+    for j in range(size):
+        value = keep * x[j] + rate * g[j]
+        x[j] = zero if abs(value) < tiny else value
+
+
+@_kernel
+def descend_walsh(
+    start: int, stop: int, state: Floats, table: Floats, basis: int, key: Key, rates: Floats
+) -> None:
+    words, g = np.empty(TILE // 4, np.uint64), np.empty(TILE, state.dtype)
+    for at in range(start, stop, TILE):
+        size = min(TILE, stop - at)
+        _look_up(g, table, fill_codes(words, at, size, 0, basis, WALSH, key), size, 0)
+        update(state, at, g[:size], rates)
+
+
+@_kernel
+def add_walsh(start: int, stop: int, sums: Integers, table: Integers, basis: int, key: Key) -> None:
+    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, np.int64)
+    for at in range(start, stop, TILE):
+        tile = sums[at : min(at + TILE, stop)]
+        _look_up(along, table, fill_codes(words, at, len(tile), 0, basis, WALSH, key), len(tile), 0)
+        for j in range(len(tile)):
+            tile[j] += along[j]
+
+
+@_kernel
+def add_gaussian(
+    start: int,
+    stop: int,
+    sums: Integers,
+    table: NDArray[np.int32],
+    coefficients: Integers,
+    first: int,
+    basis: int,
+    key: Key,
+) -> None:
+    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, np.int32)
+    for at in range(start, stop, TILE):
+        tile = sums[at : min(at + TILE, stop)]
+        for i in range(len(coefficients)):
+            coefficient = coefficients[i]
+            if coefficient:
+                codes = fill_codes(words, at, len(tile), first + i, basis, GAUSSIAN, key)
+                _look_up(along, table, codes, len(tile), 4)
+                for j in range(len(tile)):
+                    tile[j] += coefficient * along[j]
+
+
+@_kernel
+def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain: float) -> None:
+    real = x.dtype.type
+    x, origin, sums = x[start:stop], origin[start:stop], sums[start:stop]
+    for j in range(len(x)):
+        value = real(np.float64(origin[j]) + sums[j] * gain)
+        x[j] = real(0) if abs(value) < real(TINY) else value
+
+
+@_kernel
+def write_walsh(out: Floats, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
+    for row in range(len(out)):
+        target, length, mask = out[row], lengths[row], np.uint16(2 * indices[row] + 1)
+        for j in range(len(x)):
+            bits = np.uint16(codes[j] & mask)
+            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(8)))
+            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(4)))
+            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(2)))
+            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(1)))
+            target[j] = x[j] + (-length if np.int16(bits) < 0 else length)
+
+
+@_kernel
+def write_gaussian(
+    out: Floats, x: Floats, table: Floats, indices: Integers, lengths: Floats, basis: int, key: Key
+) -> None:
+    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, x.dtype)
+    for at in range(0, len(x), TILE):
+        tile = x[at : at + TILE]
+        for row in range(len(out)):
+            if row == 0 or indices[row] != indices[row - 1]:
+                codes = fill_codes(words, at, len(tile), indices[row], basis, GAUSSIAN, key)
+                _look_up(along, table, codes, len(tile), 4)
+            target, length = out[row, at : at + TILE], lengths[row]
+            for j in range(len(tile)):
+                target[j] = tile[j] + length * along[j]
+
+
+@_kernel
+def bucket(buckets: Floats, gradient: Floats, codes: Codes) -> None:
+    """The transpose of the table look-up."""
+    mask = np.uint32(len(buckets) - 1)
+    for j in range(len(gradient)):
+        buckets[np.uint32(codes[j]) & mask] += gradient[j]
+
+
+@_kernel
+def project_gaussian(out: Floats, gradient: Floats, table: Floats, first: int, basis: int, key: Key) -> None:
+    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, gradient.dtype)
+    for at in range(0, len(gradient), TILE):
+        tile = gradient[at : at + TILE]
+        for i in range(len(out)):
+            codes = fill_codes(words, at, len(tile), first + i, basis, GAUSSIAN, key)
+            _look_up(along, table, codes, len(tile), 4)
+            total = 0.0
+            for j in range(len(tile)):
+                total += tile[j] * along[j]
+            out[i] += total

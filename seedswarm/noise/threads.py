@@ -1,0 +1,36 @@
+"""Shares a kernel's range of parameters among threads. No kernel's bits depend on the split."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numba
+
+from seedswarm.noise.kernels import TILE
+
+# With fewer parameters than this, waking a thread costs more than it saves.
+MIN_SHARE = 64 * TILE
+
+
+def available() -> int:
+    """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="kernel")
+
+
+def spread(kernel: Callable[..., None], count: int, threads: int, *arguments: object) -> None:
+    """Call `kernel(start, stop, *arguments)` on ranges that cover `count` and start on a tile."""
+    share = max(MIN_SHARE, -(-count // (threads * TILE)) * TILE)
+    others = [
+        _pool().submit(kernel, start, min(start + share, count), *arguments)
+        for start in range(share, count, share)
+    ]
+    kernel(0, min(share, count), *arguments)
+    for other in others:
+        other.result()

@@ -1,0 +1,212 @@
+"""Finds and builds an objective.
+
+Settings may come from a stranger, so they only ever select a built-in. A file to run, or to read, is named
+on this machine alone, through `Local`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from seedswarm.chain import Contents, Description, Proposal
+from seedswarm.errors import UserError, describe, explain, printable
+
+if TYPE_CHECKING:
+    from seedswarm.space import Space
+
+BUILT_IN = {
+    "gym": "gym:Gym",
+    "classify": "classify:Classify",
+    "sphere": "functions:Sphere",
+    "ellipsoid": "functions:Ellipsoid",
+    "rosenbrock": "functions:Rosenbrock",
+    "rastrigin": "functions:Rastrigin",
+    "ackley": "functions:Ackley",
+}
+
+
+def is_file(use: str) -> bool:
+    path, _, name = use.rpartition(":")
+    return path.endswith(".py") and name.isidentifier()
+
+
+def check_use(use: object) -> str:
+    if not isinstance(use, str) or not (use in BUILT_IN or is_file(use)):
+        found = "is missing" if use is None else f"= {use!r:.80} is not an objective"
+        raise UserError(f'objective.use {found}; choose {", ".join(BUILT_IN)} or "file.py:Name"')
+    return use
+
+
+@dataclass(frozen=True)
+class Local:
+    """What was named on this machine: the objective's file, and paths for its local keys. All absolute."""
+
+    objective: str | None = None
+    values: dict[str, str] = field(default_factory=dict)
+    owner: bool = False
+    """`values` holds every text key of a run file, not just those that turn out to be local."""
+
+    @classmethod
+    def of_owner(cls, use: str, keys: Mapping[str, object], folder: Path) -> Local:
+        values = {key: _absolute(value, folder) for key, value in keys.items() if isinstance(value, str)}
+        return cls(_absolute(use, folder) if is_file(use) else None, values, owner=True)
+
+    def updated(self, objective: str | None, values: Mapping[str, str]) -> Local:
+        """This, with what a command line names."""
+        if objective is not None and not is_file(objective):
+            raise UserError(f"--objective {objective} should look like file.py:Name")
+        paths = {key: _absolute(value, Path()) for key, value in values.items()}
+        return Local(
+            _absolute(objective, Path()) if objective else self.objective, self.values | paths, self.owner
+        )
+
+
+def _absolute(path: str, folder: Path) -> str:
+    return str((folder / (Path(path).expanduser() if path.startswith("~/") else path)).absolute())
+
+
+@dataclass(frozen=True)
+class Problem:
+    objective: Any
+    space: Space
+    description: Description
+
+
+def build(proposal: Proposal, local: Local) -> Problem:
+    """Build the objective. Given a genesis's contents, also refuse one that differs from the run's."""
+    try:
+        problem = _build(proposal, local)
+    except ValidationError as error:
+        raise explain(error, "objective") from None
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserError(f"the objective could not be built: {describe(error)}") from error
+    if isinstance(proposal, Contents):
+        check_same(problem.description, proposal.description)
+    return problem
+
+
+def _build(proposal: Proposal, local: Local) -> Problem:
+    factory, digests = _find(check_use(proposal.use), local)
+    declared = set(getattr(factory, "local", ()))
+    paths = _local_paths(proposal, local, declared)
+    keys = {key: value for key, value in proposal.keys.items() if key not in declared} | paths
+    try:
+        inspect.signature(factory).bind(**keys)
+    except TypeError as error:
+        raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
+    objective = factory(**keys)
+    if not hasattr(objective, "digests"):
+        digests |= {key: _digest_path(Path(path)) for key, path in paths.items()}
+    return inspect_objective(objective, proposal.seed, sorted(paths), digests)
+
+
+def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict[str, str]) -> Problem:
+    from seedswarm.space import Space  # NumPy: commands that only read a run file do without it.
+
+    for method in ("initial", "loss"):
+        if not hasattr(objective, method):
+            raise UserError(f"the objective {type(objective).__name__} has no method `{method}`")
+    bounds, scale, own = (getattr(objective, name, None) for name in ("bounds", "scale", "digests"))
+    space = Space(objective.initial(seed), *(part() if callable(part) else None for part in (bounds, scale)))
+    description = {
+        "count": len(space.start),
+        "dtype": space.start.dtype.name,
+        "offers": [name for name in ("losses", "gradient") if hasattr(objective, name)],
+        "local": local,
+        "digests": (own() if own else {}) | digests | space.digests(),
+    }
+    return Problem(objective, space, Description.read(description, "the objective's"))
+
+
+def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
+    if use in BUILT_IN:
+        if local.objective:
+            raise UserError(f"this run uses the built-in objective `{use}`; leave out --objective")
+        module, name = BUILT_IN[use].split(":")
+        return getattr(importlib.import_module(f"seedswarm.objectives.{module}"), name), {}
+    if not local.objective:
+        wanted = printable(use, 200)
+        raise UserError(
+            f"this run uses the owner's own objective: get the file, then add --objective {wanted}"
+        )
+    file, _, name = local.objective.rpartition(":")
+    source = read_source(Path(file))
+    factory = getattr(run_source(source, Path(file)), name, None)
+    if not callable(factory):
+        raise UserError(f"{file} has no class named {name}")
+    return factory, {"code": hashlib.sha256(name.encode() + b"\n" + source).hexdigest()}
+
+
+def read_source(path: Path) -> bytes:
+    """A Python file, without the marks that editors and checkouts add."""
+    try:
+        return b"\n".join(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip() + b"\n"
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def run_source(source: bytes, path: Path) -> types.ModuleType:
+    """Run the very bytes that were hashed, as a module that can import its neighbours."""
+    module = types.ModuleType(f"seedswarm_user_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+def _local_paths(proposal: Proposal, local: Local, declared: set[str]) -> dict[str, str]:
+    known = proposal.description.local if isinstance(proposal, Contents) else proposal.keys
+    needed = sorted(declared.intersection(known))
+    if not local.owner and (extra := set(local.values).difference(needed)):
+        takes = f"only {', '.join(needed)}" if needed else "none"
+        raise UserError(f"--set {min(extra)} is not a local key of this run, which takes {takes}")
+    for key in needed:
+        if key not in local.values:
+            raise UserError(f"this run needs your own copy of its `{key}`: add --set {key}=PATH")
+        if not Path(local.values[key]).exists():
+            raise UserError(f"objective.{key}: {local.values[key]} does not exist")
+    return {key: local.values[key] for key in needed}
+
+
+def _digest_path(path: Path) -> str:
+    """A file's content; or a folder's names and contents, hidden files apart."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    children = sorted(child.name for child in path.iterdir() if not child.name.startswith("."))
+    return hashlib.sha256(
+        "".join(f"{name}/{_digest_path(path / name)}" for name in children).encode()
+    ).hexdigest()
+
+
+_PARTS = {"code": "the objective's code", "start": "the starting vector", "bounds": "the bounds or scale"}
+
+
+def check_same(mine: Description, run: Description) -> None:
+    differences = [
+        _PARTS.get(part, f"the content of `{part}`")
+        for part in sorted(mine.digests | run.digests)
+        if mine.digests.get(part) != run.digests.get(part)
+    ]
+    if (mine.count, mine.dtype) != (run.count, run.dtype):
+        differences.append(
+            f"the parameters ({mine.count:,} {mine.dtype} here, {run.count:,} {run.dtype} in the run)"
+        )
+    if differences:
+        raise UserError(
+            f"this machine differs from the run in {' and '.join(differences)}; use the run's own files"
+        )

@@ -1,0 +1,99 @@
+"""The parameters of one node: apply a move, write candidates, give a digest."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seedswarm.arrays import Floats, Integers
+from seedswarm.moves import Move, Rule, Span, Walk
+from seedswarm.noise import kernels, reference, threads
+from seedswarm.noise.directions import KINDS
+from seedswarm.space import Space, digest
+
+_ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
+
+
+def state_shape(rule: Rule, count: int) -> tuple[int, int]:
+    """Row 0 is the position; an optimiser's moments follow."""
+    return (_ROWS[rule.optimizer] if isinstance(rule, Walk) else 1), count
+
+
+class Candidates:
+    """Reads a position that someone else moves. Each worker has one."""
+
+    def __init__(self, space: Space, rule: Rule, seed: int, position: Floats) -> None:
+        self.space = space
+        self.position = position
+        self.directions = KINDS[rule.noise](seed, len(position))
+
+    def current(self) -> Floats:
+        """A copy of the parameters themselves."""
+        values = self.position.copy()
+        self.space.to_parameters(values)
+        return values
+
+    def write(self, out: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
+        self.directions.write(out, self.position, basis, indices, lengths)
+        self.space.to_parameters(out)
+
+    def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
+        return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
+
+
+class Parameters(Candidates):
+    """Owns the position. `state` may be memory that workers share."""
+
+    def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
+        if state is None:
+            state = np.empty(state_shape(rule, len(space.start)), space.start.dtype)
+        super().__init__(space, rule, seed, state[0])
+        self._rule, self._state = rule, state
+        self._sums = np.zeros(len(space.start) if isinstance(rule, Span) else 0, np.int64)
+        state[0], state[1:] = space.origin(), 0
+
+    def apply(self, *moves: Move) -> None:
+        if isinstance(self._rule, Span):
+            self._add(self._rule, moves)
+        else:
+            for move in moves:
+                self._descend(self._rule, move)
+
+    def digest(self) -> str:
+        return digest(self.current() if self.space.scaled else self.position)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that moves have changed. Copy these for a snapshot, and write into them to restore one."""
+        return {"state": self._state, "sums": self._sums}
+
+    def _descend(self, rule: Walk, move: Move) -> None:
+        rates = [move.rate, move.keep, rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2]
+        gain = unit_gain(rule.noise, move.coefficients)
+        self.directions.descend(
+            self._state, move.basis, move.first, move.coefficients, gain, np.array(rates, self._state.dtype)
+        )
+        self.space.confine(self.position)
+
+    def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
+        for move in moves:
+            self.directions.add(self._sums, move.basis, move.first, move.coefficients)
+        arguments = (
+            self.position,
+            self.space.origin(),
+            self._sums,
+            rule.resolution * reference.unit(rule.noise),
+        )
+        threads.spread(kernels.place, len(self.position), self.directions.threads, *arguments)
+
+
+def unit_gain(noise: reference.Noise, coefficients: Integers) -> float:
+    """The factor that gives a sum of directions an RMS of about 1 on each parameter that it touches."""
+    if int(np.abs(coefficients).max()) < 1 << 23:
+        squares = int(coefficients @ coefficients)
+    else:  # The sum would overflow 64 bits.
+        squares = sum(c * c for c in coefficients.tolist())
+    shares = len(coefficients) if noise == "coordinate" else 1
+    return reference.unit(noise) / math.sqrt(float(squares) / shares)

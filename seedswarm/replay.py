@@ -1,0 +1,34 @@
+"""Rebuilds parameters from steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from seedswarm import strategies
+from seedswarm.arrays import Floats
+from seedswarm.chain import Genesis
+from seedswarm.parameters import Parameters
+from seedswarm.space import Space
+from seedswarm.strategies.totals import TotalsStrategy, unpack_totals
+
+
+class Replay:
+    """Its methods raise ValueError for malformed steps or totals."""
+
+    def __init__(self, genesis: Genesis, space: Space, state: Floats | None = None) -> None:
+        self.strategy = strategies.create(genesis)
+        self.parameters = Parameters(space, self.strategy.rule, genesis.contents.seed, state)
+
+    @property
+    def generation(self) -> int:
+        return self.strategy.generation
+
+    def apply(self, steps: Iterable[bytes]) -> None:
+        if moves := [move for move in map(self.strategy.advance, steps) if move]:
+            self.parameters.apply(*moves)
+
+    def jump(self, generation: int, totals: bytes) -> None:
+        """Go from the start straight to `generation`."""
+        if self.generation or not isinstance(self.strategy, TotalsStrategy):
+            raise ValueError("totals can only begin a `subspace` or `snake` replay")
+        self.parameters.apply(*self.strategy.restore(generation, unpack_totals(totals)))

@@ -1,0 +1,97 @@
+"""The start, bounds and scale of a problem: the map from the search's position to parameters."""
+
+from __future__ import annotations
+
+import hashlib
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seedswarm.arrays import Floats
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_PARAMETERS, MAX_STEP_SIZE, MIN_STEP_SIZE
+from seedswarm.noise.reference import flush
+
+
+def digest(*arrays: Floats) -> str:
+    """SHA-256 of the arrays' little-endian bytes."""
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return state.hexdigest()
+
+
+class Space:
+    """The position is the parameters; with bounds or a scale, it counts scales from the start."""
+
+    def __init__(
+        self,
+        start: ArrayLike,
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        scale: ArrayLike | None = None,
+    ) -> None:
+        self.start = _checked_start(start)
+        self.scaled = bounds is not None or scale is not None
+        if not self.scaled:
+            return
+        lower, upper = (-np.inf, np.inf) if bounds is None else bounds
+        self._lower, self._upper = self._vector(lower, "lower bound"), self._vector(upper, "upper bound")
+        _require((self._lower <= self.start) & (self.start <= self._upper), "starts outside its bounds")
+        width = self._upper - self._lower
+        usable = np.isfinite(width) & (width > 0)
+        self._scale = self._vector(np.where(usable, width, 1) if scale is None else scale, "scale")
+        _require(
+            (self._scale >= MIN_STEP_SIZE) & (self._scale <= MAX_STEP_SIZE), "needs a scale of 1e-18 to 1e18"
+        )
+        self._reach = [flush((bound - self.start) / self._scale) for bound in (self._lower, self._upper)]
+
+    def _vector(self, values: ArrayLike, name: str) -> Floats:
+        array = np.asarray(values, self.start.dtype)
+        if array.shape not in ((), (1,), self.start.shape):
+            raise UserError(f"the {name} has shape {array.shape}, but there are {len(self.start)} parameters")
+        return flush(np.broadcast_to(array, self.start.shape))
+
+    def origin(self) -> Floats:
+        """The position before the first step."""
+        return np.zeros_like(self.start) if self.scaled else self.start
+
+    def confine(self, position: Floats) -> None:
+        """Keep a position from wandering where the bounds would hide every probe."""
+        if self.scaled:
+            _clip(position, *self._reach)
+
+    def to_parameters(self, positions: Floats) -> None:
+        """Turn one position, or rows of them, into parameters in place."""
+        if self.scaled:
+            positions[...] = flush(self.start + self._scale * positions)
+            _clip(positions, self._lower, self._upper)
+
+    def to_slopes(self, gradient: Floats) -> Floats:
+        """The gradient with respect to the position."""
+        return gradient * self._scale if self.scaled else gradient
+
+    def digests(self) -> dict[str, str]:
+        limits = {"bounds": digest(self._lower, self._upper, self._scale)} if self.scaled else {}
+        return {"start": digest(self.start), **limits}
+
+
+def _clip(values: Floats, lower: Floats, upper: Floats) -> None:
+    """Unlike `np.clip`, comparisons leave no doubt about the sign of a zero."""
+    np.copyto(values, lower, where=values < lower)
+    np.copyto(values, upper, where=values > upper)
+
+
+def _checked_start(start: ArrayLike) -> Floats:
+    array = np.asarray(start)
+    if array.dtype.kind not in "fiu" or array.ndim != 1 or not 0 < len(array) <= MAX_PARAMETERS:
+        raise UserError(
+            f"the starting vector must be one row of 1 to {MAX_PARAMETERS:,} real numbers, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    _require(np.isfinite(array), "starts as NaN or infinity")
+    return flush(array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False))
+
+
+def _require(holds: ArrayLike, complaint: str) -> None:
+    if not np.all(holds):
+        raise UserError(f"parameter {np.argmin(holds)} {complaint}")

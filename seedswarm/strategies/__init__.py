@@ -1,0 +1,35 @@
+"""The strategies. A new one is one file here and one line in `STRATEGIES`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from seedswarm.chain import Genesis
+from seedswarm.errors import UserError
+from seedswarm.strategies.base import Settings, Strategy
+from seedswarm.strategies.gradient import Gradient
+from seedswarm.strategies.snake import Snake
+from seedswarm.strategies.subspace import Subspace
+from seedswarm.strategies.vote import Vote
+
+STRATEGIES: dict[str, type[Strategy[Any]]] = {
+    "gradient": Gradient,
+    "vote": Vote,
+    "subspace": Subspace,
+    "snake": Snake,
+}
+
+
+def read(table: Mapping[str, object]) -> Settings:
+    """Check a `[strategy]` table."""
+    use = table.get("use", "gradient")
+    if not isinstance(use, str) or use not in STRATEGIES:
+        raise UserError(f"strategy.use = {use!r:.60} is not a strategy; choose {', '.join(STRATEGIES)}")
+    return STRATEGIES[use].settings_type.read({**table, "use": use}, "strategy")
+
+
+def create(genesis: Genesis) -> Strategy[Any]:
+    contents = genesis.contents
+    settings = read(contents.strategy).resolved(contents.description)
+    return STRATEGIES[settings.use](settings, contents.description, contents.seed)

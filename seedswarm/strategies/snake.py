@@ -1,0 +1,130 @@
+"""`snake`: each generation grows one segment in a random direction, and searches for its signed length.
+
+With `refit`, further generations go back over the earlier segments in turn and adjust their lengths. A
+segment's direction is number 0 of the basis that has its number.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.arrays import Floats, Integers
+from seedswarm.chain import Description, Record
+from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
+from seedswarm.moves import Move, Span
+from seedswarm.rounds import Kind, single
+from seedswarm.strategies.base import Asking, Budget, Samples, Settings, Size, parent_notes
+from seedswarm.strategies.totals import RESOLUTION, TotalsStrategy
+
+_STEP = struct.Struct("<Iq")
+# How much of the typical length each generation keeps.
+MEMORY = 0.9
+
+
+class SnakeSettings(Settings):
+    samples: Samples = 1
+    refit: int = Field(default=0, ge=0, le=1000)
+    """Generations of re-fitting after each one of growth."""
+    segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
+    """At this length the snake stops growing, and only re-fits."""
+    adapt: bool = True
+    sigma: Size = 0.02
+
+    populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        return {"population": 7, "noise": "gaussian"}
+
+
+class Snake(TotalsStrategy[SnakeSettings]):
+    settings_type = SnakeSettings
+    max_step_bytes = _STEP.size
+
+    def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
+        self._resolution = settings.sigma * RESOLUTION
+        self.rule = Span(settings.noise, self._resolution)
+        self._lengths: list[int] = []
+        self._typical = 1 / RESOLUTION
+        self._refits = 0
+
+    @property
+    def totals(self) -> Integers:
+        return np.array(self._lengths, np.int64)
+
+    @totals.setter
+    def totals(self, totals: Integers) -> None:
+        self._lengths = totals.tolist()
+
+    def step_bytes(self, data: memoryview) -> int:
+        return _STEP.size
+
+    def _read(self, step: bytes) -> Move | None:
+        segment, change = _STEP.unpack(step)
+        if segment > len(self._lengths) or abs(self._length(segment) + change) > MAX_TOTAL:
+            raise ValueError("a step names a segment or a length out of range")
+        if segment == len(self._lengths):
+            self._lengths.append(0)
+        else:
+            self._refits += 1
+        self._lengths[segment] += change
+        if self.settings.adapt:
+            self._typical = max(1.0, MEMORY * self._typical + (1 - MEMORY) * abs(change))
+        return Move(segment, 0, np.array([change], np.int64)) if change else None
+
+    def _length(self, segment: int) -> int:
+        return self._lengths[segment] if segment < len(self._lengths) else 0
+
+    def _moves(self, totals: Integers) -> list[Move]:
+        return [
+            Move(segment, 0, totals[segment : segment + 1]) for segment in np.flatnonzero(totals).tolist()
+        ]
+
+    def _segment(self) -> int:
+        grown = len(self._lengths)
+        if grown != self.settings.segments and self.generation % (self.settings.refit + 1) == 0:
+            return grown
+        return self._refits % grown
+
+    def search(self, budget: Budget) -> Asking[Record]:
+        segment, settings = self._segment(), self.settings
+        count, samples = (
+            (7, settings.samples)
+            if settings.population == "auto"
+            else (settings.population, settings.samples)
+        )
+        if settings.population == "auto":
+            samples = min(MAX_SAMPLES, max(samples, budget.evaluations // count))
+        points = tuple((0, single(rung * self._typical * self._resolution)) for rung in _ladder(count))
+        round = self._round(Kind.POINTS, segment, settings.sigma, count, samples, points=points)
+        round, answers, evaluations = yield from self._ask(round)
+        best = _best_length(
+            np.array([length for _, length in round.points]), round.table(answers).mean(axis=0)
+        )
+        length = self._length(segment)
+        change = min(max(length + int(best / self._resolution), -MAX_TOTAL), MAX_TOTAL) - length
+        return Record(_STEP.pack(segment, change), *parent_notes(round, answers), evaluations)
+
+
+def _ladder(count: int) -> list[float]:
+    """Zero, and lengths on both sides from a quarter to four times the typical one, in order."""
+
+    def side(rungs: int) -> list[float]:
+        return [2.0] if rungs == 1 else [math.pow(16, i / (rungs - 1)) / 4 for i in range(rungs)]
+
+    return [-rung for rung in reversed(side((count - 1) // 2))] + [0.0, *side(count // 2)]
+
+
+def _best_length(lengths: Floats, losses: Floats) -> float:
+    """The best point, refined by the parabola through its neighbours. On a tie, the shortest."""
+    best = int(np.lexsort((np.abs(lengths), losses))[0])
+    if not 0 < best < len(lengths) - 1 or not np.isfinite(losses[best - 1 : best + 2]).all():
+        return float(lengths[best])
+    (a, b, c), (fa, fb, fc) = lengths[best - 1 : best + 2], losses[best - 1 : best + 2]
+    left, right = (b - a) * (fb - fc), (b - c) * (fb - fa)
+    return float(b - ((b - a) * left - (b - c) * right) / (2 * (left - right))) if left != right else float(b)

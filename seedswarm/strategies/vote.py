@@ -1,0 +1,110 @@
+"""`vote`: each ballot names the best child on its own sample, and the winner is the step: one byte.
+
+Honest ballots scatter, so a few that agree win a plurality. The run-off lets an anchor compare the leaders,
+and the parent, on fresh samples.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.arrays import Floats
+from seedswarm.chain import Description, Record
+from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES
+from seedswarm.moves import Move, Walk
+from seedswarm.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
+from seedswarm.strategies.base import Asking, Budget, Samples, Settings, Size, Strategy, bounded, parent_notes
+
+# Among 256 children in few dimensions, ±1 directions repeat themselves.
+WALSH_FROM_PARAMETERS = 100
+
+
+class VoteSettings(Settings):
+    ballots: Samples = 8
+    runoff: bool = True
+    leaders: int = Field(default=8, ge=1, le=MAX_CHILDREN - 2)
+    samples: Samples = 4
+    """Of the run-off."""
+    grow: float = Field(default=1.02, ge=1, le=4)
+    shrink: float = Field(default=0.85, ge=0.25, le=1)
+    adapt: bool = True
+    sigma: Size = 0.02
+
+    populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        noise = "walsh" if description.count >= WALSH_FROM_PARAMETERS else "gaussian"
+        return {"population": MAX_CHILDREN, "noise": noise}
+
+
+class Vote(Strategy[VoteSettings]):
+    settings_type = VoteSettings
+    max_step_bytes = 1
+
+    def __init__(self, settings: VoteSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
+        self.rule = Walk(settings.noise)
+        self._sigma = settings.sigma
+        self._children = min(
+            MAX_CHILDREN if settings.population == "auto" else settings.population, MAX_CHILDREN - 1
+        )
+
+    def _basis(self) -> int:
+        if self.settings.noise == "coordinate":
+            return self.generation * (self._children // 2) % self.description.count
+        return self.generation
+
+    def step_bytes(self, data: memoryview) -> int:
+        return 1
+
+    def _read(self, step: bytes) -> Move | None:
+        winner, sigma = step[0], single(self._sigma)
+        if self.settings.adapt:
+            factor = {NO_DIFFERENCE: 2.0, PARENT: self.settings.shrink}.get(winner, self.settings.grow)
+            self._sigma = bounded(self._sigma * factor)
+        if winner <= PARENT:
+            return None
+        return Move(self._basis(), winner >> 1, np.array([-1 if winner & 1 else 1], np.int64), sigma)
+
+    def search(self, budget: Budget) -> Asking[Record]:
+        ballots = self.settings.ballots
+        if self.settings.population == "auto":
+            ballots = min(MAX_SAMPLES, max(1, budget.evaluations // self._children))
+        round = self._round(Kind.BALLOT, self._basis(), self._sigma, self._children, ballots, first=PARENT)
+        round, answers, evaluations = yield from self._ask(round, resize=False)
+        ranking = _ranking(round.table(answers))
+        winner = ranking[0] if ranking else NO_DIFFERENCE
+        if self.settings.runoff and (leaders := [child for child in ranking if child != PARENT]):
+            runners = [PARENT, *leaders[: self.settings.leaders]]
+            runoff = self._runoff(round, runners)
+            winner = _judge(runners, runoff.table((yield runoff)), winner)
+            evaluations += runoff.evaluations
+        return Record(bytes([winner]), parent_notes(round, answers)[0], 0.0, evaluations)
+
+    def _runoff(self, ballots: Round, runners: list[int]) -> Round:
+        directions, lengths = child_probes(np.array(runners), ballots.sigma)
+        points = tuple(zip(directions.tolist(), lengths.tolist(), strict=True))
+        round = self._round(Kind.POINTS, ballots.basis, ballots.sigma, len(points), self.settings.samples)
+        return replace(round, number=ballots.number + 1, parents=0, points=points, judged=True)
+
+
+def _ranking(table: Floats) -> list[int]:
+    """Children by their votes, earlier ballots first on a tie. A ballot split into units takes their best."""
+    votes: Counter[int] = Counter()
+    for ballot in table:
+        choices, losses = ballot[0::2], ballot[1::2]
+        choice = int(choices[losses.argmin()])
+        if choice != NO_DIFFERENCE and np.isfinite(losses.min()):
+            votes[choice] += 1
+    return [child for child, _ in votes.most_common()]
+
+
+def _judge(runners: list[int], losses: Floats, favourite: int) -> int:
+    """The best mean loss. A run-off that finds no difference leaves the ballots' favourite."""
+    means = losses.mean(axis=0)
+    return favourite if np.isfinite(means[0]) and (means == means[0]).all() else runners[int(means.argmin())]
