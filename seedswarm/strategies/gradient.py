@@ -7,6 +7,7 @@ learning", 2017. A step is the rate and one coefficient a direction; the optimis
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from pydantic import Field
 
@@ -21,6 +22,16 @@ from seedswarm.strategies.slopes import SlopeSettings, SlopeStrategy
 class GradientSettings(SlopeSettings):
     optimizer: Optimizer = "adam"
     beta2: float = Field(default=0.999, ge=0.5, le=0.999999)
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        count = description.count
+        directions = 8 if count < 8 else 16 if count < 1000 else 32
+        if self.probes == "backprop":
+            # Further directions cost a byte each, and no evaluations.
+            directions = min(4096, max(directions, count // 4))
+        elif self.noise == "coordinate":
+            directions = min(count, MAX_DIRECTIONS)
+        return super().defaults(description) | {"population": max(2, directions * self.sides)}
 
 
 class Gradient(SlopeStrategy[GradientSettings]):

@@ -24,10 +24,15 @@ from seedswarm.strategies.totals import RESOLUTION, TotalsStrategy
 _STEP = struct.Struct("<Iq")
 # How much of the typical length each generation keeps.
 MEMORY = 0.9
+POINTS = 7
+# Generations that find nothing look this many times closer and further in turn, up to this power of it.
+SWEEP, SWEEP_POWERS = 4.0, 10
 
 
 class SnakeSettings(Settings):
     samples: Samples = 1
+    noisy_samples: Samples = 8
+    """The least `samples` once the parent's loss has been seen to depend on the sample."""
     refit: int = Field(default=0, ge=0, le=1000)
     """Generations of re-fitting after each one of growth."""
     segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
@@ -38,7 +43,11 @@ class SnakeSettings(Settings):
     populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
 
     def defaults(self, description: Description) -> dict[str, Any]:
-        return {"population": 7, "noise": "gaussian"}
+        return {
+            "population": POINTS,
+            "noise": "gaussian",
+            "noisy_samples": self.given("samples", self.noisy_samples),
+        }
 
 
 class Snake(TotalsStrategy[SnakeSettings]):
@@ -51,7 +60,8 @@ class Snake(TotalsStrategy[SnakeSettings]):
         self.rule = Span(settings.noise, self._resolution)
         self._lengths: list[int] = []
         self._typical = 1 / RESOLUTION
-        self._refits = 0
+        self._refits = self._idle = 0
+        self._samples = settings.samples
 
     @property
     def totals(self) -> Integers:
@@ -74,8 +84,25 @@ class Snake(TotalsStrategy[SnakeSettings]):
             self._refits += 1
         self._lengths[segment] += change
         if self.settings.adapt:
-            self._typical = max(1.0, MEMORY * self._typical + (1 - MEMORY) * abs(change))
+            self._adapt(abs(change))
         return Move(segment, 0, np.array([change], np.int64)) if change else None
+
+    def learn(self, record: Record) -> Move | None:
+        move = super().learn(record)
+        if record.gap:
+            self._samples = max(self.settings.samples, self.settings.noisy_samples)
+        return move
+
+    def _adapt(self, change: int) -> None:
+        if change:
+            self._typical = MEMORY * self._scale() + (1 - MEMORY) * change
+        self._idle = 0 if change else self._idle + 1
+
+    def _scale(self) -> float:
+        """The middle of the ladder. No change may mean a plateau or a wall, so look both ways."""
+        turn = self._idle % (2 * SWEEP_POWERS + 1)
+        power = -((turn + 1) // 2) if turn % 2 else turn // 2
+        return min(max(1.0, self._typical * SWEEP**power), MAX_TOTAL)
 
     def _length(self, segment: int) -> int:
         return self._lengths[segment] if segment < len(self._lengths) else 0
@@ -91,24 +118,33 @@ class Snake(TotalsStrategy[SnakeSettings]):
             return grown
         return self._refits % grown
 
+    def _plan(self, budget: Budget) -> tuple[int, int]:
+        """Lengths and samples."""
+        if self.settings.population != "auto":
+            return self.settings.population, self._samples
+        return POINTS, min(MAX_SAMPLES, max(self._samples, budget.evaluations // POINTS))
+
     def search(self, budget: Budget) -> Asking[Record]:
-        segment, settings = self._segment(), self.settings
-        count, samples = (
-            (7, settings.samples)
-            if settings.population == "auto"
-            else (settings.population, settings.samples)
-        )
-        if settings.population == "auto":
-            samples = min(MAX_SAMPLES, max(samples, budget.evaluations // count))
-        points = tuple((0, single(rung * self._typical * self._resolution)) for rung in _ladder(count))
-        round = self._round(Kind.POINTS, segment, settings.sigma, count, samples, points=points)
+        segment, (count, samples) = self._segment(), self._plan(budget)
+        points = tuple((0, single(rung * self._scale() * self._resolution)) for rung in _ladder(count))
+        round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
-        best = _best_length(
-            np.array([length for _, length in round.points]), round.table(answers).mean(axis=0)
-        )
+        lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
+        best = _best_length(lengths, losses.mean(axis=0)) * _confidence(lengths, losses)
         length = self._length(segment)
         change = min(max(length + int(best / self._resolution), -MAX_TOTAL), MAX_TOTAL) - length
         return Record(_STEP.pack(segment, change), *parent_notes(round, answers), evaluations)
+
+
+def _confidence(lengths: Floats, losses: Floats) -> float:
+    """The share of the slope at zero that the samples agree on. The rest of a length would only fit noise."""
+    zero = int(np.abs(lengths).argmin())
+    sides = losses[:, [zero - 1, zero + 1]]
+    if len(losses) < 2 or not np.isfinite(sides).all():
+        return 1.0
+    slopes = sides[:, 1] - sides[:, 0]
+    signal, noise = float(slopes.mean()) ** 2, float(slopes.var(ddof=1)) / len(slopes)
+    return signal / (signal + noise) if noise else 1.0
 
 
 def _ladder(count: int) -> list[float]:

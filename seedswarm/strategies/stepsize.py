@@ -14,7 +14,18 @@ GROW, SHRINK = 1.1, 0.7
 # A change in the loss counts when it is this many times the RMS gap between two samples.
 GATE = 3.0
 MEMORY = 0.9
+# So many changes may pass the gate by chance, while the gap is known from few samples.
+FALSE_JUMPS = 3
 MAX_REACH = 2.0**20
+# Changes that the noise hides are judged over windows of generations, the first of this length.
+WINDOW = 16
+# A window without progress shrinks the step and lengthens the next, so the step falls like a power of
+# time, as stochastic approximation needs, and never geometrically.
+LENGTHEN = 1.5
+# Progress between windows counts when it is this many standard errors.
+TREND_GATE = 2.0
+# For steps too small to be felt, and for progress that keeps this share of its pace.
+HURRY, STEADY = 2.0, 0.9
 
 
 class SizeSettings(Settings):
@@ -35,6 +46,34 @@ class SizeSettings(Settings):
         return factor * min(1.0, (generation + 1) / (self.warmup + 1))
 
 
+class Trend:
+    """Compares the mean loss of each window of generations with that of the one before."""
+
+    def __init__(self) -> None:
+        self._length = float(WINDOW)
+        self._losses: list[float] = []
+        self._mean = self._progress = math.nan
+        self.felt = False
+        """Whether steps have ever changed the loss by more than its noise."""
+
+    def learn(self, loss: float, gap: float) -> float:
+        """What to multiply the step size by. `gap` is the RMS difference between two samples."""
+        self._losses.append(loss)
+        if len(self._losses) < self._length:
+            return 1.0
+        mean = sum(loss / len(self._losses) for loss in self._losses)
+        gate = TREND_GATE * gap / math.sqrt(2 * len(self._losses))
+        progress, before = self._mean - mean, self._progress
+        self._losses, self._mean, self._progress = [], mean, progress
+        # Twice the gate, because this is asked at every window and a false yes is final.
+        self.felt |= abs(progress) > 2 * gate
+        if progress < gate:
+            self._length *= LENGTHEN
+            return SHRINK if self.felt else HURRY
+        # Progress that does not slow down is held back by the step, not by the noise.
+        return HURRY if progress > STEADY * before > gate else 1.0
+
+
 class StepSize:
     def __init__(self, settings: SizeSettings) -> None:
         self._settings = settings
@@ -43,6 +82,8 @@ class StepSize:
         """Widens the probes, but not the step, while they find no difference."""
         self._loss = math.nan
         self._gap_squares = self._weight = 0.0
+        self._jumps = 0
+        self._trend = Trend()
 
     def factor(self, generation: int) -> float:
         return self._factor * self._settings.scheduled(generation)
@@ -53,7 +94,11 @@ class StepSize:
         self.reach = max(1.0, self.reach / 2) if moved else min(MAX_REACH, self.reach * 2)
         self._gap_squares = MEMORY * self._gap_squares + record.gap**2
         self._weight = MEMORY * self._weight + 1
-        change = record.loss - self._loss
-        if abs(change) > GATE * math.sqrt(self._gap_squares / self._weight):
+        gap = math.sqrt(self._gap_squares / self._weight)
+        change, self._loss = record.loss - self._loss, record.loss
+        if abs(change) > GATE * gap:
+            self._jumps += 1
+            self._trend.felt |= self._jumps > FALSE_JUMPS
             self._factor = bounded(self._factor * (GROW if change < 0 else SHRINK))
-        self._loss = record.loss
+        elif moved and gap and math.isfinite(change):
+            self._factor = bounded(self._factor * self._trend.learn(record.loss, gap))

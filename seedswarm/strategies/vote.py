@@ -6,8 +6,10 @@ and the parent, on fresh samples.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,16 +24,19 @@ from seedswarm.strategies.base import Asking, Budget, Samples, Settings, Size, S
 
 # Among 256 children in few dimensions, ±1 directions repeat themselves.
 WALSH_FROM_PARAMETERS = 100
+# How often noise alone may make the parent win a run-off. Each such win shrinks the step, so this must be
+# below the rate at which `grow` and `shrink` balance, or the step would dwindle to nothing.
+FALSE_ALARMS = 0.005
 
 
 class VoteSettings(Settings):
     ballots: Samples = 8
     runoff: bool = True
     leaders: int = Field(default=8, ge=1, le=MAX_CHILDREN - 2)
-    samples: Samples = 4
+    samples: Samples = 8
     """Of the run-off."""
     grow: float = Field(default=1.02, ge=1, le=4)
-    shrink: float = Field(default=0.85, ge=0.25, le=1)
+    shrink: float = Field(default=0.5, ge=0.25, le=1)
     adapt: bool = True
     sigma: Size = 0.02
 
@@ -39,7 +44,9 @@ class VoteSettings(Settings):
 
     def defaults(self, description: Description) -> dict[str, Any]:
         noise = "walsh" if description.count >= WALSH_FROM_PARAMETERS else "gaussian"
-        return {"population": MAX_CHILDREN, "noise": noise}
+        # On a noisy loss some child nearly always wins a ballot, so plurality would grow the step for ever.
+        pace = {} if self.runoff else {"grow": 1.001, "shrink": 0.85}
+        return {"population": MAX_CHILDREN, "noise": noise} | pace
 
 
 class Vote(Strategy[VoteSettings]):
@@ -107,4 +114,18 @@ def _ranking(table: Floats) -> list[int]:
 def _judge(runners: list[int], losses: Floats, favourite: int) -> int:
     """The best mean loss. A run-off that finds no difference leaves the ballots' favourite."""
     means = losses.mean(axis=0)
-    return favourite if np.isfinite(means[0]) and (means == means[0]).all() else runners[int(means.argmin())]
+    if np.isfinite(means[0]) and (means == means[0]).all():
+        return favourite
+    best = 1 + int(means[1:].argmin())
+    if not np.isfinite(means[best]):
+        return PARENT
+    if not np.isfinite(means[0]):
+        return runners[best]
+    excess = losses[:, best] - losses[:, 0]
+    return PARENT if excess.mean() >= _margin(excess, len(runners) - 1) else runners[best]
+
+
+def _margin(excess: Floats, leaders: int) -> float:
+    """By how much the parent must beat the best leader. Many leaders need none: they rarely all lose."""
+    errors = max(0.0, -NormalDist().inv_cdf(FALSE_ALARMS ** (1 / leaders)))
+    return errors * float(excess.std()) / math.sqrt(max(1, len(excess) - 1))
