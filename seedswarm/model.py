@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from seedswarm import strategies
 from seedswarm.chain import Genesis
-from seedswarm.errors import UserError
+from seedswarm.errors import UserError, printable
 from seedswarm.files import replacing
 from seedswarm.limits import MAX_MODEL_BYTES
 from seedswarm.strategies.totals import TotalsStrategy, pack_totals, unpack_totals
@@ -72,6 +72,10 @@ class Model:
                 "it is damaged or cut short: the checksum does not match; copy or export it again"
             )
         _, _, length, generation, head, digest = _HEADER.unpack_from(content)
+        if not version or _HEADER.size + length > len(content):
+            raise UserError(
+                f"it is malformed: its header gives format {version} and {length:,} bytes of genesis"
+            )
         genesis = Genesis.parse(content[_HEADER.size : _HEADER.size + length])
         body = content[_HEADER.size + length :]
         model = cls(genesis, generation, head, body, None if digest == _NO_DIGEST else digest.hex())
@@ -79,8 +83,13 @@ class Model:
         return model
 
     def save(self, path: Path) -> None:
-        with replacing(path) as file:
-            file.write(self.to_bytes())
+        if path.is_dir():
+            raise UserError(f"cannot write {path}: it is a folder; name a file")
+        try:
+            with replacing(path) as file:
+                file.write(self.to_bytes())
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}") from None
 
     @classmethod
     def read(cls, path: Path) -> Model:
@@ -105,7 +114,11 @@ class Model:
             rest = rest[length:]
 
     def _check(self) -> None:
-        strategy = strategies.create(self.genesis)
+        try:
+            strategy = strategies.create(self.genesis)
+        except UserError as error:
+            cause = printable(str(error), 200)
+            raise UserError(f"its settings are damaged, or need a newer seedswarm: {cause}") from None
         try:
             if isinstance(strategy, TotalsStrategy):
                 strategy.restore(self.generation, unpack_totals(self.body))

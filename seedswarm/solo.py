@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from seedswarm.arrays import Floats
 from seedswarm.chain import Genesis, Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.evaluation import Evaluator
@@ -30,12 +31,13 @@ class Solo:
         asked: Round | Record = self.search.ask()
         try:
             while isinstance(asked, Round):
-                asked = self.search.tell(
-                    [self._evaluator.answer(asked, index) for index in range(asked.units)]
-                )
+                asked = self.search.tell(self.answers(asked))
         except ObjectiveError as error:
             raise ObjectiveError(f"{error}: {self._evaluator.error}") from None
         return asked
+
+    def answers(self, round: Round) -> list[Floats]:
+        return [self._evaluator.answer(round, index) for index in range(round.units)]
 
     def commit(self, record: Record) -> None:
         if move := self.search.commit(record):

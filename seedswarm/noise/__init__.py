@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from seedswarm.arrays import Floats
+from seedswarm.errors import UserError
 from seedswarm.noise import reference
 
 __all__ = ["normal"]
@@ -15,5 +16,14 @@ def normal(seed: int, count: int, stream: int = 0) -> Floats:
 
     Different values of `stream` give independent vectors.
     """
-    codes = reference.codes(seed, reference.INITIAL, stream, 0, count)
+    seed, stream = _whole("seed", seed, (1 << 64) - 1), _whole("stream", stream, reference.WORD)
+    codes = reference.codes(seed, reference.INITIAL, stream, 0, _whole("count", count, 8 << 32))
     return reference.gaussian_table()[codes >> 4] * np.float64(reference.GAUSSIAN_UNIT)
+
+
+def _whole(name: str, value: object, most: int) -> int:
+    if not isinstance(value, int | np.integer) or not 0 <= int(value) <= most:
+        raise UserError(
+            f"normal() needs a {name} that is a whole number from 0 to {most:,}, not {value!r:.40}"
+        )
+    return int(value)

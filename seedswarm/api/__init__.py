@@ -1,0 +1,1 @@
+"""What the package exports. Import these names from `seedswarm`; the modules here may move."""

@@ -1,0 +1,87 @@
+"""From a caller's arguments to the space and the genesis of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seedswarm import strategies
+from seedswarm.arrays import Floats
+from seedswarm.chain import Description, Genesis, Proposal
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_DIRECTIONS
+from seedswarm.space import Space
+
+# A genesis names this as its objective when only the caller has the function and the start.
+IN_PROCESS = "minimize"
+
+
+class Box(Protocol):
+    """Such as `scipy.optimize.Bounds`."""
+
+    lb: Any
+    ub: Any
+
+
+Bounds = Box | Sequence[Sequence[float | None]] | Floats
+
+
+def plain(value: object) -> object:
+    """Settings are checked strictly, and a NumPy integer is no `int`."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def space_of(x0: ArrayLike, bounds: Bounds | None, scale: ArrayLike | None) -> Space:
+    """As in SciPy, a start outside the bounds is moved onto them."""
+    try:
+        start = Space(np.atleast_1d(x0)).start
+        if bounds is None:
+            return Space(start, None, scale)
+        lower, upper = _limits(bounds, len(start))
+        return Space(np.clip(start, lower, upper).astype(start.dtype), (lower, upper), scale)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"x0, bounds and scale must hold numbers: {error}") from None
+
+
+def _limits(bounds: Any, count: int) -> tuple[Floats, Floats]:
+    pairs = np.column_stack([bounds.lb, bounds.ub]) if hasattr(bounds, "lb") else np.array(bounds, object)
+    if pairs.shape not in ((1, 2), (count, 2)):
+        raise UserError(
+            f"bounds has shape {pairs.shape}; give a (low, high) pair for each of {count:,} values"
+        )
+    lower = np.array([-np.inf if low is None else low for low in pairs[:, 0]], float)
+    upper = np.array([np.inf if high is None else high for high in pairs[:, 1]], float)
+    if not (sound := lower <= upper).all():
+        at = sound.argmin()
+        raise UserError(f"bounds[{at}] = ({lower[at]}, {upper[at]}) holds no value")
+    return lower, upper
+
+
+def genesis_of(
+    space: Space, seed: int, strategy: str, settings: Mapping[str, object], noisy: bool, offers: list[str]
+) -> Genesis:
+    proposal = Proposal.read({"name": IN_PROCESS, "seed": plain(seed), "use": IN_PROCESS, "keys": {}})
+    description = describe(space, offers)
+    given = {key: plain(value) for key, value in settings.items()}
+    table = {"use": strategy} | _defaults(strategy, noisy, "gradient" in offers) | given
+    return Genesis.create(proposal, description, strategies.read(table).resolved(description).model_dump())
+
+
+def describe(space: Space, offers: list[str]) -> Description:
+    count, dtype = len(space.start), space.start.dtype.name
+    return Description.read({"count": count, "dtype": dtype, "offers": offers, "digests": space.digests()})
+
+
+def _defaults(strategy: str, noisy: bool, has_gradient: bool) -> dict[str, object]:
+    defaults: dict[str, object] = {}
+    if not noisy:
+        # There are no nodes to share units among, and a second ballot would repeat the first.
+        defaults["unit"] = MAX_DIRECTIONS
+        if strategy == "vote":
+            defaults |= {"ballots": 1, "samples": 1}
+    if has_gradient and strategy in ("gradient", "subspace"):
+        defaults["probes"] = "backprop"
+    return defaults
