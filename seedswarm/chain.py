@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from seedswarm.errors import UserError, explain, printable
-from seedswarm.limits import MAX_GENESIS_BYTES, MAX_PARAMETERS
+from seedswarm.limits import MAX_GENESIS_BYTES, MAX_PARAMETERS, MAX_STEP_BYTES
 
 GENESIS_FORMAT = 1
 
@@ -63,6 +63,8 @@ class Contents(Proposal):
     description: Description
     strategy: dict[str, JsonValue]
     """`use` and every setting, defaults included, so that later defaults never change a run."""
+    inherited_step_bytes: int = Field(default=0, ge=0, le=MAX_STEP_BYTES)
+    """In a fork, the longest step that it took over: its own settings may make only shorter ones."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,13 @@ class Genesis:
             "description": description.model_dump(),
             "strategy": strategy,
         }
+        return cls._encode(fields)
+
+    def inheriting(self, step_bytes: int) -> Genesis:
+        return self._encode(json.loads(self.data) | {"inherited_step_bytes": step_bytes})
+
+    @classmethod
+    def _encode(cls, fields: dict[str, object]) -> Genesis:
         return cls.parse(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode())
 
     @classmethod
@@ -122,3 +131,13 @@ class Entry:
     record: Record
     head: bytes
     signature: bytes = b""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A `subspace` model's packed totals at one generation, which a joiner takes in place of the history."""
+
+    generation: int
+    head: bytes
+    totals: bytes
+    signature: bytes

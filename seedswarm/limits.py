@@ -2,6 +2,8 @@
 
 # A walsh code has 16 bits, and one of them is the sign.
 MAX_DIRECTIONS = 1 << 15
+# The widest step: 32-bit coefficients for every direction, and a header.
+MAX_STEP_BYTES = 4 * MAX_DIRECTIONS + 8
 # A winner is one byte.
 MAX_CHILDREN = 256
 # Settings from a coordinator must not make a node allocate without bound.
@@ -18,7 +20,7 @@ MIN_STEP_SIZE = 2.0**-60
 MAX_STEP_SIZE = 2.0**60
 # Stored values below this become zero, so that it never matters whether a process flushes subnormals.
 TINY = 2.0**-100
-# Keeps the sum of totals times gaussian noise within 64 bits.
+# Sums of totals times noise wrap at 64 bits; with this, only a contrived chain gets there.
 MAX_TOTAL = 1 << 40
 
 # Rounds in a row without one finite loss, each reaching further than the last, before a run gives up.
@@ -29,3 +31,46 @@ BATCH_BYTES = 8 << 20
 MAX_RUN_FILE_BYTES = 1 << 20
 MAX_GENESIS_BYTES = 1 << 16
 MAX_MODEL_BYTES = 1 << 31
+
+# History is sent and signed in pages of about this size, which take ten seconds on a modem.
+PAGE_BYTES = 1 << 16
+MAX_PAGE_RECORDS = 1024
+# Updates that a node may leave unanswered. This bounds what the coordinator queues for a stalled one.
+WINDOW_UPDATES = 4
+MAX_LEASE_UNITS = 4096
+# Both sides of every direction, which is the largest unit.
+MAX_LEASE_VALUES = 2 * MAX_DIRECTIONS
+# Work lost with a node is at most this, or one unit.
+MAX_LEASE_SECONDS = 30.0
+# The largest legal message, with room to spare: a report of a full lease, and a checkpoint with a page.
+MAX_REPORT_BYTES = 1 << 19
+MAX_UPDATE_BYTES = 1 << 20
+MAX_REASON_BYTES = 400
+MAX_NAME_BYTES = 40
+MAX_METRICS = 16
+MAX_WORKERS = 4096
+MAX_ADDRESSES = 8
+
+# Streams that have not yet proved a key, and how long each may take: several round trips on a bad line.
+MAX_PENDING_HANDSHAKES = 512
+HANDSHAKE_SECONDS = 30.0
+# Nodes that an invite admits unless the owner says otherwise. It bounds what a liar with new keys can cost.
+INVITE_USES = 10_000
+# One node may connect this often at once, and then once a second.
+RECONNECT_BURST = 20
+
+# A silent link is probed after the first and given up after the second. The second covers a window of pages
+# queued on a modem.
+KEEPALIVE_SECONDS = 20
+KEEPALIVE_TIMEOUT_SECONDS = 45
+# Between attempts to reconnect, before jitter.
+MIN_BACKOFF_SECONDS = 0.2
+MAX_BACKOFF_SECONDS = 30.0
+# A finished run waits this long for nodes that dropped out just before, and for connected ones to catch up.
+RETURN_SECONDS = 10.0
+FAREWELL_SECONDS = 120.0
+
+# Nodes compare parameter digests at multiples of this generation. A digest costs a pass over the parameters.
+DIGEST_GENERATIONS = 64
+SHORT_DIGEST_BYTES = 8
+SNAPSHOT_SECONDS = 60.0

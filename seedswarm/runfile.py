@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field, JsonValue
 
@@ -15,6 +16,32 @@ from seedswarm.errors import UserError
 from seedswarm.limits import MAX_GENERATIONS, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.loading import Local, check_use
 from seedswarm.strategies.base import Settings
+from seedswarm.swarm.policy import Trust
+
+_T = TypeVar("_T")
+
+
+def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
+    """Parse a user's file, and name it in any error."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_RUN_FILE_BYTES + 1)
+        if len(text) > MAX_RUN_FILE_BYTES:
+            raise UserError(f"it is larger than the limit of {MAX_RUN_FILE_BYTES:,} bytes")
+        return parse(text)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"not valid TOML: {error}") from None
 
 
 class Stop(Table):
@@ -43,7 +70,9 @@ class _Top(Table):
     name: Name
     seed: Seed = 0
     timeout: float | None = Field(default=None, gt=0, le=1e6)
+    generation_seconds: float | None = Field(default=None, gt=0, le=1e6)
     objective: dict[str, JsonValue]
+    trust: dict[str, Any] = {}
     strategy: dict[str, Any] = {}
     stop: dict[str, Any] = {}
 
@@ -56,54 +85,52 @@ class RunFile:
     stop: Stop
     timeout: float | None
     """Seconds that one evaluation may take."""
+    generation_seconds: float | None
+    """What `population = "auto"` aims for."""
+    trust: Trust
     local: Local
 
     @classmethod
     def read(cls, path: Path) -> RunFile:
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_RUN_FILE_BYTES + 1)
-            if len(text) > MAX_RUN_FILE_BYTES:
-                raise UserError(f"it is larger than a run file's limit of {MAX_RUN_FILE_BYTES:,} bytes")
-            return cls.parse(text, path.absolute().parent, path.stem)
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from None
+        return read_toml(path, lambda text: cls.parse(text, path.absolute().parent, path.stem))
 
     @classmethod
     def parse(cls, text: str, folder: Path = Path(), name: str = "run") -> RunFile:
         """Paths in the text are relative to `folder`."""
-        try:
-            top = _Top.read({"name": name} | tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise UserError(f"not valid TOML: {error}") from None
+        top = _Top.read({"name": name} | parse_toml(text))
         keys = dict(top.objective)
         use = check_use(keys.pop("use", None))
         # Only a file's name is part of the run, so that its folder may move.
         proposal = Proposal(name=top.name, seed=top.seed, use=PureWindowsPath(use).name, keys=keys)
-        local = Local.of_owner(use, keys, folder)
         return cls(
-            text, proposal, strategies.read(top.strategy), Stop.read(top.stop, "stop"), top.timeout, local
+            text,
+            proposal,
+            strategies.read(top.strategy),
+            Stop.read(top.stop, "stop"),
+            top.timeout,
+            top.generation_seconds,
+            Trust.read(top.trust, "trust"),
+            Local.of_owner(use, keys, folder),
         )
 
     def genesis(self, description: Description) -> Genesis:
         return Genesis.create(self.proposal, description, self.strategy.resolved(description).model_dump())
 
-    def check_continues(self, before: RunFile, description: Description) -> None:
-        """Refuse any edit but one to `[stop]` or to a local path, whose content the nodes check."""
+    def edits(self, before: RunFile, description: Description) -> dict[str, str]:
+        """What changed, by key. `[stop]` does not count, nor a local path, whose content the nodes check."""
         old, new = before._settings(description), self._settings(description)
-        for key in old | new:
-            if old.get(key) != new.get(key):
-                was, now = (
-                    repr(side[key]) if side.get(key) is not None else "not set" for side in (old, new)
-                )
-                raise UserError(
-                    f"{key} was {was} and is now {now}; only [stop] may change in a run that has begun. "
-                    "Undo the edit, or start a new run with another --dir"
-                )
+        return {
+            key: f"{key} was {_shown(old.get(key))} and is now {_shown(new.get(key))}"
+            for key in new | old
+            if old.get(key) != new.get(key)
+        }
+
+    def check_continues(self, before: RunFile, description: Description) -> None:
+        for edit in self.edits(before, description).values():
+            raise UserError(
+                f"{edit}; only [stop] may change in a run that has begun. "
+                "Undo the edit, or go on in another folder with `seedswarm fork`"
+            )
 
     def _settings(self, description: Description) -> dict[str, object]:
         keys = {key: "a path" if key in description.local else v for key, v in self.proposal.keys.items()}
@@ -112,8 +139,18 @@ class RunFile:
             # What was written comes first: one edit can change several defaults.
             "strategy": dict.fromkeys(sorted(self.strategy.model_fields_set, key=lambda key: key != "use"))
             | self.strategy.resolved(description).model_dump(),
+            "trust": self.trust.model_dump(),
         }
-        top = {"name": self.proposal.name, "seed": self.proposal.seed, "timeout": self.timeout}
+        top = {
+            "name": self.proposal.name,
+            "seed": self.proposal.seed,
+            "timeout": self.timeout,
+            "generation_seconds": self.generation_seconds,
+        }
         return top | {
             f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()
         }
+
+
+def _shown(value: object) -> str:
+    return "not set" if value is None else f"{value!r:.80}"

@@ -1,6 +1,7 @@
-"""Swarms on one machine: slow links, faults and virtual time."""
+"""Swarms on one machine: slow links, liars, faults and virtual time."""
 
-from seedswarm_harness.links import Lane, Link
+from seedswarm_harness.liars import Liar
+from seedswarm_harness.links import Link
 from seedswarm_harness.proxy import Proxy
 
-__all__ = ["Lane", "Link", "Proxy"]
+__all__ = ["Liar", "Link", "Proxy"]

@@ -22,6 +22,7 @@ from seedswarm.chain import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
 
 if TYPE_CHECKING:
+    from seedswarm.arrays import Floats
     from seedswarm.space import Space
 
 BUILT_IN = {
@@ -128,6 +129,15 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
         "digests": (own() if own else {}) | digests | space.digests(),
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
+
+
+def report(objective: Any, parameters: Floats) -> dict[str, float]:
+    """The objective's own figures for some parameters; none if it has no `report`."""
+    try:
+        figures = objective.report(parameters) if hasattr(objective, "report") else {}
+        return {str(name): float(value) for name, value in figures.items()}
+    except Exception as error:
+        raise UserError(f"the objective's report failed: {describe(error)}") from error
 
 
 def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:

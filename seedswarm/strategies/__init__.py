@@ -32,4 +32,6 @@ def read(table: Mapping[str, object]) -> Settings:
 def create(genesis: Genesis) -> Strategy[Any]:
     contents = genesis.contents
     settings = read(contents.strategy).resolved(contents.description)
-    return STRATEGIES[settings.use](settings, contents.description, contents.seed)
+    strategy = STRATEGIES[settings.use](settings, contents.description, contents.seed)
+    strategy.max_step_bytes = max(strategy.max_step_bytes, contents.inherited_step_bytes)
+    return strategy

@@ -1,0 +1,3 @@
+from seedswarm_cli.main import main
+
+main()

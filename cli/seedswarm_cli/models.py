@@ -1,0 +1,122 @@
+"""`seedswarm export`, `evaluate` and `verify`."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from seedswarm.arrays import Floats
+from seedswarm.copies import Copy
+from seedswarm.errors import UserError, describe, printable
+from seedswarm.files import replacing
+from seedswarm.limits import SAMPLE_RANGE
+from seedswarm.model import Model
+from seedswarm.objectives.loading import Local, Problem, build, report
+from seedswarm.space import digest
+from seedswarm.store import Store
+from seedswarm_cli import summaries
+
+SUFFIXES = (".seeds", ".npy", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Selection:
+    model: Model
+    local: Local
+
+    def rebuild(self) -> tuple[Problem, Floats]:
+        problem = build(self.model.genesis.contents, self.local)
+        return problem, self.model.parameters(problem.space)
+
+
+def select(
+    source: Path, at: int | None, best: bool, objective: str | None, values: dict[str, str]
+) -> Selection:
+    """A folder remembers what was named for it. A model file, which may be a stranger's, names nothing."""
+    if best and at is not None:
+        raise UserError("choose --at or --best, not both")
+    if not source.is_dir():
+        model = Model.read(source)
+        if best or at not in (None, model.generation):
+            raise UserError(
+                f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
+            )
+        return Selection(model, Local().updated(objective, values))
+    with Store.existing(source) as store, store.transaction(write=False):
+        copy = Copy(store)
+        generation = copy.best() if best else copy.generation if at is None else at
+        return Selection(copy.model(generation), Local(**store.note("local")).updated(objective, values))
+
+
+def export(selection: Selection, output: Path) -> None:
+    model, suffix = selection.model, output.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(SUFFIXES)}")
+    parameters = None if suffix == ".seeds" else selection.rebuild()[1]
+    try:
+        with replacing(output) as file:
+            if parameters is None:
+                file.write(model.to_bytes())
+            elif suffix == ".npy":
+                np.save(file, parameters)
+            else:
+                file.write(safetensors.numpy.save({"parameters": parameters}, {"head": model.head.hex()}))
+    except OSError as error:
+        raise UserError(f"cannot write {output}: {error.strerror}") from None
+    count = model.genesis.contents.description.count
+    print(
+        f"wrote {output}: generation {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
+    )
+
+
+def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
+    problem, parameters = selection.rebuild()
+    try:
+        losses = [float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i)) for i in range(samples)]
+    except Exception as error:
+        raise UserError(f"the objective failed: {describe(error)}") from error
+    facts = {
+        "generation": selection.model.generation,
+        "loss": sum(losses) / samples,
+        "digest": digest(parameters),
+    }
+    figures = report(problem.objective, parameters)
+    if as_json:
+        print(json.dumps(_for_json(facts) | {"report": _for_json(dict(figures))}))
+    else:
+        lines = summaries.figures(facts | {f"report: {name}": value for name, value in figures.items()})
+        print(selection.model.genesis.contents.title, *lines, sep="\n")
+
+
+def _for_json(values: dict[str, object]) -> dict[str, object]:
+    return {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
+
+
+def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
+    selection = select(source, None, False, objective, values)
+    model, checked = selection.model, "hashes and signatures are" if source.is_dir() else "checksum is"
+    print(f"{model.genesis.contents.title}: {model.generation:,} generations; the {checked} sound")
+    print(f"  head    {model.head.hex()}", flush=True)
+    try:
+        space = build(model.genesis.contents, selection.local).space
+    except UserError as error:
+        if objective or values:
+            raise
+        print(f"  the parameters were not rebuilt: {printable(str(error), 1000)}")
+        return
+    if source.is_dir():
+        with Store.existing(source) as store, store.transaction(write=False):
+            found, matches = Copy(store).replay(space)
+    else:
+        found, matches = digest(model.parameters(space)), int(model.digest is not None)
+    print(f"  digest  {found}")
+    print(
+        f"  the replay matches {matches:,} recorded digest{'s' * (matches != 1)}"
+        if matches
+        else "  no digest was recorded to compare"
+    )

@@ -1,0 +1,81 @@
+"""The owner's commands: invites, bans, pausing and forks."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from seedswarm import folders
+from seedswarm.errors import UserError
+from seedswarm.runfile import RunFile
+from seedswarm.swarm.members import unchecked_text
+from seedswarm_cli import terminal
+from seedswarm_coordinator import forks, owner
+from seedswarm_coordinator.folder import RunFolder
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text)
+    if not match or not float(match[1]):
+        raise UserError(f"{text!r:.40} is not a length of time, such as 90m, 12h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _say(path: Path, line: str) -> None:
+    print(line if folders.in_use(path) else f"{line}; this takes effect when the run is next served")
+
+
+def invite(
+    path: Path, name: str | None, anchor: bool, uses: int | None, expires: str | None, addresses: list[str]
+) -> None:
+    with RunFolder.visit(path) as folder:
+        print(
+            owner.invite(
+                folder, name, anchor, uses, _duration(expires) if expires else None, addresses
+            ).encode()
+        )
+
+
+def revoke(path: Path, name: str, ban: bool) -> None:
+    with RunFolder.visit(path) as folder:
+        count = len(owner.revoke(folder, name, ban))
+        fate = (
+            "banned"
+            if ban
+            else "no longer anchors"
+            if owner.invites(folder)[name].anchor
+            else "still members"
+        )
+    _say(
+        path,
+        f"the invite `{name}` is revoked"
+        + (f", and the nodes that it admitted ({count:,}) are {fate}" if count else ""),
+    )
+
+
+def order(path: Path, action: Literal["ban", "unban"], name: str) -> None:
+    with RunFolder.visit(path) as folder:
+        member = owner.order(folder, action, name)
+    _say(
+        path,
+        f"{name} is banned; its answers {unchecked_text(member.unchecked)}"
+        if action == "ban"
+        else f"{name} may join again",
+    )
+
+
+def set_paused(path: Path, paused: bool) -> None:
+    with RunFolder.visit(path) as folder:
+        folder.store.set_notes(paused=paused)
+    _say(path, "the run pauses after its current generation" if paused else "the run goes on")
+
+
+def fork(path: Path, generation: int, target: Path, run: Path | None) -> None:
+    with RunFolder.visit(path) as folder:
+        forks.fork(folder, generation, target, RunFile.read(run) if run else None)
+    serve = terminal.command("seedswarm", "serve", run or "RUN.toml", "--dir", target)
+    print(f"{target} holds the first {generation:,} generations, under a new key, so it needs new invites.")
+    print(f"Go on with:\n\n  {serve}")

@@ -1,0 +1,115 @@
+"""`seedswarm serve`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from seedswarm.errors import UserError
+from seedswarm.objectives.loading import is_file
+from seedswarm.runfile import RunFile
+from seedswarm.wire.invites import Invite, join_address, split_address
+from seedswarm_cli import summaries, terminal
+from seedswarm_coordinator import listening, owner, status
+from seedswarm_coordinator.core import Coordinator
+from seedswarm_coordinator.folder import ANCHOR, LOCAL, PUBLIC, RunFolder
+from seedswarm_coordinator.server import Server
+from seedswarm_harness.processes import Orders, keep_running
+
+
+@dataclass(frozen=True)
+class Options:
+    listen: str | None
+    advertise: list[str]
+    workers: int
+    """The anchor's; with none there is no anchor."""
+    wait_for: int
+
+
+def serve(run_path: Path, path: Path, options: Options) -> None:
+    run = RunFile.read(run_path)
+    if options.advertise:
+        Invite(tuple(options.advertise), b"", b"")
+    if not path.exists():
+        listening.check_free(options.listen or listening.DEFAULT)
+    with RunFolder.claim(path, run) as folder:
+        terminal.run(_serve(run, folder, options), "stopped; the same command resumes the run")
+        summaries.show(status.summary(folder.store, live=False), as_json=False)
+    print(
+        f"\nSave the result: {terminal.command('seedswarm', 'export', path, '-o', f'{run_path.stem}.seeds')}"
+    )
+
+
+def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
+    if not core.generations:
+        return None
+    ledger, stop, nodes = core.generations.ledger, run.stop, len(core.dispatcher.nodes)
+    limits = (
+        (ledger.generation, stop.generations),
+        (ledger.search.evaluations, stop.evaluations),
+        (core.seconds / 60, stop.minutes),
+    )
+    shares = [done / limit for done, limit in limits if limit]
+    parts = [
+        f"generation {ledger.generation:,}" + (f" of {stop.generations:,}" if stop.generations else ""),
+        *([] if ledger.loss is None else [f"loss {ledger.loss:.5g}"]),
+        f"{nodes:,} node{'s' * (nodes != 1)}",
+    ]
+    return terminal.Reading(
+        run.proposal.title, max(shares, default=0), 1 if shares else None, ", ".join(parts)
+    )
+
+
+async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
+    server, listen = Server(run, folder), options.listen or folder.store.note("listen", listening.DEFAULT)
+    server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
+    async with server.listening(_same_port(listen, folder)) as port:
+        advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
+        addresses = advertise or listening.addresses(listen, port)
+        folder.store.set_notes(listen=listen, port=port, advertise=advertise, addresses=addresses)
+        companions = [_announce(run, folder, server, anchored=bool(options.workers))]
+        if options.workers:
+            invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
+            companions.append(
+                keep_running(
+                    Orders(invite, str(folder.path / "anchor"), "anchor", run.local, options.workers)
+                )
+            )
+        with terminal.Display().showing() as display:
+            display.read = partial(reading, run, server.core)
+            await server.run_beside(*companions)
+
+
+def _same_port(listen: str, folder: RunFolder) -> str:
+    """Asked for any port, take last time's if it is free: the old invites name it."""
+    host, port = split_address(listen)
+    with suppress(UserError):
+        listening.check_free(address := join_address(host, port or folder.store.note("port", 0)))
+        return address
+    return listen
+
+
+async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: bool) -> None:
+    """With an anchor here, wait until it has shown that the objective works."""
+    if anchored:
+        await server.working.wait()
+    if server.core.outcome:
+        return
+    invites, genesis = owner.invites(folder), folder.store.genesis()
+    extras = ["--objective", run.proposal.use] if is_file(run.proposal.use) else []
+    for key in genesis.contents.description.local if genesis else ():
+        extras += ["--set", f"{key}={Path(str(run.proposal.keys[key])).name}"]
+    lines = [f"Serving {run.proposal.title} at {', '.join(folder.store.note('addresses'))}."]
+    audiences = {
+        PUBLIC.name: "Volunteers join with" + (" their own copies of the files, and:" if extras else ":")
+    }
+    if not anchored:
+        audiences[ANCHOR.name] = "A machine that you trust becomes an anchor with this; keep it secret:"
+    for name, audience in audiences.items():
+        if not invites[name].revoked:
+            lines.append(
+                f"{audience}\n\n  {terminal.command('seedswarm', 'join', folder.invite(name).encode(), *extras)}\n"
+            )
+    print("\n".join(lines), flush=True)

@@ -1,0 +1,28 @@
+"""Compares nodes' parameter digests with an anchor's. One that differs is damaged, not dishonest."""
+
+from __future__ import annotations
+
+from seedswarm_coordinator.sessions import Session
+
+
+class DigestCheck:
+    """Only the latest generation at which digests were asked for is compared."""
+
+    def __init__(self) -> None:
+        self._generation = 0
+        self._anchors: bytes | None = None
+        self._waiting: dict[Session, bytes] = {}
+
+    def differing(self, session: Session, generation: int, digest: bytes) -> list[Session]:
+        """Take one digest; returns the sessions that are now known to differ."""
+        if generation < self._generation:
+            return []
+        if generation > self._generation:
+            self._generation, self._anchors, self._waiting = generation, None, {}
+        self._waiting[session] = digest
+        if self._anchors is None and session.member and session.member.is_anchor:
+            self._anchors = digest
+        if self._anchors is None:
+            return []
+        waiting, self._waiting = self._waiting, {}
+        return [other for other, theirs in waiting.items() if theirs != self._anchors]

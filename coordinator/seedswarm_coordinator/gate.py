@@ -1,0 +1,78 @@
+"""The open streams: their handshake, up to the point where a node is a member, and their end."""
+
+from __future__ import annotations
+
+import math
+import random
+
+from seedswarm import keys
+from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
+from seedswarm.swarm.members import Member
+from seedswarm.wire import codec
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire.bounds import NONCE_BYTES
+from seedswarm_coordinator.output import RefusalError
+from seedswarm_coordinator.roster import Roster
+from seedswarm_coordinator.sessions import Session
+
+# A node that dropped out longer ago than this is not waited for at the end of a run.
+RECENT_SECONDS = 60.0
+
+
+class Gate:
+    def __init__(self, run: bytes, certificate: bytes, roster: Roster, rng: random.Random) -> None:
+        self.sessions: dict[int, Session] = {}
+        self.online: dict[Member, Session] = {}
+        self.dropped: dict[Member, float] = {}
+        """When each member that left without a goodbye did so."""
+        self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
+        self._pending: dict[int, Session] = {}
+
+    def open(self, stream: int, now: float) -> pb.Challenge:
+        if len(self._pending) >= MAX_PENDING_HANDSHAKES:
+            raise RefusalError(pb.Notice.BUSY, "too many nodes are joining at once")
+        self.sessions[stream] = self._pending[stream] = Session(stream, self._rng.randbytes(NONCE_BYTES), now)
+        return pb.Challenge(version=codec.VERSION, nonce=self.sessions[stream].nonce)
+
+    def identify(self, session: Session, hello: pb.Hello, now: float) -> Member:
+        if hello.version != codec.VERSION:
+            raise RefusalError(
+                pb.Notice.VERSION, f"the coordinator speaks version {codec.VERSION} of the protocol"
+            )
+        if not keys.verifies(
+            hello.key, hello.proof, keys.join_statement(self._run, self._certificate, session.nonce)
+        ):
+            raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
+        return self._roster.admit(hello.key, hello.secret, hello.name, now)
+
+    def seat(self, session: Session, member: Member) -> None:
+        del self._pending[session.stream]
+        self.dropped.pop(member, None)
+        session.member, self.online[member] = member, session
+
+    def close(self, stream: int) -> Session | None:
+        self._pending.pop(stream, None)
+        session = self.sessions.pop(stream, None)
+        if session and session.member:
+            del self.online[session.member]
+        return session
+
+    @property
+    def deadline(self) -> float:
+        """When the oldest pending handshake runs out."""
+        return next(iter(self._pending.values())).heard_at + HANDSHAKE_SECONDS if self._pending else math.inf
+
+    def oldest_pending(self) -> int:
+        return next(iter(self._pending))
+
+    def farewell(self, finished_at: float) -> float:
+        """Until when a finished run waits. An anchor may take its time: its report can be slow."""
+        until = finished_at
+        for member, session in self.online.items():
+            until = max(
+                until, math.inf if member.is_anchor else max(session.heard_at, finished_at) + RETURN_SECONDS
+            )
+        if until < math.inf:
+            until = min(until, finished_at + FAREWELL_SECONDS)
+        returning = self._pending or any(at > finished_at - RECENT_SECONDS for at in self.dropped.values())
+        return max(until, finished_at + RETURN_SECONDS) if returning else until

@@ -1,0 +1,60 @@
+"""Where the coordinator listens, and which addresses its invites name."""
+
+from __future__ import annotations
+
+import ipaddress
+import socket
+
+import grpc
+import psutil
+
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_ADDRESSES
+from seedswarm.wire.invites import join_address, split_address
+
+DEFAULT = "0.0.0.0:7447"
+
+
+def check_free(address: str) -> None:
+    """gRPC says only that it failed, and on its own log; a plain socket says why."""
+    host, port = split_address(address)
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = (error.strerror or "").split(" (while")[0].lower()
+        raise UserError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+
+
+def bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredentials) -> int:
+    check_free(address)
+    try:
+        return server.add_secure_port(address, credentials)
+    except RuntimeError:
+        raise UserError(f"cannot listen on {address}; choose another with --listen") from None
+
+
+def _is_wildcard(host: str) -> bool:
+    return host in ("0.0.0.0", "::")
+
+
+def own_address(listen: str, port: int) -> str:
+    """How this machine reaches the coordinator."""
+    host, _ = split_address(listen)
+    return join_address("127.0.0.1" if _is_wildcard(host) else host, port)
+
+
+def addresses(listen: str, port: int) -> list[str]:
+    """For invites, when the owner advertises none: each IPv4 address that the coordinator listens on."""
+    if not _is_wildcard(split_address(listen)[0]):
+        return [own_address(listen, port)]
+    found = (
+        entry.address
+        for entries in psutil.net_if_addrs().values()
+        for entry in entries
+        if entry.family == socket.AF_INET
+    )
+    hosts = [
+        host for host in found if not (ipaddress.ip_address(host).is_loopback or host.startswith("169.254."))
+    ]
+    return [join_address(host, port) for host in hosts[: MAX_ADDRESSES - 1]] + [own_address(listen, port)]

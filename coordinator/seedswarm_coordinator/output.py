@@ -1,0 +1,42 @@
+"""What the coordinator's logic asks of its shell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from seedswarm.chain import Entry
+from seedswarm.swarm.members import Member
+from seedswarm.wire import seedswarm_pb2 as pb
+
+
+@dataclass
+class Changes:
+    """To be stored in one transaction."""
+
+    entries: list[Entry] = field(default_factory=list)
+    members: dict[Member, bool] = field(default_factory=dict)
+    """Each with whether it is online."""
+    digests: dict[int, str] = field(default_factory=dict)
+    notes: dict[str, object] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.members or self.digests or self.notes)
+
+
+@dataclass
+class Output:
+    """No message may leave before the changes are on disk, or a restart could sign a second history."""
+
+    changes: Changes = field(default_factory=Changes)
+    messages: list[tuple[int, pb.FromCoordinator | None]] = field(default_factory=list)
+    """By stream. None closes it."""
+    events: list[str] = field(default_factory=list)
+    """Lines for the owner."""
+
+
+class RefusalError(Exception):
+    """Ends one stream, with a code and a reason for the node."""
+
+    def __init__(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code

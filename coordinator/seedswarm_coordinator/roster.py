@@ -1,0 +1,113 @@
+"""Who may join: invites, the members that they admitted, and the owner's orders about both."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from seedswarm.errors import printable
+from seedswarm.limits import MAX_NAME_BYTES, RECONNECT_BURST
+from seedswarm.swarm.members import Member, Standing
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.output import RefusalError
+
+
+def secret_hash(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What an invite allows."""
+
+    name: str
+    anchor: bool
+    uses: int
+    expires: float = math.inf
+    revoked: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    number: int
+    action: Literal["ban", "unban"]
+    key: str
+
+
+@dataclass(frozen=True)
+class Controls:
+    """All that the owner can change while a run is live. Times are on the coordinator's clock."""
+
+    invites: dict[bytes, Terms]
+    """By the hash of the secret."""
+    paused: bool = False
+    orders: list[Order] = field(default_factory=list)
+
+
+class Roster:
+    def __init__(self, members: Iterable[Member], check: bool) -> None:
+        self.members = {member.key: member for member in members}
+        self.invites: dict[bytes, Terms] = {}
+        self.newcomer = Standing.PROBATION if check else Standing.TRUSTED
+        self._names = {member.name for member in self.members.values()}
+        self._uses = Counter(member.invite for member in self.members.values())
+        self._rested_at: dict[Member, float] = {}
+
+    def admit(self, key: bytes, secret: bytes, name: str, now: float) -> Member:
+        """A member is known by its key, and needs an invite again only to become an anchor."""
+        member, terms = self.members.get(key.hex()), self.invites.get(secret_hash(secret))
+        if member is None:
+            terms = self._usable(terms, now)
+            member = Member(key.hex(), self._unique(name), terms.name, self.newcomer)
+            self.members[member.key] = member
+            self._enrol(member, terms)
+        elif member.standing is Standing.BANNED:
+            raise RefusalError(pb.Notice.BANNED, member.reason)
+        elif terms and terms.anchor and not member.is_anchor:
+            self._enrol(member, self._usable(terms, now))
+        self._limit_rate(member, now)
+        return member
+
+    def fallen_anchors(self) -> list[Member]:
+        """Anchors whose invite has been revoked."""
+        revoked = {terms.name for terms in self.invites.values() if terms.anchor and terms.revoked}
+        return [m for m in self.members.values() if m.is_anchor and m.invite in revoked] if revoked else []
+
+    def _usable(self, terms: Terms | None, now: float) -> Terms:
+        if terms is None:
+            cause = "is not one of this run's"
+        elif terms.revoked:
+            cause = "has been revoked"
+        elif now >= terms.expires:
+            cause = "has expired"
+        elif self._uses[terms.name] >= terms.uses:
+            cause = "has been used up"
+        else:
+            return terms
+        raise RefusalError(pb.Notice.INVITE, f"the invite {cause}; ask the owner for another")
+
+    def _enrol(self, member: Member, terms: Terms) -> None:
+        self._uses[terms.name] += 1
+        member.invite = terms.name
+        if terms.anchor:
+            member.standing = Standing.ANCHOR
+
+    def _unique(self, wanted: str) -> str:
+        """The owner's commands name members, so no two share a name."""
+        name = base = printable(wanted, MAX_NAME_BYTES) or "node"
+        number = len(self._names)
+        while name in self._names:
+            name = f"{base}-{(number := number + 1)}"
+        self._names.add(name)
+        return name
+
+    def _limit_rate(self, member: Member, now: float) -> None:
+        """Each connection is a second of debt."""
+        rested_at = max(now, self._rested_at.get(member, now)) + 1
+        if rested_at > now + RECONNECT_BURST:
+            raise RefusalError(pb.Notice.BUSY, "this node connects too often")
+        self._rested_at[member] = rested_at

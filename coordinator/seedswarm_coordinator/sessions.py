@@ -1,0 +1,97 @@
+"""One node's stream: where it is in the handshake, and the updates that it has yet to answer."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from seedswarm.limits import DIGEST_GENERATIONS, WINDOW_UPDATES
+from seedswarm.swarm.leases import Lease, Node
+from seedswarm.swarm.members import Member
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.output import RefusalError
+
+
+class Stage(Enum):
+    CHALLENGED = auto()
+    WAITING = auto()  # for the first anchor to supply the genesis
+    PROPOSED = auto()
+    WELCOMED = auto()
+    WORKING = auto()
+    FINISHING = auto()
+
+
+# What a node may send at each stage. Goodbye is always allowed.
+EXPECTED = {
+    Stage.CHALLENGED: "hello",
+    Stage.WAITING: None,
+    Stage.PROPOSED: "ready",
+    Stage.WELCOMED: "ready",
+    Stage.WORKING: "report",
+    Stage.FINISHING: "report",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    generation: int
+    lease: Lease | None
+    digest: bool
+    at_head: bool
+
+
+@dataclass(eq=False)
+class Session:
+    stream: int
+    nonce: bytes
+    heard_at: float
+    stage: Stage = Stage.CHALLENGED
+    member: Member | None = None
+    node: Node | None = None
+    generation: int = 0
+    """How far the updates sent so far take the node."""
+    live: bool = False
+    """It has replayed the history, so a lease would not wait behind pages."""
+    extras: pb.Update = field(default_factory=pb.Update)
+    """Notices ride on the next update: one of their own would replace the lease in hand."""
+    _window: deque[Sent] = field(default_factory=deque)
+    _answered: int = 0
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._window) < WINDOW_UPDATES
+
+    def can_work(self, ledger: Ledger) -> bool:
+        """Whether one more update could bring it to the head, with a lease."""
+        if not (self.stage is Stage.WORKING and self.live and self.has_room):
+            return False
+        return self.generation == ledger.generation or ledger.reaches_head(self.generation)
+
+    def update(self, ledger: Ledger, lease: Lease | None = None) -> pb.FromCoordinator:
+        """The next update, with as much history as one may hold. The caller fills in the lease."""
+        message = pb.FromCoordinator(update=self.extras)
+        self.extras.Clear()
+        update = message.update
+        update.number = self._answered + len(self._window)
+        if checkpoint := ledger.checkpoint(self.generation):
+            update.checkpoint.CopyFrom(checkpoint)
+            self.generation = checkpoint.generation
+        elif self.generation < ledger.generation:
+            update.page.CopyFrom(ledger.page(self.generation))
+            self.generation += len(update.page.steps)
+            update.digest = self.live and self.generation % DIGEST_GENERATIONS == 0
+        update.behind = ledger.generation - self.generation
+        self._window.append(Sent(self.generation, lease, update.digest, not update.behind))
+        return message
+
+    def answered(self, number: int) -> Sent:
+        if number < self._answered:
+            raise RefusalError(pb.Notice.REPEATED, f"update {number} was answered before")
+        if number > self._answered or not self._window:
+            raise RefusalError(pb.Notice.UNASKED, f"update {number} is not the one to answer")
+        self._answered += 1
+        sent = self._window.popleft()
+        self.live = sent.at_head or (self.live and any(later.at_head for later in self._window))
+        return sent

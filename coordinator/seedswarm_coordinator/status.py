@@ -1,0 +1,73 @@
+"""What a folder says about its run, as plain values."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+from seedswarm import folders
+from seedswarm.swarm.members import Member
+from seedswarm_coordinator.store import RunStore
+
+Summary = dict[str, Any]
+
+
+def read(folder: Path) -> Summary:
+    """A node's folder has the chain, but lists no nodes."""
+    with RunStore.existing(folder) as store:
+        return summary(store, folders.in_use(folder))
+
+
+def summary(store: RunStore, live: bool) -> Summary:
+    with store.transaction(write=False):
+        genesis, last = store.genesis(), store.last()
+        generation, head = store.tip(genesis) if genesis else (0, b"")
+        outcome, report = (_current(store.note(name, {}), generation) for name in ("outcome", "report"))
+        members = store.members() if store.note("role") == "coordinator" else {}
+        loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
+        return {
+            "name": store.note("name", ""),
+            "state": _state(outcome, live, store.note("paused", False)),
+            "reason": outcome.get("reason") or (store.note("situation", "") if live else ""),
+            "generation": generation,
+            "loss": _number(loss),
+            "head": head.hex() or None,
+            "digest": digest if len(digest := store.digests().get(generation, "")) == 64 else None,
+            "evaluations": int(store.db.execute("SELECT total(evaluations) FROM records").fetchone()[0]),
+            "seconds": store.note("seconds", 0.0),
+            "stop": store.note("stop", {}),
+            "report": {name: _number(value) for name, value in report.get("values", {}).items()},
+            "nodes": [_node(member, live and online) for member, online in members.items()],
+        }
+
+
+def _current(note: dict[str, Any], generation: int) -> dict[str, Any]:
+    return note if note.get("generation") == generation else {}
+
+
+def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:
+    if outcome:
+        return "failed" if outcome["failed"] else "finished"
+    return "stopped" if not live else "paused" if paused else "running"
+
+
+def _number(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _node(member: Member, online: bool) -> Summary:
+    return {
+        "name": member.name,
+        "state": member.standing.value,
+        "evaluations": member.evaluations,
+        "rechecks": member.rechecks,
+        "busy_seconds": member.seconds,
+        "online": online,
+        "invite": member.invite,
+        "digest": member.digest,
+        "reason": member.reason,
+        "banned_at": member.banned_at,
+        "unchecked": member.unchecked,
+    }

@@ -1,0 +1,77 @@
+"""The run's database: the chain, with members, invites and the owner's orders beside it."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+
+from seedswarm.store import Store
+from seedswarm.swarm.members import Member, Standing
+from seedswarm_coordinator.output import Changes
+from seedswarm_coordinator.roster import Controls, Order, Terms
+
+# The owner's commands write `invites`, `orders` and the note `paused`; the coordinator writes all else.
+_TABLES = """
+CREATE TABLE members (key TEXT PRIMARY KEY, online INTEGER NOT NULL, fields TEXT NOT NULL);
+CREATE TABLE invites (
+    hash BLOB PRIMARY KEY, name TEXT NOT NULL UNIQUE, anchor INTEGER NOT NULL, uses INTEGER NOT NULL,
+    expires REAL NOT NULL, revoked INTEGER NOT NULL
+);
+CREATE TABLE orders (number INTEGER PRIMARY KEY, action TEXT NOT NULL, key TEXT NOT NULL);
+"""
+
+
+class RunStore(Store):
+    tables = Store.tables + _TABLES
+    # A record that nodes have seen must survive a power cut.
+    synchronous = "FULL"
+
+    def save(self, changes: Changes) -> None:
+        members = [
+            (member.key, online, json.dumps(vars(member))) for member, online in changes.members.items()
+        ]
+        with self.transaction():
+            self.append(changes.entries)
+            self.add_digests(changes.digests)
+            self.set_notes(**changes.notes)
+            self.db.executemany(
+                "INSERT INTO members VALUES (?, ?, ?) "
+                "ON CONFLICT (key) DO UPDATE SET online = excluded.online, fields = excluded.fields",
+                members,
+            )
+
+    def members(self) -> dict[Member, bool]:
+        """In the order of joining, each with whether it was online when last stored."""
+        members = {}
+        for online, text in self.db.execute("SELECT online, fields FROM members ORDER BY rowid"):
+            fields = json.loads(text)
+            members[Member(**fields | {"standing": Standing(fields["standing"])})] = bool(online)
+        return members
+
+    def add_invite(self, secret_hash: bytes, terms: Terms) -> None:
+        """`terms.expires` is in seconds since 1970. An invite that is there already is left as it is."""
+        row = secret_hash, terms.name, terms.anchor, terms.uses, terms.expires, terms.revoked
+        self.db.execute("INSERT OR IGNORE INTO invites VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def revoke(self, name: str) -> None:
+        self.db.execute("UPDATE invites SET revoked = 1 WHERE name = ?", (name,))
+
+    def add_order(self, action: str, key: str) -> None:
+        self.db.execute("INSERT INTO orders (action, key) VALUES (?, ?)", (action, key))
+
+    def controls(self, now: float = math.nan) -> Controls:
+        """Given `now`, expiries are moved on to that clock."""
+        shift = 0.0 if math.isnan(now) else now - time.time()
+        invites = {
+            secret_hash: Terms(name, bool(anchor), uses, expires + shift, bool(revoked))
+            for secret_hash, name, anchor, uses, expires, revoked in self.db.execute("SELECT * FROM invites")
+        }
+        rows = self.db.execute(
+            "SELECT * FROM orders WHERE number > ? ORDER BY number", (self.note("last_order", 0),)
+        )
+        return Controls(invites, self.note("paused", False), [Order(*row) for row in rows])
+
+    def edition(self) -> int:
+        """Changes whenever another process has written."""
+        return self._pragma("data_version")

@@ -1,0 +1,187 @@
+"""Nodes that lie, to test a run against."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from pathlib import Path
+
+import numpy as np
+
+from seedswarm.arrays import Floats
+from seedswarm.errors import UserError, describe
+from seedswarm.objectives.loading import is_file, read_source, run_source
+from seedswarm.rounds import FLOAT32_MAX, PARENT, Kind, Round
+
+
+class Liar:
+    """Subclass this and override `lie`. Answers are laid out as `Kind` describes."""
+
+    computes = True
+    """Without it, `lie` is given zeros at no cost in time."""
+    answers = True
+    """Without it, the node takes leases and never reports."""
+    returns = False
+    """Once banned, it comes back with a new key."""
+
+    def __init__(self, rng: random.Random, tolerance: float) -> None:
+        self.rng, self.tolerance = rng, tolerance
+        self.trusted = False
+        """Whether the coordinator has ever told this node that it is trusted."""
+
+    def instead(self, round: Round, unit: int) -> int:
+        """The unit whose honest answer `lie` is given."""
+        return unit
+
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        raise NotImplementedError
+
+
+def _is_ballot(round: Round, unit: int) -> bool:
+    return round.kind is Kind.BALLOT and unit >= round.parents
+
+
+class Flip(Liar):
+    """Points every slope the wrong way, and votes for the mirror image of the best child."""
+
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        if unit < round.parents:
+            return honest
+        if round.kind is Kind.PAIRS:
+            return honest.reshape(-1, 2)[:, ::-1].reshape(-1)
+        if round.kind is Kind.BALLOT:
+            mirror, children = int(honest[0]) ^ 1, round.span(unit)
+            return np.array([mirror if mirror > PARENT and mirror in children else children[-1], honest[1]])
+        return -honest
+
+
+class Random(Liar):
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        size = float(np.abs(honest[np.isfinite(honest)]).max(initial=0)) or 1.0
+        values = np.array([self.rng.gauss(0, size) for _ in honest])
+        if _is_ballot(round, unit):
+            values[0] = self.rng.choice(round.span(unit))
+        return values
+
+
+class Lazy(Liar):
+    """Says that nothing makes a difference."""
+
+    computes = False
+
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        return honest + round.reference if unit < round.parents else honest
+
+
+class Huge(Random):
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        values = super().lie(round, unit, honest)
+        start = int(_is_ballot(round, unit))
+        values[start:] = np.sign(values[start:]) * 1e30
+        return values
+
+
+class Nan(Liar):
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        return np.array([honest[0], np.nan]) if _is_ballot(round, unit) else np.full(len(honest), np.nan)
+
+
+class Subtle(Liar):
+    """Leans every slope the wrong way by most of the tolerance, judging the spread from its own answers."""
+
+    def __init__(self, rng: random.Random, tolerance: float) -> None:
+        super().__init__(rng, tolerance)
+        self._sizes: list[float] = []
+
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        if unit < round.parents or not np.isfinite(honest).all():
+            return honest
+        slopes = (
+            honest[0::2] - honest[1::2]
+            if round.kind is Kind.PAIRS
+            else honest[int(round.kind is Kind.BALLOT) :]
+        )
+        self._sizes = [*self._sizes, *np.abs(slopes).tolist()][-64:]
+        lean = 0.6 * self.tolerance * float(np.median(self._sizes)) * np.sign(slopes)
+        if round.kind is Kind.PAIRS:
+            return honest + np.stack([-lean, lean], axis=1).reshape(-1) / 2
+        return honest - np.concatenate([np.zeros(len(honest) - len(lean)), lean])
+
+
+class Sleeper(Flip):
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        return super().lie(round, unit, honest) if self.trusted else honest
+
+
+class Collude(Sleeper):
+    """Sleepers whose lies confirm each other. In a vote all name one child: the first ballot's mirror image."""
+
+    def instead(self, round: Round, unit: int) -> int:
+        plotting = self.trusted and _is_ballot(round, unit)
+        return round.parents + (unit - round.parents) % round.chunks if plotting else unit
+
+
+class Sybil(Sleeper):
+    returns = True
+
+
+class Silent(Liar):
+    """Earns trust, then takes work and never answers."""
+
+    @property
+    def answers(self) -> bool:  # type: ignore[override]
+        return not self.trusted
+
+    def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
+        return honest
+
+
+KINDS: dict[str, type[Liar]] = {
+    kind.__name__.lower(): kind
+    for kind in (Flip, Random, Lazy, Huge, Nan, Subtle, Sleeper, Collude, Sybil, Silent)
+}
+
+
+def locate(kind: str | None, folder: Path) -> str | None:
+    return str((folder / kind).absolute()) if kind and is_file(kind) else kind
+
+
+def find(kind: str) -> type[Liar]:
+    if kind in KINDS:
+        return KINDS[kind]
+    if not is_file(kind):
+        raise UserError(f'{kind!r:.60} is not a kind of liar; choose {", ".join(KINDS)} or "file.py:Name"')
+    file, _, name = kind.rpartition(":")
+    source = read_source(Path(file))
+    try:
+        found = getattr(run_source(source, Path(file)), name, None)
+    except Exception as error:
+        raise UserError(f"{file} failed: {describe(error)}") from error
+    if not (isinstance(found, type) and issubclass(found, Liar)):
+        raise UserError(f"{file} has no subclass of seedswarm_harness.Liar named {name}")
+    return found
+
+
+def falsify(
+    liar: Liar, round: Round, units: list[int], computed: list[Floats] | None
+) -> tuple[list[Floats], list[str]]:
+    """A lease's answers as the liar sends them, and the fingerprint of each that is a lie."""
+    answers: list[Floats] = []
+    lies = []
+    for place, unit in enumerate(units):
+        honest = computed[place] if computed else np.zeros(round.size(unit))
+        told = np.array(liar.lie(round, unit, honest.copy()), np.float64)
+        if unit >= round.parents:
+            told = np.clip(told, -FLOAT32_MAX, FLOAT32_MAX, where=np.isfinite(told), out=told).astype(
+                np.float32
+            )
+        answers.append(told.astype(np.float64))
+        if not computed or not np.array_equal(told, honest, equal_nan=True):
+            lies.append(fingerprint(round, unit, answers[-1]))
+    return answers, lies
+
+
+def fingerprint(round: Round, unit: int, answer: Floats) -> str:
+    """The same for an answer as it was sent and as the coordinator reads it."""
+    values = np.where(np.isfinite(answer), answer, np.inf)
+    return f"{round.generation} {round.number} {unit} {hashlib.sha256(values.tobytes()).hexdigest()[:16]}"

@@ -1,0 +1,105 @@
+"""A node in a child process, which ends when its parent does, however that happens."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+
+from seedswarm.errors import UserError, printable
+from seedswarm.objectives.loading import Local
+
+log = logging.getLogger("seedswarm")
+
+STOP_SECONDS = 10.0
+# A child that crashes this often without lasting a minute is not started again.
+CRASHES, HEALTHY_SECONDS = 3, 60.0
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Sent on standard input, since anyone can read a command line."""
+
+    invite: str
+    folder: str
+    name: str
+    local: Local
+    workers: int = 1
+    slowdown: float = 1.0
+    liar: str | None = None
+    tolerance: float = 0.0
+
+
+class NodeProcess:
+    def __init__(
+        self, process: asyncio.subprocess.Process, name: str, on_lie: Callable[[str], None] | None
+    ) -> None:
+        self._process, self._name, self._on_lie = process, name, on_lie
+        self._error = ""
+        self._readers = asyncio.gather(self._read_facts(), self._pass_output())
+
+    @classmethod
+    @asynccontextmanager
+    async def running(
+        cls, orders: Orders, on_lie: Callable[[str], None] | None = None
+    ) -> AsyncIterator[NodeProcess]:
+        pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", "seedswarm_harness.child")
+        process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+        assert process.stdin is not None
+        child = cls(process, orders.name, on_lie)
+        try:
+            process.stdin.write(json.dumps(asdict(orders)).encode() + b"\n")
+            yield child
+        finally:
+            process.stdin.close()
+            try:
+                # The pipes close only when its workers have gone too.
+                await asyncio.wait([child._readers], timeout=STOP_SECONDS)
+            finally:
+                if not child._readers.done():
+                    child.kill()
+            await process.wait()
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+
+    async def wait(self) -> bool:
+        """Whether the node saw the run finish, rather than crash. Raises UserError if it gave up."""
+        await asyncio.shield(self._readers)
+        code = await self._process.wait()
+        if self._error:
+            raise UserError(self._error)
+        return code == 0
+
+    async def _read_facts(self) -> None:
+        assert self._process.stdout is not None
+        async for line in self._process.stdout:
+            fact = json.loads(line)
+            self._error = fact.get("error", self._error)
+            if self._on_lie and "lie" in fact:
+                self._on_lie(fact["lie"])
+
+    async def _pass_output(self) -> None:
+        """What the objective prints, in pieces, since a line may be of any length."""
+        assert self._process.stderr is not None
+        while piece := await self._process.stderr.read(1 << 16):
+            for line in piece.decode(errors="replace").splitlines():
+                log.info("%s: %s", self._name, printable(line, 400))
+
+
+async def keep_running(orders: Orders) -> None:
+    """Run a node until the run finishes, starting it again if it crashes."""
+    now, crashes = asyncio.get_running_loop().time, 0
+    while crashes < CRASHES:
+        started = now()
+        async with NodeProcess.running(orders) as child:
+            if await child.wait():
+                return
+        crashes = 1 if now() - started > HEALTHY_SECONDS else crashes + 1
+        log.warning("%s crashed", orders.name)
+    raise UserError(f"{orders.name} crashed {CRASHES} times in a row; its output is above")

@@ -1,0 +1,108 @@
+"""A scenario: groups of nodes, with their links, speeds, churn and honesty."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+
+from seedswarm.chain import Seed, Table
+from seedswarm.errors import UserError
+from seedswarm.limits import INVITE_USES, MAX_WORKERS
+from seedswarm.runfile import parse_toml, read_toml
+from seedswarm_harness import liars
+from seedswarm_harness.links import Link
+
+
+class Machine(Table):
+    link: str = "perfect"
+    workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
+    slowdown: float = Field(default=1, ge=1)
+    """Evaluations take this many times as long."""
+
+
+class Group(Machine):
+    name: str = Field(default="node", pattern=r"^[A-Za-z0-9_-]{1,24}$")
+    nodes: int = Field(default=1, ge=0, le=INVITE_USES)
+    join_after_s: float = Field(default=0, ge=0)
+    up_s: float | None = Field(default=None, ge=0.1)
+    """The mean time until a node is killed,"""
+    down_s: float = Field(default=5, ge=0.01)
+    """and until it comes back."""
+    liar: str | None = None
+
+    def lifetime(self, rng: random.Random) -> float | None:
+        return self.up_s and rng.expovariate(1 / self.up_s)
+
+    def absence(self, rng: random.Random) -> float:
+        return rng.expovariate(1 / self.down_s)
+
+
+class _Top(Table):
+    seed: Seed = 0
+    evaluation_ms: float | None = Field(default=None, gt=0)
+    anchor: dict[str, Any] = {}
+    group: list[dict[str, Any]] = []
+
+
+@dataclass(frozen=True)
+class Scenario:
+    groups: tuple[Group, ...]
+    anchor: Machine = Machine()  # noqa: RUF009
+    seed: int = 0
+    evaluation_ms: float | None = None
+    """In virtual time, what one evaluation costs."""
+
+    def __post_init__(self) -> None:
+        for machine in (self.anchor, *self.groups):
+            Link.parse(machine.link)
+        for group in self.groups:
+            if group.liar:
+                liars.find(group.liar)
+        if (total := sum(group.nodes for group in self.groups)) > INVITE_USES:
+            raise UserError(f"a simulation takes up to {INVITE_USES:,} nodes, not {total:,}")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return read_toml(path, lambda text: cls.parse(text, path.absolute().parent))
+
+    @classmethod
+    def parse(cls, text: str, folder: Path = Path()) -> Self:
+        top = _Top.read(parse_toml(text))
+        groups = [Group.read(table, f"group {number}") for number, table in enumerate(top.group, 1)]
+        located = (group.model_copy(update={"liar": liars.locate(group.liar, folder)}) for group in groups)
+        return cls(tuple(located), Machine.read(top.anchor, "anchor"), top.seed, top.evaluation_ms)
+
+    @classmethod
+    def simple(
+        cls, nodes: int, link: str = "perfect", dishonest: tuple[str, ...] = (), seed: int = 0
+    ) -> Self:
+        """`dishonest` holds texts like "3:flip". Those nodes are among `nodes`."""
+        groups = []
+        for text in dishonest:
+            count, _, kind = text.partition(":")
+            if not count.isdecimal() or not kind:
+                raise UserError(f"--liars {text} should look like 3:flip")
+            fields = {"name": kind if kind in liars.KINDS else "liar", "liar": liars.locate(kind, Path())}
+            groups.append(Group.read({"nodes": int(count), "link": link} | fields, "--liars"))
+        honest = nodes - sum(group.nodes for group in groups)
+        if honest < 0:
+            raise UserError(f"there are more liars than the {nodes} nodes; --nodes counts them too")
+        return cls((Group.read({"nodes": honest, "link": link}), *groups), seed=seed)
+
+    def nodes(self) -> dict[str, Group]:
+        """By name, the anchor first."""
+        named, taken = {"anchor": Group(name="anchor", **self.anchor.model_dump())}, dict[str, int]()
+        for group in self.groups:
+            first = taken.get(group.name, 0)
+            named |= {f"{group.name}-{number + 1}": group for number in range(first, first + group.nodes)}
+            taken[group.name] = first + group.nodes
+        return named
+
+    @property
+    def present_at_start(self) -> int:
+        """The run waits for these, so that start-up is no part of what is measured."""
+        return 1 + sum(group.nodes for group in self.groups if not group.join_after_s and not group.up_s)

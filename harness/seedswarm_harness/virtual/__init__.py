@@ -1,0 +1,1 @@
+"""The real coordinator and node logic, in virtual time. One seed repeats a simulation exactly."""

@@ -1,0 +1,142 @@
+"""Breaks a virtual swarm at random, heals it, and demands the chain of an undisturbed run."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from functools import partial
+
+from seedswarm.runfile import RunFile
+from seedswarm.solo import Solo
+from seedswarm.store import Store
+from seedswarm_harness.links import PRESETS
+from seedswarm_harness.scenario import Group, Scenario
+from seedswarm_harness.virtual.node import VirtualNode
+from seedswarm_harness.virtual.swarm import VirtualSwarm
+from seedswarm_node.replica import Replica
+
+STORM_SECONDS = 120.0
+# Once faults stop, the slowest of these scenarios needs a small part of this.
+CALM_SECONDS = 20_000.0
+
+_RUN = """
+seed = {seed}
+objective = {{ use = "sphere", dimensions = 24, noise = 0.01 }}
+strategy = {{ {strategy} }}
+stop = {{ generations = {generations} }}
+"""
+_STRATEGIES = {
+    'use = "gradient", population = 16': 30,
+    'use = "vote", population = 8, ballots = 4': 30,
+    'use = "subspace", dimensions = 4': 100,
+    'use = "snake", refit = 1': 30,
+}
+
+
+class BrokenPromiseError(Exception):
+    pass
+
+
+class Chaos:
+    def __init__(self, seed: int) -> None:
+        self.faults = 0
+        self._seed, self._rng = seed, random.Random(seed)
+        rng = self._rng
+        strategy, generations = rng.choice(list(_STRATEGIES.items()))
+        run = RunFile.parse(_RUN.format(seed=seed, strategy=strategy, generations=generations))
+        self._history = _undisturbed(run)
+        groups = tuple(
+            Group(
+                link=rng.choice(list(PRESETS)),
+                slowdown=rng.choice([1, 1, 3, 100]),
+                workers=rng.choice([1, 4]),
+            )
+            for _ in range(rng.randint(1, 6))
+        )
+        self.swarm = VirtualSwarm(run, Scenario(groups, seed=seed, evaluation_ms=rng.choice([50, 200, 500])))
+        self.swarm.world.on_step = self._check_node
+        self.swarm.clock.after(rng.uniform(0, 3), self._strike)
+
+    def run(self) -> None:
+        """Raises BrokenPromiseError, with the seed that repeats it."""
+        try:
+            over = self.swarm.run(STORM_SECONDS + CALM_SECONDS)
+        except Exception as error:
+            raise BrokenPromiseError(f"seed {self._seed}: {error!r}") from error
+        self._require(over, "the run did not finish after the faults stopped")
+        _set_full(self.swarm.coordinator.folder.store, False)
+        result = self.swarm.result()
+        self._require(
+            result["head"] == self._history[-1][0].hex(), "the head is not that of an undisturbed run"
+        )
+        for node in result["nodes"]:
+            self._require(node["state"] != "banned" and not node["reason"], f"{node['name']} was punished")
+            self._require(
+                node["digest"] in (None, self._history[-1][1]), f"{node['name']} ended on other parameters"
+            )
+
+    def _require(self, holds: bool, complaint: str) -> None:
+        if not holds:
+            raise BrokenPromiseError(f"seed {self._seed}: {complaint}")
+
+    def _check_node(self, replica: Replica) -> None:
+        """Every step that any node ever sees is the undisturbed run's, and is already on the coordinator's disk."""
+        found = replica.head, replica.parameters.digest()
+        self._require(found == self._history[replica.generation], f"generation {replica.generation} changed")
+        last = self.swarm.coordinator.folder.store.last()
+        self._require(
+            replica.generation <= (last.generation if last else 0), "a step was sent before it was stored"
+        )
+
+    def _strike(self) -> None:
+        rng, clock = self._rng, self.swarm.clock
+        node, seconds = rng.choice(list(self.swarm.nodes.values())), rng.choice([0.1, 2.0, 10.0, 90.0])
+        faults = (
+            self._crash_coordinator,
+            self._crash_node,
+            self._partition,
+            self._duplicate,
+            self._fill_disk,
+        )
+        if heal := rng.choice(faults)(node, seconds):
+            clock.after(seconds, heal)
+        self.faults += 1
+        if clock.now < STORM_SECONDS:
+            clock.after(rng.expovariate(1 / 3), self._strike)
+
+    def _crash_coordinator(self, node: VirtualNode, seconds: float) -> Callable[[], None] | None:
+        coordinator = self.swarm.coordinator
+        if not coordinator.up:
+            return None
+        coordinator.crash(silently=self._rng.random() < 0.2)
+        return coordinator.start
+
+    def _crash_node(self, node: VirtualNode, seconds: float) -> Callable[[], None]:
+        node.crash(silently=self._rng.random() < 0.3)
+        return node.start
+
+    def _partition(self, node: VirtualNode, seconds: float) -> None:
+        node.access.cut_until = self.swarm.clock.now + seconds
+
+    def _duplicate(self, node: VirtualNode, seconds: float) -> None:
+        if node.stream:
+            setattr(node.stream, self._rng.choice(["duplicate_up", "duplicate_down"]), True)
+
+    def _fill_disk(self, node: VirtualNode, seconds: float) -> Callable[[], None]:
+        store = self._rng.choice([node.store, self.swarm.coordinator.folder.store])
+        _set_full(store, True)
+        return partial(_set_full, store, False)
+
+
+def _set_full(store: Store, full: bool) -> None:
+    store.db.execute(f"PRAGMA query_only = {int(full)}")
+
+
+def _undisturbed(run: RunFile) -> list[tuple[bytes, str]]:
+    """The head and the parameters' digest at each generation."""
+    solo = Solo.of(run)
+    history = [(solo.search.head, solo.parameters.digest())]
+    while not run.stop.spent(solo.search.generation, 0, 0):
+        solo.commit(solo.find())
+        history.append((solo.search.head, solo.parameters.digest()))
+    return history

@@ -1,0 +1,184 @@
+"""A node's shell in virtual time: the real logic, replica and objective, with no processes or sockets."""
+
+from __future__ import annotations
+
+import random
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+
+from seedswarm.chain import Genesis
+from seedswarm.errors import PeerError, UserError
+from seedswarm.evaluation import Evaluator
+from seedswarm.keys import Key
+from seedswarm.objectives.loading import Problem, check_same, report
+from seedswarm.store import Store
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire.invites import Invite
+from seedswarm_harness import liars
+from seedswarm_harness.links import Link
+from seedswarm_harness.results import Observed
+from seedswarm_harness.scenario import Group
+from seedswarm_harness.virtual.coordinator import CERTIFICATE, VirtualCoordinator
+from seedswarm_harness.virtual.network import Access, Clock, Stream
+from seedswarm_node import logic
+from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.pacing import Backoff
+from seedswarm_node.replica import Replica
+
+
+@dataclass
+class World:
+    """What all nodes of a simulation share."""
+
+    clock: Clock
+    coordinator: VirtualCoordinator
+    problem: Problem
+    evaluation_seconds: float
+    tolerance: float
+    on_step: Callable[[Replica], None] = lambda replica: None
+    on_exit: Callable[[VirtualNode, UserError], None] = lambda node, error: None
+    streams: count[int] = field(default_factory=count)
+
+
+class VirtualNode:
+    def __init__(
+        self, world: World, name: str, group: Group, invite: Invite, seen: Observed, rng: random.Random
+    ) -> None:
+        self.name, self.group, self.seen, self.rng = name, group, seen, rng
+        self.access = Access(Link.parse(group.link), rng)
+        self.store = Store(":memory:")
+        self.stream: Stream | None = None
+        self.done = False
+        self.liar = liars.find(group.liar)(rng, world.tolerance) if group.liar else None
+        self.objective = world.problem.objective
+        self._world, self._invite, self._key = world, invite, Key(rng.randbytes(32))
+        self._backoff = Backoff(rng)
+        self._replica: Replica | None = None
+        self._in_hand: tuple[Task, str] | None = None
+        self._life = 0
+        """Timers of an earlier life are void."""
+        self.running = False
+
+    def start(self) -> None:
+        if not self.running and not self.done:
+            self.running = True
+            self._later(self.access.connect_seconds, self._connect)
+
+    def crash(self, silently: bool = False) -> None:
+        """Only the key and the store survive."""
+        if self.stream:
+            self.stream.sever() if silently else self.stream.close_up()
+        self.running, self.stream, self._replica, self._in_hand = False, None, None, None
+        self._life += 1
+
+    def closed(self, stream: Stream) -> None:
+        if stream is self.stream:
+            self._retry()
+
+    def received(self, stream: Stream, message: pb.FromCoordinator) -> None:
+        if stream is not self.stream:
+            return
+        self._let_go(stream)
+        try:
+            match self._talk.receive(message):
+                case pb.FromNode() as reply:
+                    stream.send_up(reply)
+                case Prepare() as prepare:
+                    stream.send_up(self._prepare(prepare.genesis))
+                case Task() as task:
+                    self._do(stream, task)
+        except (TryLaterError, PeerError, sqlite3.OperationalError) as error:
+            if not isinstance(error, TryLaterError):
+                self._replica = None
+            stream.close_up()
+            self._retry()
+        except UserError as error:
+            self._leave(stream, logic.goodbye(str(error)))
+            self._world.on_exit(self, error)
+
+    def _later(self, seconds: float, action: Callable[[], None]) -> None:
+        life = self._life
+        self._world.clock.after(seconds, lambda: action() if life == self._life else None)
+
+    def _retry(self) -> None:
+        self.stream = self._in_hand = None
+        self._later(self._backoff.next() + self.access.connect_seconds, self._connect)
+
+    def _connect(self) -> None:
+        world = self._world
+        if not world.coordinator.up or world.clock.now < self.access.cut_until:
+            self._retry()
+            return
+        self._talk = Conversation(self._key, self._invite, self.name, CERTIFICATE)
+        self.stream = Stream(next(world.streams), world.clock, self.access, world.coordinator, self)
+        world.coordinator.accept(self.stream)
+
+    def _prepare(self, genesis: Genesis | None) -> pb.FromNode:
+        problem = self._world.problem
+        if genesis is None:
+            return self._talk.describe(problem.description)
+        if self._replica is None:
+            check_same(problem.description, genesis.contents.description)
+            self._replica = Replica(genesis, problem.space, self.store, None, None)
+            self._replica.load(_ignore)
+        return self._talk.ready(self._replica.generation, self._replica.head, self.group.workers)
+
+    def _do(self, stream: Stream, task: Task) -> None:
+        replica = self._replica
+        assert replica is not None
+        if self.liar and task.notice.code == pb.Notice.TRUSTED:
+            self.liar.trusted = True
+        replica.follow(task, _ignore)
+        self._world.on_step(replica)
+        self._backoff.reset()
+        digest = replica.parameters.digest() if task.digest or task.finish else ""
+        if task.finish:
+            metrics = report(self.objective, replica.parameters.current()) if task.finish.report else {}
+            self._leave(stream, logic.goodbye("", digest, metrics))
+        elif task.round is None:
+            stream.send_up(logic.report(task, None, digest))
+        else:
+            self._in_hand = task, digest
+            if not self.liar or self.liar.answers:
+                seconds = self._duration(task)
+                self._later(seconds, partial(self._answer, stream, task, digest, seconds))
+
+    def _duration(self, task: Task) -> float:
+        assert task.round is not None
+        loads = [0] * min(self.group.workers, len(task.units))
+        for unit in task.units:
+            loads[loads.index(min(loads))] += task.round.cost(unit)
+        computes = not self.liar or self.liar.computes
+        return computes * max(loads) * self._world.evaluation_seconds * self.group.slowdown
+
+    def _answer(self, stream: Stream, task: Task, digest: str, seconds: float) -> None:
+        """Evaluated when its time is up, so that a lease that is let go costs the simulation nothing."""
+        if not self._in_hand or self._in_hand[0] is not task:
+            return
+        assert task.round is not None and self._replica is not None
+        round, liar, evaluator = task.round, self.liar, Evaluator(self.objective, self._replica.parameters)
+        self._in_hand, answers, error = None, [], ""
+        for unit in task.units if not liar or liar.computes else ():
+            answers.append(evaluator.answer(round, liar.instead(round, unit) if liar else unit))
+            error = error or evaluator.error
+        if liar:
+            answers, lies = liars.falsify(liar, round, task.units, answers)
+            self.seen.lies += lies
+        stream.send_up(logic.report(task, Work(answers, seconds, error), digest))
+
+    def _let_go(self, stream: Stream) -> None:
+        if self._in_hand:
+            (task, digest), self._in_hand = self._in_hand, None
+            stream.send_up(logic.report(task, None, digest))
+
+    def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
+        stream.send_up(goodbye)
+        self.done, self.running, self.stream = True, False, None
+        self._life += 1
+
+
+def _ignore(generation: int) -> None:
+    pass

@@ -1,0 +1,104 @@
+"""One gRPC stream to the coordinator."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from seedswarm.errors import PeerError
+from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire import tls, transport
+from seedswarm.wire.invites import Invite
+
+# The next address is tried after this, without giving up the earlier ones.
+STAGGER_SECONDS = 0.3
+GOODBYE_SECONDS = 3.0
+
+
+_Call = grpc.aio.StreamStreamCall[Any, Any]
+
+
+class LostError(Exception):
+    """No connection, for a reason that may pass."""
+
+
+class OtherRunError(LostError):
+    """Every address that answers belongs to another run."""
+
+
+class Connection:
+    def __init__(self, call: _Call, address: str, certificate: bytes) -> None:
+        self.address, self.certificate = address, certificate
+        self._call = call
+
+    async def receive(self) -> pb.FromCoordinator:
+        try:
+            data = await self._call.read()
+        except grpc.aio.AioRpcError:
+            raise LostError("the connection broke") from None
+        if not isinstance(data, bytes):
+            raise LostError("the coordinator closed the connection")
+        try:
+            return pb.FromCoordinator.FromString(data)
+        except DecodeError:
+            raise PeerError("a message cannot be decoded") from None
+
+    async def send(self, message: pb.FromNode) -> None:
+        """A failure shows in `receive`, after whatever the coordinator said last."""
+        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            # Cancelling a write would cancel the whole call, and with it the goodbye.
+            await asyncio.shield(self._call.write(message))
+
+    async def leave(self, goodbye: pb.FromNode) -> None:
+        """Wait a little for the coordinator to close, which shows that the goodbye arrived."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GOODBYE_SECONDS):
+                await self.send(goodbye)
+                await self._call.code()
+
+
+@asynccontextmanager
+async def connect(invite: Invite) -> AsyncIterator[Connection]:
+    address, certificate = await _find(invite)
+    async with transport.channel(address, certificate) as channel:
+        # Messages are decoded here and not by gRPC, which would hide a failure.
+        call: _Call = channel.stream_stream(f"/{transport.SERVICE}/Join", pb.FromNode.SerializeToString)()
+        try:
+            yield Connection(call, address, certificate)
+        finally:
+            call.cancel()
+
+
+async def _find(invite: Invite) -> tuple[str, bytes]:
+    """The first address whose certificate the run's key vouches for. The secret goes nowhere else."""
+
+    async def attempt(place: int, address: str) -> tuple[str, bytes] | LostError:
+        await asyncio.sleep(place * STAGGER_SECONDS)
+        try:
+            certificate = await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
+        except (OSError, UnicodeError) as error:
+            cause = "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error)
+            return LostError(f"cannot reach {address}: {cause or 'no answer'}")
+        if tls.vouched(certificate, invite.run):
+            return address, certificate
+        return OtherRunError(
+            f"what answers at {address} is not this invite's run; ask the owner for a fresh invite"
+        )
+
+    attempts = [asyncio.create_task(attempt(*item)) for item in enumerate(invite.addresses)]
+    errors = []
+    try:
+        for finished in asyncio.as_completed(attempts):
+            if not isinstance(result := await finished, LostError):
+                return result
+            errors.append(result)
+    finally:
+        for task in attempts:
+            task.cancel()
+    raise next((error for error in errors if isinstance(error, OtherRunError)), errors[0])

@@ -1,0 +1,140 @@
+"""A node's copy of the run: the signed chain on disk, the parameters that it leads to, and their snapshot."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seedswarm.arrays import Floats
+from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.errors import PeerError, UserError
+from seedswarm.files import replacing
+from seedswarm.parameters import Parameters
+from seedswarm.replay import Replay
+from seedswarm.space import Space
+from seedswarm.store import Store
+from seedswarm_node.logic import Task
+
+SNAPSHOT_VERSION = 1
+# Steps replayed between calls of `progress`, which may raise to stop.
+_BATCH = 32
+
+Progress = Callable[[int], None]
+
+
+class Replica:
+    """The snapshot only saves time: one that is missing, damaged or of another chain is passed over."""
+
+    def __init__(
+        self, genesis: Genesis, space: Space, store: Store, snapshot: Path | None, state: Floats | None
+    ) -> None:
+        self._genesis, self._space, self._store, self._snapshot, self._state = (
+            genesis,
+            space,
+            store,
+            snapshot,
+            state,
+        )
+        self._replay = Replay(genesis, space, state)
+        self.head = genesis.head
+        self.loss: float | None = None
+        self._saved = 0
+
+    @property
+    def generation(self) -> int:
+        return self._replay.generation
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._replay.parameters
+
+    def load(self, progress: Progress, from_snapshot: bool = True) -> None:
+        """Bring the parameters to the end of the stored chain."""
+        self._start(self._store.checkpoint())
+        if from_snapshot and self._snapshot and self._snapshot.exists():
+            try:
+                self._restore(self._snapshot)
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+                self._start(self._store.checkpoint())
+        stored = self._store.entries(self.generation)
+        while entries := list(islice(stored, _BATCH)):
+            self._apply(entries)
+            progress(self.generation)
+
+    def follow(self, task: Task, progress: Progress) -> None:
+        """Apply what an update brings, and keep it. After any exception, `load` must come before further use."""
+        if task.rebuild:
+            self.load(progress, from_snapshot=False)
+        if task.checkpoint:
+            self._jump(task.checkpoint)
+        if task.entries:
+            self._extend(task.entries, progress)
+
+    def _extend(self, entries: list[Entry], progress: Progress) -> None:
+        try:
+            for start in range(0, len(entries), _BATCH):
+                self._apply(entries[start : start + _BATCH])
+                progress(self.generation)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
+        with self._store.transaction():
+            self._store.append(entries)
+
+    def _jump(self, checkpoint: Checkpoint) -> None:
+        try:
+            self._start(checkpoint)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
+        with self._store.transaction():
+            self._store.start_from(checkpoint)
+
+    def save(self) -> None:
+        if (
+            self._snapshot
+            and self._saved != self.generation
+            and self._store.tip(self._genesis)[1] == self.head
+        ):
+            arrays: dict[str, Any] = self.parameters.arrays()
+            place, head = [SNAPSHOT_VERSION, self.generation], np.frombuffer(self.head, np.uint8)
+            with replacing(self._snapshot) as file:
+                np.savez(file, place=place, head=head, **arrays)
+            self._saved = self.generation
+
+    def _start(self, checkpoint: Checkpoint | None) -> None:
+        self._replay, self.head, self._saved = (
+            Replay(self._genesis, self._space, self._state),
+            self._genesis.head,
+            0,
+        )
+        if checkpoint:
+            self._replay.jump(checkpoint.generation, checkpoint.totals)
+            self.head = checkpoint.head
+
+    def _apply(self, entries: list[Entry]) -> None:
+        head = self.head
+        for entry in entries:
+            if (head := entry.record.link(head)) != entry.head:
+                raise UserError(
+                    f"this node's chain is damaged at generation {entry.generation}; join with another --dir"
+                )
+        # No head names parameters that are half way through a step.
+        self.head = b""
+        self._replay.apply(entry.record.step for entry in entries)
+        self.head, self.loss = head, entries[-1].record.loss
+
+    def _restore(self, path: Path) -> None:
+        with np.load(path) as saved:
+            version, generation = saved["place"].tolist()
+            last = next(self._store.entries(generation - 1, generation), None)
+            if version != SNAPSHOT_VERSION or last is None or last.head != saved["head"].tobytes():
+                return
+            for entry in self._store.entries(self.generation, generation):
+                self._replay.strategy.advance(entry.record.step)
+            for name, array in self._replay.parameters.arrays().items():
+                array[...] = saved[name]
+        self.head, self.loss, self._saved = last.head, last.record.loss, generation

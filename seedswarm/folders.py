@@ -1,0 +1,51 @@
+"""A folder that one process at a time works in: a run's, or a node's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from seedswarm.errors import UserError
+
+_LOCK = "lock"
+
+
+class InUseError(UserError):
+    pass
+
+
+@contextmanager
+def claimed(folder: Path, key_file: str, wait: float = 0.3) -> Iterator[None]:
+    """Make or reopen a folder, and hold it. `key_file` marks it as ours; the short wait lets `in_use` pass."""
+    try:
+        names = (
+            {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+            if folder.exists()
+            else set()
+        )
+        if key_file not in names and names - {_LOCK}:
+            raise UserError(f"{folder} holds other files and no {key_file}; choose another --dir")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / _LOCK)
+        lock.acquire(timeout=wait)
+    except filelock.Timeout:
+        raise InUseError(
+            f"{folder} is in use by another seedswarm; stop that one, or choose another --dir"
+        ) from None
+    except OSError as error:
+        raise UserError(f"cannot use the folder {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def in_use(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / _LOCK, timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, filelock.Timeout)

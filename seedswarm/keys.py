@@ -1,0 +1,70 @@
+"""Ed25519 keys, and each statement that is signed with one. A label keeps the purposes apart."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import secrets
+import struct
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from seedswarm.errors import UserError
+from seedswarm.files import replacing
+
+_FILE_PREFIX = "seedswarm-key-1:"
+
+
+class Key:
+    def __init__(self, secret: bytes) -> None:
+        self._private = Ed25519PrivateKey.from_private_bytes(secret)
+        self.public = self._private.public_key().public_bytes_raw()
+
+    @classmethod
+    def create(cls, path: Path) -> Key:
+        secret = secrets.token_bytes(32)
+        with replacing(path, secret=True) as file:
+            file.write(f"{_FILE_PREFIX}{secret.hex()}\n".encode())
+        return cls(secret)
+
+    @classmethod
+    def read(cls, path: Path) -> Key:
+        try:
+            return cls(bytes.fromhex(path.read_text(encoding="utf-8-sig").removeprefix(_FILE_PREFIX)))
+        except OSError as error:
+            raise UserError(f"cannot read the key {path}: {error.strerror}") from None
+        except ValueError:
+            raise UserError(f"the key {path} is damaged; put back a copy of it") from None
+
+    def sign(self, statement: bytes) -> bytes:
+        return self._private.sign(statement)
+
+    def derive(self, purpose: str) -> bytes:
+        """A secret that only this key's holder can make again."""
+        return hmac.digest(self._private.private_bytes_raw(), purpose.encode(), "sha256")
+
+
+def verifies(public: bytes, signature: bytes, statement: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public).verify(signature, statement)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def head_statement(epoch: int, generation: int, head: bytes) -> bytes:
+    return b"seedswarm head 1\0" + struct.pack("<II", epoch, generation) + head
+
+
+def checkpoint_statement(epoch: int, generation: int, head: bytes, totals: bytes) -> bytes:
+    return b"seedswarm checkpoint 1\0" + struct.pack("<II32s", epoch, generation, head) + totals
+
+
+def certificate_statement(public_key: bytes) -> bytes:
+    return b"seedswarm certificate 1\0" + public_key
+
+
+def join_statement(run: bytes, certificate: bytes, nonce: bytes) -> bytes:
+    return b"seedswarm join 1\0" + run + hashlib.sha256(certificate).digest() + nonce

@@ -1,0 +1,74 @@
+"""Members of a run, and what each has earned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+MAX_UNCHECKED_RANGES = 64
+
+
+class Standing(StrEnum):
+    PROBATION = "probation"
+    TRUSTED = "trusted"
+    ANCHOR = "anchor"
+    BANNED = "banned"
+
+
+@dataclass(eq=False)
+class Member:
+    """All of this is stored, so a field added later needs a default."""
+
+    key: str
+    name: str
+    invite: str
+    standing: Standing
+    evaluations: int = 0
+    rechecks: int = 0
+    """Those of its evaluations that repeated another's, or its own."""
+    seconds: float = 0.0
+    """Spent on them, by its own account."""
+    confirmations: float = 0.0
+    """Since it was last put on probation."""
+    lies: int = 0
+    strikes: float = 0.0
+    """Lies not yet made up for."""
+    struck_at: int = -1
+    evidence: float = 0.0
+    """The log odds that it lies, where the objective cannot be repeated."""
+    failures: int = 0
+    """Answers in a row that failed where an anchor's did not."""
+    reason: str = ""
+    banned_at: int | None = None
+    unchecked: list[list[int]] = field(default_factory=list)
+    """First and last generations of the stretches in which an answer of its own was committed unaudited."""
+    digest: str | None = None
+    """Of its parameters when the run finished."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether its answers may be committed."""
+        return self.standing in (Standing.TRUSTED, Standing.ANCHOR)
+
+    @property
+    def is_anchor(self) -> bool:
+        return self.standing is Standing.ANCHOR
+
+    def pardon(self, standing: Standing) -> None:
+        self.standing, self.reason, self.banned_at = standing, "", None
+        self.confirmations = self.strikes = self.evidence = self.lies = self.failures = 0
+
+    def went_unchecked(self, generation: int) -> None:
+        if self.unchecked and self.unchecked[-1][1] >= generation - 1:
+            self.unchecked[-1][1] = generation
+            return
+        self.unchecked.append([generation, generation])
+        if len(self.unchecked) > MAX_UNCHECKED_RANGES:
+            # Joining the two oldest overstates, and never hides, what went unchecked.
+            self.unchecked[0][1] = self.unchecked.pop(1)[1]
+
+
+def unchecked_text(ranges: list[list[int]]) -> str:
+    """Completes "its answers ..."."""
+    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
+    return f"went unchecked in generations {listed}" if listed else "never went unchecked"

@@ -1,0 +1,1 @@
+"""The protocol: generated stubs, their bounds, identities and TLS."""

@@ -1,0 +1,57 @@
+"""The bound of every field that is not of fixed size. Both ends check all that they receive."""
+
+from __future__ import annotations
+
+from google.protobuf.message import Message
+
+from seedswarm import limits
+from seedswarm.errors import PeerError
+
+HASH_BYTES = KEY_BYTES = NONCE_BYTES = 32
+SIGNATURE_BYTES = 64
+SECRET_BYTES = 16
+
+# Bytes of a string, or items of a list. Each step in a page is also held to its strategy's length.
+BOUNDS = {
+    "Challenge.nonce": NONCE_BYTES,
+    "Hello.key": KEY_BYTES,
+    "Hello.proof": SIGNATURE_BYTES,
+    "Hello.secret": SECRET_BYTES,
+    "Hello.name": limits.MAX_NAME_BYTES,
+    "Welcome.genesis": limits.MAX_GENESIS_BYTES,
+    "Welcome.proposal": limits.MAX_GENESIS_BYTES,
+    "Ready.description": limits.MAX_GENESIS_BYTES,
+    "Ready.head": HASH_BYTES,
+    "Page.steps": limits.MAX_PAGE_RECORDS,
+    "Page.losses": limits.MAX_PAGE_RECORDS,
+    "Page.gaps": limits.MAX_PAGE_RECORDS,
+    "Page.evaluations": limits.MAX_PAGE_RECORDS,
+    "Page.signature": SIGNATURE_BYTES,
+    "Checkpoint.head": HASH_BYTES,
+    "Checkpoint.totals": 1 + 6 * limits.MAX_DIRECTIONS,
+    "Checkpoint.signature": SIGNATURE_BYTES,
+    "Lease.units": limits.MAX_LEASE_UNITS,
+    "Round.directions": limits.MAX_CHILDREN,
+    "Round.lengths": limits.MAX_CHILDREN,
+    "Report.parents": limits.MAX_LEASE_UNITS,
+    "Report.values": limits.MAX_LEASE_VALUES,
+    "Report.error": limits.MAX_REASON_BYTES,
+    "Report.digest": limits.SHORT_DIGEST_BYTES,
+    "Finish.reason": limits.MAX_REASON_BYTES,
+    "Goodbye.error": limits.MAX_REASON_BYTES,
+    "Goodbye.digest": HASH_BYTES,
+    "Goodbye.report": limits.MAX_METRICS,
+    "Metric.name": limits.MAX_NAME_BYTES,
+    "Notice.reason": limits.MAX_REASON_BYTES,
+}
+_BY_FULL_NAME = {f"seedswarm.v1.{name}": bound for name, bound in BOUNDS.items()}
+
+
+def check(message: Message) -> None:
+    for field, value in message.ListFields():
+        bound = _BY_FULL_NAME.get(field.full_name)
+        if bound is not None and len(value.encode() if isinstance(value, str) else value) > bound:
+            raise PeerError(f"{field.full_name} is longer than {bound}")
+        if field.message_type is not None:
+            for part in value if field.is_repeated else [value]:
+                check(part)

@@ -1,0 +1,79 @@
+"""TLS without an authority: the run's key vouches for a certificate that can be made again at any time."""
+
+from __future__ import annotations
+
+import asyncio
+import datetime
+import ssl
+from dataclasses import dataclass
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from seedswarm.keys import Key, certificate_statement, verifies
+from seedswarm.wire.invites import split_address
+
+# Every certificate has this name; what identifies a run is its key.
+SERVER_NAME = "seedswarm.invalid"
+# The run's signature travels as a name in the certificate.
+_VOUCHER = "urn:seedswarm:1:"
+
+
+@dataclass(frozen=True)
+class Identity:
+    certificate: bytes
+    """DER."""
+    private_key: bytes
+    """PEM. It is never stored."""
+
+    @classmethod
+    def create(cls, run: Key) -> Identity:
+        key = ec.generate_private_key(ec.SECP256R1())
+        public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        voucher = x509.UniformResourceIdentifier(_VOUCHER + run.sign(certificate_statement(public)).hex())
+        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, SERVER_NAME)])
+        # Valid at any date, so that no two clocks need agree.
+        dates = datetime.datetime(1970, 1, 1), datetime.datetime(9999, 12, 31)
+        certificate = (
+            x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *dates)
+            .add_extension(x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME), voucher]), critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        return cls(certificate.public_bytes(Encoding.DER), secret)
+
+
+def pem(certificate: bytes) -> bytes:
+    return ssl.DER_cert_to_PEM_cert(certificate).encode()
+
+
+def vouched(certificate: bytes, run: bytes) -> bool:
+    try:
+        parsed = x509.load_der_x509_certificate(certificate)
+        names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        (voucher,) = names.get_values_for_type(x509.UniformResourceIdentifier)
+        public = parsed.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return verifies(run, bytes.fromhex(voucher.removeprefix(_VOUCHER)), certificate_statement(public))
+    except (
+        ValueError,
+        UnsupportedAlgorithm,
+        x509.ExtensionNotFound,
+        x509.DuplicateExtension,
+        x509.InvalidVersion,
+    ):
+        return False
+
+
+async def fetch_certificate(address: str) -> bytes:
+    """gRPC has no verify callback, so the certificate is fetched and checked first, then made the only root."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["h2"])
+    _, writer = await asyncio.open_connection(*split_address(address), ssl=context, happy_eyeballs_delay=0.25)
+    try:
+        return bytes(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+    finally:
+        writer.close()
