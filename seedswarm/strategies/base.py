@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 
 from seedswarm.arrays import Floats
 from seedswarm.chain import Description, Record, Table
-from seedswarm.errors import ObjectiveError, UserError
+from seedswarm.errors import ObjectiveError
 from seedswarm.limits import (
     MAX_DIRECTIONS,
     MAX_FAILED_ROUNDS,
@@ -73,13 +73,6 @@ class Settings(Table):
         return settings
 
 
-def check_units(width: int, unit: int | None, samples: int) -> None:
-    if -(-width // (unit or width)) * samples > MAX_UNITS:
-        raise UserError(
-            f"a round would have over {MAX_UNITS:,} units; raise strategy.unit, or take fewer samples"
-        )
-
-
 @dataclass(frozen=True)
 class Budget:
     """What the swarm can do in a generation. Only `population = "auto"` looks at it."""
@@ -87,6 +80,11 @@ class Budget:
     evaluations: int = 0
     directions: int = MAX_DIRECTIONS
     """How many one-byte coefficients the links carry in good time."""
+
+
+def first_size(description: Description) -> float:
+    """The default step of one parameter. In a large model, this makes the whole step one unit long."""
+    return min(0.02, float(f"{1 / math.sqrt(description.count):.2g}"))
 
 
 def bounded(size: float) -> float:
@@ -155,18 +153,23 @@ class Strategy(ABC, Generic[S]):
 
         Each try has fresh samples. It looks closer if the parent is sound, and further away if it is not.
         """
+        evaluations = 0
         for attempt in range(1, MAX_FAILED_ROUNDS + 1):
             answers = yield round
+            evaluations += round.evaluations
             table = round.table(answers)
             if round.kind is Kind.SLOPES:
                 succeeded = ~np.isnan(table)
             else:
                 succeeded = np.isfinite(table[:, 1::2] if round.kind is Kind.BALLOT else table)
             if succeeded.any():
-                return round, answers, attempt * round.evaluations
+                return round, answers, evaluations
             factor = (0.125 if math.isfinite(parent_notes(round, answers)[0]) else 4.0) if resize else 1.0
             points = tuple((index, single(length * factor)) for index, length in round.points)
-            round = replace(round, number=attempt, sigma=single(bounded(round.sigma * factor)), points=points)
+            # One-sided probes may all point into the region that fails, however long they are.
+            kind = Kind.PAIRS if round.kind is Kind.SIDES else round.kind
+            sigma = single(bounded(round.sigma * factor))
+            round = replace(round, number=attempt, kind=kind, sigma=sigma, points=points)
         raise ObjectiveError(f"every evaluation failed, {MAX_FAILED_ROUNDS} rounds in a row")
 
 

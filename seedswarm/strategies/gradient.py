@@ -26,11 +26,11 @@ class GradientSettings(SlopeSettings):
     def defaults(self, description: Description) -> dict[str, Any]:
         count = description.count
         directions = 8 if count < 8 else 16 if count < 1000 else 32
-        if self.probes == "backprop":
-            # Further directions cost a byte each, and no evaluations.
-            directions = min(4096, max(directions, count // 4))
-        elif self.noise == "coordinate":
+        if self.noise == "coordinate":
             directions = min(count, MAX_DIRECTIONS)
+        elif self.probes == "backprop" and self.noise == "walsh":
+            # Further directions cost a byte each, and neither evaluations nor passes.
+            directions = min(4096, max(directions, count // 4))
         return super().defaults(description) | {"population": max(2, directions * self.sides)}
 
 

@@ -14,7 +14,16 @@ from seedswarm.errors import UserError
 from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES
 from seedswarm.moves import Move
 from seedswarm.rounds import Kind, Round
-from seedswarm.strategies.base import Asking, Budget, Samples, Size, Strategy, parent_notes
+from seedswarm.strategies.base import (
+    Asking,
+    Budget,
+    Samples,
+    Size,
+    Strategy,
+    bounded,
+    first_size,
+    parent_notes,
+)
 from seedswarm.strategies.coefficients import Bits, Shaping, shape
 from seedswarm.strategies.stepsize import SizeSettings, StepSize
 
@@ -37,7 +46,8 @@ class SlopeSettings(SizeSettings):
         return 2 if self.probes in ("mirrored", "slopes") else 1
 
     def defaults(self, description: Description) -> dict[str, Any]:
-        return {"sigma": self.learning_rate / 10}
+        rate = self.given("learning_rate", first_size(description))
+        return {"learning_rate": rate, "sigma": bounded(rate / 10)}
 
     def check(self, description: Description) -> None:
         if self.probes == "backprop" and "gradient" not in description.offers:

@@ -18,7 +18,7 @@ from seedswarm.chain import Description, Record
 from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
 from seedswarm.moves import Move, Span
 from seedswarm.rounds import Kind, single
-from seedswarm.strategies.base import Asking, Budget, Samples, Settings, Size, parent_notes
+from seedswarm.strategies.base import Asking, Budget, Samples, Settings, first_size, parent_notes
 from seedswarm.strategies.totals import RESOLUTION, TotalsStrategy
 
 _STEP = struct.Struct("<Iq")
@@ -38,7 +38,6 @@ class SnakeSettings(Settings):
     segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
     """At this length the snake stops growing, and only re-fits."""
     adapt: bool = True
-    sigma: Size = 0.02
 
     populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
 
@@ -46,8 +45,31 @@ class SnakeSettings(Settings):
         return {
             "population": POINTS,
             "noise": "gaussian",
+            "sigma": first_size(description),
             "noisy_samples": self.given("samples", self.noisy_samples),
         }
+
+
+class _Typical:
+    """The length around which the ladder is built, in integers of a total."""
+
+    def __init__(self) -> None:
+        self._length = 1 / RESOLUTION
+        self._idle = 0
+
+    @property
+    def length(self) -> float:
+        """No change may mean a plateau or a wall, so it is followed by looks in both ways."""
+        turn = self._idle % (2 * SWEEP_POWERS + 1)
+        power = -((turn + 1) // 2) if turn % 2 else turn // 2
+        return min(max(1.0, self._length * SWEEP**power), MAX_TOTAL)
+
+    def learn(self, change: int) -> None:
+        if change and self._idle:
+            self._length = max(self.length, change)
+        elif change:
+            self._length = MEMORY * self.length + (1 - MEMORY) * change
+        self._idle = 0 if change else self._idle + 1
 
 
 class Snake(TotalsStrategy[SnakeSettings]):
@@ -59,8 +81,9 @@ class Snake(TotalsStrategy[SnakeSettings]):
         self._resolution = settings.sigma * RESOLUTION
         self.rule = Span(settings.noise, self._resolution)
         self._lengths: list[int] = []
-        self._typical = 1 / RESOLUTION
-        self._refits = self._idle = 0
+        # Re-fits are much shorter than new segments, and would stunt them.
+        self._growing, self._refitting = _Typical(), _Typical()
+        self._refitted = 0
         self._samples = settings.samples
 
     @property
@@ -78,13 +101,13 @@ class Snake(TotalsStrategy[SnakeSettings]):
         segment, change = _STEP.unpack(step)
         if segment > len(self._lengths) or abs(self._length(segment) + change) > MAX_TOTAL:
             raise ValueError("a step names a segment or a length out of range")
+        if self.settings.adapt:
+            self._typical(segment).learn(abs(change))
         if segment == len(self._lengths):
             self._lengths.append(0)
         else:
-            self._refits += 1
+            self._refitted = segment
         self._lengths[segment] += change
-        if self.settings.adapt:
-            self._adapt(abs(change))
         return Move(segment, 0, np.array([change], np.int64)) if change else None
 
     def learn(self, record: Record) -> Move | None:
@@ -93,16 +116,8 @@ class Snake(TotalsStrategy[SnakeSettings]):
             self._samples = max(self.settings.samples, self.settings.noisy_samples)
         return move
 
-    def _adapt(self, change: int) -> None:
-        if change:
-            self._typical = MEMORY * self._scale() + (1 - MEMORY) * change
-        self._idle = 0 if change else self._idle + 1
-
-    def _scale(self) -> float:
-        """The middle of the ladder. No change may mean a plateau or a wall, so look both ways."""
-        turn = self._idle % (2 * SWEEP_POWERS + 1)
-        power = -((turn + 1) // 2) if turn % 2 else turn // 2
-        return min(max(1.0, self._typical * SWEEP**power), MAX_TOTAL)
+    def _typical(self, segment: int) -> _Typical:
+        return self._refitting if segment < len(self._lengths) else self._growing
 
     def _length(self, segment: int) -> int:
         return self._lengths[segment] if segment < len(self._lengths) else 0
@@ -116,7 +131,8 @@ class Snake(TotalsStrategy[SnakeSettings]):
         grown = len(self._lengths)
         if grown != self.settings.segments and self.generation % (self.settings.refit + 1) == 0:
             return grown
-        return self._refits % grown
+        # Backwards, since a turn that went forwards would chase the growing end and never come round.
+        return (self._refitted - 1) % grown
 
     def _plan(self, budget: Budget) -> tuple[int, int]:
         """Lengths and samples."""
@@ -126,7 +142,8 @@ class Snake(TotalsStrategy[SnakeSettings]):
 
     def search(self, budget: Budget) -> Asking[Record]:
         segment, (count, samples) = self._segment(), self._plan(budget)
-        points = tuple((0, single(rung * self._scale() * self._resolution)) for rung in _ladder(count))
+        typical = self._typical(segment).length * self._resolution
+        points = tuple((0, single(rung * typical)) for rung in _ladder(count))
         round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
         lengths, losses = np.array([length for _, length in round.points]), round.table(answers)

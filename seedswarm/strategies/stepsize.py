@@ -24,8 +24,8 @@ WINDOW = 16
 LENGTHEN = 1.5
 # Progress between windows counts when it is this many standard errors.
 TREND_GATE = 2.0
-# For steps too small to be felt, and for progress that keeps this share of its pace.
-HURRY, STEADY = 2.0, 0.9
+# The growth after a window whose progress kept this share of its pace, at this many times the gate.
+HURRY, STEADY, CLEAR = 2.0, 0.9, 3.0
 
 
 class SizeSettings(Settings):
@@ -69,9 +69,10 @@ class Trend:
         self.felt |= abs(progress) > 2 * gate
         if progress < gate:
             self._length *= LENGTHEN
-            return SHRINK if self.felt else HURRY
+            # Steps that were never felt may be too small rather than too large.
+            return SHRINK if self.felt else 1.0
         # Progress that does not slow down is held back by the step, not by the noise.
-        return HURRY if progress > STEADY * before > gate else 1.0
+        return HURRY if progress > STEADY * before > CLEAR * gate else 1.0
 
 
 class StepSize:

@@ -20,7 +20,16 @@ from seedswarm.chain import Description, Record
 from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES
 from seedswarm.moves import Move, Walk
 from seedswarm.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
-from seedswarm.strategies.base import Asking, Budget, Samples, Settings, Size, Strategy, bounded, parent_notes
+from seedswarm.strategies.base import (
+    Asking,
+    Budget,
+    Samples,
+    Settings,
+    Strategy,
+    bounded,
+    first_size,
+    parent_notes,
+)
 
 # Among 256 children in few dimensions, ±1 directions repeat themselves.
 WALSH_FROM_PARAMETERS = 100
@@ -38,7 +47,6 @@ class VoteSettings(Settings):
     grow: float = Field(default=1.02, ge=1, le=4)
     shrink: float = Field(default=0.5, ge=0.25, le=1)
     adapt: bool = True
-    sigma: Size = 0.02
 
     populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
 
@@ -46,7 +54,7 @@ class VoteSettings(Settings):
         noise = "walsh" if description.count >= WALSH_FROM_PARAMETERS else "gaussian"
         # On a noisy loss some child nearly always wins a ballot, so plurality would grow the step for ever.
         pace = {} if self.runoff else {"grow": 1.001, "shrink": 0.85}
-        return {"population": MAX_CHILDREN, "noise": noise} | pace
+        return {"population": MAX_CHILDREN, "noise": noise, "sigma": first_size(description)} | pace
 
 
 class Vote(Strategy[VoteSettings]):
