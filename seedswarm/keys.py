@@ -6,6 +6,7 @@ import hashlib
 import hmac
 import secrets
 import struct
+from functools import lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
@@ -46,6 +47,8 @@ class Key:
         return hmac.digest(self._private.private_bytes_raw(), purpose.encode(), "sha256")
 
 
+# The nodes of a simulation share a process, and all check the same signatures.
+@lru_cache(maxsize=16)
 def verifies(public: bytes, signature: bytes, statement: bytes) -> bool:
     try:
         Ed25519PublicKey.from_public_bytes(public).verify(signature, statement)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,17 +77,21 @@ def export(selection: Selection, output: Path) -> None:
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
-    problem, parameters = selection.rebuild()
-    try:
-        losses = [float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i)) for i in range(samples)]
-    except Exception as error:
-        raise UserError(f"the objective failed: {describe(error)}") from error
+    # What an objective prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        problem, parameters = selection.rebuild()
+        figures = report(problem.objective, parameters.copy())
+        try:
+            losses = [
+                float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i)) for i in range(samples)
+            ]
+        except Exception as error:
+            raise UserError(f"the objective failed: {describe(error)}") from error
     facts = {
         "generation": selection.model.generation,
         "loss": sum(losses) / samples,
         "digest": digest(parameters),
     }
-    figures = report(problem.objective, parameters)
     if as_json:
         print(json.dumps(_for_json(facts) | {"report": _for_json(dict(figures))}))
     else:

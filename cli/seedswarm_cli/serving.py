@@ -14,7 +14,8 @@ from seedswarm.wire.invites import Invite, join_address, split_address
 from seedswarm_cli import summaries, terminal
 from seedswarm_coordinator import listening, owner, status
 from seedswarm_coordinator.core import Coordinator
-from seedswarm_coordinator.folder import ANCHOR, LOCAL, PUBLIC, RunFolder
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.roster import ANCHOR, LOCAL, PUBLIC
 from seedswarm_coordinator.server import Server
 from seedswarm_harness.processes import Orders, keep_running
 

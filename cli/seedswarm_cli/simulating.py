@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +35,10 @@ def simulate(run_path: Path, scenario: Scenario, virtual: bool, path: Path | Non
             f"{run_path} has no [stop], so this would never give a result; add one, or keep the run with --dir"
         )
     farewell = "stopped; the same command resumes the run" if path else "stopped"
-    summaries.show(terminal.run((_virtual if virtual else _real)(run, scenario, path), farewell), as_json)
+    # What an objective prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        summary = terminal.run((_virtual if virtual else _real)(run, scenario, path), farewell)
+    summaries.show(summary, as_json)
 
 
 async def _real(run: RunFile, scenario: Scenario, path: Path | None) -> Summary:

@@ -26,12 +26,14 @@ from seedswarm_coordinator.gate import Gate
 from seedswarm_coordinator.generations import Generations, Observer, Outcome
 from seedswarm_coordinator.ledger import History, Ledger
 from seedswarm_coordinator.output import Changes, Output, RefusalError
-from seedswarm_coordinator.roster import Controls, Order, Roster
+from seedswarm_coordinator.roster import LOCAL, Controls, Order, Roster
 from seedswarm_coordinator.sessions import EXPECTED, Session, Stage
 
 # Counters are stored this often, and an objective's errors shown this often. Standings are stored at once.
 PROGRESS_SECONDS = 2.0
 ERROR_SECONDS = 10.0
+# A wait shorter than this is only nodes starting up, and not worth a line.
+SITUATION_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Coordinator:
     ) -> None:
         self.wait_for = 0
         """Begin only when this many nodes are ready, anchors included."""
-        self.observer: Observer | None = None
+        self.observers: list[Observer] = []
         self.roster = Roster(saved.members, run.trust.check)
         self.gate = Gate(key.public, certificate, self.roster, rng)
         self.dispatcher = Dispatcher(Reputations(run.trust), rng)
@@ -69,7 +71,7 @@ class Coordinator:
         self._out = Output()
         self._paused, self._last_order, self._situation = False, saved.last_order, ""
         self._polled_at = self._progress_at = self._error_at = now
-        self._finished_at = math.inf
+        self._finished_at = self._situation_at = math.inf
         for member in (member for member, online in saved.members.items() if online):
             self.gate.dropped[member] = now
             self._store(member)
@@ -99,7 +101,7 @@ class Coordinator:
             return "waiting for the first anchor"
         if self._paused:
             return "paused"
-        return f"waiting for {self.wait_for} nodes" if self.wait_for else self.dispatcher.situation()
+        return "waiting for more nodes before it begins" if self.wait_for else self.dispatcher.situation()
 
     def opened(self, stream: int, now: float) -> None:
         with self._refusing(stream):
@@ -153,10 +155,7 @@ class Coordinator:
         self._polled_at = now
         if self.generations and self._feed and not self.failure:
             self._advance(self.generations, self._feed, now)
-        if self._situation != (situation := self.situation()):
-            self._situation = self._out.changes.notes["situation"] = situation
-            if situation and self.generations:
-                self._say(situation)
+        self._tell_situation(now)
         if now >= self._progress_at:
             self._progress_at = now + PROGRESS_SECONDS
             self._save_progress()
@@ -172,10 +171,17 @@ class Coordinator:
         self._out.changes.members |= progress.members
         self._out.changes.notes |= progress.notes
 
+    def _tell_situation(self, now: float) -> None:
+        if self._situation != (situation := self.situation()):
+            self._situation = self._out.changes.notes["situation"] = situation
+            self._situation_at = now + SITUATION_SECONDS if situation else math.inf
+        elif now >= self._situation_at:
+            self._situation_at = math.inf
+            self._say(situation)
+
     def _advance(self, generations: Generations, feed: Feed, now: float) -> None:
         if len(self.dispatcher.nodes) >= self.wait_for:
             self.wait_for = 0
-        generations.observer = self.observer
         generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
             self._finished_at = now
@@ -186,7 +192,9 @@ class Coordinator:
 
     def _begin(self, genesis: Genesis) -> None:
         ledger = Ledger(genesis, self._key, self._saved.epoch, self._saved.history)
-        self.generations = Generations(self._run, ledger, self.dispatcher, self._saved.outcome)
+        self.generations = Generations(
+            self._run, ledger, self.dispatcher, self._saved.outcome, self.observers
+        )
         self._feed = Feed(ledger, self.dispatcher)
         self.dispatcher.reputations.generation = ledger.generation
 
@@ -257,7 +265,8 @@ class Coordinator:
                     }
                     self._out.changes.digests[session.generation] = member.digest
                     self._out.changes.notes["report"] = {"generation": session.generation, "values": metrics}
-            if goodbye.error or session.stage is not Stage.FINISHING:
+            # Why the coordinator's own anchor gave up is for its parent process to say.
+            if goodbye.error if session.stage is Stage.FINISHING else member.invite != LOCAL.name:
                 self._say(
                     f"{member.name} left" + (f": {codec.reason(goodbye.error)}" if goodbye.error else "")
                 )

@@ -10,22 +10,15 @@ from pathlib import Path
 from seedswarm import folders, store
 from seedswarm.errors import UserError
 from seedswarm.keys import Key
-from seedswarm.limits import INVITE_USES
 from seedswarm.runfile import RunFile
 from seedswarm.wire.bounds import SECRET_BYTES
 from seedswarm.wire.invites import Invite
 from seedswarm_coordinator.core import Saved
 from seedswarm_coordinator.generations import Outcome
-from seedswarm_coordinator.roster import Terms, secret_hash
+from seedswarm_coordinator.roster import ANCHOR, LOCAL, PUBLIC, Terms, secret_hash
 from seedswarm_coordinator.store import RunStore
 
 KEY_FILE = "run.key"
-# Every run has these: for volunteers, for the owner's other machines, and for the anchor that `serve` starts.
-PUBLIC, ANCHOR, LOCAL = (
-    Terms("public", False, INVITE_USES),
-    Terms("anchor", True, INVITE_USES),
-    Terms("local", True, INVITE_USES),
-)
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,17 @@ class Outcome:
 
 
 class Generations:
-    def __init__(self, run: RunFile, ledger: Ledger, dispatcher: Dispatcher, before: Outcome | None) -> None:
+    def __init__(
+        self,
+        run: RunFile,
+        ledger: Ledger,
+        dispatcher: Dispatcher,
+        before: Outcome | None,
+        observers: list[Observer],
+    ) -> None:
         self.ledger = ledger
         self.outcome: Outcome | None = None
-        self.observer: Observer | None = None
+        self._observers = observers
         self._stop, self._dispatcher = run.stop, dispatcher
         self._planner = Planner(run.generation_seconds)
         self._reopened = before is not None
@@ -69,8 +76,8 @@ class Generations:
         assert tally is not None
         answers = tally.close()
         self._dispatcher.end()
-        if self.observer:
-            self.observer(tally.round, answers)
+        for observer in self._observers:
+            observer(tally.round, answers)
         try:
             found = self.ledger.search.tell(answers)
         except ObjectiveError as error:

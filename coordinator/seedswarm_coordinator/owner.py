@@ -11,8 +11,8 @@ from seedswarm.errors import UserError
 from seedswarm.limits import INVITE_USES
 from seedswarm.swarm.members import Member
 from seedswarm.wire.invites import Invite
-from seedswarm_coordinator.folder import ANCHOR, LOCAL, PUBLIC, RunFolder
-from seedswarm_coordinator.roster import Terms
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.roster import ANCHOR, LOCAL, PUBLIC, Terms
 
 
 def invites(folder: RunFolder) -> dict[str, Terms]:

@@ -6,11 +6,12 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from seedswarm.errors import printable
-from seedswarm.limits import MAX_NAME_BYTES, RECONNECT_BURST
+from seedswarm.limits import INVITE_USES, MAX_NAME_BYTES, RECONNECT_BURST
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.output import RefusalError
@@ -29,6 +30,12 @@ class Terms:
     uses: int
     expires: float = math.inf
     revoked: bool = False
+
+
+# Every run has these: for volunteers, for the owner's other machines, and for the anchor that `serve` starts.
+PUBLIC = Terms("public", False, INVITE_USES)
+ANCHOR = Terms("anchor", True, INVITE_USES)
+LOCAL = Terms("local", True, INVITE_USES)
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,9 @@ class Roster:
         elif member.standing is Standing.BANNED:
             raise RefusalError(pb.Notice.BANNED, member.reason)
         elif terms and terms.anchor and not member.is_anchor:
-            self._enrol(member, self._usable(terms, now))
+            # A lapsed anchor invite leaves a member what it is.
+            with suppress(RefusalError):
+                self._enrol(member, self._usable(terms, now))
         self._limit_rate(member, now)
         return member
 

@@ -11,7 +11,8 @@ from seedswarm.errors import UserError
 from seedswarm.runfile import RunFile
 from seedswarm.wire.invites import join_address
 from seedswarm_coordinator import status
-from seedswarm_coordinator.folder import LOCAL, PUBLIC, RunFolder
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.roster import LOCAL, PUBLIC
 from seedswarm_coordinator.server import Server
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
@@ -39,7 +40,7 @@ class LocalSwarm:
         core, nodes = self.server.core, self._scenario.nodes()
         core.wait_for = self._scenario.present_at_start
         if any(group.liar for group in nodes.values()):
-            core.observer = self._results.observe
+            core.observers.append(self._results.observe)
         for name, group in nodes.items():
             self._results.nodes[name].liar = group.liar
         async with self.server.listening(join_address(_HOST, 0)) as self._port:

@@ -13,10 +13,8 @@ from seedswarm.arrays import Floats
 from seedswarm.chain import Description, Genesis, Proposal
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_DIRECTIONS
+from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.space import Space
-
-# A genesis names this as its objective when only the caller has the function and the start.
-IN_PROCESS = "minimize"
 
 
 class Box(Protocol):

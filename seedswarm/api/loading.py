@@ -8,12 +8,12 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from seedswarm.api.arguments import IN_PROCESS, Bounds, describe, space_of
+from seedswarm.api.arguments import Bounds, describe, space_of
 from seedswarm.arrays import Floats
 from seedswarm.chain import Contents
 from seedswarm.errors import UserError, printable
 from seedswarm.model import Model
-from seedswarm.objectives.loading import Local, build, check_same, is_file
+from seedswarm.objectives.loading import IN_PROCESS, Local, build, check_same, is_file
 from seedswarm.space import Space
 
 _Path = str | os.PathLike[str]

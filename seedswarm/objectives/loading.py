@@ -36,6 +36,10 @@ BUILT_IN = {
 }
 
 
+# The objective of a model that `minimize` or `Optimizer` saved.
+IN_PROCESS = "minimize"
+
+
 def is_file(use: str) -> bool:
     path, _, name = use.rpartition(":")
     return path.endswith(".py") and name.isidentifier()
@@ -99,6 +103,8 @@ def build(proposal: Proposal, local: Local) -> Problem:
 
 
 def _build(proposal: Proposal, local: Local) -> Problem:
+    if proposal.use == IN_PROCESS:
+        raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
     factory, digests = _find(check_use(proposal.use), local)
     declared = set(getattr(factory, "local", ()))
     paths = _local_paths(proposal, local, declared)

@@ -80,6 +80,8 @@ class Budget:
     evaluations: int = 0
     directions: int = MAX_DIRECTIONS
     """How many one-byte coefficients the links carry in good time."""
+    workers: int = 1
+    """How many units it can evaluate at once."""
 
 
 def first_size(description: Description) -> float:

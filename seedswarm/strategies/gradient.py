@@ -72,6 +72,6 @@ class Gradient(SlopeStrategy[GradientSettings]):
 
     def search(self, budget: Budget) -> Asking[Record]:
         useful = self._most if self._fixed_width else min(self._most, 2 * self.description.count)
-        found = yield from self._measure(self._basis(), 0, *self._plan(budget, useful))
+        found = yield from self._measure(self._basis(), 0, useful, budget)
         values, _ = coefficients.quantise(found.descent, self.settings.bits)
         return found.record(coefficients.pack(bounded(self._rate()), values, self.settings.bits))

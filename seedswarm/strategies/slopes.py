@@ -11,7 +11,7 @@ from pydantic import Field
 from seedswarm.arrays import Floats
 from seedswarm.chain import Description, Record
 from seedswarm.errors import UserError
-from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES
+from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
 from seedswarm.moves import Move
 from seedswarm.rounds import Kind, Round
 from seedswarm.strategies.base import (
@@ -29,6 +29,8 @@ from seedswarm.strategies.stepsize import SizeSettings, StepSize
 
 _KINDS = {"mirrored": Kind.PAIRS, "one-sided": Kind.SIDES, "slopes": Kind.SLOPES, "backprop": Kind.GRADIENT}
 FEWEST_AUTO_DIRECTIONS = 16
+# With fewer, leases cannot end together.
+UNITS_A_WORKER = 16
 
 
 class SlopeSettings(SizeSettings):
@@ -97,15 +99,21 @@ class SlopeStrategy(Strategy[S]):
         if settings.probes == "backprop":
             return carried, min(MAX_SAMPLES, max(settings.samples, budget.evaluations))
         affordable = budget.evaluations // settings.sides
-        width = min(carried, max(FEWEST_AUTO_DIRECTIONS, affordable // settings.samples))
+        # Where the links are the limit, a narrower step on one more sample leaves no node idle.
+        repeats = max(settings.samples, -(-affordable // carried) if carried < most else 1)
+        width = min(carried, max(FEWEST_AUTO_DIRECTIONS, affordable // repeats))
         return width, min(MAX_SAMPLES, max(settings.samples, affordable // width))
 
-    def _measure(self, basis: int, first: int, width: int, samples: int) -> Asking[Measurement]:
+    def _measure(self, basis: int, first: int, most: int, budget: Budget) -> Asking[Measurement]:
+        width, samples = self._plan(budget, most)
         kind = _KINDS[self.settings.probes]
         sigma = self.settings.sigma * self._size.factor(self.generation) * self._size.reach
         round = self._round(kind, basis, sigma, width, samples, first=first, shared=kind is Kind.SIDES)
         if kind is Kind.SIDES:
             round = replace(round, parents=max(round.parents, samples))
+        if self.settings.population == "auto" and not self.settings.unit and kind is not Kind.GRADIENT:
+            units = min(UNITS_A_WORKER * budget.workers, MAX_UNITS // 2)
+            round = replace(round, unit=min(round.unit, -(-width * samples // units)))
         round, answers, evaluations = yield from self._ask(round)
         descent = -shape(_mean_slopes(_differences(round, answers)), self.settings.shaping)
         return Measurement(descent, *parent_notes(round, answers), evaluations)

@@ -83,8 +83,8 @@ class Subspace(SlopeStrategy[SubspaceSettings], TotalsStrategy[SubspaceSettings]
 
     def search(self, budget: Budget) -> Asking[Record]:
         settings, first = self.settings, self._next
-        width, samples = self._plan(budget, len(self.totals) - first)
-        found = yield from self._measure(0, first, width, samples)
+        found = yield from self._measure(0, first, len(self.totals) - first, budget)
+        width = len(found.descent)
         block, changes = slice(first, first + width), np.zeros(width)
         if found.descent.any():
             descent = found.descent / np.sqrt(np.mean(found.descent**2))

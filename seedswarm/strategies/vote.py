@@ -89,7 +89,7 @@ class Vote(Strategy[VoteSettings]):
     def search(self, budget: Budget) -> Asking[Record]:
         ballots = self.settings.ballots
         if self.settings.population == "auto":
-            ballots = min(MAX_SAMPLES, max(1, budget.evaluations // self._children))
+            ballots = min(MAX_SAMPLES, max(budget.workers, budget.evaluations // self._children))
         round = self._round(Kind.BALLOT, self._basis(), self._sigma, self._children, ballots, first=PARENT)
         round, answers, evaluations = yield from self._ask(round, resize=False)
         ranking = _ranking(round.table(answers))

@@ -45,7 +45,6 @@ class Dispatcher:
         self._counting: dict[Node, None] = {}
         self._idle: dict[Node, None] = {}
         self._newcomers: dict[Node, None] = {}
-        self._rounds = 0
         self._order = count()
         self._usual = Pace(1)
         self._reset()
@@ -80,9 +79,9 @@ class Dispatcher:
         self.end()
         self.tally = Tally(round, self.reputations, self._rng)
         self.reputations.generation = round.generation
-        self._rounds += 1
         self._usual, self._fresh = self.usual(), True
         for node in self.nodes.values():
+            node.rested += 1
             if not node.pace.measured:
                 node.pace.seconds, node.pace.latency = self._usual.seconds, self._usual.latency
             self._regrade(node)
@@ -127,7 +126,7 @@ class Dispatcher:
             leases += self._spare_leases(self.tally, now, {lease.node for lease in leases})
         self._fresh = False
         for lease in leases:
-            lease.node.lease, lease.node.leased_in = lease, self._rounds
+            lease.node.lease, lease.node.rested = lease, 0
             self._seat(lease.node)
             if lease.awaited:
                 heapq.heappush(self._deadlines, (now + self._allowed(lease), next(self._order), lease))
@@ -193,7 +192,7 @@ class Dispatcher:
         free = node.available and node.lease is None
         _keep(self._idle, node, free and node.member.counts)
         on_probation = node.member.standing is Standing.PROBATION
-        _keep(self._newcomers, node, free and on_probation and node.leased_in < self._rounds)
+        _keep(self._newcomers, node, free and on_probation and node.rested > 0)
 
     def _release(self, node: Node) -> None:
         if lease := node.lease:
@@ -252,7 +251,7 @@ class Dispatcher:
     def _spare_leases(self, tally: Tally, now: float, busy: set[Node]) -> list[Lease]:
         probes, leases = range(tally.round.parents, tally.round.units), []
         for node in self._idle:
-            if node not in busy and (_doubted(node) or self._rounds - node.leased_in > SPARE_ROUNDS):
+            if node not in busy and (_doubted(node) or node.rested > SPARE_ROUNDS):
                 leases.append(_copy(node, tally, now, [self._rng.choice(probes)]))
                 tally.entrust(node.member, leases[-1].units[0])
                 self._review(leases[-1].units)
@@ -270,9 +269,11 @@ class Dispatcher:
         )
         nodes += [node for node in self._anchors if node in self._idle]
         leases = {node: Lease(node, tally, now) for node in nodes}
-        # Twice a fair share, so that the first to be free does not take all that is left.
+        # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
+        # count, because they may be trusted before the round is over.
         full = tally.round.parents
-        horizon = min(MAX_LEASE_SECONDS, 2 * waiting * tally.round.cost(full) / (self.speed or 1.0))
+        speed = (self.speed or 1.0) * len(self.nodes) / len(self._counting)
+        horizon = min(MAX_LEASE_SECONDS, 2 * waiting * tally.round.cost(full) / speed)
         anchors = (lease for node, lease in leases.items() if node.member.is_anchor)
         self._share(tally, self._for_anchors, Sharing(anchors, full, MAX_LEASE_SECONDS))
         reliable = (lease for node, lease in leases.items() if not _doubted(node))

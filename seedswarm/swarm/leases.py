@@ -25,8 +25,8 @@ class Node:
     """It has the head of the chain, and room for another update."""
     lease: Lease | None = None
     """In the open round."""
-    leased_in: int = 0
-    """The number of the last round in which it had work."""
+    rested: int = 1
+    """Rounds begun since it last had work."""
     speed: float = 0.0
     """Its part of the swarm's total."""
 
@@ -93,7 +93,8 @@ class Sharing:
         return len(lease.units) + 1, lease.cost + lease.tally.round.cost(self._unit)
 
     def _end(self, lease: Lease) -> float:
-        return lease.node.pace.expected(*self._grown(lease))
+        """Nodes of about the same speed take turns when there is not work for all."""
+        return lease.node.pace.expected(*self._grown(lease)) * (1 - 0.01 * min(lease.node.rested, 10))
 
     def _has_room(self, lease: Lease) -> bool:
         pace, held = lease.node.pace, len(lease.units)

@@ -101,4 +101,6 @@ class Planner:
         queueing = usual.latency - usual.least_latency > self.QUEUEING_SHARE * seconds
         wanted = self._directions * (0.85 if queueing else 1.15)
         self._directions = max(self.FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
-        return Budget(evaluations, int(self._directions))
+        return Budget(
+            evaluations, int(self._directions), max(1, int(speed * usual.seconds * self.USEFUL_SHARE))
+        )

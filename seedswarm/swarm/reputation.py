@@ -64,10 +64,14 @@ class Reputations:
         self._repeats = self._repeats + 1 if agreed else 0
 
     def audit_rate(self, member: Member) -> float:
-        alarm = ALARM_RATE if self.generation < self._alarm_until else 0.0
-        newness = CONFIRMATIONS / (2 * max(member.confirmations, CONFIRMATIONS))
-        # An audit of a noisy objective takes two more answers, not one.
-        return max(self.trust.audit, alarm, newness) / (2 if self.noisy else 1)
+        """Half for the newly trusted, falling to the floor. After a lie, twice that, and a higher floor."""
+        alarmed = self.generation < self._alarm_until
+        newness = (1.0 if alarmed else 0.5) * CONFIRMATIONS / max(member.confirmations, CONFIRMATIONS)
+        rate = max(self.trust.audit, ALARM_RATE * alarmed, newness)
+        if not self.noisy:
+            return rate
+        # Such an audit takes two more answers, not one; and growing evidence is followed up at once.
+        return max(rate / 2, (member.evidence - ODD) / 2)
 
     def confirmed(self, member: Member, telling: bool) -> None:
         credit = 1.0 if telling else FLAT_CREDIT

@@ -12,7 +12,8 @@ from seedswarm.objectives.loading import BUILT_IN, build
 from seedswarm.runfile import RunFile
 from seedswarm_coordinator import status
 from seedswarm_coordinator.core import Coordinator
-from seedswarm_coordinator.folder import LOCAL, PUBLIC, RunFolder
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.roster import LOCAL, PUBLIC
 from seedswarm_coordinator.store import RunStore
 from seedswarm_harness.results import Results
 from seedswarm_harness.scenario import Group, Scenario
@@ -66,7 +67,7 @@ class VirtualSwarm:
     def _prepare(self, core: Coordinator) -> None:
         core.wait_for, self._wait_for = self._wait_for, 0
         if any(group.liar for group in self._scenario.groups):
-            core.observer = self._results.observe
+            core.observers.append(self._results.observe)
 
     def _add(self, name: str, group: Group, delay: float) -> None:
         invite = self.coordinator.folder.invite((LOCAL if name == "anchor" else PUBLIC).name, ["virtual:0"])

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+from seedswarm.runfile import RunFile
+from seedswarm.solo import Solo
+from seedswarm_harness.virtual.swarm import VirtualSwarm
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_text(generations=20, strategy="population = 16", objective="dimensions = 40, noise = 0.01", top=""):
+    objective = objective if "use" in objective else f'use = "sphere", {objective}'
+    stop = f"stop = {{ generations = {generations} }}" if generations is not None else ""
+    return (
+        f'name = "run"\nseed = 3\nobjective = {{ {objective} }}\nstrategy = {{ {strategy} }}\n{stop}\n{top}\n'
+    )
+
+
+def alone(text, folder=Path()):
+    """The head and the digest of a run with no swarm at all."""
+    run = RunFile.parse(text, folder)
+    solo = Solo.of(run).run(run.stop)
+    return solo.search.head.hex(), solo.parameters.digest()
+
+
+def play(text, scenario, seconds=1e5):
+    swarm = VirtualSwarm(RunFile.parse(text), scenario)
+    assert swarm.run(seconds), "the run did not finish"
+    return swarm.result()
+
+
+def by_name(result):
+    return {node["name"]: node for node in result["nodes"]}
+
+
+def refusal(command):
+    """The one line with which a command fails."""
+    assert command.wait() == 1, command.err
+    assert "Traceback" not in command.err
+    (line,) = [line for line in command.err.splitlines() if line.startswith("error: ")]
+    assert command.err.endswith(line + "\n")
+    return line
