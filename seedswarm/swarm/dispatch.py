@@ -18,7 +18,7 @@ from seedswarm.swarm.members import Member, Standing
 from seedswarm.swarm.pace import Pace, typical
 from seedswarm.swarm.reputation import Change, News, Reputations
 
-MAX_EXAM_UNITS = 8
+MAX_EXAM_UNITS, SUSPECT_EXAM_UNITS = 8, 4
 # A node that missed this many leases gets only spare copies of others' work until it answers one. So does,
 # now and then, one that is too slow to be given any, in case it has sped up.
 MISSES_TO_DOUBT = 2
@@ -244,7 +244,9 @@ class Dispatcher:
             return []
         # Anchors answer these twice, and that should stay within their share of the round.
         size = min(max(tally.round.units // (4 * len(self._counting)), 1), MAX_EXAM_UNITS)
-        exam = tally.exam(size)
+        # Evidence against a node is followed up, though, while the slopes still stand out from the noise.
+        suspects = any(self.reputations.suspected(node.member) for node in self._newcomers)
+        exam = tally.exam(max(size, SUSPECT_EXAM_UNITS * suspects))
         self._review(exam)
         return [_copy(node, tally, now, exam[: 1 if node.pace.misses else None]) for node in self._newcomers]
 

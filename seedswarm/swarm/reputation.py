@@ -23,8 +23,8 @@ REPEATS = 32
 # Of three independent honest answers, each is the odd one out a third of the time, whatever the noise. These
 # are the steps of Wald's sequential test against a liar who is so 70% of the time.
 ODD, NOT_ODD = math.log(0.7 * 3), math.log(0.3 * 3 / 2)
-# An honest node reaches the last before the first with a chance under e^-16, about one in nine million.
-EVIDENCE_TO_TRUST, EVIDENCE_TO_PROBATION, EVIDENCE_TO_BAN = -5.0, 6.0, 16.0
+# An honest node reaches the last before the first with a chance under e^-14, about one in a million.
+EVIDENCE_TO_TRUST, EVIDENCE_TO_PROBATION, EVIDENCE_TO_BAN = -5.0, 6.0, 14.0
 
 
 class Change(Enum):
@@ -72,6 +72,9 @@ class Reputations:
             return rate
         # Such an audit takes two more answers, not one; and growing evidence is followed up at once.
         return max(rate / 2, (member.evidence - ODD) / 2)
+
+    def suspected(self, member: Member) -> bool:
+        return self.noisy and member.evidence > ODD
 
     def confirmed(self, member: Member, telling: bool) -> None:
         credit = 1.0 if telling else FLAT_CREDIT
