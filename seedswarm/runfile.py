@@ -14,7 +14,8 @@ from seedswarm import strategies
 from seedswarm.chain import Description, Genesis, Name, Proposal, Seed, Table
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_GENERATIONS, MAX_RUN_FILE_BYTES
-from seedswarm.objectives.loading import Local, check_use
+from seedswarm.objectives.loading import check_use
+from seedswarm.objectives.local import Local
 from seedswarm.strategies.base import Settings
 from seedswarm.swarm.policy import Trust
 

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from seedswarm.errors import UserError
-from seedswarm_harness import Lane, Link, Proxy
+from seedswarm_harness import Link, Proxy
+from seedswarm_harness.links import Lane
 from seedswarm_harness.links import PRESETS, Line
 
 

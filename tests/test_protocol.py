@@ -13,7 +13,8 @@ from seedswarm.chain import Proposal
 from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
 from seedswarm.keys import Key
-from seedswarm.objectives.loading import Local, build
+from seedswarm.objectives.loading import build
+from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile
 from seedswarm.store import Store
 from seedswarm.wire import seedswarm_pb2 as pb

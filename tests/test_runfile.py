@@ -2,7 +2,8 @@ import pytest
 
 from seedswarm.chain import Description
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import Local, build
+from seedswarm.objectives.loading import build
+from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile
 from support import ROOT
 

@@ -59,9 +59,10 @@ AFTER_THE_HANDSHAKE = {
     "report.seconds": "float",
     "report.error": "string 400",
     "report.digest": "bytes 8",
+    "report.workers": "uint32",
     "goodbye.error": "string 400",
     "goodbye.digest": "bytes 32",
-    "goodbye.report": "message list 16",
+    "goodbye.report": "message list 256",
     "goodbye.report.name": "string 40",
     "goodbye.report.value": "double",
 }

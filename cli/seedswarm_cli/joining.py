@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.noise import threads
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.wire.invites import Invite
 from seedswarm_cli import terminal
-from seedswarm_node.engine import Status
+from seedswarm_node.engine import Engine, Status
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.volunteer import Volunteer
 
@@ -25,16 +25,19 @@ def join(
     workers: int | None,
     path: Path | None,
     name: str | None,
+    ray: str | None,
 ) -> None:
     invite = Invite.decode(text)
     with NodeFolder.claim(path, invite.run) as folder:
         local, workers = folder.local().updated(objective, values), workers or max(1, threads.available() - 1)
-        work = _join(invite, folder, name or platform.node(), local, workers)
+        work = _join(invite, folder, name or platform.node(), local, workers, ray)
         terminal.run(work, "stopped; the same command joins again, as the same node")
 
 
-async def _join(invite: Invite, folder: NodeFolder, name: str, local: Local, workers: int) -> None:
-    volunteer = Volunteer(invite, folder, name, local, workers)
+async def _join(
+    invite: Invite, folder: NodeFolder, name: str, local: Local, workers: int, ray: str | None
+) -> None:
+    volunteer = Volunteer(invite, folder, name, Engine(folder, invite.run, local, workers, ray))
     status = volunteer.engine.status
     with terminal.Display().showing() as display:
         display.read = partial(_reading, status)

@@ -107,11 +107,12 @@ def join(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="What the owner sees. [default: the host's name]")
     ] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Evaluate on this Ray cluster.")] = None,
 ) -> None:
     """Work for a run until it finishes."""
     from seedswarm_cli import joining
 
-    joining.join(invite, objective, _pairs(values), workers, folder, name)
+    joining.join(invite, objective, _pairs(values), workers, folder, name, ray)
 
 
 @app.command()

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import math
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +20,8 @@ from seedswarm.errors import UserError, describe, printable
 from seedswarm.files import replacing
 from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.model import Model
-from seedswarm.objectives.loading import Local, Problem, build, report
+from seedswarm.objectives.loading import Problem, build, report
+from seedswarm.objectives.local import Local
 from seedswarm.space import digest
 from seedswarm.store import Store
 from seedswarm_cli import summaries
@@ -57,23 +60,30 @@ def select(
 
 def export(selection: Selection, output: Path) -> None:
     model, suffix = selection.model, output.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(SUFFIXES)}")
-    parameters = None if suffix == ".seeds" else selection.rebuild()[1]
+    write = _writer(selection, output) if suffix != ".seeds" else lambda file: file.write(model.to_bytes())
     try:
         with replacing(output) as file:
-            if parameters is None:
-                file.write(model.to_bytes())
-            elif suffix == ".npy":
-                np.save(file, parameters)
-            else:
-                file.write(safetensors.numpy.save({"parameters": parameters}, {"head": model.head.hex()}))
+            write(file)
     except OSError as error:
         raise UserError(f"cannot write {output}: {error.strerror}") from None
     count = model.genesis.contents.description.count
     print(
         f"wrote {output}: generation {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
     )
+
+
+def _writer(selection: Selection, output: Path) -> Callable[[BinaryIO], object]:
+    """An objective's `exports` are the suffixes that its own `export` writes."""
+    problem, suffix = build(selection.model.genesis.contents, selection.local), output.suffix.lower()
+    own = getattr(problem.objective, "exports", ())
+    if suffix not in (known := dict.fromkeys((*SUFFIXES, *own))):
+        raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(known)}")
+    parameters, notes = selection.model.parameters(problem.space), {"head": selection.model.head.hex()}
+    if suffix in own:
+        return lambda file: problem.objective.export(parameters, file, suffix)
+    if suffix == ".npy":
+        return lambda file: np.save(file, parameters)
+    return lambda file: file.write(safetensors.numpy.save({"parameters": parameters}, notes))
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:

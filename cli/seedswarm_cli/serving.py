@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import is_file
+from seedswarm.objectives.local import is_file
 from seedswarm.runfile import RunFile
 from seedswarm.wire.invites import Invite, join_address, split_address
 from seedswarm_cli import summaries, terminal

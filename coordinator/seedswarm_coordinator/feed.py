@@ -46,6 +46,8 @@ class Feed:
     def report(self, session: Session, report: pb.Report, now: float) -> Sent:
         sent = session.answered(report.update)
         self._stirred[session] = None
+        if report.workers and session.node:
+            session.node.pace.workers = min(report.workers, MAX_WORKERS)
         if sent.lease:
             answers = codec.decode_answers(report, sent.lease.tally.round, sent.lease.units)
             self._dispatcher.settle(sent.lease, answers, codec.reason(report.error), report.seconds, now)

@@ -12,7 +12,7 @@ from seedswarm.chain import Genesis, Record
 from seedswarm.copies import Copy
 from seedswarm.errors import UserError
 from seedswarm.moves import Move
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger

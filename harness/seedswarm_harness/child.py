@@ -13,11 +13,12 @@ import threading
 from pathlib import Path
 
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 from seedswarm_harness import liars
 from seedswarm_harness.processes import STOP_SECONDS, Orders
+from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.logic import Task, Work
 from seedswarm_node.volunteer import Volunteer
@@ -25,7 +26,9 @@ from seedswarm_node.volunteer import Volunteer
 
 class _Actor(Volunteer):
     def __init__(self, invite: Invite, folder: NodeFolder, orders: Orders) -> None:
-        super().__init__(invite, folder, orders.name, orders.local, orders.workers)
+        super().__init__(
+            invite, folder, orders.name, Engine(folder, invite.run, orders.local, orders.workers)
+        )
         self._slowdown = orders.slowdown
         self._liar = (
             liars.find(orders.liar)(random.Random(orders.name), orders.tolerance) if orders.liar else None

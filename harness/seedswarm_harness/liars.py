@@ -10,7 +10,8 @@ import numpy as np
 
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, describe
-from seedswarm.objectives.loading import is_file, read_source, run_source
+from seedswarm.objectives.loading import read_source, run_source
+from seedswarm.objectives.local import is_file
 from seedswarm.rounds import FLOAT32_MAX, PARENT, Kind, Round
 
 

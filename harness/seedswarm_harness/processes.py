@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 
 from seedswarm.errors import UserError, printable
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 
 log = logging.getLogger("seedswarm")
 

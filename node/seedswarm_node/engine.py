@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from seedswarm.chain import Description, Genesis
 from seedswarm.errors import PeerError
 from seedswarm.limits import SNAPSHOT_SECONDS
-from seedswarm.objectives.loading import Local, check_same
+from seedswarm.objectives.loading import check_same
+from seedswarm.objectives.local import Local
 from seedswarm.space import Space
 from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.logic import Prepare, Task
@@ -45,7 +46,9 @@ class _InterruptedError(Exception):
 
 
 class Engine:
-    def __init__(self, folder: NodeFolder, run: bytes, local: Local, workers: int) -> None:
+    def __init__(
+        self, folder: NodeFolder, run: bytes, local: Local, workers: int, ray: str | None = None
+    ) -> None:
         self.pool = Pool(workers, local)
         self.status = Status()
         self.replica: Replica | None = None
@@ -72,7 +75,7 @@ class Engine:
             check_same(await self.build(prepare), genesis.contents.description)
             assert self._built is not None
             (_, space), self._built = self._built, None
-            self._folder.adopt(self._run, genesis, prepare.epoch, self._local)
+            self._folder.adopt(self._run, genesis, self._local)
             state = await self.pool.share(genesis, self._folder.path / SHARED_FILE, prepare.timeout)
             self.replica = Replica(
                 genesis, space, self._folder.store, self._folder.path / SNAPSHOT_FILE, state
@@ -105,6 +108,10 @@ class Engine:
             await self._off_loop(replica.save)
             self._save_at = self._now() + SNAPSHOT_SECONDS
         return await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
+
+    def invalidate(self) -> None:
+        """The stored chain has been cut back, so the next `load` starts afresh."""
+        self._sound = False
 
     def remember(self, generation: int, digest: str) -> None:
         self._folder.store.add_digests({generation: digest})

@@ -14,7 +14,7 @@ from seedswarm import folders, store
 from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
 from seedswarm.keys import Key
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.store import Store
 
 KEY_FILE = "node.key"
@@ -47,7 +47,7 @@ class NodeFolder:
     def local(self) -> Local:
         return Local(**self.store.note("local", {}))
 
-    def adopt(self, run: bytes, genesis: Genesis, epoch: int, local: Local) -> None:
+    def adopt(self, run: bytes, genesis: Genesis, local: Local) -> None:
         """Once the objective has proved to be the run's."""
         if self.store.genesis() not in (None, genesis):
             raise UserError(
@@ -55,7 +55,7 @@ class NodeFolder:
             )
         notes = {"run": run.hex(), "genesis": genesis.data.decode(), "name": genesis.contents.name}
         with self.store.transaction():
-            self.store.set_notes(role="node", epoch=epoch, local=asdict(local), **notes)
+            self.store.set_notes(role="node", local=asdict(local), **notes)
 
 
 def _claim_default(stack: ExitStack, run: bytes) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 from seedswarm.arrays import Floats
 from seedswarm.chain import Proposal
 from seedswarm.moves import Rule
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.rounds import Round
 
 LENGTH = struct.Struct("<Q")

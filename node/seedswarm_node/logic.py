@@ -76,6 +76,7 @@ class Conversation:
         self._expected: str | None = "challenge"
         self._prepare: Prepare | None = None
         self._generation, self._head, self._updates, self._step_bytes = 0, b"", 0, 0
+        self._workers = 0
 
     def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | None:
         """Returns a message to send, a thing to do, or None while the run waits for its first anchor."""
@@ -96,7 +97,14 @@ class Conversation:
 
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
         self._expected, self._generation, self._head = "update", generation, head
+        self._workers = workers
         return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
+
+    def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
+        """A report, with the number of workers if that has changed."""
+        if workers != self._workers:
+            message.report.workers = self._workers = workers
+        return message
 
     def _hello(self, challenge: pb.Challenge) -> pb.FromNode:
         self._expected = "welcome"

@@ -19,7 +19,7 @@ from seedswarm import strategies
 from seedswarm.arrays import Floats
 from seedswarm.chain import Description, Genesis, Proposal
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import Local
+from seedswarm.objectives.local import Local
 from seedswarm.parameters import state_shape
 from seedswarm.rounds import Round
 from seedswarm.space import Space

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from seedswarm.errors import PeerError, UserError
 from seedswarm.limits import HANDSHAKE_SECONDS, WINDOW_UPDATES
-from seedswarm.objectives.loading import Local
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
@@ -63,8 +62,8 @@ class _Inbox:
 
 
 class Volunteer:
-    def __init__(self, invite: Invite, folder: NodeFolder, name: str, local: Local, workers: int) -> None:
-        self.engine = Engine(folder, invite.run, local, workers)
+    def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
+        self.engine = engine
         self._invite, self._folder, self._name = invite, folder, name
         self._backoff = Backoff(random.Random())
         self._has_joined = folder.store.note("run") == invite.run.hex()
@@ -127,7 +126,8 @@ class Volunteer:
                 case Prepare() as prepare:
                     await connection.send(await self._prepare(talk, prepare, connection.address))
                 case Task(finish=None) as task:
-                    await connection.send(await self._work(task, inbox))
+                    report = await self._work(task, inbox)
+                    await connection.send(talk.resized(report, self.engine.pool.size))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
                 case _:

@@ -13,7 +13,8 @@ from seedswarm.arrays import Floats
 from seedswarm.chain import Contents
 from seedswarm.errors import UserError, printable
 from seedswarm.model import Model
-from seedswarm.objectives.loading import IN_PROCESS, Local, build, check_same, is_file
+from seedswarm.objectives.loading import IN_PROCESS, build, check_same
+from seedswarm.objectives.local import Local, is_file
 from seedswarm.space import Space
 
 _Path = str | os.PathLike[str]

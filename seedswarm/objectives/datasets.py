@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seedswarm import extras
 from seedswarm.arrays import Integers
 from seedswarm.errors import UserError, printable
 
@@ -66,10 +67,7 @@ def digits(holdout: float) -> Dataset:
     """scikit-learn's 8 × 8 digits, read from its data file because importing it takes a second."""
     spec = importlib.util.find_spec("sklearn")
     if spec is None or spec.origin is None:
-        raise UserError(
-            'dataset = "digits" needs scikit-learn, which is not installed; '
-            'run `pip install ".[digits]"` in the seedswarm checkout'
-        )
+        raise extras.missing('dataset = "digits"', "digits")
     table = np.loadtxt(Path(spec.origin).parent / "datasets/data/digits.csv.gz", np.uint8, delimiter=",")
     return _assemble([(table[:, :-1], table[:, -1])], holdout)
 

@@ -18,6 +18,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from pydantic import ConfigDict, Field, validate_call
 
+from seedswarm import extras
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, printable
 from seedswarm.limits import SAMPLE_RANGE
@@ -134,10 +135,7 @@ def _make(spec: EnvSpec, options: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
     except Exception as error:
         missing = isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled)
         if missing and str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
-            raise UserError(
-                f"env = {spec.id!r} needs the MuJoCo extra, which is not installed; "
-                'run `pip install ".[mujoco]"` in the seedswarm checkout'
-            ) from error
+            raise extras.missing(f"env = {spec.id!r}", "mujoco") from error
         raise UserError(
             f"env = {spec.id!r} could not be made ({_describe(error)}); "
             f"check {'its options' if options else 'its id and the packages it needs'}"

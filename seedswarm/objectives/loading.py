@@ -11,8 +11,8 @@ import importlib
 import inspect
 import sys
 import types
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from pydantic import ValidationError
 
 from seedswarm.chain import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
+from seedswarm.objectives.local import Local, Named, is_file
 
 if TYPE_CHECKING:
     from seedswarm.arrays import Floats
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "gym": "gym:Gym",
     "classify": "classify:Classify",
+    "causal_lm": "causal_lm:CausalLM",
     "sphere": "functions:Sphere",
     "ellipsoid": "functions:Ellipsoid",
     "rosenbrock": "functions:Rosenbrock",
@@ -40,44 +42,11 @@ BUILT_IN = {
 IN_PROCESS = "minimize"
 
 
-def is_file(use: str) -> bool:
-    path, _, name = use.rpartition(":")
-    return path.endswith(".py") and name.isidentifier()
-
-
 def check_use(use: object) -> str:
     if not isinstance(use, str) or not (use in BUILT_IN or is_file(use)):
         found = "is missing" if use is None else f"= {use!r:.80} is not an objective"
         raise UserError(f'objective.use {found}; choose {", ".join(BUILT_IN)} or "file.py:Name"')
     return use
-
-
-@dataclass(frozen=True)
-class Local:
-    """What was named on this machine: the objective's file, and paths for its local keys. All absolute."""
-
-    objective: str | None = None
-    values: dict[str, str] = field(default_factory=dict)
-    owner: bool = False
-    """`values` holds every text key of a run file, not just those that turn out to be local."""
-
-    @classmethod
-    def of_owner(cls, use: str, keys: Mapping[str, object], folder: Path) -> Local:
-        values = {key: _absolute(value, folder) for key, value in keys.items() if isinstance(value, str)}
-        return cls(_absolute(use, folder) if is_file(use) else None, values, owner=True)
-
-    def updated(self, objective: str | None, values: Mapping[str, str]) -> Local:
-        """This, with what a command line names."""
-        if objective is not None and not is_file(objective):
-            raise UserError(f"--objective {objective} should look like file.py:Name")
-        paths = {key: _absolute(value, Path()) for key, value in values.items()}
-        return Local(
-            _absolute(objective, Path()) if objective else self.objective, self.values | paths, self.owner
-        )
-
-
-def _absolute(path: str, folder: Path) -> str:
-    return str((folder / (Path(path).expanduser() if path.startswith("~/") else path)).absolute())
 
 
 @dataclass(frozen=True)
@@ -107,7 +76,7 @@ def _build(proposal: Proposal, local: Local) -> Problem:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
     factory, digests = _find(check_use(proposal.use), local)
     declared = set(getattr(factory, "local", ()))
-    paths = _local_paths(proposal, local, declared)
+    paths = _local_values(proposal, local, declared, getattr(factory, "named", ()))
     keys = {key: value for key, value in proposal.keys.items() if key not in declared} | paths
     try:
         inspect.signature(factory).bind(**keys)
@@ -115,7 +84,7 @@ def _build(proposal: Proposal, local: Local) -> Problem:
         raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
     objective = factory(**keys)
     if not hasattr(objective, "digests"):
-        digests |= {key: _digest_path(Path(path)) for key, path in paths.items()}
+        digests |= {key: digest_path(local.named(key).path()) for key in paths}
     return inspect_objective(objective, proposal.seed, sorted(paths), digests)
 
 
@@ -184,7 +153,10 @@ def run_source(source: bytes, path: Path) -> types.ModuleType:
     return module
 
 
-def _local_paths(proposal: Proposal, local: Local, declared: set[str]) -> dict[str, str]:
+def _local_values(
+    proposal: Proposal, local: Local, declared: set[str], named: Container[str]
+) -> dict[str, str | Named]:
+    """Absolute paths; but a key in `named` may be a program's or a model's name, so it is passed as typed."""
     known = proposal.description.local if isinstance(proposal, Contents) else proposal.keys
     needed = sorted(declared.intersection(known))
     if not local.owner and (extra := set(local.values).difference(needed)):
@@ -193,19 +165,19 @@ def _local_paths(proposal: Proposal, local: Local, declared: set[str]) -> dict[s
     for key in needed:
         if key not in local.values:
             raise UserError(f"this run needs your own copy of its `{key}`: add --set {key}=PATH")
-        if not Path(local.values[key]).exists():
-            raise UserError(f"objective.{key}: {local.values[key]} does not exist")
-    return {key: local.values[key] for key in needed}
+        if key not in named and not local.named(key).path().exists():
+            raise UserError(f"objective.{key}: {local.named(key).path()} does not exist")
+    return {key: local.named(key) if key in named else str(local.named(key).path()) for key in needed}
 
 
-def _digest_path(path: Path) -> str:
+def digest_path(path: Path) -> str:
     """A file's content; or a folder's names and contents, hidden files apart."""
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     children = sorted(child.name for child in path.iterdir() if not child.name.startswith("."))
     return hashlib.sha256(
-        "".join(f"{name}/{_digest_path(path / name)}" for name in children).encode()
+        "".join(f"{name}/{digest_path(path / name)}" for name in children).encode()
     ).hexdigest()
 
 

@@ -474,6 +474,7 @@ class Report(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
     update: _builtins.int
     """The number of the update, which ties an answer to its lease."""
     seconds: _builtins.float
@@ -482,6 +483,8 @@ class Report(_message.Message):
     """Why a probe failed."""
     digest: _builtins.bytes
     """The first bytes of the parameters' digest, when asked."""
+    workers: _builtins.int
+    """When their number has changed, as a cluster's or a relay's does."""
     @_builtins.property
     def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The answers, in the order of the lease's units: the parent's losses here, and all else in `values`."""
@@ -497,10 +500,11 @@ class Report(_message.Message):
         seconds: _builtins.float = ...,
         error: _builtins.str = ...,
         digest: _builtins.bytes = ...,
+        workers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "seconds", b"seconds", "update", b"update", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,58 @@
+"""What was named on this machine: the only source of a file to read, a program to run or a model to load."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from seedswarm.errors import UserError
+
+
+def is_file(use: str) -> bool:
+    path, _, name = use.rpartition(":")
+    return path.endswith(".py") and name.isidentifier()
+
+
+@dataclass(frozen=True)
+class Named:
+    """The value of a local key as it was typed, and the folder that a relative path in it starts from."""
+
+    text: str
+    folder: Path
+
+    def path(self) -> Path:
+        return self.folder / (Path(self.text).expanduser() if self.text.startswith("~/") else self.text)
+
+
+@dataclass(frozen=True)
+class Local:
+    """All of this is stored, in a run's folder and in a node's."""
+
+    objective: str | None = None
+    """`file.py:Name`, with an absolute path."""
+    values: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
+    """For each value, where it was named."""
+    owner: bool = False
+    """`values` holds every text key of a run file, not just those that turn out to be local."""
+
+    @classmethod
+    def of_owner(cls, use: str, keys: Mapping[str, object], folder: Path) -> Local:
+        values = {key: value for key, value in keys.items() if isinstance(value, str)}
+        return cls(owner=True).updated(use if is_file(use) else None, values, folder)
+
+    def updated(self, objective: str | None, values: Mapping[str, str], folder: Path = Path()) -> Local:
+        """This, with what a command line in `folder` names."""
+        if objective is not None and not is_file(objective):
+            raise UserError(f"--objective {objective} should look like file.py:Name")
+        folder = folder.absolute()
+        return replace(
+            self,
+            objective=str(Named(objective, folder).path()) if objective else self.objective,
+            values=self.values | dict(values),
+            folders=self.folders | dict.fromkeys(values, str(folder)),
+        )
+
+    def named(self, key: str) -> Named:
+        return Named(self.values[key], Path(self.folders[key]))
