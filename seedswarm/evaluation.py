@@ -11,7 +11,7 @@ import numpy as np
 from seedswarm.arrays import Floats
 from seedswarm.errors import describe
 from seedswarm.limits import BATCH_BYTES
-from seedswarm.parameters import Candidates
+from seedswarm.parameters import Candidates, Host
 from seedswarm.rounds import Kind, Round
 
 
@@ -31,10 +31,22 @@ class Evaluator:
         self.error = ""
         self._objective, self._candidates, self._guard = objective, candidates, guard
         self._batched = hasattr(objective, "losses")
+        if isinstance(objective, Host):
+            self._scratch = objective.scratch()[None]
+            return
         position = candidates.position
         # An objective without `losses` reads each candidate once, so few are written ahead of it.
         rows = max(1, (BATCH_BYTES if self._batched else BATCH_BYTES // 32) // position.nbytes)
         self._scratch = np.empty((min(rows, 1024), len(position)), position.dtype)
+
+    def parent(self) -> Floats:
+        """The parameters themselves, in scratch memory that the next evaluation overwrites."""
+        self._candidates.read(self._scratch[0])
+        return self._scratch[0]
+
+    def warm_up(self) -> None:
+        """Load the kernels, so that this is not mistaken for a slow objective."""
+        self._candidates.write(self._scratch[:1], 0, np.zeros(1, np.int64), np.zeros(1))
 
     def answer(self, round: Round, index: int) -> Floats:
         self.error = ""
@@ -64,14 +76,12 @@ class Evaluator:
         return losses
 
     def _slopes(self, round: Round, index: int) -> Floats:
-        span, parent = round.span(index), self._candidates.current()
+        span, parent, space = round.span(index), self.parent(), self._candidates.space
         with self._calling(1):
             gradient = np.ascontiguousarray(
-                self._objective.gradient(parent, round.sample(index)), parent.dtype
+                self._objective.gradient(parent, round.sample(index)), space.dtype
             )
-            return self._candidates.project(
-                gradient.reshape(parent.shape), round.basis, span.start, len(span)
-            )
+            return self._candidates.project(gradient.reshape(space.count), round.basis, span.start, len(span))
         return np.full(len(span), np.nan)
 
     @contextmanager

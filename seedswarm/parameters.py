@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,14 @@ class Candidates:
 
     def current(self) -> Floats:
         """A copy of the parameters themselves."""
-        values = self.position.copy()
-        self.space.to_parameters(values)
+        values = np.empty_like(self.position)
+        self.read(values)
         return values
+
+    def read(self, out: Floats) -> None:
+        """Write the parameters themselves into `out`."""
+        out[:] = self.position
+        self.space.to_parameters(out)
 
     def write(self, out: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
         self.directions.write(out, self.position, basis, indices, lengths)
@@ -49,11 +55,17 @@ class Parameters(Candidates):
 
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
         if state is None:
-            state = np.empty(state_shape(rule, len(space.start)), space.start.dtype)
+            state = np.empty(state_shape(rule, space.count), space.dtype)
         super().__init__(space, rule, seed, state[0])
         self._rule, self._state = rule, state
-        self._sums = np.zeros(len(space.start) if isinstance(rule, Span) else 0, np.int64)
-        state[0], state[1:] = space.origin(), 0
+        self._sums = np.zeros(space.count if isinstance(rule, Span) else 0, np.int64)
+        self._origin = space.origin() if isinstance(rule, Span) else None
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to before the first move."""
+        self.space.begin(self.position)
+        self._state[1:], self._sums[:] = 0, 0
 
     def apply(self, *moves: Move) -> None:
         if isinstance(self._rule, Span):
@@ -70,23 +82,32 @@ class Parameters(Candidates):
         return {"state": self._state, "sums": self._sums}
 
     def _descend(self, rule: Walk, move: Move) -> None:
-        rates = [move.rate, move.keep, rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2]
-        gain = unit_gain(rule.noise, move.coefficients)
-        self.directions.descend(
-            self._state, move.basis, move.first, move.coefficients, gain, np.array(rates, self._state.dtype)
-        )
+        gain, rates = unit_gain(rule.noise, move.coefficients), step_rates(rule, move, self.space)
+        self.directions.descend(self._state, move.basis, move.first, move.coefficients, gain, rates)
         self.space.confine(self.position)
 
     def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
         for move in moves:
             self.directions.add(self._sums, move.basis, move.first, move.coefficients)
-        arguments = (
-            self.position,
-            self.space.origin(),
-            self._sums,
-            rule.resolution * reference.unit(rule.noise),
-        )
+        arguments = self.position, self._origin, self._sums, rule.resolution * reference.unit(rule.noise)
         threads.spread(kernels.place, len(self.position), self.directions.threads, *arguments)
+
+
+class Host(ABC):
+    """An objective whose model has memory of its own, on the CPU or on a device."""
+
+    @abstractmethod
+    def scratch(self) -> Floats:
+        """The vector that the objective takes without copying it."""
+
+    @abstractmethod
+    def move_to(self, device: str, space: Space, rule: Rule, seed: int) -> Parameters:
+        """Put the model and its scratch on a device, and return parameters that are kept there."""
+
+
+def step_rates(rule: Walk, move: Move, space: Space) -> Floats:
+    rates = [move.rate, move.keep, rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2]
+    return np.array(rates, space.dtype)
 
 
 def unit_gain(noise: reference.Noise, coefficients: Integers) -> float:

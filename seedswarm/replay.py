@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from seedswarm import strategies
-from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis
+from seedswarm.chain import Checkpoint, Genesis
+from seedswarm.moves import Rule
 from seedswarm.parameters import Parameters
 from seedswarm.space import Space
 from seedswarm.strategies.totals import TotalsStrategy, unpack_totals
@@ -15,9 +15,18 @@ from seedswarm.strategies.totals import TotalsStrategy, unpack_totals
 class Replay:
     """Its methods raise ValueError for malformed steps or totals."""
 
-    def __init__(self, genesis: Genesis, space: Space, state: Floats | None = None) -> None:
-        self.strategy = strategies.create(genesis)
-        self.parameters = Parameters(space, self.strategy.rule, genesis.contents.seed, state)
+    def __init__(
+        self, genesis: Genesis, space: Space, hold: Callable[[Space, Rule, int], Parameters] = Parameters
+    ) -> None:
+        self._genesis, self.strategy = genesis, strategies.create(genesis)
+        self.parameters = hold(space, self.strategy.rule, genesis.contents.seed)
+
+    def restart(self, checkpoint: Checkpoint | None) -> None:
+        """Go back to the start, and from there to a checkpoint."""
+        self.strategy = strategies.create(self._genesis)
+        self.parameters.reset()
+        if checkpoint:
+            self.jump(checkpoint.generation, checkpoint.totals)
 
     @property
     def generation(self) -> int:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,13 @@ from seedswarm.arrays import Floats
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS, MAX_STEP_SIZE, MIN_STEP_SIZE
 from seedswarm.noise.reference import flush
+
+# Parameters worked on at a time, where a temporary of the whole vector would be one more copy of a model.
+BLOCK = 1 << 18
+
+
+def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
+    return (slice(at, min(at + size, count)) for at in range(0, count, size))
 
 
 def digest(*arrays: Floats) -> str:
@@ -30,7 +39,9 @@ class Space:
         bounds: tuple[ArrayLike, ArrayLike] | None = None,
         scale: ArrayLike | None = None,
     ) -> None:
-        self.start = _checked_start(start)
+        checked = _checked_start(start)
+        self.count, self.dtype = len(checked), checked.dtype
+        self._start: Floats | Path | None = checked
         self.scaled = bounds is not None or scale is not None
         if not self.scaled:
             return
@@ -51,9 +62,34 @@ class Space:
             raise UserError(f"the {name} has shape {array.shape}, but there are {len(self.start)} parameters")
         return flush(np.broadcast_to(array, self.start.shape))
 
+    @property
+    def start(self) -> Floats:
+        assert self._start is not None
+        return np.fromfile(self._start, self.dtype) if isinstance(self._start, Path) else self._start
+
+    def park(self, path: Path | None) -> None:
+        """Move the start out of memory: into a file, or with no path for good. A scaled space keeps it."""
+        if not self.scaled:
+            if path:
+                path.write_bytes(self.start.data)
+            self._start = path
+
     def origin(self) -> Floats:
         """The position before the first step."""
         return np.zeros_like(self.start) if self.scaled else self.start
+
+    def begin(self, position: Floats) -> None:
+        """Write the origin into `position`."""
+        if not isinstance(self._start, Path):
+            position[:] = self.origin()
+            return
+        with self._start.open("rb") as file:
+            if file.readinto(position.data) != position.nbytes:
+                raise UserError(f"{self._start} was cut short while this node ran; start the node again")
+
+    def vectors(self) -> tuple[Floats, ...]:
+        """Of a scaled space: the start, the scale, the parameters' two bounds and the position's."""
+        return self.start, self._scale, self._lower, self._upper, *self._reach
 
     def confine(self, position: Floats) -> None:
         """Keep a position from wandering where the bounds would hide every probe."""
@@ -88,10 +124,13 @@ def _checked_start(start: ArrayLike) -> Floats:
             f"the starting vector must be one row of 1 to {MAX_PARAMETERS:,} real numbers, "
             f"not {array.dtype} of shape {array.shape}"
         )
-    _require(np.isfinite(array), "starts as NaN or infinity")
-    return flush(array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False))
+    checked: Floats = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+    for block in blocks(len(checked)):
+        _require(np.isfinite(checked[block]), "starts as NaN or infinity", block.start)
+        checked[block] = flush(checked[block])
+    return checked
 
 
-def _require(holds: ArrayLike, complaint: str) -> None:
+def _require(holds: ArrayLike, complaint: str, first: int = 0) -> None:
     if not np.all(holds):
-        raise UserError(f"parameter {np.argmin(holds)} {complaint}")
+        raise UserError(f"parameter {first + np.argmin(holds)} {complaint}")

@@ -14,10 +14,10 @@ import pytest
 
 from seedswarm.limits import MAX_DIRECTIONS, MAX_GENERATIONS, MAX_TOTAL, MIN_STEP_SIZE, TINY
 from seedswarm.moves import Move, Span, Walk
-from seedswarm.noise import kernels, normal, reference, threads
+from seedswarm.noise import directions, kernels, normal, reference, threads
 from seedswarm.noise.directions import KINDS
 from seedswarm.parameters import Parameters, unit_gain
-from seedswarm.space import Space, digest
+from seedswarm.space import BLOCK, Space, digest
 
 SEED = 0x0123456789ABCDEF
 NOISES = list(KINDS)
@@ -184,6 +184,14 @@ def test_projection_is_the_transpose(noise, real):
         rows = np.array([reference.direction(noise, SEED, 4, first + i, count) for i in range(width)])
         found = KINDS[noise](SEED, count).project(gradient, 4, first, width)
         np.testing.assert_allclose(found, rows @ gradient.astype(float) * reference.unit(noise), atol=1e-4)
+
+
+def test_a_model_too_large_to_cache_its_codes_gets_the_same_bits(monkeypatch):
+    x = start(BLOCK + 1001, "float32")
+    cached = KINDS["walsh"](SEED, len(x)).project(x, 4, 3, 20)
+    monkeypatch.setattr(directions, "CACHED_CODES", 1000)
+    assert_same_bits(candidates_by_kernels("walsh", x), candidates_by_reference("walsh", x))
+    assert_same_bits(KINDS["walsh"](SEED, len(x)).project(x, 4, 3, 20), cached)
 
 
 def fading(noise, real, optimizer):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seedswarm.arrays import Floats
 from seedswarm.chain import Checkpoint, Entry, Genesis
@@ -16,7 +19,7 @@ from seedswarm.errors import PeerError, UserError
 from seedswarm.files import replacing
 from seedswarm.parameters import Parameters
 from seedswarm.replay import Replay
-from seedswarm.space import Space
+from seedswarm.space import Space, blocks
 from seedswarm.store import Store
 from seedswarm_node.logic import Task
 
@@ -33,14 +36,8 @@ class Replica:
     def __init__(
         self, genesis: Genesis, space: Space, store: Store, snapshot: Path | None, state: Floats | None
     ) -> None:
-        self._genesis, self._space, self._store, self._snapshot, self._state = (
-            genesis,
-            space,
-            store,
-            snapshot,
-            state,
-        )
-        self._replay = Replay(genesis, space, state)
+        self._genesis, self._store, self._snapshot = genesis, store, snapshot
+        self._replay = Replay(genesis, space, partial(Parameters, state=state))
         self.head = genesis.head
         self.loss: float | None = None
         self._saved = 0
@@ -59,7 +56,7 @@ class Replica:
         if from_snapshot and self._snapshot and self._snapshot.exists():
             try:
                 self._restore(self._snapshot)
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            except (OSError, ValueError, KeyError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile):
                 self._start(self._store.checkpoint())
         stored = self._store.entries(self.generation)
         while entries := list(islice(stored, _BATCH)):
@@ -106,14 +103,9 @@ class Replica:
             self._saved = self.generation
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
-        self._replay, self.head, self._saved = (
-            Replay(self._genesis, self._space, self._state),
-            self._genesis.head,
-            0,
-        )
-        if checkpoint:
-            self._replay.jump(checkpoint.generation, checkpoint.totals)
-            self.head = checkpoint.head
+        self.head, self.loss, self._saved = b"", None, 0
+        self._replay.restart(checkpoint)
+        self.head = (checkpoint or self._genesis).head
 
     def _apply(self, entries: list[Entry]) -> None:
         head = self.head
@@ -136,5 +128,16 @@ class Replica:
             for entry in self._store.entries(self.generation, generation):
                 self._replay.strategy.advance(entry.record.step)
             for name, array in self._replay.parameters.arrays().items():
-                array[...] = saved[name]
+                with saved.zip.open(f"{name}.npy") as member:
+                    _read_into(array, member)
         self.head, self.loss, self._saved = last.head, last.record.loss, generation
+
+
+def _read_into(array: NDArray[Any], member: IO[bytes]) -> None:
+    """In blocks, where `np.load` would make a second copy. Reading the last one checks the archive's CRC."""
+    np.lib.format.read_magic(member)
+    if np.lib.format.read_array_header_1_0(member) != (array.shape, False, array.dtype):
+        raise ValueError("the snapshot is of other parameters")
+    flat = array.reshape(-1)
+    for block in blocks(len(flat)):
+        flat[block] = np.frombuffer(member.read(flat[block].nbytes), flat.dtype, len(flat[block]))

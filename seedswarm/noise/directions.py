@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +11,11 @@ import numpy as np
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.noise import kernels, reference, threads
 from seedswarm.noise.reference import WORD, Noise
+from seedswarm.space import blocks
+
+# The most parameters whose codes are kept between candidates, at two bytes each. A larger model's loss
+# takes far longer than making them again.
+CACHED_CODES = 1 << 24
 
 _Table = TypeVar("_Table", Floats, Integers)
 
@@ -40,7 +46,8 @@ class Directions(ABC):
         """Update the optimiser's `state` along `gain` times the sum of directions."""
         sums = np.zeros(self.count, np.int64)
         self.add(sums, basis, first, coefficients)
-        kernels.update(state, 0, (sums * gain).astype(state.dtype), rates)
+        for block in blocks(self.count):
+            kernels.update(state, block.start, (sums[block] * gain).astype(state.dtype), rates)
 
 
 class Walsh(Directions):
@@ -49,7 +56,7 @@ class Walsh(Directions):
     _cached: tuple[int, Codes] | None = None
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        table = _with_signs(_transform(first, coefficients))
+        table = walsh_sums(first, coefficients)
         threads.spread(kernels.add_walsh, self.count, self.threads, sums, table, basis, self._key)
 
     def descend(
@@ -59,24 +66,36 @@ class Walsh(Directions):
         threads.spread(kernels.descend_walsh, self.count, self.threads, state, table, basis, self._key, rates)
 
     def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        kernels.write_walsh(out, x, self._codes(basis), indices, lengths.astype(x.dtype))
+        for block, codes in self._codes(basis):
+            kernels.write_walsh(out, block.start, x[block], codes, indices, lengths.astype(x.dtype))
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         buckets = np.zeros(2 * _table_size(first + width))
-        kernels.bucket(buckets, gradient, self._codes(basis))
+        for block, codes in self._codes(basis):
+            kernels.bucket(buckets, gradient[block], codes)
         slopes = buckets[0::2] - buckets[1::2]
         kernels.hadamard(slopes)
         return slopes[first : first + width]
 
-    def _codes(self, basis: int) -> Codes:
-        """All candidates of a generation share these, so the last basis is kept: two bytes a parameter."""
+    def _codes(self, basis: int) -> Iterator[tuple[slice, Codes]]:
+        """All candidates of a generation share these, so the last basis is kept if the model is small."""
+        if self.count > CACHED_CODES:
+            yield from ((block, self._fill(basis, block)) for block in blocks(self.count))
+            return
+        whole = slice(0, self.count)
         if self._cached is None or self._cached[0] != basis:
-            words = np.empty((self.count + kernels.TILE) // 4, np.uint64)
-            self._cached = (
-                basis,
-                kernels.fill_codes(words, 0, self.count, 0, basis, reference.WALSH, self._key),
-            )
-        return self._cached[1]
+            self._cached = basis, self._fill(basis, whole)
+        yield whole, self._cached[1]
+
+    def _fill(self, basis: int, block: slice) -> Codes:
+        size = block.stop - block.start
+        words = np.empty((size + kernels.TILE) // 4, np.uint64)
+        return kernels.fill_codes(words, block.start, size, 0, basis, reference.WALSH, self._key)
+
+
+def walsh_sums(first: int, coefficients: Integers) -> Integers:
+    """A move's sum at a parameter is this table's entry for its code, modulo the table's length."""
+    return _with_signs(_transform(first, coefficients))
 
 
 def _table_size(width: int) -> int:

@@ -145,9 +145,10 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
 
 
 @_kernel
-def write_walsh(out: Floats, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
+def write_walsh(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
+    """`x` and `codes` are those of the parameters from `at`."""
     for row in range(len(out)):
-        target, length, mask = out[row], lengths[row], np.uint16(2 * indices[row] + 1)
+        target, length, mask = out[row, at:], lengths[row], np.uint16(2 * indices[row] + 1)
         for j in range(len(x)):
             bits = np.uint16(codes[j] & mask)
             bits = np.uint16(bits ^ np.uint16(bits << np.uint16(8)))
