@@ -21,6 +21,9 @@ from seedswarm.swarm.policy import Trust
 
 _T = TypeVar("_T")
 
+# `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
+_COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
+
 
 def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
     """Parse a user's file, and name it in any error."""
@@ -42,7 +45,12 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"not valid TOML: {error}") from None
+        hint = (
+            "; put a Windows path in 'single quotes'"
+            if str(error).startswith(("Unescaped", "Invalid hex"))
+            else ""
+        )
+        raise UserError(f"not valid TOML: {error}{hint}") from None
 
 
 class Stop(Table):
@@ -106,7 +114,7 @@ class RunFile:
         return cls(
             text,
             proposal,
-            strategies.read(top.strategy),
+            _strategy(use, top.strategy),
             Stop.read(top.stop, "stop"),
             top.timeout,
             top.generation_seconds,
@@ -151,6 +159,14 @@ class RunFile:
         return top | {
             f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()
         }
+
+
+def _strategy(objective: str, table: dict[str, Any]) -> Settings:
+    settings = strategies.read(table)
+    if objective != "command":
+        return settings
+    defaults = {key: value for key, value in _COMMAND_DEFAULTS.items() if key in type(settings).model_fields}
+    return strategies.read(defaults | table)
 
 
 def _shown(value: object) -> str:

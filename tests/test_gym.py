@@ -1,13 +1,17 @@
+import io
+import json
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from PIL import Image
 from pydantic import ValidationError
 
 from seedswarm.errors import UserError
 from seedswarm.limits import SAMPLE_RANGE
+from seedswarm.objectives import films
 from seedswarm.objectives.gym import DEFAULT_MAX_STEPS, Gym
 
 ONE = spaces.Box(1, 2, (1,))
@@ -190,3 +194,73 @@ def test_missing_mujoco_gives_the_install_command(monkeypatch):
 def test_bad_keys_are_refused(keys, error, message):
     with pytest.raises(error, match=message):
         Gym(**{"env": "CartPole-v1"} | keys)
+
+
+class Wobble(Recorder):
+    """Shows two noisy inputs of very different sizes, and a constant. `error` is another machine's rounding."""
+
+    def __init__(self, error=0.0):
+        box = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+        super().__init__(box, None, box)
+        self.error = error
+
+    def reset(self, *, seed=None, options=None):
+        self.random = np.random.default_rng(seed)
+        return self.look(), {}
+
+    def look(self):
+        draws = self.random.normal(size=3)
+        return (draws * [1e3, 1e-3, self.error] + [5e3, 0, 7]) * (1 + self.error)
+
+    def step(self, action):
+        return self.look(), float(action @ action), False, False, {}
+
+
+def exported(objective, params, suffix):
+    objective.export(params, file := io.BytesIO(), suffix)
+    return io.BytesIO(file.getvalue())
+
+
+def test_normalize_gives_inputs_one_size_and_leaves_constants_alone():
+    gymnasium.register("Wobble-v0", Wobble, max_episode_steps=500)
+    objective = Gym(env="Wobble-v0", normalize=True)
+    squares = [-objective.loss(np.diag(row).ravel(), 0) / 500 for row in np.eye(3)]
+    assert squares == pytest.approx([1, 1, 0], abs=0.15)
+    policy = json.load(exported(objective, np.eye(3).ravel(), ".json"))
+    assert policy["centre"] == pytest.approx([5e3, 0, 7], rel=0.02, abs=1e-4)
+    assert policy["scale"] == pytest.approx([1e-3, 1e3, 1], rel=0.05)
+    assert policy["layers"] == [{"weights": np.eye(3).tolist(), "biases": [0, 0, 0]}]
+
+
+def test_rounding_between_machines_stays_rounding_after_normalize():
+    gymnasium.register("Wobble-v0", Wobble, max_episode_steps=50)
+    here, again, there = (Gym(env="Wobble-v0", normalize=True, options={"error": e}) for e in (0, 0, 1e-13))
+    assert here.loss(np.ones(9), 3) == again.loss(np.ones(9), 3)
+    assert there.loss(np.ones(9), 3) == pytest.approx(here.loss(np.ones(9), 3), rel=1e-9)
+
+
+def test_a_gif_shows_the_policy_in_the_environments_own_time(monkeypatch):
+    objective, balancing = Gym(env="CartPole-v1", max_steps=41), np.array([0, 0, 0, 0, 0.1, 0.5, 10, 2])
+
+    def film(params):
+        with Image.open(exported(objective, params, ".gif")) as image:
+            assert (image.format, image.size) == ("GIF", (600, 400))
+            return [image.seek(frame) or image.info["duration"] for frame in range(image.n_frames)]
+
+    # 50 steps a second, of which every other one is drawn.
+    assert sum(film(balancing)) == 21 * 40 > 2 * sum(film(np.zeros(8)))
+    monkeypatch.setattr(films, "MAX_FRAMES", 8)
+    assert len(short := film(balancing)) <= 8 and sum(short) == 6 * 160
+
+
+def test_an_environment_that_cannot_draw_says_so():
+    recorder()
+    with pytest.raises(UserError, match="cannot draw itself"):
+        exported(Gym(env="Recorder-v0"), np.zeros(2), ".gif")
+
+
+@pytest.mark.parametrize("module", ["PIL", "pygame"])
+def test_a_gif_without_its_extra_gives_the_install_command(monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UserError, match=r'pip install "\.\[gif\]"'):
+        exported(Gym(env="CartPole-v1"), np.zeros(8), ".gif")

@@ -31,10 +31,11 @@ def test_a_file_as_editors_save_it_is_the_same_run(tmp_path, text):
         (b"#" * 2_000_000, "larger than the limit"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         (TEXT.replace('"sphere"', "\u201csphere\u201d").encode(), "line 2"),
-        (
-            TEXT.replace('"sphere"', '"spere"').encode(),
-            "objective.use = 'spere' is not an objective; choose gym",
-        ),
+        (TEXT.replace('"sphere"', '"own.py"').encode(), "'own.py' is not an objective; choose gym"),
+        (TEXT.replace('"sphere"', '"os:system"').encode(), "'os:system' is not an objective"),
+        (TEXT.replace("sphere", r"C:\work\sim.py:Name").encode(), "Windows path in 'single quotes'"),
+        (TEXT.replace("sphere", r"C:\Users\sim.py:Name").encode(), "Windows path in 'single quotes'"),
+        (TEXT.replace("sphere", r"C:\temp\new.py:Name").encode(), "Windows path in 'single quotes'"),
         (TEXT.replace("= 8", '= "8"').encode(), "strategy.population"),
         (TEXT.replace("population = 8", "sigma = nan").encode(), "strategy.sigma"),
         (TEXT.replace("population = 8", 'use = "adam"').encode(), "strategy.use = 'adam' is not a strategy"),
@@ -76,6 +77,30 @@ def test_the_stop_and_a_spelled_out_default_are_no_edit():
 def test_only_the_name_of_an_objectives_file_is_part_of_the_run():
     for use in (r"C:\work\sim.py:Name", "../work/sim.py:Name"):
         assert RunFile.parse(f"objective = {{ use = '{use}' }}").proposal.use == "sim.py:Name"
+        assert Local().updated(use, {}).objective.endswith(use.removeprefix("../work/"))
+
+
+def test_a_misspelt_objective_is_refused_where_it_is_built():
+    run = RunFile.parse(TEXT.replace("sphere", "spere"))
+    with pytest.raises(UserError, match=r"objective\.use = 'spere' is not an objective; choose gym"):
+        build(run.proposal, run.local)
+
+
+def test_a_local_key_that_is_not_text_is_named():
+    run = RunFile.parse('objective = { use = "command", program = ["awk", "-f"] }')
+    with pytest.raises(UserError, match=r"objective\.program should be text"):
+        build(run.proposal, run.local)
+
+
+def test_a_named_key_arrives_as_typed_and_is_not_digested(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "class Own:\n local = named = ('model',)\n loss = 0\n"
+        " def __init__(self, model): self.model = model\n def initial(self, seed): return [1.0]"
+    )
+    run = RunFile.parse('objective = { use = "own.py:Own", model = "a/name" }', tmp_path)
+    problem = build(run.proposal, run.local)
+    assert problem.objective.model.text == "a/name"
+    assert set(problem.description.digests) == {"code", "start"}
 
 
 @pytest.mark.parametrize(

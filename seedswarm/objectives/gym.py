@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import importlib.util
+import json
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial, reduce
 from importlib.machinery import SourceFileLoader
-from typing import Annotated, Any, ClassVar
+from itertools import islice
+from operator import add
+from typing import Annotated, Any, BinaryIO, ClassVar
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from pydantic import ConfigDict, Field, validate_call
 
@@ -22,16 +25,21 @@ from seedswarm import extras
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, printable
 from seedswarm.limits import SAMPLE_RANGE
-from seedswarm.objectives import mlp
+from seedswarm.noise import normal
+from seedswarm.objectives import encodings, mlp
 
 # An environment with no time limit of its own may never end an episode.
 DEFAULT_MAX_STEPS = 1000
 # Settings from a coordinator must not hold a worker for ever.
 MAX_STEPS = 1_000_000
 MAX_EPISODES = 10_000
-# A smaller array of three axes is more likely a board than a picture, and flattens well.
-MIN_IMAGE_VALUES = 32 * 32
+# `normalize` watches this many steps of random play. Short episodes keep a chaotic environment from
+# magnifying the rounding differences between machines.
+SURVEY_STEPS, SURVEY_EPISODE_STEPS = 2000, 100
+# An input that varies by less than this share of its size, or of one, is constant and is not magnified.
+MIN_DEVIATION = 1e-6
 
+Policy = Callable[[Floats], Floats]
 Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
 # No text, since it could name a file or a module.
 Options = Annotated[dict[str, float | int | bool], Field(max_length=64)]
@@ -44,6 +52,7 @@ class Gym:
     """
 
     local: ClassVar[tuple[str, ...]] = ("register",)
+    exports: ClassVar[tuple[str, ...]] = (".gif", ".json")
 
     @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
     def __init__(
@@ -52,6 +61,7 @@ class Gym:
         env: Annotated[str, Field(max_length=200)],
         hidden: mlp.Hidden | None = None,
         bias: bool | None = None,
+        normalize: bool = False,
         episodes: Episodes = 1,
         report_episodes: Episodes = 100,
         max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None,
@@ -61,13 +71,15 @@ class Gym:
         if register is not None:
             _run_file(register)
         spec = _find(env)
-        self._env = _make(spec, options or {})
-        inputs, self._observe = _encoder(env, self._env.observation_space)
-        outputs, self._act = _decoder(env, self._env.action_space)
+        self._make = partial(_make, spec, options or {})
+        self._env = self._make()
+        inputs, self._observe = encodings.encoder(env, self._env.observation_space)
+        outputs, self._act = encodings.decoder(env, self._env.action_space)
         self._network = mlp.Network(inputs, hidden or [], outputs, bool(hidden) if bias is None else bias)
         self._max_steps = max_steps or spec.max_episode_steps or DEFAULT_MAX_STEPS
         self._episodes = episodes
         self._report_episodes = report_episodes
+        self._scaling = self._survey() if normalize else None
 
     def initial(self, seed: int) -> Floats:
         return self._network.initial(seed, np.float64, hidden_gain=1, output_gain=0)
@@ -80,21 +92,69 @@ class Gym:
         unseen = range(SAMPLE_RANGE, SAMPLE_RANGE + self._report_episodes)
         return {"return": self._mean_return(params, unseen)}
 
+    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
+        if suffix == ".gif":
+            self._film(params, file)
+            return
+        inputs = self._network.widths[0]
+        centre, scale = self._scaling or (np.zeros(inputs), np.ones(inputs))
+        file.write(json.dumps(self._network.described(params, "tanh", centre, scale)).encode())
+
+    def _film(self, params: Floats, file: BinaryIO) -> None:
+        """The first episode of the report."""
+        extras.require("a GIF", "gif", "PIL")
+        from seedswarm.objectives import films
+
+        if "rgb_array" not in self._env.metadata.get("render_modes", ()):
+            raise UserError("this environment cannot draw itself: its render_modes lack rgb_array")
+        with self._make(render_mode="rgb_array") as env:
+            rewards = self._episode(env, self._policy(params), SAMPLE_RANGE)
+            films.record(env, rewards, file)
+
+    def _survey(self) -> tuple[Floats, Floats]:
+        """The mean of each input under random actions, and the inverse of its deviation.
+
+        They are neither rounded nor digested: where machines differ in the last bits, so do these, and no more.
+        """
+        seen: list[Floats] = []
+
+        def policy(inputs: Floats) -> Floats:
+            seen.append(np.array(inputs, np.float64))
+            return normal(0, self._network.widths[-1], len(seen))
+
+        while len(seen) < SURVEY_STEPS:
+            episode = self._episode(self._env, policy, SAMPLE_RANGE + MAX_EPISODES + len(seen))
+            deque(islice(episode, SURVEY_EPISODE_STEPS), 0)
+        if not np.isfinite(seen).all():
+            raise UserError("normalize = true, but the environment gave NaN or infinity as an observation")
+        centre, deviation = np.mean(seen, axis=0), np.std(seen, axis=0)
+        return centre, 1 / np.where(deviation > MIN_DEVIATION * np.maximum(np.abs(centre), 1), deviation, 1)
+
+    def _policy(self, params: Floats) -> Policy:
+        network = self._network.function(params, np.tanh)
+        if self._scaling is None:
+            return network
+        centre, scale = self._scaling
+        return lambda inputs: network((inputs - centre) * scale)
+
     def _mean_return(self, params: Floats, seeds: Iterable[int]) -> float:
-        policy = self._network.function(params, np.tanh)
+        policy = self._policy(params)
         returns = [self._play(policy, seed) for seed in seeds]
         return sum(returns) / len(returns)
 
-    def _play(self, policy: Callable[[Floats], Floats], seed: int) -> float:
-        step, observe, act = self._env.step, self._observe, self._act
-        observation, _ = self._env.reset(seed=seed)
-        total = 0.0
+    def _play(self, policy: Policy, seed: int) -> float:
+        # Not `sum`, whose rounding depends on the version of Python.
+        return reduce(add, self._episode(self._env, policy, seed), 0.0)
+
+    def _episode(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> Iterator[float]:
+        """Takes a step for each reward that it yields."""
+        step, observe, act = env.step, self._observe, self._act
+        observation, _ = env.reset(seed=seed)
         for _ in range(self._max_steps):
             observation, reward, terminated, truncated, _info = step(act(policy(observe(observation))))
-            total += float(reward)
+            yield float(reward)
             if terminated or truncated:
                 break
-        return total
 
 
 def _describe(error: Exception) -> str:
@@ -127,11 +187,11 @@ def _find(env: str) -> EnvSpec:
     return gymnasium.registry[env]
 
 
-def _make(spec: EnvSpec, options: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+def _make(spec: EnvSpec, options: Mapping[str, Any], **drawing: str) -> gymnasium.Env[Any, Any]:
     """Make the environment without the wrappers that check and count, which cost time at each step."""
     bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True)
     try:
-        return gymnasium.make(bare, **options)
+        return gymnasium.make(bare, **{**options, **drawing})
     except Exception as error:
         missing = isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled)
         if missing and str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
@@ -140,67 +200,3 @@ def _make(spec: EnvSpec, options: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
             f"env = {spec.id!r} could not be made ({_describe(error)}); "
             f"check {'its options' if options else 'its id and the packages it needs'}"
         ) from error
-
-
-def _has_image(space: spaces.Space[Any]) -> bool:
-    if isinstance(space, spaces.Dict):
-        return any(map(_has_image, space.spaces.values()))
-    if isinstance(space, spaces.Tuple):
-        return any(map(_has_image, space.spaces))
-    if isinstance(space, spaces.Box):
-        grey = len(space.shape) == 2 and space.dtype == np.uint8 and bool(np.any(space.high == 255))
-        return grey or (len(space.shape) > 2 and spaces.flatdim(space) >= MIN_IMAGE_VALUES)
-    return False
-
-
-def _encoder(env: str, space: spaces.Space[Any]) -> tuple[int, Callable[[Any], Any]]:
-    """The policy's number of inputs, and the function that turns an observation into them."""
-    if _has_image(space) or not space.is_np_flattenable:
-        kind = "images" if _has_image(space) else "values of varying size"
-        raise UserError(
-            f"env = {env!r} observes {kind}, and the policy takes a vector; "
-            "choose another environment, or write an objective of your own"
-        )
-    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-    return spaces.flatdim(space), np.asarray if is_vector else partial(spaces.flatten, space)
-
-
-def _decoder(env: str, space: spaces.Space[Any]) -> tuple[int, Callable[[Floats], Any]]:
-    """The policy's number of outputs, and the function that turns them into an action."""
-    if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return int(space.n), lambda scores: start + int(scores.argmax())
-    if isinstance(space, spaces.MultiDiscrete):
-        return int(space.nvec.sum()), _multi_discrete(space)
-    if isinstance(space, spaces.MultiBinary):
-        return spaces.flatdim(space), lambda scores: (scores > 0).astype(np.int8).reshape(space.shape)
-    if isinstance(space, spaces.Box):
-        return spaces.flatdim(space), _box(space)
-    raise UserError(
-        f"env = {env!r} takes {type(space).__name__} actions, and the policy gives Discrete, MultiDiscrete, "
-        "MultiBinary or Box; wrap the environment in a file named by `register`"
-    )
-
-
-def _multi_discrete(space: spaces.MultiDiscrete[Any]) -> Callable[[Floats], Any]:
-    ends = np.cumsum(space.nvec)
-    parts = [slice(end - count, end) for end, count in zip(ends, space.nvec.flat, strict=True)]
-
-    def choose(scores: Floats) -> Any:
-        choices = np.array([scores[part].argmax() for part in parts], space.dtype)
-        return space.start + choices.reshape(space.shape)
-
-    return choose
-
-
-def _box(space: spaces.Box[Any]) -> Callable[[Floats], Any]:
-    low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
-    shape, dtype = space.shape, space.dtype
-    whole = not np.issubdtype(dtype, np.floating)
-
-    def clip(outputs: Floats) -> Any:
-        # Faster than np.clip on a few numbers.
-        action = np.minimum(np.maximum(outputs, low), high)
-        return (action.round() if whole else action).astype(dtype).reshape(shape)
-
-    return clip

@@ -1,7 +1,7 @@
 """Finds and builds an objective.
 
-Settings may come from a stranger, so they only ever select a built-in. A file to run, or to read, is named
-on this machine alone, through `Local`.
+Settings may come from a stranger, so they only ever select a built-in or an installed plug-in. A file to run,
+or to read, is named on this machine alone, through `Local`.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import inspect
+import re
 import sys
 import types
 from collections.abc import Container
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "gym": "gym:Gym",
     "classify": "classify:Classify",
+    "regress": "regress:Regress",
+    "command": "command:Command",
     "causal_lm": "causal_lm:CausalLM",
     "sphere": "functions:Sphere",
     "ellipsoid": "functions:Ellipsoid",
@@ -40,10 +43,16 @@ BUILT_IN = {
 
 # The objective of a model that `minimize` or `Optimizer` saved.
 IN_PROCESS = "minimize"
+_NAME = re.compile(r"[\w.-]{1,200}(?<!\.py)", re.ASCII)
 
 
 def check_use(use: object) -> str:
-    if not isinstance(use, str) or not (use in BUILT_IN or is_file(use)):
+    """Any name passes, since a coordinator need not have a plug-in installed. `build` looks it up."""
+    if isinstance(use, str) and not use.isprintable() and is_file(use):
+        raise UserError(
+            f"objective.use = {use!r:.80} has an escape in it; put a Windows path in 'single quotes'"
+        )
+    if not isinstance(use, str) or not (_NAME.fullmatch(use) or is_file(use)):
         found = "is missing" if use is None else f"= {use!r:.80} is not an objective"
         raise UserError(f'objective.use {found}; choose {", ".join(BUILT_IN)} or "file.py:Name"')
     return use
@@ -75,8 +84,8 @@ def _build(proposal: Proposal, local: Local) -> Problem:
     if proposal.use == IN_PROCESS:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
     factory, digests = _find(check_use(proposal.use), local)
-    declared = set(getattr(factory, "local", ()))
-    paths = _local_values(proposal, local, declared, getattr(factory, "named", ()))
+    declared, named = set(getattr(factory, "local", ())), getattr(factory, "named", ())
+    paths = _local_values(proposal, local, declared, named)
     keys = {key: value for key, value in proposal.keys.items() if key not in declared} | paths
     try:
         inspect.signature(factory).bind(**keys)
@@ -84,7 +93,7 @@ def _build(proposal: Proposal, local: Local) -> Problem:
         raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
     objective = factory(**keys)
     if not hasattr(objective, "digests"):
-        digests |= {key: digest_path(local.named(key).path()) for key in paths}
+        digests |= {key: digest_path(local.named(key).path()) for key in paths if key not in named}
     return inspect_objective(objective, proposal.seed, sorted(paths), digests)
 
 
@@ -116,11 +125,17 @@ def report(objective: Any, parameters: Floats) -> dict[str, float]:
 
 
 def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
+    if local.objective and not is_file(use):
+        kind = "built-in" if use in BUILT_IN else "installed"
+        raise UserError(f"this run uses the {kind} objective `{use}`; leave out --objective")
     if use in BUILT_IN:
-        if local.objective:
-            raise UserError(f"this run uses the built-in objective `{use}`; leave out --objective")
         module, name = BUILT_IN[use].split(":")
         return getattr(importlib.import_module(f"seedswarm.objectives.{module}"), name), {}
+    if not is_file(use):
+        from seedswarm.objectives import plugins  # Reading packages' metadata is slow to import.
+
+        point = plugins.find(use, BUILT_IN)
+        return point.load(), {"version": plugins.digest(point)}
     if not local.objective:
         wanted = printable(use, 200)
         raise UserError(
@@ -163,6 +178,10 @@ def _local_values(
         takes = f"only {', '.join(needed)}" if needed else "none"
         raise UserError(f"--set {min(extra)} is not a local key of this run, which takes {takes}")
     for key in needed:
+        if key not in local.values and local.owner:
+            raise UserError(f"objective.{key} should be text, in quotes")
+        if key not in local.values and key in named:
+            raise UserError(f"this run needs you to name its `{key}`: add --set {key}={key.upper()}")
         if key not in local.values:
             raise UserError(f"this run needs your own copy of its `{key}`: add --set {key}=PATH")
         if key not in named and not local.named(key).path().exists():
@@ -181,7 +200,12 @@ def digest_path(path: Path) -> str:
     ).hexdigest()
 
 
-_PARTS = {"code": "the objective's code", "start": "the starting vector", "bounds": "the bounds or scale"}
+_PARTS = {
+    "code": "the objective's code",
+    "start": "the starting vector",
+    "bounds": "the bounds or scale",
+    "version": "the plug-in's version",
+}
 
 
 def check_same(mine: Description, run: Description) -> None:

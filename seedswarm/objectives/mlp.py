@@ -67,6 +67,19 @@ class Network:
             return layers[0][0].dot
         return lambda x: forward(layers, x, activation)
 
+    def described(self, params: Floats, activation: str, centre: Floats, scale: Floats) -> dict[str, object]:
+        """What another program needs to run the network on (inputs − centre) × scale, for JSON."""
+        layers = [
+            {"weights": w.tolist(), "biases": [0.0] * len(w) if b is None else b[:, 0].tolist()}
+            for w, b in self.layers(params)
+        ]
+        return {
+            "centre": centre.tolist(),
+            "scale": scale.tolist(),
+            "activation": activation,
+            "layers": layers,
+        }
+
 
 def relu(x: Floats) -> Floats:
     np.maximum(x, 0, out=x)

@@ -1,0 +1,62 @@
+"""Labelled data: as a reader finds it, and in the one form that it takes whatever way it was saved."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# Inputs and labels as they were read: of the training set, then of the test set if there is one.
+Parts = list[tuple[Array, Array]]
+
+
+class DataError(Exception):
+    """The cause and the next step; `datasets.read` puts the path in front."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The settings that say how to read a table."""
+
+    target: str
+    ignore: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    parts: Parts
+    inputs: list[str] | None = None
+    outputs: list[str] | None = None
+    """Names, where the file has them."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows of uint8 where that holds the values, else of float32, and for each its class number or float32 targets."""
+
+    x: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Examples
+    test: Examples
+    inputs: list[str]
+    outputs: list[str]
+    """Names of the classes or targets. No name is in the digest, since none changes a loss."""
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for array in (self.train.x, self.train.y, self.test.x, self.test.y):
+            little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+            digest.update(f"{little.dtype.str}{little.shape}".encode())
+            digest.update(little.data)
+        return digest.hexdigest()

@@ -1,0 +1,280 @@
+"""The `command` objective, with real programs."""
+
+import gc
+import json
+import math
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from commands import wait_for
+from seedswarm.chain import Proposal
+from seedswarm.errors import UserError
+from seedswarm.objectives.command import Command
+from seedswarm.objectives.loading import build
+from seedswarm.objectives.local import Local, Named
+from seedswarm.objectives.programs import split
+from seedswarm.objectives.ranges import Range
+from seedswarm.runfile import RunFile, Stop
+from seedswarm.solo import Solo
+from support import ROOT
+
+needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
+PYTHON = f'"{sys.executable}" -IS program.py'
+X = {"x": {"min": 0, "max": 10}}
+MIDDLE = np.array([0.5])
+# Leaves a child that holds the pipes, and notes both ids.
+FAMILY = """
+import subprocess
+child = subprocess.Popen([sys.executable, "-IS", "-c", "import time; time.sleep(60)"])
+open("ids.part", "w").write(f"{os.getpid()} {child.pid}"); os.replace("ids.part", "ids")
+"""
+
+
+def write(folder, source):
+    (folder / "program.py").write_text(f"import os, sys, time\n{source}\n")
+
+
+def command(folder, code, **keys):
+    write(folder, code)
+    return Command(program=Named(PYTHON, folder), parameters=X, **keys)
+
+
+def survivors(folder):
+    alive = []
+    for pid in map(int, (folder / "ids").read_text().split()):
+        with suppress(psutil.NoSuchProcess):
+            alive += [pid] * (psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    return alive
+
+
+@needs_awk
+def test_the_example_tunes_an_awk_program_across_eleven_orders_of_magnitude():
+    solo = Solo.of(RunFile.read(ROOT / "examples/filter.toml")).run(Stop(generations=100, loss=0.003))
+    found = solo.problem.objective.report(solo.parameters.current())
+    assert found == pytest.approx({"resistance": 2200, "capacitance": 47e-9, "gain": 12}, rel=0.03)
+
+
+def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_path):
+    write(
+        tmp_path,
+        "open('starts', 'a').write('.')\n"
+        "for line in sys.stdin:\n"
+        " p = {k: float(v) for k, v in (pair.split('=') for pair in line.split())}\n"
+        " print((p['big'] / 1e4 - 0.7) ** 2 + (p['small'] / 1e-3 - 0.2) ** 2 + (p['n'] / 4 - 1) ** 2, flush=True)",
+    )
+    ranges = "small = {min=0, max=1e-3}, big = {min=0, max=1e4}, n = {min=0, max=5, start=0, integer=true}"
+    run = RunFile.parse(
+        f"[objective]\nuse = 'command'\nprogram = '{PYTHON}'\nkeep_running = true\nparameters = {{ {ranges} }}",
+        tmp_path,
+    )
+    solo = Solo.of(run).run(Stop(generations=80))
+    found = solo.problem.objective.report(solo.parameters.current())
+    assert found == pytest.approx({"big": 7000, "small": 2e-4, "n": 4}, rel=0.01)
+    assert (tmp_path / "starts").read_text() == "."
+    # The genesis has sorted the names, and a volunteer still means the same by each.
+    volunteer = build(solo.search.genesis.contents, Local().updated(None, {"program": PYTHON}, tmp_path))
+    assert volunteer.objective.report(solo.parameters.current()) == found
+
+
+def test_names_and_values_reach_standard_input_and_nothing_else(tmp_path):
+    write(
+        tmp_path,
+        "import json; json.dump([input(), sys.argv[1:], [*os.environ]], open('seen', 'w')); print(1)",
+    )
+    names = {"PRELOADED": {"min": 0, "max": 1, "start": 0.3}, "n": {"min": -4, "max": 0, "integer": True}}
+    local = Local().updated(None, {"program": f"{PYTHON} {{n}} $n n '; a|b' * >out"}, tmp_path)
+    keys = {"parameters": names, "program": "the coordinator's own"}
+    objective = build(Proposal(name="hostile", seed=0, use="command", keys=keys), local).objective
+    assert objective.loss(objective.initial(0), 7) == 1
+    line, arguments, environment = json.loads((tmp_path / "seen").read_text())
+    assert line == "PRELOADED=0.3 n=-2 sample=7"
+    assert arguments == ["{n}", "$n", "n", "; a|b", "*", ">out"]
+    assert "PRELOADED" not in environment
+    with pytest.raises(UserError, match="add --set program="):
+        build(Proposal(name="hostile", seed=0, use="command", keys=keys), Local())
+
+
+def test_a_windows_command_line_keeps_its_backslashes():
+    assert split(r'"C:\Program Files\sim.exe" -i C:\in.txt #1') == [
+        r"C:\Program Files\sim.exe",
+        "-i",
+        r"C:\in.txt",
+        "#1",
+    ]
+
+
+@pytest.mark.parametrize(
+    "source", ["print('step 1\\n 2.5 \\r\\n\\n')", "print('x' * 10**7); print(2.5, end='')"]
+)
+def test_the_loss_is_the_last_line(tmp_path, source):
+    assert command(tmp_path, source).loss(MIDDLE, 0) == 2.5
+
+
+@pytest.mark.parametrize("keep_running", [False, True])
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("sys.exit('no licence')", "exited with status 1.*last message was 'no licence'"),
+        ("print('\\x1b[2Jloss: 3')", r"printed '\[2Jloss: 3' where a number should be"),
+        ("sys.stdout.buffer.write(b'\\xff')", "where a number should be"),
+        ("print('x' * 4096 + '1')", "printed 'xxx"),
+        ("pass", "printed nothing|status 0 before it answered"),
+        ("time.sleep(60)", "no answer within the time-out of 0.5 s"),
+        pytest.param(
+            "os.kill(os.getpid(), 9)",
+            "ended by signal 9",
+            marks=pytest.mark.skipif(sys.platform == "win32", reason="Windows has no signals"),
+        ),
+    ],
+)
+def test_a_failure_is_named_and_the_next_evaluation_starts_afresh(tmp_path, source, cause, keep_running):
+    objective = command(
+        tmp_path, f"input()\n{source}", keep_running=keep_running, timeout=0.5 if "sleep" in source else 30
+    )
+    with pytest.raises(UserError, match=cause) as error:
+        objective.loss(MIDDLE, 0)
+    assert str(error.value).isprintable()
+    write(tmp_path, "input(); print(4)")
+    assert objective.loss(MIDDLE, 0) == 4
+
+
+def test_a_line_too_many_is_not_taken_for_the_next_answer(tmp_path):
+    objective = command(tmp_path, "for line in sys.stdin: print('1\\n2', flush=True)", keep_running=True)
+    with pytest.raises(UserError, match="more than one line"):
+        objective.loss(MIDDLE, 0)
+        time.sleep(0.1)
+        objective.loss(MIDDLE, 0)
+
+
+@pytest.mark.parametrize(
+    ("ending", "loss"), [("print(1)", 1), ("time.sleep(60)", None), ("os._exit(3)", None)]
+)
+def test_an_evaluation_leaves_no_process(tmp_path, ending, loss):
+    objective, found = command(tmp_path, FAMILY + ending, timeout=1), None
+    with suppress(UserError):
+        found = objective.loss(MIDDLE, 0)
+    assert found == loss
+    wait_for(lambda: not survivors(tmp_path), 5)
+
+
+def test_a_kept_program_ends_with_its_objective(tmp_path):
+    before = set(psutil.Process().children())
+    objective = command(tmp_path, FAMILY + "input(); print(1, flush=True); time.sleep(60)", keep_running=True)
+    assert objective.loss(MIDDLE, 0) == 1 and len(survivors(tmp_path)) == 2
+    del objective
+    gc.collect()
+    wait_for(lambda: not survivors(tmp_path), 5)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_a_killed_worker_leaves_no_process(tmp_path):
+    write(tmp_path, "input()" + FAMILY + "time.sleep(60)")
+    script = (
+        "from pathlib import Path\nfrom seedswarm.objectives.programs import Named, Program\n"
+        f"Program(Named({PYTHON!r}, Path({str(tmp_path)!r})), False, 60).ask('x=1')"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]) as worker:
+        wait_for((tmp_path / "ids").exists)
+        assert len(survivors(tmp_path)) == 2
+        worker.kill()
+    wait_for(lambda: not survivors(tmp_path), 10)
+
+
+@needs_awk
+def test_a_swarm_reports_failures_goes_on_and_prints_results_by_name(shell):
+    shell.write(
+        "flaky.awk",
+        '{ split($1, x, "="); split($2, s, "=") }\n'
+        "s[2] % 9 == 0 { exit 3 }\n"
+        's[2] % 9 == 1 { print "oops"; next }\n'
+        "s[2] % 61 == 2 { while (1); }\n"
+        "{ print (x[2] - 8) ^ 2 }\n",
+    )
+    shell.write(
+        "run.toml",
+        "[objective]\nuse = 'command'\nprogram = 'awk -f flaky.awk'\ntimeout = 0.3\n"
+        "parameters.depth = { min = 0, max = 10, integer = true }\n"
+        "[strategy]\npopulation = 6\n[stop]\ngenerations = 15",
+    )
+    server = shell.serve("--workers", 1)
+    assert "report: depth  8" in server.succeed()
+    assert "an evaluation failed on anchor: ProgramError: awk " in server.err
+    shell.run("export", "run", "-o", "best.json")
+    assert (shell.folder / "best.json").read_text() == '{\n  "depth": 8\n}\n'
+
+
+def test_source_is_digested_whatever_its_line_ends(tmp_path):
+    def digests(content):
+        (tmp_path / "sim").write_bytes(content)
+        return command(tmp_path, "", source=str(tmp_path / "sim")).digests()
+
+    assert digests(b"a\nb\n") == digests(b"a\r\nb\r\n") != digests(b"a\nc\n")
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("", "is empty"),
+        ("sim 'a", "never closed"),
+        ("no-such-program", "not on the PATH; install it"),
+        ("program.py", r"write \./program\.py"),
+        ("./program.py", "is not executable"),
+        ("./sim", "does not exist"),
+    ],
+)
+def test_a_program_that_cannot_run_is_refused_at_once(tmp_path, program, cause):
+    write(tmp_path, "")
+    with pytest.raises(UserError, match=cause):
+        Command(program=Named(program, tmp_path), parameters=X)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        *(
+            ({name: X["x"]}, "cannot be a name")
+            for name in ("-rf", "a b", "a=1", "a\n", "$(a)", "sample", "a" * 41)
+        ),
+        ({}, "at least 1 item"),
+        ({f"p{i}": X["x"] for i in range(257)}, "at most 256"),
+        ({"x": [0, 1]}, r"parameters\.x should look like"),
+        ({"x": {"min": 0}}, r"parameters\.x\.max is missing"),
+        ({"x": {"min": 0, "max": 1, "step": 1}}, r"x\.step is not a known key"),
+        ({"x": {"min": 1, "max": 1}}, "x: min = 1 should be below"),
+        ({"x": {"min": 0, "max": 1, "start": 2}}, "lies outside"),
+        ({"x": {"min": 0, "max": 1, "log": True}}, "above 0"),
+        ({"x": {"min": 0, "max": 1.5, "integer": True}}, "should be whole"),
+    ],
+)
+def test_bad_parameters_are_named(tmp_path, parameters, cause):
+    proposal = Proposal(name="run", seed=0, use="command", keys={"program": "", "parameters": parameters})
+    with pytest.raises(UserError, match=cause):
+        build(proposal, Local().updated(None, {"program": PYTHON}, tmp_path))
+
+
+def test_places_map_to_values():
+    assert Range(min=1e-9, max=1e-3, log=True).value(0.5) == 1e-6
+    assert [Range(min=-1, max=1, integer=True).value(i / 8) for i in range(9)] == [-1] * 3 + [0] * 3 + [1] * 3
+    for span in ({"min": -1, "max": 2, "start": 0}, {"min": 1e-9, "max": 1e9, "start": 0.3, "log": True}):
+        assert Range(**span).value(Range(**span).first_place()) == span["start"]
+    assert Range(min=1e12, max=1e12 + 1).value(0.25) == 1e12 + 0.25
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=3, max_size=3, unique=True),
+    st.booleans(),
+)
+def test_any_range_keeps_its_start_and_values_inside(values, log):
+    low, start, high = sorted(values)
+    span = Range(min=low, max=high, start=start, log=log and low > 0)
+    assert 0 <= span.first_place() <= 1
+    assert all(math.isfinite(value) and low <= value <= high for value in map(span.value, (0, 0.3, 1)))

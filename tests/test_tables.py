@@ -1,0 +1,216 @@
+"""`classify` and `regress` on CSV and Parquet."""
+
+import io
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from seedswarm.errors import UserError
+from seedswarm.objectives import datasets, tables
+from seedswarm.objectives.classify import Classify
+from seedswarm.objectives.examples import Columns
+from seedswarm.objectives.regress import Regress
+from seedswarm.runfile import RunFile
+from seedswarm.solo import Solo
+from support import ROOT
+
+CLEAN = """mass,rate,soil,wet,kind
+1234.5,0.25,clay,true,oak
+-2,0.5,sand,false,élm
+3.125,1,loam,true,oak
+4,0,clay,false,élm
+"""
+X = [[1234.5, 0.25, 1, 0, 0, 1], [-2, 0.5, 0, 0, 1, 0], [3.125, 1, 0, 1, 0, 1], [4, 0, 1, 0, 0, 0]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, target="kind", numeric=False, **keys):
+        (tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return datasets.read(tmp_path / "table", 0.25, Columns(target, **keys), numeric)
+
+    return read
+
+
+def inputs(data):
+    return sorted([*data.train.x[:, 0].tolist(), *data.test.x[:, 0].tolist()])
+
+
+def test_a_table_equals_the_arrays_that_it_stands_for(read, tmp_path):
+    np.savez(tmp_path / "same.npz", x=X, y=[0, 1, 0, 1])
+    data = read(CLEAN)
+    assert data.digest() == datasets.read(tmp_path / "same.npz", 0.25).digest()
+    assert data.inputs == ["mass", "rate", "soil=clay", "soil=loam", "soil=sand", "wet=true"]
+    assert data.outputs == ["oak", "élm"]
+
+
+FRAME = pd.read_csv(io.StringIO(CLEAN))
+SAVED = {
+    "semicolons and decimal commas": EUROPEAN,
+    "all at once": "\ufeffTrees, by kind;;;;\r\n;;;;\r\n" + EUROPEAN.replace("\n", "\r\n;;;;\r\n\r\n"),
+    "a title that names the target": "kind\n\n" + CLEAN,
+    "a sep line": "sep=;\n" + EUROPEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "an empty first column": "," + CLEAN.replace("\n", "\n,"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "European thousands": EUROPEAN.replace("1234,5", "1.234,5"),
+    "French thousands": EUROPEAN.replace("1234,5", "1\u202f234,5").replace("-2", "−2"),
+    "percent": CLEAN.replace("0.25", "25%").replace("0.5", "50 %"),
+    "currency": CLEAN.replace("1234.5", "$1234.5").replace("-2", "-$2"),
+    "capitals": CLEAN.replace("true", "TRUE").replace("false", "FALSE").replace("kind", "Kind "),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "moved columns": FRAME.iloc[:, ::-1].to_csv(index=False, quoting=1),
+    "pandas' row numbers": FRAME.to_csv(),
+    "Parquet": FRAME.to_parquet(),
+    "Parquet with other types": FRAME.astype(
+        {"mass": "float32", "soil": "category", "rate": str}
+    ).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_table_saved_any_way_has_one_digest(read, name):
+    assert read(SAVED[name]).digest() == read(CLEAN).digest()
+
+
+@pytest.mark.parametrize(
+    "content", ["a;kind\n1.234;x\n2;y\n", "a\tkind\n1,234\tx\n2\ty\n", 'a,kind\n"1,234",x\n2,y\n']
+)
+def test_an_ambiguous_number_is_not_guessed(read, content):
+    with pytest.raises(UserError, match=r"row 2, column 'a': '1.234' may have .* set decimal"):
+        read(content)
+    mark, other = (".", ",") if "." in content else (",", ".")
+    assert inputs(read(content, decimal=mark)) == pytest.approx([1.234, 2])
+    assert inputs(read(content, decimal=other)) == [2, 1234]
+
+
+def test_other_columns_and_the_format_settle_a_number(read):
+    assert inputs(read("a;b;kind\n1.234;0,5;x\n2;1;y\n")) == [2, 1234]
+    assert inputs(read("a,kind\n1.234,x\n2,y\n")) == pytest.approx([1.234, 2])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "the file is empty"),
+        (CLEAN.partition("\n")[0], "no rows below its header"),
+        (CLEAN.replace("kind", "sort"), "no row names the target 'kind'.*'wet', 'sort'"),
+        (CLEAN.encode("cp1252"), "line 3 is not UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
+        (b"PK\x03\x04...", "workbook"),
+        ("Title\n\n" + CLEAN.replace("-2", ""), "row 5, column 'mass': '' is a missing value"),
+        (CLEAN.replace("sand", "#N/A"), "row 3, column 'soil': '#N/A' is a missing value"),
+        (CLEAN.replace(",false,élm\n3", "\n3"), "row 3, column 'kind': '' is a missing"),
+        (CLEAN.replace("-2", "2 kg"), "row 3, column 'mass': '2 kg' is not a number"),
+        (CLEAN.replace("-2", "\x1b[2J"), r"row 3.*'\\x1b\[2J' is not a number"),
+        (CLEAN.replace("-2", "1e39"), "row 3.*beyond the range"),
+        (CLEAN.replace("-2", '"2,5"'), "row 3, column 'mass': '2,5' lacks the decimal point"),
+        (CLEAN.replace("4,0,", "4,0,5,"), "row 5 has 'élm' in column 6, which has no name"),
+        (CLEAN + "1,1,clay,true,oak\n" * 200 + "1,1,1,clay,true,oak\n", "line 206"),
+        (CLEAN.replace("sand", '"sand'), "stray quote"),
+        (CLEAN + "Total,1.75,,,\n", "row 6 begins with 'Total'"),
+        (CLEAN + CLEAN, "row 6, column 'mass': 'mass' is not a number"),
+        (CLEAN.replace("rate", "Mass"), "2 columns are named 'mass'"),
+        (
+            CLEAN.replace("true,oak\n4", "true,Oak\n4"),
+            "row 4, column 'kind': 'Oak' is nearly 'oak'",
+        ),
+        (CLEAN.replace("loam", "ｃｌａｙ."), "row 4, column 'soil'.* is nearly 'clay'"),
+        ("day,kind\n01/02/2024,a\n02/02/2024,b\n", "row 2, column 'day'.* not a number.*`ignore`"),
+        (
+            "name,kind\n" + "".join(f"n{i},{i % 2}\n" for i in range(9)),
+            "column 'name' has 9 different texts.*`ignore`",
+        ),
+        ("a,kind\n1,1\n2,2.5\n", "row 3, column 'kind': '2.5' is no class.*regress"),
+        ("a,kind\n1,x\n2,x\n", "every label is 'x'"),
+        (FRAME.to_parquet()[:-9], "truncated"),
+        (FRAME.assign(rate=[1, 2, None, 3]).to_parquet(), "row 3, column 'rate': 'nan' is a missing value"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "bytes",
+)
+def test_a_bad_table_gets_one_line_with_the_cause_and_the_row(read, content, cause):
+    with pytest.raises(UserError, match=cause) as error:
+        read(content)
+    assert str(error.value).isprintable()
+
+
+def test_columns_can_be_ignored_or_taken_as_categories(read):
+    content = "day,zip,kind\n1 May,2,1st\n,10,NA\n3 May,,1st\n"
+    data = read(content, ignore=["Day"], categories=["zip", "kind"])
+    assert (data.inputs, data.outputs) == (["zip=", "zip=10", "zip=2"], ["1st", "NA"])
+    parquet = pd.DataFrame({"zip": [2, 10, None], "kind": ["1st", "NA", "1st"]}).to_parquet()
+    assert read(parquet, categories=["zip", "kind"]).digest() == data.digest()
+    with pytest.raises(UserError, match=r"`ignore` names 'dya', which is no column; the closest are \['day'"):
+        read(content, ignore=["dya"])
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_CELLS", "MAX_COLUMNS"])
+@pytest.mark.parametrize("content", [CLEAN, SAVED["Parquet"]], ids=["CSV", "Parquet"])
+def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit, content):
+    monkeypatch.setattr(tables, limit, 4)
+    with pytest.raises(UserError, match="limit"):
+        read(content)
+
+
+def test_a_table_needs_its_target_and_its_extra(monkeypatch):
+    data = str(ROOT / "examples/plants.csv")
+    with pytest.raises(UserError, match="name the column to predict in `target`"):
+        Classify(data=data)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(UserError, match=r'pip install "\.\[tables\]"'):
+        Classify(data=data, target="variety")
+
+
+def predictions(objective, params, table):
+    """From the exported file alone."""
+    objective.export(params, file := io.BytesIO(), ".json")
+    model = json.loads(file.getvalue())
+    x = pd.get_dummies(table, prefix_sep="=")[model["inputs"]].to_numpy(float)
+    x = (x - model["centre"]) * model["scale"]
+    for depth, layer in enumerate(model["layers"]):
+        x = (np.maximum(x, 0) if depth else x) @ np.transpose(layer["weights"]) + layer["biases"]
+    return pd.DataFrame(x, columns=model["outputs"])
+
+
+def test_the_examples_learn_and_their_exports_predict():
+    table, found = pd.read_csv(ROOT / "examples/plants.csv"), {}
+    for name in ("plants", "harvest"):
+        run = RunFile.read(ROOT / f"examples/{name}.toml")
+        solo = Solo.of(run).run(run.stop)
+        objective, params = solo.problem.objective, solo.parameters.current()
+        found |= objective.report(params) | {name: predictions(objective, params, table)}
+    assert found["accuracy"] > 0.9 and found["r2"] > 0.9
+    assert (found["plants"].idxmax(axis=1) == table["variety"]).mean() > 0.9
+    assert (found["harvest"]["harvest"] - table["harvest"]).abs().mean() < 0.3 * table["harvest"].std()
+
+
+def test_regression_equals_a_calculation_by_hand(tmp_path):
+    # Inputs and targets standardise to −1 and 1, so the identity predicts 100 and 500 for the test set.
+    np.savez(tmp_path / "a.npz", x_train=[10, 20], y_train=[100, 300], x_test=[10, 30], y_test=[130, 460])
+    objective = Regress(data=str(tmp_path / "a.npz"), hidden=[])
+    assert objective.losses(np.array([[1, 0], [0, 0], [1, 2]], np.float32), 0).tolist() == [0, 1, 4]
+    assert objective.report(np.array([1, 0], np.float32)) == pytest.approx(
+        {"rmse": 1250**0.5, "mae": 35, "r2": 1 - 1250 / 165**2}
+    )
+
+
+def test_the_gradient_of_several_targets_equals_finite_differences(tmp_path):
+    random = np.random.default_rng(0)
+    np.savez(tmp_path / "a.npz", x=random.normal(size=(30, 3)), y=random.normal(size=(30, 2)) * [1, 1e6])
+    objective = Regress(data=str(tmp_path / "a.npz"), hidden=[4], batch=8)
+    params = random.normal(size=len(objective.initial(0)))
+    steps = 1e-6 * np.eye(len(params))
+    slopes = (objective.losses(params + steps, 4) - objective.losses(params - steps, 4)) / 2e-6
+    assert objective.gradient(params, 4) == pytest.approx(slopes, abs=1e-6)
+
+
+def test_regression_refuses_a_target_of_text(read):
+    with pytest.raises(UserError, match="row 2, column 'kind': 'oak' is not a number"):
+        read(CLEAN, numeric=True)
