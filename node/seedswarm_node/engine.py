@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from seedswarm import extras
 from seedswarm.chain import Description, Genesis
 from seedswarm.errors import PeerError
 from seedswarm.limits import SNAPSHOT_SECONDS
 from seedswarm.objectives.loading import check_same
 from seedswarm.objectives.local import Local
-from seedswarm.space import Space
+from seedswarm_node import frames, memory
 from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.logic import Prepare, Task
 from seedswarm_node.pacing import Lag
-from seedswarm_node.pool import Pool
+from seedswarm_node.pool import Crew, Pool
 from seedswarm_node.replica import Replica
 
 log = logging.getLogger("seedswarm")
 
 # A step on fewer parameters than this is over sooner than a thread could be woken.
 INLINE_PARAMETERS = 1 << 17
+START_FILE = "start.tmp"
+# PyTorch devices, with commas between them. Only this machine's environment may name them.
+DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
 
 
 @dataclass
@@ -39,6 +44,8 @@ class Status:
     loss: float | None = None
     evaluations: int = 0
     busy_seconds: float = 0.0
+    memory_bytes: int = 0
+    """An estimate for this machine, once the run is loaded. What a call of the objective allocates is extra."""
 
 
 class _InterruptedError(Exception):
@@ -47,13 +54,23 @@ class _InterruptedError(Exception):
 
 class Engine:
     def __init__(
-        self, folder: NodeFolder, run: bytes, local: Local, workers: int, ray: str | None = None
+        self,
+        folder: NodeFolder,
+        run: bytes,
+        local: Local,
+        workers: int,
+        ray: str | None = None,
+        polite: bool = False,
     ) -> None:
-        self.pool = Pool(workers, local)
+        if ray is not None:
+            extras.require("join --ray", "ray", "ray")
+        devices = tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
+        self.pool = Pool(Crew(workers, ray, devices, polite), local)
+        self._workers_here = workers if ray is None else 0
         self.status = Status()
         self.replica: Replica | None = None
         self._folder, self._run, self._local = folder, run, local
-        self._built: tuple[Description, Space] | None = None
+        self._built: frames.Built | None = None
         self._genesis: Genesis | None = None
         self._sound = False
         """The parameters are those of the stored chain's end."""
@@ -66,28 +83,35 @@ class Engine:
         self.status.run = prepare.proposal.title
         if self._built is None:
             await self.pool.close()
-            self._built = await self.pool.build(prepare.proposal)
-        return self._built[0]
+            self._built = await self.pool.build(prepare.proposal, self._folder.path / START_FILE)
+        return self._built.description
 
     async def load(self, prepare: Prepare, genesis: Genesis) -> Replica:
         """Be ready to work from the end of the stored chain."""
         if self.replica is None:
-            check_same(await self.build(prepare), genesis.contents.description)
-            assert self._built is not None
-            (_, space), self._built = self._built, None
-            self._folder.adopt(self._run, genesis, self._local)
-            state = await self.pool.share(genesis, self._folder.path / SHARED_FILE, prepare.timeout)
-            self.replica = Replica(
-                genesis, space, self._folder.store, self._folder.path / SNAPSHOT_FILE, state
-            )
-            self._genesis = genesis
+            self.replica, self._genesis = await self._set_up(prepare, genesis), genesis
         elif genesis != self._genesis:
             raise PeerError("the run's genesis has changed")
         replica = self.replica
         if not self._sound:
             self.status.target = self._folder.store.tip(genesis)[0]
             await self._change(lambda: replica.load(self._progress))
+        self.pool.resume(replica)
         return replica
+
+    async def _set_up(self, prepare: Prepare, genesis: Genesis) -> Replica:
+        if self._built is None:
+            memory.Needs.least(genesis).check(self._workers_here)
+        check_same(await self.build(prepare), genesis.contents.description)
+        built, self._built = self._built, None
+        assert built is not None and built.space is not None
+        needs = memory.Needs.measured(genesis, built, self.pool.has_followers)
+        needs.check(self._workers_here, spent=built.memory_bytes)
+        self.status.memory_bytes = needs.estimate(self._workers_here)
+        self._folder.adopt(self._run, genesis, self._local)
+        path = self._folder.path
+        state = await self.pool.start(genesis, path / SHARED_FILE, prepare.timeout, needs.worker)
+        return Replica(genesis, built.space, self._folder.store, path / SNAPSHOT_FILE, state)
 
     async def follow(self, task: Task) -> str:
         """Do a task up to its lease; returns the digest if that asks for one."""
@@ -107,24 +131,30 @@ class Engine:
         if self._now() >= self._save_at:
             await self._off_loop(replica.save)
             self._save_at = self._now() + SNAPSHOT_SECONDS
-        return await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
+        digest = await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
+        if self._sound:
+            self.pool.resume(replica, digest)
+        return digest
 
     def invalidate(self) -> None:
-        """The stored chain has been cut back, so the next `load` starts afresh."""
+        """The stored chain has been cut back or extended, so the next `load` starts afresh."""
         self._sound = False
+        self.pool.pause()
 
     def remember(self, generation: int, digest: str) -> None:
         self._folder.store.add_digests({generation: digest})
 
     async def close(self) -> None:
         await self.pool.close()
+        with suppress(OSError):
+            (self._folder.path / START_FILE).unlink()
         if self.replica and self._sound:
             with suppress(OSError, sqlite3.OperationalError):
                 self.replica.save()
 
     async def _change(self, change: Callable[[], None], inline: bool = False) -> None:
         assert self.replica is not None
-        self._sound = False
+        self.invalidate()
         if inline:
             change()
         else:

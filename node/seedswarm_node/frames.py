@@ -1,4 +1,4 @@
-"""What a node and its own workers say to each other. Pickles never leave these pipes."""
+"""What a node and its own workers say to each other. Pickles never leave the volunteer's own machines."""
 
 from __future__ import annotations
 
@@ -10,23 +10,32 @@ from pathlib import Path
 import numpy as np
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Proposal
-from seedswarm.moves import Rule
+from seedswarm.chain import Checkpoint, Description, Genesis, Proposal
 from seedswarm.objectives.local import Local
 from seedswarm.rounds import Round
+from seedswarm.space import Space
 
 LENGTH = struct.Struct("<Q")
-# The shared file begins with the number of the lease in hand; the parameters follow, aligned.
-_HEADER_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Build:
-    """Answered with the description and, if wanted, the space; or with a UserError."""
+    """Answered with Built. Like Attach, it may be answered with an exception to raise."""
 
     proposal: Proposal
     local: Local
-    send_space: bool
+    start_file: Path | None = None
+    """Asks for the space, with its start parked in this file."""
+
+
+@dataclass(frozen=True)
+class Built:
+    description: Description
+    space: Space | None
+    movable: bool
+    """The objective can be put on a device."""
+    memory_bytes: int
+    """The worker's own memory, with the objective and one copy of the start."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +50,32 @@ class Shared:
         """Every byte is written: on a full disk a sparse file would fail later, and fatally."""
         self.path.unlink(missing_ok=True)
         with self.path.open("wb") as file:
-            file.write(bytes(_HEADER_BYTES))
             for _ in range(self.shape[0]):
                 file.write(np.zeros(self.shape[1], self.dtype).data)
 
-    def map(self, writable: bool) -> tuple[np.ndarray[tuple[int], np.dtype[np.uint64]], Floats]:
-        data = np.asarray(np.memmap(self.path, np.uint8, "r+" if writable else "r"))
-        return data[:8].view(np.uint64), data[_HEADER_BYTES:].view(self.dtype).reshape(self.shape)
+    def map(self, writable: bool) -> Floats:
+        return np.asarray(np.memmap(self.path, self.dtype, "r+" if writable else "r", shape=self.shape))
 
 
 @dataclass(frozen=True)
 class Attach:
     """Answered with None once the worker could evaluate at full speed."""
 
-    shared: Shared
-    rule: Rule
-    seed: int
+    genesis: Genesis
     timeout: float | None
+    shared: Shared | None
+    """Without it the worker is a follower: it keeps parameters of its own, which only Follow moves."""
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Follow:
+    """Answered with whether the parameters then have the digest, if one is given."""
+
+    restart: bool
+    checkpoint: Checkpoint | None
+    steps: list[bytes]
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +85,13 @@ class Evaluate:
     lease: int
     round: Round
     units: list[int]
+
+
+@dataclass(frozen=True)
+class Drop:
+    """This lease and all before it are stale. It takes effect at once, and is not answered."""
+
+    lease: int
 
 
 @dataclass(frozen=True)

@@ -1,214 +1,223 @@
-"""A node's worker processes. One that crashes or passes the time-out costs its unit, and is replaced."""
+"""A node's workers. One that crashes or passes the time-out costs its unit, and is replaced."""
 
 from __future__ import annotations
 
 import asyncio
-import os
-import pickle
-import sys
+import logging
 from collections import deque
-from contextlib import suppress
+from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import psutil
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from seedswarm import strategies
 from seedswarm.arrays import Floats
-from seedswarm.chain import Description, Genesis, Proposal
-from seedswarm.errors import UserError
+from seedswarm.chain import Genesis, Proposal
+from seedswarm.limits import MAX_WORKERS
+from seedswarm.noise import threads
 from seedswarm.objectives.local import Local
 from seedswarm.parameters import state_shape
 from seedswarm.rounds import Round
-from seedswarm.space import Space
 from seedswarm_node import frames
+from seedswarm_node.lane import Board, Lane, Lease, set_up
 from seedswarm_node.logic import Work
+from seedswarm_node.process import Process, Runner, threads_each
+from seedswarm_node.replica import Replica
 
-# Each worker is one core; the libraries under an objective must not each start a thread for every core.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+if TYPE_CHECKING:
+    from seedswarm_node.cluster import Cluster
 
+log = logging.getLogger("seedswarm")
 
-class _CrashError(Exception):
-    pass
+# Between looks at a cluster's size.
+RESIZE_SECONDS = 1.0
+# A report waits this long for a worker to leave a stale lease, and then has it replaced.
+STALE_SECONDS = 5.0
 
-
-class _Process:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout
-        self._process, self._requests, self._replies = process, process.stdin, process.stdout
-
-    @classmethod
-    async def spawn(cls) -> _Process:
-        pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", "seedswarm_node.worker")
-        return cls(
-            await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, env=_ONE_THREAD | os.environ
-            )
-        )
-
-    @property
-    def alive(self) -> bool:
-        return self._process.returncode is None
-
-    def send(self, request: object) -> None:
-        self._requests.write(frames.frame(request))
-
-    async def reply(self) -> Any:
-        try:
-            (length,) = frames.LENGTH.unpack(await self._replies.readexactly(frames.LENGTH.size))
-            return pickle.loads(await self._replies.readexactly(length))
-        except asyncio.IncompleteReadError:
-            raise _CrashError(f"exit status {await self._process.wait()}") from None
-
-    async def ask(self, request: object) -> Any:
-        self.send(request)
-        try:
-            reply = await self.reply()
-        except _CrashError as error:
-            raise UserError(f"a worker crashed while it set the objective up ({error})") from None
-        if isinstance(reply, UserError):
-            raise reply
-        return reply
-
-    async def end(self) -> None:
-        """With whatever the objective has started."""
-        with suppress(psutil.Error):
-            if self.alive:
-                parent = psutil.Process(self._process.pid)
-                for process in [*parent.children(recursive=True), parent]:
-                    process.kill()
-        self._requests.close()
-        await self._process.wait()
+_T = TypeVar("_T")
 
 
-@dataclass
-class _Lease:
-    number: int
-    round: Round
-    units: list[int]
-    waiting: deque[int]
-    """Places in `units` that no worker has taken."""
-    answers: dict[int, Floats]
-    done: asyncio.Future[None]
-    error: str = ""
+@dataclass(frozen=True)
+class Crew:
+    """Where the volunteer wants the workers."""
+
+    workers: int
+    ray: str | None = None
+    """With a cluster's address, its size takes the place of `workers`."""
+    devices: tuple[str, ...] = ()
+    """Workers take these in turn, if the objective can be moved to one."""
+    polite: bool = False
 
 
 class Pool:
-    def __init__(self, size: int, local: Local) -> None:
-        self.size = size
-        self._local = local
-        self._processes: list[_Process] = []
-        self._lanes: list[asyncio.Task[None]] = []
-        self._lease: _Lease | None = None
-        self._leases = 0
-        self._busy: set[int] = set()
-        self._wanted = asyncio.Event()
+    """Workers on this machine's CPU map the node's parameters. All others are followers, with their own."""
 
-    async def build(self, proposal: Proposal) -> tuple[Description, Space]:
+    def __init__(self, crew: Crew, local: Local) -> None:
+        self._crew, self._local = crew, local
+        self._board = Board()
+        self._first: Runner | None = None
+        self._cluster: Cluster | None = None
+        self._devices: tuple[str, ...] = ()
+        self._lanes: dict[Lane, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._leases = self._starts = 0
+
+    @property
+    def size(self) -> int:
+        return self._crew.workers if self._crew.ray is None else max(1, self._board.ready)
+
+    @property
+    def has_followers(self) -> bool:
+        """Known once the objective is built."""
+        return self._crew.ray is not None or bool(self._devices)
+
+    async def build(self, proposal: Proposal, start_file: Path) -> frames.Built:
         """Start one worker first, so that a wrong objective is one message and not one for each."""
-        self._build = frames.Build(proposal, self._local, send_space=False)
-        self._processes = [await _Process.spawn()]
-        built: tuple[Description, Space] = await self._processes[0].ask(replace(self._build, send_space=True))
+        self._first = await self._spawn_here()
+        built: frames.Built = await set_up(self._first, frames.Build(proposal, self._local, start_file))
+        self._devices = self._crew.devices if built.movable else ()
         return built
 
-    async def share(self, genesis: Genesis, path: Path, timeout: float | None) -> Floats:
-        """Start the other workers, and return the memory for the parameters that all of them read."""
-        rule, description = strategies.create(genesis).rule, genesis.contents.description
-        shared = frames.Shared(path, state_shape(rule, description.count), description.dtype)
-        shared.create()
-        self._in_hand, state = shared.map(writable=True)
-        self._build = replace(self._build, proposal=genesis.contents)
-        self._attach = frames.Attach(shared, rule, genesis.contents.seed, timeout)
-        self._processes += [await _Process.spawn() for _ in range(1, self.size)]
-        await asyncio.gather(self._processes[0].ask(self._attach), *map(self._set_up, self._processes[1:]))
-        self._lanes = [asyncio.create_task(self._lane(index)) for index in range(self.size)]
-        return state
+    async def start(
+        self, genesis: Genesis, path: Path, timeout: float | None, worker_bytes: int
+    ) -> Floats | None:
+        """Start the workers. Returns the memory for the node's parameters, if they are to read it."""
+        self._build, self._attach = (
+            frames.Build(genesis.contents, self._local),
+            frames.Attach(genesis, timeout, None),
+        )
+        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if self._crew.ray is not None:
+            await self._start_cluster(self._crew.ray, worker_bytes)
+            return None
+        if not self.has_followers:
+            description = genesis.contents.description
+            shape = state_shape(strategies.create(genesis).rule, description.count)
+            self._attach = replace(self._attach, shared=frames.Shared(path, shape, description.dtype))
+            assert self._attach.shared is not None
+            self._attach.shared.create()
+        lanes = [self._add_lane() for _ in range(self.size)]
+        lanes[0].runner, self._first = self._first, None
+        for lane in lanes:
+            await self._unless_failed(asyncio.create_task(lane.ready.wait()))
+        return self._attach.shared.map(writable=True) if self._attach.shared else None
+
+    def pause(self) -> None:
+        """The replica, or its stored chain, is about to change."""
+        self._board.replica = None
+
+    def resume(self, replica: Replica, digest: str = "") -> None:
+        """Followers are brought to the replica before they work, and are held to any `digest` of it."""
+        board = self._board
+        if digest or replica.starts != self._starts:
+            board.known, self._starts = (replica.generation, digest), replica.starts
+        board.replica = replica
+        board.changed.set()
 
     async def evaluate(self, round: Round, units: list[int]) -> Work:
         """If this is cancelled, workers leave the lease at their next call of the objective."""
         loop = asyncio.get_running_loop()
         start, self._leases = loop.time(), self._leases + 1
-        lease = self._lease = _Lease(
-            self._leases, round, units, deque(range(len(units))), {}, loop.create_future()
+        lease = self._board.lease = Lease(
+            self._leases, round, units, deque(range(len(units))), loop.create_future()
         )
-        self._in_hand[0] = lease.number
-        self._wanted.set()
+        self._board.changed.set()
         try:
-            done, _ = await asyncio.wait([lease.done, *self._lanes], return_when=asyncio.FIRST_COMPLETED)
-            for finished in done:
-                finished.result()
+            await self._unless_failed(asyncio.shield(lease.done))
         finally:
-            self._in_hand[0], self._lease = 0, None
+            self._board.lease = None
+            for runner in self._on_leases():
+                runner.drop(lease.number)
         return Work([lease.answers[place] for place in range(len(units))], loop.time() - start, lease.error)
 
     async def report(self) -> tuple[dict[str, float], str]:
-        """The objective's report and an error text. No lease may follow."""
-        await self._stop_lanes()
-        # A worker that was still on a stale unit has replies to come, which are not this one.
-        if 0 in self._busy or not self._processes[0].alive:
-            await self._replace(0)
+        """The objective's report and an error text. Like a lease, it must end before the replica changes."""
+        wanted = self._board.report = asyncio.get_running_loop().create_future()
+        self._board.changed.set()
         try:
-            self._processes[0].send(frames.Report())
-            reply: tuple[dict[str, float], str] = await self._processes[0].reply()
-        except _CrashError as error:
-            return {}, f"a worker crashed in the objective's report ({error})"
-        return reply
+            await asyncio.wait(
+                [wanted, self._failed], timeout=STALE_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            if self._board.report and (stale := self._on_leases()):
+                await stale[0].end()
+            figures: tuple[dict[str, float], str] = await self._unless_failed(asyncio.shield(wanted))
+            return figures
+        finally:
+            self._board.report = None
 
     async def close(self) -> None:
-        await self._stop_lanes()
-        await asyncio.gather(*(process.end() for process in self._processes))
-        self._processes = []
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        # A lane that was cancelled before it began still has its worker.
+        for runner in (self._first, *(lane.runner for lane in self._lanes)):
+            if runner:
+                await runner.end()
+        cluster, self._cluster, self._first, self._lanes = self._cluster, None, None, {}
+        if cluster:
+            await cluster.leave()
 
-    async def _stop_lanes(self) -> None:
-        lanes, self._lanes = self._lanes, []
-        for lane in lanes:
-            lane.cancel()
-        await asyncio.gather(*lanes, return_exceptions=True)
+    def _on_leases(self) -> list[Runner]:
+        return [lane.runner for lane in self._lanes if lane.lease and lane.runner]
 
-    async def _set_up(self, process: _Process) -> None:
-        await process.ask(self._build)
-        await process.ask(self._attach)
+    async def _spawn_here(self) -> Runner:
+        return await Process.spawn(threads_each(threads.available(), self._crew.workers), self._crew.polite)
 
-    async def _replace(self, index: int) -> None:
-        await self._processes[index].end()
-        self._processes[index] = await _Process.spawn()
-        await self._set_up(self._processes[index])
+    async def _spawn(self) -> Runner:
+        return await (self._cluster.spawn(self._crew.polite) if self._cluster else self._spawn_here())
 
-    async def _lane(self, index: int) -> None:
-        while True:
-            lease = self._lease
-            if lease is None or not lease.waiting:
-                self._wanted.clear()
-                await self._wanted.wait()
-                continue
-            self._busy.add(index)
-            if self._processes[index].alive:
-                await self._run(self._processes[index], lease)
-            if not self._processes[index].alive:
-                await self._replace(index)
-            self._busy.discard(index)
+    def _add_lane(self) -> Lane:
+        device = self._devices[len(self._lanes) % len(self._devices)] if self._devices else None
+        lane = Lane(self._board, self._spawn, self._build, replace(self._attach, device=device))
+        self._lanes[lane] = self._watch(lane.run())
+        return lane
 
-    async def _run(self, process: _Process, lease: _Lease) -> None:
-        # Shrinking shares: few messages, and yet the workers end together.
-        share = len(lease.waiting) if self.size == 1 else -(-len(lease.waiting) // (2 * self.size))
-        places = deque(lease.waiting.popleft() for _ in range(share))
-        process.send(frames.Evaluate(lease.number, lease.round, [lease.units[place] for place in places]))
+    def _watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def note(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not self._failed.done():
+                self._failed.set_exception(error)
+                # It is raised by the next call, if there is one.
+                self._failed.exception()
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(note)
+        self._tasks.add(task)
+        return task
+
+    async def _unless_failed(self, awaited: asyncio.Future[_T]) -> _T:
         try:
-            while places and (reply := await process.reply()):
-                _record(lease, places.popleft(), np.frombuffer(reply[0]), reply[1])
-        except _CrashError as crash:
-            limit = f" or passed the time-out of {self._attach.timeout:g} s" if self._attach.timeout else ""
-            place = places.popleft()
-            _record(
-                lease, place, lease.round.failure(lease.units[place]), f"a worker crashed{limit} ({crash})"
-            )
-            lease.waiting.extend(places)
-            self._wanted.set()
+            either: list[asyncio.Future[Any]] = [awaited, self._failed]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if self._failed.done():
+                self._failed.result()
+            return awaited.result()
+        finally:
+            awaited.cancel()
 
+    async def _start_cluster(self, address: str, worker_bytes: int) -> None:
+        from seedswarm_node.cluster import Cluster  # Ray is an extra.
 
-def _record(lease: _Lease, place: int, values: Floats, error: str) -> None:
-    lease.answers[place], lease.error = values, lease.error or error
-    if len(lease.answers) == len(lease.units):
-        lease.done.set_result(None)
+        await self.close()
+        await Cluster.connect(address)
+        # Ray shows each worker only the GPU that it was given.
+        self._devices = tuple(device.partition(":")[0] for device in self._devices[:1])
+        self._cluster = Cluster(self._devices not in ((), ("cpu",)), worker_bytes)
+        self._watch(self._follow_size(self._cluster))
+        while not self._board.ready:
+            await self._unless_failed(asyncio.create_task(asyncio.sleep(RESIZE_SECONDS / 10)))
+
+    async def _follow_size(self, cluster: Cluster) -> None:
+        before = None
+        while True:
+            room = min(await cluster.room(), MAX_WORKERS)
+            if not room and before != 0:
+                log.warning("no machine of the Ray cluster has %s; waiting for one", cluster.wants)
+            while len(self._lanes) < room:
+                self._add_lane()
+            # A lane whose machine has gone would ask the autoscaler for another.
+            unplaced = [lane for lane in self._lanes if not lane.runner]
+            for lane in unplaced[: len(self._lanes) - room]:
+                self._lanes.pop(lane).cancel()
+            before = room
+            await asyncio.sleep(RESIZE_SECONDS)

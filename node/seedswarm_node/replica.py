@@ -21,6 +21,7 @@ from seedswarm.parameters import Parameters
 from seedswarm.replay import Replay
 from seedswarm.space import Space, blocks
 from seedswarm.store import Store
+from seedswarm_node.frames import Follow
 from seedswarm_node.logic import Task
 
 SNAPSHOT_VERSION = 1
@@ -40,6 +41,8 @@ class Replica:
         self._replay = Replay(genesis, space, partial(Parameters, state=state))
         self.head = genesis.head
         self.loss: float | None = None
+        self.starts = 0
+        """How often the parameters have gone back to the start. Followers must go back with them."""
         self._saved = 0
 
     @property
@@ -71,6 +74,18 @@ class Replica:
             self._jump(task.checkpoint)
         if task.entries:
             self._extend(task.entries, progress)
+
+    def lead(self, generation: int | None, known: tuple[int, str]) -> tuple[int, Follow]:
+        """A follower's next steps from `generation`, or from nothing, and the generation that they reach.
+
+        They pause at the generation of the `known` digest, so that the follower is checked against it.
+        """
+        checkpoint = self._store.checkpoint() if generation is None else None
+        first = checkpoint.generation if checkpoint else generation or 0
+        last = min(first + _BATCH, known[0] if first < known[0] else self.generation)
+        steps = [entry.record.step for entry in self._store.entries(first, last)]
+        reached = first + len(steps)
+        return reached, Follow(generation is None, checkpoint, steps, known[1] if reached == known[0] else "")
 
     def _extend(self, entries: list[Entry], progress: Progress) -> None:
         try:
@@ -104,6 +119,7 @@ class Replica:
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
         self.head, self.loss, self._saved = b"", None, 0
+        self.starts += 1
         self._replay.restart(checkpoint)
         self.head = (checkpoint or self._genesis).head
 

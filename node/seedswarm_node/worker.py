@@ -6,19 +6,21 @@ import faulthandler
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from functools import partial
+from typing import Any, BinaryIO
 
-import numpy as np
+import psutil
 
+from seedswarm import strategies
 from seedswarm.errors import UserError
 from seedswarm.evaluation import Evaluator
 from seedswarm.objectives.loading import Problem, build, report
-from seedswarm.parameters import Candidates
+from seedswarm.parameters import Candidates, Host, Parameters
+from seedswarm.replay import Replay
 from seedswarm_node import frames
 
 
@@ -26,34 +28,73 @@ class _StaleError(BaseException):
     """Passes through the evaluator, which takes any Exception for the objective's."""
 
 
+class _Pipes:
+    """Out of the objective's reach: what it prints goes to standard error."""
+
+    def __init__(self) -> None:
+        requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        self.dropped = 0
+        self.requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
+
+    def send(self, message: object) -> None:
+        self._replies.write(frames.frame(message))
+        self._replies.flush()
+
+    def _listen(self, pipe: BinaryIO) -> None:
+        """The pipe closes however the node ends, and that ends this process even within an evaluation."""
+        while len(header := pipe.read(frames.LENGTH.size)) == frames.LENGTH.size:
+            request = pickle.loads(pipe.read(frames.LENGTH.unpack(header)[0]))
+            if isinstance(request, frames.Drop):
+                self.dropped = max(self.dropped, request.lease)
+            else:
+                self.requests.put(request)
+        os._exit(0)
+
+
 class Worker:
-    def __init__(self, problem: Problem, attach: frames.Attach, replies: BinaryIO) -> None:
-        self._objective, self._timeout, self._replies = problem.objective, attach.timeout, replies
-        self._in_hand, state = attach.shared.map(writable=False)
+    def __init__(self, problem: Problem, attach: frames.Attach, pipes: _Pipes) -> None:
+        self._objective, self._timeout, self._pipes = problem.objective, attach.timeout, pipes
         self._lease = 0
-        self._candidates = Candidates(problem.space, attach.rule, attach.seed, state[0])
-        self._evaluator = Evaluator(problem.objective, self._candidates, self._guard)
-        # Loading a kernel must not be mistaken for a slow objective.
-        self._candidates.write(np.empty_like(state[:1]), 0, np.zeros(1, np.int64), np.zeros(1))
+        genesis, space = attach.genesis, problem.space
+        if attach.shared:
+            space.park(None)
+            rule, position = strategies.create(genesis).rule, attach.shared.map(writable=False)[0]
+            candidates = Candidates(space, rule, genesis.contents.seed, position)
+        else:
+            hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
+            self._replay = Replay(genesis, space, hold)
+            candidates = self._replay.parameters
+        self._evaluator = Evaluator(problem.objective, candidates, self._guard)
+        self._evaluator.warm_up()
+
+    def follow(self, request: frames.Follow) -> bool:
+        if request.restart:
+            self._replay.restart(request.checkpoint)
+        self._replay.apply(request.steps)
+        return not request.digest or self._replay.parameters.digest() == request.digest
 
     def evaluate(self, request: frames.Evaluate) -> None:
         self._lease = request.lease
         try:
             for unit in request.units:
                 values = self._evaluator.answer(request.round, unit)
-                _send(self._replies, (values.tobytes(), self._evaluator.error))
+                self._pipes.send((values.tobytes(), self._evaluator.error))
         except _StaleError:
-            _send(self._replies, None)
+            self._pipes.send(None)
 
-    def report(self) -> None:
+    def report(self) -> tuple[dict[str, float], str]:
         try:
-            _send(self._replies, (report(self._objective, self._candidates.current()), ""))
+            return report(self._objective, self._evaluator.parent()), ""
         except UserError as error:
-            _send(self._replies, ({}, str(error)))
+            return {}, str(error)
 
     @contextmanager
     def _guard(self, calls: int) -> Iterator[None]:
-        if self._in_hand[0] != self._lease:
+        if self._lease <= self._pipes.dropped:
             raise _StaleError
         if self._timeout:
             # This timer needs no GIL, so it also ends an objective that hangs in compiled code.
@@ -65,57 +106,37 @@ class Worker:
                 faulthandler.cancel_dump_traceback_later()
 
 
-def _send(replies: BinaryIO, message: object) -> None:
-    replies.write(frames.frame(message))
-    replies.flush()
+def _set_up(pipes: _Pipes) -> Worker:
+    wanted: frames.Build = pipes.requests.get()
+    problem = build(wanted.proposal, wanted.local)
+    own = psutil.Process().memory_full_info().uss
+    if wanted.start_file:
+        problem.space.park(wanted.start_file)
+    space = problem.space if wanted.start_file else None
+    pipes.send(frames.Built(problem.description, space, isinstance(problem.objective, Host), own))
+    worker = Worker(problem, pipes.requests.get(), pipes)
+    pipes.send(None)
+    return worker
 
 
-def _listen(pipe: BinaryIO, requests: queue.SimpleQueue[object]) -> None:
-    """The pipe closes however the node ends, and that ends this process even within an evaluation."""
-    while len(header := pipe.read(frames.LENGTH.size)) == frames.LENGTH.size:
-        requests.put(pickle.loads(pipe.read(frames.LENGTH.unpack(header)[0])))
-    os._exit(0)
-
-
-def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Move the pipes out of the objective's reach: what it prints goes to standard error."""
-    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return pipes
-
-
-def _serve(requests: queue.SimpleQueue[object], replies: BinaryIO) -> None:
-    wanted = requests.get()
-    assert isinstance(wanted, frames.Build)
+def _serve(pipes: _Pipes) -> None:
     try:
-        problem = build(wanted.proposal, wanted.local)
-    except UserError as error:
-        _send(replies, UserError(str(error)))
+        worker = _set_up(pipes)
+    except (UserError, OSError) as error:
+        # A subclass might be the objective's own, which the node could not unpickle.
+        pipes.send(UserError(str(error)) if isinstance(error, UserError) else error)
         return
-    _send(replies, (problem.description, problem.space if wanted.send_space else None))
-    attach = requests.get()
-    assert isinstance(attach, frames.Attach)
-    worker = Worker(problem, attach, replies)
-    _send(replies, None)
     while True:
-        if isinstance(request := requests.get(), frames.Evaluate):
-            worker.evaluate(request)
-        else:
-            worker.report()
+        match pipes.requests.get():
+            case frames.Evaluate() as request:
+                worker.evaluate(request)
+            case frames.Follow() as steps:
+                pipes.send(worker.follow(steps))
+            case _:
+                pipes.send(worker.report())
 
 
 def main() -> None:
-    # Ctrl-C reaches the whole process group, but it is the node that ends its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    pipe, replies = _take_pipes()
-    requests: queue.SimpleQueue[object] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     with suppress(BrokenPipeError):
-        _serve(requests, replies)
+        _serve(_Pipes())
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

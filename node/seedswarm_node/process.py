@@ -1,0 +1,122 @@
+"""The node's end of one worker, and such a worker on this machine."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import psutil
+
+from seedswarm_node import frames, worker_entry
+
+# Left alone, each library under an objective starts a thread for every core, in every worker.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+
+class CrashError(Exception):
+    """The worker's process has ended, which may be the objective's doing."""
+
+
+class GoneError(CrashError):
+    """The worker was taken away, which says nothing about its work."""
+
+
+@dataclass
+class Answers:
+    values: list[tuple[bytes, str]]
+    """For the first units of a request, with their error texts."""
+    crash: str = ""
+    """How the worker ended on the next unit."""
+
+
+class Runner(Protocol):
+    """It takes one request at a time, and `drop` at any time."""
+
+    place: str
+    """Begins a message about a worker that is not on this machine."""
+
+    async def ask(self, request: object) -> Any: ...
+
+    async def evaluate(self, request: frames.Evaluate) -> Answers: ...
+
+    def drop(self, lease: int) -> None: ...
+
+    async def wait(self) -> None:
+        """Until the worker has ended."""
+
+    async def end(self) -> None: ...
+
+
+def threads_each(cores: int, workers: int) -> int:
+    """One, unless OMP_NUM_THREADS asks for more; and never more than a worker's share of the cores."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(wanted) if wanted.isdecimal() else 1, cores // workers))
+
+
+class Process:
+    place = ""
+
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._requests, self._replies = process, process.stdin, process.stdout
+
+    @classmethod
+    async def spawn(cls, threads: int, polite: bool) -> Process:
+        command = [sys.executable, "-P", "-m", worker_entry.__name__, *[worker_entry.POLITE] * polite]
+        pipe, env = asyncio.subprocess.PIPE, os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env))
+
+    async def ask(self, request: object) -> Any:
+        self._send(request)
+        return await self._reply()
+
+    async def evaluate(self, request: frames.Evaluate) -> Answers:
+        answers = Answers([])
+        self._send(request)
+        try:
+            while len(answers.values) < len(request.units) and (reply := await self._reply()):
+                answers.values.append(reply)
+        except CrashError as error:
+            answers.crash = str(error)
+        return answers
+
+    def drop(self, lease: int) -> None:
+        self._send(frames.Drop(lease))
+
+    async def wait(self) -> None:
+        await self._process.wait()
+
+    async def end(self) -> None:
+        """With whatever the objective has started."""
+        with suppress(psutil.Error):
+            if self._process.returncode is None:
+                parent = psutil.Process(self._process.pid)
+                for process in [*parent.children(recursive=True), parent]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+        self._requests.close()
+        await self._process.wait()
+
+    def _send(self, request: object) -> None:
+        if not self._requests.is_closing():
+            self._requests.write(frames.frame(request))
+
+    async def _reply(self) -> Any:
+        try:
+            (length,) = frames.LENGTH.unpack(await self._replies.readexactly(frames.LENGTH.size))
+            return pickle.loads(await self._replies.readexactly(length))
+        except asyncio.IncompleteReadError:
+            raise CrashError(f"exit status {await self._process.wait()}") from None

@@ -1,0 +1,26 @@
+"""Where a worker process begins."""
+
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+POLITE = "--polite"
+
+
+def main() -> None:
+    # Ctrl-C reaches the whole process group, but it is the node that ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if POLITE in sys.argv:
+        # Refused where the priority is lower already.
+        with suppress(psutil.AccessDenied):
+            psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
+    # On Linux a priority reaches only the threads that start later, and importing NumPy starts some.
+    from seedswarm_node import worker
+
+    worker.main()
+
+
+if __name__ == "__main__":
+    main()
