@@ -1,0 +1,9 @@
+"""A PyTorch model as an objective. docs/pytorch.md describes it."""
+
+from seedswarm import extras
+
+extras.require("seedswarm.pytorch", "torch", "torch")
+
+from seedswarm.pytorch.objective import TorchObjective  # noqa: E402
+
+__all__ = ["TorchObjective"]
