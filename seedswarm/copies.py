@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from seedswarm import keys
 from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
+from seedswarm.history.archive import stored_lineage
 from seedswarm.model import Model
 from seedswarm.store import Store
 
@@ -39,12 +40,12 @@ class Copy:
             raise UserError(
                 f"this folder holds generations {self.first:,} to {self.generation:,}, not {until:,}"
             )
-        run, epoch = bytes.fromhex(self._store.note("run")), self._store.note("epoch", 0)
+        run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
         generation, head = 0, self.genesis.head
         if start := self._checkpoint:
             generation, head = start.generation, start.head
             if not keys.verifies(
-                run, start.signature, keys.checkpoint_statement(epoch, generation, head, start.totals)
+                run, start.signature, lineage.checkpoint_statement(generation, head, start.totals)
             ):
                 raise UserError(f"the checkpoint at generation {generation} is not signed by the run's key")
         for entry in self._store.entries(generation, until):
@@ -53,9 +54,7 @@ class Copy:
                 raise UserError(f"the chain is damaged at generation {generation}: its hash does not match")
             # A node holds a signature only at the end of each page.
             signed = entry.signature or generation == self.generation
-            if signed and not keys.verifies(
-                run, entry.signature, keys.head_statement(epoch, generation, head)
-            ):
+            if signed and not keys.verifies(run, entry.signature, lineage.head_statement(generation, head)):
                 raise UserError(f"the chain is not signed by the run's key at generation {generation}")
         if generation != until:
             raise UserError(f"the chain is damaged: generation {generation + 1} is missing")

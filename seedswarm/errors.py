@@ -18,6 +18,14 @@ class PeerError(Exception):
     """The other end of a connection broke the protocol."""
 
 
+class BannedError(UserError):
+    """This node may not take part."""
+
+
+class LostError(Exception):
+    """No connection, for a reason that may pass."""
+
+
 class ObjectiveError(UserError):
     """The objective gave no usable result, round after round."""
 

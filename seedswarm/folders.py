@@ -10,6 +10,7 @@ import filelock
 
 from seedswarm.errors import UserError
 
+RUN_KEY, NODE_KEY = "run.key", "node.key"
 _LOCK = "lock"
 
 

@@ -65,6 +65,14 @@ def checkpoint_statement(epoch: int, generation: int, head: bytes, totals: bytes
     return b"seedswarm checkpoint 1\0" + struct.pack("<II32s", epoch, generation, head) + totals
 
 
+def lineage_statement(restores: bytes) -> bytes:
+    return b"seedswarm lineage 1\0" + restores
+
+
+def ticket_statement(node: bytes) -> bytes:
+    return b"seedswarm ticket 1\0" + node
+
+
 def certificate_statement(public_key: bytes) -> bytes:
     return b"seedswarm certificate 1\0" + public_key
 

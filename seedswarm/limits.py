@@ -50,6 +50,17 @@ MAX_NAME_BYTES = 40
 MAX_METRICS = 256
 MAX_WORKERS = 4096
 MAX_ADDRESSES = 8
+# Peers that a node is told of. It remembers twice as many.
+MAX_PEERS = 4
+# Streams that one peer serves at a time, and what they may take of its uplink unless it says otherwise.
+MAX_PEER_STREAMS = 64
+SHARE_BYTES_PER_SECOND = 250_000
+# A peer that takes longer over a page is slower than half a modem, and is dropped.
+PAGE_SECONDS = 20.0
+# Each takes eight bytes of every Welcome.
+MAX_RESTORES = 1024
+# Disputed answers that a relay rechecks before its next step.
+MAX_DISPUTES = 8
 
 # Streams that have not yet proved a key, and how long each may take: several round trips on a bad line.
 MAX_PENDING_HANDSHAKES = 512

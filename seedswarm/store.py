@@ -24,13 +24,19 @@ CREATE TABLE records (
 );
 CREATE TABLE checkpoint (generation INTEGER, head BLOB, totals BLOB, signature BLOB);
 CREATE TABLE digests (generation INTEGER PRIMARY KEY, digest TEXT NOT NULL);
+-- These stay empty in the folder of a node that is no relay.
+CREATE TABLE members (key TEXT PRIMARY KEY, online INTEGER NOT NULL, fields TEXT NOT NULL);
+CREATE TABLE invites (
+    hash BLOB PRIMARY KEY, name TEXT NOT NULL UNIQUE, anchor INTEGER NOT NULL, uses INTEGER NOT NULL,
+    expires REAL NOT NULL, revoked INTEGER NOT NULL
+);
+CREATE TABLE orders (number INTEGER PRIMARY KEY, action TEXT NOT NULL, key TEXT NOT NULL);
 """
 
 
 class Store:
-    """Notes are named JSON values: `role`, `run` (the public key), `epoch`, `genesis`, `local` and a role's own."""
+    """Notes are named JSON values: `role`, `run` (the public key), `lineage`, `genesis`, `local` and a role's own."""
 
-    tables = _TABLES
     synchronous = "NORMAL"
 
     def __init__(self, path: Path | str) -> None:
@@ -45,7 +51,7 @@ class Store:
                 )
             if not version:
                 self.db.executescript(
-                    f"PRAGMA journal_mode = WAL; BEGIN; {self.tables}"
+                    f"PRAGMA journal_mode = WAL; BEGIN; {_TABLES}"
                     f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION}; COMMIT;"
                 )
             self.db.execute(f"PRAGMA synchronous = {self.synchronous}")
@@ -128,6 +134,16 @@ class Store:
         self.db.execute("DELETE FROM checkpoint")
         row = checkpoint.generation, checkpoint.head, checkpoint.totals, checkpoint.signature
         self.db.execute("INSERT INTO checkpoint VALUES (?, ?, ?, ?)", row)
+
+    def cut(self, generation: int) -> None:
+        """Drop all after the last signed record, or checkpoint, up to `generation`."""
+        self.db.execute("DELETE FROM checkpoint WHERE generation > ?", (generation,))
+        self.db.execute(
+            "DELETE FROM records WHERE generation > "
+            "(SELECT coalesce(max(generation), 0) FROM records WHERE generation <= ? AND length(signature))",
+            (generation,),
+        )
+        self.db.execute("DELETE FROM digests WHERE generation > ?", (generation,))
 
     def digests(self) -> dict[int, str]:
         """The parameters' digests, or their first characters, at the generations where they are known."""

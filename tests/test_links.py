@@ -10,8 +10,7 @@ import pytest
 
 from seedswarm.errors import UserError
 from seedswarm_harness import Link, Proxy
-from seedswarm_harness.links import Lane
-from seedswarm_harness.links import PRESETS, Line
+from seedswarm_harness.links import PRESETS, Lane, Line
 
 
 def test_dialup_is_56_kbit_with_a_300_ms_round_trip():

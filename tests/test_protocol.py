@@ -12,6 +12,7 @@ from seedswarm import limits
 from seedswarm.chain import Proposal
 from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
+from seedswarm.hub.store import HubStore
 from seedswarm.keys import Key
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
@@ -21,7 +22,6 @@ from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator import owner
 from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.store import RunStore
 from seedswarm_node import logic
 from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
 from seedswarm_node.pacing import Backoff, Lag
@@ -37,7 +37,7 @@ class Table:
     def __init__(self, text=None):
         self.run = RunFile.parse(text or run_text(200, "population = 8, unit = 1"))
         self.problem = build(self.run.proposal, self.run.local)
-        self.folder = RunFolder(Path(), Key(bytes(32)), RunStore(":memory:"))
+        self.folder = RunFolder(Path(), Key(bytes(32)), HubStore(":memory:"))
         self.folder.adopt(self.run)
         self.core = Coordinator(
             self.run, self.folder.key, CERTIFICATE, self.folder.saved(), random.Random(0), 0
@@ -70,7 +70,7 @@ class Node:
     def __init__(self, table, name, invite, certificate):
         self.table, self.stream, self.inbox, self.tasks = table, len(table.inboxes), [], []
         key, invite = Key(name.encode().ljust(32)[:32]), table.folder.invite(invite, ["table:1"])
-        self.talk = Conversation(key, invite, name, certificate)
+        self.talk = Conversation(key, invite, logic.Role(name), certificate)
         table.inboxes.append(self.inbox)
         table.core.opened(self.stream, table.now)
         table.poll()
@@ -97,7 +97,7 @@ class Node:
                 evaluator = Evaluator(problem.objective, self.replica.parameters)
                 work = Work([evaluator.answer(task.round, unit) for unit in task.units], 0)
                 return logic.report(task, work, self.replica.parameters.digest() if task.digest else "")
-            case reply:
+            case pb.FromNode() as reply:
                 return reply
 
     def refusal(self):

@@ -6,8 +6,8 @@ import audits
 import growth
 import liars
 from seedswarm.errors import UserError
+from seedswarm.hub.store import HubStore
 from seedswarm.runfile import RunFile
-from seedswarm_coordinator.store import RunStore
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.chaos import BrokenPromiseError, Chaos
 from seedswarm_harness.virtual.swarm import VirtualSwarm
@@ -20,9 +20,9 @@ def test_faults_never_change_the_chain(seed):
 
 
 def test_the_simulation_notices_a_coordinator_that_sends_before_it_stores(monkeypatch):
-    save = RunStore.save
+    save = HubStore.save
     monkeypatch.setattr(
-        RunStore, "save", lambda store, changes: changes.entries.clear() or save(store, changes)
+        HubStore, "save", lambda store, changes: changes.entries.clear() or save(store, changes)
     )
     with pytest.raises(BrokenPromiseError, match=r"seed 1: .*sent before it was stored"):
         Chaos(1).run()

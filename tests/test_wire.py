@@ -23,6 +23,13 @@ AFTER_THE_HANDSHAKE = {
     "update.number": "uint64",
     "update.notice.code": "enum",
     "update.notice.reason": "string 400",
+    "update.notice.head.generation": "uint32",
+    "update.notice.head.head": "bytes 32",
+    "update.notice.head.signature": "bytes 64",
+    "update.peers": "string list 4",
+    "update.disputes": "message list 8",
+    "update.disputes.round": "uint32",
+    "update.disputes.unit": "uint32",
     "update.rebuild": "bool",
     "update.checkpoint.generation": "uint32",
     "update.checkpoint.head": "bytes 32",
@@ -53,6 +60,15 @@ AFTER_THE_HANDSHAKE = {
     "update.finish.report": "bool",
     "refusal.code": "enum",
     "refusal.reason": "string 400",
+    "refusal.head.generation": "uint32",
+    "refusal.head.head": "bytes 32",
+    "refusal.head.signature": "bytes 64",
+    "fetch.after": "uint32",
+    "page.steps": "bytes list 1024",
+    "page.losses": "double list 1024",
+    "page.gaps": "float list 1024",
+    "page.evaluations": "uint64 list 1024",
+    "page.signature": "bytes 64",
     "report.update": "uint64",
     "report.parents": "double list 4096",
     "report.values": "float list 65536",
@@ -66,7 +82,7 @@ AFTER_THE_HANDSHAKE = {
     "goodbye.report.name": "string 40",
     "goodbye.report.value": "double",
 }
-HANDSHAKE = ("challenge", "hello", "welcome", "ready")
+HANDSHAKE = ("challenge", "hello", "welcome", "ready", "offer")
 TYPES = {getattr(Field, name): name[5:].lower() for name in dir(Field) if name.startswith("TYPE_")}
 
 
@@ -114,9 +130,8 @@ def test_each_bound_is_enforced(path):
         for parent in parents:
             part = getattr(part, parent)
             part = part.add() if hasattr(part, "add") else part
-        item = {Field.TYPE_BYTES: b"x", Field.TYPE_STRING: "x", Field.TYPE_MESSAGE: pb.Metric()}.get(
-            field.type, 0
-        )
+        item = {Field.TYPE_BYTES: b"x", Field.TYPE_STRING: "x"}.get(field.type, 0)
+        item = getattr(pb, field.message_type.name)() if field.message_type else item
         getattr(part, name).extend([item] * size) if field.is_repeated else setattr(part, name, item * size)
         return root
 

@@ -108,11 +108,24 @@ def join(
         str | None, Option("--name", metavar="NAME", help="What the owner sees. [default: the host's name]")
     ] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Evaluate on this Ray cluster.")] = None,
+    share: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve the history to other members here.")
+    ] = None,
+    share_rate: Annotated[
+        str | None, Option(metavar="RATE", help="Upload at most this for them. [default: 250kB/s]")
+    ] = None,
+    relay: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Take joiners here, and pass work on to them.")
+    ] = None,
+    advertise: Advertise = None,
 ) -> None:
     """Work for a run until it finishes."""
     from seedswarm_cli import joining
 
-    joining.join(invite, objective, _pairs(values), workers, folder, name, ray)
+    options = joining.Options(
+        objective, _pairs(values), workers, name, ray, share, share_rate, relay, advertise or []
+    )
+    joining.join(invite, folder, options)
 
 
 @app.command()
@@ -273,6 +286,44 @@ def fork(
     from seedswarm_cli import owning
 
     owning.fork(folder, at, target, run)
+
+
+@app.command()
+def restore(
+    run: RunPath,
+    folder: Annotated[
+        Path | None,
+        Option("--dir", metavar="DIR", help="Holds run.key, or a stale backup. [default: runs/RUN]"),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT", help="Where the coordinator was. [default: as last time, or 0.0.0.0:7447]"
+        ),
+    ] = None,
+    wait: Annotated[str, Option(metavar="TIME", help="How long members get to answer.")] = "45s",
+    copies: Annotated[
+        list[Path] | None,
+        Option("--from", metavar="NODE_DIR", help="A node's folder to take history from, too."),
+    ] = None,
+) -> None:
+    """Rebuild a lost or stale run from its members' copies."""
+    from seedswarm_cli import quantities, recovering
+
+    recovering.restore(run, folder or Path("runs", run.stem), listen, quantities.seconds(wait), copies or [])
+
+
+@app.command()
+def sync(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A node's folder.")],
+    peers: Annotated[
+        list[str] | None, Option("--peer", metavar="HOST:PORT", help="[default: the peers that it knows]")
+    ] = None,
+) -> None:
+    """Fetch the steps that a node has missed from its peers."""
+    from seedswarm_cli import recovering
+
+    recovering.sync(folder, peers or [])
 
 
 def _pairs(texts: list[str] | None) -> dict[str, str]:

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Literal
 
 from seedswarm import folders
-from seedswarm.errors import UserError
+from seedswarm.hub.folder import HubFolder
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.members import unchecked_text
-from seedswarm_cli import terminal
+from seedswarm_cli import quantities, terminal
 from seedswarm_coordinator import forks, owner
 from seedswarm_coordinator.folder import RunFolder
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _duration(text: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text)
-    if not match or not float(match[1]):
-        raise UserError(f"{text!r:.40} is not a length of time, such as 90m, 12h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 def _say(path: Path, line: str) -> None:
@@ -31,16 +21,16 @@ def _say(path: Path, line: str) -> None:
 def invite(
     path: Path, name: str | None, anchor: bool, uses: int | None, expires: str | None, addresses: list[str]
 ) -> None:
-    with RunFolder.visit(path) as folder:
+    with HubFolder.visit(path) as folder:
         print(
             owner.invite(
-                folder, name, anchor, uses, _duration(expires) if expires else None, addresses
+                folder, name, anchor, uses, quantities.seconds(expires) if expires else None, addresses
             ).encode()
         )
 
 
 def revoke(path: Path, name: str, ban: bool) -> None:
-    with RunFolder.visit(path) as folder:
+    with HubFolder.visit(path) as folder:
         count = len(owner.revoke(folder, name, ban))
         fate = (
             "banned"
@@ -57,7 +47,7 @@ def revoke(path: Path, name: str, ban: bool) -> None:
 
 
 def order(path: Path, action: Literal["ban", "unban"], name: str) -> None:
-    with RunFolder.visit(path) as folder:
+    with HubFolder.visit(path) as folder:
         member = owner.order(folder, action, name)
     _say(
         path,

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC
 from seedswarm.objectives.local import is_file
 from seedswarm.runfile import RunFile
-from seedswarm.wire.invites import Invite, join_address, split_address
+from seedswarm.wire import listening
+from seedswarm.wire.invites import Invite
 from seedswarm_cli import summaries, terminal
-from seedswarm_coordinator import listening, owner, status
+from seedswarm_coordinator import owner, status
 from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.roster import ANCHOR, LOCAL, PUBLIC
 from seedswarm_coordinator.server import Server
 from seedswarm_harness.processes import Orders, keep_running
 
@@ -66,10 +65,9 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
 async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
     server, listen = Server(run, folder), options.listen or folder.store.note("listen", listening.DEFAULT)
     server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
-    async with server.listening(_same_port(listen, folder)) as port:
+    async with server.listening(folder.same_port(listen)) as port:
         advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
-        addresses = advertise or listening.addresses(listen, port)
-        folder.store.set_notes(listen=listen, port=port, advertise=advertise, addresses=addresses)
+        folder.note_addresses(listen, port, advertise)
         companions = [_announce(run, folder, server, anchored=bool(options.workers))]
         if options.workers:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
@@ -81,15 +79,6 @@ async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
         with terminal.Display().showing() as display:
             display.read = partial(reading, run, server.core)
             await server.run_beside(*companions)
-
-
-def _same_port(listen: str, folder: RunFolder) -> str:
-    """Asked for any port, take last time's if it is free: the old invites name it."""
-    host, port = split_address(listen)
-    with suppress(UserError):
-        listening.check_free(address := join_address(host, port or folder.store.note("port", 0)))
-        return address
-    return listen
 
 
 async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: bool) -> None:

@@ -33,6 +33,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Summary], str]]] = {
         "state",
         lambda node: node["state"] + ("" if node["banned_at"] is None else f" at {node['banned_at']:,}"),
     ),
+    "behind": ("behind", lambda node: node.get("behind", "")),
     "online": ("online", lambda node: "yes" if node["online"] else "no"),
     "evaluations": ("name", lambda node: f"{node['evaluations']:,}"),
     "idle": ("idle_share", lambda node: f"{node['idle_share']:.0%}"),

@@ -11,6 +11,7 @@ from seedswarm import store, strategies
 from seedswarm.chain import Genesis, Record
 from seedswarm.copies import Copy
 from seedswarm.errors import UserError
+from seedswarm.history.lineage import Lineage
 from seedswarm.moves import Move
 from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile
@@ -29,7 +30,7 @@ def fork(source: RunFolder, generation: int, target: Path, run: RunFile | None) 
     genesis = _rebased(copy.genesis, before, run, records) if run else copy.genesis
     run = run or replace(before, local=Local(**source.store.note("local")))
     with RunFolder.claim(target, run) as folder:
-        ledger = Ledger(genesis, folder.key, 0, folder.store.entries)
+        ledger = Ledger(genesis, folder.key, Lineage(), folder.store.entries)
         folder.adopt(run)
         with folder.store.transaction():
             folder.store.set_notes(genesis=genesis.data.decode())

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass
 from seedswarm.arrays import Floats
 from seedswarm.chain import Record
 from seedswarm.errors import ObjectiveError
+from seedswarm.hub.output import Changes
 from seedswarm.rounds import Round
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.dispatch import Dispatcher
 from seedswarm.swarm.pace import Planner
 from seedswarm_coordinator.ledger import Ledger
-from seedswarm_coordinator.output import Changes
 
 Observer = Callable[[Round, list[Floats]], None]
 """Is shown the answers that each round commits."""

@@ -8,21 +8,21 @@ import time
 from typing import Literal
 
 from seedswarm.errors import UserError
+from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC, Terms
 from seedswarm.limits import INVITE_USES
 from seedswarm.swarm.members import Member
-from seedswarm.wire.invites import Invite
-from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.roster import ANCHOR, LOCAL, PUBLIC, Terms
+from seedswarm.wire.invites import Invite, split_address
 
 
-def invites(folder: RunFolder) -> dict[str, Terms]:
+def invites(folder: HubFolder) -> dict[str, Terms]:
     return {
         terms.name: terms for terms in folder.store.controls().invites.values() if terms.name != LOCAL.name
     }
 
 
 def invite(
-    folder: RunFolder,
+    folder: HubFolder,
     name: str | None,
     anchor: bool,
     uses: int | None,
@@ -42,7 +42,11 @@ def invite(
         raise UserError(
             "this run has no address yet; start `seedswarm serve` first, or add --advertise HOST:PORT"
         )
-    made, known = folder.invite(name, addresses), invites(folder).get(name)
+    if anchor and folder.key.public != folder.run:
+        raise UserError("a relay is its members' only anchor; leave out --anchor")
+    for address in addresses:
+        split_address(address)
+    known = invites(folder).get(name)
     if known and known.revoked:
         raise UserError(f"the invite `{name}` has been revoked; make another with --name")
     if known and (limited or known.anchor != anchor):
@@ -53,10 +57,10 @@ def invite(
     folder.add_invite(
         Terms(name, anchor, uses or INVITE_USES, time.time() + seconds if seconds else math.inf)
     )
-    return made
+    return folder.invite(name, addresses)
 
 
-def revoke(folder: RunFolder, name: str, ban: bool) -> list[Member]:
+def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
     """Returns the members that it admitted. Its anchors stop being anchors; the others stay unless banned."""
     if name not in invites(folder):
         raise UserError(f"there is no invite named {name!r:.60}; there are {', '.join(invites(folder))}")
@@ -68,7 +72,7 @@ def revoke(folder: RunFolder, name: str, ban: bool) -> list[Member]:
     return members
 
 
-def order(folder: RunFolder, action: Literal["ban", "unban"], name: str) -> Member:
+def order(folder: HubFolder, action: Literal["ban", "unban"], name: str) -> Member:
     member = next((member for member in folder.store.members() if member.name == name), None)
     if member is None:
         raise UserError(f"there is no node named {name!r:.60}; `seedswarm status` lists them")

@@ -7,24 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from seedswarm import folders
+from seedswarm.hub.store import HubStore
 from seedswarm.swarm.members import Member
-from seedswarm_coordinator.store import RunStore
 
 Summary = dict[str, Any]
 
 
 def read(folder: Path) -> Summary:
-    """A node's folder has the chain, but lists no nodes."""
-    with RunStore.existing(folder) as store:
+    """A node's folder has the chain, and lists nodes only if it is a relay's."""
+    with HubStore.existing(folder) as store:
         return summary(store, folders.in_use(folder))
 
 
-def summary(store: RunStore, live: bool) -> Summary:
+def summary(store: HubStore, live: bool) -> Summary:
     with store.transaction(write=False):
         genesis, last = store.genesis(), store.last()
         generation, head = store.tip(genesis) if genesis else (0, b"")
         outcome, report = (_current(store.note(name, {}), generation) for name in ("outcome", "report"))
-        members = store.members() if store.note("role") == "coordinator" else {}
         loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
         return {
             "name": store.note("name", ""),
@@ -38,8 +37,12 @@ def summary(store: RunStore, live: bool) -> Summary:
             "seconds": store.note("seconds", 0.0),
             "stop": store.note("stop", {}),
             "report": {name: _number(value) for name, value in report.get("values", {}).items()},
-            "nodes": [_node(member, live and online) for member, online in members.items()],
+            "nodes": nodes(store, live),
         }
+
+
+def nodes(store: HubStore, live: bool) -> list[Summary]:
+    return [_node(member, live and online) for member, online in store.members().items()]
 
 
 def _current(note: dict[str, Any], generation: int) -> dict[str, Any]:
@@ -61,6 +64,7 @@ def _node(member: Member, online: bool) -> Summary:
     return {
         "name": member.name,
         "state": member.standing.value,
+        "relay": member.relay,
         "evaluations": member.evaluations,
         "rechecks": member.rechecks,
         "busy_seconds": member.seconds,

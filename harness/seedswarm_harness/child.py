@@ -12,7 +12,8 @@ import sys
 import threading
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.errors import BannedError, UserError
+from seedswarm.hub.roster import PUBLIC
 from seedswarm.objectives.local import Local
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
@@ -21,14 +22,13 @@ from seedswarm_harness.processes import STOP_SECONDS, Orders
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.logic import Task, Work
+from seedswarm_node.relaying import RelayVolunteer
 from seedswarm_node.volunteer import Volunteer
 
 
 class _Actor(Volunteer):
-    def __init__(self, invite: Invite, folder: NodeFolder, orders: Orders) -> None:
-        super().__init__(
-            invite, folder, orders.name, Engine(folder, invite.run, orders.local, orders.workers)
-        )
+    def __init__(self, invite: Invite, folder: NodeFolder, orders: Orders, engine: Engine) -> None:
+        super().__init__(invite, folder, orders.name, engine)
         self._slowdown = orders.slowdown
         self._liar = (
             liars.find(orders.liar)(random.Random(orders.name), orders.tolerance) if orders.liar else None
@@ -70,7 +70,11 @@ async def _run(orders: Orders) -> None:
     threading.Thread(target=watch_parent, daemon=True).start()
     # The last child in this folder may still be on its way out.
     with NodeFolder.claim(Path(orders.folder), invite.run, wait=STOP_SECONDS) as folder:
-        await _Actor(invite, folder, orders).run()
+        engine = Engine(folder, invite.run, orders.local, orders.workers)
+        if orders.relay:
+            relay = RelayVolunteer(invite, folder, orders.name, engine)
+            relay.relay_at("127.0.0.1:0", [], lambda hub: _tell(invite=hub.invite(PUBLIC.name).encode()))
+        await (relay if orders.relay else _Actor(invite, folder, orders, engine)).run()
 
 
 def main() -> int:
@@ -83,7 +87,7 @@ def main() -> int:
     try:
         asyncio.run(_run(Orders(**fields | {"local": Local(**fields["local"])})))
     except UserError as error:
-        _tell(error=str(error))
+        _tell(error=str(error), **{"banned": "yes"} if isinstance(error, BannedError) else {})
         return 1
     except asyncio.CancelledError:
         return 1

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 
-from seedswarm.errors import UserError, printable
+from seedswarm.errors import BannedError, UserError, printable
 from seedswarm.objectives.local import Local
 
 log = logging.getLogger("seedswarm")
@@ -32,25 +32,26 @@ class Orders:
     slowdown: float = 1.0
     liar: str | None = None
     tolerance: float = 0.0
+    relay: bool = False
+
+
+Listener = Callable[[dict[str, str]], None]
+"""Is told each fact that a child reports: a `lie`, or a relay's `invite`."""
 
 
 class NodeProcess:
-    def __init__(
-        self, process: asyncio.subprocess.Process, name: str, on_lie: Callable[[str], None] | None
-    ) -> None:
-        self._process, self._name, self._on_lie = process, name, on_lie
-        self._error = ""
+    def __init__(self, process: asyncio.subprocess.Process, name: str, listener: Listener | None) -> None:
+        self._process, self._name, self._listener = process, name, listener
+        self._error, self._banned = "", False
         self._readers = asyncio.gather(self._read_facts(), self._pass_output())
 
     @classmethod
     @asynccontextmanager
-    async def running(
-        cls, orders: Orders, on_lie: Callable[[str], None] | None = None
-    ) -> AsyncIterator[NodeProcess]:
+    async def running(cls, orders: Orders, listener: Listener | None = None) -> AsyncIterator[NodeProcess]:
         pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", "seedswarm_harness.child")
         process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
         assert process.stdin is not None
-        child = cls(process, orders.name, on_lie)
+        child = cls(process, orders.name, listener)
         try:
             process.stdin.write(json.dumps(asdict(orders)).encode() + b"\n")
             yield child
@@ -73,7 +74,7 @@ class NodeProcess:
         await asyncio.shield(self._readers)
         code = await self._process.wait()
         if self._error:
-            raise UserError(self._error)
+            raise (BannedError if self._banned else UserError)(self._error)
         return code == 0
 
     async def _read_facts(self) -> None:
@@ -81,8 +82,9 @@ class NodeProcess:
         async for line in self._process.stdout:
             fact = json.loads(line)
             self._error = fact.get("error", self._error)
-            if self._on_lie and "lie" in fact:
-                self._on_lie(fact["lie"])
+            self._banned |= "banned" in fact
+            if self._listener:
+                self._listener(fact)
 
     async def _pass_output(self) -> None:
         """What the objective prints, in pieces, since a line may be of any length."""

@@ -29,10 +29,11 @@ class Results:
     def observe(self, round: Round, answers: list[Floats]) -> None:
         self._committed.update(fingerprint(round, unit, answer) for unit, answer in enumerate(answers))
 
-    def extend(self, summary: Summary, virtual: bool) -> Summary:
-        """Idle is the share of the run's time not spent on leases that the node finished."""
+    def extend(self, summary: Summary, labs: dict[str, list[Summary]], virtual: bool) -> Summary:
+        """`labs` holds each relay's nodes. Idle is the share of the run's time not spent on finished leases."""
         seconds, places = summary["seconds"], {name: place for place, name in enumerate(self.nodes)}
-        nodes = sorted(summary["nodes"], key=lambda node: places.get(node["name"], len(places)))
+        members = [node | {"behind": relay} for relay, lab in labs.items() for node in lab]
+        nodes = sorted(summary["nodes"] + members, key=lambda node: places.get(node["name"], len(places)))
         for node in nodes:
             seen = self.nodes[node["name"]]
             node |= {"bytes_up": seen.bytes_up, "bytes_down": seen.bytes_down}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +18,9 @@ from seedswarm.runfile import parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 
+# Each takes some 30 kB in virtual time.
+MAX_NODES = 200_000
+
 
 class Machine(Table):
     link: str = "perfect"
@@ -26,13 +31,16 @@ class Machine(Table):
 
 class Group(Machine):
     name: str = Field(default="node", pattern=r"^[A-Za-z0-9_-]{1,24}$")
-    nodes: int = Field(default=1, ge=0, le=INVITE_USES)
+    nodes: int = Field(default=1, ge=0, le=MAX_NODES)
     join_after_s: float = Field(default=0, ge=0)
     up_s: float | None = Field(default=None, ge=0.1)
     """The mean time until a node is killed,"""
     down_s: float = Field(default=5, ge=0.01)
     """and until it comes back."""
     liar: str | None = None
+    relay: bool = False
+    behind: str | None = None
+    """An earlier group of relays, among which these nodes are dealt."""
 
     def lifetime(self, rng: random.Random) -> float | None:
         return self.up_s and rng.expovariate(1 / self.up_s)
@@ -59,11 +67,23 @@ class Scenario:
     def __post_init__(self) -> None:
         for machine in (self.anchor, *self.groups):
             Link.parse(machine.link)
+        relays = set[str | None]([None])
         for group in self.groups:
             if group.liar:
                 liars.find(group.liar)
-        if (total := sum(group.nodes for group in self.groups)) > INVITE_USES:
-            raise UserError(f"a simulation takes up to {INVITE_USES:,} nodes, not {total:,}")
+            if group.behind not in relays:
+                raise UserError(f"behind = {group.behind!r:.40} names no earlier group with relay = true")
+            if group.relay and (group.liar or group.slowdown > 1 or not group.nodes):
+                raise UserError(
+                    f"the relays `{group.name}` need at least one node, and take no liar or slowdown"
+                )
+            relays.add(group.name if group.relay else None)
+        if (total := sum(group.nodes for group in self.groups)) > MAX_NODES:
+            raise UserError(f"a simulation takes up to {MAX_NODES:,} nodes, not {total:,}")
+        dealt = self.relays()
+        joiners = Counter(dealt.get(name) for name in self.nodes() if name != "anchor")
+        if (most := max(joiners.values(), default=0)) > INVITE_USES:
+            raise UserError(f"a coordinator or a relay takes up to {INVITE_USES:,} nodes, not {most:,}")
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -102,7 +122,18 @@ class Scenario:
             taken[group.name] = first + group.nodes
         return named
 
+    def relays(self) -> dict[str, str]:
+        """For each node that is behind a relay, that relay's name."""
+        nodes = self.nodes()
+        turns = {
+            kind: cycle([name for name, group in nodes.items() if group.relay and group.name == kind])
+            for kind in {group.behind for group in self.groups}
+        }
+        return {name: next(turns[group.behind]) for name, group in nodes.items() if group.behind}
+
     @property
     def present_at_start(self) -> int:
         """The run waits for these, so that start-up is no part of what is measured."""
-        return 1 + sum(group.nodes for group in self.groups if not group.join_after_s and not group.up_s)
+        return 1 + sum(
+            group.nodes for group in self.groups if not (group.join_after_s or group.up_s or group.behind)
+        )

@@ -1,4 +1,4 @@
-"""One gRPC stream to the coordinator."""
+"""One gRPC stream to a coordinator, a relay or a peer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from seedswarm.errors import PeerError
+from seedswarm.errors import LostError, PeerError
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import tls, transport
@@ -22,10 +22,8 @@ GOODBYE_SECONDS = 3.0
 
 
 _Call = grpc.aio.StreamStreamCall[Any, Any]
-
-
-class LostError(Exception):
-    """No connection, for a reason that may pass."""
+_Found = tuple[str, bytes, str]
+"""An address, the certificate there, and the IP address that answered."""
 
 
 class OtherRunError(LostError):
@@ -33,8 +31,8 @@ class OtherRunError(LostError):
 
 
 class Connection:
-    def __init__(self, call: _Call, address: str, certificate: bytes) -> None:
-        self.address, self.certificate = address, certificate
+    def __init__(self, call: _Call, found: _Found) -> None:
+        self.address, self.certificate, self.host = found
         self._call = call
 
     async def receive(self) -> pb.FromCoordinator:
@@ -43,7 +41,7 @@ class Connection:
         except grpc.aio.AioRpcError:
             raise LostError("the connection broke") from None
         if not isinstance(data, bytes):
-            raise LostError("the coordinator closed the connection")
+            raise LostError("the other end closed the connection")
         try:
             return pb.FromCoordinator.FromString(data)
         except DecodeError:
@@ -65,28 +63,47 @@ class Connection:
 
 @asynccontextmanager
 async def connect(invite: Invite) -> AsyncIterator[Connection]:
-    address, certificate = await _find(invite)
-    async with transport.channel(address, certificate) as channel:
+    async with _open(await _find(invite)) as connection:
+        yield connection
+
+
+@asynccontextmanager
+async def connect_peer(address: str) -> AsyncIterator[Connection]:
+    """Any certificate will do: a peer is sent no secret, and all that it sends is checked."""
+    async with _open(await _reach(address)) as connection:
+        yield connection
+
+
+@asynccontextmanager
+async def _open(found: _Found) -> AsyncIterator[Connection]:
+    async with transport.channel(*found[:2]) as channel:
         # Messages are decoded here and not by gRPC, which would hide a failure.
         call: _Call = channel.stream_stream(f"/{transport.SERVICE}/Join", pb.FromNode.SerializeToString)()
         try:
-            yield Connection(call, address, certificate)
+            yield Connection(call, found)
         finally:
             call.cancel()
 
 
-async def _find(invite: Invite) -> tuple[str, bytes]:
-    """The first address whose certificate the run's key vouches for. The secret goes nowhere else."""
+async def _reach(address: str) -> _Found:
+    try:
+        return address, *await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
+    except (OSError, UnicodeError) as error:
+        cause = "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error)
+        raise LostError(f"cannot reach {address}: {cause or 'no answer'}") from None
 
-    async def attempt(place: int, address: str) -> tuple[str, bytes] | LostError:
+
+async def _find(invite: Invite) -> _Found:
+    """The first address whose certificate the invite's issuer vouches for. The secret goes nowhere else."""
+
+    async def attempt(place: int, address: str) -> _Found | LostError:
         await asyncio.sleep(place * STAGGER_SECONDS)
         try:
-            certificate = await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
-        except (OSError, UnicodeError) as error:
-            cause = "the connection was refused" if isinstance(error, ConnectionRefusedError) else str(error)
-            return LostError(f"cannot reach {address}: {cause or 'no answer'}")
-        if tls.vouched(certificate, invite.run):
-            return address, certificate
+            found = await _reach(address)
+        except LostError as error:
+            return error
+        if tls.vouched(found[1], invite.issuer):
+            return found
         return OtherRunError(
             f"what answers at {address} is not this invite's run; ask the owner for a fresh invite"
         )

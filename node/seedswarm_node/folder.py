@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import logging
+import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
@@ -13,13 +16,21 @@ import platformdirs
 from seedswarm import folders, store
 from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
-from seedswarm.keys import Key
+from seedswarm.files import replacing
+from seedswarm.folders import NODE_KEY
+from seedswarm.history.archive import stored_lineage
+from seedswarm.history.lineage import Lineage
+from seedswarm.keys import Key, verifies
+from seedswarm.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
 from seedswarm.store import Store
+from seedswarm_node.logic import DivergedError
 
-KEY_FILE = "node.key"
+log = logging.getLogger("seedswarm")
+
 SNAPSHOT_FILE = "snapshot.npz"
 SHARED_FILE = "parameters.tmp"
+EVIDENCE_FILE = "evidence.json"
 
 
 @dataclass(frozen=True)
@@ -34,18 +45,94 @@ class NodeFolder:
         """Without a path, take this user's first free folder for the run."""
         with ExitStack() as stack:
             if path:
-                stack.enter_context(folders.claimed(path, KEY_FILE, wait))
+                stack.enter_context(folders.claimed(path, NODE_KEY, wait))
             else:
                 path = _claim_default(stack, run)
-            key = Key.read(path / KEY_FILE) if (path / KEY_FILE).exists() else Key.create(path / KEY_FILE)
+            key = Key.read(path / NODE_KEY) if (path / NODE_KEY).exists() else Key.create(path / NODE_KEY)
             database = stack.enter_context(Store(path / store.FILE))
             if database.note("genesis") and database.note("run") != run.hex():
                 raise UserError(f"{path} belongs to another run; choose another --dir")
             stack.callback(_remove, path / SHARED_FILE)
             yield cls(path, key, database)
 
+    @classmethod
+    @contextmanager
+    def reopen(cls, path: Path) -> Iterator[NodeFolder]:
+        """Hold the folder of a node that has joined its run."""
+        with Store.existing(path) as database:
+            if database.note("role") != "node":
+                raise UserError(f"{path} is not the folder of a node that has joined a run")
+            run = bytes.fromhex(database.note("run"))
+        with cls.claim(path, run) as folder:
+            yield folder
+
     def local(self) -> Local:
         return Local(**self.store.note("local", {}))
+
+    @property
+    def run(self) -> bytes:
+        return bytes.fromhex(self.store.note("run"))
+
+    @property
+    def ticket(self) -> bytes:
+        return bytes.fromhex(self.store.note("ticket", ""))
+
+    @property
+    def peers(self) -> list[str]:
+        return list(self.store.note("peers", []))
+
+    def add_peers(self, addresses: list[str]) -> None:
+        if addresses:
+            self.store.set_notes(peers=list(dict.fromkeys(addresses + self.peers))[: 2 * MAX_PEERS])
+
+    def is_ahead(self, genesis: Genesis, lineage: Lineage, generation: int) -> bool:
+        return (stored_lineage(self.store).epoch, self.store.tip(genesis)[0]) > (lineage.epoch, generation)
+
+    def align(self, lineage: Lineage) -> bool:
+        """Take on a later restore. Returns whether that left some of this copy behind, which is then set aside."""
+        own, genesis = stored_lineage(self.store), self.store.genesis()
+        if lineage.epoch == own.epoch and lineage != own:
+            raise self._evidence({"lineages": [own.data.hex(), lineage.data.hex()]})
+        if lineage.epoch <= own.epoch or genesis is None:
+            return False
+        before, shared = self.store.tip(genesis)[0], own.shared(lineage)
+        aside = self.path / f"before-restore-{lineage.epoch}.db"
+        if before > shared:
+            with closing(sqlite3.connect(aside)) as copy:
+                self.store.db.backup(copy)
+        with self.store.transaction():
+            self.store.cut(int(min(before, shared)))
+            self.store.set_notes(lineage=lineage.data.hex())
+        if before > shared:
+            log.warning(
+                "the run was restored from generation %s while this node held %s; "
+                "it rolls back, and keeps its old chain in %s",
+                *(f"{shared:,}", f"{before:,}", aside),
+            )
+        return before > shared
+
+    def keep_evidence(self, error: DivergedError) -> UserError:
+        """If the run's key has signed both histories, write that down. Returns the error to stop with."""
+        theirs, mine, lineage = error.theirs, self.store.last(), stored_lineage(self.store)
+        statement = lineage.head_statement(theirs.generation, theirs.head)
+        if not mine or mine.generation != theirs.generation or mine.head == theirs.head:
+            return error
+        if not verifies(self.run, theirs.signature, statement):
+            return error
+        heads = [
+            {"head": signed.head.hex(), "signature": signed.signature.hex()} for signed in (mine, theirs)
+        ]
+        return self._evidence(
+            {"epoch": lineage.epoch_at(mine.generation), "generation": mine.generation, "heads": heads}
+        )
+
+    def _evidence(self, facts: dict[str, object]) -> UserError:
+        with replacing(self.path / EVIDENCE_FILE) as file:
+            file.write(json.dumps({"format": 1, "run": self.run.hex(), **facts}, indent=2).encode())
+        return UserError(
+            "the run's key has signed two different histories in one epoch, so this node stops; "
+            f"the proof is in {self.path / EVIDENCE_FILE}. Tell the owner, and keep this folder"
+        )
 
     def adopt(self, run: bytes, genesis: Genesis, local: Local) -> None:
         """Once the objective has proved to be the run's."""
@@ -63,7 +150,7 @@ def _claim_default(stack: ExitStack, run: bytes) -> Path:
     while True:
         path = home / f"{run.hex()[:12]}-{next(numbers)}"
         with suppress(folders.InUseError):
-            stack.enter_context(folders.claimed(path, KEY_FILE, wait=0))
+            stack.enter_context(folders.claimed(path, NODE_KEY, wait=0))
             return path
 
 

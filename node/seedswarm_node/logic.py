@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from seedswarm import keys, strategies
+from seedswarm import keys
 from seedswarm.arrays import Floats
 from seedswarm.chain import Checkpoint, Description, Entry, Genesis, Proposal
-from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.errors import BannedError, PeerError, UserError, printable
+from seedswarm.history.lineage import Lineage
+from seedswarm.history.pages import Paging
+from seedswarm.history.tip import Tip
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
 from seedswarm.rounds import Round
+from seedswarm.swarm.policy import Trust
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
@@ -23,14 +27,36 @@ class TryLaterError(Exception):
     """The coordinator cannot take this node just now."""
 
 
+class DivergedError(UserError):
+    """The coordinator's chain is not this node's. `theirs` is what it claims at the node's generation."""
+
+    def __init__(self, reason: str, theirs: pb.SignedHead) -> None:
+        super().__init__(reason)
+        self.theirs = theirs
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a node says of itself."""
+
+    name: str
+    ticket: bytes = b""
+    relay: bool = False
+    share_port: int = 0
+
+
 @dataclass(frozen=True)
 class Prepare:
     """Build the objective. With a genesis, also replay the local copy of the chain; then say `ready`."""
 
     proposal: Proposal
     genesis: Genesis | None
-    epoch: int
     timeout: float | None
+    lineage: Lineage = field(default_factory=Lineage)
+    generation: int = 0
+    ticket: bytes = b""
+    peers: list[str] = field(default_factory=list)
+    trust: Trust = field(default_factory=Trust)
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,8 @@ class Task:
     round: Round | None = None
     units: list[int] = field(default_factory=list)
     finish: pb.Finish | None = None
+    peers: list[str] = field(default_factory=list)
+    disputes: list[pb.Dispute] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -65,21 +93,23 @@ _NOTICES = {
     pb.Notice.REJECTED: "work was rejected, and this node is on probation: {}. If nobody has tampered with it, "
     "compare its library versions with the owner's",
     pb.Notice.DIGEST: "the parameters differ from an anchor's {}; rebuilding them",
+    pb.Notice.SHARING: "other members are being sent to {} for the history",
+    pb.Notice.UNREACHABLE: "the coordinator cannot reach this node at {}, so it sends nobody here; open or "
+    "forward that port",
 }
 
 
 class Conversation:
     """One connection. Raises PeerError if the coordinator breaks the protocol, and UserError if it refuses."""
 
-    def __init__(self, key: keys.Key, invite: Invite, name: str, certificate: bytes) -> None:
-        self._key, self._invite, self._name, self._certificate = key, invite, name, certificate
+    def __init__(self, key: keys.Key, invite: Invite, role: Role, certificate: bytes) -> None:
+        self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
         self._expected: str | None = "challenge"
-        self._prepare: Prepare | None = None
-        self._generation, self._head, self._updates, self._step_bytes = 0, b"", 0, 0
-        self._workers = 0
+        self._round: Round | None = None
+        self._updates = self._workers = 0
 
-    def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | None:
-        """Returns a message to send, a thing to do, or None while the run waits for its first anchor."""
+    def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | pb.Welcome | pb.Fetch:
+        """Returns a message to send, or a thing to do. A Welcome is one that waits for an anchor, or restores."""
         bounds.check(message)
         kind = message.WhichOneof("body")
         if kind == "refusal":
@@ -88,6 +118,8 @@ class Conversation:
             raise PeerError(f"a {kind or 'message of no known kind'} was not expected")
         if kind == "challenge":
             return self._hello(message.challenge)
+        if kind == "fetch":
+            return message.fetch
         return self._welcome(message.welcome) if kind == "welcome" else self._task(message.update)
 
     def describe(self, description: Description) -> pb.FromNode:
@@ -95,9 +127,22 @@ class Conversation:
         self._expected = "welcome"
         return pb.FromNode(ready=pb.Ready(description=description.model_dump_json().encode()))
 
+    def offer(self, offer: pb.Offer) -> pb.FromNode:
+        """The answer to a restore, and to a Prepare whose chain is behind this node's."""
+        self._expected = "fetch"
+        return pb.FromNode(offer=offer)
+
+    def wants_peers(self, generation: int) -> bool:
+        """Less than a page is not worth a connection, and a `subspace` checkpoint is less than any history."""
+        genesis, keeps_history = self._prepare.genesis, self._role.relay or self._role.share_port
+        assert genesis is not None
+        far = self._prepare.generation - generation > Paging(genesis).records
+        return far and bool(keeps_history or genesis.contents.strategy.get("use") != "subspace")
+
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
-        self._expected, self._generation, self._head = "update", generation, head
-        self._workers = workers
+        assert self._prepare.genesis is not None
+        self._tip = Tip(self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head)
+        self._expected, self._workers = "update", workers
         return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
 
     def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
@@ -107,43 +152,53 @@ class Conversation:
         return message
 
     def _hello(self, challenge: pb.Challenge) -> pb.FromNode:
-        self._expected = "welcome"
-        hello = pb.Hello(
-            version=codec.VERSION,
-            key=self._key.public,
-            proof=self._key.sign(keys.join_statement(self._invite.run, self._certificate, challenge.nonce)),
-            secret=self._invite.secret,
-            name=printable(self._name, MAX_NAME_BYTES),
-        )
+        self._expected, role = "welcome", self._role
+        hello = proving(self._key, self._invite.run, self._certificate, challenge)
+        hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
+        hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
         return pb.FromNode(hello=hello)
 
-    def _welcome(self, welcome: pb.Welcome) -> Prepare | None:
+    def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:
         if not welcome.genesis and not welcome.proposal:
-            return None
+            return welcome
         genesis = Genesis.parse(welcome.genesis) if welcome.genesis else None
         try:
             proposal = genesis.contents if genesis else Proposal.model_validate_json(welcome.proposal)
+            trust = Trust.model_validate_json(welcome.trust or "{}", extra="ignore")
         except ValidationError:
-            raise PeerError("the proposed objective is malformed") from None
-        self._step_bytes = strategies.create(genesis).max_step_bytes if genesis else 0
-        timeout = welcome.timeout if 0 < welcome.timeout < math.inf else None
-        self._expected, self._prepare = None, Prepare(proposal, genesis, welcome.epoch, timeout)
+            raise PeerError("the run's settings are malformed") from None
+        if genesis:
+            Paging(genesis)  # Refuses settings that no strategy takes.
+        self._expected, self._prepare = (
+            None,
+            Prepare(
+                proposal,
+                genesis,
+                welcome.timeout if 0 < welcome.timeout < math.inf else None,
+                Lineage.read(welcome.lineage, self._invite.run),
+                welcome.generation,
+                welcome.ticket,
+                list(welcome.peers),
+                trust,
+            ),
+        )
         return self._prepare
 
     def _task(self, update: pb.Update) -> Task:
-        assert self._prepare is not None
         if update.number != self._updates:
             raise PeerError(f"update {update.number} came in place of {self._updates}")
+        tip, round, units = self._tip, None, list[int]()
+        if update.HasField("checkpoint") and self._role.relay:
+            raise PeerError("a relay was sent a checkpoint in place of the history")
         checkpoint = (
-            self._checkpoint(update.checkpoint, self._prepare.epoch)
-            if update.HasField("checkpoint")
-            else None
+            tip.jump(codec.decode_checkpoint(update.checkpoint)) if update.HasField("checkpoint") else None
         )
-        entries = self._entries(update.page, self._prepare.epoch) if update.HasField("page") else []
-        round, units = None, list[int]()
+        entries = tip.extend(update.page) if update.HasField("page") else []
         if update.HasField("lease"):
-            round, units = codec.decode_lease(update.lease, self._prepare.proposal.seed, self._generation)
-        finish = update.finish if update.HasField("finish") else None
+            round, units = codec.decode_lease(
+                update, self._prepare.proposal.seed, tip.generation, self._round
+            )
+            self._round = round
         self._updates += 1
         return Task(
             update.number,
@@ -155,32 +210,15 @@ class Conversation:
             update.digest,
             round,
             units,
-            finish,
+            update.finish if update.HasField("finish") else None,
+            list(update.peers),
+            list(update.disputes),
         )
 
-    def _checkpoint(self, message: pb.Checkpoint, epoch: int) -> Checkpoint:
-        statement = keys.checkpoint_statement(epoch, message.generation, message.head, message.totals)
-        if message.generation <= self._generation or not keys.verifies(
-            self._invite.run, message.signature, statement
-        ):
-            raise PeerError("a checkpoint is stale, or not signed by the run's key")
-        self._generation, self._head = message.generation, message.head
-        return Checkpoint(message.generation, message.head, message.totals, message.signature)
 
-    def _entries(self, page: pb.Page, epoch: int) -> list[Entry]:
-        if (
-            any(len(step) > self._step_bytes for step in page.steps)
-            or self._generation + len(page.steps) >> 32
-        ):
-            raise PeerError("a step, or the chain, is too long")
-        entries = codec.decode_page(page, self._generation, self._head)
-        last = entries[-1]
-        if not keys.verifies(
-            self._invite.run, last.signature, keys.head_statement(epoch, last.generation, last.head)
-        ):
-            raise PeerError(f"the chain up to generation {last.generation} is not signed by the run's key")
-        self._generation, self._head = last.generation, last.head
-        return entries
+def proving(key: keys.Key, run: bytes, certificate: bytes, challenge: pb.Challenge) -> pb.Hello:
+    proof = key.sign(keys.join_statement(run, certificate, challenge.nonce))
+    return pb.Hello(version=codec.VERSION, key=key.public, proof=proof)
 
 
 def explain(notice: pb.Notice) -> str:
@@ -191,7 +229,10 @@ def _refusal(notice: pb.Notice) -> Exception:
     reason = codec.reason(notice.reason)
     if notice.code in (pb.Notice.BUSY, pb.Notice.REPEATED, pb.Notice.UNASKED):
         return TryLaterError(reason)
-    return UserError(f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}")
+    line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
+    if notice.code == pb.Notice.DIVERGED:
+        return DivergedError(line, notice.head)
+    return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
 
 
 def report(task: Task, work: Work | None, digest: str = "") -> pb.FromNode:

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import random
 import sqlite3
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
 
-from seedswarm.errors import PeerError, UserError
-from seedswarm.limits import HANDSHAKE_SECONDS, WINDOW_UPDATES
-from seedswarm.wire import codec
+from seedswarm.chain import Genesis
+from seedswarm.errors import LostError, PeerError, UserError
+from seedswarm.history.archive import Archive
+from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
-from seedswarm_node import logic
-from seedswarm_node.connection import Connection, LostError, OtherRunError, connect
+from seedswarm_node import logic, peers
+from seedswarm_node.connection import Connection, OtherRunError, connect
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.inbox import Inbox
+from seedswarm_node.logic import Conversation, DivergedError, Prepare, Role, Task, TryLaterError, Work
 from seedswarm_node.pacing import Backoff
+from seedswarm_node.sharing import Sharer
 
 log = logging.getLogger("seedswarm")
+
+# A node that has been without its coordinator this long asks its peers for the steps that it missed.
+ALONE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -30,52 +39,35 @@ class Ending:
     digest: str
 
 
-class _Inbox:
-    """Reads ahead, so that a new update or a broken link interrupts the lease in hand."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._queue: asyncio.Queue[pb.FromCoordinator | Exception] = asyncio.Queue(2 * WINDOW_UPDATES)
-        self._reader = asyncio.create_task(self._read(connection))
-        self.next = asyncio.create_task(self._queue.get())
-
-    async def _read(self, connection: Connection) -> None:
-        try:
-            while True:
-                await self._queue.put(await connection.receive())
-        except (LostError, PeerError) as error:
-            await self._queue.put(error)
-
-    async def take(self) -> pb.FromCoordinator:
-        item = await asyncio.shield(self.next)
-        self.next = asyncio.create_task(self._queue.get())
-        if isinstance(item, Exception):
-            raise item
-        return item
-
-    @property
-    def waiting(self) -> bool:
-        return self.next.done() or not self._queue.empty()
-
-    def close(self) -> None:
-        self._reader.cancel()
-        self.next.cancel()
-
-
 class Volunteer:
+    """The methods that are public, `run` and `share` apart, are for a relay or a simulated node to override."""
+
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
-        self.engine = engine
-        self._invite, self._folder, self._name = invite, folder, name
+        self.engine, self.role = engine, Role(name)
+        self._invite, self._folder = invite, folder
         self._backoff = Backoff(random.Random())
         self._has_joined = folder.store.note("run") == invite.run.hex()
         self._trouble = ""
+        self._ask_peers_at = asyncio.get_running_loop().time() + ALONE_SECONDS
+        self._stack = AsyncExitStack()
+
+    async def share(self, address: str, bytes_per_second: float) -> Sharer:
+        """Serve the history from now until `run` ends."""
+        sharer = Sharer(self._folder, self._invite.run, bytes_per_second)
+        self.role = replace(
+            self.role, share_port=await self._stack.enter_async_context(sharer.listening(address))
+        )
+        return sharer
 
     async def run(self) -> Ending:
         """Until the run reaches its stop. Raises UserError if this node cannot take part."""
-        try:
+        self._stack.push_async_callback(self.engine.close)
+        async with self._stack:
             while True:
                 try:
-                    async with connect(self._invite) as connection:
-                        return await self._converse(connection)
+                    return await self._attempt()
+                except (OSError, sqlite3.OperationalError) as error:
+                    self._complain(f"cannot write to {self._folder.path}: {error}")
                 except (LostError, TryLaterError) as error:
                     # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
                     if isinstance(error, OtherRunError) and not self._has_joined:
@@ -83,11 +75,17 @@ class Volunteer:
                     self._complain(str(error))
                 except PeerError as error:
                     self._complain(f"the coordinator broke the protocol: {error}")
-                except (OSError, sqlite3.OperationalError) as error:
-                    self._complain(f"cannot write to {self._folder.path}: {error}")
                 await asyncio.sleep(self._backoff.next())
-        finally:
-            await self.engine.close()
+
+    @property
+    def workers(self) -> int:
+        return self.engine.pool.size
+
+    async def loaded(self, prepare: Prepare) -> None:
+        """The parameters are at the end of the stored chain, and the node is about to say that it is ready."""
+
+    async def follow(self, task: Task) -> str:
+        return await self.engine.follow(task)
 
     async def evaluate(self, task: Task) -> Work:
         assert task.round is not None
@@ -101,21 +99,29 @@ class Volunteer:
             log.warning("%s; trying again", trouble)
         self._trouble = trouble
 
-    async def _converse(self, connection: Connection) -> Ending:
-        inbox = _Inbox(connection)
-        try:
-            return await self._follow(connection, inbox)
-        except UserError as error:
-            await connection.leave(logic.goodbye(str(error)))
-            raise
-        except asyncio.CancelledError:
-            await connection.leave(logic.goodbye())
-            raise
-        finally:
-            inbox.close()
+    async def _attempt(self) -> Ending:
+        now = asyncio.get_running_loop().time
+        if now() >= self._ask_peers_at and (genesis := self._folder.store.genesis()) and self._folder.peers:
+            self._ask_peers_at = math.inf
+            await self._catch_up(genesis, self._folder.peers, alone=True)
+        async with connect(self._invite) as connection:
+            inbox = Inbox(connection)
+            try:
+                return await self._converse(connection, inbox)
+            except UserError as error:
+                cause = self._folder.keep_evidence(error) if isinstance(error, DivergedError) else error
+                await connection.leave(logic.goodbye(str(cause)))
+                raise cause from None
+            except asyncio.CancelledError:
+                await connection.leave(logic.goodbye())
+                raise
+            finally:
+                self._ask_peers_at = now() + ALONE_SECONDS
+                inbox.close()
 
-    async def _follow(self, connection: Connection, inbox: _Inbox) -> Ending:
-        talk = Conversation(self._folder.key, self._invite, self._name, connection.certificate)
+    async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
+        role = replace(self.role, ticket=self._folder.ticket)
+        talk = Conversation(self._folder.key, self._invite, role, connection.certificate)
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
             raise LostError(f"{connection.address} does not answer")
@@ -124,29 +130,71 @@ class Volunteer:
                 case pb.FromNode() as message:
                     await connection.send(message)
                 case Prepare() as prepare:
-                    await connection.send(await self._prepare(talk, prepare, connection.address))
+                    await connection.send(await self._prepare(talk, prepare, connection))
                 case Task(finish=None) as task:
+                    self._meet(task.peers, connection)
                     report = await self._work(task, inbox)
-                    await connection.send(talk.resized(report, self.engine.pool.size))
+                    await connection.send(talk.resized(report, self.workers))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
+                case pb.Welcome(restoring=True):
+                    log.info("the owner is restoring the run; offering this node's copy of the chain")
+                    await connection.send(talk.offer(self._archive().offer()))
+                case pb.Fetch(after=after):
+                    await connection.send(pb.FromNode(page=self._archive().page(after)))
                 case _:
                     log.info("the run waits for its first anchor")
 
-    async def _prepare(self, talk: Conversation, prepare: Prepare, address: str) -> pb.FromNode:
-        if prepare.genesis is None:
-            return talk.describe(await self.engine.build(prepare))
-        replica, workers = await self.engine.load(prepare, prepare.genesis), self.engine.pool.size
-        log.info(
-            "joined %s at %s, with %d worker%s", prepare.proposal.title, address, workers, "s"[: workers - 1]
-        )
-        self._has_joined, self._trouble = True, ""
-        return talk.ready(replica.generation, replica.head, workers)
+    def _archive(self) -> Archive:
+        if not (genesis := self._folder.store.genesis()):
+            raise TryLaterError("the run is being restored")
+        return Archive(self._folder.store, genesis)
 
-    async def _work(self, task: Task, inbox: _Inbox) -> pb.FromNode:
+    def _meet(self, addresses: list[str], connection: Connection) -> list[str]:
+        usable = [address for address in addresses if scopes.in_scope(address, connection.host)]
+        self._folder.add_peers(usable)
+        return usable
+
+    async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
+        if (genesis := prepare.genesis) is None:
+            return talk.describe(await self.engine.build(prepare))
+        replica = await self.engine.load(prepare, genesis)
+        if self._folder.is_ahead(genesis, prepare.lineage, prepare.generation):
+            return talk.offer(self._archive().offer())
+        if self._folder.align(prepare.lineage):
+            self.engine.invalidate()
+        if prepare.ticket:
+            self._folder.store.set_notes(ticket=prepare.ticket.hex())
+        if (addresses := self._meet(prepare.peers, connection)) and talk.wants_peers(replica.generation):
+            await self._catch_up(genesis, addresses)
+        replica, workers = await self.engine.load(prepare, genesis), self.engine.pool.size
+        log.info(
+            "joined %s at %s, with %d worker%s",
+            prepare.proposal.title,
+            connection.address,
+            workers,
+            "s"[: workers - 1],
+        )
+        await self.loaded(prepare)
+        self._has_joined, self._trouble = True, ""
+        return talk.ready(replica.generation, replica.head, self.workers)
+
+    async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
+        before = self._folder.store.tip(genesis)
+        log.info("asking %d peer%s for the history", len(addresses), "s"[: len(addresses) - 1])
+        try:
+            await peers.catch_up(self._folder, genesis, addresses, alone)
+        finally:
+            if (after := self._folder.store.tip(genesis)) != before:
+                self.engine.invalidate()
+                log.info(
+                    "peers brought this node from generation %s to %s", f"{before[0]:,}", f"{after[0]:,}"
+                )
+
+    async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
         if task.notice.code:
             self.notify(task.notice)
-        digest = await self.engine.follow(task)
+        digest = await self.follow(task)
         self._backoff.reset()
         if task.round is None or inbox.waiting:
             return logic.report(task, None, digest)
@@ -163,7 +211,7 @@ class Volunteer:
         return logic.report(task, work, digest)
 
     async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
-        digest = await self.engine.follow(task)
+        digest = await self.follow(task)
         generation = self.engine.status.generation
         self.engine.remember(generation, digest)
         metrics, error = await self.engine.pool.report() if finish.report else ({}, "")

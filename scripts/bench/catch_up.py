@@ -6,12 +6,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import histories
 from commands import Shell
 from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
 from seedswarm.wire.invites import Invite, split_address
-from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.ledger import Ledger
 from seedswarm_harness import Link, Proxy
 
 GENERATIONS = 10_000
@@ -33,13 +31,8 @@ def make_history(shell: Shell) -> int:
     """Returns how many of the steps move the parameters."""
     shell.write("run.toml", RUN)
     run = RunFile.read(shell.folder / "run.toml")
-    solo = Solo.of(run).run(run.stop.model_copy(update={"generations": GENERATIONS}))
-    with RunFolder.claim(shell.folder / "run", run) as folder:
-        folder.adopt(run)
-        ledger = Ledger(solo.search.genesis, folder.key, 0, folder.store.entries)
-        with folder.store.transaction():
-            folder.store.set_notes(genesis=solo.search.genesis.data.decode())
-            folder.store.append(map(ledger.commit, solo.records))
+    solo = histories.solve(run, GENERATIONS)
+    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
     return sum(record.step[0] > 1 for record in solo.records)
 
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from seedswarm.chain import Description
+from seedswarm.errors import LostError
 from seedswarm.keys import Key
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 from seedswarm_node import logic
-from seedswarm_node.connection import Connection, LostError, connect
-from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.connection import Connection, connect
+from seedswarm_node.logic import Conversation, Prepare, Role, Task, TryLaterError, Work
 from seedswarm_node.pacing import Backoff
 
 
@@ -40,7 +41,7 @@ class Light:
                 await asyncio.sleep(backoff.next())
 
     async def _converse(self, connection: Connection, stay: bool) -> None:
-        talk = Conversation(self.key, self.invite, "light", connection.certificate)
+        talk = Conversation(self.key, self.invite, Role("light"), connection.certificate)
         while True:
             match talk.receive(await connection.receive()):
                 case pb.FromNode() as message:

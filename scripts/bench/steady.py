@@ -18,6 +18,7 @@ from seedswarm_harness.scenario import Scenario
 class PerGeneration:
     seconds: float
     bytes: dict[str, float]
+    bytes_down: dict[str, float]
     evaluations: dict[str, float]
     busy_seconds: dict[str, float]
 
@@ -34,6 +35,7 @@ def measure(text: str, scenario: Scenario, warm_up: int, generations: int) -> Pe
             marks[round.generation] = PerGeneration(
                 time.monotonic(),
                 {name: proxy.bytes_up + proxy.bytes_down for name, proxy in swarm.proxies.items()},
+                {name: proxy.bytes_down for name, proxy in swarm.proxies.items()},
                 {member.name: member.evaluations for member in members.values()},
                 {member.name: member.seconds for member in members.values()},
             )
@@ -51,6 +53,7 @@ def measure(text: str, scenario: Scenario, warm_up: int, generations: int) -> Pe
     return PerGeneration(
         (last.seconds - first.seconds) / generations,
         mean(first.bytes, last.bytes),
+        mean(first.bytes_down, last.bytes_down),
         mean(first.evaluations, last.evaluations),
         mean(first.busy_seconds, last.busy_seconds),
     )

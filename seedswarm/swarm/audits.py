@@ -43,25 +43,29 @@ class _Unit:
 
 
 class Tally:
-    """`rng` must be unknown to nodes: it chooses the audits."""
+    """`rng` must be unknown to nodes: it chooses the audits. `units` is the whole round, or a relay's lease."""
 
-    def __init__(self, round: Round, reputations: Reputations, rng: random.Random) -> None:
+    def __init__(
+        self, round: Round, units: Sequence[int], reputations: Reputations, rng: random.Random
+    ) -> None:
         self.round = round
+        self.parents = [index for index in units if index < round.parents]
+        self.probes = [index for index in units if index >= round.parents]
+        self.cost = round.evaluations if len(units) == round.units else sum(map(round.cost, units))
         self.error = ""
         """The last reason given for a failure, an anchor's if there is one."""
         self._reputations, self._trust, self._rng = reputations, reputations.trust, rng
         self._yardstick = Yardstick(round, self._trust)
-        self._units = [_Unit() for _ in range(round.units)]
+        self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
         self._exam: list[int] = []
-        for unit in self._units if round.judged else self._units[: round.parents]:
-            unit.audited = self._trust.check
+        for index in units if round.judged else self.parents:
+            self._units[index].audited = self._trust.check
 
     def exam(self, size: int) -> list[int]:
         """Units for newcomers. Anchors answer each twice, to tell a wrong answer from a noisy objective."""
         if not self._exam:
-            probes = range(self.round.parents, self.round.units)
-            self._exam = self._rng.sample(probes, min(size, len(probes)))
+            self._exam = self._rng.sample(self.probes, min(size, len(self.probes)))
             for index in self._exam:
                 self._units[index].exam = True
         return self._exam
@@ -71,9 +75,12 @@ class Tally:
         unit = self._units[index]
         if unit.audited or member.is_anchor or not self._trust.check:
             return
-        too_much = self._unaudited[member] >= max(1.0, self._trust.share * self.round.units)
+        too_much = self._unaudited[member] >= max(1.0, self._trust.share * len(self._units))
         unit.audited = too_much or self._rng.random() < self._reputations.audit_rate(member)
         self._unaudited[member] += not unit.audited
+
+    def holds(self, index: int) -> bool:
+        return index in self._units
 
     def has_answered(self, member: Member, index: int) -> bool:
         return any(answer.member is member for answer in self._units[index].trusted)
@@ -114,7 +121,7 @@ class Tally:
 
     def void(self, member: Member) -> list[int]:
         """Drop a member's answers, and return their units."""
-        indices = [index for index in range(len(self._units)) if self.has_answered(member, index)]
+        indices = [index for index in self._units if self.has_answered(member, index)]
         for index in indices:
             unit = self._units[index]
             unit.trusted = [answer for answer in unit.trusted if answer.member is not member]
@@ -123,11 +130,11 @@ class Tally:
         return indices
 
     def close(self) -> list[Floats]:
-        """The answers to commit. Every unit must need nothing."""
-        for unit in self._units:
+        """The answers to commit, in the order of `units`. Every unit must need nothing."""
+        for unit in self._units.values():
             if self._trust.check and not unit.anchors and len(unit.trusted) == 1:
                 unit.trusted[0].member.went_unchecked(self.round.generation + 1)
-        return [self._choice(index).values for index in range(len(self._units))]
+        return [self._choice(index).values for index in self._units]
 
     def _choice(self, index: int) -> Answer:
         unit = self._units[index]
@@ -185,7 +192,8 @@ class Tally:
         elif self._agree(index, references[1], answer):
             reputations.confirmed(member, telling=False)
         else:
-            reputations.lied(member, self._yardstick.describe(index, answer.values, references[0].values))
+            reason = self._yardstick.describe(index, answer.values, references[0].values)
+            reputations.contradicted(member, reason, self.round, index)
         return True
 
     def _judge_among_peers(self, index: int, unit: _Unit) -> None:

@@ -75,9 +75,10 @@ class Dispatcher:
             node.available = available
             self._seat(node)
 
-    def begin(self, round: Round) -> None:
+    def begin(self, round: Round, units: list[int] | None = None) -> None:
+        """A relay gives the units of its lease."""
         self.end()
-        self.tally = Tally(round, self.reputations, self._rng)
+        self.tally = Tally(round, units or range(round.units), self.reputations, self._rng)
         self.reputations.generation = round.generation
         self._usual, self._fresh = self.usual(), True
         for node in self.nodes.values():
@@ -86,7 +87,7 @@ class Dispatcher:
                 node.pace.seconds, node.pace.latency = self._usual.seconds, self._usual.latency
             self._regrade(node)
         # The parent's cheap units go last, to even out the ends.
-        self._review([*range(round.parents, round.units), *range(round.parents)])
+        self._review(self.tally.probes + self.tally.parents)
 
     def end(self) -> None:
         """Forget the open round. Late answers to it still measure a node, and judge it."""
@@ -122,7 +123,7 @@ class Dispatcher:
             return []
         self._expire(now)
         leases = self._trials(self.tally, now) + self._shares(self.tally, now)
-        if self._fresh and not self.tally.round.judged:
+        if self._fresh and self.tally.probes and not self.tally.round.judged:
             leases += self._spare_leases(self.tally, now, {lease.node for lease in leases})
         self._fresh = False
         for lease in leases:
@@ -158,7 +159,7 @@ class Dispatcher:
         news, self.reputations.news = self.reputations.news, []
         for item in news:
             node = self.nodes.get(item.member)
-            if item.change is not Change.TRUSTED:
+            if item.change in (Change.REJECTED, Change.BANNED):
                 self.distrust(item.member)
             elif node:
                 self._regrade(node)
@@ -233,17 +234,17 @@ class Dispatcher:
         pace, round = lease.node.pace, lease.tally.round
         if not pace.measured:
             return max(UNMEASURED_SECONDS, 2 * lease.expected)
-        ideal = round.evaluations / (self.speed or pace.speed) + self._usual.expected(
+        ideal = lease.tally.cost / (self.speed or pace.speed) + self._usual.expected(
             1, round.cost(round.parents)
         )
         expected = min(lease.expected, 1.5 * ideal) if self._usual.measured else lease.expected
         return expected * (PATIENCE + 2 * pace.wobble) + GRACE_SECONDS
 
     def _trials(self, tally: Tally, now: float) -> list[Lease]:
-        if not self._newcomers or not self._anchors or tally.round.judged:
+        if not self._newcomers or not self._anchors or not tally.probes or tally.round.judged:
             return []
         # Anchors answer these twice, and that should stay within their share of the round.
-        size = min(max(tally.round.units // (4 * len(self._counting)), 1), MAX_EXAM_UNITS)
+        size = min(max(len(tally.probes) // (4 * len(self._counting)), 1), MAX_EXAM_UNITS)
         # Evidence against a node is followed up, though, while the slopes still stand out from the noise.
         suspects = any(self.reputations.suspected(node.member) for node in self._newcomers)
         exam = tally.exam(max(size, SUSPECT_EXAM_UNITS * suspects))
@@ -251,10 +252,10 @@ class Dispatcher:
         return [_copy(node, tally, now, exam[: 1 if node.pace.misses else None]) for node in self._newcomers]
 
     def _spare_leases(self, tally: Tally, now: float, busy: set[Node]) -> list[Lease]:
-        probes, leases = range(tally.round.parents, tally.round.units), []
+        leases = []
         for node in self._idle:
             if node not in busy and (_doubted(node) or node.rested > SPARE_ROUNDS):
-                leases.append(_copy(node, tally, now, [self._rng.choice(probes)]))
+                leases.append(_copy(node, tally, now, [self._rng.choice(tally.probes)]))
                 tally.entrust(node.member, leases[-1].units[0])
                 self._review(leases[-1].units)
         return leases

@@ -23,6 +23,7 @@ class Member:
     name: str
     invite: str
     standing: Standing
+    relay: bool = False
     evaluations: int = 0
     rechecks: int = 0
     """Those of its evaluations that repeated another's, or its own."""
@@ -34,6 +35,8 @@ class Member:
     strikes: float = 0.0
     """Lies not yet made up for."""
     struck_at: int = -1
+    errors: float = 0.0
+    """A relay's false answers not yet made up for."""
     evidence: float = 0.0
     """The log odds that it lies, where the objective cannot be repeated."""
     failures: int = 0
@@ -56,7 +59,7 @@ class Member:
 
     def pardon(self, standing: Standing) -> None:
         self.standing, self.reason, self.banned_at = standing, "", None
-        self.confirmations = self.strikes = self.evidence = self.lies = self.failures = 0
+        self.confirmations = self.strikes = self.errors = self.evidence = self.lies = self.failures = 0
 
     def went_unchecked(self, generation: int) -> None:
         if self.unchecked and self.unchecked[-1][1] >= generation - 1:

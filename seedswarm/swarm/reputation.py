@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from enum import Enum
 
+from seedswarm.rounds import Round
 from seedswarm.swarm.members import Member, Standing, unchecked_text
 from seedswarm.swarm.policy import Trust
 
@@ -17,6 +18,9 @@ STRIKES = 3
 FORGIVEN_PER_CONFIRMATION = 0.05
 FAILURES_TO_PROBATION, FAILURES_TO_BAN = 3, 16
 ALARM_RATE, ALARM_GENERATIONS = 0.3, 20
+# A relay passes its members' answers on. This many false ones at once, and then one for every twenty that are
+# confirmed, cost it nothing but more audits.
+RELAY_ERRORS, RELAY_ERROR_RATE = 5, 0.05
 # Anchors must repeat themselves this often in a row before a once noisy objective counts as repeatable.
 REPEATS = 32
 
@@ -31,6 +35,7 @@ class Change(Enum):
     TRUSTED = "is now trusted"
     REJECTED = "had work rejected"
     BANNED = "is banned"
+    DISPUTED = "is a relay, and should recheck an answer"
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class News:
     member: Member
     change: Change
     reason: str = ""
+    unit: tuple[Round, int] | None = None
+    """The one that is disputed."""
 
     def __str__(self) -> str:
         line = f"{self.member.name} {self.change.value}"
@@ -80,11 +87,21 @@ class Reputations:
         credit = 1.0 if telling else FLAT_CREDIT
         member.confirmations += credit
         member.strikes = max(0.0, member.strikes - FORGIVEN_PER_CONFIRMATION * credit)
+        member.errors = max(0.0, member.errors - RELAY_ERROR_RATE * credit)
         if member.confirmations >= CONFIRMATIONS * (1 + member.lies):
             self._promote(member)
 
-    def lied(self, member: Member, reason: str) -> None:
-        """An anchor got another answer, twice. All of one generation's mismatches are one strike."""
+    def contradicted(self, member: Member, reason: str, round: Round, unit: int) -> None:
+        """An anchor got another answer, twice."""
+        if member.relay:
+            self.news.append(News(member, Change.DISPUTED, unit=(round, unit)))
+            member.errors = min(member.errors + 1, RELAY_ERRORS + 1)
+            member.confirmations = min(member.confirmations, CONFIRMATIONS * member.counts)
+        if not member.relay or member.errors > RELAY_ERRORS:
+            self._strike(member, reason)
+
+    def _strike(self, member: Member, reason: str) -> None:
+        """All of one generation's mismatches are one strike."""
         member.confirmations = 0
         if member.struck_at == self.generation:
             self._demote(member, None)

@@ -10,16 +10,29 @@ from seedswarm.errors import PeerError
 HASH_BYTES = KEY_BYTES = NONCE_BYTES = 32
 SIGNATURE_BYTES = 64
 SECRET_BYTES = 16
+_LINEAGE_BYTES = 8 * limits.MAX_RESTORES + SIGNATURE_BYTES
 
-# Bytes of a string, or items of a list. Each step in a page is also held to its strategy's length.
+# Bytes of a string, or items of a list. Each step in a page is also held to its strategy's length, and
+# each peer must be an IP address and a port.
 BOUNDS = {
     "Challenge.nonce": NONCE_BYTES,
     "Hello.key": KEY_BYTES,
     "Hello.proof": SIGNATURE_BYTES,
     "Hello.secret": SECRET_BYTES,
     "Hello.name": limits.MAX_NAME_BYTES,
+    "Hello.ticket": SIGNATURE_BYTES,
     "Welcome.genesis": limits.MAX_GENESIS_BYTES,
     "Welcome.proposal": limits.MAX_GENESIS_BYTES,
+    "Welcome.lineage": _LINEAGE_BYTES,
+    "Welcome.ticket": SIGNATURE_BYTES,
+    "Welcome.peers": limits.MAX_PEERS,
+    "Welcome.trust": limits.MAX_REASON_BYTES,
+    "Offer.genesis": limits.MAX_GENESIS_BYTES,
+    "Offer.lineage": _LINEAGE_BYTES,
+    "SignedHead.head": HASH_BYTES,
+    "SignedHead.signature": SIGNATURE_BYTES,
+    "Update.peers": limits.MAX_PEERS,
+    "Update.disputes": limits.MAX_DISPUTES,
     "Ready.description": limits.MAX_GENESIS_BYTES,
     "Ready.head": HASH_BYTES,
     "Page.steps": limits.MAX_PAGE_RECORDS,

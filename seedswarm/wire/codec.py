@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
 from seedswarm import limits
 from seedswarm.arrays import Floats
-from seedswarm.chain import Entry, Record
+from seedswarm.chain import Checkpoint, Entry, Record
 from seedswarm.errors import PeerError, printable
 from seedswarm.rounds import NO_DIFFERENCE, Kind, Round
 from seedswarm.wire import seedswarm_pb2 as pb
 
 VERSION = 1
 
-_SCALARS = ("number", "basis", "sigma", "first", "width", "unit", "samples", "parents", "shared", "reference")
+# What most rounds of a run have in common, and so travels only when it changes.
+_SHAPE = ("kind", "first", "width", "unit", "samples", "parents", "shared")
 
 
 def reason(text: str) -> str:
@@ -56,22 +58,53 @@ def decode_page(page: pb.Page, generation: int, head: bytes) -> list[Entry]:
     return entries
 
 
-def encode_round(round: Round) -> pb.Round:
-    return pb.Round(
-        kind=pb.Round.Kind.Value(round.kind.name),
-        directions=[direction for direction, _ in round.points],
-        lengths=[length for _, length in round.points],
-        **{name: getattr(round, name) for name in _SCALARS},
-    )
+def signed_head(entry: Entry) -> pb.SignedHead:
+    return pb.SignedHead(generation=entry.generation, head=entry.head, signature=entry.signature)
 
 
-def decode_lease(lease: pb.Lease, seed: int, generation: int) -> tuple[Round, list[int]]:
-    message, units = lease.round, list(lease.units)
+def encode_checkpoint(checkpoint: Checkpoint) -> pb.Checkpoint:
+    return pb.Checkpoint(**vars(checkpoint))
+
+
+def decode_checkpoint(message: pb.Checkpoint) -> Checkpoint:
+    return Checkpoint(message.generation, message.head, message.totals, message.signature)
+
+
+shape = attrgetter(*_SHAPE)
+
+
+def encode_lease(update: pb.Update, round: Round, units: list[int], previous: Round | None) -> None:
+    """Add a lease to an update that has its page. `previous` is the round of the stream's last lease."""
+    message = update.lease.round
+    message.number, message.basis, message.sigma = round.number, round.basis, round.sigma
+    if previous is None or shape(previous) != shape(round):
+        message.MergeFrom(pb.Round(**dict(zip(_SHAPE, shape(round), strict=True))))
+    if update.page.losses[-1:] != [round.reference]:
+        message.reference = round.reference
+    for direction, length in round.points:
+        message.directions.append(direction)
+        message.lengths.append(length)
+    update.lease.units.extend(units)
+
+
+def decode_lease(
+    update: pb.Update, seed: int, generation: int, previous: Round | None
+) -> tuple[Round, list[int]]:
+    message, units = update.lease.round, list(update.lease.units)
     if message.kind not in pb.Round.Kind.values() or len(message.directions) != len(message.lengths):
         raise PeerError("a lease has an unknown kind, or uneven points")
     points = tuple(zip(message.directions, message.lengths, strict=True))
-    scalars = {name: getattr(message, name) for name in _SCALARS}
-    round = Round(seed, generation, kind=Kind(message.kind), points=points, **scalars)
+    kind, first, width, unit, samples, parents, shared = shape(
+        previous if previous and not message.width else message
+    )
+    round = Round(
+        *(seed, generation, message.number, Kind(kind), message.basis, message.sigma),
+        *(first, width, unit, samples, parents, shared),
+        reference=message.reference
+        if message.HasField("reference") or not update.page.losses
+        else update.page.losses[-1],
+        points=points,
+    )
     most = {Kind.BALLOT: limits.MAX_CHILDREN, Kind.POINTS: len(points)}.get(round.kind, limits.MAX_DIRECTIONS)
     if not (
         round.unit > 0

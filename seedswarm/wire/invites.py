@@ -30,6 +30,8 @@ class Invite:
     addresses: tuple[str, ...]
     run: bytes
     secret: bytes = field(repr=False)
+    relay: bytes = b""
+    """The key of the relay that issued it, if the run did not."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.addresses) <= MAX_ADDRESSES:
@@ -37,8 +39,17 @@ class Invite:
         for address in self.addresses:
             split_address(address)
 
+    @property
+    def issuer(self) -> bytes:
+        return self.relay or self.run
+
     def encode(self) -> str:
-        body = self.run + self.secret + " ".join(self.addresses).encode()
+        body = (
+            self.run
+            + self.secret
+            + (b"\0" + self.relay if self.relay else b"")
+            + " ".join(self.addresses).encode()
+        )
         text = base64.b32encode(body + zlib.crc32(body).to_bytes(4, "little")).decode()
         return PREFIX + text.rstrip("=").lower()
 
@@ -54,6 +65,7 @@ class Invite:
             body = data[:-4]
             if len(body) <= 48 or zlib.crc32(body) != int.from_bytes(data[-4:], "little"):
                 raise ValueError
-            return cls(tuple(body[48:].decode().split(" ")), body[:32], body[32:48])
+            relay, addresses = (body[49:81], body[81:]) if body[48] == 0 else (b"", body[48:])
+            return cls(tuple(addresses.decode().split(" ")), body[:32], body[32:48], relay)
         except ValueError:
             raise UserError("the invite is damaged or cut short; copy the whole of it again") from None

@@ -8,7 +8,13 @@ The seedswarm protocol, version 1: one stream between a node and its coordinator
 
 The handshake ends with Ready. After it only generation numbers, seed indices, scalars, and the digests and
 signatures that guard them travel; seedswarm/wire/bounds.py bounds every field. Either side may end the
-stream early, the coordinator with a Refusal and the node with a Goodbye.
+stream early, the coordinator with a Refusal and the node with a Goodbye. A relay plays the coordinator's
+part for its own members.
+
+History is fetched over the same stream, from a peer or, in a restore, from a node:
+
+  peer      Challenge         Offer         Page ...      restore   Challenge         Welcome         Fetch ...
+  node                 Hello         Fetch ...            node                 Hello           Offer         Page ...
 
 Fields are only ever added. After an edit, run scripts/protos.py.
 """
@@ -37,6 +43,9 @@ class FromNode(_message.Message):
     READY_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     GOODBYE_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
+    FETCH_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -45,6 +54,12 @@ class FromNode(_message.Message):
     def report(self) -> Global___Report: ...
     @_builtins.property
     def goodbye(self) -> Global___Goodbye: ...
+    @_builtins.property
+    def offer(self) -> Global___Offer: ...
+    @_builtins.property
+    def fetch(self) -> Global___Fetch: ...
+    @_builtins.property
+    def page(self) -> Global___Page: ...
     def __init__(
         self,
         *,
@@ -52,12 +67,15 @@ class FromNode(_message.Message):
         ready: Global___Ready | None = ...,
         report: Global___Report | None = ...,
         goodbye: Global___Goodbye | None = ...,
+        offer: Global___Offer | None = ...,
+        fetch: Global___Fetch | None = ...,
+        page: Global___Page | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "goodbye", b"goodbye", "hello", b"hello", "ready", b"ready", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "fetch", b"fetch", "goodbye", b"goodbye", "hello", b"hello", "offer", b"offer", "page", b"page", "ready", b"ready", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "goodbye", b"goodbye", "hello", b"hello", "ready", b"ready", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "fetch", b"fetch", "goodbye", b"goodbye", "hello", b"hello", "offer", b"offer", "page", b"page", "ready", b"ready", "report", b"report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "ready", "report", "goodbye"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "ready", "report", "goodbye", "offer", "fetch", "page"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -71,6 +89,9 @@ class FromCoordinator(_message.Message):
     WELCOME_FIELD_NUMBER: _builtins.int
     UPDATE_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
+    FETCH_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def challenge(self) -> Global___Challenge: ...
     @_builtins.property
@@ -79,6 +100,12 @@ class FromCoordinator(_message.Message):
     def update(self) -> Global___Update: ...
     @_builtins.property
     def refusal(self) -> Global___Notice: ...
+    @_builtins.property
+    def offer(self) -> Global___Offer: ...
+    @_builtins.property
+    def fetch(self) -> Global___Fetch: ...
+    @_builtins.property
+    def page(self) -> Global___Page: ...
     def __init__(
         self,
         *,
@@ -86,12 +113,15 @@ class FromCoordinator(_message.Message):
         welcome: Global___Welcome | None = ...,
         update: Global___Update | None = ...,
         refusal: Global___Notice | None = ...,
+        offer: Global___Offer | None = ...,
+        fetch: Global___Fetch | None = ...,
+        page: Global___Page | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "refusal", b"refusal", "update", b"update", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "fetch", b"fetch", "offer", b"offer", "page", b"page", "refusal", b"refusal", "update", b"update", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "refusal", b"refusal", "update", b"update", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "fetch", b"fetch", "offer", b"offer", "page", b"page", "refusal", b"refusal", "update", b"update", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["challenge", "welcome", "update", "refusal"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["challenge", "welcome", "update", "refusal", "offer", "fetch", "page"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -131,6 +161,9 @@ class Hello(_message.Message):
     PROOF_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    RELAY_FIELD_NUMBER: _builtins.int
+    SHARE_PORT_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version that this stream will use: at most the challenge's."""
     key: _builtins.bytes
@@ -138,8 +171,14 @@ class Hello(_message.Message):
     proof: _builtins.bytes
     """Signs a label, the run's key, the server's certificate and the nonce, so it is of no use elsewhere."""
     secret: _builtins.bytes
-    """From the invite."""
+    """From the invite. It is never sent to a peer."""
     name: _builtins.str
+    ticket: _builtins.bytes
+    """From an earlier Welcome."""
+    relay: _builtins.bool
+    """It takes joiners of its own."""
+    share_port: _builtins.int
+    """It serves history on this port. The host is the one that it dials from."""
     def __init__(
         self,
         *,
@@ -148,10 +187,13 @@ class Hello(_message.Message):
         proof: _builtins.bytes = ...,
         secret: _builtins.bytes = ...,
         name: _builtins.str = ...,
+        ticket: _builtins.bytes = ...,
+        relay: _builtins.bool = ...,
+        share_port: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "secret", b"secret", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,31 +207,131 @@ class Welcome(_message.Message):
 
     GENESIS_FIELD_NUMBER: _builtins.int
     PROPOSAL_FIELD_NUMBER: _builtins.int
-    EPOCH_FIELD_NUMBER: _builtins.int
+    LINEAGE_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    TRUST_FIELD_NUMBER: _builtins.int
+    RESTORING_FIELD_NUMBER: _builtins.int
     genesis: _builtins.bytes
     """JSON; see docs/format.md."""
     proposal: _builtins.bytes
     """To an anchor, before there is a genesis: the objective to build and describe. Another Welcome follows."""
-    epoch: _builtins.int
-    """Part of what the run's key signs."""
+    lineage: _builtins.bytes
+    """The run's restores, signed: they give the epoch that each generation is signed in."""
     timeout: _builtins.float
     """Seconds that one evaluation may take; 0 for no limit."""
+    generation: _builtins.int
+    """How far the chain goes. A node whose own goes further answers with an Offer."""
+    ticket: _builtins.bytes
+    """The run's key, over the node's. It is good with peers, and after a restore."""
+    trust: _builtins.bytes
+    """To a relay: the run's [trust] table, as JSON."""
+    restoring: _builtins.bool
+    """In place of all else: the run is being restored, and wants an Offer."""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """IP:PORT of members that share the history."""
+
     def __init__(
         self,
         *,
         genesis: _builtins.bytes = ...,
         proposal: _builtins.bytes = ...,
-        epoch: _builtins.int = ...,
+        lineage: _builtins.bytes = ...,
         timeout: _builtins.float = ...,
+        generation: _builtins.int = ...,
+        ticket: _builtins.bytes = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
+        trust: _builtins.bytes = ...,
+        restoring: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "genesis", b"genesis", "proposal", b"proposal", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "peers", b"peers", "proposal", b"proposal", "restoring", b"restoring", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Welcome: _TypeAlias = Welcome  # noqa: Y015
+
+@_typing.final
+class Offer(_message.Message):
+    """What a member's copy of the chain holds: the records after its checkpoint, if it has one, up to `head`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENESIS_FIELD_NUMBER: _builtins.int
+    LINEAGE_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    genesis: _builtins.bytes
+    lineage: _builtins.bytes
+    @_builtins.property
+    def checkpoint(self) -> Global___Checkpoint: ...
+    @_builtins.property
+    def head(self) -> Global___SignedHead: ...
+    def __init__(
+        self,
+        *,
+        genesis: _builtins.bytes = ...,
+        lineage: _builtins.bytes = ...,
+        checkpoint: Global___Checkpoint | None = ...,
+        head: Global___SignedHead | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "genesis", b"genesis", "head", b"head", "lineage", b"lineage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Offer: _TypeAlias = Offer  # noqa: Y015
+
+@_typing.final
+class SignedHead(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENERATION_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    generation: _builtins.int
+    head: _builtins.bytes
+    signature: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        generation: _builtins.int = ...,
+        head: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation", "head", b"head", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedHead: _TypeAlias = SignedHead  # noqa: Y015
+
+@_typing.final
+class Fetch(_message.Message):
+    """Asks for the records after a generation, to the end of their page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
+    def __init__(
+        self,
+        *,
+        after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fetch: _TypeAlias = Fetch  # noqa: Y015
 
 @_typing.final
 class Ready(_message.Message):
@@ -226,12 +368,14 @@ class Update(_message.Message):
     """Training
 
     Each update is answered by exactly one Report, in order, or by Goodbye if it has `finish`. It replaces the
-    lease in hand, whose report is then sent without values. Its parts are acted on in the order of the fields.
+    lease in hand, whose report is then sent without values. Its parts are acted on in the order given here.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     NOTICE_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    DISPUTES_FIELD_NUMBER: _builtins.int
     REBUILD_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
@@ -253,6 +397,14 @@ class Update(_message.Message):
         """Why earlier work was rejected, or a change in the node's standing."""
 
     @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More members that share the history."""
+
+    @_builtins.property
+    def disputes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Dispute]:
+        """To a relay: its answers, on the parameters before this update's page, that an anchor contradicts."""
+
+    @_builtins.property
     def checkpoint(self) -> Global___Checkpoint: ...
     @_builtins.property
     def page(self) -> Global___Page: ...
@@ -264,6 +416,8 @@ class Update(_message.Message):
         self,
         *,
         notice: Global___Notice | None = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
+        disputes: _abc.Iterable[Global___Dispute] | None = ...,
         rebuild: _builtins.bool = ...,
         checkpoint: Global___Checkpoint | None = ...,
         page: Global___Page | None = ...,
@@ -275,11 +429,33 @@ class Update(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "rebuild", b"rebuild"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "rebuild", b"rebuild"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Update: _TypeAlias = Update  # noqa: Y015
+
+@_typing.final
+class Dispute(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUND_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    round: _builtins.int
+    unit: _builtins.int
+    def __init__(
+        self,
+        *,
+        round: _builtins.int = ...,
+        unit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "unit", b"unit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Dispute: _TypeAlias = Dispute  # noqa: Y015
 
 @_typing.final
 class Page(_message.Message):
@@ -379,7 +555,9 @@ Global___Lease: _TypeAlias = Lease  # noqa: Y015
 
 @_typing.final
 class Round(_message.Message):
-    """seedswarm/rounds.py derives each unit's sample and probes from these."""
+    """seedswarm/rounds.py derives each unit's sample and probes from these. With a `width` of 0, the fields `kind`
+    and `first` to `shared` are those of the stream's previous lease.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -432,7 +610,7 @@ class Round(_message.Message):
     shared: _builtins.bool
     """Whether the units of one repeat share a sample."""
     reference: _builtins.float
-    """Losses are reported as differences from this."""
+    """Losses are reported as differences from this. Left out, it is the last loss of this update's page."""
     @_builtins.property
     def directions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For POINTS: each point's direction and signed length."""
@@ -452,15 +630,17 @@ class Round(_message.Message):
         samples: _builtins.int = ...,
         parents: _builtins.int = ...,
         shared: _builtins.bool = ...,
-        reference: _builtins.float = ...,
+        reference: _builtins.float | None = ...,
         directions: _abc.Iterable[_builtins.int] | None = ...,
         lengths: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "unit", b"unit", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "unit", b"unit", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
+    _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reference) -> _WhichOneofReturnType__reference | None: ...
 
 Global___Round: _TypeAlias = Round  # noqa: Y015
 
@@ -610,6 +790,8 @@ class Notice(_message.Message):
         REJECTED: Notice._Code.ValueType  # 12
         TRUSTED: Notice._Code.ValueType  # 13
         DIGEST: Notice._Code.ValueType  # 14
+        SHARING: Notice._Code.ValueType  # 15
+        UNREACHABLE: Notice._Code.ValueType  # 16
 
     class Code(_Code, metaclass=_CodeEnumTypeWrapper): ...
     NONE: Notice.Code.ValueType  # 0
@@ -627,20 +809,28 @@ class Notice(_message.Message):
     REJECTED: Notice.Code.ValueType  # 12
     TRUSTED: Notice.Code.ValueType  # 13
     DIGEST: Notice.Code.ValueType  # 14
+    SHARING: Notice.Code.ValueType  # 15
+    UNREACHABLE: Notice.Code.ValueType  # 16
 
     CODE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
     code: Global___Notice.Code.ValueType
     reason: _builtins.str
+    @_builtins.property
+    def head(self) -> Global___SignedHead:
+        """With DIVERGED: the sender's own hash at the node's generation."""
+
     def __init__(
         self,
         *,
         code: Global___Notice.Code.ValueType = ...,
         reason: _builtins.str = ...,
+        head: Global___SignedHead | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "head", b"head", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,7 @@
-"""TLS without an authority: the run's key vouches for a certificate that can be made again at any time."""
+"""TLS without an authority: the run's key vouches for a certificate that can be made again at any time.
+
+A relay's or a peer's own key does the same for theirs.
+"""
 
 from __future__ import annotations
 
@@ -67,13 +70,17 @@ def vouched(certificate: bytes, run: bytes) -> bool:
         return False
 
 
-async def fetch_certificate(address: str) -> bytes:
-    """gRPC has no verify callback, so the certificate is fetched and checked first, then made the only root."""
+async def fetch_certificate(address: str) -> tuple[bytes, str]:
+    """The certificate at an address, and the IP address that answered.
+
+    gRPC has no verify callback, so the certificate is fetched and checked first, then made the only root.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])
     _, writer = await asyncio.open_connection(*split_address(address), ssl=context, happy_eyeballs_delay=0.25)
     try:
-        return bytes(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+        certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        return certificate, writer.get_extra_info("peername")[0]
     finally:
         writer.close()

@@ -8,23 +8,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import Any
 
-from seedswarm.chain import Genesis
 from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
+from seedswarm.hub.roster import LOCAL, PUBLIC
 from seedswarm.keys import Key
 from seedswarm.objectives.loading import Problem, check_same, report
+from seedswarm.rounds import Round
 from seedswarm.store import Store
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 from seedswarm_harness.results import Observed
 from seedswarm_harness.scenario import Group
-from seedswarm_harness.virtual.coordinator import CERTIFICATE, VirtualCoordinator
+from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.network import Access, Clock, Stream
+from seedswarm_harness.virtual.shelf import Shelf
 from seedswarm_node import logic
-from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.logic import Conversation, Prepare, Role, Task, TryLaterError, Work
 from seedswarm_node.pacing import Backoff
 from seedswarm_node.replica import Replica
 
@@ -34,7 +36,6 @@ class World:
     """What all nodes of a simulation share."""
 
     clock: Clock
-    coordinator: VirtualCoordinator
     problem: Problem
     evaluation_seconds: float
     tolerance: float
@@ -45,22 +46,34 @@ class World:
 
 class VirtualNode:
     def __init__(
-        self, world: World, name: str, group: Group, invite: Invite, seen: Observed, rng: random.Random
+        self,
+        world: World,
+        name: str,
+        group: Group,
+        upstream: VirtualHub[Any],
+        seen: Observed,
+        rng: random.Random,
     ) -> None:
         self.name, self.group, self.seen, self.rng = name, group, seen, rng
         self.access = Access(Link.parse(group.link), rng)
-        self.store = Store(":memory:")
+        self.store = Shelf() if group.behind else Store(":memory:")
+        self.role, self.upstream = Role(name), upstream
         self.stream: Stream | None = None
         self.done = False
         self.liar = liars.find(group.liar)(rng, world.tolerance) if group.liar else None
         self.objective = world.problem.objective
-        self._world, self._invite, self._key = world, invite, Key(rng.randbytes(32))
+        self._world, self._key = world, Key(rng.randbytes(32))
+        self._invite = upstream.folder.invite((LOCAL if name == "anchor" else PUBLIC).name, ["virtual:0"])
         self._backoff = Backoff(rng)
         self._replica: Replica | None = None
         self._in_hand: tuple[Task, str] | None = None
         self._life = 0
         """Timers of an earlier life are void."""
         self.running = False
+
+    @property
+    def workers(self) -> int:
+        return self.group.workers
 
     def start(self) -> None:
         if not self.running and not self.done:
@@ -87,7 +100,7 @@ class VirtualNode:
                 case pb.FromNode() as reply:
                     stream.send_up(reply)
                 case Prepare() as prepare:
-                    stream.send_up(self._prepare(prepare.genesis))
+                    stream.send_up(self._prepare(prepare))
                 case Task() as task:
                     self._do(stream, task)
         except (TryLaterError, PeerError, sqlite3.OperationalError) as error:
@@ -109,22 +122,26 @@ class VirtualNode:
 
     def _connect(self) -> None:
         world = self._world
-        if not world.coordinator.up or world.clock.now < self.access.cut_until:
+        if not self.upstream.up or world.clock.now < self.access.cut_until:
             self._retry()
             return
-        self._talk = Conversation(self._key, self._invite, self.name, CERTIFICATE)
-        self.stream = Stream(next(world.streams), world.clock, self.access, world.coordinator, self)
-        world.coordinator.accept(self.stream)
+        self._talk = Conversation(self._key, self._invite, self.role, CERTIFICATE)
+        self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
+        self.upstream.accept(self.stream)
 
-    def _prepare(self, genesis: Genesis | None) -> pb.FromNode:
-        problem = self._world.problem
+    def _prepare(self, prepare: Prepare) -> pb.FromNode:
+        problem, genesis = self._world.problem, prepare.genesis
         if genesis is None:
             return self._talk.describe(problem.description)
         if self._replica is None:
             check_same(problem.description, genesis.contents.description)
             self._replica = Replica(genesis, problem.space, self.store, None, None)
             self._replica.load(_ignore)
-        return self._talk.ready(self._replica.generation, self._replica.head, self.group.workers)
+        return self._ready(prepare)
+
+    def _ready(self, prepare: Prepare) -> pb.FromNode:
+        assert self._replica is not None
+        return self._talk.ready(self._replica.generation, self._replica.head, self.workers)
 
     def _do(self, stream: Stream, task: Task) -> None:
         replica = self._replica
@@ -134,23 +151,25 @@ class VirtualNode:
         replica.follow(task, _ignore)
         self._world.on_step(replica)
         self._backoff.reset()
-        digest = replica.parameters.digest() if task.digest or task.finish else ""
+        self._followed(stream, task, replica.parameters.digest() if task.digest or task.finish else "")
+
+    def _followed(self, stream: Stream, task: Task, digest: str) -> None:
+        assert self._replica is not None
         if task.finish:
-            metrics = report(self.objective, replica.parameters.current()) if task.finish.report else {}
+            metrics = report(self.objective, self._replica.parameters.current()) if task.finish.report else {}
             self._leave(stream, logic.goodbye("", digest, metrics))
         elif task.round is None:
             stream.send_up(logic.report(task, None, digest))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
-                seconds = self._duration(task)
+                seconds = self._duration(task.round, task.units)
                 self._later(seconds, partial(self._answer, stream, task, digest, seconds))
 
-    def _duration(self, task: Task) -> float:
-        assert task.round is not None
-        loads = [0] * min(self.group.workers, len(task.units))
-        for unit in task.units:
-            loads[loads.index(min(loads))] += task.round.cost(unit)
+    def _duration(self, round: Round, units: list[int]) -> float:
+        loads = [0] * min(self.group.workers, len(units))
+        for unit in units:
+            loads[loads.index(min(loads))] += round.cost(unit)
         computes = not self.liar or self.liar.computes
         return computes * max(loads) * self._world.evaluation_seconds * self.group.slowdown
 

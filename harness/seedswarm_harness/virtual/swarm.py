@@ -5,21 +5,22 @@ from __future__ import annotations
 import random
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from seedswarm.errors import UserError
+from seedswarm.errors import BannedError, UserError
+from seedswarm.hub.store import HubStore
 from seedswarm.keys import Key
 from seedswarm.objectives.loading import BUILT_IN, build
 from seedswarm.runfile import RunFile
 from seedswarm_coordinator import status
 from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.roster import LOCAL, PUBLIC
-from seedswarm_coordinator.store import RunStore
 from seedswarm_harness.results import Results
 from seedswarm_harness.scenario import Group, Scenario
-from seedswarm_harness.virtual.coordinator import VirtualCoordinator
+from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.network import Clock
 from seedswarm_harness.virtual.node import VirtualNode, World
+from seedswarm_harness.virtual.relay import VirtualRelay
 
 DEFAULT_EVALUATION_SECONDS = 0.01
 # Starting a process with a new key takes about this.
@@ -35,19 +36,26 @@ class VirtualSwarm:
         self._scenario, self._results = scenario, Results()
         self._wait_for = scenario.present_at_start
         rng = random.Random(scenario.seed)
-        folder = folder or RunFolder(Path(), Key(rng.randbytes(32)), RunStore(":memory:"))
+        folder = folder or RunFolder(Path(), Key(rng.randbytes(32)), HubStore(":memory:"))
         keys = dict(run.proposal.keys)
         # A test function's wait becomes virtual time too.
         wait = keys.pop("wait", None) if BUILT_IN.get(run.proposal.use, "").startswith("functions") else None
         problem = build(run.proposal.model_copy(update={"keys": keys}), run.local)
         seconds = wait if isinstance(wait, int | float) and wait > 0 else DEFAULT_EVALUATION_SECONDS
         seconds = scenario.evaluation_ms / 1000 if scenario.evaluation_ms else seconds
-        self.coordinator = VirtualCoordinator(run, folder, self.clock, rng, self._prepare)
-        self.world = World(
-            self.clock, self.coordinator, problem, seconds, run.trust.tolerance, on_exit=self._exited
-        )
+        folder.adopt(run)
+        self.coordinator = VirtualHub(folder, self.clock, partial(self._make, run, folder, rng))
+        self.coordinator.start()
+        self._relays: dict[str, VirtualRelay] = {}
+        self.world = World(self.clock, problem, seconds, run.trust.tolerance, on_exit=self._exited)
+        dealt = scenario.relays()
         for name, group in scenario.nodes().items():
-            self._add(name, group, group.join_after_s)
+            self._add(
+                name,
+                group,
+                self._relays[dealt[name]].hub if name in dealt else self.coordinator,
+                group.join_after_s,
+            )
 
     def run(self, until: float = float("inf")) -> bool:
         """Go on until the run is over, or to a time; returns whether it is over."""
@@ -60,20 +68,32 @@ class VirtualSwarm:
     def result(self) -> status.Summary:
         for node in self.nodes.values():
             node.seen.bytes_up, node.seen.bytes_down = node.access.bytes_up, node.access.bytes_down
-        store = self.coordinator.folder.store
-        store.save(self.coordinator.core.progress())
-        return self._results.extend(status.summary(store, live=False), virtual=True)
+        hubs: list[VirtualHub[Any]] = [self.coordinator, *(relay.hub for relay in self._relays.values())]
+        for hub in hubs:
+            if hub.up:
+                hub.folder.store.save(hub.core.progress())
+        labs = {
+            name: status.nodes(relay.hub.folder.store, live=False) for name, relay in self._relays.items()
+        }
+        return self._results.extend(
+            status.summary(self.coordinator.folder.store, live=False), labs, virtual=True
+        )
 
-    def _prepare(self, core: Coordinator) -> None:
+    def _make(self, run: RunFile, folder: RunFolder, rng: random.Random) -> Coordinator:
+        core = Coordinator(run, folder.key, CERTIFICATE, folder.saved(), rng, self.clock.now)
         core.wait_for, self._wait_for = self._wait_for, 0
         if any(group.liar for group in self._scenario.groups):
             core.observers.append(self._results.observe)
+        return core
 
-    def _add(self, name: str, group: Group, delay: float) -> None:
-        invite = self.coordinator.folder.invite((LOCAL if name == "anchor" else PUBLIC).name, ["virtual:0"])
+    def _add(self, name: str, group: Group, upstream: VirtualHub[Any], delay: float) -> None:
         seen, rng = self._results.nodes[name], random.Random(f"{self._scenario.seed} {name}")
         seen.liar = group.liar
-        node = self.nodes[name] = VirtualNode(self.world, name, group, invite, seen, rng)
+        kind = VirtualRelay if group.relay else VirtualNode
+        node = self.nodes[name] = kind(self.world, name, group, upstream, seen, rng)
+        if isinstance(node, VirtualRelay):
+            node.equip()
+            self._relays[name] = node
         self.clock.after(delay, partial(self._arrive, node))
 
     def _arrive(self, node: VirtualNode) -> None:
@@ -84,12 +104,9 @@ class VirtualSwarm:
 
     def _exited(self, node: VirtualNode, error: UserError) -> None:
         core = self.coordinator.core
-        if not any(
-            member.name == node.name and member.banned_at is not None
-            for member in core.roster.members.values()
-        ):
+        if not isinstance(error, BannedError):
             raise error
-        core.wait_for = max(0, core.wait_for - 1)
+        core.wait_for = max(0, core.wait_for - (not node.group.behind))
         if node.liar and node.liar.returns:
             name, _, attempt = node.name.partition(".")
-            self._add(f"{name}.{int(attempt or 1) + 1}", node.group, RETURN_SECONDS)
+            self._add(f"{name}.{int(attempt or 1) + 1}", node.group, node.upstream, RETURN_SECONDS)

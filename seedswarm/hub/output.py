@@ -1,4 +1,4 @@
-"""What the coordinator's logic asks of its shell."""
+"""What a hub's logic asks of its shell."""
 
 from __future__ import annotations
 
@@ -32,11 +32,15 @@ class Output:
     """By stream. None closes it."""
     events: list[str] = field(default_factory=list)
     """Lines for the owner."""
+    dials: list[tuple[int, str, bytes]] = field(default_factory=list)
+    """Streams whose nodes say that they share, each with the address to try and the key that must answer."""
 
 
 class RefusalError(Exception):
     """Ends one stream, with a code and a reason for the node."""
 
-    def __init__(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
+    def __init__(
+        self, code: pb.Notice.Code.ValueType, reason: str, head: pb.SignedHead | None = None
+    ) -> None:
         super().__init__(reason)
-        self.code = code
+        self.code, self.head = code, head

@@ -6,14 +6,15 @@ import math
 import random
 
 from seedswarm import keys
+from seedswarm.hub.output import RefusalError
+from seedswarm.hub.roster import Roster
+from seedswarm.hub.sessions import Session
 from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
 from seedswarm.swarm.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.bounds import NONCE_BYTES
-from seedswarm_coordinator.output import RefusalError
-from seedswarm_coordinator.roster import Roster
-from seedswarm_coordinator.sessions import Session
+from seedswarm.wire.invites import join_address
 
 # A node that dropped out longer ago than this is not waited for at the end of a run.
 RECENT_SECONDS = 60.0
@@ -25,13 +26,17 @@ class Gate:
         self.online: dict[Member, Session] = {}
         self.dropped: dict[Member, float] = {}
         """When each member that left without a goodbye did so."""
+        self.takes_tickets = False
+        """Whether the run's ticket admits a node that the roster has lost. It does not at a relay."""
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
 
-    def open(self, stream: int, now: float) -> pb.Challenge:
+    def open(self, stream: int, host: str, now: float) -> pb.Challenge:
         if len(self._pending) >= MAX_PENDING_HANDSHAKES:
             raise RefusalError(pb.Notice.BUSY, "too many nodes are joining at once")
-        self.sessions[stream] = self._pending[stream] = Session(stream, self._rng.randbytes(NONCE_BYTES), now)
+        self.sessions[stream] = self._pending[stream] = Session(
+            stream, host, self._rng.randbytes(NONCE_BYTES), now
+        )
         return pb.Challenge(version=codec.VERSION, nonce=self.sessions[stream].nonce)
 
     def identify(self, session: Session, hello: pb.Hello, now: float) -> Member:
@@ -43,10 +48,23 @@ class Gate:
             hello.key, hello.proof, keys.join_statement(self._run, self._certificate, session.nonce)
         ):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
-        return self._roster.admit(hello.key, hello.secret, hello.name, now)
+        ticketed = (
+            self.takes_tickets
+            and hello.key.hex() not in self._roster.members
+            and keys.verifies(self._run, hello.ticket, keys.ticket_statement(hello.key))
+        )
+        member = self._roster.admit(hello.key, hello.secret, hello.name, ticketed, now)
+        if hello.relay and member.is_anchor:
+            raise RefusalError(
+                pb.Notice.INVITE, "an anchor cannot be a relay: its members' answers would go unchecked"
+            )
+        return member
 
-    def seat(self, session: Session, member: Member) -> None:
+    def seat(self, session: Session, member: Member, hello: pb.Hello) -> None:
         del self._pending[session.stream]
+        member.relay = hello.relay
+        if session.host and 0 < hello.share_port < 1 << 16:
+            session.shared_at = join_address(session.host, hello.share_port)
         self.dropped.pop(member, None)
         session.member, self.online[member] = member, session
 

@@ -1,4 +1,4 @@
-"""The run's database: the chain, with members, invites and the owner's orders beside it."""
+"""A hub's database: the chain, with members, invites and the owner's orders beside it."""
 
 from __future__ import annotations
 
@@ -6,40 +6,31 @@ import json
 import math
 import time
 
+from seedswarm.hub.output import Changes
+from seedswarm.hub.roster import Controls, Order, Terms
 from seedswarm.store import Store
 from seedswarm.swarm.members import Member, Standing
-from seedswarm_coordinator.output import Changes
-from seedswarm_coordinator.roster import Controls, Order, Terms
-
-# The owner's commands write `invites`, `orders` and the note `paused`; the coordinator writes all else.
-_TABLES = """
-CREATE TABLE members (key TEXT PRIMARY KEY, online INTEGER NOT NULL, fields TEXT NOT NULL);
-CREATE TABLE invites (
-    hash BLOB PRIMARY KEY, name TEXT NOT NULL UNIQUE, anchor INTEGER NOT NULL, uses INTEGER NOT NULL,
-    expires REAL NOT NULL, revoked INTEGER NOT NULL
-);
-CREATE TABLE orders (number INTEGER PRIMARY KEY, action TEXT NOT NULL, key TEXT NOT NULL);
-"""
 
 
-class RunStore(Store):
-    tables = Store.tables + _TABLES
+class HubStore(Store):
+    """The owner's commands write `invites`, `orders` and the note `paused`; the hub writes all else."""
+
     # A record that nodes have seen must survive a power cut.
     synchronous = "FULL"
 
     def save(self, changes: Changes) -> None:
-        members = [
-            (member.key, online, json.dumps(vars(member))) for member, online in changes.members.items()
-        ]
         with self.transaction():
             self.append(changes.entries)
             self.add_digests(changes.digests)
             self.set_notes(**changes.notes)
-            self.db.executemany(
-                "INSERT INTO members VALUES (?, ?, ?) "
-                "ON CONFLICT (key) DO UPDATE SET online = excluded.online, fields = excluded.fields",
-                members,
-            )
+            self._put_members(changes.members)
+
+    def _put_members(self, members: dict[Member, bool]) -> None:
+        self.db.executemany(
+            "INSERT INTO members VALUES (?, ?, ?) "
+            "ON CONFLICT (key) DO UPDATE SET online = excluded.online, fields = excluded.fields",
+            [(member.key, online, json.dumps(vars(member))) for member, online in members.items()],
+        )
 
     def members(self) -> dict[Member, bool]:
         """In the order of joining, each with whether it was online when last stored."""
@@ -48,6 +39,14 @@ class RunStore(Store):
             fields = json.loads(text)
             members[Member(**fields | {"standing": Standing(fields["standing"])})] = bool(online)
         return members
+
+    def distrust_all(self, check: bool) -> None:
+        """After a restore, which may have forgotten a strike or a revocation. Bans stay."""
+        self.db.execute("DELETE FROM invites WHERE anchor")
+        members = [member for member in self.members() if member.counts]
+        for member in members:
+            member.standing, member.confirmations = Standing.PROBATION if check else Standing.TRUSTED, 0
+        self._put_members(dict.fromkeys(members, False))
 
     def add_invite(self, secret_hash: bytes, terms: Terms) -> None:
         """`terms.expires` is in seconds since 1970. An invite that is there already is left as it is."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from seedswarm_coordinator.sessions import Session
+from seedswarm.hub.sessions import Session
 
 
 class DigestCheck:
@@ -13,14 +13,15 @@ class DigestCheck:
         self._anchors: bytes | None = None
         self._waiting: dict[Session, bytes] = {}
 
-    def differing(self, session: Session, generation: int, digest: bytes) -> list[Session]:
-        """Take one digest; returns the sessions that are now known to differ."""
+    def differing(self, session: Session | None, generation: int, digest: bytes) -> list[Session]:
+        """Take a session's digest, or else an anchor's; returns the sessions that are now known to differ."""
         if generation < self._generation:
             return []
         if generation > self._generation:
             self._generation, self._anchors, self._waiting = generation, None, {}
-        self._waiting[session] = digest
-        if self._anchors is None and session.member and session.member.is_anchor:
+        if session:
+            self._waiting[session] = digest
+        elif self._anchors is None:
             self._anchors = digest
         if self._anchors is None:
             return []

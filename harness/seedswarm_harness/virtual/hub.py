@@ -1,19 +1,18 @@
-"""The coordinator's shell in virtual time: the real logic and the real store, with no sockets."""
+"""A hub's shell in virtual time: the real logic and the real store, with no sockets."""
 
 from __future__ import annotations
 
 import logging
 import math
-import random
 import sqlite3
 from collections.abc import Callable
 from functools import partial
+from typing import Generic, TypeVar
 
-from seedswarm.runfile import RunFile
+from seedswarm.hub.core import Hub
+from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.output import Output
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_coordinator.core import Coordinator
-from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.output import Output
 from seedswarm_harness.virtual.network import Clock, Stream
 
 log = logging.getLogger("seedswarm")
@@ -22,33 +21,25 @@ CERTIFICATE = b"virtual"
 # Events within this are handled together, as the real shell's loop does. A failed write waits longer.
 BATCH_SECONDS, RETRY_SECONDS = 0.001, 0.25
 
+_H = TypeVar("_H", bound=Hub)
 
-class VirtualCoordinator:
-    def __init__(
-        self,
-        run: RunFile,
-        folder: RunFolder,
-        clock: Clock,
-        rng: random.Random,
-        prepare: Callable[[Coordinator], None],
-    ) -> None:
+
+class VirtualHub(Generic[_H]):
+    def __init__(self, folder: HubFolder, clock: Clock, make: Callable[[], _H]) -> None:
         self.folder = folder
         self.up = self.over = False
         self.messages = 0
-        self._run, self._clock, self._rng, self._prepare = run, clock, rng, prepare
+        self.on_poll: Callable[[], None] = lambda: None
+        self._clock, self._make = clock, make
         self._streams: dict[int, Stream] = {}
         self._due = math.inf
         self._held: Output | None = None
-        folder.adopt(run)
-        self.start()
 
     def start(self) -> None:
-        now = self._clock.now
-        self.core = Coordinator(self._run, self.folder.key, CERTIFICATE, self.folder.saved(), self._rng, now)
-        self.core.control(self.folder.store.controls(now))
-        self._prepare(self.core)
+        self.core = self._make()
+        self.core.control(self.folder.store.controls(self._clock.now))
         self.up = True
-        self._wake(now)
+        self._wake(self._clock.now)
 
     def crash(self, silently: bool) -> None:
         """All that is not stored is lost. A power cut is silent; a killed process closes its sockets."""
@@ -56,21 +47,24 @@ class VirtualCoordinator:
             stream.sever() if silently else stream.close_down()
         self.up, self._streams, self._held, self._due = False, {}, None, math.inf
 
+    def stir(self) -> None:
+        self._wake(self._clock.now + BATCH_SECONDS)
+
     def accept(self, stream: Stream) -> None:
         self._streams[stream.number] = stream
         self.core.opened(stream.number, self._clock.now)
-        self._wake(self._clock.now + BATCH_SECONDS)
+        self.stir()
 
     def received(self, stream: Stream, message: pb.FromNode) -> None:
         if stream.number in self._streams:
             self.messages += 1
             self.core.received(stream.number, message, self._clock.now)
-            self._wake(self._clock.now + BATCH_SECONDS)
+            self.stir()
 
     def closed(self, stream: Stream) -> None:
         if self._streams.pop(stream.number, None):
             self.core.closed(stream.number, self._clock.now)
-            self._wake(self._clock.now + BATCH_SECONDS)
+            self.stir()
 
     def _wake(self, time: float) -> None:
         if time < self._due:
@@ -93,6 +87,7 @@ class VirtualCoordinator:
         self._send(output)
         self.over = not retried and self.core.over(now)
         self._wake(now if retried else max(self.core.deadline, now + BATCH_SECONDS))
+        self.on_poll()
 
     def _send(self, output: Output) -> None:
         for number, message in output.messages:

@@ -1,4 +1,4 @@
-"""Where the coordinator listens, and which addresses its invites name."""
+"""Where a coordinator, a relay or a peer listens, and which addresses its invites name."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def check_free(address: str) -> None:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         cause = (error.strerror or "").split(" (while")[0].lower()
-        raise UserError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+        raise UserError(f"cannot listen on {address}: {cause}; choose another address") from None
 
 
 def bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredentials) -> int:
@@ -31,7 +31,7 @@ def bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredenti
     try:
         return server.add_secure_port(address, credentials)
     except RuntimeError:
-        raise UserError(f"cannot listen on {address}; choose another with --listen") from None
+        raise UserError(f"cannot listen on {address}; choose another address") from None
 
 
 def _is_wildcard(host: str) -> bool:

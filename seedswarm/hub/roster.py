@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from seedswarm.errors import printable
+from seedswarm.hub.output import RefusalError
 from seedswarm.limits import INVITE_USES, MAX_NAME_BYTES, RECONNECT_BURST
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_coordinator.output import RefusalError
 
 
 def secret_hash(secret: bytes) -> bytes:
@@ -36,6 +36,8 @@ class Terms:
 PUBLIC = Terms("public", False, INVITE_USES)
 ANCHOR = Terms("anchor", True, INVITE_USES)
 LOCAL = Terms("local", True, INVITE_USES)
+# No invite has this name: it stands for the forgotten one of a member that returns after a restore.
+TICKET = Terms("(restored)", False, 0)
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,16 @@ class Roster:
         self._uses = Counter(member.invite for member in self.members.values())
         self._rested_at: dict[Member, float] = {}
 
-    def admit(self, key: bytes, secret: bytes, name: str, now: float) -> Member:
+    def admit(self, key: bytes, secret: bytes, name: str, ticketed: bool, now: float) -> Member:
         """A member is known by its key, and needs an invite again only to become an anchor."""
         member, terms = self.members.get(key.hex()), self.invites.get(secret_hash(secret))
         if member is None:
-            terms = self._usable(terms, now)
+            try:
+                terms = self._usable(terms, now)
+            except RefusalError:
+                if not ticketed:
+                    raise
+                terms = TICKET
             member = Member(key.hex(), self._unique(name), terms.name, self.newcomer)
             self.members[member.key] = member
             self._enrol(member, terms)

@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
+from seedswarm.history.pages import Pages
+from seedswarm.hub.output import Output, RefusalError
+from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_WORKERS
 from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.leases import Node
+from seedswarm.swarm.leases import Lease, Node
 from seedswarm.swarm.members import Member
 from seedswarm.swarm.pace import Pace
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_coordinator.generations import Outcome
-from seedswarm_coordinator.ledger import Ledger
-from seedswarm_coordinator.output import Output, RefusalError
-from seedswarm_coordinator.sessions import Sent, Session, Stage
 
 
 class Feed:
-    def __init__(self, ledger: Ledger, dispatcher: Dispatcher) -> None:
-        self._ledger, self._dispatcher = ledger, dispatcher
+    def __init__(self, pages: Pages, dispatcher: Dispatcher) -> None:
+        self.pages, self._dispatcher = pages, dispatcher
         self._sessions: dict[Member, Session] = {}
         self._stirred: dict[Session, None] = {}
         """Those that may be owed an update. Only a new head or the finish makes that everyone."""
-        self._state: tuple[int, Outcome | None] = ledger.generation, None
+        self._state: tuple[int, str | None] = pages.generation, None
+
+    def welcome(self, session: Session, timeout: float | None) -> pb.Welcome:
+        session.stage, pages = Stage.WELCOMED, self.pages
+        relay = session.member and session.member.relay
+        return pb.Welcome(
+            genesis=pages.genesis.data,
+            lineage=pages.lineage.data,
+            generation=pages.generation,
+            timeout=timeout or 0,
+            trust=self._dispatcher.reputations.trust.model_dump_json().encode() if relay else b"",
+        )
 
     def add(self, session: Session, member: Member, ready: pb.Ready) -> None:
-        if not self._ledger.holds(ready.generation, ready.head):
+        if not self.pages.holds(ready.generation, ready.head):
+            own = self.pages.entry(ready.generation)
             raise RefusalError(
                 pb.Notice.DIVERGED,
                 f"this node's chain at generation {ready.generation} is not the coordinator's, which is at "
-                f"{self._ledger.generation}; keep this folder for the owner, and join with another --dir",
+                f"{self.pages.generation}; keep this folder for the owner, and join with another --dir",
+                codec.signed_head(own) if own else None,
             )
         session.stage, session.generation = Stage.WORKING, ready.generation
-        session.live = ready.generation == self._ledger.generation
+        session.live = ready.generation == self.pages.generation
         session.node = Node(member, Pace(min(max(ready.workers, 1), MAX_WORKERS)))
         self._sessions[member] = session
         self._stirred[session] = None
@@ -55,40 +67,37 @@ class Feed:
             raise RefusalError(pb.Notice.UNASKED, f"update {report.update} held no lease")
         return sent
 
-    def supply(self, outcome: Outcome | None, now: float, out: Output) -> None:
-        if self._state != (self._ledger.generation, outcome):
-            self._state = self._ledger.generation, outcome
+    def supply(self, finish: str | None, now: float, out: Output) -> list[Lease]:
+        """`finish` is why the run has ended, if it has. Returns the leases of a node that has no stream."""
+        if self._state != (self.pages.generation, finish):
+            self._state = self.pages.generation, finish
             self._stirred = dict.fromkeys(self._sessions.values())
         stirred, self._stirred = self._stirred, {}
         for session in stirred:
             self._mark(session)
-        self._lease(now, out)
+        own = []
+        for lease in self._dispatcher.assign(now):
+            if holder := self._sessions.get(lease.node.member):
+                out.messages.append((holder.stream, holder.update(self.pages, lease)))
+                self._mark(holder)
+            else:
+                own.append(lease)
         for session in stirred:
-            self._catch_up(session, outcome, out)
+            self._catch_up(session, finish, out)
+        return own
 
     def _mark(self, session: Session) -> None:
         assert session.node is not None
-        self._dispatcher.set_available(session.node, session.can_work(self._ledger))
+        self._dispatcher.set_available(session.node, session.can_work(self.pages))
 
-    def _lease(self, now: float, out: Output) -> None:
-        leases = self._dispatcher.assign(now)
-        round = codec.encode_round(leases[0].tally.round) if leases else pb.Round()
-        for lease in leases:
-            session = self._sessions[lease.node.member]
-            message = session.update(self._ledger, lease)
-            message.update.lease.round.CopyFrom(round)
-            message.update.lease.units.extend(lease.units)
-            out.messages.append((session.stream, message))
-            self._mark(session)
-
-    def _catch_up(self, session: Session, outcome: Outcome | None, out: Output) -> None:
+    def _catch_up(self, session: Session, finish: str | None, out: Output) -> None:
         while session.stage is Stage.WORKING and session.has_room:
-            if session.generation == self._ledger.generation and not outcome:
+            if session.generation == self.pages.generation and finish is None:
                 break
-            message = session.update(self._ledger)
-            if outcome and not message.update.behind:
+            message = session.update(self.pages)
+            if finish is not None and not message.update.behind:
                 session.stage = Stage.FINISHING
-                message.update.finish.reason = codec.reason(outcome.reason)
+                message.update.finish.reason = codec.reason(finish)
                 message.update.finish.report = bool(session.member and session.member.is_anchor)
             out.messages.append((session.stream, message))
         self._mark(session)

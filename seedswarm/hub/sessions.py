@@ -6,12 +6,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from seedswarm.limits import DIGEST_GENERATIONS, WINDOW_UPDATES
+from seedswarm.history.pages import Pages
+from seedswarm.hub.output import RefusalError
+from seedswarm.limits import DIGEST_GENERATIONS, MAX_DISPUTES, WINDOW_UPDATES
+from seedswarm.rounds import Round
 from seedswarm.swarm.leases import Lease, Node
 from seedswarm.swarm.members import Member
+from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_coordinator.ledger import Ledger
-from seedswarm_coordinator.output import RefusalError
 
 
 class Stage(Enum):
@@ -24,13 +26,13 @@ class Stage(Enum):
 
 
 # What a node may send at each stage. Goodbye is always allowed.
-EXPECTED = {
-    Stage.CHALLENGED: "hello",
-    Stage.WAITING: None,
-    Stage.PROPOSED: "ready",
-    Stage.WELCOMED: "ready",
-    Stage.WORKING: "report",
-    Stage.FINISHING: "report",
+EXPECTED: dict[Stage, tuple[str, ...]] = {
+    Stage.CHALLENGED: ("hello",),
+    Stage.WAITING: (),
+    Stage.PROPOSED: ("ready",),
+    Stage.WELCOMED: ("ready", "offer"),
+    Stage.WORKING: ("report",),
+    Stage.FINISHING: ("report",),
 }
 
 
@@ -45,6 +47,7 @@ class Sent:
 @dataclass(eq=False)
 class Session:
     stream: int
+    host: str
     nonce: bytes
     heard_at: float
     stage: Stage = Stage.CHALLENGED
@@ -56,6 +59,10 @@ class Session:
     """It has replayed the history, so a lease would not wait behind pages."""
     extras: pb.Update = field(default_factory=pb.Update)
     """Notices ride on the next update: one of their own would replace the lease in hand."""
+    shared_at: str = ""
+    """Where it says that it serves history."""
+    peers_told: int = 0
+    _round: Round | None = None
     _window: deque[Sent] = field(default_factory=deque)
     _answered: int = 0
 
@@ -63,28 +70,37 @@ class Session:
     def has_room(self) -> bool:
         return len(self._window) < WINDOW_UPDATES
 
-    def can_work(self, ledger: Ledger) -> bool:
+    def can_work(self, pages: Pages) -> bool:
         """Whether one more update could bring it to the head, with a lease."""
         if not (self.stage is Stage.WORKING and self.live and self.has_room):
             return False
-        return self.generation == ledger.generation or ledger.reaches_head(self.generation)
+        return self.generation == pages.generation or pages.reaches_head(self.generation)
 
-    def update(self, ledger: Ledger, lease: Lease | None = None) -> pb.FromCoordinator:
-        """The next update, with as much history as one may hold. The caller fills in the lease."""
+    def update(self, pages: Pages, lease: Lease | None = None) -> pb.FromCoordinator:
+        """The next update, with as much history as one may hold."""
         message = pb.FromCoordinator(update=self.extras)
         self.extras.Clear()
         update = message.update
         update.number = self._answered + len(self._window)
-        if checkpoint := ledger.checkpoint(self.generation):
-            update.checkpoint.CopyFrom(checkpoint)
+        keeps_history = bool(self.shared_at or (self.member and self.member.relay))
+        if checkpoint := pages.checkpoint(self.generation, keeps_history):
+            update.checkpoint.CopyFrom(codec.encode_checkpoint(checkpoint))
             self.generation = checkpoint.generation
-        elif self.generation < ledger.generation:
-            update.page.CopyFrom(ledger.page(self.generation))
+        elif self.generation < pages.generation:
+            update.page.CopyFrom(pages.page(self.generation))
             self.generation += len(update.page.steps)
             update.digest = self.live and self.generation % DIGEST_GENERATIONS == 0
-        update.behind = ledger.generation - self.generation
+        update.behind = pages.generation - self.generation
+        if lease:
+            codec.encode_lease(update, lease.tally.round, lease.units, self._round)
+            self._round = lease.tally.round
         self._window.append(Sent(self.generation, lease, update.digest, not update.behind))
         return message
+
+    def dispute(self, round: Round, unit: int) -> None:
+        """A relay can recheck an answer only until it takes the next step."""
+        if round.generation == self.generation and len(self.extras.disputes) < MAX_DISPUTES:
+            self.extras.disputes.add(round=round.number, unit=unit)
 
     def answered(self, number: int) -> Sent:
         if number < self._answered:

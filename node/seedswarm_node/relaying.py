@@ -1,0 +1,113 @@
+"""`join --relay`: a volunteer that answers its leases through members of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from seedswarm.history.archive import stored_lineage
+from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.roster import PUBLIC
+from seedswarm.hub.server import HubServer
+from seedswarm.hub.store import HubStore
+from seedswarm.swarm.leases import Lease
+from seedswarm.wire import listening, tls
+from seedswarm_node.logic import Prepare, Task, Work
+from seedswarm_node.relay import Relay
+from seedswarm_node.volunteer import Volunteer
+
+
+class RelayVolunteer(Volunteer):
+    """Call `relay_at` before `run`."""
+
+    def relay_at(self, listen: str, advertise: list[str], announce: Callable[[HubFolder], None]) -> None:
+        """`announce` is called once members can join."""
+        listening.check_free(listen)
+        self.role = replace(self.role, relay=True)
+        self._listen, self._advertise = listen, advertise
+        self._announce: Callable[[HubFolder], None] | None = announce
+        self._server: HubServer[Relay] | None = None
+        self._serving = AsyncExitStack()
+        self._now = asyncio.get_running_loop().time
+        self._stack.push_async_callback(self._serving.aclose)
+
+    @property
+    def workers(self) -> int:
+        return self._hub.core.workers(self.engine.pool.size)
+
+    @property
+    def _hub(self) -> HubServer[Relay]:
+        assert self._server is not None
+        return self._server
+
+    async def loaded(self, prepare: Prepare) -> None:
+        """Members stay connected through an outage above, unless the stored chain has changed meanwhile."""
+        store, pages = self._folder.store, self._server and self._server.core.pages
+        if pages and (pages.lineage, pages.generation) == (
+            stored_lineage(store),
+            store.tip(pages.genesis)[0],
+        ):
+            return
+        await self._serving.aclose()
+        folder = HubFolder(
+            self._folder.path,
+            self._folder.key,
+            self._serving.enter_context(HubStore.existing(self._folder.path)),
+        )
+        folder.add_invite(PUBLIC)
+        identity = tls.Identity.create(folder.key)
+        core = Relay(
+            folder.run, identity.certificate, folder.store, prepare, random.SystemRandom(), self._now()
+        )
+        self._server = HubServer(core, folder, identity)
+        port = await self._serving.enter_async_context(self._server.listening(folder.same_port(self._listen)))
+        folder.note_addresses(self._listen, port, self._advertise)
+        self._running = asyncio.create_task(self._server.run())
+        self._running.add_done_callback(lambda _: self._hub.polled.set())
+        self._serving.push_async_callback(_stop, self._running)
+        if announce := self._announce:
+            self._announce = None
+            announce(folder)
+
+    async def follow(self, task: Task) -> str:
+        relay = self._hub.core
+        for round, unit in relay.disputed(task):
+            relay.rechecked(round, unit, await self.engine.pool.evaluate(round, [unit, unit]))
+        digest = await super().follow(task)
+        relay.follow(task, digest, self._now())
+        self._hub.stirred.set()
+        if task.finish:
+            await self._running
+        return digest
+
+    async def evaluate(self, task: Task) -> Work:
+        hub, own = self._hub, None
+        try:
+            while (work := hub.core.work(self._now())) is None:
+                if lease := hub.core.take_own():
+                    own = asyncio.create_task(self._evaluate_own(lease))
+                await hub.polled.wait()
+                hub.polled.clear()
+                for finished in (own, self._running):
+                    if finished and finished.done():
+                        finished.result()
+            return work
+        finally:
+            hub.core.end()
+            if own:
+                await _stop(own)
+
+    async def _evaluate_own(self, lease: Lease) -> None:
+        try:
+            work = await self.engine.pool.evaluate(lease.tally.round, lease.units)
+            self._hub.core.settle_own(lease, work, self._now())
+        finally:
+            self._hub.stirred.set()
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""Signed history as it passes between coordinator, relays, peers and a restore."""

@@ -1,0 +1,73 @@
+"""A member's stored chain as others see it: an offer of what it holds, and pages on request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from seedswarm import keys
+from seedswarm.chain import Checkpoint, Genesis
+from seedswarm.errors import PeerError, UserError
+from seedswarm.history.lineage import Lineage
+from seedswarm.history.pages import Paging
+from seedswarm.store import Store
+from seedswarm.wire import codec
+from seedswarm.wire import seedswarm_pb2 as pb
+
+
+def stored_lineage(store: Store) -> Lineage:
+    return Lineage(bytes.fromhex(store.note("lineage", "")))
+
+
+class Archive:
+    def __init__(self, store: Store, genesis: Genesis) -> None:
+        self._store, self._genesis, self._paging = store, genesis, Paging(genesis)
+
+    def offer(self) -> pb.Offer:
+        with self._store.transaction(write=False):
+            last, start, lineage = self._store.last(), self._store.checkpoint(), stored_lineage(self._store)
+        return pb.Offer(
+            genesis=self._genesis.data,
+            lineage=lineage.data,
+            checkpoint=codec.encode_checkpoint(start) if start else None,
+            head=codec.signed_head(last) if last else None,
+        )
+
+    def page(self, after: int) -> pb.Page:
+        entries = list(self._store.entries(after, self._paging.end(after)))
+        if not entries or entries[0].generation != after + 1:
+            raise PeerError(f"generation {after + 1} was asked for, and not offered")
+        return codec.encode_page(entries)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The run's key has signed `generation`. Whether the genesis and the pages lead there is yet to be seen."""
+
+    genesis: Genesis
+    lineage: Lineage
+    checkpoint: Checkpoint | None
+    generation: int
+
+    @classmethod
+    def read(cls, message: pb.Offer, run: bytes) -> Offer:
+        lineage, end, statements = Lineage.read(message.lineage, run), message.head, []
+        start = codec.decode_checkpoint(message.checkpoint) if message.HasField("checkpoint") else None
+        if start:
+            statements.append(
+                (start.signature, lineage.checkpoint_statement(start.generation, start.head, start.totals))
+            )
+        if end.generation:
+            statements.append((end.signature, lineage.head_statement(end.generation, end.head)))
+        if not all(keys.verifies(run, *signed) for signed in statements):
+            raise PeerError("the history on offer is not signed by the run's key")
+        try:
+            genesis = Genesis.parse(message.genesis)
+            Paging(genesis)
+        except UserError as error:
+            raise PeerError(str(error)) from None
+        return cls(genesis, lineage, start, max(end.generation, start.generation if start else 0))
+
+    @property
+    def first(self) -> int:
+        """Its pages follow on from this generation."""
+        return self.checkpoint.generation if self.checkpoint else 0

@@ -1,0 +1,111 @@
+"""Fetches history from several untrusted sources at once, and checks it in order."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from seedswarm.errors import LostError, PeerError
+from seedswarm.history.archive import Offer
+from seedswarm.history.tip import Tip
+from seedswarm.limits import PAGE_SECONDS
+from seedswarm.store import Store
+from seedswarm.wire import seedswarm_pb2 as pb
+
+log = logging.getLogger("seedswarm")
+
+# Pages that may wait, unchecked, for an earlier one.
+WINDOW_PAGES = 16
+MAX_FETCHES = 8
+
+
+@dataclass(eq=False)
+class Source:
+    name: str
+    offer: Offer
+    fetch: Callable[[int], Awaitable[pb.Page]]
+    """The page that follows a generation. Raises PeerError or LostError."""
+
+
+class Download:
+    """Extends `store` from `tip` as far as any source truly goes. One that lies, stalls or breaks is dropped."""
+
+    def __init__(
+        self, store: Store, tip: Tip, sources: list[Source], page_seconds: float = PAGE_SECONDS
+    ) -> None:
+        self._store, self._tip, self._page_seconds = store, tip, page_seconds
+        self._ends = {source: self._end(source.offer) for source in sources}
+        self._fetches: dict[asyncio.Task[pb.Page], tuple[Source, int]] = {}
+        self._arrived: dict[int, tuple[Source, pb.Page]] = {}
+
+    async def run(self) -> None:
+        try:
+            while self._tip.generation < max(self._ends.values(), default=0):
+                self._ask()
+                if not self._fetches:
+                    return
+                done, _ = await asyncio.wait(self._fetches, return_when=asyncio.FIRST_COMPLETED)
+                for fetch in done:
+                    self._receive(fetch)
+                self._keep()
+        finally:
+            for fetch in self._fetches:
+                fetch.cancel()
+            await asyncio.gather(*self._fetches, return_exceptions=True)
+
+    def _end(self, offer: Offer) -> int:
+        """Of a source that has missed a restore, only the whole pages before it are of use."""
+        shared, records = self._tip.lineage.shared(offer.lineage), self._tip.paging.records
+        return offer.generation if offer.generation <= shared else int(shared) // records * records
+
+    def _ask(self) -> None:
+        paging, first = self._tip.paging, self._tip.generation
+        starts = [first, *(paging.end(first) + page * paging.records for page in range(WINDOW_PAGES - 1))]
+        # The link may be a modem, which all of the fetches share.
+        seconds = self._page_seconds * min(len(self._ends), MAX_FETCHES)
+        for source, end in self._ends.items():
+            asked = dict(self._fetches.values())
+            if source in asked or len(asked) >= MAX_FETCHES:
+                continue
+            held = [
+                after for after in starts if source.offer.first <= after < end and after not in self._arrived
+            ]
+            # With nothing new to fetch, race for the page that holds the others up.
+            wanted = [after for after in held if after not in asked.values()] or [
+                a for a in held if a == first
+            ]
+            if wanted:
+                fetch = asyncio.create_task(asyncio.wait_for(source.fetch(wanted[0]), seconds))
+                self._fetches[fetch] = source, wanted[0]
+
+    def _receive(self, fetch: asyncio.Task[pb.Page]) -> None:
+        source, after = self._fetches.pop(fetch)
+        try:
+            page = fetch.result()
+            if after + len(page.steps) < min(self._tip.paging.end(after), self._ends.get(source, 0)):
+                raise PeerError("it cut a page short")
+            if after + len(page.steps) > self._tip.paging.end(after):
+                raise PeerError("it sent more than a page")
+        except (PeerError, LostError, TimeoutError) as error:
+            self._drop(source, str(error) or "it is too slow")
+        else:
+            if source in self._ends and after >= self._tip.generation:
+                self._arrived.setdefault(after, (source, page))
+
+    def _keep(self) -> None:
+        while arrived := self._arrived.pop(self._tip.generation, None):
+            source, page = arrived
+            try:
+                entries = self._tip.extend(page)
+            except PeerError as error:
+                self._drop(source, str(error))
+            else:
+                with self._store.transaction():
+                    self._store.append(entries)
+
+    def _drop(self, source: Source, cause: str) -> None:
+        if self._ends.pop(source, None) is not None:
+            log.warning("no more history is taken from %s: %s", source.name, cause)
+            self._arrived = {after: item for after, item in self._arrived.items() if item[0] is not source}

@@ -1,0 +1,85 @@
+"""A chain as a hub hands it out: in fixed pages, the latest from memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from seedswarm import strategies
+from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.history.lineage import Lineage
+from seedswarm.limits import MAX_PAGE_RECORDS, PAGE_BYTES
+from seedswarm.wire import codec
+from seedswarm.wire import seedswarm_pb2 as pb
+
+History = Callable[[int, int], Iterable[Entry]]
+"""The stored entries after one generation, up to and with another."""
+
+# Live nodes are served from memory, as are records that the shell has yet to store.
+RECENT_ENTRIES = 64
+CACHED_PAGES = 16
+# A record's notes, as they travel.
+NOTE_BYTES = 16
+
+
+class Paging:
+    """Pages are fixed, so that every copy of the chain holds signatures at the same places."""
+
+    def __init__(self, genesis: Genesis) -> None:
+        self.step_bytes = strategies.create(genesis).max_step_bytes
+        self.records = min(max(PAGE_BYTES // (self.step_bytes + NOTE_BYTES), 1), MAX_PAGE_RECORDS)
+
+    def end(self, after: int) -> int:
+        """The last generation of the page that follows `after`."""
+        return (after // self.records + 1) * self.records
+
+
+class Pages:
+    """`start` is the checkpoint that the stored history follows on from, if it does not reach back to the genesis."""
+
+    def __init__(
+        self, genesis: Genesis, lineage: Lineage, history: History, start: Checkpoint | None = None
+    ) -> None:
+        self.genesis, self.lineage = genesis, lineage
+        self.generation = self._first = start.generation if start else 0
+        self._history, self._start, self._paging = history, start, Paging(genesis)
+        self._recent: deque[Entry] = deque(maxlen=RECENT_ENTRIES)
+        self._pages: dict[tuple[int, int], pb.Page] = {}
+
+    @property
+    def loss(self) -> float | None:
+        return self._recent[-1].record.loss if self._recent else None
+
+    def add(self, entry: Entry) -> None:
+        self.generation = entry.generation
+        self._recent.append(entry)
+
+    def entry(self, generation: int) -> Entry | None:
+        held = self._first < generation <= self.generation
+        return self._entries(generation - 1, generation)[0] if held else None
+
+    def holds(self, generation: int, head: bytes) -> bool:
+        if self._start and generation <= self._first:
+            return generation < self._first or head == self._start.head
+        entry = self.entry(generation)
+        return head == entry.head if entry else generation == 0 and head == self.genesis.head
+
+    def reaches_head(self, after: int) -> bool:
+        return after >= self._first and self._paging.end(after) >= self.generation
+
+    def page(self, after: int) -> pb.Page:
+        span = after, min(self.generation, self._paging.end(after))
+        if span not in self._pages:
+            if len(self._pages) >= CACHED_PAGES:
+                del self._pages[next(iter(self._pages))]
+            self._pages[span] = codec.encode_page(self._entries(*span))
+        return self._pages[span]
+
+    def checkpoint(self, after: int, keeps_history: bool) -> Checkpoint | None:
+        """What a node at `after` takes in place of history, if anything."""
+        return self._start if after < self._first else None
+
+    def _entries(self, after: int, until: int) -> list[Entry]:
+        stored = self._recent[0].generation - 1
+        older = list(self._history(after, min(until, stored))) if after < stored else []
+        return older + [entry for entry in self._recent if after < entry.generation <= until]

@@ -1,0 +1,44 @@
+"""The end of a chain that someone else supplies. Nothing extends it without the run's signature."""
+
+from __future__ import annotations
+
+from seedswarm import keys
+from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.errors import PeerError
+from seedswarm.history.lineage import Lineage
+from seedswarm.history.pages import Paging
+from seedswarm.wire import codec
+from seedswarm.wire import seedswarm_pb2 as pb
+
+
+class Tip:
+    """Its methods raise PeerError before they change anything."""
+
+    def __init__(self, run: bytes, genesis: Genesis, lineage: Lineage, generation: int, head: bytes) -> None:
+        self.generation, self.head, self.lineage = generation, head, lineage
+        self.paging = Paging(genesis)
+        self._run = run
+
+    def extend(self, page: pb.Page) -> list[Entry]:
+        too_long = any(len(step) > self.paging.step_bytes for step in page.steps)
+        if too_long or self.generation + len(page.steps) >> 32:
+            raise PeerError("a step, or the chain, is too long")
+        entries = codec.decode_page(page, self.generation, self.head)
+        last = entries[-1]
+        if not keys.verifies(
+            self._run, last.signature, self.lineage.head_statement(last.generation, last.head)
+        ):
+            raise PeerError(f"the chain up to generation {last.generation} is not signed by the run's key")
+        self.generation, self.head = last.generation, last.head
+        return entries
+
+    def jump(self, checkpoint: Checkpoint) -> Checkpoint:
+        statement = self.lineage.checkpoint_statement(
+            checkpoint.generation, checkpoint.head, checkpoint.totals
+        )
+        if checkpoint.generation <= self.generation or not keys.verifies(
+            self._run, checkpoint.signature, statement
+        ):
+            raise PeerError("a checkpoint is stale, or not signed by the run's key")
+        self.generation, self.head = checkpoint.generation, checkpoint.head
+        return checkpoint

@@ -1,0 +1,154 @@
+"""A hub's shell: it feeds gRPC streams to the logic, stores what that asks, and then sends."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from itertools import count
+from typing import Generic, TypeVar
+
+from seedswarm.errors import LostError, UserError
+from seedswarm.hub.core import Hub
+from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.output import Changes, Output
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire import streams, tls
+
+log = logging.getLogger("seedswarm")
+
+# The owner's commands are noticed within this, and a failed write is tried again after it.
+CONTROL_SECONDS = 0.25
+
+_H = TypeVar("_H", bound=Hub)
+_Outbox = asyncio.Queue[pb.FromCoordinator | None]
+
+
+class HubServer(Generic[_H]):
+    def __init__(self, core: _H, folder: HubFolder, identity: tls.Identity) -> None:
+        self.core = core
+        self.stirred = asyncio.Event()
+        """Set this after any call of `core`."""
+        self.polled = asyncio.Event()
+        self._folder, self._identity = folder, identity
+        self._now = asyncio.get_running_loop().time
+        self._streams = count()
+        self._outboxes: dict[int, _Outbox] = {}
+        self._edition: int | None = None
+        self._unsaved = Changes()
+
+    @asynccontextmanager
+    async def listening(self, address: str) -> AsyncIterator[int]:
+        """Accept nodes at `address`; yields the port."""
+        async with streams.accepting(address, self._identity, self._join) as port:
+            try:
+                yield port
+            finally:
+                for outbox in self._outboxes.values():
+                    outbox.put_nowait(None)
+
+    async def run(self) -> None:
+        """Until the run is over. Raises UserError if it failed."""
+        try:
+            while True:
+                self.stirred.clear()
+                self._read_controls()
+                await self._carry_out(self.core.poll(self._now()))
+                self.polled.set()
+                if self.core.over(self._now()):
+                    break
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(self.core.deadline, self._now() + CONTROL_SECONDS)):
+                        await self.stirred.wait()
+        finally:
+            self._save_last()
+        if self.core.failure:
+            raise UserError(self.core.failure)
+
+    async def run_beside(self, *companions: Coroutine[None, None, None]) -> None:
+        """`run`, with tasks that last no longer. An error in one of them ends the run."""
+        main, *others = tasks = [asyncio.create_task(work) for work in (self.run(), *companions)]
+        try:
+            for finished in asyncio.as_completed(tasks):
+                await finished
+                if main.done():
+                    break
+            await main
+            if others:
+                # Those that were told of the finish are already on their way out.
+                await asyncio.wait(others, timeout=streams.CLOSING_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _read_controls(self) -> None:
+        if self._edition != (edition := self._folder.store.edition()):
+            self._edition = edition
+            self.core.control(self._folder.store.controls(self._now()))
+
+    async def _carry_out(self, output: Output) -> None:
+        if output.changes:
+            await self._save(output.changes)
+        for stream, message in output.messages:
+            if outbox := self._outboxes.get(stream):
+                outbox.put_nowait(message)
+        for event in output.events:
+            log.info("%s", event)
+
+    async def _save(self, changes: Changes) -> None:
+        """A full disk holds the run up, and loses nothing."""
+        self._unsaved = changes
+        for attempt in count():
+            try:
+                self._folder.store.save(changes)
+                break
+            except sqlite3.OperationalError as error:
+                if not attempt:
+                    log.warning(
+                        "cannot write to %s (%s); the run waits until it can", self._folder.path, error
+                    )
+            await asyncio.sleep(CONTROL_SECONDS)
+        self._unsaved = Changes()
+
+    def _save_last(self) -> None:
+        """Keep the counters. Whatever else is unsaved, no node has seen."""
+        if not self._unsaved:
+            with suppress(sqlite3.OperationalError):
+                self._folder.store.save(self.core.progress())
+
+    async def _join(self, stream: streams.Stream) -> None:
+        with self._numbered(stream.host) as (number, outbox):
+            reader = asyncio.create_task(self._read(stream, number, outbox))
+            try:
+                while message := await outbox.get():
+                    await stream.send(message)
+            finally:
+                reader.cancel()
+
+    @contextmanager
+    def _numbered(self, host: str) -> Iterator[tuple[int, _Outbox]]:
+        number = next(self._streams)
+        self._outboxes[number] = asyncio.Queue()
+        # An invite made a moment ago must already work.
+        self._read_controls()
+        self.core.opened(number, self._now(), host)
+        self.stirred.set()
+        try:
+            yield number, self._outboxes[number]
+        finally:
+            del self._outboxes[number]
+            self.core.closed(number, self._now())
+            self.stirred.set()
+
+    async def _read(self, stream: streams.Stream, number: int, outbox: _Outbox) -> None:
+        try:
+            with suppress(LostError):
+                while True:
+                    message = await stream.receive()
+                    self.core.received(number, message, self._now())
+                    self.stirred.set()
+        finally:
+            outbox.put_nowait(None)

@@ -1,0 +1,30 @@
+"""Which peers' addresses a node may be sent to."""
+
+from __future__ import annotations
+
+import ipaddress
+
+from seedswarm.errors import UserError
+from seedswarm.wire.invites import split_address
+
+
+def _width(host: str) -> int:
+    """0 for one machine, 1 for a private network, 2 for the internet; -1 for what no peer can be."""
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    if address.is_loopback:
+        return 0
+    if address.is_link_local or address.is_multicast or address.is_unspecified or address.is_reserved:
+        return -1
+    return 2 if address.is_global else 1
+
+
+def in_scope(peer: str, host: str) -> bool:
+    """`host` is one end of a node's connection to its coordinator, as the other end sees it.
+
+    An address on a narrower network than that would mean some other machine to the node, perhaps its own.
+    """
+    try:
+        return _width(split_address(peer)[0]) >= max(_width(host), 0)
+    except (UserError, ValueError):
+        return False

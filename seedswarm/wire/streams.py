@@ -1,0 +1,98 @@
+"""The listening end of the protocol's one stream, for a hub, a peer and a restore."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import unquote
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from seedswarm import keys
+from seedswarm.errors import LostError, PeerError
+from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.wire import bounds, codec, tls, transport
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire.listening import bind
+
+# Lets the last messages leave.
+CLOSING_SECONDS = 2.0
+
+_Context = grpc.aio.ServicerContext[bytes, pb.FromCoordinator]
+
+
+class Stream:
+    def __init__(self, context: _Context) -> None:
+        self._context = context
+
+    @property
+    def host(self) -> str:
+        """The IP address that the other end dialled from. gRPC gives `ipv6:%5B::1%5D:1234`."""
+        host = unquote(self._context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+        address = ipaddress.ip_address(host)
+        return str(getattr(address, "ipv4_mapped", None) or address)
+
+    async def receive(self) -> pb.FromNode:
+        """Bytes that are no message give one of no known kind."""
+        if not isinstance(data := await self._context.read(), bytes):
+            raise LostError("the connection closed")
+        try:
+            return pb.FromNode.FromString(data)
+        except DecodeError:
+            return pb.FromNode()
+
+    async def expect(self, kind: str) -> pb.FromNode:
+        bounds.check(message := await self.receive())
+        if message.WhichOneof("body") != kind:
+            raise PeerError(f"it did not send the {kind} that was due")
+        return message
+
+    async def send(self, message: pb.FromCoordinator) -> None:
+        try:
+            await self._context.write(message)
+        except (grpc.aio.InternalError, grpc.aio.UsageError):
+            raise LostError("the connection broke") from None
+
+    async def refuse(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
+        await self.send(pb.FromCoordinator(refusal=codec.notice(code, reason)))
+
+    async def greet_member(self, run: bytes, certificate: bytes) -> pb.Hello:
+        """The handshake where there is no roster: a member shows its ticket, and proves the key in it."""
+        nonce = secrets.token_bytes(bounds.NONCE_BYTES)
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            await self.send(pb.FromCoordinator(challenge=pb.Challenge(version=codec.VERSION, nonce=nonce)))
+            hello = (await self.expect("hello")).hello
+        if not keys.verifies(hello.key, hello.proof, keys.join_statement(run, certificate, nonce)):
+            raise PeerError("the node's proof of its key is wrong")
+        if not keys.verifies(run, hello.ticket, keys.ticket_statement(hello.key)):
+            raise PeerError("the node has no ticket of this run")
+        return hello
+
+
+@asynccontextmanager
+async def accepting(
+    address: str, identity: tls.Identity, handle: Callable[[Stream], Awaitable[None]]
+) -> AsyncIterator[int]:
+    """Give each stream to `handle`; yields the port."""
+
+    async def join(_: object, context: _Context) -> None:
+        with suppress(LostError):
+            await handle(Stream(context))
+
+    server = transport.server()
+    handler: grpc.RpcMethodHandler[bytes, pb.FromCoordinator] = grpc.stream_stream_rpc_method_handler(
+        join, response_serializer=pb.FromCoordinator.SerializeToString
+    )
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(transport.SERVICE, {"Join": handler})]
+    )
+    port = bind(server, address, transport.server_credentials(identity))
+    await server.start()
+    try:
+        yield port
+    finally:
+        await server.stop(CLOSING_SECONDS)
