@@ -89,6 +89,11 @@ class CausalLM(TorchObjective):
                 str(folder) if folder.is_dir() else name, trust_remote_code=False, **options
             )
         except (OSError, ValueError) as error:
+            # The library's message would advise an option that is not on offer.
+            if "trust_remote_code" in str(error):
+                raise UserError(
+                    f"objective.model: {name} needs code of its own, which is never run"
+                ) from None
             what = (
                 f"the folder {folder}"
                 if folder.is_dir()
