@@ -62,6 +62,7 @@ SAVED = {
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
     "European thousands": EUROPEAN.replace("1234,5", "1.234,5"),
     "French thousands": EUROPEAN.replace("1234,5", "1\u202f234,5").replace("-2", "−2"),
+    "other spellings": CLEAN.replace("0.25", "+.25").replace("0.5", "5E-1").replace("\n4,", "\n4.,"),
     "percent": CLEAN.replace("0.25", "25%").replace("0.5", "50 %"),
     "currency": CLEAN.replace("1234.5", "$1234.5").replace("-2", "-$2"),
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "FALSE").replace("kind", "Kind "),

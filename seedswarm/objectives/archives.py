@@ -17,7 +17,7 @@ INPUT_NAMES = ("x", "images", "inputs", "features", "data")
 LABEL_NAMES = ("y", "labels", "targets", "target")
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 # What NumPy, zipfile and gzip raise for a file that is cut short or corrupt.
-DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def read(path: Path) -> Found:

@@ -17,7 +17,7 @@ CURRENCIES = "$€£¥₹"
 # What else may stand between thousands: spaces of three widths, and apostrophes.
 GROUPING = " \u00a0\u202f'’"
 # Text that begins like this is meant as a quantity, so it is never taken for a category unasked.
-QUANTITY = rf"[-+−(<>~'=\s{CURRENCIES}]*[.,]?\d"
+QUANTITY = rf"[-+−(<>~={GROUPING}{CURRENCIES}]*[.,]?[0-9０-９]"
 MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?")
 AS_IS = "list the column in `categories` or `ignore`"
 
@@ -40,7 +40,7 @@ def is_typed(cells: pd.Series) -> bool:
 
 
 def is_numeric(cells: pd.Series) -> bool:
-    return is_typed(cells) or bool(cells.str.match(QUANTITY).any())
+    return is_typed(cells) or bool(cells.str.contains(f"^{QUANTITY}").any())
 
 
 class Numbers:
@@ -93,16 +93,20 @@ def _bare(cells: pd.Series) -> pd.Series:
     return bare.str.replace(f"{space}[{sign}]{space}", "", regex=True) if sign else bare
 
 
+def _grouping(mark: str) -> str:
+    return GROUPING + ("," if mark == "." else ".")
+
+
 def _pattern(mark: str) -> str:
-    grouping = GROUPING + ("," if mark == "." else ".")
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+)"
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_grouping(mark)}][0-9]{{3}})+)"
     return rf"[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 def _parse(bare: pd.Series, mark: str) -> Floats:
-    plain = bare.str.replace(rf"[^-+0-9eE{mark}]", "", regex=True).str.replace(mark, ".", regex=False)
-    # Python's own parser, which rounds correctly, so that the digest is the same with any library's version.
-    return np.asarray(plain.to_numpy(object), np.float64)
+    if bare.str.contains(f"[{_grouping(mark)}]").any():
+        bare = bare.str.replace(f"[{_grouping(mark)}]", "", regex=True)
+    # Arrow rounds correctly, which pandas' own parser does not, so the digest is the same with any version.
+    return bare.str.replace(mark, ".", regex=False).astype("float64[pyarrow]").to_numpy(np.float64)
 
 
 @dataclass(frozen=True)

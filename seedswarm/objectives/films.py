@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
@@ -22,6 +23,9 @@ MAX_SIDE_PIXELS = 640
 
 def record(env: gymnasium.Env[Any, Any], steps: Iterable[object], file: BinaryIO) -> None:
     """Draws as `steps` moves the environment on. The film runs in the environment's own time."""
+    # pygame would otherwise look for a display and a sound card, and complain where there is none.
+    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        os.environ.setdefault(driver, "dummy")
     rate = env.metadata.get("render_fps") or MAX_FRAMES_A_SECOND
     stride = math.ceil(rate / MAX_FRAMES_A_SECOND)
     frames: list[Image.Image] = []

@@ -62,7 +62,7 @@ def _read_parquet(content: bytes) -> Sheet:
         file = pq.ParquetFile(pa.BufferReader(content))
         _check_size(file.metadata.num_rows, file.metadata.num_columns)
         frame = file.read(use_threads=False).to_pandas()
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"the Parquet file is truncated or damaged ({error}); copy it again") from error
     frame.index = range(1, len(frame) + 1)
     columns = [
