@@ -103,7 +103,7 @@ class Cluster:
                 await _reach(address)
             # In a thread, Ray also leaves the node's signal handlers alone.
             await asyncio.to_thread(partial(ray.init, address, logging_level=logging.ERROR))
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UserError(f"cannot join the Ray cluster at {address}: {_last_line(error)}") from None
 
     async def room(self) -> int:

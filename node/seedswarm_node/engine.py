@@ -105,7 +105,7 @@ class Engine:
         check_same(await self.build(prepare), genesis.contents.description)
         built, self._built = self._built, None
         assert built is not None and built.space is not None
-        needs = memory.Needs.measured(genesis, built, self.pool.has_followers)
+        needs = memory.Needs.measured(genesis, built, self.pool.has_followers and not self.pool.on_gpu)
         needs.check(self._workers_here, spent=built.memory_bytes)
         self.status.memory_bytes = needs.estimate(self._workers_here)
         self._folder.adopt(self._run, genesis, self._local)

@@ -39,9 +39,9 @@ class Needs:
         return cls(description.count, _KERNEL_BYTES + space + _stepping(genesis), worker)
 
     @classmethod
-    def measured(cls, genesis: Genesis, built: Built, follower: bool) -> Needs:
+    def measured(cls, genesis: Genesis, built: Built, own_copy: bool) -> Needs:
         """A worker that maps the node's parameters gives up the start, and a candidate takes its place."""
-        least, own = cls.least(genesis), _vector(genesis) + _stepping(genesis) if follower else 0
+        least, own = cls.least(genesis), _vector(genesis) + _stepping(genesis) if own_copy else 0
         worker = max(least.worker, built.memory_bytes + _evaluating(genesis))
         return cls(least.count, least.node, worker + own)
 

@@ -67,8 +67,12 @@ class Pool:
         return self._crew.workers if self._crew.ray is None else max(1, self._board.ready)
 
     @property
+    def on_gpu(self) -> bool:
+        """This and `has_followers` are known once the objective is built."""
+        return any(not device.startswith("cpu") for device in self._devices)
+
+    @property
     def has_followers(self) -> bool:
-        """Known once the objective is built."""
         return self._crew.ray is not None or bool(self._devices)
 
     async def build(self, proposal: Proposal, start_file: Path) -> frames.Built:
@@ -202,7 +206,7 @@ class Pool:
         await Cluster.connect(address)
         # Ray shows each worker only the GPU that it was given.
         self._devices = tuple(device.partition(":")[0] for device in self._devices[:1])
-        self._cluster = Cluster(self._devices not in ((), ("cpu",)), worker_bytes)
+        self._cluster = Cluster(self.on_gpu, worker_bytes)
         self._watch(self._follow_size(self._cluster))
         while not self._board.ready:
             await self._unless_failed(asyncio.create_task(asyncio.sleep(RESIZE_SECONDS / 10)))

@@ -111,10 +111,11 @@ class Replica:
             and self._saved != self.generation
             and self._store.tip(self._genesis)[1] == self.head
         ):
-            arrays: dict[str, Any] = self.parameters.arrays()
-            place, head = [SNAPSHOT_VERSION, self.generation], np.frombuffer(self.head, np.uint8)
-            with replacing(self._snapshot) as file:
-                np.savez(file, place=place, head=head, **arrays)
+            place, head = np.array([SNAPSHOT_VERSION, self.generation]), np.frombuffer(self.head, np.uint8)
+            with replacing(self._snapshot) as file, zipfile.ZipFile(file, "w") as archive:
+                for name, array in {"place": place, "head": head, **self.parameters.arrays()}.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        _write(array, member)
             self._saved = self.generation
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
@@ -147,6 +148,12 @@ class Replica:
                 with saved.zip.open(f"{name}.npy") as member:
                     _read_into(array, member)
         self.head, self.loss, self._saved = last.head, last.record.loss, generation
+
+
+def _write(array: NDArray[Any], member: IO[bytes]) -> None:
+    """As `np.savez` would, but without its buffers of tens of megabytes."""
+    np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+    member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _read_into(array: NDArray[Any], member: IO[bytes]) -> None:

@@ -5,15 +5,14 @@ Each works on one range of parameters without the GIL; `threads.spread` shares t
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.limits import TINY
+from seedswarm.noise.compiling import kernel
 from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, philox
 from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
@@ -23,14 +22,8 @@ TILE = 2048
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 
-
-def _kernel(function: _F) -> _F:
-    return cast(_F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-
-
-@_kernel
+@kernel
 def fill_codes(
     words: NDArray[np.uint64], start: int, size: int, index: int, basis: int, use: int, key: Key
 ) -> Codes:
@@ -40,7 +33,7 @@ def fill_codes(
     return words.view(np.uint16)
 
 
-@_kernel
+@kernel
 def hadamard(values: NDArray[Any]) -> None:
     """The Walsh-Hadamard transform, in place. Pairs are read at a fixed stride so that it vectorises."""
     half = len(values) // 2
@@ -57,14 +50,14 @@ def hadamard(values: NDArray[Any]) -> None:
         values[i] = source[i]
 
 
-@_kernel
+@kernel
 def _look_up(out: NDArray[Any], table: NDArray[Any], codes: Codes, size: int, shift: int) -> None:
     """`out` and `codes` must have room for a whole tile."""
     for at in range(0, size, FETCHED):
         fetch(out, at, table, codes, shift)
 
 
-@_kernel
+@kernel
 def update(state: Floats, at: int, g: Floats, rates: Floats) -> None:
     """`reference.descend` from column `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
     real = state.dtype.type
@@ -91,7 +84,7 @@ def update(state: Floats, at: int, g: Floats, rates: Floats) -> None:
         x[j] = zero if abs(value) < tiny else value
 
 
-@_kernel
+@kernel
 def descend_walsh(
     start: int, stop: int, state: Floats, table: Floats, basis: int, key: Key, rates: Floats
 ) -> None:
@@ -102,7 +95,7 @@ def descend_walsh(
         update(state, at, g[:size], rates)
 
 
-@_kernel
+@kernel
 def add_walsh(start: int, stop: int, sums: Integers, table: Integers, basis: int, key: Key) -> None:
     words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, np.int64)
     for at in range(start, stop, TILE):
@@ -112,7 +105,7 @@ def add_walsh(start: int, stop: int, sums: Integers, table: Integers, basis: int
             tile[j] += along[j]
 
 
-@_kernel
+@kernel
 def add_gaussian(
     start: int,
     stop: int,
@@ -135,7 +128,7 @@ def add_gaussian(
                     tile[j] += coefficient * along[j]
 
 
-@_kernel
+@kernel
 def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain: float) -> None:
     real = x.dtype.type
     x, origin, sums = x[start:stop], origin[start:stop], sums[start:stop]
@@ -144,7 +137,7 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
         x[j] = real(0) if abs(value) < real(TINY) else value
 
 
-@_kernel
+@kernel
 def write_walsh(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
     """`x` and `codes` are those of the parameters from `at`."""
     for row in range(len(out)):
@@ -158,7 +151,7 @@ def write_walsh(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers
             target[j] = x[j] + (-length if np.int16(bits) < 0 else length)
 
 
-@_kernel
+@kernel
 def write_gaussian(
     out: Floats, x: Floats, table: Floats, indices: Integers, lengths: Floats, basis: int, key: Key
 ) -> None:
@@ -174,7 +167,7 @@ def write_gaussian(
                 target[j] = tile[j] + length * along[j]
 
 
-@_kernel
+@kernel
 def bucket(buckets: Floats, gradient: Floats, codes: Codes) -> None:
     """The transpose of the table look-up."""
     mask = np.uint32(len(buckets) - 1)
@@ -182,7 +175,7 @@ def bucket(buckets: Floats, gradient: Floats, codes: Codes) -> None:
         buckets[np.uint32(codes[j]) & mask] += gradient[j]
 
 
-@_kernel
+@kernel
 def project_gaussian(out: Floats, gradient: Floats, table: Floats, first: int, basis: int, key: Key) -> None:
     words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, gradient.dtype)
     for at in range(0, len(gradient), TILE):

@@ -121,12 +121,13 @@ class CausalLM(TorchObjective):
 
     def _batch_loss(self, model: Any, sample: int) -> Any:
         if self._batch >= len(self._training):
-            return _cross_entropy(model, self._training)
+            return _cross_entropy(model, self._training, self._batch)
         words = np.frombuffer(hashlib.shake_128(b"batch %d" % sample).digest(8 * self._batch), "<u8")
-        return _cross_entropy(model, [self._training[word % len(self._training)] for word in words.tolist()])
+        drawn = [self._training[word % len(self._training)] for word in words.tolist()]
+        return _cross_entropy(model, drawn, self._batch)
 
     def _held_out_loss(self, model: Any) -> dict[str, Any]:
-        loss = _cross_entropy(model, self._held_out)
+        loss = _cross_entropy(model, self._held_out, self._batch)
         return {"loss": loss, "perplexity": loss.exp()}
 
 
@@ -157,8 +158,9 @@ def _tokenize(tokenizer: Any, example: jsonl.Example, length: int, path: str) ->
     return tokens
 
 
-def _cross_entropy(model: Any, examples: list[_Tokens]) -> Any:
-    rows = max(1, PASS_TOKENS // max(len(tokens.ids) for tokens in examples))
+def _cross_entropy(model: Any, examples: list[_Tokens], batch: int) -> Any:
+    """No pass is larger than a batch, so a report takes no more memory than training."""
+    rows = max(1, min(batch, PASS_TOKENS // max(len(tokens.ids) for tokens in examples)))
     total = sum(_summed(model, examples[at : at + rows]) for at in range(0, len(examples), rows))
     return total / sum(len(tokens.ids) - tokens.given for tokens in examples)
 

@@ -75,7 +75,7 @@ class TorchObjective(Host):
     def digests(self) -> dict[str, str]:
         """The frozen weights, and the content of each path in `local`, which a subclass keeps as an attribute."""
         found = {}
-        for key in getattr(self, "local", ()):
+        for key in set(getattr(self, "local", ())).difference(getattr(self, "named", ())):
             if not hasattr(self, key):
                 raise UserError(f"{type(self).__name__} must keep its local key `{key}` as self.{key}")
             if (path := getattr(self, key)) is not None:

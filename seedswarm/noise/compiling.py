@@ -1,0 +1,40 @@
+"""Compiles a kernel once, and afterwards loads it from disk without numba's compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class _Loading:
+    """Before it loads machine code, numba refreshes its context, which imports all that it could compile.
+
+    That takes tens of megabytes in a node and in each worker. Loading needs only the runtime, and a
+    compilation refreshes the context for itself.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        rtsys.initialize(self._context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return super().load_overload(signature, _Loading(context))
+
+
+def kernel(function: _F) -> _F:
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled._cache = _Cache(function)
+    return cast(_F, compiled)
