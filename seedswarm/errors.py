@@ -49,6 +49,8 @@ def explain(error: ValidationError, table: str = "") -> UserError:
 
 def describe(error: BaseException) -> str:
     """An objective's exception in one line, with the place that raised it."""
+    if isinstance(error, UserError):
+        return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
 

@@ -7,15 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
+import platformdirs
 
 from seedswarm.errors import UserError
 
-RUN_KEY, NODE_KEY = "run.key", "node.key"
+RUN_KEY, NODE_KEY, OWNER_KEY = "run.key", "node.key", "owner.key"
 _LOCK = "lock"
 
 
 class InUseError(UserError):
     pass
+
+
+def home() -> Path:
+    """This user's own folder, for what belongs to no one run."""
+    return platformdirs.user_data_path("seedswarm", appauthor=False)
 
 
 @contextmanager

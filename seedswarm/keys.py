@@ -25,10 +25,9 @@ class Key:
 
     @classmethod
     def create(cls, path: Path) -> Key:
-        secret = secrets.token_bytes(32)
-        with replacing(path, secret=True) as file:
-            file.write(f"{_FILE_PREFIX}{secret.hex()}\n".encode())
-        return cls(secret)
+        key = cls(secrets.token_bytes(32))
+        key.write(path)
+        return key
 
     @classmethod
     def read(cls, path: Path) -> Key:
@@ -38,6 +37,14 @@ class Key:
             raise UserError(f"cannot read the key {path}: {error.strerror}") from None
         except ValueError:
             raise UserError(f"the key {path} is damaged; put back a copy of it") from None
+
+    def write(self, path: Path) -> None:
+        with replacing(path, secret=True) as file:
+            file.write(f"{_FILE_PREFIX}{self._private.private_bytes_raw().hex()}\n".encode())
+
+    def series(self, objective: str) -> Key:
+        """The key that links this holder's runs with one objective, for nodes that stay from one to the next."""
+        return Key(self.derive(f"series {objective}"))
 
     def sign(self, statement: bytes) -> bytes:
         return self._private.sign(statement)
@@ -71,6 +78,10 @@ def lineage_statement(restores: bytes) -> bytes:
 
 def ticket_statement(node: bytes) -> bytes:
     return b"seedswarm ticket 1\0" + node
+
+
+def series_statement(run: bytes) -> bytes:
+    return b"seedswarm series 1\0" + run
 
 
 def certificate_statement(public_key: bytes) -> bytes:

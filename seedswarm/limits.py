@@ -31,6 +31,8 @@ BATCH_BYTES = 8 << 20
 MAX_RUN_FILE_BYTES = 1 << 20
 MAX_GENESIS_BYTES = 1 << 16
 MAX_MODEL_BYTES = 1 << 31
+# A kit's size is limited by the free disk, but empty files would not count against that.
+MAX_KIT_FILES = 100_000
 
 # History is sent and signed in pages of about this size, which take ten seconds on a modem.
 PAGE_BYTES = 1 << 16
@@ -49,6 +51,8 @@ MAX_REASON_BYTES = 400
 MAX_NAME_BYTES = 40
 MAX_METRICS = 256
 MAX_WORKERS = 4096
+# Lines that a run's folder keeps for the page. The log has them all.
+MAX_EVENTS = 1000
 MAX_ADDRESSES = 8
 # Peers that a node is told of. It remembers twice as many.
 MAX_PEERS = 4

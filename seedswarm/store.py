@@ -22,6 +22,8 @@ CREATE TABLE records (
     generation INTEGER PRIMARY KEY, step BLOB NOT NULL, loss REAL NOT NULL, gap REAL NOT NULL,
     evaluations INTEGER NOT NULL, head BLOB NOT NULL, signature BLOB NOT NULL
 );
+-- Totals and curves read this, and not the steps, which may be long.
+CREATE INDEX curve ON records (generation, loss, evaluations);
 CREATE TABLE checkpoint (generation INTEGER, head BLOB, totals BLOB, signature BLOB);
 CREATE TABLE digests (generation INTEGER PRIMARY KEY, digest TEXT NOT NULL);
 -- These stay empty in the folder of a node that is no relay.
@@ -31,6 +33,10 @@ CREATE TABLE invites (
     expires REAL NOT NULL, revoked INTEGER NOT NULL
 );
 CREATE TABLE orders (number INTEGER PRIMARY KEY, action TEXT NOT NULL, key TEXT NOT NULL);
+CREATE TABLE events (number INTEGER PRIMARY KEY, time REAL NOT NULL, text TEXT NOT NULL);
+-- And these, in every node's. A moment is the run's age at a commit, and the nodes then online.
+CREATE TABLE moments (generation INTEGER PRIMARY KEY, seconds REAL NOT NULL, nodes INTEGER NOT NULL);
+CREATE TABLE reports (generation INTEGER PRIMARY KEY, figures TEXT NOT NULL);
 """
 
 
@@ -143,7 +149,8 @@ class Store:
             "(SELECT coalesce(max(generation), 0) FROM records WHERE generation <= ? AND length(signature))",
             (generation,),
         )
-        self.db.execute("DELETE FROM digests WHERE generation > ?", (generation,))
+        for table in ("digests", "moments", "reports"):
+            self.db.execute(f"DELETE FROM {table} WHERE generation > ?", (generation,))
 
     def digests(self) -> dict[int, str]:
         """The parameters' digests, or their first characters, at the generations where they are known."""

@@ -207,7 +207,7 @@ def test_a_swarm_reports_failures_goes_on_and_prints_results_by_name(shell):
     )
     server = shell.serve("--workers", 1)
     assert "report: depth  8" in server.succeed()
-    assert "an evaluation failed on anchor: ProgramError: awk " in server.err
+    assert "an evaluation failed on anchor: awk " in server.err
     shell.run("export", "run", "-o", "best.json")
     assert (shell.folder / "best.json").read_text() == '{\n  "depth": 8\n}\n'
 

@@ -48,7 +48,7 @@ class Table:
     def poll(self):
         output = self.core.poll(self.now)
         self.folder.store.save(output.changes)
-        self.events += output.events
+        self.events += output.changes.events
         for stream, message in output.messages:
             self.inboxes[stream].append(message)
 

@@ -1,90 +1,117 @@
-"""`seedswarm join`."""
+"""`seedswarm join`: which run, with which options, and for how long."""
 
 from __future__ import annotations
 
-import platform
-from dataclasses import dataclass
+import asyncio
+import json
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from seedswarm import folders
 from seedswarm.errors import UserError
-from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import PUBLIC
-from seedswarm.limits import SHARE_BYTES_PER_SECOND
-from seedswarm.noise import threads
+from seedswarm.files import replacing
+from seedswarm.objectives.local import Local
 from seedswarm.wire.invites import Invite
-from seedswarm_cli import quantities, summaries, terminal
-from seedswarm_node.engine import Engine, Status
+from seedswarm_cli import terminal
+from seedswarm_cli.shift import Options, Shift, Vet
+from seedswarm_node import staying
+from seedswarm_node.connection import OtherRunError
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.relaying import RelayVolunteer
-from seedswarm_node.volunteer import Volunteer
 
-# Being this many generations behind is shown as catching up.
-BEHIND = 8
+# In the user's own folder. It names the node's folder that joined last.
+LAST_FILE = "last.json"
 
 
 @dataclass(frozen=True)
-class Options:
+class Named:
+    """The code and files that the command line names. The node's folder remembers them."""
+
     objective: str | None
     values: dict[str, str]
-    workers: int | None
-    name: str | None
-    ray: str | None
-    share: str | None
-    share_rate: str | None
-    relay: str | None
-    advertise: list[str]
+    kit: Path | None
+    yes: bool
+
+    def resolve(self, folder: NodeFolder) -> tuple[Local, Vet | None]:
+        if not self.kit:
+            return folder.local().updated(self.objective, self.values), None
+        if self.objective:
+            raise UserError("the kit names the objective, so leave out --objective")
+        from seedswarm.kits.opening import Kit
+        from seedswarm_cli import kits
+
+        kit = Kit.unpack(self.kit, folder.path)
+        local = kit.local.updated(None, self.values)
+        # The folder holds this kit's paths only if the volunteer has agreed to it before.
+        agreed = self.yes or (local == folder.local() and bool(folder.store.genesis()))
+        return local, partial(kits.vet, kit, agreed)
 
 
-def join(text: str, path: Path | None, options: Options) -> None:
-    invite = Invite.decode(text)
-    if options.advertise and not options.relay:
-        raise UserError("--advertise gives the address in a relay's invites, so it needs --relay")
-    if options.share_rate and not options.share:
-        raise UserError("--share-rate needs --share")
-    if options.advertise:
-        Invite(tuple(options.advertise), b"", b"")
+def join(text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None) -> None:
+    if text is None:
+        path = path or _last()
+        invite, options = _resumed(path, options)
+    else:
+        invite = Invite.decode(text)
+    options.check()
     with NodeFolder.claim(path, invite.run) as folder:
-        terminal.run(
-            _join(invite, folder, options), "stopped; the same command joins again, as the same node"
-        )
+        local, vet = named.resolve(folder)
+        shift = Shift(invite, folder, local, options)
+        shift.vet, shift.on_joined = vet, partial(_remember, invite, folder, options)
+        terminal.run(_for(seconds, shift), "stopped; `seedswarm join` alone goes on, as the same node")
 
 
-async def _join(invite: Invite, folder: NodeFolder, options: Options) -> None:
-    local = folder.local().updated(options.objective, options.values)
-    engine = Engine(
-        folder, invite.run, local, options.workers or max(1, threads.available() - 1), options.ray
-    )
-    volunteer = (RelayVolunteer if options.relay else Volunteer)(
-        invite, folder, options.name or platform.node(), engine
-    )
-    if options.relay and isinstance(volunteer, RelayVolunteer):
-        volunteer.relay_at(options.relay, options.advertise, _announce)
-    rate = quantities.rate(options.share_rate) if options.share_rate else SHARE_BYTES_PER_SECOND
-    sharer = await volunteer.share(options.share, rate) if options.share else None
-    status = engine.status
-    with terminal.Display().showing() as display:
-        display.read = partial(_reading, status)
-        ending = await volunteer.run()
-    shared = f", and shared {summaries.size(sharer.bytes_sent)} of history" if sharer else ""
-    print(
-        f"{status.run} {ending.reason}. This node made {status.evaluations:,} evaluations{shared}. Thank you."
-    )
-    print(f"generation  {ending.generation:,}\ndigest      {ending.digest}\nfolder      {folder.path}")
+async def _for(seconds: float | None, shift: Shift) -> None:
+    try:
+        async with asyncio.timeout(seconds):
+            await (_stay(shift) if shift.options.stay else shift.work())
+    except TimeoutError:
+        terminal.say("the time is up; `seedswarm join` alone goes on, as the same node")
 
 
-def _announce(folder: HubFolder) -> None:
-    line = terminal.command("seedswarm", "join", folder.invite(PUBLIC.name).encode())
-    print(
-        f"Relaying at {', '.join(folder.store.note('addresses'))}. Members join with:\n\n  {line}\n",
-        flush=True,
-    )
+async def _stay(first: Shift) -> None:
+    """Once the node has been set up, no run's failure ends it."""
+    invite, home = first.invite, first.folder
+    while True:
+        own = invite.run == first.invite.run
+        with nullcontext(home) if own else home.successor(invite.run) as folder:
+            shift = first if own else Shift(invite, folder, first.local, first.options)
+            shift.vet = first.vet
+            try:
+                await shift.work()
+            except OtherRunError:
+                pass
+            except UserError as error:
+                if own and not first.has_joined:
+                    raise
+                terminal.say(f"this node leaves the run: {error}")
+        if not home.series[0]:
+            raise UserError("this run's coordinator names no owner, so there is no next run to wait for")
+        terminal.say("waiting for the owner's next run with this objective")
+        invite = await staying.next_run(invite, home.series[0], shift.certificate)
 
 
-def _reading(status: Status) -> terminal.Reading | None:
-    if status.target - status.generation > BEHIND:
-        detail = f"generation {status.generation:,} of {status.target:,}"
-        return terminal.Reading("catching up", status.generation, status.target, detail)
-    loss = "" if status.loss is None else f", loss {status.loss:.5g}"
-    detail = f"generation {status.generation:,}{loss}, {status.evaluations:,} evaluations here"
-    return terminal.Reading(status.run, 0, None, detail) if status.run else None
+def _remember(invite: Invite, folder: NodeFolder, options: Options) -> None:
+    """A member is known by its key, so the secret need not be kept."""
+    folder.store.set_notes(invite=invite.without_secret().encode(), options=asdict(options))
+    # Without a home to write to, `join --dir` still resumes.
+    with suppress(OSError):
+        folders.home().mkdir(parents=True, exist_ok=True)
+        with replacing(folders.home() / LAST_FILE) as file:
+            file.write(json.dumps({"format": 1, "folder": str(folder.path.absolute())}).encode())
+
+
+def _last() -> Path:
+    try:
+        return Path(json.loads((folders.home() / LAST_FILE).read_bytes())["folder"])
+    except (OSError, ValueError):
+        raise UserError("there is no run to resume; give the invite: seedswarm join INVITE") from None
+
+
+def _resumed(path: Path, given: Options) -> tuple[Invite, Options]:
+    with NodeFolder.reopen(path) as folder:
+        if not (text := folder.store.note("invite")):
+            raise UserError(f"{path} was not made by `join`; give the invite: seedswarm join INVITE")
+        before = Options(**folder.store.note("options"))
+    return Invite.decode(text), replace(before, **{k: v for k, v in asdict(given).items() if v is not None})

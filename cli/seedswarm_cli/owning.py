@@ -9,7 +9,7 @@ from seedswarm import folders
 from seedswarm.hub.folder import HubFolder
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.members import unchecked_text
-from seedswarm_cli import quantities, terminal
+from seedswarm_cli import inviting, quantities, terminal
 from seedswarm_coordinator import forks, owner
 from seedswarm_coordinator.folder import RunFolder
 
@@ -19,14 +19,21 @@ def _say(path: Path, line: str) -> None:
 
 
 def invite(
-    path: Path, name: str | None, anchor: bool, uses: int | None, expires: str | None, addresses: list[str]
+    path: Path,
+    name: str | None,
+    anchor: bool,
+    uses: int | None,
+    expires: str | None,
+    addresses: list[str],
+    source: str | None,
+    kit: Path | None,
 ) -> None:
+    """With a `source` to install from, print a whole message."""
     with HubFolder.visit(path) as folder:
-        print(
-            owner.invite(
-                folder, name, anchor, uses, quantities.seconds(expires) if expires else None, addresses
-            ).encode()
+        made = owner.invite(
+            folder, name, anchor, uses, quantities.seconds(expires) if expires else None, addresses
         )
+        print(inviting.message(folder, made, source, kit) if source else made.encode())
 
 
 def revoke(path: Path, name: str, ban: bool) -> None:

@@ -1,4 +1,4 @@
-"""Lengths of time and rates, as people type them."""
+"""Counts, sizes, times and rates, as people type and read them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,28 @@ def rate(text: str) -> float:
     """In bytes a second."""
     units = {"kB/s": 1e3, "KB/s": 1e3, "MB/s": 1e6, "kbit/s": 1e3 / 8, "Mbit/s": 1e6 / 8}
     return _read(text, units, "a rate, such as 100kB/s, 2MB/s or 5Mbit/s")
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 def _read(text: str, units: dict[str, float], wanted: str) -> float:

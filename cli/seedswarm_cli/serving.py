@@ -7,14 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC
-from seedswarm.objectives.local import is_file
 from seedswarm.runfile import RunFile
 from seedswarm.wire import listening
 from seedswarm.wire.invites import Invite
-from seedswarm_cli import summaries, terminal
+from seedswarm_cli import inviting, quantities, summaries, terminal, watching
 from seedswarm_coordinator import owner, status
 from seedswarm_coordinator.core import Coordinator
-from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.folder import RunFolder, owner_key
 from seedswarm_coordinator.server import Server
 from seedswarm_harness.processes import Orders, keep_running
 
@@ -26,6 +25,7 @@ class Options:
     workers: int
     """The anchor's; with none there is no anchor."""
     wait_for: int
+    page: str | None
 
 
 def serve(run_path: Path, path: Path, options: Options) -> None:
@@ -55,17 +55,22 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     parts = [
         f"generation {ledger.generation:,}" + (f" of {stop.generations:,}" if stop.generations else ""),
         *([] if ledger.loss is None else [f"loss {ledger.loss:.5g}"]),
-        f"{nodes:,} node{'s' * (nodes != 1)}",
+        quantities.counted(nodes, "node"),
     ]
+    facts = {"generation": ledger.generation, "loss": ledger.loss, "nodes": nodes}
     return terminal.Reading(
-        run.proposal.title, max(shares, default=0), 1 if shares else None, ", ".join(parts)
+        run.proposal.title, max(shares, default=0), 1 if shares else None, ", ".join(parts), facts
     )
 
 
 async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
-    server, listen = Server(run, folder), options.listen or folder.store.note("listen", listening.DEFAULT)
+    server, listen = (
+        Server(run, folder, owner_key()),
+        options.listen or folder.store.note("listen", listening.DEFAULT),
+    )
     server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
-    async with server.listening(folder.same_port(listen)) as port:
+    server.core.reports.begin()
+    async with server.listening(folder.same_port(listen)) as port, watching.page(folder.path, options.page):
         advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
         folder.note_addresses(listen, port, advertise)
         companions = [_announce(run, folder, server, anchored=bool(options.workers))]
@@ -88,9 +93,9 @@ async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: b
     if server.core.outcome:
         return
     invites, genesis = owner.invites(folder), folder.store.genesis()
-    extras = ["--objective", run.proposal.use] if is_file(run.proposal.use) else []
-    for key in genesis.contents.description.local if genesis else ():
-        extras += ["--set", f"{key}={Path(str(run.proposal.keys[key])).name}"]
+    extras = inviting.naming(
+        run.proposal.use, run.local, genesis.contents.description.local if genesis else []
+    )
     lines = [f"Serving {run.proposal.title} at {', '.join(folder.store.note('addresses'))}."]
     audiences = {
         PUBLIC.name: "Volunteers join with" + (" their own copies of the files, and:" if extras else ":")

@@ -8,19 +8,12 @@ from typing import Any
 
 from seedswarm.errors import printable
 from seedswarm.swarm.members import unchecked_text
+from seedswarm_cli.quantities import size
 
 Summary = dict[str, Any]
 
 # A longer list is cut to the nodes that matter most; --json has them all.
 MAX_ROWS = 40
-
-
-def size(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if count < 1000:
-            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:.1f} GB"
 
 
 def _lies(node: Summary) -> str:
@@ -59,10 +52,12 @@ def figures(values: dict[str, object]) -> list[str]:
 
 def _facts(summary: Summary) -> list[str]:
     title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
+    at = summary["report_generation"]
+    report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
     facts = {
         "generation": f"{summary['generation']:,}",
         "loss": summary["loss"],
-        **{f"report: {name}": value for name, value in summary["report"].items()},
+        **{f"{report}: {name}": value for name, value in summary["report"].items()},
         "evaluations": f"{summary['evaluations']:,}",
         "virtual time" if summary.get("virtual") else "time": f"{summary['seconds']:,.1f} s"
         if summary["nodes"]

@@ -10,14 +10,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from seedswarm_cli import logs
 
 log = logging.getLogger("seedswarm")
 
@@ -32,6 +31,8 @@ class Reading:
     done: float
     total: float | None
     detail: str
+    facts: dict[str, float | None] = field(default_factory=dict)
+    """The detail's numbers, for a JSON log."""
 
 
 def command(*words: object) -> str:
@@ -42,6 +43,7 @@ def command(*words: object) -> str:
 
 def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
     """On Ctrl-C or SIGTERM, let the work clean up, then exit as shells expect."""
+    logs.begin()
     received: list[int] = []
 
     async def interruptible() -> _T:
@@ -60,19 +62,24 @@ def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
     try:
         return asyncio.run(interruptible())
     except asyncio.CancelledError:
-        print(farewell, file=sys.stderr)
+        say(farewell)
         sys.exit(128 + received[0])
 
 
-class _Lines(logging.Handler):
-    """Looks standard error up each time, because a live display replaces it."""
+def say(text: str) -> None:
+    log.info("%s", text)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        print(
-            time.strftime("%H:%M:%S" if sys.stderr.isatty() else "%Y-%m-%d %H:%M:%S"),
-            record.getMessage(),
-            file=sys.stderr,
-        )
+
+async def confirm(question: str) -> bool:
+    """In a thread that a stopped command need not wait for."""
+    answer = Future[bytes]()
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: answer.set_result(os.read(0, 4096)), daemon=True).start()
+    line = await asyncio.wrap_future(answer)
+    if not (line and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    return line.lower().split()[:1] in ([b"y"], [b"yes"])
 
 
 class Display:
@@ -84,26 +91,30 @@ class Display:
 
     @contextmanager
     def showing(self) -> Iterator[Display]:
-        handler = _Lines()
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
-        thread = threading.Thread(target=self._draw if sys.stderr.isatty() else self._write, daemon=True)
+        live = sys.stderr.isatty() and not logs.LINES.as_json
+        thread = threading.Thread(target=self._draw if live else self._write, daemon=True)
         thread.start()
         try:
             yield self
         finally:
             self._closed.set()
             thread.join()
-            log.removeHandler(handler)
 
     def _write(self) -> None:
         shown = None
         while not self._closed.wait(LOG_SECONDS):
             if (reading := self.read()) and reading != shown:
-                log.info("%s: %s", reading.label, reading.detail)
+                log.info("%s: %s", reading.label, reading.detail, extra={"facts": reading.facts})
                 shown = reading
 
     def _draw(self) -> None:
+        # Until then the terminal is free for a question.
+        while not self.read():
+            if self._closed.wait(REFRESH_SECONDS):
+                return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
         columns = (
             TextColumn("{task.description}", style="bold", markup=False),
             BarColumn(bar_width=16),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -17,7 +18,7 @@ from seedswarm.history.pages import History
 from seedswarm.hub.core import Hub
 from seedswarm.hub.feed import Feed
 from seedswarm.hub.output import Changes
-from seedswarm.hub.sessions import Session, Stage
+from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_NAME_BYTES
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.members import Member
@@ -26,6 +27,7 @@ from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.directory import Directory
 from seedswarm_coordinator.generations import Generations, Observer, Outcome
 from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.reports import Reports
 
 # A wait shorter than this is only nodes starting up, and not worth a line.
 SITUATION_SECONDS = 8.0
@@ -52,6 +54,7 @@ class Coordinator(Hub):
         self.gate.takes_tickets = True
         self.wait_for = 0
         """Begin only when this many nodes are ready, anchors included."""
+        self.reports = Reports()
         self.observers: list[Observer] = []
         self.generations: Generations | None = None
         self.seconds = saved.seconds
@@ -87,7 +90,7 @@ class Coordinator(Hub):
             session.extras.notice.CopyFrom(codec.notice(code, session.shared_at))
             if reached:
                 self._directory.add(session, self.gate.online.values())
-                self._say(f"{session.member.name} shares the history at {session.shared_at}")
+                self._say(f"{session.member.name} shares the history")
 
     def _advance(self, now: float) -> None:
         if self.dispatcher.tally and self.dispatcher.nodes:
@@ -100,7 +103,12 @@ class Coordinator(Hub):
     def _generate(self, generations: Generations, feed: Feed, now: float) -> None:
         if len(self.dispatcher.nodes) >= self.wait_for:
             self.wait_for = 0
+        before = generations.ledger.generation
         generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
+        if (generation := generations.ledger.generation) > before:
+            self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
+            if not generations.outcome:
+                self.reports.ask(self.gate.online, now)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
             self._finished_at = now
             self._save_progress()
@@ -130,6 +138,7 @@ class Coordinator(Hub):
             welcome = self._feed.welcome(session, self._run.timeout)
             welcome.ticket = self._key.sign(keys.ticket_statement(bytes.fromhex(member.key)))
             welcome.peers.extend(self._directory.choose(session))
+            self.gate.offer_series(member, welcome)
         elif member.is_anchor:
             session.stage, welcome.proposal = Stage.PROPOSED, self._run.proposal.model_dump_json().encode()
         else:
@@ -167,12 +176,22 @@ class Coordinator(Hub):
             f"generation {offer.generation:,}; bring it up to date with `seedswarm restore`"
         )
 
+    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
+        sent = super()._report(session, report, now)
+        if sent.report:
+            self.reports.answered(bool(report.report), self.seconds, now)
+            self._keep_report(sent.generation, report.report)
+        return sent
+
+    def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:
+        if figures := {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}:
+            self._out.changes.reports[generation] = figures
+
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
         finished = session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES
         if finished and session.member and session.member.is_anchor:
-            metrics = {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in goodbye.report}
             self._out.changes.digests[session.generation] = goodbye.digest.hex()
-            self._out.changes.notes["report"] = {"generation": session.generation, "values": metrics}
+            self._keep_report(session.generation, goodbye.report)
         super()._goodbye(session, goodbye)
 
     def _close(self, stream: int) -> Session | None:

@@ -8,9 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
+import filelock
+
 from seedswarm import folders, store
 from seedswarm.errors import UserError
-from seedswarm.folders import RUN_KEY
+from seedswarm.folders import OWNER_KEY, RUN_KEY
 from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC
@@ -19,6 +21,17 @@ from seedswarm.keys import Key
 from seedswarm.runfile import RunFile
 from seedswarm_coordinator.core import Saved
 from seedswarm_coordinator.generations import Outcome
+
+
+def owner_key() -> Key | None:
+    """This user's, which links one run to the next. There is none where the user's folder cannot be written."""
+    path = folders.home() / OWNER_KEY
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_suffix(".lock")):
+            return Key.read(path) if path.exists() else Key.create(path)
+    except OSError:
+        return None
 
 
 class RunFolder(HubFolder):

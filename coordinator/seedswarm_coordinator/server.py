@@ -10,6 +10,7 @@ from functools import partial
 
 from seedswarm.hub.output import Output
 from seedswarm.hub.server import HubServer
+from seedswarm.keys import Key
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.runfile import RunFile
 from seedswarm.wire import tls
@@ -18,9 +19,12 @@ from seedswarm_coordinator.folder import RunFolder
 
 
 class Server(HubServer[Coordinator]):
-    def __init__(self, run: RunFile, folder: RunFolder) -> None:
-        identity, now = tls.Identity.create(folder.key), asyncio.get_running_loop().time()
+    def __init__(self, run: RunFile, folder: RunFolder, owner: Key | None = None) -> None:
+        """With the `owner`'s key, nodes may stay on from one of the owner's runs to the next."""
+        series, now = owner and owner.series(run.proposal.use), asyncio.get_running_loop().time()
+        identity = tls.Identity.create(folder.key, series, folder.key.public)
         core = Coordinator(run, folder.key, identity.certificate, folder.saved(), random.SystemRandom(), now)
+        core.gate.series = series
         super().__init__(core, folder, identity)
         self._adopt = partial(folder.adopt, run)
         self.working = asyncio.Event()

@@ -23,20 +23,23 @@ def summary(store: HubStore, live: bool) -> Summary:
     with store.transaction(write=False):
         genesis, last = store.genesis(), store.last()
         generation, head = store.tip(genesis) if genesis else (0, b"")
-        outcome, report = (_current(store.note(name, {}), generation) for name in ("outcome", "report"))
+        outcome, (reported_at, report) = _current(store.note("outcome", {}), generation), store.last_report()
         loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
         return {
             "name": store.note("name", ""),
             "state": _state(outcome, live, store.note("paused", False)),
             "reason": outcome.get("reason") or (store.note("situation", "") if live else ""),
             "generation": generation,
-            "loss": _number(loss),
+            "loss": finite(loss),
             "head": head.hex() or None,
             "digest": digest if len(digest := store.digests().get(generation, "")) == 64 else None,
-            "evaluations": int(store.db.execute("SELECT total(evaluations) FROM records").fetchone()[0]),
+            "evaluations": int(
+                store.db.execute("SELECT total(evaluations) FROM records INDEXED BY curve").fetchone()[0]
+            ),
             "seconds": store.note("seconds", 0.0),
             "stop": store.note("stop", {}),
-            "report": {name: _number(value) for name, value in report.get("values", {}).items()},
+            "report": {name: finite(value) for name, value in report.items()},
+            "report_generation": reported_at,
             "nodes": nodes(store, live),
         }
 
@@ -55,7 +58,7 @@ def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:
     return "stopped" if not live else "paused" if paused else "running"
 
 
-def _number(value: float | None) -> float | None:
+def finite(value: float | None) -> float | None:
     """JSON has no infinity."""
     return value if value is not None and math.isfinite(value) else None
 
@@ -66,7 +69,9 @@ def _node(member: Member, online: bool) -> Summary:
         "state": member.standing.value,
         "relay": member.relay,
         "evaluations": member.evaluations,
+        "checked": member.checked,
         "rechecks": member.rechecks,
+        "message_bytes": member.message_bytes,
         "busy_seconds": member.seconds,
         "online": online,
         "invite": member.invite,

@@ -10,7 +10,7 @@ import numpy as np
 
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, describe
-from seedswarm.objectives.loading import read_source, run_source
+from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import is_file
 from seedswarm.rounds import FLOAT32_MAX, PARENT, Kind, Round
 
@@ -153,9 +153,9 @@ def find(kind: str) -> type[Liar]:
     if not is_file(kind):
         raise UserError(f'{kind!r:.60} is not a kind of liar; choose {", ".join(KINDS)} or "file.py:Name"')
     file, _, name = kind.rpartition(":")
-    source = read_source(Path(file))
+    code = Code.read(Path(file))
     try:
-        found = getattr(run_source(source, Path(file)), name, None)
+        found = getattr(code.run(), name, None)
     except Exception as error:
         raise UserError(f"{file} failed: {describe(error)}") from error
     if not (isinstance(found, type) and issubclass(found, Liar)):

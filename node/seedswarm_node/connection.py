@@ -70,7 +70,7 @@ async def connect(invite: Invite) -> AsyncIterator[Connection]:
 @asynccontextmanager
 async def connect_peer(address: str) -> AsyncIterator[Connection]:
     """Any certificate will do: a peer is sent no secret, and all that it sends is checked."""
-    async with _open(await _reach(address)) as connection:
+    async with _open(await reach(address)) as connection:
         yield connection
 
 
@@ -85,7 +85,7 @@ async def _open(found: _Found) -> AsyncIterator[Connection]:
             call.cancel()
 
 
-async def _reach(address: str) -> _Found:
+async def reach(address: str) -> _Found:
     try:
         return address, *await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
     except (OSError, UnicodeError) as error:
@@ -99,7 +99,7 @@ async def _find(invite: Invite) -> _Found:
     async def attempt(place: int, address: str) -> _Found | LostError:
         await asyncio.sleep(place * STAGGER_SECONDS)
         try:
-            found = await _reach(address)
+            found = await reach(address)
         except LostError as error:
             return error
         if tls.vouched(found[1], invite.issuer):

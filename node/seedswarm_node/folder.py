@@ -11,8 +11,6 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
-import platformdirs
-
 from seedswarm import folders, store
 from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
@@ -76,6 +74,25 @@ class NodeFolder:
     @property
     def ticket(self) -> bytes:
         return bytes.fromhex(self.store.note("ticket", ""))
+
+    @property
+    def series(self) -> tuple[bytes, bytes]:
+        """Its key, and this node's ticket for its runs."""
+        key, ticket = map(bytes.fromhex, self.store.note("series", ["", ""]))
+        return key, ticket
+
+    def keep_series(self, key: bytes, ticket: bytes) -> None:
+        self.store.set_notes(series=[key.hex(), ticket.hex()])
+
+    @contextmanager
+    def successor(self, run: bytes) -> Iterator[NodeFolder]:
+        """The folder for another run of the series. It has this one's key, which the ticket names."""
+        path = self.path / "runs" / run.hex()[:12]
+        path.mkdir(parents=True, exist_ok=True)
+        self.key.write(path / NODE_KEY)
+        with self.claim(path, run) as folder:
+            folder.keep_series(*self.series)
+            yield folder
 
     @property
     def peers(self) -> list[str]:
@@ -146,7 +163,7 @@ class NodeFolder:
 
 
 def _claim_default(stack: ExitStack, run: bytes) -> Path:
-    home, numbers = platformdirs.user_data_path("seedswarm", appauthor=False), count(1)
+    home, numbers = folders.home(), count(1)
     while True:
         path = home / f"{run.hex()[:12]}-{next(numbers)}"
         with suppress(folders.InUseError):

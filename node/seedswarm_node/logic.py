@@ -22,6 +22,10 @@ from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 
+Figures = Mapping[str, float]
+"""The objective's report."""
+NO_FIGURES: Figures = {}
+
 
 class TryLaterError(Exception):
     """The coordinator cannot take this node just now."""
@@ -43,6 +47,7 @@ class Role:
     ticket: bytes = b""
     relay: bool = False
     share_port: int = 0
+    series_ticket: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,8 @@ class Prepare:
     ticket: bytes = b""
     peers: list[str] = field(default_factory=list)
     trust: Trust = field(default_factory=Trust)
+    series: bytes = b""
+    series_ticket: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Task:
     finish: pb.Finish | None = None
     peers: list[str] = field(default_factory=list)
     disputes: list[pb.Dispute] = field(default_factory=list)
+    report: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,6 +164,7 @@ class Conversation:
         hello = proving(self._key, self._invite.run, self._certificate, challenge)
         hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
         hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
+        hello.series_ticket = role.series_ticket
         return pb.FromNode(hello=hello)
 
     def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:
@@ -180,6 +189,8 @@ class Conversation:
                 welcome.ticket,
                 list(welcome.peers),
                 trust,
+                welcome.series,
+                welcome.series_ticket,
             ),
         )
         return self._prepare
@@ -213,6 +224,7 @@ class Conversation:
             update.finish if update.HasField("finish") else None,
             list(update.peers),
             list(update.disputes),
+            update.report,
         )
 
 
@@ -235,19 +247,24 @@ def _refusal(notice: pb.Notice) -> Exception:
     return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
 
 
-def report(task: Task, work: Work | None, digest: str = "") -> pb.FromNode:
+def report(task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES) -> pb.FromNode:
     message = pb.FromNode(
         report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )
     if task.round and work:
         codec.encode_answers(message.report, task.round, task.units, work.answers)
         message.report.seconds, message.report.error = work.seconds, codec.reason(work.error)
+    if task.report:
+        message.report.report.extend(_metrics(figures))
     return message
 
 
-def goodbye(error: str = "", digest: str = "", metrics: Mapping[str, float] | None = None) -> pb.FromNode:
-    pairs = list((metrics or {}).items())[:MAX_METRICS]
-    values = [pb.Metric(name=printable(name, MAX_NAME_BYTES), value=value) for name, value in pairs]
+def goodbye(error: str = "", digest: str = "", figures: Figures = NO_FIGURES) -> pb.FromNode:
     return pb.FromNode(
-        goodbye=pb.Goodbye(error=codec.reason(error), digest=bytes.fromhex(digest), report=values)
+        goodbye=pb.Goodbye(error=codec.reason(error), digest=bytes.fromhex(digest), report=_metrics(figures))
     )
+
+
+def _metrics(figures: Figures) -> list[pb.Metric]:
+    pairs = list(figures.items())[:MAX_METRICS]
+    return [pb.Metric(name=printable(name, MAX_NAME_BYTES), value=value) for name, value in pairs]

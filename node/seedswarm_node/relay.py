@@ -116,7 +116,9 @@ class Relay(Hub):
 
     def _welcome(self, session: Session, member: Member) -> None:
         assert self._feed is not None
-        self._send(session.stream, pb.FromCoordinator(welcome=self._feed.welcome(session, self._timeout)))
+        welcome = self._feed.welcome(session, self._timeout)
+        self.gate.offer_series(member, welcome)
+        self._send(session.stream, pb.FromCoordinator(welcome=welcome))
 
     def _overtaken(self, member: Member, offer: Offer) -> None:
         self._say(f"{member.name} is ahead of this relay, and waits for it")

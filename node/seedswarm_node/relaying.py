@@ -58,10 +58,12 @@ class RelayVolunteer(Volunteer):
             self._serving.enter_context(HubStore.existing(self._folder.path)),
         )
         folder.add_invite(PUBLIC)
-        identity = tls.Identity.create(folder.key)
+        series = folder.key.series(prepare.proposal.use)
+        identity = tls.Identity.create(folder.key, series, folder.run)
         core = Relay(
             folder.run, identity.certificate, folder.store, prepare, random.SystemRandom(), self._now()
         )
+        core.gate.series = series
         self._server = HubServer(core, folder, identity)
         port = await self._serving.enter_async_context(self._server.listening(folder.same_port(self._listen)))
         folder.note_addresses(self._listen, port, self._advertise)

@@ -7,10 +7,11 @@ import logging
 import math
 import random
 import sqlite3
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
-from seedswarm.chain import Genesis
+from seedswarm.chain import Genesis, Proposal
 from seedswarm.errors import LostError, PeerError, UserError
 from seedswarm.history.archive import Archive
 from seedswarm.limits import HANDSHAKE_SECONDS
@@ -44,6 +45,12 @@ class Volunteer:
 
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
         self.engine, self.role = engine, Role(name)
+        self.vet: Callable[[Proposal], Awaitable[None]] | None = None
+        """Awaited once, before any of the objective's code runs."""
+        self.on_joined: Callable[[Prepare], None] = lambda prepare: None
+        self.stays = False
+        """Whether another run at the address ends this one, with OtherRunError."""
+        self.certificate = b""
         self._invite, self._folder = invite, folder
         self._backoff = Backoff(random.Random())
         self._has_joined = folder.store.note("run") == invite.run.hex()
@@ -72,6 +79,8 @@ class Volunteer:
                     # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
                     if isinstance(error, OtherRunError) and not self._has_joined:
                         raise UserError(str(error)) from None
+                    if isinstance(error, OtherRunError) and self.stays:
+                        raise
                     self._complain(str(error))
                 except PeerError as error:
                     self._complain(f"the coordinator broke the protocol: {error}")
@@ -105,7 +114,7 @@ class Volunteer:
             self._ask_peers_at = math.inf
             await self._catch_up(genesis, self._folder.peers, alone=True)
         async with connect(self._invite) as connection:
-            inbox = Inbox(connection)
+            inbox, self.certificate = Inbox(connection), connection.certificate
             try:
                 return await self._converse(connection, inbox)
             except UserError as error:
@@ -120,7 +129,7 @@ class Volunteer:
                 inbox.close()
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
-        role = replace(self.role, ticket=self._folder.ticket)
+        role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
         talk = Conversation(self._folder.key, self._invite, role, connection.certificate)
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
@@ -156,6 +165,9 @@ class Volunteer:
         return usable
 
     async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
+        if self.vet:
+            await self.vet(prepare.proposal)
+            self.vet = None
         if (genesis := prepare.genesis) is None:
             return talk.describe(await self.engine.build(prepare))
         replica = await self.engine.load(prepare, genesis)
@@ -165,16 +177,13 @@ class Volunteer:
             self.engine.invalidate()
         if prepare.ticket:
             self._folder.store.set_notes(ticket=prepare.ticket.hex())
+        if prepare.series:
+            self._folder.keep_series(prepare.series, prepare.series_ticket)
         if (addresses := self._meet(prepare.peers, connection)) and talk.wants_peers(replica.generation):
             await self._catch_up(genesis, addresses)
-        replica, workers = await self.engine.load(prepare, genesis), self.engine.pool.size
-        log.info(
-            "joined %s at %s, with %d worker%s",
-            prepare.proposal.title,
-            connection.address,
-            workers,
-            "s"[: workers - 1],
-        )
+        replica = await self.engine.load(prepare, genesis)
+        self.on_joined(prepare)
+        log.info("joined %s at %s", prepare.proposal.title, connection.address)
         await self.loaded(prepare)
         self._has_joined, self._trouble = True, ""
         return talk.ready(replica.generation, replica.head, self.workers)
@@ -196,8 +205,9 @@ class Volunteer:
             self.notify(task.notice)
         digest = await self.follow(task)
         self._backoff.reset()
+        figures = (await self.engine.pool.report())[0] if task.report else {}
         if task.round is None or inbox.waiting:
-            return logic.report(task, None, digest)
+            return logic.report(task, None, digest, figures)
         evaluation = asyncio.create_task(self.evaluate(task))
         try:
             await asyncio.wait([evaluation, inbox.next], return_when=asyncio.FIRST_COMPLETED)
@@ -208,7 +218,7 @@ class Volunteer:
         if work:
             self.engine.status.evaluations += sum(map(task.round.cost, task.units))
             self.engine.status.busy_seconds += work.seconds
-        return logic.report(task, work, digest)
+        return logic.report(task, work, digest, figures)
 
     async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
         digest = await self.follow(task)

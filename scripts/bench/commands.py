@@ -116,7 +116,8 @@ class Shell:
         return json.loads(self.run(*words, "--json"))
 
     def serve(self, *words: object, **env: str) -> Command:
-        return self.start("serve", "run.toml", "--dir", "run", "--listen", self.address, *words, **env)
+        page = () if "--page" in words else ("--no-page",)
+        return self.start("serve", "run.toml", "--dir", "run", "--listen", self.address, *page, *words, **env)
 
     def invites(self, server: Command) -> list[str]:
         """As `serve` prints them: the volunteers', then any anchor's."""

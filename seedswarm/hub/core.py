@@ -19,7 +19,7 @@ from seedswarm.hub.feed import Feed
 from seedswarm.hub.gate import Gate
 from seedswarm.hub.output import Changes, Output, RefusalError
 from seedswarm.hub.roster import LOCAL, Controls, Order, Roster
-from seedswarm.hub.sessions import EXPECTED, Session, Stage
+from seedswarm.hub.sessions import EXPECTED, Sent, Session, Stage
 from seedswarm.swarm.dispatch import Dispatcher
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.swarm.policy import Trust
@@ -95,6 +95,7 @@ class Hub(ABC):
         session, kind = self.gate.sessions.get(stream), message.WhichOneof("body")
         if session is None:
             return
+        _count(session, message)
         with self._refusing(stream):
             bounds.check(message)
             if kind == "goodbye":
@@ -132,6 +133,8 @@ class Hub(ABC):
         while self.gate.deadline <= now:
             self._refuse(self.gate.oldest_pending(), pb.Notice.BUSY, "the handshake took too long")
         self._advance(now)
+        for stream, message in self._out.messages:
+            _count(self.gate.sessions.get(stream), message)
         if now >= self._progress_at:
             self._progress_at = now + PROGRESS_SECONDS
             self._save_progress()
@@ -170,7 +173,7 @@ class Hub(ABC):
         if (offer.lineage.epoch, offer.generation) > (pages.lineage.epoch, pages.generation):
             self._overtaken(session.member, offer)
 
-    def _report(self, session: Session, report: pb.Report, now: float) -> None:
+    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
         assert self._feed is not None and session.member is not None
         sent = self._feed.report(session, report, now)
         if report.error and now >= self._error_at:
@@ -178,6 +181,7 @@ class Hub(ABC):
             self._say(f"an evaluation failed on {session.member.name}: {codec.reason(report.error)}")
         if sent.digest and report.digest:
             self._compare(None if session.member.is_anchor else session, sent.generation, report.digest)
+        return sent
 
     def _compare(self, session: Session | None, generation: int, digest: bytes) -> None:
         """Without a session, the digest is an anchor's."""
@@ -263,4 +267,9 @@ class Hub(ABC):
         self._out.messages.append((stream, message))
 
     def _say(self, line: str) -> None:
-        self._out.events.append(line)
+        self._out.changes.events.append(line)
+
+
+def _count(session: Session | None, message: pb.FromNode | pb.FromCoordinator | None) -> None:
+    if session and session.member and message:
+        session.member.message_bytes += message.ByteSize()

@@ -7,7 +7,7 @@ import random
 
 from seedswarm import keys
 from seedswarm.hub.output import RefusalError
-from seedswarm.hub.roster import Roster
+from seedswarm.hub.roster import Roster, secret_hash
 from seedswarm.hub.sessions import Session
 from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
 from seedswarm.swarm.members import Member
@@ -28,6 +28,8 @@ class Gate:
         """When each member that left without a goodbye did so."""
         self.takes_tickets = False
         """Whether the run's ticket admits a node that the roster has lost. It does not at a relay."""
+        self.series: keys.Key | None = None
+        """Its tickets, from earlier runs, stand in for the public invite."""
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
 
@@ -48,12 +50,17 @@ class Gate:
             hello.key, hello.proof, keys.join_statement(self._run, self._certificate, session.nonce)
         ):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
-        ticketed = (
-            self.takes_tickets
-            and hello.key.hex() not in self._roster.members
-            and keys.verifies(self._run, hello.ticket, keys.ticket_statement(hello.key))
-        )
-        member = self._roster.admit(hello.key, hello.secret, hello.name, ticketed, now)
+        new, statement = hello.key.hex() not in self._roster.members, keys.ticket_statement(hello.key)
+        ticketed = new and self.takes_tickets and keys.verifies(self._run, hello.ticket, statement)
+        terms = self._roster.invites.get(secret_hash(hello.secret))
+        if (
+            new
+            and not terms
+            and self.series
+            and keys.verifies(self.series.public, hello.series_ticket, statement)
+        ):
+            terms = self._roster.public()
+        member = self._roster.admit(hello.key, terms, hello.name, ticketed, now)
         if hello.relay and member.is_anchor:
             raise RefusalError(
                 pb.Notice.INVITE, "an anchor cannot be a relay: its members' answers would go unchecked"
@@ -67,6 +74,11 @@ class Gate:
             session.shared_at = join_address(session.host, hello.share_port)
         self.dropped.pop(member, None)
         session.member, self.online[member] = member, session
+
+    def offer_series(self, member: Member, welcome: pb.Welcome) -> None:
+        if self.series:
+            welcome.series = self.series.public
+            welcome.series_ticket = self.series.sign(keys.ticket_statement(bytes.fromhex(member.key)))
 
     def close(self, stream: int) -> Session | None:
         self._pending.pop(stream, None)

@@ -18,9 +18,14 @@ class Changes:
     """Each with whether it is online."""
     digests: dict[int, str] = field(default_factory=dict)
     notes: dict[str, object] = field(default_factory=dict)
+    events: list[str] = field(default_factory=list)
+    """Lines for the owner."""
+    moments: list[tuple[int, float, int]] = field(default_factory=list)
+    """For each new generation: the run's age, and the nodes online."""
+    reports: dict[int, dict[str, float]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.members or self.digests or self.notes)
+        return any(vars(self).values())
 
 
 @dataclass
@@ -30,8 +35,6 @@ class Output:
     changes: Changes = field(default_factory=Changes)
     messages: list[tuple[int, pb.FromCoordinator | None]] = field(default_factory=list)
     """By stream. None closes it."""
-    events: list[str] = field(default_factory=list)
-    """Lines for the owner."""
     dials: list[tuple[int, str, bytes]] = field(default_factory=list)
     """Streams whose nodes say that they share, each with the address to try and the key that must answer."""
 

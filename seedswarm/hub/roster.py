@@ -66,9 +66,12 @@ class Roster:
         self._uses = Counter(member.invite for member in self.members.values())
         self._rested_at: dict[Member, float] = {}
 
-    def admit(self, key: bytes, secret: bytes, name: str, ticketed: bool, now: float) -> Member:
+    def public(self) -> Terms | None:
+        return next((terms for terms in self.invites.values() if terms.name == PUBLIC.name), None)
+
+    def admit(self, key: bytes, terms: Terms | None, name: str, ticketed: bool, now: float) -> Member:
         """A member is known by its key, and needs an invite again only to become an anchor."""
-        member, terms = self.members.get(key.hex()), self.invites.get(secret_hash(secret))
+        member = self.members.get(key.hex())
         if member is None:
             try:
                 terms = self._usable(terms, now)

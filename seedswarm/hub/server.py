@@ -95,7 +95,7 @@ class HubServer(Generic[_H]):
         for stream, message in output.messages:
             if outbox := self._outboxes.get(stream):
                 outbox.put_nowait(message)
-        for event in output.events:
+        for event in output.changes.events:
             log.info("%s", event)
 
     async def _save(self, changes: Changes) -> None:

@@ -41,6 +41,7 @@ class Sent:
     generation: int
     lease: Lease | None
     digest: bool
+    report: bool
     at_head: bool
 
 
@@ -94,7 +95,7 @@ class Session:
         if lease:
             codec.encode_lease(update, lease.tally.round, lease.units, self._round)
             self._round = lease.tally.round
-        self._window.append(Sent(self.generation, lease, update.digest, not update.behind))
+        self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
         return message
 
     def dispute(self, round: Round, unit: int) -> None:

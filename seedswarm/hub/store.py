@@ -8,6 +8,7 @@ import time
 
 from seedswarm.hub.output import Changes
 from seedswarm.hub.roster import Controls, Order, Terms
+from seedswarm.limits import MAX_EVENTS
 from seedswarm.store import Store
 from seedswarm.swarm.members import Member, Standing
 
@@ -24,6 +25,29 @@ class HubStore(Store):
             self.add_digests(changes.digests)
             self.set_notes(**changes.notes)
             self._put_members(changes.members)
+            self.db.executemany("REPLACE INTO moments VALUES (?, ?, ?)", changes.moments)
+            reports = [(generation, json.dumps(figures)) for generation, figures in changes.reports.items()]
+            self.db.executemany("REPLACE INTO reports VALUES (?, ?)", reports)
+            if changes.events:
+                self._add_events(changes.events)
+
+    def _add_events(self, lines: list[str]) -> None:
+        self.db.executemany("INSERT INTO events VALUES (NULL, ?, ?)", [(time.time(), line) for line in lines])
+        self.db.execute("DELETE FROM events WHERE number <= last_insert_rowid() - ?", (MAX_EVENTS,))
+
+    def events(self, most: int = MAX_EVENTS) -> list[tuple[float, str]]:
+        """The latest first, each with its time in seconds since 1970."""
+        return self.db.execute(
+            "SELECT time, text FROM events ORDER BY number DESC LIMIT ?", (most,)
+        ).fetchall()
+
+    def reports(self) -> dict[int, dict[str, float]]:
+        rows = self.db.execute("SELECT * FROM reports ORDER BY generation")
+        return {generation: json.loads(figures) for generation, figures in rows}
+
+    def last_report(self) -> tuple[int | None, dict[str, float]]:
+        row = self.db.execute("SELECT * FROM reports ORDER BY generation DESC LIMIT 1").fetchone()
+        return (row[0], json.loads(row[1])) if row else (None, {})
 
     def _put_members(self, members: dict[Member, bool]) -> None:
         self.db.executemany(

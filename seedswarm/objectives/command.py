@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, InstanceOf, validate_call
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES
-from seedswarm.objectives.loading import read_source
+from seedswarm.objectives.code import read_source
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.programs import Program
 from seedswarm.objectives.ranges import Range

@@ -10,8 +10,6 @@ import hashlib
 import importlib
 import inspect
 import re
-import sys
-import types
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +19,7 @@ from pydantic import ValidationError
 
 from seedswarm.chain import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
+from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, Named, is_file
 
 if TYPE_CHECKING:
@@ -142,30 +141,11 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
             f"this run uses the owner's own objective: get the file, then add --objective {wanted}"
         )
     file, _, name = local.objective.rpartition(":")
-    source = read_source(Path(file))
-    factory = getattr(run_source(source, Path(file)), name, None)
+    code = Code.read(Path(file))
+    factory = getattr(code.run(), name, None)
     if not callable(factory):
         raise UserError(f"{file} has no class named {name}")
-    return factory, {"code": hashlib.sha256(name.encode() + b"\n" + source).hexdigest()}
-
-
-def read_source(path: Path) -> bytes:
-    """A Python file, without the marks that editors and checkouts add."""
-    try:
-        return b"\n".join(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip() + b"\n"
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-
-
-def run_source(source: bytes, path: Path) -> types.ModuleType:
-    """Run the very bytes that were hashed, as a module that can import its neighbours."""
-    module = types.ModuleType(f"seedswarm_user_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
-    return module
+    return factory, {"code": code.digest(name)}
 
 
 def _local_values(

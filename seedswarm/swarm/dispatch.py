@@ -146,6 +146,8 @@ class Dispatcher:
         node.pace.observe(len(lease.units), lease.cost, busy, now - lease.issued)
         member.evaluations += lease.cost
         trial = lease.trial or not member.counts
+        if not trial and lease.tally is self.tally:
+            member.checked += lease.cost
         for unit, values in zip(lease.units, answers, strict=True):
             lease.tally.add(member, unit, values, error, trial)
         if node.lease is lease:

@@ -27,8 +27,12 @@ class Member:
     evaluations: int = 0
     rechecks: int = 0
     """Those of its evaluations that repeated another's, or its own."""
+    checked: int = 0
+    """Those that it answered in time while it was trusted, and so open to audit."""
     seconds: float = 0.0
-    """Spent on them, by its own account."""
+    """Spent on them all, by its own account."""
+    message_bytes: int = 0
+    """Both ways, without the framing of HTTP/2 and TLS."""
     confirmations: float = 0.0
     """Since it was last put on probation."""
     lies: int = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_ADDRESSES
@@ -42,6 +42,10 @@ class Invite:
     @property
     def issuer(self) -> bytes:
         return self.relay or self.run
+
+    def without_secret(self) -> Invite:
+        """Enough for a node that is a member already."""
+        return replace(self, secret=bytes(len(self.secret)))
 
     def encode(self) -> str:
         body = (

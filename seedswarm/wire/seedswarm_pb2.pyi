@@ -164,6 +164,7 @@ class Hello(_message.Message):
     TICKET_FIELD_NUMBER: _builtins.int
     RELAY_FIELD_NUMBER: _builtins.int
     SHARE_PORT_FIELD_NUMBER: _builtins.int
+    SERIES_TICKET_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version that this stream will use: at most the challenge's."""
     key: _builtins.bytes
@@ -179,6 +180,8 @@ class Hello(_message.Message):
     """It takes joiners of its own."""
     share_port: _builtins.int
     """It serves history on this port. The host is the one that it dials from."""
+    series_ticket: _builtins.bytes
+    """From the Welcome of an earlier run of the same series. It stands in for the public invite's secret."""
     def __init__(
         self,
         *,
@@ -190,10 +193,11 @@ class Hello(_message.Message):
         ticket: _builtins.bytes = ...,
         relay: _builtins.bool = ...,
         share_port: _builtins.int = ...,
+        series_ticket: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -214,6 +218,8 @@ class Welcome(_message.Message):
     PEERS_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
     RESTORING_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    SERIES_TICKET_FIELD_NUMBER: _builtins.int
     genesis: _builtins.bytes
     """JSON; see docs/format.md."""
     proposal: _builtins.bytes
@@ -230,6 +236,9 @@ class Welcome(_message.Message):
     """To a relay: the run's [trust] table, as JSON."""
     restoring: _builtins.bool
     """In place of all else: the run is being restored, and wants an Offer."""
+    series: _builtins.bytes
+    """The key that the owner's runs with this objective share, and its signature over the node's key."""
+    series_ticket: _builtins.bytes
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IP:PORT of members that share the history."""
@@ -246,10 +255,12 @@ class Welcome(_message.Message):
         peers: _abc.Iterable[_builtins.str] | None = ...,
         trust: _builtins.bytes = ...,
         restoring: _builtins.bool = ...,
+        series: _builtins.bytes = ...,
+        series_ticket: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "peers", b"peers", "proposal", b"proposal", "restoring", b"restoring", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "peers", b"peers", "proposal", b"proposal", "restoring", b"restoring", "series", b"series", "series_ticket", b"series_ticket", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -381,6 +392,7 @@ class Update(_message.Message):
     PAGE_FIELD_NUMBER: _builtins.int
     BEHIND_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
@@ -390,6 +402,8 @@ class Update(_message.Message):
     """Generations still to come after this page."""
     digest: _builtins.bool
     """Report the digest of the parameters."""
+    report: _builtins.bool
+    """To an anchor: run the objective's `report`."""
     number: _builtins.int
     """Counts the stream's updates from 0."""
     @_builtins.property
@@ -423,13 +437,14 @@ class Update(_message.Message):
         page: Global___Page | None = ...,
         behind: _builtins.int = ...,
         digest: _builtins.bool = ...,
+        report: _builtins.bool = ...,
         lease: Global___Lease | None = ...,
         finish: Global___Finish | None = ...,
         number: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "rebuild", b"rebuild"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -655,6 +670,7 @@ class Report(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
     update: _builtins.int
     """The number of the update, which ties an answer to its lease."""
     seconds: _builtins.float
@@ -671,6 +687,10 @@ class Report(_message.Message):
 
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
+        """The objective's report, when asked."""
+
     def __init__(
         self,
         *,
@@ -681,10 +701,11 @@ class Report(_message.Message):
         error: _builtins.str = ...,
         digest: _builtins.bytes = ...,
         workers: _builtins.int = ...,
+        report: _abc.Iterable[Global___Metric] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "report", b"report", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,6 +11,9 @@ from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import DecodeError
+from grpc_health.v1.health import aio as health_aio
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from seedswarm import keys
 from seedswarm.errors import LostError, PeerError
@@ -77,7 +80,7 @@ class Stream:
 async def accepting(
     address: str, identity: tls.Identity, handle: Callable[[Stream], Awaitable[None]]
 ) -> AsyncIterator[int]:
-    """Give each stream to `handle`; yields the port."""
+    """Give each stream to `handle`; yields the port. It also serves gRPC's standard health service."""
 
     async def join(_: object, context: _Context) -> None:
         with suppress(LostError):
@@ -90,9 +93,13 @@ async def accepting(
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(transport.SERVICE, {"Join": handler})]
     )
+    health = health_aio.HealthServicer()
+    await health.set(transport.SERVICE, HealthCheckResponse.SERVING)
+    add_HealthServicer_to_server(health, server)
     port = bind(server, address, transport.server_credentials(identity))
     await server.start()
     try:
         yield port
     finally:
+        await health.enter_graceful_shutdown()
         await server.stop(CLOSING_SECONDS)

@@ -16,13 +16,14 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from seedswarm.keys import Key, certificate_statement, verifies
+from seedswarm.keys import Key, certificate_statement, series_statement, verifies
+from seedswarm.wire.bounds import KEY_BYTES
 from seedswarm.wire.invites import split_address
 
 # Every certificate has this name; what identifies a run is its key.
 SERVER_NAME = "seedswarm.invalid"
-# The run's signature travels as a name in the certificate.
-_VOUCHER = "urn:seedswarm:1:"
+# Signatures travel as names in the certificate: the run's over the TLS key, and a series' over the run's key.
+_VOUCHER, _SERIES = "urn:seedswarm:1:", "urn:seedswarm:series:1:"
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,19 @@ class Identity:
     """PEM. It is never stored."""
 
     @classmethod
-    def create(cls, run: Key) -> Identity:
+    def create(cls, issuer: Key, series: Key | None = None, run: bytes = b"") -> Identity:
         key = ec.generate_private_key(ec.SECP256R1())
         public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-        voucher = x509.UniformResourceIdentifier(_VOUCHER + run.sign(certificate_statement(public)).hex())
+        claims = [_VOUCHER + issuer.sign(certificate_statement(public)).hex()]
+        if series:
+            claims.append(_SERIES + (run + series.sign(series_statement(run))).hex())
+        names = [x509.DNSName(SERVER_NAME), *map(x509.UniformResourceIdentifier, claims)]
         name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, SERVER_NAME)])
         # Valid at any date, so that no two clocks need agree.
         dates = datetime.datetime(1970, 1, 1), datetime.datetime(9999, 12, 31)
         certificate = (
             x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *dates)
-            .add_extension(x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME), voucher]), critical=False)
+            .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .sign(key, hashes.SHA256())
         )
         secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
@@ -54,12 +58,27 @@ def pem(certificate: bytes) -> bytes:
 
 
 def vouched(certificate: bytes, run: bytes) -> bool:
+    public, signature = _claim(certificate, _VOUCHER)
+    return verifies(run, signature, certificate_statement(public))
+
+
+def run_in_series(certificate: bytes, series: bytes) -> bytes | None:
+    """The key of the run that a certificate names, if the series has signed for that run."""
+    claim = _claim(certificate, _SERIES)[1]
+    run, signature = claim[:KEY_BYTES], claim[KEY_BYTES:]
+    return run if verifies(series, signature, series_statement(run)) else None
+
+
+def _claim(certificate: bytes, prefix: str) -> tuple[bytes, bytes]:
+    """The TLS key, and what follows the prefix in its one name; nothing, if either is missing."""
     try:
         parsed = x509.load_der_x509_certificate(certificate)
         names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        (voucher,) = names.get_values_for_type(x509.UniformResourceIdentifier)
+        (name,) = (
+            n for n in names.get_values_for_type(x509.UniformResourceIdentifier) if n.startswith(prefix)
+        )
         public = parsed.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-        return verifies(run, bytes.fromhex(voucher.removeprefix(_VOUCHER)), certificate_statement(public))
+        return public, bytes.fromhex(name.removeprefix(prefix))
     except (
         ValueError,
         UnsupportedAlgorithm,
@@ -67,7 +86,7 @@ def vouched(certificate: bytes, run: bytes) -> bool:
         x509.DuplicateExtension,
         x509.InvalidVersion,
     ):
-        return False
+        return b"", b""
 
 
 async def fetch_certificate(address: str) -> tuple[bytes, str]:

@@ -97,5 +97,5 @@ class VirtualHub(Generic[_H]):
                     stream.send_down(message)
                 else:
                     self._streams.pop(number).close_down()
-        for event in output.events:
+        for event in output.changes.events:
             log.info("%8.1f s  %s", self._clock.now, event)

@@ -67,6 +67,7 @@ class VirtualNode:
         self._backoff = Backoff(rng)
         self._replica: Replica | None = None
         self._in_hand: tuple[Task, str] | None = None
+        self._figures = logic.NO_FIGURES
         self._life = 0
         """Timers of an earlier life are void."""
         self.running = False
@@ -155,11 +156,12 @@ class VirtualNode:
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
         assert self._replica is not None
+        wanted = task.report or (task.finish and task.finish.report)
+        self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
-            metrics = report(self.objective, self._replica.parameters.current()) if task.finish.report else {}
-            self._leave(stream, logic.goodbye("", digest, metrics))
+            self._leave(stream, logic.goodbye("", digest, self._figures))
         elif task.round is None:
-            stream.send_up(logic.report(task, None, digest))
+            stream.send_up(logic.report(task, None, digest, self._figures))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -186,12 +188,12 @@ class VirtualNode:
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, answers)
             self.seen.lies += lies
-        stream.send_up(logic.report(task, Work(answers, seconds, error), digest))
+        stream.send_up(logic.report(task, Work(answers, seconds, error), digest, self._figures))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(logic.report(task, None, digest))
+            stream.send_up(logic.report(task, None, digest, self._figures))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

@@ -1,0 +1,107 @@
+"""`seedswarm history`: a run's generations, nodes or events as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+
+from seedswarm import folders
+from seedswarm.errors import UserError
+from seedswarm.files import replacing
+from seedswarm.hub.store import HubStore
+from seedswarm_coordinator import status
+
+Rows = Iterator[Sequence[object]]
+
+_NODE_COLUMNS = (
+    "name",
+    "state",
+    "online",
+    "evaluations",
+    "checked",
+    "busy_seconds",
+    "message_bytes",
+    "invite",
+    "reason",
+)
+# Row g is the state after g steps: a record holds the loss of the generation before its own.
+_GENERATIONS = """
+WITH rows AS (SELECT generation FROM records UNION SELECT min(generation) - 1 FROM records HAVING count(*))
+SELECT rows.generation, next.loss, coalesce(sum(own.evaluations) OVER (ORDER BY rows.generation), 0),
+    length(own.step), round(seconds, 3), nodes
+FROM rows LEFT JOIN records AS own USING (generation) LEFT JOIN moments USING (generation)
+    LEFT JOIN records AS next ON next.generation = rows.generation + 1
+ORDER BY rows.generation
+"""
+
+
+def write(path: Path, output: Path | None, nodes: bool, events: bool) -> None:
+    if nodes and events:
+        raise UserError("choose --nodes or --events, not both")
+    if output and output.suffix.lower() != ".csv":
+        raise UserError(f"{output} would hold CSV, so end its name in .csv")
+    try:
+        with (
+            HubStore.existing(path) as store,
+            store.transaction(write=False),
+            replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
+        ):
+            rows = (
+                _nodes(store, folders.in_use(path))
+                if nodes
+                else _events(store)
+                if events
+                else _generations(store)
+            )
+            # Without the mark, Excel misreads names that are not ASCII.
+            text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
+            csv.writer(text).writerows(map(_cell, row) for row in rows)
+            text.detach()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UserError(f"cannot write {output}: {error.strerror}") from None
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a stranger's text as a formula, also where it splits cells at a semicolon."""
+    if isinstance(value, str):
+        return ";".join(
+            f"'{part}" if part.lstrip(' "')[:1] in tuple("=+-@") else part for part in value.split(";")
+        )
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _generations(store: HubStore) -> Rows:
+    reports, outcome = store.reports(), store.note("outcome", {})
+    names = list(dict.fromkeys(name for figures in reports.values() for name in figures))
+    yield (
+        "generation",
+        "loss",
+        "evaluations",
+        "step_bytes",
+        "seconds",
+        "nodes",
+        *(f"report {name}" for name in names),
+    )
+    for generation, loss, *rest in store.db.execute(_GENERATIONS):
+        if loss is None and outcome.get("generation") == generation:
+            loss = outcome["loss"]
+        yield generation, loss, *rest, *map(reports.get(generation, {}).get, names)
+
+
+def _nodes(store: HubStore, live: bool) -> Rows:
+    yield _NODE_COLUMNS
+    yield from ([node[column] for column in _NODE_COLUMNS] for node in status.nodes(store, live))
+
+
+def _events(store: HubStore) -> Rows:
+    yield "time", "event"
+    for seconds, text in reversed(store.events()):
+        yield datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds"), text

@@ -1,0 +1,60 @@
+"""`seedswarm pack`, and what `join --kit` asks before it runs a kit's code."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from seedswarm.chain import Proposal
+from seedswarm.errors import UserError, printable
+from seedswarm.kits.opening import Kit
+from seedswarm.kits.packing import Packer
+from seedswarm.runfile import RunFile
+from seedswarm_cli import quantities, terminal
+
+LISTED_FILES = 20
+
+
+def pack(run_path: Path, output: Path, includes: list[Path]) -> None:
+    with redirect_stdout(sys.stderr):
+        packer = Packer(RunFile.read(run_path), run_path.parent, includes)
+    if output.exists() and output.suffix.lower() not in (".kit", ".zip"):
+        raise UserError(f"{output} exists, and is no kit; choose a name that ends in .kit")
+    packer.write(output)
+    values = [word for key in packer.left_out for word in ("--set", f"{key}={key.upper()}")]
+    print(
+        f"wrote {output}: {quantities.size(output.stat().st_size)}", *_listed(sorted(packer.files)), sep="\n"
+    )
+    for key in packer.left_out:
+        print(f"`{key}` names a path outside {run_path.absolute().parent}, so volunteers give their own.")
+    line = terminal.command("seedswarm", "join", "INVITE", "--kit", output.name, *values)
+    print(f"Send it to volunteers, who join with:\n\n  {line}")
+
+
+async def vet(kit: Kit, agreed: bool, run: Proposal) -> None:
+    kit.check(run)
+    actions = [f"run the Python class {kit.manifest.objective}"] if kit.manifest.objective else []
+    actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items()]
+    lines = [
+        f"The kit fits {run.title}. This node will run the kit's code with your rights, so it could read or "
+        "change your files. Go on only if you trust whoever sent it. It will",
+        *(f"  {printable(action, 5000)}" for action in actions or [f"run the objective {run.use}"]),
+        f"Its files are in {kit.folder}:",
+        *_listed(kit.files()),
+    ]
+    if missing := kit.missing_modules():
+        install = terminal.command(sys.executable, "-m", "pip", "install", "-r", kit.requirements)
+        lines.append(
+            f"It imports {', '.join(missing)}, which you lack. Read its requirements, then: {install}"
+        )
+    terminal.say("\n".join(lines))
+    if not agreed and not await terminal.confirm("Run this code?"):
+        raise UserError("the kit was not run; answer yes, or add --yes, to run it")
+
+
+def _listed(files: list[str]) -> list[str]:
+    """Code comes first, so that no amount of data can hide it."""
+    files = sorted(files, key=lambda name: not name.endswith(".py"))
+    rest = [f"and {len(files) - LISTED_FILES:,} more"] if len(files) > LISTED_FILES else []
+    return [f"  {printable(name, 200)}" for name in (*files[:LISTED_FILES], *rest)]

@@ -1,0 +1,41 @@
+"""When to ask an anchor for the objective's `report`, so that a run can be watched without being slowed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from seedswarm.hub.sessions import Session
+from seedswarm.swarm.members import Member
+
+INTERVAL_SECONDS = 2.0
+# The run may wait for the anchor meanwhile, so a report takes at most this share of the time.
+SHARE = 0.03
+# They thin out as the run ages, up to this interval. It also follows one that gave no figures.
+AGE_SHARE, LONGEST_SECONDS = 0.005, 600.0
+
+
+class Reports:
+    """Asks for none until `begin`."""
+
+    def __init__(self) -> None:
+        self._due, self._asked_at = math.inf, 0.0
+        self._anchor: Session | None = None
+
+    def begin(self) -> None:
+        self._due = -math.inf
+
+    def ask(self, online: Mapping[Member, Session], now: float) -> None:
+        """Call this at a new generation, so that the request travels with the step."""
+        waiting = self._anchor and self._anchor.member and online.get(self._anchor.member) is self._anchor
+        if now < self._due or waiting:
+            return
+        self._anchor = next((s for member, s in online.items() if member.is_anchor and s.live), None)
+        self._asked_at, self._due = now, now + INTERVAL_SECONDS
+        if self._anchor:
+            self._anchor.extras.report = True
+
+    def answered(self, with_figures: bool, age: float, now: float) -> None:
+        interval = min(AGE_SHARE * age, LONGEST_SECONDS) if with_figures else LONGEST_SECONDS
+        rest = max(INTERVAL_SECONDS, interval, (now - self._asked_at) / SHARE)
+        self._anchor, self._due = None, now + rest

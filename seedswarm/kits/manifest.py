@@ -1,0 +1,40 @@
+"""A kit is a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. docs/volunteering.md describes it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PureWindowsPath
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from seedswarm.chain import Table, Word
+
+FORMAT = 1
+MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"
+
+_Text = Annotated[str, Field(max_length=4096)]
+
+
+class Manifest(Table):
+    """Paths start at FILES."""
+
+    format: Literal[1] = 1
+    use: _Text
+    objective: _Text | None = None
+    """As `--objective` takes it."""
+    values: dict[Word, _Text] = Field(default={}, max_length=32)
+    """As `--set` takes them."""
+    imports: list[Annotated[str, Field(pattern=r"^\w{1,100}$")]] = Field(default=[], max_length=1000)
+    """Modules that the requirements provide."""
+
+
+def leaves_folder(path: str) -> bool:
+    """On any system."""
+    pure = PureWindowsPath(path)
+    return bool(pure.anchor) or ".." in pure.parts or pure.parts[:1] == ("~",)
+
+
+def words(value: str) -> list[str]:
+    """Each part of a value that could be a path: all of it, and the words of a command line."""
+    return [value, *re.findall(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=]+""", value)]

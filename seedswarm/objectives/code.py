@@ -1,0 +1,83 @@
+"""A user's Python file, with the modules beside it that it imports."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import sys
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedswarm.errors import UserError
+
+
+def read_source(path: Path) -> bytes:
+    """A text file, without the marks that editors and checkouts add."""
+    try:
+        return b"\n".join(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip() + b"\n"
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+@dataclass(frozen=True)
+class Code:
+    path: Path
+    sources: dict[Path, bytes]
+    """The file and its neighbours."""
+    packages: set[str]
+    """What else they import, the standard library apart."""
+
+    @classmethod
+    def read(cls, path: Path) -> Code:
+        """Runs nothing, so it sees `import` statements only."""
+        code, waiting = cls(path, {}, set()), [path]
+        while waiting:
+            if (file := waiting.pop()) not in code.sources:
+                code.sources[file] = read_source(file)
+                for name in set(_imports(code.sources[file])) - sys.stdlib_module_names - {"seedswarm"}:
+                    found = _module_files(path.parent, name)
+                    waiting += found
+                    code.packages.update(() if found else (name,))
+        return code
+
+    def digest(self, name: str) -> str:
+        """Of the class `name` in this code. The main file may have any name."""
+        state = hashlib.sha256(name.encode() + b"\n" + self.sources[self.path])
+        others = {file.relative_to(self.path.parent).as_posix(): text for file, text in self.sources.items()}
+        for place in sorted(others.keys() - {self.path.name}):
+            state.update(b"\0" + place.encode() + b"\0" + others[place])
+        return state.hexdigest()
+
+    def run(self) -> types.ModuleType:
+        module = types.ModuleType(f"seedswarm_user_{self.path.stem}")
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
+        exec(compile(self.sources[self.path], self.path, "exec", dont_inherit=True), module.__dict__)
+        return module
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):
+        # Python reports it, with its place, if the file is ever run.
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def _module_files(folder: Path, name: str) -> list[Path]:
+    """A package counts whole."""
+    files = [folder / f"{name}.py", *(folder / name).rglob("*.py")]
+    return [
+        file
+        for file in files
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]

@@ -1,0 +1,77 @@
+"""What `join` does for the person whose machine it is."""
+
+import re
+import secrets
+
+import psutil
+import pytest
+
+from commands import wait_for
+from seedswarm.keys import Key
+from seedswarm.wire import tls
+from support import alone, refusal, run_text
+
+ENDLESS = run_text(None, objective="dimensions = 40, wait = 0.002")
+# The battery is the one part that a test cannot have for real.
+BATTERY = """
+import os, types, psutil
+psutil.sensors_battery = lambda: types.SimpleNamespace(power_plugged=not os.path.exists("unplugged"))
+"""
+
+
+def test_a_volunteer_is_told_the_cost_pauses_on_battery_and_resumes_with_a_bare_join(shell):
+    assert "no run to resume" in refusal(shell.start("join"))
+    shell.write("run.toml", ENDLESS)
+    shell.write("site/sitecustomize.py", BATTERY)
+    (invite,) = shell.invites(shell.serve())
+    node = shell.start("join", invite, "--name", "laptop", PYTHONPATH="site", NUMBA_NUM_THREADS="2")
+    wait_for(lambda: shell.node("laptop").get("evaluations"))
+    assert re.search(
+        r"Working for run \(sphere, 40 parameters\) on 1 of 2 cores .* [\d.]+ MB of memory", node.err
+    )
+    (worker,) = node.descendants()
+    assert worker.nice() == 19
+
+    shell.write("unplugged", "")
+    wait_for(lambda: "pausing" in node.err and not shell.node("laptop")["online"])
+    assert not psutil.pid_exists(worker.pid)
+    (shell.folder / "unplugged").unlink()
+    wait_for(lambda: shell.node("laptop")["online"] and node.err.count("joined") == 2)
+    node.process.terminate()
+    assert node.wait() == 143
+    assert re.search(r"This node made [1-9][\d,]* evaluations in", node.out)
+
+    before = shell.node("laptop")["evaluations"]
+    again = shell.start("join", "--for", "8s")
+    assert "Thank you" in again.succeed() and "the time is up" in again.err
+    assert [node["name"] for node in shell.status()["nodes"]] == ["anchor", "laptop"]
+    assert shell.node("laptop")["evaluations"] > before
+    kept = b"".join(path.read_bytes() for path in (shell.folder / "home").rglob("*") if path.is_file())
+    assert invite.encode() not in kept
+
+
+def test_stay_goes_on_to_the_same_owners_next_run(shell):
+    def serve(name, text, **env):
+        shell.write(f"{name}.toml", text)
+        words = "--dir", name, "--listen", shell.address, "--no-page", "--wait-for", 1
+        return shell.start("serve", f"{name}.toml", *words, **env)
+
+    first = serve("first", run_text(3))
+    node = shell.join(shell.invites(first)[0], "desk", "--stay")
+    first.succeed()
+    wait_for(lambda: "waiting for the owner's next run" in node.err)
+    text = run_text(4, objective="dimensions = 50")
+    serve("second", text).succeed()
+    wait_for(lambda: alone(text)[1] in node.out)
+    assert {member["name"] for member in shell.status("second")["nodes"]} == {"anchor", "desk"}
+    assert node.process.poll() is None
+
+
+@pytest.mark.parametrize(("same_owner", "objective"), [(True, "gym"), (True, "sphere"), (False, "gym")])
+def test_only_the_same_owner_and_objective_continue_a_series(same_owner, objective):
+    owner, stranger, run = (Key(secrets.token_bytes(32)) for _ in range(3))
+    series = (owner if same_owner else stranger).series(objective)
+    certificate = tls.Identity.create(run, series, run.public).certificate
+    assert tls.vouched(certificate, run.public)
+    expected = run.public if same_owner and objective == "gym" else None
+    assert tls.run_in_series(certificate, owner.series("gym").public) == expected
