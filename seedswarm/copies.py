@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from seedswarm import keys
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.history.archive import stored_lineage
 from seedswarm.model import Model
 from seedswarm.store import Store

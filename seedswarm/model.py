@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seedswarm import strategies
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError, printable
 from seedswarm.files import replacing
+from seedswarm.genesis import Genesis
 from seedswarm.limits import MAX_MODEL_BYTES
 from seedswarm.strategies.totals import TotalsStrategy, pack_totals, unpack_totals
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from seedswarm import strategies
-from seedswarm.chain import Checkpoint, Genesis
+from seedswarm.chain import Checkpoint
+from seedswarm.genesis import Genesis
 from seedswarm.moves import Rule
 from seedswarm.parameters import Parameters
 from seedswarm.space import Space

@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 from pydantic import Field, JsonValue
 
 from seedswarm import strategies
-from seedswarm.chain import Description, Genesis, Name, Proposal, Seed, Table
 from seedswarm.errors import UserError
+from seedswarm.genesis import Description, Genesis, Name, Proposal, Seed
 from seedswarm.limits import MAX_GENERATIONS, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.loading import check_use
 from seedswarm.objectives.local import Local
 from seedswarm.strategies.base import Settings
 from seedswarm.swarm.policy import Trust
+from seedswarm.table import Table
 
 _T = TypeVar("_T")
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from seedswarm import strategies
 from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Genesis
 from seedswarm.moves import Move
 from seedswarm.rounds import Round
 from seedswarm.strategies.base import Asking, Budget

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.evaluation import Evaluator
+from seedswarm.genesis import Genesis
 from seedswarm.objectives.loading import Problem, build
 from seedswarm.parameters import Parameters
 from seedswarm.rounds import Round

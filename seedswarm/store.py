@@ -7,10 +7,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from seedswarm.chain import Checkpoint, Entry, Genesis, Record
+from seedswarm.chain import Checkpoint, Entry, Record
 from seedswarm.errors import UserError
+
+if TYPE_CHECKING:
+    from seedswarm.genesis import Genesis
 
 FILE = "chain.db"
 VERSION = 1
@@ -98,6 +101,8 @@ class Store:
         self.db.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
     def genesis(self) -> Genesis | None:
+        from seedswarm.genesis import Genesis  # pydantic, which `status` does without.
+
         text = self.note("genesis")
         return None if text is None else Genesis.parse(text.encode())
 

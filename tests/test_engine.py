@@ -6,8 +6,9 @@ import numpy as np
 import psutil
 import pytest
 
-from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.chain import Checkpoint, Entry
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.limits import MAX_PARAMETERS
 from seedswarm.runfile import RunFile
 from seedswarm.solo import Solo

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import seedswarm
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Genesis
 from seedswarm.model import Model
 from seedswarm.replay import Replay
 from seedswarm.rounds import Kind, Round

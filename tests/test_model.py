@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import seedswarm
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.model import Model
 from seedswarm.space import Space
 

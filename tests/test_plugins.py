@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from seedswarm.chain import Proposal
 from seedswarm.errors import UserError
+from seedswarm.genesis import Proposal
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile

@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from commands import wait_for
-from seedswarm.chain import Proposal
 from seedswarm.errors import UserError
+from seedswarm.genesis import Proposal
 from seedswarm.objectives.command import Command
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named

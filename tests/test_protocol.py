@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seedswarm import limits
-from seedswarm.chain import Proposal
 from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
+from seedswarm.genesis import Proposal
 from seedswarm.hub.store import HubStore
 from seedswarm.keys import Key
 from seedswarm.objectives.loading import build

@@ -1,7 +1,7 @@
 import pytest
 
-from seedswarm.chain import Description
 from seedswarm.errors import UserError
+from seedswarm.genesis import Description
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from seedswarm import strategies
-from seedswarm.chain import Genesis, Proposal, Record
+from seedswarm.chain import Record
 from seedswarm.errors import ObjectiveError, UserError
+from seedswarm.genesis import Genesis, Proposal
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.model import Model
 from seedswarm.objectives.functions import Rosenbrock, Sphere

@@ -48,7 +48,9 @@ class Named:
         return local, partial(kits.vet, kit, agreed)
 
 
-def join(text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None) -> None:
+async def join(
+    text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None
+) -> None:
     if text is None:
         path = path or _last()
         invite, options = _resumed(path, options)
@@ -59,15 +61,11 @@ def join(text: str | None, path: Path | None, options: Options, named: Named, se
         local, vet = named.resolve(folder)
         shift = Shift(invite, folder, local, options)
         shift.vet, shift.on_joined = vet, partial(_remember, invite, folder, options)
-        terminal.run(_for(seconds, shift), "stopped; `seedswarm join` alone goes on, as the same node")
-
-
-async def _for(seconds: float | None, shift: Shift) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await (_stay(shift) if shift.options.stay else shift.work())
-    except TimeoutError:
-        terminal.say("the time is up; `seedswarm join` alone goes on, as the same node")
+        try:
+            async with asyncio.timeout(seconds):
+                await (_stay(shift) if options.stay else shift.work())
+        except TimeoutError:
+            terminal.say("the time is up; `seedswarm join` alone goes on, as the same node")
 
 
 async def _stay(first: Shift) -> None:

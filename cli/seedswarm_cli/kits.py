@@ -6,8 +6,8 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from seedswarm.chain import Proposal
 from seedswarm.errors import UserError, printable
+from seedswarm.genesis import Proposal
 from seedswarm.kits.opening import Kit
 from seedswarm.kits.packing import Packer
 from seedswarm.runfile import RunFile

@@ -1,51 +1,41 @@
 """The `seedswarm` command."""
 
+import gc
 import os
 import sqlite3
-from typing import Annotated
 
-import typer
-from typer import Option
+import click
 
 from seedswarm.errors import UserError, printable
 from seedswarm_cli import logs
 from seedswarm_cli.commands import managing, results, running
 
-app = typer.Typer(
-    help="Minimise a black-box loss on volunteers' machines, sending only seeds and scalars.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    commands={**running.group.commands, **results.group.commands, **managing.group.commands},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (running, results, managing):
-    app.add_typer(group.app)
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        import seedswarm
-
-        print(f"seedswarm {seedswarm.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+@click.version_option(package_name="seedswarm", message="seedswarm %(version)s")
+def app() -> None:
+    """Minimise a black-box loss on volunteers' machines, sending only seeds and scalars."""
 
 
 def main() -> None:
     # gRPC's own log repeats, less clearly, what the commands report.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        app(prog_name="seedswarm")
+        # Left on, Windows would expand wildcards and variables in a `--set` value.
+        app.main(prog_name="seedswarm", windows_expand_args=False)
     except UserError as error:
         logs.fail(printable(str(error), 2000))
     except sqlite3.Error as error:
         logs.fail(f"the folder's database cannot be used: {error}")
+    finally:
+        # Spares the interpreter a last search through all that was imported.
+        gc.freeze()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC
+from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.runfile import RunFile
 from seedswarm.wire import listening
 from seedswarm.wire.invites import Invite

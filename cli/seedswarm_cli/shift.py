@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import platform
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from seedswarm.chain import Proposal
 from seedswarm.errors import UserError, printable
+from seedswarm.genesis import Proposal
+from seedswarm.hub.controls import PUBLIC
 from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import PUBLIC
 from seedswarm.limits import SHARE_BYTES_PER_SECOND
 from seedswarm.noise import threads
 from seedswarm.objectives.local import Local
@@ -41,7 +41,7 @@ class Options:
     share: str | None = None
     share_rate: float | None = None
     relay: str | None = None
-    advertise: list[str] | None = None
+    advertise: Sequence[str] | None = None
     stay: bool | None = None
     on_battery: bool | None = None
 
@@ -90,7 +90,7 @@ class Shift:
         volunteer.vet, volunteer.stays = self.vet, bool(options.stay)
         volunteer.on_joined = partial(self._open, engine)
         if options.relay and isinstance(volunteer, RelayVolunteer):
-            volunteer.relay_at(options.relay, options.advertise or [], _announce)
+            volunteer.relay_at(options.relay, list(options.advertise or ()), _announce)
         if options.share:
             self._sharers.append(
                 await volunteer.share(options.share, options.share_rate or SHARE_BYTES_PER_SECOND)

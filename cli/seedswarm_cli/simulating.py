@@ -23,9 +23,9 @@ from seedswarm_harness.scenario import Scenario
 DEFAULT_NODES = 4
 
 
-def choose(nodes: int | None, link: str | None, liars: list[str], scenario: Path | None) -> Scenario:
+def choose(nodes: int | None, link: str | None, liars: tuple[str, ...], scenario: Path | None) -> Scenario:
     if scenario is None:
-        return Scenario.simple(DEFAULT_NODES if nodes is None else nodes, link or "perfect", tuple(liars))
+        return Scenario.simple(DEFAULT_NODES if nodes is None else nodes, link or "perfect", liars)
     if nodes is not None or link or liars:
         raise UserError("--scenario describes the nodes, so leave out --nodes, --link and --liars")
     return Scenario.read(scenario)

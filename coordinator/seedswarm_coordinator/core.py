@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from seedswarm import keys
-from seedswarm.chain import Description, Genesis
 from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.genesis import Description, Genesis
 from seedswarm.history.archive import Offer
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import History

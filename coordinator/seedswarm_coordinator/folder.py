@@ -14,8 +14,8 @@ from seedswarm import folders, store
 from seedswarm.errors import UserError
 from seedswarm.folders import OWNER_KEY, RUN_KEY
 from seedswarm.history.archive import stored_lineage
+from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC
 from seedswarm.hub.store import HubStore
 from seedswarm.keys import Key
 from seedswarm.runfile import RunFile

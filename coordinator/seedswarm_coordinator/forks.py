@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from seedswarm import store, strategies
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
 from seedswarm.copies import Copy
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.moves import Move
 from seedswarm.objectives.local import Local

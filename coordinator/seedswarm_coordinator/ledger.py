@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from seedswarm.chain import Checkpoint, Entry, Genesis, Record
+from seedswarm.chain import Checkpoint, Entry, Record
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
 from seedswarm.keys import Key

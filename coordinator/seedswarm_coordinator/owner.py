@@ -8,8 +8,8 @@ import time
 from typing import Literal
 
 from seedswarm.errors import UserError
+from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC, Terms
 from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import ANCHOR, LOCAL, PUBLIC, Terms
 from seedswarm.limits import INVITE_USES
 from seedswarm.swarm.members import Member
 from seedswarm.wire.invites import Invite, split_address

@@ -10,8 +10,8 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.chain import Genesis
 from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.genesis import Genesis
 from seedswarm.history.archive import Archive, Offer, stored_lineage
 from seedswarm.history.download import Download, Source
 from seedswarm.history.lineage import Lineage

@@ -21,8 +21,10 @@ def read(folder: Path) -> Summary:
 
 def summary(store: HubStore, live: bool) -> Summary:
     with store.transaction(write=False):
-        genesis, last = store.genesis(), store.last()
-        generation, head = store.tip(genesis) if genesis else (0, b"")
+        if last := store.last():
+            generation, head = last.generation, last.head
+        else:
+            generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
         outcome, (reported_at, report) = _current(store.note("outcome", {}), generation), store.last_report()
         loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
         return {

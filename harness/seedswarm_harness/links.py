@@ -8,8 +8,8 @@ from typing import Self
 
 from pydantic import Field
 
-from seedswarm.chain import Table
 from seedswarm.errors import UserError
+from seedswarm.table import Table
 
 
 class Lane(Table):

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from seedswarm.errors import BannedError, UserError
-from seedswarm.hub.roster import LOCAL, PUBLIC
+from seedswarm.hub.controls import LOCAL, PUBLIC
 from seedswarm.runfile import RunFile
 from seedswarm.wire.invites import Invite, join_address, split_address
 from seedswarm_coordinator import status

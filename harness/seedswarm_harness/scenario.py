@@ -11,10 +11,11 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from seedswarm.chain import Seed, Table
 from seedswarm.errors import UserError
+from seedswarm.genesis import Seed
 from seedswarm.limits import INVITE_USES, MAX_WORKERS
 from seedswarm.runfile import parse_toml, read_toml
+from seedswarm.table import Table
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 

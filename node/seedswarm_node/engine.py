@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from seedswarm import extras
-from seedswarm.chain import Description, Genesis
 from seedswarm.errors import PeerError
+from seedswarm.genesis import Description, Genesis
 from seedswarm.limits import SNAPSHOT_SECONDS
 from seedswarm.objectives.loading import check_same
 from seedswarm.objectives.local import Local

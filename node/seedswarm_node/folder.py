@@ -12,10 +12,10 @@ from itertools import count
 from pathlib import Path
 
 from seedswarm import folders, store
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
 from seedswarm.files import replacing
 from seedswarm.folders import NODE_KEY
+from seedswarm.genesis import Genesis
 from seedswarm.history.archive import stored_lineage
 from seedswarm.history.lineage import Lineage
 from seedswarm.keys import Key, verifies

@@ -6,14 +6,16 @@ import pickle
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from seedswarm.arrays import Floats
-from seedswarm.chain import Checkpoint, Description, Genesis, Proposal
-from seedswarm.objectives.local import Local
-from seedswarm.rounds import Round
-from seedswarm.space import Space
+# A node starts its first worker before it imports any of these.
+if TYPE_CHECKING:
+    from seedswarm.chain import Checkpoint
+    from seedswarm.genesis import Description, Genesis, Proposal
+    from seedswarm.objectives.local import Local
+    from seedswarm.rounds import Round
+    from seedswarm.space import Space
+    from seedswarm_node.shared import Shared
 
 LENGTH = struct.Struct("<Q")
 
@@ -36,25 +38,6 @@ class Built:
     """The objective can be put on a device."""
     memory_bytes: int
     """The worker's own memory, with the objective and one copy of the start."""
-
-
-@dataclass(frozen=True)
-class Shared:
-    """A file that the node and its workers map, so that there is one copy of the parameters."""
-
-    path: Path
-    shape: tuple[int, int]
-    dtype: str
-
-    def create(self) -> None:
-        """Every byte is written: on a full disk a sparse file would fail later, and fatally."""
-        self.path.unlink(missing_ok=True)
-        with self.path.open("wb") as file:
-            for _ in range(self.shape[0]):
-                file.write(np.zeros(self.shape[1], self.dtype).data)
-
-    def map(self, writable: bool) -> Floats:
-        return np.asarray(np.memmap(self.path, self.dtype, "r+" if writable else "r", shape=self.shape))
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from seedswarm import keys
 from seedswarm.arrays import Floats
-from seedswarm.chain import Checkpoint, Description, Entry, Genesis, Proposal
+from seedswarm.chain import Checkpoint, Entry
 from seedswarm.errors import BannedError, PeerError, UserError, printable
+from seedswarm.genesis import Description, Genesis, Proposal
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import Paging
 from seedswarm.history.tip import Tip

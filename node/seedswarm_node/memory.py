@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 
 from seedswarm import strategies
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.moves import Span
 from seedswarm.noise.directions import CACHED_CODES
 from seedswarm.parameters import state_shape

@@ -6,8 +6,8 @@ import asyncio
 import logging
 from contextlib import AsyncExitStack
 
-from seedswarm.chain import Genesis
 from seedswarm.errors import LostError, PeerError
+from seedswarm.genesis import Genesis
 from seedswarm.history.archive import Offer, stored_lineage
 from seedswarm.history.download import Download, Source
 from seedswarm.history.tip import Tip

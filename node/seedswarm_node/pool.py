@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from seedswarm import strategies
 from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis, Proposal
+from seedswarm.genesis import Genesis, Proposal
 from seedswarm.limits import MAX_WORKERS
 from seedswarm.noise import threads
 from seedswarm.objectives.local import Local
@@ -23,6 +23,7 @@ from seedswarm_node.lane import Board, Lane, Lease, set_up
 from seedswarm_node.logic import Work
 from seedswarm_node.process import Process, Runner, threads_each
 from seedswarm_node.replica import Replica
+from seedswarm_node.shared import Shared
 
 if TYPE_CHECKING:
     from seedswarm_node.cluster import Cluster
@@ -97,7 +98,7 @@ class Pool:
         if not self.has_followers:
             description = genesis.contents.description
             shape = state_shape(strategies.create(genesis).rule, description.count)
-            self._attach = replace(self._attach, shared=frames.Shared(path, shape, description.dtype))
+            self._attach = replace(self._attach, shared=Shared(path, shape, description.dtype))
             assert self._attach.shared is not None
             self._attach.shared.create()
         lanes = [self._add_lane() for _ in range(self.size)]

@@ -6,7 +6,8 @@ import asyncio
 import os
 import pickle
 import sys
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -75,6 +76,8 @@ class Process:
 
     @classmethod
     async def spawn(cls, threads: int, polite: bool) -> Process:
+        if spare := _spares.pop((threads, polite), None):
+            return spare
         command = [sys.executable, "-P", "-m", worker_entry.__name__, *[worker_entry.POLITE] * polite]
         pipe, env = asyncio.subprocess.PIPE, os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
         return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env))
@@ -120,3 +123,18 @@ class Process:
             return pickle.loads(await self._replies.readexactly(length))
         except asyncio.IncompleteReadError:
             raise CrashError(f"exit status {await self._process.wait()}") from None
+
+
+_spares: dict[tuple[int, bool], Process] = {}
+
+
+@asynccontextmanager
+async def head_start(polite: bool) -> AsyncIterator[None]:
+    """Start the first worker now, so that it does its imports while the node does its own."""
+    if threads_each(cores=2, workers=1) == 1:
+        _spares[1, polite] = await Process.spawn(1, polite)
+    try:
+        yield
+    finally:
+        while _spares:
+            await _spares.popitem()[1].end()

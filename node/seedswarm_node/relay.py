@@ -8,9 +8,9 @@ from dataclasses import replace
 from seedswarm.arrays import Floats
 from seedswarm.history.archive import Offer, stored_lineage
 from seedswarm.history.pages import Pages
+from seedswarm.hub.controls import LOCAL
 from seedswarm.hub.core import Hub
 from seedswarm.hub.feed import Feed
-from seedswarm.hub.roster import LOCAL
 from seedswarm.hub.sessions import Session
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import MAX_WORKERS, SHORT_DIGEST_BYTES

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from seedswarm.history.archive import stored_lineage
+from seedswarm.hub.controls import PUBLIC
 from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import PUBLIC
 from seedswarm.hub.server import HubServer
 from seedswarm.hub.store import HubStore
 from seedswarm.swarm.leases import Lease

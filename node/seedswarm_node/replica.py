@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.chain import Checkpoint, Entry
 from seedswarm.errors import PeerError, UserError
 from seedswarm.files import replacing
+from seedswarm.genesis import Genesis
 from seedswarm.parameters import Parameters
 from seedswarm.replay import Replay
 from seedswarm.space import Space, blocks

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
-from seedswarm.chain import Genesis, Proposal
 from seedswarm.errors import LostError, PeerError, UserError
+from seedswarm.genesis import Genesis, Proposal
 from seedswarm.history.archive import Archive
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import codec, scopes

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import psutil
 
+from seedswarm import startup
+
 POLITE = "--polite"
 
 
@@ -17,7 +19,8 @@ def main() -> None:
         with suppress(psutil.AccessDenied):
             psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
     # On Linux a priority reaches only the threads that start later, and importing NumPy starts some.
-    from seedswarm_node import worker
+    with startup.importing():
+        from seedswarm_node import worker
 
     worker.main()
 

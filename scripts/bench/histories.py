@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from seedswarm import keys
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.objectives.local import Local
 from seedswarm.runfile import RunFile

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seedswarm.chain import Description
 from seedswarm.errors import LostError
+from seedswarm.genesis import Description
 from seedswarm.keys import Key
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from seedswarm import strategies
 from seedswarm.arrays import Floats
-from seedswarm.chain import Description, Genesis, Proposal
 from seedswarm.errors import UserError
+from seedswarm.genesis import Description, Genesis, Proposal
 from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.space import Space

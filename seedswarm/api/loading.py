@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from seedswarm.api.arguments import Bounds, describe, space_of
 from seedswarm.arrays import Floats
-from seedswarm.chain import Contents
 from seedswarm.errors import UserError, printable
+from seedswarm.genesis import Contents
 from seedswarm.model import Model
 from seedswarm.objectives.loading import IN_PROCESS, build, check_same
 from seedswarm.objectives.local import Local, is_file

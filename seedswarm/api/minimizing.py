@@ -16,12 +16,13 @@ from seedswarm.api.convergence import WINDOW_GENERATIONS, Convergence
 from seedswarm.api.function import Function, Raised
 from seedswarm.api.result import Point, Result
 from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis, Table
 from seedswarm.errors import ObjectiveError, UserError
+from seedswarm.genesis import Genesis
 from seedswarm.objectives.loading import Problem
 from seedswarm.rounds import Round
 from seedswarm.solo import Solo
 from seedswarm.space import Space
+from seedswarm.table import Table
 
 DEFAULT_TOL = 1e-8
 # The budget when the caller sets none.

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Genesis, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Genesis
 from seedswarm.model import Model
 from seedswarm.solo import Solo
 from seedswarm.space import digest

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from seedswarm import keys
-from seedswarm.chain import Checkpoint, Genesis
+from seedswarm.chain import Checkpoint
 from seedswarm.errors import PeerError, UserError
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import Paging
 from seedswarm.store import Store

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from seedswarm import strategies
-from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.chain import Checkpoint, Entry
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.limits import MAX_PAGE_RECORDS, PAGE_BYTES
 from seedswarm.wire import codec

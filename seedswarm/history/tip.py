@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from seedswarm import keys
-from seedswarm.chain import Checkpoint, Entry, Genesis
+from seedswarm.chain import Checkpoint, Entry
 from seedswarm.errors import PeerError
+from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import Paging
 from seedswarm.wire import codec

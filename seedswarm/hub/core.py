@@ -14,11 +14,12 @@ from contextlib import contextmanager
 
 from seedswarm.errors import PeerError
 from seedswarm.history.archive import Offer
+from seedswarm.hub.controls import LOCAL, Controls, Order
 from seedswarm.hub.digests import DigestCheck
 from seedswarm.hub.feed import Feed
 from seedswarm.hub.gate import Gate
 from seedswarm.hub.output import Changes, Output, RefusalError
-from seedswarm.hub.roster import LOCAL, Controls, Order, Roster
+from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import EXPECTED, Sent, Session, Stage
 from seedswarm.swarm.dispatch import Dispatcher
 from seedswarm.swarm.members import Member, Standing

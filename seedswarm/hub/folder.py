@@ -11,7 +11,7 @@ from typing import Self
 from seedswarm import folders
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
-from seedswarm.hub.roster import Terms, secret_hash
+from seedswarm.hub.controls import Terms, secret_hash
 from seedswarm.hub.store import HubStore
 from seedswarm.keys import Key
 from seedswarm.wire import listening

@@ -6,8 +6,9 @@ import math
 import random
 
 from seedswarm import keys
+from seedswarm.hub.controls import secret_hash
 from seedswarm.hub.output import RefusalError
-from seedswarm.hub.roster import Roster, secret_hash
+from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import Session
 from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
 from seedswarm.swarm.members import Member

@@ -1,60 +1,17 @@
-"""Who may join: invites, the members that they admitted, and the owner's orders about both."""
+"""Who may join, and the members who have."""
 
 from __future__ import annotations
 
-import hashlib
-import math
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
 
 from seedswarm.errors import printable
+from seedswarm.hub.controls import PUBLIC, TICKET, Terms
 from seedswarm.hub.output import RefusalError
-from seedswarm.limits import INVITE_USES, MAX_NAME_BYTES, RECONNECT_BURST
+from seedswarm.limits import MAX_NAME_BYTES, RECONNECT_BURST
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.wire import seedswarm_pb2 as pb
-
-
-def secret_hash(secret: bytes) -> bytes:
-    return hashlib.sha256(secret).digest()
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What an invite allows."""
-
-    name: str
-    anchor: bool
-    uses: int
-    expires: float = math.inf
-    revoked: bool = False
-
-
-# Every run has these: for volunteers, for the owner's other machines, and for the anchor that `serve` starts.
-PUBLIC = Terms("public", False, INVITE_USES)
-ANCHOR = Terms("anchor", True, INVITE_USES)
-LOCAL = Terms("local", True, INVITE_USES)
-# No invite has this name: it stands for the forgotten one of a member that returns after a restore.
-TICKET = Terms("(restored)", False, 0)
-
-
-@dataclass(frozen=True)
-class Order:
-    number: int
-    action: Literal["ban", "unban"]
-    key: str
-
-
-@dataclass(frozen=True)
-class Controls:
-    """All that the owner can change while a run is live. Times are on the coordinator's clock."""
-
-    invites: dict[bytes, Terms]
-    """By the hash of the secret."""
-    paused: bool = False
-    orders: list[Order] = field(default_factory=list)
 
 
 class Roster:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import math
 import time
+from typing import TYPE_CHECKING
 
-from seedswarm.hub.output import Changes
-from seedswarm.hub.roster import Controls, Order, Terms
+from seedswarm.hub.controls import Controls, Order, Terms
 from seedswarm.limits import MAX_EVENTS
 from seedswarm.store import Store
 from seedswarm.swarm.members import Member, Standing
+
+if TYPE_CHECKING:
+    from seedswarm.hub.output import Changes
 
 
 class HubStore(Store):

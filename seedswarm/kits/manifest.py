@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from seedswarm.chain import Table, Word
+from seedswarm.genesis import Word
+from seedswarm.table import Table
 
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"

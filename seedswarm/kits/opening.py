@@ -11,8 +11,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.chain import Contents, Proposal
 from seedswarm.errors import UserError
+from seedswarm.genesis import Contents, Proposal
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.code import Code

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from seedswarm.chain import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
+from seedswarm.genesis import Contents, Description, Proposal
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, Named, is_file
 

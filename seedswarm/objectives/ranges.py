@@ -12,8 +12,8 @@ from typing import Self
 
 from pydantic import ValidationError, model_validator
 
-from seedswarm.chain import Table
 from seedswarm.errors import UserError, explain
+from seedswarm.table import Table
 
 # A place has 53 bits, which must tell whole numbers apart.
 MAX_INTEGER = 10**12

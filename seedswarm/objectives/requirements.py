@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-from seedswarm.chain import Proposal
+from seedswarm.genesis import Proposal
 from seedswarm.objectives import plugins
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.loading import BUILT_IN

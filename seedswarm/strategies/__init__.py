@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from seedswarm.chain import Genesis
 from seedswarm.errors import UserError
+from seedswarm.genesis import Genesis
 from seedswarm.strategies.base import Settings, Strategy
 from seedswarm.strategies.gradient import Gradient
 from seedswarm.strategies.snake import Snake

@@ -13,8 +13,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Description, Record, Table
+from seedswarm.chain import Record
 from seedswarm.errors import ObjectiveError
+from seedswarm.genesis import Description
 from seedswarm.limits import (
     MAX_DIRECTIONS,
     MAX_FAILED_ROUNDS,
@@ -26,6 +27,7 @@ from seedswarm.limits import (
 from seedswarm.moves import Move, Rule
 from seedswarm.noise.reference import Noise
 from seedswarm.rounds import FLOAT32_MAX, Kind, Round, single
+from seedswarm.table import Table
 
 Size = Annotated[float, Field(ge=MIN_STEP_SIZE, le=MAX_STEP_SIZE)]
 Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]

@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import Field
 
-from seedswarm.chain import Description, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Description
 from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.moves import Move, Optimizer, Walk
 from seedswarm.strategies import coefficients

@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Description, Record
+from seedswarm.chain import Record
 from seedswarm.errors import UserError
+from seedswarm.genesis import Description
 from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
 from seedswarm.moves import Move
 from seedswarm.rounds import Kind, Round

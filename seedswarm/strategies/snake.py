@@ -14,7 +14,8 @@ import numpy as np
 from pydantic import Field
 
 from seedswarm.arrays import Floats, Integers
-from seedswarm.chain import Description, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Description
 from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
 from seedswarm.moves import Move, Span
 from seedswarm.rounds import Kind, single

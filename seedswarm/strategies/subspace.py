@@ -13,7 +13,8 @@ import numpy as np
 from pydantic import Field
 
 from seedswarm.arrays import Integers
-from seedswarm.chain import Description, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Description
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.moves import Move, Span
 from seedswarm.rounds import single

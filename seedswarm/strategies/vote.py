@@ -16,7 +16,8 @@ import numpy as np
 from pydantic import Field
 
 from seedswarm.arrays import Floats
-from seedswarm.chain import Description, Record
+from seedswarm.chain import Record
+from seedswarm.genesis import Description
 from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES
 from seedswarm.moves import Move, Walk
 from seedswarm.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single

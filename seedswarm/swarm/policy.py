@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from seedswarm.chain import Table
+from seedswarm.table import Table
 
 
 class Trust(Table):

@@ -1,46 +1,35 @@
 """Commands that let volunteers in or shut them out, and that steer or rescue a run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option, Typer
+import click
 
 from seedswarm.errors import UserError
 from seedswarm.limits import INVITE_USES
-from seedswarm_cli.commands.options import (
-    Advertise,
-    Folder,
-    NodeName,
-    RunPath,
-)
+from seedswarm_cli import quantities
+from seedswarm_cli.commands.options import ADVERTISE, FOLDER, PATH, RUN, flag, option
 
-app = Typer()
+group = click.Group()
 
 
-@app.command()
+@group.command()
+@FOLDER
+@option("--name", "NAME", "Make a separate invite, which can be revoked alone.")
+@option("--uses", "N", "Admit at most N nodes.", type=click.IntRange(1, 100 * INVITE_USES))
+@option("--expires", "TIME", "Admit none after this, as in 90m, 12h or 7d.")
+@flag("--anchor", "For a machine that you vouch for. Keep it secret.")
+@ADVERTISE
+@flag("--message", "Print a note to send, with the lines to paste.")
+@option("--from source", "URL_OR_WHEEL", "Where the note installs seedswarm from.")
+@option("--kit", "FILE", "The kit that you send with the note.", type=PATH)
 def invite(
-    folder: Folder,
-    name: Annotated[
-        str | None,
-        Option("--name", metavar="NAME", help="Make a separate invite, which can be revoked alone."),
-    ] = None,
-    uses: Annotated[
-        int | None, Option(metavar="N", min=1, max=100 * INVITE_USES, help="Admit at most N nodes.")
-    ] = None,
-    expires: Annotated[
-        str | None, Option(metavar="TIME", help="Admit none after this, as in 90m, 12h or 7d.")
-    ] = None,
-    anchor: Annotated[
-        bool, Option("--anchor", help="For a machine that you vouch for. Keep it secret.")
-    ] = False,
-    advertise: Advertise = None,
-    message: Annotated[
-        bool, Option("--message", help="Print a note to send, with the lines to paste.")
-    ] = False,
-    source: Annotated[
-        str | None, Option("--from", metavar="URL_OR_WHEEL", help="Where the note installs seedswarm from.")
-    ] = None,
-    kit: Annotated[Path | None, Option(metavar="FILE", help="The kit that you send with the note.")] = None,
+    folder: Path,
+    advertise: tuple[str, ...],
+    message: bool,
+    source: str | None,
+    kit: Path | None,
+    **terms: Any,
 ) -> None:
     """Print an invite."""
     from seedswarm_cli import inviting, owning
@@ -48,120 +37,99 @@ def invite(
     if (source or kit) and not message:
         raise UserError("--from and --kit are for the note, so add --message")
     source = inviting.check_source(source) if message else None
-    owning.invite(folder, name, anchor, uses, expires, advertise or [], source, kit)
+    owning.invite(folder, addresses=list(advertise), source=source, kit=kit, **terms)
 
 
-@app.command()
-def pack(
-    run: RunPath,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: RUN.kit]")
-    ] = None,
-    includes: Annotated[
-        list[Path] | None,
-        Option("--include", metavar="PATH", help="A further file or folder; may be repeated."),
-    ] = None,
-) -> None:
-    """Put the objective's files, data and requirements in one kit for volunteers."""
+@group.command()
+@RUN
+@option("--output -o", "FILE", "[default: RUN.kit]", type=PATH)
+@option("--include includes", "PATH", "A further file or folder; may be repeated.", type=PATH, multiple=True)
+def pack(run: Path, output: Path | None, includes: tuple[Path, ...]) -> None:
+    """Put the objective's files, data and requirements in one kit."""
     from seedswarm_cli import kits
 
-    kits.pack(run, output or Path(f"{run.stem}.kit"), includes or [])
+    kits.pack(run, output or Path(f"{run.stem}.kit"), list(includes))
 
 
-@app.command()
-def revoke(
-    folder: Folder,
-    name: Annotated[
-        str, Argument(metavar="INVITE_NAME", help="`public`, `anchor`, or a name that you gave.")
-    ],
-    ban: Annotated[bool, Option("--ban", help="Also ban the nodes that it admitted.")] = False,
-) -> None:
-    """Let an invite admit no more nodes."""
+@group.command()
+@FOLDER
+@click.argument("name", metavar="INVITE_NAME")
+@flag("--ban", "Also ban the nodes that it admitted.")
+def revoke(folder: Path, name: str, ban: bool) -> None:
+    """Let an invite admit no more nodes. Its name is `public`, `anchor`, or one that you gave."""
     from seedswarm_cli import owning
 
     owning.revoke(folder, name, ban)
 
 
-@app.command()
-def ban(folder: Folder, node: NodeName) -> None:
-    """Shut a node out."""
+@group.command()
+@FOLDER
+@click.argument("node")
+def ban(folder: Path, node: str) -> None:
+    """Shut a node out. NODE is its name, as `status` shows it."""
     from seedswarm_cli import owning
 
     owning.order(folder, "ban", node)
 
 
-@app.command()
-def unban(folder: Folder, node: NodeName) -> None:
+@group.command()
+@FOLDER
+@click.argument("node")
+def unban(folder: Path, node: str) -> None:
     """Let a banned node return, on probation."""
     from seedswarm_cli import owning
 
     owning.order(folder, "unban", node)
 
 
-@app.command()
-def pause(folder: Folder) -> None:
+@group.command()
+@FOLDER
+def pause(folder: Path) -> None:
     """Hold a run after its current generation. Nodes stay connected."""
     from seedswarm_cli import owning
 
     owning.set_paused(folder, True)
 
 
-@app.command()
-def resume(folder: Folder) -> None:
+@group.command()
+@FOLDER
+def resume(folder: Path) -> None:
     """Let a paused run go on."""
     from seedswarm_cli import owning
 
     owning.set_paused(folder, False)
 
 
-@app.command()
-def fork(
-    folder: Folder,
-    at: Annotated[int, Option(metavar="GENERATION", min=0, help="Keep the steps up to this one.")],
-    target: Annotated[Path, Option("--dir", metavar="NEW_DIR", help="The new run's folder.")],
-    run: Annotated[
-        Path | None, Option("--run", metavar="RUN.toml", help="Go on with these settings.")
-    ] = None,
-) -> None:
+@group.command()
+@FOLDER
+@option("--at", "GENERATION", "Keep the steps up to this one.", type=click.IntRange(0), required=True)
+@option("--dir target", "NEW_DIR", "The new run's folder.", type=PATH, required=True)
+@option("--run", "RUN.toml", "Go on with these settings.", type=PATH)
+def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
     """Begin a new run with the first steps of this one."""
     from seedswarm_cli import owning
 
     owning.fork(folder, at, target, run)
 
 
-@app.command()
-def restore(
-    run: RunPath,
-    folder: Annotated[
-        Path | None,
-        Option("--dir", metavar="DIR", help="Holds run.key, or a stale backup. [default: runs/RUN]"),
-    ] = None,
-    listen: Annotated[
-        str | None,
-        Option(
-            metavar="HOST:PORT", help="Where the coordinator was. [default: as last time, or 0.0.0.0:7447]"
-        ),
-    ] = None,
-    wait: Annotated[str, Option(metavar="TIME", help="How long members get to answer.")] = "45s",
-    copies: Annotated[
-        list[Path] | None,
-        Option("--from", metavar="NODE_DIR", help="A node's folder to take history from, too."),
-    ] = None,
-) -> None:
+@group.command()
+@RUN
+@option("--dir folder", "DIR", "Holds run.key, or a stale backup. [default: runs/RUN]", type=PATH)
+@option("--listen", "HOST:PORT", "Where the coordinator was. [default: as last time, or 0.0.0.0:7447]")
+@option("--wait", "TIME", "How long members get to answer. [default: 45s]", default="45s")
+@option("--from copies", "NODE_DIR", "A node's folder to take history from, too.", type=PATH, multiple=True)
+def restore(run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...]) -> None:
     """Rebuild a lost or stale run from its members' copies."""
-    from seedswarm_cli import quantities, recovering
-
-    recovering.restore(run, folder or Path("runs", run.stem), listen, quantities.seconds(wait), copies or [])
-
-
-@app.command()
-def sync(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A node's folder.")],
-    peers: Annotated[
-        list[str] | None, Option("--peer", metavar="HOST:PORT", help="[default: the peers that it knows]")
-    ] = None,
-) -> None:
-    """Fetch the steps that a node has missed from its peers."""
     from seedswarm_cli import recovering
 
-    recovering.sync(folder, peers or [])
+    recovering.restore(run, folder or Path("runs", run.stem), listen, quantities.seconds(wait), list(copies))
+
+
+@group.command()
+@FOLDER
+@option("--peer peers", "HOST:PORT", "[default: the peers that it knows]", multiple=True)
+def sync(folder: Path, peers: tuple[str, ...]) -> None:
+    """Fetch the steps that a node's folder lacks from its peers."""
+    from seedswarm_cli import recovering
+
+    recovering.sync(folder, list(peers))

@@ -1,42 +1,51 @@
 """Arguments and options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from seedswarm.errors import UserError
 from seedswarm_cli import logs
 
+PATH = click.Path(path_type=Path, readable=False)
 
-def _log_json(wanted: bool) -> None:
+
+def option(names: str, metavar: str, help: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names.split(), metavar=metavar, help=help, **settings)
+
+
+def flag(names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names.split(), is_flag=True, help=help, **settings)
+
+
+def _pairs(context: object, parameter: object, texts: tuple[str, ...]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise UserError(f"--set {text} should look like KEY=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+def _log_json(context: object, parameter: object, wanted: bool) -> None:
     logs.LINES.as_json = wanted
 
 
-RunPath = Annotated[Path, Argument(metavar="RUN.toml", help="The run file.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="The run's folder.")]
-Source = Annotated[
-    Path, Argument(metavar="DIR_OR_MODEL", help="A run's or a node's folder, or a .seeds file.")
-]
-NodeName = Annotated[str, Argument(metavar="NODE", help="Its name, as `status` shows it.")]
-Objective = Annotated[
-    str | None, Option(metavar="file.py:Name", help="Your copy of the run's own objective.")
-]
-Values = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Your value for one of the objective's local keys."),
-]
-Advertise = Annotated[
-    list[str] | None, Option(metavar="HOST:PORT", help="An address for invites; may be repeated.")
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-At = Annotated[int | None, Option(metavar="GENERATION", min=0, help="This generation, not the last.")]
-Best = Annotated[bool, Option("--best", help="The generation with the lowest measured loss.")]
-LogJson = Annotated[bool, Option("--log-json", callback=_log_json, help="Log one JSON object a line.")]
-
-
-def pairs(texts: list[str] | None) -> dict[str, str]:
-    for text in texts or ():
-        if "=" not in text:
-            raise UserError(f"--set {text} should look like KEY=VALUE")
-    return dict(text.split("=", 1) for text in texts or ())
+RUN = click.argument("run", metavar="RUN.toml", type=PATH)
+FOLDER = click.argument("folder", metavar="DIR", type=PATH)
+SOURCE = click.argument("source", metavar="DIR_OR_MODEL", type=PATH)
+OBJECTIVE = option("--objective", "file.py:Name", "Your copy of the run's own objective.")
+VALUES = option(
+    "--set values",
+    "KEY=VALUE",
+    "Your value for a local key of the objective.",
+    multiple=True,
+    callback=_pairs,
+)
+ADVERTISE = option("--advertise", "HOST:PORT", "An address for invites; may be repeated.", multiple=True)
+JSON = flag("--json as_json", "Print one JSON object.")
+LOG_JSON = flag(
+    "--log-json", "Log one JSON object a line.", callback=_log_json, expose_value=False, is_eager=True
+)
+AT = option("--at", "GENERATION", "This generation, not the last.", type=click.IntRange(0))
+BEST = flag("--best", "The generation with the lowest measured loss.")

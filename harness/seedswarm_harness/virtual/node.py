@@ -12,7 +12,7 @@ from typing import Any
 
 from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
-from seedswarm.hub.roster import LOCAL, PUBLIC
+from seedswarm.hub.controls import LOCAL, PUBLIC
 from seedswarm.keys import Key
 from seedswarm.objectives.loading import Problem, check_same, report
 from seedswarm.rounds import Round

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.evaluation import Evaluator
+from seedswarm.hub.controls import PUBLIC
 from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.roster import PUBLIC
 from seedswarm.hub.store import HubStore
 from seedswarm.rounds import Round
 from seedswarm.swarm.leases import Lease
