@@ -8,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.arrays import Floats
+from seedswarm.arrays import Floats, Integers
 from seedswarm.errors import describe
 from seedswarm.limits import BATCH_BYTES
 from seedswarm.parameters import Candidates, Host
 from seedswarm.rounds import Kind, Round
+
+
+def batch_rows(position: Floats, batched: bool) -> int:
+    """An objective that takes no batches reads each candidate once, so few are written ahead of it."""
+    return min(1024, max(1, (BATCH_BYTES if batched else BATCH_BYTES // 32) // position.nbytes))
 
 
 class Evaluator:
@@ -35,9 +40,7 @@ class Evaluator:
             self._scratch = objective.scratch()[None]
             return
         position = candidates.position
-        # An objective without `losses` reads each candidate once, so few are written ahead of it.
-        rows = max(1, (BATCH_BYTES if self._batched else BATCH_BYTES // 32) // position.nbytes)
-        self._scratch = np.empty((min(rows, 1024), len(position)), position.dtype)
+        self._scratch = np.empty((batch_rows(position, self._batched), len(position)), position.dtype)
 
     def parent(self) -> Floats:
         """The parameters themselves, in scratch memory that the next evaluation overwrites."""
@@ -60,12 +63,16 @@ class Evaluator:
 
     def _losses(self, round: Round, index: int) -> Floats:
         indices, lengths = round.probes(index)
-        sample, rows = round.sample(index), len(self._scratch)
         losses = np.full(len(indices), np.nan)
+        self._fill(losses, round.basis, indices, lengths, round.sample(index))
+        return losses
+
+    def _fill(self, losses: Floats, basis: int, indices: Integers, lengths: Floats, sample: int) -> None:
+        rows = len(self._scratch)
         for start in range(0, len(indices), rows):
             part = slice(start, start + rows)
             batch = self._scratch[: len(indices[part])]
-            self._candidates.write(batch, round.basis, indices[part], lengths[part])
+            self._candidates.write(batch, basis, indices[part], lengths[part])
             if self._batched:
                 with self._calling(len(batch)):
                     losses[part] = np.reshape(self._objective.losses(batch, sample), len(batch))
@@ -73,7 +80,6 @@ class Evaluator:
             for row, candidate in enumerate(batch, start):
                 with self._calling(1):
                     losses[row] = float(self._objective.loss(candidate, sample))
-        return losses
 
     def _slopes(self, round: Round, index: int) -> Floats:
         span, parent, space = round.span(index), self.parent(), self._candidates.space

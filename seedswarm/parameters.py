@@ -16,6 +16,8 @@ from seedswarm.noise.directions import KINDS
 from seedswarm.space import Space, digest
 
 _ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
+# Their tables take at most 16 MB.
+_BATCH_MOVES = 32
 
 
 def state_shape(rule: Rule, count: int) -> tuple[int, int]:
@@ -71,8 +73,10 @@ class Parameters(Candidates):
         if isinstance(self._rule, Span):
             self._add(self._rule, moves)
         else:
-            for move in moves:
-                self._descend(self._rule, move)
+            # Bounds act between steps.
+            batch = 1 if self.space.scaled else _BATCH_MOVES
+            for first in range(0, len(moves), batch):
+                self._descend(self._rule, moves[first : first + batch])
 
     def digest(self) -> str:
         return digest(self.current() if self.space.scaled else self.position)
@@ -81,9 +85,9 @@ class Parameters(Candidates):
         """All that moves have changed. Copy these for a snapshot, and write into them to restore one."""
         return {"state": self._state, "sums": self._sums}
 
-    def _descend(self, rule: Walk, move: Move) -> None:
-        gain, rates = unit_gain(rule.noise, move.coefficients), step_rates(rule, move, self.space)
-        self.directions.descend(self._state, move.basis, move.first, move.coefficients, gain, rates)
+    def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
+        gains = [unit_gain(rule.noise, move.coefficients) for move in moves]
+        self.directions.descend(self._state, moves, gains, step_rates(rule, moves, self.space))
         self.space.confine(self.position)
 
     def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
@@ -105,9 +109,10 @@ class Host(ABC):
         """Put the model and its scratch on a device, and return parameters that are kept there."""
 
 
-def step_rates(rule: Walk, move: Move, space: Space) -> Floats:
-    rates = [move.rate, move.keep, rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2]
-    return np.array(rates, space.dtype)
+def step_rates(rule: Walk, moves: tuple[Move, ...], space: Space) -> Floats:
+    """A row for each move."""
+    betas = rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2
+    return np.array([(move.rate, move.keep, *betas) for move in moves], space.dtype)
 
 
 def unit_gain(noise: reference.Noise, coefficients: Integers) -> float:

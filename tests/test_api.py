@@ -2,6 +2,8 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -365,3 +367,31 @@ def test_load_refuses_another_start(keys, cause, tmp_path):
 def test_normal_refuses_what_it_cannot_repeat(arguments):
     with pytest.raises(UserError, match="whole number"):
         normal(*arguments)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_workers_call_from_several_threads_and_change_nothing(vectorized):
+    threads, kept = set(), []
+
+    def distance(x):
+        threads.add(threading.get_ident())
+        time.sleep(1e-4)
+        kept.append((x, x.copy()))
+        return np.sum((x - 3) ** 2, axis=-1)
+
+    one, three = (
+        seedswarm.minimize(distance, np.zeros(50), maxiter=20, vectorized=vectorized, workers=n)
+        for n in (1, 3)
+    )
+    assert (one.x.tobytes(), one.nfev) == (three.x.tobytes(), three.nfev)
+    assert len(threads) > 1
+    assert all(np.array_equal(x, copy) for x, copy in kept)
+
+
+def test_an_exception_in_any_worker_reaches_the_caller():
+    def fails_elsewhere(x):
+        time.sleep(1e-3)
+        return 1 / (threading.current_thread() is threading.main_thread())
+
+    with pytest.raises(ZeroDivisionError):
+        seedswarm.minimize(fails_elsewhere, np.zeros(5), workers=2, maxiter=100)

@@ -62,6 +62,7 @@ def test_a_bad_run_file_writes_nothing(shell):
         (run_text(strategy='probes = "backprop"'), "needs an objective with a `gradient` method"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_objective_is_one_line_and_the_folder_stays_usable(shell, text, cause):
     shell.write("run.toml", text)
     server = shell.serve()
@@ -78,6 +79,7 @@ def test_a_busy_port_is_refused(shell):
     assert not (shell.folder / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_in_use_a_shared_port_and_wrong_invites_are_refused(done):
     server = done.serve("--no-anchor")
     server.succeed()
@@ -118,6 +120,7 @@ def test_raising_the_stop_continues_and_other_edits_are_refused(done):
     assert alone(run_text(80))[0] in done.serve().succeed()
 
 
+@pytest.mark.slow
 def test_a_loss_stop_ends_on_the_parameters_that_met_it(shell):
     shell.write("run.toml", run_text(None, objective="dimensions = 5", top="[stop]\nloss = 1e-3"))
     shell.serve().succeed()
@@ -128,6 +131,7 @@ def test_a_loss_stop_ends_on_the_parameters_that_met_it(shell):
     assert shell.status()["head"] == status["head"]
 
 
+@pytest.mark.slow
 def test_export_at_a_generation_or_the_best(done):
     solo = Solo.of(RunFile.parse(TEXT)).run(Stop(generations=70))
     best = int(np.argmin([record.loss for record in solo.records]))
@@ -179,6 +183,7 @@ def test_a_fork_leaves_later_steps_behind(done):
     assert "already holds a run" in only_line(done.start("fork", "run", "--at", 30, "--dir", "same"))
 
 
+@pytest.mark.slow
 def test_a_fork_goes_on_with_other_settings_from_the_same_parameters(done):
     done.write("new.toml", run_text(40, "population = 8"))
     done.run("fork", "run", "--at", 30, "--dir", "new", "--run", "new.toml")
@@ -192,6 +197,7 @@ def test_a_fork_goes_on_with_other_settings_from_the_same_parameters(done):
     assert not (done.folder / "x").exists()
 
 
+@pytest.mark.slow
 def test_init_writes_files_that_run_as_they_are(shell):
     assert "seedswarm simulate 'my run/run.toml'" in shell.run("init", "my run")
     result = shell.json("simulate", "my run/run.toml", "--nodes", 1)

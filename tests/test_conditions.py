@@ -27,12 +27,14 @@ def works(shell, name):
 
 
 @pytest.mark.parametrize("use", ["vote", "gradient"])
+@pytest.mark.slow
 def test_steady_traffic_is_a_few_hundred_bytes(use):
     found = traffic.measure(use, 1000, generations=30)
     assert found.evaluations > 4
     assert 150 < found.bytes <= found.allowed
 
 
+@pytest.mark.slow
 def test_a_proxy_in_the_environment_a_frozen_node_and_a_new_address(shell):
     shell.write("run.toml", ENDLESS)
     nowhere = f"http://{free_address()}"
@@ -63,6 +65,7 @@ def test_a_proxy_in_the_environment_a_frozen_node_and_a_new_address(shell):
 
 @pytest.mark.skipif(not shutil.which("faketime"), reason="needs the faketime program")
 @pytest.mark.parametrize("offset", ["-1d", "+1d"])
+@pytest.mark.slow
 def test_a_clock_that_is_a_day_off(shell, offset):
     shell.write("run.toml", run_text(10))
     server = shell.serve("--wait-for", 1)
@@ -73,6 +76,7 @@ def test_a_clock_that_is_a_day_off(shell, offset):
     assert node.err[:10] != server.err[:10]
 
 
+@pytest.mark.slow
 def test_the_owners_commands_act_on_a_live_run(shell):
     shell.write("run.toml", ENDLESS)
     server = shell.serve()
@@ -105,6 +109,7 @@ def test_the_owners_commands_act_on_a_live_run(shell):
     assert "there is no node named 'nobody'" in refusal(shell.start("ban", "run", "nobody"))
 
 
+@pytest.mark.slow
 def test_liars_among_real_processes(shell):
     shell.write("run.toml", run_text(40))
     shell.write(

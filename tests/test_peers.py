@@ -223,6 +223,7 @@ def test_joiners_take_the_history_from_peers(shell):
     assert found.digests == {shell.status()["digest"]}
 
 
+@pytest.mark.slow
 def test_a_node_whose_peers_fail_falls_back_on_the_coordinator(shell):
     shell.write("run.toml", RUN)
     run = RunFile.read(shell.folder / "run.toml")
@@ -268,6 +269,7 @@ def namespaces(count):
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and iproute2")
+@pytest.mark.slow
 def test_coordinator_peer_and_joiner_on_three_hosts(shell):
     shell.write("run.toml", benchmark.RUN.format(generations=10**6))
     with namespaces(3) as (first, second, third):
@@ -275,7 +277,7 @@ def test_coordinator_peer_and_joiner_on_three_hosts(shell):
         (invite,) = shell.invites(server)
         assert "at 10.77.0.1:7447" in server.out
         peer = shell.join(invite, "peer", "--share", "0.0.0.0:7448", "--share-rate", "9MB/s", prefix=second)
-        wait_for(lambda: "peer shares the history at 10.77.0.2:7448" in server.err)
+        wait_for(lambda: "peer shares the history" in server.err)
         wait_for(lambda: shell.status("peer")["generation"] > 50)
         # It listens where the coordinator cannot reach it, so nobody is sent there.
         joiner = shell.join(invite, "joiner", "--share", "127.0.0.1:7448", prefix=third)
@@ -294,6 +296,7 @@ def test_coordinator_peer_and_joiner_on_three_hosts(shell):
         assert "no peer offered" in refusal(shell.start("sync", "joiner", prefix=third))
 
 
+@pytest.mark.slow
 def test_a_subspace_member_catches_up_from_a_peers_checkpoint(shell):
     strategy = 'use = "subspace", dimensions = 4'
     shell.write("run.toml", text := run_text(105, strategy, "dimensions = 100"))

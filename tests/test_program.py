@@ -57,6 +57,7 @@ def survivors(folder):
 
 
 @needs_awk
+@pytest.mark.slow
 def test_the_example_tunes_an_awk_program_across_eleven_orders_of_magnitude():
     solo = Solo.of(RunFile.read(ROOT / "examples/filter.toml")).run(Stop(generations=100, loss=0.003))
     found = solo.problem.objective.report(solo.parameters.current())
@@ -190,6 +191,7 @@ def test_a_killed_worker_leaves_no_process(tmp_path):
 
 
 @needs_awk
+@pytest.mark.slow
 def test_a_swarm_reports_failures_goes_on_and_prints_results_by_name(shell):
     shell.write(
         "flaky.awk",

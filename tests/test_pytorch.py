@@ -210,6 +210,7 @@ def test_a_device_keeps_to_bounds_as_the_cpu_does(place, small_blocks):
 
 
 @pytest.mark.parametrize("place", DEVICES)
+@pytest.mark.slow
 def test_a_node_keeps_the_model_on_the_device_that_its_volunteer_names(place, shell):
     # The workers are held to the node's digest at generation 64.
     text = (EXAMPLES / "adapters.toml").read_text().replace("400", "70")

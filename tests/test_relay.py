@@ -106,6 +106,7 @@ def test_a_scenario_names_its_relays_first():
         Scenario((Group(behind="relay"), RELAY))
 
 
+@pytest.mark.slow
 def test_simulate_runs_a_real_lab(shell):
     shell.write("run.toml", text := run_text(45, objective="dimensions = 40, wait = 0.01"))
     shell.write(
@@ -120,6 +121,7 @@ def test_simulate_runs_a_real_lab(shell):
     ]
 
 
+@pytest.mark.slow
 def test_a_real_relay_is_killed_and_its_member_goes_on(shell):
     objective = "dimensions = 40, noise = 0.01, wait = 0.002"
     shell.write("run.toml", run_text(None, objective=objective))

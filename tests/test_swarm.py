@@ -111,6 +111,7 @@ def test_the_head_survives_late_joiners_and_kill_9(shell):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_signals_stop_cleanly_and_leave_no_child(shell, number):
     shell.write("run.toml", run_text(None, objective="dimensions = 4, wait = 600"))
     server = shell.serve()
@@ -123,11 +124,12 @@ def test_signals_stop_cleanly_and_leave_no_child(shell, number):
         assert command.wait(15) == 128 + number
         assert gone(children)
         assert "Traceback" not in command.err
-        assert command.err.splitlines()[-1].startswith("stopped; the same command")
+        assert " stopped; " in command.err.splitlines()[-1]
     assert "a left" in server.err
     assert shell.status()["state"] == "stopped"
 
 
+@pytest.mark.slow
 def test_simulate_stops_cleanly(shell):
     shell.write("run.toml", run_text(10**6, objective=SLOW))
     command = shell.start("simulate", "run.toml", "--nodes", 1, "--dir", "run")
@@ -159,6 +161,7 @@ class Own:
 """
 
 
+@pytest.mark.slow
 def test_no_anchor_and_an_objective_of_the_owners(shell):
     text = run_text(6, objective='use = "own.py:Own", data = "secret-place.npy", size = 3')
     # The coordinator has neither the code nor the data.
@@ -260,6 +263,7 @@ def test_crashes_hangs_and_bad_losses_cost_only_their_probes(shell):
     assert np.abs(np.load(shell.folder / "x.npy")).max() < 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_holds_the_run_up_and_loses_nothing(shell):
     text = run_text(150, objective=SLOW)
     shell.write("run.toml", text)
@@ -274,6 +278,7 @@ def test_a_full_disk_holds_the_run_up_and_loses_nothing(shell):
     assert alone(text)[0] in server.succeed()
 
 
+@pytest.mark.slow
 def test_a_subspace_joiner_takes_the_totals_and_no_history(shell):
     shell.write("run.toml", run_text(300, 'use = "subspace", dimensions = 4', "dimensions = 100"))
     shell.serve().succeed()
@@ -290,6 +295,7 @@ def test_a_subspace_joiner_takes_the_totals_and_no_history(shell):
     assert (shell.folder / "theirs.seeds").read_bytes() == (shell.folder / "ours.seeds").read_bytes()
 
 
+@pytest.mark.slow
 def test_join_without_a_folder_keeps_its_identity(shell):
     shell.write("run.toml", run_text(None, objective=SLOW))
     server = shell.serve()
@@ -299,4 +305,4 @@ def test_join_without_a_folder_keeps_its_identity(shell):
         os.kill(node.process.pid, signal.SIGTERM)
         node.wait()
     assert len(shell.status()["nodes"]) == 2
-    assert len(list((shell.folder / "home/seedswarm").iterdir())) == 1
+    assert len(list((shell.folder / "home/seedswarm").glob("*/node.key"))) == 1

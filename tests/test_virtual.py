@@ -96,6 +96,7 @@ def settled(*extra):
     return (times[-1] - times[0]) / (len(times) - 1), by_name(swarm.result())
 
 
+@pytest.mark.slow
 def test_stragglers_cost_under_a_tenth_of_the_pace():
     seconds, nodes = settled()
     assert max(nodes[f"node-{i}"]["idle_share"] for i in range(1, 17)) < 0.2
@@ -151,6 +152,7 @@ def test_an_automatic_population_stops_widening_at_what_the_links_carry():
 
 
 @pytest.mark.parametrize("use", ["gradient", "vote"])
+@pytest.mark.slow
 def test_more_nodes_learn_sooner(use):
     assert growth.seconds_to_target(use, 8, 0, 20) < growth.seconds_to_target(use, 1, 0, 20)
 

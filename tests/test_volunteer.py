@@ -19,6 +19,7 @@ psutil.sensors_battery = lambda: types.SimpleNamespace(power_plugged=not os.path
 """
 
 
+@pytest.mark.slow
 def test_a_volunteer_is_told_the_cost_pauses_on_battery_and_resumes_with_a_bare_join(shell):
     assert "no run to resume" in refusal(shell.start("join"))
     shell.write("run.toml", ENDLESS)

@@ -10,6 +10,8 @@ import numpy as np
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError
 
+_REALS = float, np.floating
+
 
 class Raised(BaseException):
     """Carries the function's exception past the evaluator, which would count it as a failed probe."""
@@ -19,7 +21,7 @@ class Raised(BaseException):
 
 
 class Function:
-    """Counts the calls, and gives each its own array to keep or modify."""
+    """It may keep or modify the arrays that `losses` is given, whose calls are for the caller to count."""
 
     def __init__(
         self,
@@ -38,24 +40,24 @@ class Function:
         self.offers = ["losses"] * vectorized + ["gradient"] * (jac is True or callable(jac))
         self._fun, self._jac = fun, jac if callable(jac) else fun
         self._args = args if isinstance(args, tuple) else (args,)
-        self._vectorized, self._paired = vectorized, jac is True
+        self.vectorized, self._paired = vectorized, jac is True
 
     def losses(self, batch: Floats, sample: int) -> Floats:
-        self.nfev += len(batch)
-        if self._vectorized:
+        if self.vectorized:
             return _numbers(self._call(self._fun, batch, sample), len(batch), "fun")
-        return np.concatenate(
-            [_numbers(self._part(self._call(self._fun, x, sample), 0), 1, "fun") for x in batch]
+        returned = (self._part(self._call(self._fun, x, sample), 0) for x in batch)
+        return np.array(
+            [one if isinstance(one, _REALS) else _numbers(one, 1, "fun")[0] for one in returned], float
         )
 
     def gradient(self, params: Floats, sample: int) -> Floats:
         self.nfev += self._paired
         self.njev += 1
-        return _numbers(self._part(self._call(self._jac, params, sample), 1), len(params), "jac")
+        return _numbers(self._part(self._call(self._jac, params.copy(), sample), 1), len(params), "jac")
 
     def _call(self, function: Callable[..., Any], x: Floats, sample: int) -> Any:
         try:
-            return function(x.copy(), *((sample,) if self.noisy else ()), *self._args)
+            return function(x, *((sample,) if self.noisy else ()), *self._args)
         except (Exception, SystemExit) as error:
             raise Raised(error) from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import Any
 
@@ -12,12 +13,14 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from seedswarm.api.arguments import Bounds, genesis_of, plain, space_of
+from seedswarm.api.calling import Caller
 from seedswarm.api.convergence import WINDOW_GENERATIONS, Convergence
 from seedswarm.api.function import Function, Raised
 from seedswarm.api.result import Point, Result
 from seedswarm.arrays import Floats
 from seedswarm.errors import ObjectiveError, UserError
 from seedswarm.genesis import Genesis
+from seedswarm.limits import MAX_WORKERS
 from seedswarm.objectives.loading import Problem
 from seedswarm.rounds import Round
 from seedswarm.solo import Solo
@@ -46,6 +49,7 @@ class _Limits(Table):
     target: float = -math.inf
     maxiter: float = Field(default=math.inf, ge=0, allow_inf_nan=True)
     maxfev: float = Field(default=math.inf, ge=1, allow_inf_nan=True)
+    workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
 
 
 class _Spent(Exception):
@@ -67,6 +71,7 @@ def minimize(
     maxfev: float | None = None,
     noisy: bool = False,
     vectorized: bool = False,
+    workers: int = 1,
     seed: int = 0,
     strategy: str = "gradient",
     disp: bool = False,
@@ -85,18 +90,22 @@ def minimize(
     space, function = space_of(x0, bounds, scale), Function(fun, jac, args, bool(noisy), bool(vectorized))
     if maxiter is None and maxfev is None:
         maxfev = BASE_EVALUATIONS + EVALUATIONS_A_PARAMETER * len(space.start)
-    given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev}
+    given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
     limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
     genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers)
-    result = _Minimizer(genesis, space, function, limits).minimize(callback)
+    with ThreadPoolExecutor(limits.workers) as pool:
+        result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
     if disp:
         print(f"{result.message}: loss {result.fun:g} after {result.nfev:,} evaluations")
     return result
 
 
 class _Minimizer(Solo):
-    def __init__(self, genesis: Genesis, space: Space, function: Function, limits: _Limits) -> None:
+    def __init__(
+        self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
+    ) -> None:
         super().__init__(genesis, Problem(function, space, genesis.contents.description))
+        self._evaluator = Caller(function, self.parameters, pool, limits.workers)
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
         self._calls = 0
@@ -144,6 +153,7 @@ class _Minimizer(Solo):
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""
         loss = self._function.losses(self.parameters.current()[None], self.search.ask().sample(0))[0]
+        self._function.nfev += 1
         reason = self._note(float(loss) if math.isfinite(loss) else math.inf)
         return (Status.CONVERGED, reason) if reason else (status, message)
 

@@ -1,4 +1,4 @@
-"""A kit is a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. docs/volunteering.md describes it."""
+"""A kit is a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. docs/format.md describes it."""
 
 from __future__ import annotations
 

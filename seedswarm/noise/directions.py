@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from seedswarm.arrays import Codes, Floats, Integers
+from seedswarm.moves import Move
 from seedswarm.noise import kernels, reference, threads
 from seedswarm.noise.reference import WORD, Noise
 from seedswarm.space import blocks
@@ -17,7 +18,7 @@ from seedswarm.space import blocks
 # takes far longer than making them again.
 CACHED_CODES = 1 << 24
 
-_Table = TypeVar("_Table", Floats, Integers)
+_NO_CODES = np.empty(0, np.uint16)
 
 
 class Directions(ABC):
@@ -40,14 +41,13 @@ class Directions(ABC):
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         """The dot products of `gradient` with `width` directions. Like losses, these are not exact."""
 
-    def descend(
-        self, state: Floats, basis: int, first: int, coefficients: Integers, gain: float, rates: Floats
-    ) -> None:
-        """Update the optimiser's `state` along `gain` times the sum of directions."""
-        sums = np.zeros(self.count, np.int64)
-        self.add(sums, basis, first, coefficients)
-        for block in blocks(self.count):
-            kernels.update(state, block.start, (sums[block] * gain).astype(state.dtype), rates)
+    def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
+        """Update the optimiser's `state` along each move's sum of directions, times its gain."""
+        for move, gain, step_rates in zip(moves, gains, rates, strict=True):
+            sums = np.zeros(self.count, np.int64)
+            self.add(sums, move.basis, move.first, move.coefficients)
+            for block in blocks(self.count):
+                kernels.update(state, block.start, (sums[block] * gain).astype(state.dtype), step_rates)
 
 
 class Walsh(Directions):
@@ -59,15 +59,19 @@ class Walsh(Directions):
         table = walsh_sums(first, coefficients)
         threads.spread(kernels.add_walsh, self.count, self.threads, sums, table, basis, self._key)
 
-    def descend(
-        self, state: Floats, basis: int, first: int, coefficients: Integers, gain: float, rates: Floats
-    ) -> None:
-        table = _with_signs((_transform(first, coefficients) * gain).astype(state.dtype))
-        threads.spread(kernels.descend_walsh, self.count, self.threads, state, table, basis, self._key, rates)
+    def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
+        ends = [0, *accumulate(2 * _table_size(move.first + len(move.coefficients)) for move in moves)]
+        tables, bases = np.empty(ends[-1], state.dtype), np.array([move.basis for move in moves], np.int64)
+        for move, gain, (begin, end) in zip(moves, gains, pairwise(ends), strict=True):
+            kernels.walsh_table(tables[begin:end], move.first, move.coefficients, gain)
+        arguments = state, tables, np.array(ends, np.int64), bases, self._key, rates
+        threads.spread(kernels.descend_walsh, self.count, self.threads, *arguments, passes=len(moves))
 
     def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        for block, codes in self._codes(basis):
-            kernels.write_walsh(out, block.start, x[block], codes, indices, lengths.astype(x.dtype))
+        kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
+        arguments = out, x, kept, indices, lengths.astype(x.dtype), basis, self._key
+        # A candidate that fits one core's cache is best written by the core that reads it.
+        threads.spread(kernels.write_walsh, self.count, self.threads, *arguments, passes=0.25)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         buckets = np.zeros(2 * _table_size(first + width))
@@ -78,14 +82,17 @@ class Walsh(Directions):
         return slopes[first : first + width]
 
     def _codes(self, basis: int) -> Iterator[tuple[slice, Codes]]:
-        """All candidates of a generation share these, so the last basis is kept if the model is small."""
-        if self.count > CACHED_CODES:
+        if self.count <= CACHED_CODES:
+            yield slice(0, self.count), self._kept(basis)
+        else:
             yield from ((block, self._fill(basis, block)) for block in blocks(self.count))
-            return
-        whole = slice(0, self.count)
-        if self._cached is None or self._cached[0] != basis:
-            self._cached = basis, self._fill(basis, whole)
-        yield whole, self._cached[1]
+
+    def _kept(self, basis: int) -> Codes:
+        """All candidates of a generation share these."""
+        cached = self._cached
+        if cached is None or cached[0] != basis:
+            cached = self._cached = basis, self._fill(basis, slice(0, self.count))
+        return cached[1]
 
     def _fill(self, basis: int, block: slice) -> Codes:
         size = block.stop - block.start
@@ -95,26 +102,13 @@ class Walsh(Directions):
 
 def walsh_sums(first: int, coefficients: Integers) -> Integers:
     """A move's sum at a parameter is this table's entry for its code, modulo the table's length."""
-    return _with_signs(_transform(first, coefficients))
+    table = np.empty(2 * _table_size(first + len(coefficients)), np.int64)
+    kernels.walsh_table(table, first, coefficients, 1)
+    return table
 
 
 def _table_size(width: int) -> int:
     return 1 << (width - 1).bit_length()
-
-
-def _transform(first: int, coefficients: Integers) -> Integers:
-    values = np.zeros(_table_size(first + len(coefficients)), np.int64)
-    values[first : first + len(coefficients)] = coefficients
-    kernels.hadamard(values)
-    return values
-
-
-def _with_signs(values: _Table) -> _Table:
-    """A code's lowest bit is in every direction's mask, so it negates the whole sum."""
-    table = np.empty(2 * len(values), values.dtype)
-    table[0::2] = values
-    table[1::2] = 0 - values
-    return table
 
 
 class Gaussian(Directions):

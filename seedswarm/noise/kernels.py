@@ -18,6 +18,8 @@ from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
 TILE = 2048
+# And these, with Adam's moments, in the second.
+STRETCH = 16 * TILE
 
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
@@ -85,14 +87,38 @@ def update(state: Floats, at: int, g: Floats, rates: Floats) -> None:
 
 
 @kernel
+def walsh_table(table: NDArray[Any], first: int, coefficients: Integers, gain: Any) -> None:
+    """`gain` times the sum of directions at each code. The lowest bit is in every mask, so it negates the sum."""
+    sums = np.zeros(len(table) // 2, np.int64)
+    placed = sums[first:]
+    for i in range(len(coefficients)):
+        placed[i] = coefficients[i]
+    hadamard(sums)
+    for i in range(len(sums)):
+        table[2 * i] = sums[i] * gain
+        table[2 * i + 1] = -sums[i] * gain
+
+
+@kernel
 def descend_walsh(
-    start: int, stop: int, state: Floats, table: Floats, basis: int, key: Key, rates: Floats
+    start: int,
+    stop: int,
+    state: Floats,
+    tables: Floats,
+    ends: Integers,
+    bases: Integers,
+    key: Key,
+    rates: Floats,
 ) -> None:
+    """Several steps. Each stretch of parameters takes them all while it is in the cache."""
     words, g = np.empty(TILE // 4, np.uint64), np.empty(TILE, state.dtype)
-    for at in range(start, stop, TILE):
-        size = min(TILE, stop - at)
-        _look_up(g, table, fill_codes(words, at, size, 0, basis, WALSH, key), size, 0)
-        update(state, at, g[:size], rates)
+    for stretch in range(start, stop, STRETCH):
+        for step in range(len(bases)):
+            table, step_rates = tables[ends[step] : ends[step + 1]], rates[step]
+            for at in range(stretch, min(stretch + STRETCH, stop), TILE):
+                size = min(TILE, stop - at)
+                _look_up(g, table, fill_codes(words, at, size, 0, bases[step], WALSH, key), size, 0)
+                update(state, at, g[:size], step_rates)
 
 
 @kernel
@@ -138,7 +164,7 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
 
 
 @kernel
-def write_walsh(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
+def _write_signs(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
     """`x` and `codes` are those of the parameters from `at`."""
     for row in range(len(out)):
         target, length, mask = out[row, at:], lengths[row], np.uint16(2 * indices[row] + 1)
@@ -149,6 +175,28 @@ def write_walsh(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers
             bits = np.uint16(bits ^ np.uint16(bits << np.uint16(2)))
             bits = np.uint16(bits ^ np.uint16(bits << np.uint16(1)))
             target[j] = x[j] + (-length if np.int16(bits) < 0 else length)
+
+
+@kernel
+def write_walsh(
+    start: int,
+    stop: int,
+    out: Floats,
+    x: Floats,
+    kept: Codes,
+    indices: Integers,
+    lengths: Floats,
+    basis: int,
+    key: Key,
+) -> None:
+    """With no `kept` codes, it makes them."""
+    if len(kept):
+        _write_signs(out, start, x[start:stop], kept[start:stop], indices, lengths)
+        return
+    words = np.empty(TILE // 4, np.uint64)
+    for at in range(start, stop, TILE):
+        tile = x[at : min(at + TILE, stop)]
+        _write_signs(out, at, tile, fill_codes(words, at, len(tile), 0, basis, WALSH, key), indices, lengths)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -24,9 +25,17 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="kernel")
 
 
-def spread(kernel: Callable[..., None], count: int, threads: int, *arguments: object) -> None:
-    """Call `kernel(start, stop, *arguments)` on ranges that cover `count` and start on a tile."""
-    share = max(MIN_SHARE, -(-count // (threads * TILE)) * TILE)
+def spread(
+    kernel: Callable[..., None], count: int, threads: int, *arguments: object, passes: float = 1
+) -> None:
+    """Call `kernel(start, stop, *arguments)` on ranges that cover `count` and start on a tile.
+
+    `passes` is the kernel's work for a parameter, in steps.
+    """
+    if threads == 1 or count * passes <= MIN_SHARE:
+        kernel(0, count, *arguments)
+        return
+    share = math.ceil(max(MIN_SHARE / passes, count / threads) / TILE) * TILE
     others = [
         _pool().submit(kernel, start, min(start + share, count), *arguments)
         for start in range(share, count, share)

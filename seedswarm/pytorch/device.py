@@ -101,8 +101,12 @@ class DeviceParameters(Parameters):
                 along = self._direction(basis, index, block).to(self._real) * reference.unit(self._rule.noise)
                 out[row, block] = self._to_parameters(self.position[block] + along * length, block)
 
-    def _descend(self, rule: Walk, move: Move) -> None:
-        rate, keep, beta1, rest1, beta2, rest2 = step_rates(rule, move, self.space).tolist()
+    def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
+        for move, rates in zip(moves, step_rates(rule, moves, self.space), strict=True):
+            self._step(rule, move, rates)
+
+    def _step(self, rule: Walk, move: Move, rates: Floats) -> None:
+        rate, keep, beta1, rest1, beta2, rest2 = rates.tolist()
         gain = unit_gain(rule.noise, move.coefficients)
         for block in blocks(self.space.count, BLOCK):
             state = self._state[:, block]

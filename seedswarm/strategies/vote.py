@@ -18,7 +18,7 @@ from pydantic import Field
 from seedswarm.arrays import Floats
 from seedswarm.chain import Record
 from seedswarm.genesis import Description
-from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES
+from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES, MAX_UNITS
 from seedswarm.moves import Move, Walk
 from seedswarm.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
 from seedswarm.strategies.base import (
@@ -37,6 +37,8 @@ WALSH_FROM_PARAMETERS = 100
 # How often noise alone may make the parent win a run-off. Each such win shrinks the step, so this must be
 # below the rate at which `grow` and `shrink` balance, or the step would dwindle to nothing.
 FALSE_ALARMS = 0.005
+# With more, a piece of a ballot takes less time than the run-off does.
+MAX_PIECES = 8
 
 
 class VoteSettings(Settings):
@@ -88,10 +90,10 @@ class Vote(Strategy[VoteSettings]):
         return Move(self._basis(), winner >> 1, np.array([-1 if winner & 1 else 1], np.int64), sigma)
 
     def search(self, budget: Budget) -> Asking[Record]:
-        ballots = self.settings.ballots
-        if self.settings.population == "auto":
-            ballots = min(MAX_SAMPLES, max(budget.workers, budget.evaluations // self._children))
+        ballots, pieces = self._plan(budget)
         round = self._round(Kind.BALLOT, self._basis(), self._sigma, self._children, ballots, first=PARENT)
+        if pieces > 1:
+            round = replace(round, unit=-(-self._children // pieces))
         round, answers, evaluations = yield from self._ask(round, resize=False)
         ranking = _ranking(round.table(answers))
         winner = ranking[0] if ranking else NO_DIFFERENCE
@@ -101,6 +103,19 @@ class Vote(Strategy[VoteSettings]):
             winner = _judge(runners, runoff.table((yield runoff)), winner)
             evaluations += runoff.evaluations
         return Record(bytes([winner]), parent_notes(round, answers)[0], 0.0, evaluations)
+
+    def _plan(self, budget: Budget) -> tuple[int, int]:
+        """Ballots, and the pieces of each.
+
+        A step is one direction however many agree on it, so "auto" spends only part of a large swarm on
+        ballots. The rest shortens the generation, by sharing each ballot out.
+        """
+        if self.settings.population != "auto":
+            return self.settings.ballots, 1
+        affordable = budget.evaluations // self._children
+        splits = affordable < budget.workers and not self.settings.unit
+        pieces = min(MAX_PIECES, max(1, math.isqrt(budget.workers // 2))) if splits else 1
+        return min(MAX_SAMPLES, MAX_UNITS // pieces, max(affordable, budget.workers // pieces)), pieces
 
     def _runoff(self, ballots: Round, runners: list[int]) -> Round:
         directions, lengths = child_probes(np.array(runners), ballots.sigma)

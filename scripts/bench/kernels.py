@@ -1,0 +1,146 @@
+"""Steps, candidates and replay, each beside what it should be compared with. Times are the least of many."""
+
+from __future__ import annotations
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from itertools import count as counting
+
+import numba
+import numpy as np
+
+from seedswarm import strategies
+from seedswarm.arrays import Floats, Integers
+from seedswarm.genesis import Description, Genesis, Proposal
+from seedswarm.model import Model
+from seedswarm.moves import Move, Walk
+from seedswarm.parameters import Parameters
+from seedswarm.space import Space
+from seedswarm.strategies.coefficients import pack
+
+MILLION, RATE = 1_000_000, 0.01
+# The table of Salimans et al., 2017, takes a gigabyte.
+TABLE_VALUES, TILES = 250 * MILLION, (1 << 12, 1 << 16, 1 << 20)
+
+
+@numba.njit(fastmath=True)  # type: ignore[untyped-decorator]
+def add_slices(x: Floats, table: Floats, offsets: Integers, weights: Floats, tile: int) -> None:
+    """Four slices a pass, so that reading the table is all that takes time."""
+    for at in range(0, len(x), tile):
+        part, rest = x[at : at + tile], table[at:]
+        for i in range(0, len(offsets), 4):
+            a, b, c, d = [rest[offset:] for offset in offsets[i : i + 4]]
+            p, q, r, s = weights[i : i + 4]
+            for j in range(len(part)):
+                part[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+
+
+def fastest(*works: Callable[[], object], repeats: int) -> list[float]:
+    """Seconds. They take turns, so that a slow spell of the machine spares none of them."""
+    best = [np.inf] * len(works)
+    for _ in range(repeats):
+        for place, work in enumerate(works):
+            work()
+            start = time.perf_counter()
+            work()
+            best[place] = min(best[place], time.perf_counter() - start)
+    return best
+
+
+def coefficients(directions: int) -> Integers:
+    return np.random.default_rng(0).integers(-127, 128, directions)
+
+
+def stepper(directions: int) -> Callable[[], None]:
+    parameters, values, bases = parameters_of(MILLION), coefficients(directions), counting()
+    parameters.directions.threads = 1
+    return lambda: parameters.apply(Move(next(bases), 0, values, RATE))
+
+
+def parameters_of(count: int) -> Parameters:
+    return Parameters(Space(np.zeros(count, np.float32)), Walk("walsh"), seed=1)
+
+
+def table_seconds() -> float:
+    """A direction is a slice of one array. The sum is compiled, keeps overlaps in cache, and takes its best tile."""
+    rng, x = np.random.default_rng(1), np.zeros(MILLION, np.float32)
+    table, weights = rng.random(TABLE_VALUES, np.float32), (RATE * coefficients(1024)).astype(np.float32)
+
+    def work(tile: int) -> Callable[[], None]:
+        return lambda: add_slices(
+            x, table, np.sort(rng.integers(len(table) - len(x), size=1024)), weights, tile
+        )
+
+    return min(fastest(*map(work, TILES), repeats=2))
+
+
+def step() -> None:
+    """A step with SGD on a million float32 parameters, on one core."""
+    x, y = np.zeros((2, MILLION), np.float32) + 1
+    add, few, usual, many = fastest(
+        lambda: np.add(x, y, out=x), *map(stepper, (16, 1024, 16_384)), repeats=200
+    )
+    table = table_seconds()
+    print(f"1,024 directions {usual * 1e3:7.2f} ms")
+    print(f"a noise table    {table * 1e3:7.2f} ms: the step is {table / usual:.0f}× faster")
+    print(f"a streaming add  {add * 1e3:7.2f} ms: the step takes {usual / add:.1f}× that")
+    print(f"16,384 directions take {many / few:.2f}× what 16 do")
+
+
+def candidate() -> None:
+    """Writing one float32 candidate. `torch.randn` and the add write into memory that they already have."""
+    import torch
+
+    for count, repeats in ((MILLION, 50), (100 * MILLION, 2)):
+        parameters, out, bases = parameters_of(count), np.ones((1, count), np.float32), counting(1)
+        x, noise = torch.from_numpy(parameters.position), torch.from_numpy(out[0])
+
+        def write(basis: int, parameters: Parameters = parameters, out: Floats = out) -> None:
+            parameters.write(out, basis, np.array([5]), np.array([RATE]))
+
+        def draw(x: torch.Tensor = x, noise: torch.Tensor = noise) -> None:
+            torch.add(x, torch.randn(len(x), out=noise), alpha=RATE, out=noise)
+
+        (theirs,) = fastest(draw, repeats=repeats)
+        # torch's threads spin for a while.
+        time.sleep(0.3)
+        usual, first = fastest(lambda: write(0), lambda bases=bases: write(next(bases)), repeats=2 * repeats)
+        print(
+            f"{count:>11,}: {usual * 1e3:.2f} ms against {theirs * 1e3:.1f}, {theirs / usual:.1f}× faster; "
+            f"the first of a generation {theirs / first:.1f}×"
+        )
+
+
+def replayer(count: int, generations: int, threads: int) -> Callable[[], object]:
+    """A `gradient` model with the default settings: Adam, and 32 directions."""
+    space = Space(np.zeros(count, np.float32))
+    description = Description(count=count, dtype="float32", digests=space.digests())
+    settings = strategies.read({}).resolved(description).model_dump()
+    genesis = Genesis.create(Proposal(name="replay", seed=1, use="sphere", keys={}), description, settings)
+    model = Model.of_steps(genesis, [pack(RATE, coefficients(32), 8)] * generations, bytes(32))
+
+    def work() -> object:
+        # seedswarm takes its number of threads from here.
+        before, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, threads
+        try:
+            return model.parameters(space)
+        finally:
+            numba.config.NUMBA_NUM_THREADS = before
+
+    return work
+
+
+def replay() -> None:
+    """Replaying 1,000 generations on 200,000 parameters, and ten times as many of each."""
+    one, two = fastest(replayer(200_000, 1000, 1), usual := replayer(200_000, 1000, 2), repeats=6)
+    longer, larger = fastest(long := replayer(200_000, 10_000, 2), replayer(2 * MILLION, 1000, 2), repeats=2)
+    print(f"{two:.2f} s on two cores, {one / two:.2f}× faster than on one")
+    print(
+        f"ten times the generations take {longer / two:.1f}× as long, and the parameters {larger / two:.1f}×"
+    )
+    for generations, work in ((1000, usual), (10_000, long)):
+        tracemalloc.start()
+        work()
+        print(f"{generations:,} generations: {tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB at the peak")
+        tracemalloc.stop()
