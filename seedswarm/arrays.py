@@ -1,5 +1,6 @@
-"""Array types, named once."""
+"""Array types, named once, and memory that suits the kernels."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,3 +9,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 Codes = NDArray[np.uint16]
+
+CACHE_LINE_BYTES = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
+    """As `np.empty`, whose arrays begin within a cache line, so that every wide load straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)

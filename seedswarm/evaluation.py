@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.arrays import Floats, Integers
+from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.errors import describe
 from seedswarm.limits import BATCH_BYTES
 from seedswarm.parameters import Candidates, Host
@@ -40,7 +40,7 @@ class Evaluator:
             self._scratch = objective.scratch()[None]
             return
         position = candidates.position
-        self._scratch = np.empty((batch_rows(position, self._batched), len(position)), position.dtype)
+        self._scratch = aligned((batch_rows(position, self._batched), len(position)), position.dtype)
 
     def parent(self) -> Floats:
         """The parameters themselves, in scratch memory that the next evaluation overwrites."""

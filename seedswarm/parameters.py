@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seedswarm.arrays import Floats, Integers
+from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.moves import Move, Rule, Span, Walk
 from seedswarm.noise import kernels, reference, threads
 from seedswarm.noise.directions import KINDS
@@ -46,7 +46,8 @@ class Candidates:
 
     def write(self, out: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
         self.directions.write(out, self.position, basis, indices, lengths)
-        self.space.to_parameters(out)
+        if self.space.scaled:
+            self.space.to_parameters(out)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
@@ -57,7 +58,7 @@ class Parameters(Candidates):
 
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
         if state is None:
-            state = np.empty(state_shape(rule, space.count), space.dtype)
+            state = aligned(state_shape(rule, space.count), space.dtype)
         super().__init__(space, rule, seed, state[0])
         self._rule, self._state = rule, state
         self._sums = np.zeros(space.count if isinstance(rule, Span) else 0, np.int64)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import time
 import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from itertools import count as counting
+from statistics import median
 
 import numba
 import numpy as np
@@ -131,11 +134,21 @@ def replayer(count: int, generations: int, threads: int) -> Callable[[], object]
     return work
 
 
+def replay_seconds(repeats: int) -> float:
+    work = replayer(200_000, 1000, 1)
+    # The median, since in the quickest the other process had not begun.
+    return median(fastest(work, repeats=1)[0] for _ in range(repeats))
+
+
 def replay() -> None:
     """Replaying 1,000 generations on 200,000 parameters, and ten times as many of each."""
-    one, two = fastest(replayer(200_000, 1000, 1), usual := replayer(200_000, 1000, 2), repeats=6)
+    alone, usual = replayer(200_000, 1000, 1), replayer(200_000, 1000, 2)
+    one, two = fastest(alone, usual, repeats=8)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        apart = max(pool.map(replay_seconds, (8, 8)))
     longer, larger = fastest(long := replayer(200_000, 10_000, 2), replayer(2 * MILLION, 1000, 2), repeats=2)
     print(f"{two:.2f} s on two cores, {one / two:.2f}× faster than on one")
+    print(f"two processes that share nothing replay {2 * one / apart:.2f}× as much as one")
     print(
         f"ten times the generations take {longer / two:.1f}× as long, and the parameters {larger / two:.1f}×"
     )

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from seedswarm.api.function import Function
-from seedswarm.arrays import Floats, Integers
+from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.evaluation import Evaluator, batch_rows
 from seedswarm.parameters import Candidates
 
 
 class Caller(Evaluator):
-    """Candidates are written to fresh memory, so the function may keep them and nothing is copied."""
+    """The function may keep or modify a candidate, and yet none is copied."""
 
     def __init__(
         self, function: Function, candidates: Candidates, pool: ThreadPoolExecutor, workers: int
@@ -21,27 +22,40 @@ class Caller(Evaluator):
         super().__init__(function, candidates)
         self._function, self._pool, self._workers = function, pool, workers
         self._rows = batch_rows(candidates.position, function.vectorized)
+        self._papers = [_Paper(candidates.position) for _ in range(workers)]
 
     def _fill(self, losses: Floats, basis: int, indices: Integers, lengths: Floats, sample: int) -> None:
-        position, rows = self._candidates.position, min(self._rows, -(-len(losses) // self._workers))
-        waiting = iter(range(0, len(losses), rows))
+        rows = min(self._rows, -(-len(losses) // self._workers))
+        parts = [slice(start, min(start + rows, len(losses))) for start in range(0, len(losses), rows)]
+        waiting, lengths = iter(parts), lengths.astype(self._candidates.position.dtype)
 
-        def work() -> None:
+        def work(paper: _Paper) -> None:
             try:
-                for start in waiting:
-                    part = slice(start, start + rows)
-                    batch = np.empty((len(losses[part]), len(position)), position.dtype)
+                for part in waiting:
+                    batch = paper.take(part.stop - part.start)
                     self._candidates.write(batch, basis, indices[part], lengths[part])
-                    losses[part] = self._function.losses(batch, sample)
-                    # Freed first, the same memory comes back while it is still in the cache.
+                    self._function.fill(losses[part], batch, sample)
                     del batch
             finally:
                 # After an exception the other threads begin nothing more.
                 for _ in waiting:
                     pass
 
-        others = [self._pool.submit(work) for _ in range(min(self._workers, -(-len(losses) // rows)) - 1)]
-        work()
+        others = [self._pool.submit(work, paper) for paper in self._papers[1 : len(parts)]]
+        work(self._papers[0])
         for other in others:
             other.result()
         self._function.nfev += len(losses)
+
+
+class _Paper:
+    """One thread's memory for candidates. It is used again, and so stays in the cache, unless a view is kept."""
+
+    def __init__(self, position: Floats) -> None:
+        self._rows, self._views = np.empty((0, len(position)), position.dtype), 0
+
+    def take(self, count: int) -> Floats:
+        if count > len(self._rows) or sys.getrefcount(self._rows.base) > self._views:
+            self._rows = aligned((count, self._rows.shape[1]), self._rows.dtype)
+            self._views = sys.getrefcount(self._rows.base)
+        return self._rows[:count]

@@ -21,7 +21,7 @@ class Raised(BaseException):
 
 
 class Function:
-    """It may keep or modify the arrays that `losses` is given, whose calls are for the caller to count."""
+    """It may keep or modify the arrays that `fill` is given, whose calls are for the caller to count."""
 
     def __init__(
         self,
@@ -42,13 +42,13 @@ class Function:
         self._args = args if isinstance(args, tuple) else (args,)
         self.vectorized, self._paired = vectorized, jac is True
 
-    def losses(self, batch: Floats, sample: int) -> Floats:
+    def fill(self, losses: Floats, batch: Floats, sample: int) -> None:
         if self.vectorized:
-            return _numbers(self._call(self._fun, batch, sample), len(batch), "fun")
-        returned = (self._part(self._call(self._fun, x, sample), 0) for x in batch)
-        return np.array(
-            [one if isinstance(one, _REALS) else _numbers(one, 1, "fun")[0] for one in returned], float
-        )
+            losses[:] = _numbers(self._call(self._fun, batch, sample), len(batch), "fun")
+            return
+        for row in range(len(batch)):
+            loss = self._part(self._call(self._fun, batch[row], sample), 0)
+            losses[row] = loss if isinstance(loss, _REALS) else _numbers(loss, 1, "fun")[0]
 
     def gradient(self, params: Floats, sample: int) -> Floats:
         self.nfev += self._paired

@@ -152,9 +152,7 @@ class _Minimizer(Solo):
 
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""
-        loss = self._function.losses(self.parameters.current()[None], self.search.ask().sample(0))[0]
-        self._function.nfev += 1
-        reason = self._note(float(loss) if math.isfinite(loss) else math.inf)
+        reason = self._note(float(self._evaluator.answer(self.search.ask(), 0)[0]))
         return (Status.CONVERGED, reason) if reason else (status, message)
 
     def _note(self, loss: float) -> str | None:

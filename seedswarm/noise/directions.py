@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
-from seedswarm.arrays import Codes, Floats, Integers
+from seedswarm.arrays import Codes, Floats, Integers, aligned
 from seedswarm.moves import Move
 from seedswarm.noise import kernels, reference, threads
 from seedswarm.noise.reference import WORD, Noise
@@ -69,7 +70,7 @@ class Walsh(Directions):
 
     def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
         kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
-        arguments = out, x, kept, indices, lengths.astype(x.dtype), basis, self._key
+        arguments = out, x, kept, indices, np.asarray(lengths, x.dtype), basis, self._key
         # A candidate that fits one core's cache is best written by the core that reads it.
         threads.spread(kernels.write_walsh, self.count, self.threads, *arguments, passes=0.25)
 
@@ -96,7 +97,7 @@ class Walsh(Directions):
 
     def _fill(self, basis: int, block: slice) -> Codes:
         size = block.stop - block.start
-        words = np.empty((size + kernels.TILE) // 4, np.uint64)
+        words: Any = aligned(((size + kernels.TILE) // 4,), np.dtype(np.uint64))
         return kernels.fill_codes(words, block.start, size, 0, basis, reference.WALSH, self._key)
 
 

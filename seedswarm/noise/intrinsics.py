@@ -1,4 +1,4 @@
-"""Two operations written in LLVM's portable instructions, where the compiler chooses badly by itself.
+"""Three operations written in LLVM's portable instructions, where the compiler chooses badly by itself.
 
 numba's cache watches kernels.py alone: after an edit here, delete this folder's __pycache__.
 """
@@ -32,15 +32,12 @@ def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
         def shuffle(left: Any, right: Any, picks: list[int]) -> Any:
             return ops.shuffle_vector(left, right, ir.VectorType(lane, len(picks))(picks))
 
-        def splat(value: Any) -> Any:
-            return shuffle(ops.insert_element(vector(None), value, lane(0)), vector(None), [0] * LANES)
-
         def constant(value: int) -> Any:
             return vector([value] * LANES)
 
         words, at, counter, key = arguments
-        a, b, c, d = (splat(ops.extract_value(counter, i)) for i in range(4))
-        key0, key1 = (splat(ops.extract_value(key, i)) for i in range(2))
+        a, b, c, d = (_splat(ops, ops.extract_value(counter, i)) for i in range(4))
+        key0, key1 = (_splat(ops, ops.extract_value(key, i)) for i in range(2))
         a = ops.add(a, vector(list(range(LANES))))
         low, half = constant(WORD), constant(32)
         for _ in range(ROUNDS):
@@ -81,5 +78,35 @@ def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, shift: Any) -
     return numba.void(out, numba.int64, table, codes, numba.int64), generate
 
 
+def _nudge(typing: Any, out: Any, x: Any, codes: Any, at: Any, mask: Any, length: Any) -> Any:
+    """out[j] = x[j] ± length for LANES values of j from `at`; minus where codes[j] & mask has an odd number of bits.
+
+    The compiler would work on the codes at the width of the floats, which takes twice as long.
+    """
+
+    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
+        def place(index: int) -> Any:
+            kind = signature.args[index]
+            first = ops.gep(context.make_array(kind)(context, ops, arguments[index]).data, [arguments[3]])
+            return ops.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), LANES).as_pointer())
+
+        bits = ops.and_(ops.load(place(2), align=2), _splat(ops, arguments[4]))
+        for shift in (8, 4, 2, 1):
+            bits = ops.xor(bits, ops.shl(bits, bits.type([shift] * LANES)))
+        odd, length = ops.icmp_signed("<", bits, bits.type(None)), arguments[5]
+        signed = ops.select(odd, _splat(ops, ops.fneg(length)), _splat(ops, length))
+        ops.store(ops.fadd(ops.load(place(1), align=4), signed), place(0), align=4)
+
+    return numba.void(out, x, codes, numba.int64, numba.uint16, out.dtype), generate
+
+
+def _splat(ops: Any, value: Any) -> Any:
+    empty, lane = ir.VectorType(value.type, LANES)(None), ir.IntType(32)
+    return ops.shuffle_vector(
+        ops.insert_element(empty, value, lane(0)), empty, ir.VectorType(lane, LANES)(None)
+    )
+
+
+nudge = intrinsic(_nudge)
 philox = intrinsic(_philox)
 fetch = intrinsic(_fetch)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.limits import TINY
 from seedswarm.noise.compiling import kernel
-from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, philox
+from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, nudge, philox
 from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
@@ -165,16 +165,17 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
 
 @kernel
 def _write_signs(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
-    """`x` and `codes` are those of the parameters from `at`."""
+    """`x` and `codes` are those of the parameters from `at`. All must be contiguous."""
     for row in range(len(out)):
         target, length, mask = out[row, at:], lengths[row], np.uint16(2 * indices[row] + 1)
-        for j in range(len(x)):
-            bits = np.uint16(codes[j] & mask)
-            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(8)))
-            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(4)))
-            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(2)))
-            bits = np.uint16(bits ^ np.uint16(bits << np.uint16(1)))
-            target[j] = x[j] + (-length if np.int16(bits) < 0 else length)
+        whole = len(x) - len(x) % LANES
+        for j in range(0, whole, LANES):
+            nudge(target, x, codes, j, mask, length)
+        for j in range(whole, len(x)):
+            bits = codes[j] & mask
+            for shift in (8, 4, 2, 1):
+                bits ^= bits >> shift
+            target[j] = x[j] + (-length if bits & 1 else length)
 
 
 @kernel
@@ -191,7 +192,10 @@ def write_walsh(
 ) -> None:
     """With no `kept` codes, it makes them."""
     if len(kept):
-        _write_signs(out, start, x[start:stop], kept[start:stop], indices, lengths)
+        # Backwards: an objective reads forwards, so each then begins with what the other left in the cache.
+        for end in range(stop, start, -STRETCH // 2):
+            at = max(start, end - STRETCH // 2)
+            _write_signs(out, at, x[at:end], kept[at:end], indices, lengths)
         return
     words = np.empty(TILE // 4, np.uint64)
     for at in range(start, stop, TILE):
