@@ -16,6 +16,8 @@ from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.space import Space
 
+FEW_PARAMETERS, MANY_PARAMETERS = 32, 1000
+
 
 class Box(Protocol):
     """Such as `scipy.optimize.Bounds`."""
@@ -65,6 +67,8 @@ def genesis_of(
     description = describe(space, offers)
     given = {key: plain(value) for key, value in settings.items()}
     table = {"use": strategy} | _defaults(strategy, noisy, "gradient" in offers) | given
+    if strategy == "gradient" and not noisy and table.get("probes") != "backprop":
+        table = _repeatable_defaults(space, given) | table
     return Genesis.create(proposal, description, strategies.read(table).resolved(description).model_dump())
 
 
@@ -82,4 +86,17 @@ def _defaults(strategy: str, noisy: bool, has_gradient: bool) -> dict[str, objec
             defaults |= {"ballots": 1, "samples": 1}
     if has_gradient and strategy in ("gradient", "subspace"):
         defaults["probes"] = "backprop"
+    return defaults
+
+
+def _repeatable_defaults(space: Space, given: Mapping[str, object]) -> dict[str, object]:
+    """For a function without noise. scripts/quality/coco.py measures these."""
+    defaults: dict[str, object] = {}
+    # Probing each parameter then costs about what random directions do, and lets Adam find each one's scale.
+    if few := space.count <= FEW_PARAMETERS and not {"noise", "population"} & given.keys():
+        defaults["noise"] = "coordinate"
+    # Where the size of the region is known, wide probes see past its nearest valleys.
+    if space.scaled and space.count <= MANY_PARAMETERS and not {"sigma", "learning_rate"} & given.keys():
+        defaults |= {"sigma": 0.1, "momentum": 0.8}
+        defaults |= {"learning_rate": 0.1, "beta2": 0.9} if few else {"learning_rate": 0.03}
     return defaults
