@@ -147,7 +147,9 @@ def test_starts_of_other_types():
 
 
 def test_seeds_choose_the_path():
-    first, again, other = (minimize(sphere, X0, maxiter=5, seed=seed).x for seed in (1, np.int64(1), 2))
+    first, again, other = (
+        minimize(sphere, X0, maxiter=5, noise="walsh", seed=seed).x for seed in (1, np.int64(1), 2)
+    )
     assert (first == again).all() and (first != other).any()
 
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 import seedswarm
 from commands import wait_for
-from support import ROOT, alone, by_name, refusal, run_text
+from support import alone, by_name, refusal, run_text
 
 SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
 
@@ -25,17 +25,6 @@ def gone(processes):
             return False
 
     return not any(map(running, processes))
-
-
-def test_cartpole_is_solved_by_four_nodes(shell):
-    result = shell.json("simulate", ROOT / "examples/cartpole.toml", "--nodes", 4)
-    assert result["report"]["return"] >= 475
-    assert [node["state"] for node in result["nodes"]].count("anchor") == 1
-    assert len(result["nodes"]) == 5
-    for node in result["nodes"]:
-        assert node["digest"] == result["digest"]
-        assert node["evaluations"] > 0
-        assert 0 < node["bytes_up"] < node["bytes_down"] < 20_000
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ AFTER_THE_HANDSHAKE = {
     "report.error": "string 400",
     "report.digest": "bytes 8",
     "report.workers": "uint32",
+    "report.report_seconds": "float",
     "report.report": "message list 256",
     "report.report.name": "string 40",
     "report.report.value": "double",

@@ -63,7 +63,13 @@ def _draw(store: HubStore, path: Path) -> Figure:
     loss.set(title=printable(store.note("name", ""), 100), ylabel="loss")
     for axes, name in zip(others, names, strict=True):
         series = {generation: figures[name] for generation, figures in reports.items() if name in figures}
-        axes.plot(list(series), list(series.values()), color="tab:green", linewidth=1.2)
-        axes.set_ylabel(name)
+        axes.plot(
+            list(series),
+            list(series.values()),
+            color="tab:green",
+            linewidth=1.2,
+            marker="." * (len(series) < 30),
+        )
+        axes.set_ylabel(f"report: {name}")
     figure.axes[-1].set_xlabel("generation")
     return figure

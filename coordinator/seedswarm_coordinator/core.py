@@ -179,7 +179,7 @@ class Coordinator(Hub):
     def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
         sent = super()._report(session, report, now)
         if sent.report:
-            self.reports.answered(bool(report.report), self.seconds, now)
+            self.reports.answered(bool(report.report), report.report_seconds, self.seconds, now)
             self._keep_report(sent.generation, report.report)
         return sent
 

@@ -19,7 +19,7 @@ class Reports:
     """Asks for none until `begin`."""
 
     def __init__(self) -> None:
-        self._due, self._asked_at = math.inf, 0.0
+        self._due = math.inf
         self._anchor: Session | None = None
 
     def begin(self) -> None:
@@ -31,11 +31,11 @@ class Reports:
         if now < self._due or waiting:
             return
         self._anchor = next((s for member, s in online.items() if member.is_anchor and s.live), None)
-        self._asked_at, self._due = now, now + INTERVAL_SECONDS
+        self._due = now + INTERVAL_SECONDS
         if self._anchor:
             self._anchor.extras.report = True
 
-    def answered(self, with_figures: bool, age: float, now: float) -> None:
+    def answered(self, with_figures: bool, seconds: float, age: float, now: float) -> None:
         interval = min(AGE_SHARE * age, LONGEST_SECONDS) if with_figures else LONGEST_SECONDS
-        rest = max(INTERVAL_SECONDS, interval, (now - self._asked_at) / SHARE)
+        rest = max(INTERVAL_SECONDS, interval, seconds / SHARE)
         self._anchor, self._due = None, now + rest

@@ -248,7 +248,10 @@ def _refusal(notice: pb.Notice) -> Exception:
     return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
 
 
-def report(task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES) -> pb.FromNode:
+def report(
+    task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
+) -> pb.FromNode:
+    """`seconds` is what the `figures` took."""
     message = pb.FromNode(
         report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )
@@ -257,6 +260,7 @@ def report(task: Task, work: Work | None, digest: str = "", figures: Figures = N
         message.report.seconds, message.report.error = work.seconds, codec.reason(work.error)
     if task.report:
         message.report.report.extend(_metrics(figures))
+        message.report.report_seconds = seconds
     return message
 
 

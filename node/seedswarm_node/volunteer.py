@@ -7,6 +7,7 @@ import logging
 import math
 import random
 import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -205,9 +206,15 @@ class Volunteer:
             self.notify(task.notice)
         digest = await self.follow(task)
         self._backoff.reset()
+        began = time.monotonic()
         figures = (await self.engine.pool.report())[0] if task.report else {}
+        seconds = time.monotonic() - began
+        return logic.report(task, await self._lease(task, inbox), digest, figures, seconds)
+
+    async def _lease(self, task: Task, inbox: Inbox) -> Work | None:
+        """Nothing, if a later update replaces it."""
         if task.round is None or inbox.waiting:
-            return logic.report(task, None, digest, figures)
+            return None
         evaluation = asyncio.create_task(self.evaluate(task))
         try:
             await asyncio.wait([evaluation, inbox.next], return_when=asyncio.FIRST_COMPLETED)
@@ -218,7 +225,7 @@ class Volunteer:
         if work:
             self.engine.status.evaluations += sum(map(task.round.cost, task.units))
             self.engine.status.busy_seconds += work.seconds
-        return logic.report(task, work, digest, figures)
+        return work
 
     async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
         digest = await self.follow(task)

@@ -671,6 +671,7 @@ class Report(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    REPORT_SECONDS_FIELD_NUMBER: _builtins.int
     update: _builtins.int
     """The number of the update, which ties an answer to its lease."""
     seconds: _builtins.float
@@ -681,6 +682,7 @@ class Report(_message.Message):
     """The first bytes of the parameters' digest, when asked."""
     workers: _builtins.int
     """When their number has changed, as a cluster's or a relay's does."""
+    report_seconds: _builtins.float
     @_builtins.property
     def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The answers, in the order of the lease's units: the parent's losses here, and all else in `values`."""
@@ -689,7 +691,7 @@ class Report(_message.Message):
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
-        """The objective's report, when asked."""
+        """The objective's report, when asked, and the time that it took."""
 
     def __init__(
         self,
@@ -702,10 +704,11 @@ class Report(_message.Message):
         digest: _builtins.bytes = ...,
         workers: _builtins.int = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
+        report_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "report", b"report", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

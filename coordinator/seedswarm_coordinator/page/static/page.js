@@ -51,8 +51,8 @@ function showSummary() {
   const { stop, pace, states } = run;
   tile("generation", whole(run.generation), stop.generations ? `of ${whole(stop.generations)}` : `${rough(run.evaluations)} evaluations`);
   tile("loss", exact(run.loss), "loss" in stop ? `stops at ${exact(stop.loss)}` : `${whole(run.parameters)} parameters`);
-  tile("pace", pace ? rate(pace.generations) : "–", pace ? `generations; ${rate(pace.evaluations)} evaluations` : `${rough(run.evaluations)} evaluations in all`);
-  tile("left", run.seconds_left === null ? "–" : duration(run.seconds_left), `${duration(run.seconds)} so far`);
+  tile("pace", pace ? rate(pace.generations) : "–", pace ? `${rate(pace.evaluations)} evaluations` : `${rough(run.evaluations)} evaluations`);
+  tile("left", run.seconds_left === null ? "–" : duration(run.seconds_left), `${duration(run.seconds)} ${run.state === "finished" ? "in all" : "so far"}`);
   const others = ["trusted", "probation", "banned"].filter((state) => states[state]);
   tile("online", whole(run.online), others.map((state) => `${whole(states[state])} ${state}`).join(", "));
   tile("bytes", bytes(run.message_bytes), `parameters would be ${bytes(run.parameter_bytes)}`);
@@ -79,10 +79,11 @@ function eventItem([seconds, text]) {
 }
 
 function nodeRow(node) {
-  const notes = [node.relay && "relay", !node.online && node.state !== "banned" && "offline", node.reason].filter(Boolean);
+  const notes = [node.relay && "relay", !node.online && node.state !== "banned" && "offline"].filter(Boolean);
+  const reason = node.reason ? element("div", "dim reason", node.reason) : "";
   return element(
     "tr", node.online ? "" : "offline",
-    element("td", "", element("bdi", "", node.name), " ", element("span", "dim", notes.join("; "))),
+    element("td", "", element("bdi", "", node.name), " ", element("span", "dim", notes.join(", ")), reason),
     element("td", "", element("span", `pill ${node.state}`, node.state)),
     element("td", "number", node.busy_seconds ? rate(node.evaluations / node.busy_seconds) : "–"),
     element("td", "number wide", whole(node.evaluations)),
@@ -105,13 +106,13 @@ function showLists() {
 
 function chart(id, traces, logScale) {
   const style = getComputedStyle(document.body), color = (name) => style.getPropertyValue(`--${name}`).trim();
-  const axis = { gridcolor: color("line"), zeroline: false, automargin: true, fixedrange: true };
+  const axis = { gridcolor: color("line"), zeroline: false, automargin: true, fixedrange: true, ticklabelstandoff: 4 };
   Plotly.react(id, traces(color), {
     margin: { l: 8, r: 8, t: 8, b: 8 }, showlegend: false, hovermode: "x", dragmode: false,
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
     font: { color: color("dim"), family: style.fontFamily, size: 12 },
-    xaxis: { ...axis, showgrid: false, rangemode: "nonnegative", title: { text: "generation", standoff: 6 } },
-    yaxis: { ...axis, type: logScale ? "log" : "linear", exponentformat: "power", dtick: logScale ? decades() : undefined },
+    xaxis: { ...axis, showgrid: false, range: [0, Math.max(run.generation, 4)], title: { text: "generation", standoff: 6 } },
+    yaxis: { ...axis, type: logScale ? "log" : "linear", tickformat: logScale ? "~g" : "", dtick: logScale ? decades() : undefined },
   }, { displayModeBar: false, responsive: true });
 }
 
@@ -125,7 +126,7 @@ function decades() {
 function showCharts() {
   if (!run || !window.Plotly) return;
   const line = (points, index, color, more) => ({
-    x: column(points, 0), y: column(points, index), mode: points.length > 1 ? "lines" : "markers",
+    x: column(points, 0), y: column(points, index), mode: points.length > 30 ? "lines" : "lines+markers", cliponaxis: false,
     line: { color, width: 1.75 }, hovertemplate: "%{y:.5~g}<extra></extra>", ...more,
   });
   const edge = { line: { width: 0 }, hoverinfo: "skip", hovertemplate: undefined };

@@ -1,0 +1,108 @@
+"""Runs the commands of the README, the examples and the manual's code as they are written."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from seedswarm.runfile import RunFile, Stop
+from seedswarm.solo import Solo
+from seedswarm_cli.main import app
+from support import ROOT, run_text
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Other tests run these: they need a data set, a download, a simulator or a plug-in.
+ELSEWHERE = ("fashion", "tickets", "swimmer", "charges")
+EXAMPLES = [
+    path
+    for path in sorted((ROOT / "examples").rglob("*.toml"))
+    if "[objective]" in path.read_text() and not path.stem.startswith(ELSEWHERE)
+]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def commands(text):
+    return [
+        shlex.split(line, comments=True)[1:] for line in text.splitlines() if line.startswith("seedswarm ")
+    ]
+
+
+@pytest.mark.skipif(not sys.prefix.startswith(str(ROOT)), reason="the demo would install a .venv")
+def test_the_demo_solves_cartpole_with_four_nodes():
+    shown = subprocess.run([ROOT / "scripts/demo"], capture_output=True, text=True, check=True).stdout
+    assert float(re.search(r"report: return +([\d.]+)", shown)[1]) >= 475
+    digest = re.search(r"digest +(\w{12})", shown)[1]
+    rows = re.findall(r"^  (anchor|node-\d) .* ([\d.]+) kB +([\d.]+) kB +(\w+)$", shown, re.MULTILINE)
+    assert len(rows) == 5
+    assert all(float(up) + float(down) < 30 and found == digest for _, up, down, found in rows)
+
+
+def test_the_readmes_commands(shell):
+    invite, server, outputs = None, None, {}
+    for name, *words in commands("".join(blocks("README.md", "sh"))):
+        if name == "serve":
+            server = shell.start(name, *words, "--listen", shell.address, "--page", "127.0.0.1:0")
+            (invite,) = shell.invites(server)
+        else:
+            outputs[name] = shell.run(name, *(invite if word == "INVITE" else word for word in words))
+    assert float(re.search(r"worst error +([\d.]+)", outputs["simulate"])[1]) < 0.05
+    digest = re.search(r"digest +(\w{64})", outputs["simulate"])[1]
+    assert digest in outputs["join"] and digest in server.succeed()
+    assert "generation 200" in outputs["export"]
+    (code,) = blocks("README.md", "python")
+    exec(code, found := {})
+    assert found["result"].fun < 1e-8
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_runs(path):
+    solo = Solo.of(RunFile.read(path)).run(Stop(generations=1))
+    assert abs(solo.records[0].loss) < float("inf")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lab", "volunteers"])
+def test_a_scenarios_own_command(shell, name):
+    (words,) = commands((ROOT / f"examples/scenarios/{name}.toml").read_text().partition(":  ")[2])
+    result = shell.json(*(ROOT / word if word.startswith("examples") else word for word in words))
+    assert result["report"]["accuracy"] > 0.94
+    assert [node["name"] for node in result["nodes"] if node["state"] == "banned"] == ["sleeper-1"]
+
+
+def test_the_manuals_liar(shell):
+    shell.write("mine.py", blocks("docs/simulating.md", "python")[0])
+    shell.write("run.toml", run_text(60, "population = 32, unit = 1"))
+    result = json.loads(shell.run("simulate", "run.toml", "--virtual", "--liars", "1:mine.py:Shy", "--json"))
+    assert sum(node.get("lies_told", 0) for node in result["nodes"]) > 0
+
+
+@pytest.mark.xdist_group("torch")
+def test_the_manuals_pytorch_objective(tmp_path):
+    (tmp_path / "sine.py").write_text(blocks("docs/pytorch.md", "python")[0])
+    run = RunFile.parse(run_text(30, objective='use = "sine.py:Sine"'), tmp_path)
+    records = Solo.of(run).run(run.stop).records
+    assert records[-1].loss < records[0].loss / 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_names_only_real_commands_options_and_links(page):
+    text = page.read_text()
+    for name, rest in re.findall(
+        r"(?:^|`)seedswarm ([a-z]+)([^`\n#]*)(?:`|$|#)",
+        "\n".join([*blocks(page, "sh"), *re.findall("`seedswarm [^`]*`", text)]),
+        re.MULTILINE,
+    ):
+        known = {option for parameter in app.commands[name].params for option in parameter.opts}
+        assert set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", rest)) <= known, name
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
