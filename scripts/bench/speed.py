@@ -2,15 +2,15 @@
 
 import argparse
 
-import kernels
 import overheads
 import races
+import stepping
 
 PARTS = (
     races.generation,
-    kernels.step,
-    kernels.candidate,
-    kernels.replay,
+    stepping.step,
+    stepping.candidate,
+    stepping.replay,
     races.race,
     overheads.swarm,
     overheads.startup,

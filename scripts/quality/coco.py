@@ -22,7 +22,7 @@ import seedswarm
 from seedswarm.arrays import Floats
 
 # A suite's dimensions, evaluations and instances. Defaults were chosen on instances 4 and 5.
-SUITES = {"bbob": (10, 10_000, (1, 2)), "bbob-largescale": (160, 16_000, (1,))}
+SUITES = {"bbob": (10, 10_000, (1, 2)), "bbob-largescale": (80, 8000, (1,))}
 GROUPS = {
     "separable": range(1, 6),
     "moderate": range(6, 10),
@@ -100,8 +100,9 @@ def row(solver: Solver, suite: str, instances: tuple[int, ...] | None = None) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--solver", choices=SOLVERS, action="append")
+    parser.add_argument("--suite", choices=SUITES, action="append")
     warnings.simplefilter("ignore")
-    for suite in SUITES:
+    for suite in parser.parse_args().suite or SUITES:
         print(f"{suite:16}" + "".join(f"{group:>16}" for group in (*GROUPS, "all")))
         for name in parser.parse_args().solver or SOLVERS:
             print(f"{name:16}{row(SOLVERS[name], suite)}", flush=True)
