@@ -146,6 +146,15 @@ def test_a_damaged_or_newer_kit_is_refused_and_leaves_nothing(project, tmp_path)
         Kit.unpack(edited(path, with_manifest(format=2)), home)
 
 
+def test_bytecode_is_neither_packed_nor_unpacked(project, tmp_path):
+    (project / "parts/__pycache__").mkdir()
+    (project / "parts/__pycache__/units.cpython-311.pyc").write_bytes(b"")
+    path = pack(project / "run.toml", tmp_path / "run.kit", project / "parts")
+    assert len(Kit.unpack(path, tmp_path).files()) == 4
+    with pytest.raises(UserError, match="in place of the source"):
+        Kit.unpack(edited(path, lambda files: files.update({"files/__pycache__/x.pyc": b""})), tmp_path)
+
+
 def test_a_key_is_never_packed(project, tmp_path):
     (project / "parts/run.key").write_text("secret")
     with pytest.raises(UserError, match="secret key"):

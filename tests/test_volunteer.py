@@ -6,7 +6,7 @@ import secrets
 import psutil
 import pytest
 
-from commands import wait_for
+from commands import free_address, wait_for
 from seedswarm.keys import Key
 from seedswarm.wire import tls
 from support import alone, refusal, run_text
@@ -51,21 +51,35 @@ def test_a_volunteer_is_told_the_cost_pauses_on_battery_and_resumes_with_a_bare_
     assert invite.encode() not in kept
 
 
-def test_stay_goes_on_to_the_same_owners_next_run(shell):
-    def serve(name, text, **env):
-        shell.write(f"{name}.toml", text)
-        words = "--dir", name, "--listen", shell.address, "--no-page", "--wait-for", 1
-        return shell.start("serve", f"{name}.toml", *words, **env)
+def serve(shell, name, text):
+    shell.write(f"{name}.toml", text)
+    words = "--dir", name, "--listen", shell.address, "--no-page", "--wait-for", 1
+    return shell.start("serve", f"{name}.toml", *words)
 
-    first = serve("first", run_text(3))
+
+def test_stay_goes_on_to_the_same_owners_next_run(shell):
+    first = serve(shell, "first", run_text(3))
     node = shell.join(shell.invites(first)[0], "desk", "--stay")
     first.succeed()
     wait_for(lambda: "waiting for the owner's next run" in node.err)
     text = run_text(4, objective="dimensions = 50")
-    serve("second", text).succeed()
+    serve(shell, "second", text).succeed()
     wait_for(lambda: alone(text)[1] in node.out)
     assert {member["name"] for member in shell.status("second")["nodes"]} == {"anchor", "desk"}
     assert node.process.poll() is None
+
+
+@pytest.mark.slow
+def test_a_lab_stays_behind_its_relay_when_the_owner_replaces_a_run(shell):
+    first = serve(shell, "first", ENDLESS)
+    relay = shell.join(shell.invites(first)[0], "relay", "--stay", "--relay", free_address())
+    desk = shell.join(shell.invites(relay)[0], "desk", "--stay")
+    wait_for(lambda: "desk is now trusted" in relay.err)
+    first.process.terminate()
+    first.wait()
+    serve(shell, "second", ENDLESS.replace("40", "50"))
+    wait_for(lambda: "50 parameters" in desk.err and relay.err.count("desk is now trusted") == 2)
+    assert {member["name"] for member in shell.status("second")["nodes"]} == {"anchor", "relay"}
 
 
 @pytest.mark.parametrize(("same_owner", "objective"), [(True, "gym"), (True, "sphere"), (False, "gym")])

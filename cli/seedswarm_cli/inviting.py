@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from pathlib import Path, PureWindowsPath
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from seedswarm.errors import UserError
 from seedswarm.hub.folder import HubFolder
+from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
 from seedswarm.objectives.local import Local, is_file
 from seedswarm.wire.invites import Invite
@@ -18,12 +20,12 @@ _QUOTES = "'‘’‚‛"
 
 
 def naming(use: str, local: Local, keys: list[str]) -> list[str]:
-    """The options that name a volunteer's own copies of the files, if these are in the current folder."""
+    """The options that name a volunteer's own copies of the files."""
     words = ["--objective", use] if is_file(use) else []
     for key in keys:
         value = local.named(key)
-        is_path = key != "program" and value.path().exists()
-        words += ["--set", f"{key}={value.path().name if is_path else value.text}"]
+        elsewhere = leaves_folder(value.text) and os.path.exists(value.path())  # noqa: PTH110
+        words += ["--set", f"{key}={value.path().name if elsewhere else value.text}"]
     return words
 
 

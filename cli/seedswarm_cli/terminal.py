@@ -75,7 +75,14 @@ async def confirm(question: str) -> bool:
     answer = Future[bytes]()
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer.set_running_or_notify_cancel()
-    threading.Thread(target=lambda: answer.set_result(os.read(0, 4096)), daemon=True).start()
+
+    def read() -> None:
+        try:
+            answer.set_result(os.read(0, 4096))
+        except OSError:  # As under nohup.
+            answer.set_result(b"")
+
+    threading.Thread(target=read, daemon=True).start()
     line = await asyncio.wrap_future(answer)
     if not (line and sys.stdin.isatty()):
         print(file=sys.stderr)

@@ -1,6 +1,5 @@
 """What checking costs honest nodes, and how soon it catches a liar. All in virtual time."""
 
-import argparse
 import random
 from collections.abc import Callable
 from statistics import median
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import parts
 from seedswarm.arrays import Floats
 from seedswarm.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
@@ -134,13 +134,5 @@ def cost() -> None:
         )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (honest, liars, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    for name in parser.parse_args().only or parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    parts.run(__doc__, honest, liars, cost)

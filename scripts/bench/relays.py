@@ -1,8 +1,8 @@
 """A lab behind a relay on dial-up, with real processes; and 100,000 nodes behind relays, in virtual time."""
 
-import argparse
 import time
 
+import parts
 import steady
 from seedswarm.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
@@ -55,13 +55,5 @@ def crowd(nodes: int = 100_000, relays: int = 100, generations: int = 3) -> None
     messages(labs, nodes, generations)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (lab, crowd)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    for name in parser.parse_args().only or parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    parts.run(__doc__, lab, crowd)

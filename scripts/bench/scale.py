@@ -1,6 +1,5 @@
 """The coordinator with thousands of nodes, and its memory over a long run. Linux; it needs two cores."""
 
-import argparse
 import asyncio
 import multiprocessing
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+import parts
 from commands import Shell, wait_for
 from light import Light
 from seedswarm.runfile import RunFile
@@ -153,13 +153,5 @@ def reconnects() -> None:
         asyncio.run(visits(server, *invites))
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (connections, virtual, parameters, generations, reconnects)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    for name in parser.parse_args().only or parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    parts.run(__doc__, connections, virtual, parameters, generations, reconnects)

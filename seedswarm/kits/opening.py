@@ -86,6 +86,8 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     for path in (*archive.namelist(), (manifest.objective or "").rpartition(":")[0], *named):
         if leaves_folder(path):
             raise UserError(f"{path!r:.200} points outside it")
+        if path.lower().endswith(".pyc"):
+            raise UserError(f"Python would run {path!r:.200} in place of the source that is checked")
     return manifest
 
 

@@ -15,7 +15,7 @@ from seedswarm.kits.manifest import FILES, MANIFEST, REQUIREMENTS, Manifest, lea
 from seedswarm.limits import MAX_KIT_FILES
 from seedswarm.objectives import requirements
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.loading import build
+from seedswarm.objectives.loading import build, contents
 from seedswarm.objectives.local import Named
 from seedswarm.runfile import RunFile
 
@@ -90,7 +90,7 @@ class Packer:
         files = _files_below(path) if path.is_dir() else [path]
         if path.suffix == ".py":
             code = Code.read(path)
-            files, self._imports = code.sources, self._imports | code.packages
+            files, self._imports = list(code.sources), self._imports | code.packages
         for file in files:
             if file.name in (RUN_KEY, NODE_KEY, OWNER_KEY):
                 raise UserError(f"{file} is a secret key, and would be in the kit; move it out of {path}")
@@ -107,6 +107,5 @@ def _tidy(path: Path) -> Path:
 
 def _files_below(folder: Path) -> Iterable[Path]:
     """Those that a folder's digest covers."""
-    for child in sorted(folder.iterdir()):
-        if not child.name.startswith("."):
-            yield from _files_below(child) if child.is_dir() else [child]
+    for child in contents(folder):
+        yield from _files_below(child) if child.is_dir() else [child]

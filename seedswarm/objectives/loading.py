@@ -170,14 +170,18 @@ def _local_values(
 
 
 def digest_path(path: Path) -> str:
-    """A file's content; or a folder's names and contents, hidden files apart."""
+    """A file's content; or a folder's names and contents."""
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    children = sorted(child.name for child in path.iterdir() if not child.name.startswith("."))
-    return hashlib.sha256(
-        "".join(f"{name}/{digest_path(path / name)}" for name in children).encode()
-    ).hexdigest()
+    listing = "".join(f"{child.name}/{digest_path(child)}" for child in contents(path))
+    return hashlib.sha256(listing.encode()).hexdigest()
+
+
+def contents(folder: Path) -> list[Path]:
+    """Without what systems and Python leave behind."""
+    names = (child.name for child in folder.iterdir())
+    return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__pycache__"]
 
 
 _PARTS = {
