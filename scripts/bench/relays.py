@@ -1,5 +1,6 @@
 """A lab behind a relay on dial-up, with real processes; and 100,000 nodes behind relays, in virtual time."""
 
+import gc
 import time
 
 import parts
@@ -50,6 +51,9 @@ def messages(groups: tuple[Group, ...], nodes: int, generations: int) -> None:
 
 
 def crowd(nodes: int = 100_000, relays: int = 100, generations: int = 3) -> None:
+    """It takes some twenty minutes and 8 GB."""
+    # Searching millions of live objects for garbage would take longer than the simulation.
+    gc.disable()
     messages((Group(nodes=1000, link="dsl"),), 1000, generations)
     labs = Group(name="relay", nodes=relays, relay=True, link="dsl"), Group(nodes=nodes, behind="relay")
     messages(labs, nodes, generations)
