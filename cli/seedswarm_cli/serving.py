@@ -37,9 +37,8 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
     with RunFolder.claim(path, run) as folder:
         terminal.run(_serve(run, folder, options), "stopped; the same command resumes the run")
         summaries.show(status.summary(folder.store, live=False), as_json=False)
-    print(
-        f"\nSave the result: {terminal.command('seedswarm', 'export', path, '-o', f'{run_path.stem}.seeds')}"
-    )
+    export = terminal.command("seedswarm", "export", path, "-o", f"{run_path.stem}.seeds")
+    print(f"\nSave the result, or with .npy the plain parameters:\n\n  {export}")
 
 
 def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:

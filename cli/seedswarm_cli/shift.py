@@ -112,7 +112,7 @@ class Shift:
         )
         terminal.say(
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
-            f"{quantities.size(self._status.memory_bytes)} of memory. Ctrl-C stops at any time."
+            f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
         )
 
     def _sum_up(self, title: str, digest: str) -> None:

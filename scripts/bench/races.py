@@ -21,17 +21,17 @@ from seedswarm.objectives.classify import Classify
 CONTENDERS = Path(__file__).with_name("contenders")
 PEERS = ("evosax", "evotorch")
 SEEDS = range(3)
-SIZES = (2000, 20_000, 200_000, 1_000_000)
+SIZES = (500, 5000, 50_000, 500_000)
 GRID = {
     "digits": {"population": (32, 64), "rate": (0.005, 0.01, 0.02), "sigma": (0.005, 0.05)},
     "cartpole": {"population": (16, 32), "rate": (0.02, 0.1), "sigma": (0.02, 0.2)},
 }
 # The fewest evaluations on that grid.
 TUNED = {
-    ("evosax", "digits"): (64, 0.01, 0.05),
+    ("evosax", "digits"): (32, 0.01, 0.05),
     ("evosax", "cartpole"): (16, 0.1, 0.2),
-    ("evotorch", "digits"): (64, 0.01, 0.05),
-    ("evotorch", "cartpole"): (16, 0.1, 0.2),
+    ("evotorch", "digits"): (32, 0.005, 0.05),
+    ("evotorch", "cartpole"): (16, 0.1, 0.02),
 }
 
 
@@ -107,6 +107,8 @@ def race() -> None:
 
 def tune() -> None:
     sys.path.append(str(CONTENDERS))
+    # Settings that need more are far from the best.
+    importlib.import_module("common").MOST_EVALUATIONS.update(digits=20_000, cartpole=600)
     with with_digits():
         for name, task in product(PEERS, GRID):
             run = getattr(importlib.import_module(f"with_{name}"), task)

@@ -46,8 +46,7 @@ class HubServer(Generic[_H]):
             try:
                 yield port
             finally:
-                for outbox in self._outboxes.values():
-                    outbox.put_nowait(None)
+                self._hang_up()
 
     async def run(self) -> None:
         """Until the run is over. Raises UserError if it failed."""
@@ -64,6 +63,8 @@ class HubServer(Generic[_H]):
                         await self.stirred.wait()
         finally:
             self._save_last()
+            # Otherwise a node that is leaving would wait for its goodbye to be answered.
+            self._hang_up()
         if self.core.failure:
             raise UserError(self.core.failure)
 
@@ -83,6 +84,10 @@ class HubServer(Generic[_H]):
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _hang_up(self) -> None:
+        for outbox in self._outboxes.values():
+            outbox.put_nowait(None)
 
     def _read_controls(self) -> None:
         if self._edition != (edition := self._folder.store.edition()):

@@ -138,7 +138,7 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
     if not local.objective:
         wanted = printable(use, 200)
         raise UserError(
-            f"this run uses the owner's own objective: get the file, then add --objective {wanted}"
+            f"this run uses the owner's own objective: get the file, then add --objective {wanted}; or add --kit FILE"
         )
     file, _, name = local.objective.rpartition(":")
     code = Code.read(Path(file))
