@@ -37,8 +37,8 @@ async def vet(kit: Kit, agreed: bool, run: Proposal) -> None:
     actions = [f"run the Python class {kit.manifest.objective}"] if kit.manifest.objective else []
     actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items()]
     lines = [
-        f"The kit matches the run `{run.title}`. This node will run the kit's code with your rights, so it could read or "
-        "change your files. Go on only if you trust whoever sent it. It will",
+        f"The kit matches the run `{run.title}`. This node will run the kit's code with your rights, so it "
+        "could read or change your files. Go on only if you trust whoever sent it. It will",
         *(f"  {printable(action, 5000)}" for action in actions or [f"run the objective {run.use}"]),
         f"Its files are in {kit.folder}:",
         *_listed(kit.files()),

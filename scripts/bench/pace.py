@@ -1,8 +1,8 @@
 """How busy 16 nodes on dial-up stay, and what a straggler costs. The objective waits 100 ms."""
 
-import argparse
 from statistics import mean
 
+import parts
 import steady
 from seedswarm_harness.scenario import Group, Scenario
 
@@ -18,25 +18,25 @@ EXTRA = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--generations", type=int, default=12)
-    generations, baseline = parser.parse_args().generations, 0.0
-    print("17th node         seconds a generation  evaluating  pace lost")
+def busy() -> None:
+    """Eight generations, from the fourth. In the first ones the anchor examines the newcomers."""
+    found = steady.measure(RUN, Scenario((HONEST,)), 2, 8)
+    counts = [count for node, count in found.evaluations.items() if node.startswith("node")]
+    print(
+        f"{found.seconds:.2f} s a generation, of which nodes evaluate for {0.1 * mean(counts) / found.seconds:.1%}"
+    )
+
+
+def stragglers() -> None:
+    """Eight generations, from the second, so that the silent node's first missed leases count."""
+    baseline = 0.0
     for name, extra in EXTRA.items():
-        # The silent node falls silent in the first generation, so nothing of its cost is left out but that one.
-        found = steady.measure(RUN, Scenario((HONEST, *extra)), 0, generations)
-        share = mean(
-            0.1 * count / found.seconds
-            for node, count in found.evaluations.items()
-            if node.startswith("node")
-        )
-        baseline = baseline or found.seconds
+        seconds = steady.measure(RUN, Scenario((HONEST, *extra)), 0, 8).seconds
+        baseline = baseline or seconds
         print(
-            f"{name:<16}  {found.seconds:>20.2f}  {share:>10.1%}  {1 - baseline / found.seconds:>9.1%}",
-            flush=True,
+            f"17th node {name}: {seconds:.2f} s a generation, {1 - baseline / seconds:.1%} lost", flush=True
         )
 
 
 if __name__ == "__main__":
-    main()
+    parts.run(__doc__, busy, stragglers)

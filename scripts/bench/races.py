@@ -9,19 +9,21 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from seedswarm.objectives.classify import Classify
 
 CONTENDERS = Path(__file__).with_name("contenders")
 PEERS = ("evosax", "evotorch")
 SEEDS = range(3)
-SIZES = (500, 5000, 50_000, 500_000)
+SIZES = (200, 2000, 20_000, 200_000)
 GRID = {
     "digits": {"population": (32, 64), "rate": (0.005, 0.01, 0.02), "sigma": (0.005, 0.05)},
     "cartpole": {"population": (16, 32), "rate": (0.02, 0.1), "sigma": (0.02, 0.2)},
@@ -44,38 +46,24 @@ def contend(name: str, task: str, number: int, **settings: object) -> dict[str, 
     return {"wall": time.perf_counter() - start, **found}
 
 
-def spheres(count: int) -> dict[str, dict[str, Any]]:
-    return {
-        "seedswarm": contend("seedswarm", "sphere", count),
-        "seedswarm, 1 worker": contend("seedswarm", "sphere", count, workers=1),
-        **{name: contend(name, "sphere", count) for name in PEERS},
-    }
-
-
 def generation() -> None:
-    """A generation of 256 on a sphere of 200,000 parameters."""
-    found = spheres(200_000)
-    best = min((found[name] for name in PEERS), key=lambda peer: peer["seconds"])
-    least = min(found[name]["bytes"] for name in PEERS)
+    """A generation of 256 on a sphere of 200,000 parameters. Smaller ones go into docs/speed.png."""
+    measure = partial(contend, task="sphere", number=SIZES[-1], smaller=SIZES[:-1])
+    found = {
+        "seedswarm": measure("seedswarm"),
+        "seedswarm, 1 worker": measure("seedswarm", workers=1),
+        **{name: measure(name) for name in PEERS},
+    }
+    quickest, least = (min(found[name][key] for name in PEERS) for key in ("seconds", "bytes"))
+    figure = Figure((7, 3.8), layout="constrained")
+    axes = figure.subplots()
     for name, one in found.items():
-        ratios = (
-            f"{best['seconds'] / one['seconds']:.0f}× faster, in {one['bytes'] / least:.2f} of the memory"
-        )
+        ratios = f"{quickest / one['seconds']:.0f}× faster, in {one['bytes'] / least:.2f} of the memory"
         print(
             f"{name:20}{one['seconds'] * 1e3:8.1f} ms{one['bytes'] / 1e6:8.0f} MB  {ratios * (name not in PEERS)}"
         )
-
-
-def sizes() -> None:
-    """The same against size, drawn in docs/speed.png."""
-    from matplotlib.figure import Figure
-
-    found, figure = [spheres(count) for count in SIZES], Figure((7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for name in found[0]:
-        times = [1e3 * one[name]["seconds"] for one in found]
+        times = 1e3 * np.array(one["series"])
         axes.loglog(SIZES, times, "o--" if "," in name else "o-", label=name.replace("evotorch", "EvoTorch"))
-        print(f"{name:20}", *(f"{time:9.1f} ms" for time in times))
     axes.set(xlabel="parameters", ylabel="ms a generation of 256")
     axes.grid(alpha=0.3)
     axes.legend()

@@ -13,7 +13,6 @@ PARTS = (
     races.race,
     overheads.swarm,
     overheads.startup,
-    races.sizes,
 )
 
 

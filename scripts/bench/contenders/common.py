@@ -79,7 +79,7 @@ def peak_bytes() -> int:
 
 
 class Clock:
-    """Times generations, after two that warm up, for about three seconds."""
+    """Times generations, after two that warm up, for about two seconds."""
 
     def __init__(self) -> None:
         self._times = [time.perf_counter()]
@@ -87,7 +87,7 @@ class Clock:
     def tick(self) -> bool:
         """Whether to go on."""
         self._times.append(time.perf_counter())
-        return len(self._times) < 6 or self._times[-1] < self._times[2] + 3
+        return len(self._times) < 6 or self._times[-1] < self._times[2] + 2
 
     @property
     def seconds(self) -> float:
@@ -97,7 +97,10 @@ class Clock:
 def main(sphere: Callable[..., None], races: dict[str, Callable[..., int | None]]) -> None:
     task, number, settings = sys.argv[1], int(sys.argv[2]), json.loads((sys.argv[3:] or ["{}"])[0])
     if task == "sphere":
-        sphere(number, clock := Clock(), **settings)
-        print(json.dumps({"seconds": clock.seconds, "bytes": peak_bytes()}))
+        seconds = []
+        for count in (*settings.pop("smaller", ()), number):
+            sphere(count, clock := Clock(), **settings)
+            seconds.append(clock.seconds)
+        print(json.dumps({"seconds": seconds[-1], "series": seconds, "bytes": peak_bytes()}))
     else:
         print(json.dumps({"evaluations": races[task](number, **settings)}))
