@@ -13,6 +13,18 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These are slow as a whole, and need the `lm` and `ray` extras even to be imported.
+HEAVY = ("test_causal_lm.py", "test_ray.py")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path.name in HEAVY and config.option.markexpr == "not slow" else None
+
+
+def pytest_itemcollected(item):
+    if item.path.name in HEAVY:
+        item.add_marker("slow")
+
 
 @pytest.fixture
 def shell(tmp_path):

@@ -16,7 +16,7 @@ from support import ROOT, alone, refusal, run_text
 OBJECTIVE = """
 import os
 import numpy as np
-from parts.shape import distance
+from pieces.shape import distance
 
 open(os.environ.get("RAN", os.devnull), "w").close()
 
@@ -38,17 +38,17 @@ RUN = run_text(8, objective='use = "fit.py:Fit", data = "../goal.txt"')
 @pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "project"
-    (folder / "parts").mkdir(parents=True)
+    (folder / "pieces").mkdir(parents=True)
     (folder / "fit.py").write_text(OBJECTIVE)
-    (folder / "parts/shape.py").write_text(
+    (folder / "pieces/shape.py").write_text(
         "from .units import UNIT\ndistance = lambda a, b: UNIT * sum((a - b) ** 2)\n"
     )
-    (folder / "parts/units.py").write_text("UNIT = 1\n")
+    (folder / "pieces/units.py").write_text("UNIT = 1\n")
     (folder / "private.py").write_text("PASSWORD = 1\n")
     (folder / "run.toml").write_text(RUN)
     (tmp_path / "goal.txt").write_text("1 2 3\n")
     yield folder
-    for name in [name for name in sys.modules if name.partition(".")[0] == "parts"]:
+    for name in [name for name in sys.modules if name.partition(".")[0] == "pieces"]:
         del sys.modules[name]
 
 
@@ -78,7 +78,7 @@ def with_manifest(**fields):
 
 def test_a_kit_holds_the_code_that_is_imported_the_data_and_the_requirements(project, tmp_path):
     kit = Kit.unpack(pack(project / "run.toml", tmp_path / "run.kit"), tmp_path)
-    assert kit.files() == ["_data/goal.txt", "fit.py", "parts/shape.py", "parts/units.py"]
+    assert kit.files() == ["_data/goal.txt", "fit.py", "pieces/shape.py", "pieces/units.py"]
     assert kit.requirements.read_text() == f"numpy=={sys.modules['numpy'].__version__}\n"
     run = genesis(project / "run.toml")
     kit.check(run)
@@ -96,7 +96,7 @@ def test_windows_line_ends_make_no_other_objective(project, tmp_path):
     assert build(run, kit.local).description == run.description
 
 
-@pytest.mark.parametrize("name", ["fit.py", "parts/units.py"])
+@pytest.mark.parametrize("name", ["fit.py", "pieces/units.py"])
 def test_changed_code_is_refused_before_it_runs(project, tmp_path, name):
     def spoil(files):
         files[f"files/{name}"] += b"raise SystemExit\n"
@@ -147,18 +147,18 @@ def test_a_damaged_or_newer_kit_is_refused_and_leaves_nothing(project, tmp_path)
 
 
 def test_bytecode_is_neither_packed_nor_unpacked(project, tmp_path):
-    (project / "parts/__pycache__").mkdir()
-    (project / "parts/__pycache__/units.cpython-311.pyc").write_bytes(b"")
-    path = pack(project / "run.toml", tmp_path / "run.kit", project / "parts")
+    (project / "pieces/__pycache__").mkdir()
+    (project / "pieces/__pycache__/units.cpython-311.pyc").write_bytes(b"")
+    path = pack(project / "run.toml", tmp_path / "run.kit", project / "pieces")
     assert len(Kit.unpack(path, tmp_path).files()) == 4
     with pytest.raises(UserError, match="in place of the source"):
         Kit.unpack(edited(path, lambda files: files.update({"files/__pycache__/x.pyc": b""})), tmp_path)
 
 
 def test_a_key_is_never_packed(project, tmp_path):
-    (project / "parts/run.key").write_text("secret")
+    (project / "pieces/run.key").write_text("secret")
     with pytest.raises(UserError, match="secret key"):
-        pack(project / "run.toml", tmp_path / "run.kit", project / "parts")
+        pack(project / "run.toml", tmp_path / "run.kit", project / "pieces")
     assert not (tmp_path / "run.kit").exists()
 
 
@@ -172,7 +172,7 @@ def test_a_program_travels_with_its_script(tmp_path):
 
 def test_a_changed_neighbour_is_a_different_objective(project, tmp_path):
     run = genesis(project / "run.toml")
-    (project / "parts/units.py").write_text("UNIT = 2\n")
+    (project / "pieces/units.py").write_text("UNIT = 2\n")
     local = Local().updated("project/fit.py:Fit", {"data": "goal.txt"}, tmp_path)
     with pytest.raises(UserError, match="the objective's code"):
         build(run, local)
@@ -186,7 +186,7 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
     (invite,), ran = shell.invites(server), shell.folder / "ran"
     silent = shell.join(invite, "a", "--kit", "run.kit", RAN=str(ran))
     assert "add --yes" in refusal(silent)
-    assert "will run the kit's code" in silent.err and "parts/units.py" in silent.err
+    assert "will run the kit's code" in silent.err and "pieces/units.py" in silent.err
     assert not ran.exists()
 
     answering = ("sh", "-c", 'echo yes | "$@"', "sh")

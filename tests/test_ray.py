@@ -39,7 +39,6 @@ def cluster(loopback):
         yield LocalCluster(process)
 
 
-@pytest.mark.slow
 def test_a_node_follows_the_clusters_size_and_loses_no_unit_with_a_worker(cluster, tmp_path):
     async def play():
         async with rigged(tmp_path, ray=cluster.address) as rig:

@@ -52,6 +52,7 @@ def test_each_step_crosses_the_uplink_once():
     assert nodes["relay-1"]["evaluations"] > 3 * nodes["anchor"]["evaluations"]
 
 
+@pytest.mark.slow
 def test_a_relay_that_keeps_dying_loses_no_step():
     text = run_text(40, WIDE)
     swarm = VirtualSwarm(
@@ -66,6 +67,7 @@ def test_a_relay_that_keeps_dying_loses_no_step():
 @pytest.mark.parametrize(
     ("kind", "honest", "liars"), [("flip", 15, 1), ("sleeper", 15, 1), ("sleeper", 1, 1), ("collude", 10, 6)]
 )
+@pytest.mark.slow
 def test_liars_are_caught_in_the_lab_and_do_not_ban_it(kind, honest, liars):
     nodes = by_name(
         play(run_text(40, WIDE), lab(Group(nodes=honest), Group(name="liar", nodes=liars, liar=kind)))

@@ -36,6 +36,7 @@ def gone(processes):
         'use = "snake", refit = 1',
     ],
 )
+@pytest.mark.slow
 def test_every_strategy_converges_over_grpc_and_replays(shell, strategy):
     text = run_text(150, strategy, "dimensions = 8")
     shell.write("run.toml", text)
