@@ -203,3 +203,8 @@ def test_init_writes_files_that_run_as_they_are(shell):
     result = shell.json("simulate", "my run/run.toml", "--nodes", 1)
     assert result["report"]["worst error"] < 0.05
     assert "already exists" in only_line(shell.start("init", "my run"))
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(shell):
+    shell.write("run.toml", run_text(1).replace('"run"', '"Zoë"'))
+    assert "Zo\\xeb" in shell.start("simulate", "run.toml", "--virtual", PYTHONIOENCODING="ascii").succeed()

@@ -1,8 +1,10 @@
 """The `seedswarm` command."""
 
 import gc
+import io
 import os
 import sqlite3
+import sys
 
 import click
 
@@ -29,6 +31,9 @@ def app() -> None:
 def main() -> None:
     # gRPC's own log repeats, less clearly, what the commands report.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # A name that the terminal cannot show must not end a command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # Left on, Windows would expand wildcards and variables in a `--set` value.
         app.main(prog_name="seedswarm", windows_expand_args=False)

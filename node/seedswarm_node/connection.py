@@ -102,7 +102,7 @@ async def _find(invite: Invite) -> _Found:
             found = await reach(address)
         except LostError as error:
             return error
-        if tls.vouched(found[1], invite.issuer):
+        if tls.vouched(found[1], invite.issuer) and not tls.names_another_run(found[1], invite.run):
             return found
         return OtherRunError(
             f"what answers at {address} is not this invite's run; ask the owner for a fresh invite"

@@ -62,6 +62,11 @@ def vouched(certificate: bytes, run: bytes) -> bool:
     return verifies(run, signature, certificate_statement(public))
 
 
+def names_another_run(certificate: bytes, run: bytes) -> bool:
+    """A relay keeps its key from one run to the next, so its signature alone does not tell."""
+    return _claim(certificate, _SERIES)[1][:KEY_BYTES] not in (b"", run)
+
+
 def run_in_series(certificate: bytes, series: bytes) -> bytes | None:
     """The key of the run that a certificate names, if the series has signed for that run."""
     claim = _claim(certificate, _SERIES)[1]
