@@ -50,6 +50,7 @@ def test_every_strategy_converges_over_grpc_and_replays(shell, strategy):
     assert result["loss"] < 1e-2
 
 
+@pytest.mark.slow
 def test_the_head_survives_late_joiners_and_kill_9(shell):
     text = run_text(None, objective=SLOW)
     shell.write("run.toml", text)
@@ -240,6 +241,7 @@ def test_an_objective_that_always_fails_stops_the_run(shell):
     assert (shell.status()["state"], shell.status()["generation"]) == ("failed", 0)
 
 
+@pytest.mark.slow
 def test_crashes_hangs_and_bad_losses_cost_only_their_probes(shell):
     shell.write("fragile.py", FRAGILE)
     objective = 'use = "fragile.py:Fragile", fault = "fatal"'

@@ -51,7 +51,7 @@ def messages(groups: tuple[Group, ...], nodes: int, generations: int) -> None:
 
 
 def crowd(nodes: int = 100_000, relays: int = 100, generations: int = 3) -> None:
-    """It takes some twenty minutes and 8 GB."""
+    """It takes over twenty minutes, and 6 GB."""
     # Searching millions of live objects for garbage would take longer than the simulation.
     gc.disable()
     messages((Group(nodes=1000, link="dsl"),), 1000, generations)
