@@ -8,6 +8,8 @@ starts at the centre of the box [-5, 5], is told the box, and starts again elsew
 from __future__ import annotations
 
 import argparse
+import sys
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -92,7 +94,9 @@ def row(solver: Solver, suite: str, instances: tuple[int, ...] | None = None) ->
     listed = ",".join(map(str, instances or usual))
     scores: dict[int, list[float]] = {}
     for problem in cocoex.Suite(suite, f"instances: {listed}", f"dimensions: {dimensions}"):
-        scores.setdefault(problem.id_function, []).append(score(solver, problem, budget))
+        start, share = time.process_time(), score(solver, problem, budget)
+        print(f"{problem.id}: {share:.0%} in {time.process_time() - start:.0f} s", file=sys.stderr)
+        scores.setdefault(problem.id_function, []).append(share)
     groups = (*GROUPS.values(), scores)
     return "".join(f"{np.mean([scores[function] for function in group]):>16.0%}" for group in groups)
 
