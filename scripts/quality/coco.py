@@ -11,7 +11,7 @@ import argparse
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -89,7 +89,7 @@ def score(solver: Solver, problem: Any, budget: int) -> float:
     return float(np.mean(problem.best_observed_fvalue1 - optimum <= TARGETS))
 
 
-def row(solver: Solver, suite: str, instances: tuple[int, ...] | None = None) -> str:
+def row(solver: Solver, suite: str, instances: Sequence[int] | None = None) -> str:
     dimensions, budget, usual = SUITES[suite]
     listed = ",".join(map(str, instances or usual))
     scores: dict[int, list[float]] = {}
@@ -105,11 +105,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--solver", choices=SOLVERS, action="append")
     parser.add_argument("--suite", choices=SUITES, action="append")
+    parser.add_argument("--instance", type=int, action="append")
+    chosen = parser.parse_args()
     warnings.simplefilter("ignore")
-    for suite in parser.parse_args().suite or SUITES:
+    for suite in chosen.suite or SUITES:
         print(f"{suite:16}" + "".join(f"{group:>16}" for group in (*GROUPS, "all")))
-        for name in parser.parse_args().solver or SOLVERS:
-            print(f"{name:16}{row(SOLVERS[name], suite)}", flush=True)
+        for name in chosen.solver or SOLVERS:
+            print(f"{name:16}{row(SOLVERS[name], suite, chosen.instance)}", flush=True)
 
 
 if __name__ == "__main__":
