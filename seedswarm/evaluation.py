@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.errors import describe
 from seedswarm.limits import BATCH_BYTES
+from seedswarm.noise.directions import Writer
 from seedswarm.parameters import Candidates, Host
 from seedswarm.rounds import Kind, Round
 
@@ -36,11 +38,13 @@ class Evaluator:
         self.error = ""
         self._objective, self._candidates, self._guard = objective, candidates, guard
         self._batched = hasattr(objective, "losses")
-        if isinstance(objective, Host):
-            self._scratch = objective.scratch()[None]
-            return
-        position = candidates.position
-        self._scratch = aligned((batch_rows(position, self._batched), len(position)), position.dtype)
+
+    @cached_property
+    def _scratch(self) -> Floats:
+        if isinstance(self._objective, Host):
+            return self._objective.scratch()[None]
+        position = self._candidates.position
+        return aligned((batch_rows(position, self._batched), len(position)), position.dtype)
 
     def parent(self) -> Floats:
         """The parameters themselves, in scratch memory that the next evaluation overwrites."""
@@ -64,15 +68,16 @@ class Evaluator:
     def _losses(self, round: Round, index: int) -> Floats:
         indices, lengths = round.probes(index)
         losses = np.full(len(indices), np.nan)
-        self._fill(losses, round.basis, indices, lengths, round.sample(index))
+        write, dtype = self._candidates.writer(round.basis), self._candidates.space.dtype
+        self._fill(losses, write, indices, lengths.astype(dtype), round.sample(index))
         return losses
 
-    def _fill(self, losses: Floats, basis: int, indices: Integers, lengths: Floats, sample: int) -> None:
+    def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
         rows = len(self._scratch)
         for start in range(0, len(indices), rows):
             part = slice(start, start + rows)
             batch = self._scratch[: len(indices[part])]
-            self._candidates.write(batch, basis, indices[part], lengths[part])
+            write(batch, indices[part], lengths[part])
             if self._batched:
                 with self._calling(len(batch)):
                     losses[part] = np.reshape(self._objective.losses(batch, sample), len(batch))

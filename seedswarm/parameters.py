@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.moves import Move, Rule, Span, Walk
-from seedswarm.noise import kernels, reference, threads
-from seedswarm.noise.directions import KINDS
+from seedswarm.noise import kernels, reference
+from seedswarm.noise.directions import KINDS, Writer
 from seedswarm.space import Space, digest
 
 _ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
@@ -45,9 +45,16 @@ class Candidates:
         self.space.to_parameters(out)
 
     def write(self, out: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        self.directions.write(out, self.position, basis, indices, lengths)
-        if self.space.scaled:
+        self.writer(basis)(out, indices, np.asarray(lengths, self.space.dtype))
+
+    def writer(self, basis: int) -> Writer:
+        write = self.directions.writer(self.position, basis)
+
+        def write_scaled(out: Floats, indices: Integers, lengths: Floats) -> None:
+            write(out, indices, lengths)
             self.space.to_parameters(out)
+
+        return write_scaled if self.space.scaled else write
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
@@ -94,8 +101,8 @@ class Parameters(Candidates):
     def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
         for move in moves:
             self.directions.add(self._sums, move.basis, move.first, move.coefficients)
-        arguments = self.position, self._origin, self._sums, rule.resolution * reference.unit(rule.noise)
-        threads.spread(kernels.place, len(self.position), self.directions.threads, *arguments)
+        gain = rule.resolution * reference.unit(rule.noise)
+        self.directions.spread(kernels.place)(self.position, self._origin, self._sums, gain)
 
 
 class Host(ABC):

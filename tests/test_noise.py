@@ -17,7 +17,7 @@ from seedswarm.moves import Move, Span, Walk
 from seedswarm.noise import directions, kernels, normal, reference, threads
 from seedswarm.noise.directions import KINDS
 from seedswarm.parameters import Parameters, unit_gain
-from seedswarm.space import BLOCK, Space, digest
+from seedswarm.space import Space, digest
 
 SEED = 0x0123456789ABCDEF
 NOISES = list(KINDS)
@@ -156,11 +156,11 @@ def test_totals_give_the_bits_of_their_history(noise):
 INDICES, LENGTHS = np.array([0, 0, 9, 9, 2, MAX_DIRECTIONS - 1]), np.array([0, 0.1, 0.3, -0.3, -1e-7, 5])
 
 
-def candidates_by_kernels(noise, x):
+def candidates_by_kernels(noise, x, thread_count=None):
     out = np.empty((len(INDICES), len(x)), x.dtype)
-    directions = KINDS[noise](SEED, len(x))
+    directions = KINDS[noise](SEED, len(x), thread_count)
     for basis in (6, 7):
-        directions.write(out, x, basis, INDICES, LENGTHS)
+        directions.writer(x, basis)(out, INDICES, LENGTHS.astype(x.dtype))
     return out
 
 
@@ -186,12 +186,12 @@ def test_projection_is_the_transpose(noise, real):
         np.testing.assert_allclose(found, rows @ gradient.astype(float) * reference.unit(noise), atol=1e-4)
 
 
-def test_a_model_too_large_to_cache_its_codes_gets_the_same_bits(monkeypatch):
-    x = start(BLOCK + 1001, "float32")
-    cached = KINDS["walsh"](SEED, len(x)).project(x, 4, 3, 20)
-    monkeypatch.setattr(directions, "CACHED_CODES", 1000)
-    assert_same_bits(candidates_by_kernels("walsh", x), candidates_by_reference("walsh", x))
-    assert_same_bits(KINDS["walsh"](SEED, len(x)).project(x, 4, 3, 20), cached)
+def test_a_large_candidate_has_the_same_bits_in_threads_and_without_kept_codes(monkeypatch):
+    x = start(4 * SHARED_SIZE, "float32")
+    expected = candidates_by_reference("walsh", x)
+    for cached, thread_count in product((len(x), 1000), (1, 3)):
+        monkeypatch.setattr(directions, "CACHED_CODES", cached)
+        assert_same_bits(candidates_by_kernels("walsh", x, thread_count), expected)
 
 
 def fading(noise, real, optimizer):

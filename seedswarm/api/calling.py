@@ -10,7 +10,9 @@ import numpy as np
 from seedswarm.api.function import Function
 from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.evaluation import Evaluator, batch_rows
+from seedswarm.noise.directions import Writer
 from seedswarm.parameters import Candidates
+from seedswarm.space import blocks
 
 
 class Caller(Evaluator):
@@ -24,17 +26,19 @@ class Caller(Evaluator):
         self._rows = batch_rows(candidates.position, function.vectorized)
         self._papers = [_Paper(candidates.position) for _ in range(workers)]
 
-    def _fill(self, losses: Floats, basis: int, indices: Integers, lengths: Floats, sample: int) -> None:
+    def parent(self) -> Floats:
+        return self._candidates.current()
+
+    def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
         rows = min(self._rows, -(-len(losses) // self._workers))
-        parts = [slice(start, min(start + rows, len(losses))) for start in range(0, len(losses), rows)]
-        waiting, lengths = iter(parts), lengths.astype(self._candidates.position.dtype)
+        parts = [(losses[part], indices[part], lengths[part]) for part in blocks(len(losses), rows)]
+        waiting = iter(parts)
 
         def work(paper: _Paper) -> None:
             try:
-                for part in waiting:
-                    batch = paper.take(part.stop - part.start)
-                    self._candidates.write(batch, basis, indices[part], lengths[part])
-                    self._function.fill(losses[part], batch, sample)
+                for part, part_indices, part_lengths in waiting:
+                    write(batch := paper.take(len(part)), part_indices, part_lengths)
+                    self._function.fill(part, batch, sample)
                     del batch
             finally:
                 # After an exception the other threads begin nothing more.

@@ -21,7 +21,7 @@ class Raised(BaseException):
 
 
 class Function:
-    """It may keep or modify the arrays that `fill` is given, whose calls are for the caller to count."""
+    """It may keep or modify the arrays that it is given. The calls of `fill` are for the caller to count."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Function:
     def gradient(self, params: Floats, sample: int) -> Floats:
         self.nfev += self._paired
         self.njev += 1
-        return _numbers(self._part(self._call(self._jac, params.copy(), sample), 1), len(params), "jac")
+        return _numbers(self._part(self._call(self._jac, params, sample), 1), len(params), "jac")
 
     def _call(self, function: Callable[..., Any], x: Floats, sample: int) -> Any:
         try:

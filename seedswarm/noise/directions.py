@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
-from seedswarm.arrays import Codes, Floats, Integers, aligned
+from seedswarm.arrays import Floats, Integers
 from seedswarm.moves import Move
 from seedswarm.noise import kernels, reference, threads
 from seedswarm.noise.reference import WORD, Noise
@@ -19,7 +19,13 @@ from seedswarm.space import blocks
 # takes far longer than making them again.
 CACHED_CODES = 1 << 24
 
-_NO_CODES = np.empty(0, np.uint16)
+# What writing a candidate costs, in steps. One that fits a core's cache is best written by the core that reads it.
+_WRITING_PASSES = 0.25
+
+_NO_CODES = np.empty((0, 0), np.uint8)
+
+Writer = Callable[[Floats, Integers, Floats], None]
+"""Takes `out`, directions' indices and lengths of the type of `out`, and fills a row of `out` for each."""
 
 
 class Directions(ABC):
@@ -35,12 +41,19 @@ class Directions(ABC):
         """Add Σ coefficients[i] × direction(basis, first + i) to `sums`."""
 
     @abstractmethod
-    def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        """Fill each row of `out` with x + length × direction."""
+    def writer(self, x: Floats, basis: int) -> Writer:
+        """Of x + length × direction.
+
+        A large candidate pushes the interpreter out of the cache, so that every line of Python between two
+        of them is slow. All that they share is therefore bound once, here.
+        """
 
     @abstractmethod
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         """The dot products of `gradient` with `width` directions. Like losses, these are not exact."""
+
+    def spread(self, kernel: Callable[..., None], passes: float = 1) -> Callable[..., None]:
+        return threads.spread(kernel, self.count, self.threads, passes)
 
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
         """Update the optimiser's `state` along each move's sum of directions, times its gain."""
@@ -54,11 +67,10 @@ class Directions(ABC):
 class Walsh(Directions):
     """±1 directions whose sum costs one pass over the parameters, however many there are."""
 
-    _cached: tuple[int, Codes] | None = None
+    _cached: tuple[int, kernels.Halves] | None = None
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        table = walsh_sums(first, coefficients)
-        threads.spread(kernels.add_walsh, self.count, self.threads, sums, table, basis, self._key)
+        self.spread(kernels.add_walsh)(sums, walsh_sums(first, coefficients), basis, self._key)
 
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
         ends = [0, *accumulate(2 * _table_size(move.first + len(move.coefficients)) for move in moves)]
@@ -66,39 +78,27 @@ class Walsh(Directions):
         for move, gain, (begin, end) in zip(moves, gains, pairwise(ends), strict=True):
             kernels.walsh_table(tables[begin:end], move.first, move.coefficients, gain)
         arguments = state, tables, np.array(ends, np.int64), bases, self._key, rates
-        threads.spread(kernels.descend_walsh, self.count, self.threads, *arguments, passes=len(moves))
+        self.spread(kernels.descend_walsh, len(moves))(*arguments)
 
-    def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
+    def writer(self, x: Floats, basis: int) -> Writer:
         kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
-        arguments = out, x, kept, indices, np.asarray(lengths, x.dtype), basis, self._key
-        # A candidate that fits one core's cache is best written by the core that reads it.
-        threads.spread(kernels.write_walsh, self.count, self.threads, *arguments, passes=0.25)
+        return partial(self.spread(kernels.write_walsh, _WRITING_PASSES), x, kept, basis, self._key)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         buckets = np.zeros(2 * _table_size(first + width))
-        for block, codes in self._codes(basis):
-            kernels.bucket(buckets, gradient[block], codes)
+        kernels.bucket(buckets, gradient, basis, self._key)
         slopes = buckets[0::2] - buckets[1::2]
         kernels.hadamard(slopes)
         return slopes[first : first + width]
 
-    def _codes(self, basis: int) -> Iterator[tuple[slice, Codes]]:
-        if self.count <= CACHED_CODES:
-            yield slice(0, self.count), self._kept(basis)
-        else:
-            yield from ((block, self._fill(basis, block)) for block in blocks(self.count))
-
-    def _kept(self, basis: int) -> Codes:
+    def _kept(self, basis: int) -> kernels.Halves:
         """All candidates of a generation share these."""
         cached = self._cached
         if cached is None or cached[0] != basis:
-            cached = self._cached = basis, self._fill(basis, slice(0, self.count))
+            halves = np.empty((2, self.count), np.uint8)
+            self.spread(kernels.fill_halves, _WRITING_PASSES)(halves, basis, self._key)
+            cached = self._cached = basis, halves
         return cached[1]
-
-    def _fill(self, basis: int, block: slice) -> Codes:
-        size = block.stop - block.start
-        words: Any = aligned(((size + kernels.TILE) // 4,), np.dtype(np.uint64))
-        return kernels.fill_codes(words, block.start, size, 0, basis, reference.WALSH, self._key)
 
 
 def walsh_sums(first: int, coefficients: Integers) -> Integers:
@@ -124,12 +124,10 @@ class Gaussian(Directions):
         }
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        arguments = sums, self._table, coefficients, first, basis, self._key
-        threads.spread(kernels.add_gaussian, self.count, self.threads, *arguments)
+        self.spread(kernels.add_gaussian)(sums, self._table, coefficients, first, basis, self._key)
 
-    def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        table = self._reals[x.dtype]
-        kernels.write_gaussian(out, x, table, indices, lengths.astype(x.dtype), basis, self._key)
+    def writer(self, x: Floats, basis: int) -> Writer:
+        return partial(kernels.write_gaussian, x, self._reals[x.dtype], basis, self._key)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         slopes = np.zeros(width)
@@ -143,9 +141,12 @@ class Coordinate(Directions):
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
         np.add.at(sums, self._places(basis, first + np.arange(len(coefficients))), coefficients)
 
-    def write(self, out: Floats, x: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
-        out[:] = x
-        out[np.arange(len(out)), self._places(basis, indices)] += lengths.astype(x.dtype)
+    def writer(self, x: Floats, basis: int) -> Writer:
+        def write(out: Floats, indices: Integers, lengths: Floats) -> None:
+            out[:] = x
+            out[np.arange(len(out)), self._places(basis, indices)] += lengths
+
+        return write
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         return gradient[self._places(basis, first + np.arange(width))].astype(np.float64)

@@ -78,26 +78,32 @@ def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, shift: Any) -
     return numba.void(out, numba.int64, table, codes, numba.int64), generate
 
 
-def _nudge(typing: Any, out: Any, x: Any, codes: Any, at: Any, mask: Any, length: Any) -> Any:
-    """out[j] = x[j] ± length for LANES values of j from `at`; minus where codes[j] & mask has an odd number of bits.
+def _nudge(typing: Any, out: Any, x: Any, low: Any, high: Any, at: Any, mask: Any, length: Any) -> Any:
+    """out[j] = x[j] ± length for LANES values of j from `at`; minus where code j & mask has an odd number of bits.
 
-    The compiler would work on the codes at the width of the floats, which takes twice as long.
+    `low` and `high` hold the codes' bytes. The compiler would work on them at the width of the floats, which
+    takes twice as long.
     """
 
     def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
+        at, mask, length = arguments[4:]
+
         def place(index: int) -> Any:
             kind = signature.args[index]
-            first = ops.gep(context.make_array(kind)(context, ops, arguments[index]).data, [arguments[3]])
+            first = ops.gep(context.make_array(kind)(context, ops, arguments[index]).data, [at])
             return ops.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), LANES).as_pointer())
 
-        bits = ops.and_(ops.load(place(2), align=2), _splat(ops, arguments[4]))
-        for shift in (8, 4, 2, 1):
+        def masked(index: int, mask: Any) -> Any:
+            return ops.and_(ops.load(place(index), align=1), _splat(ops, ops.trunc(mask, ir.IntType(8))))
+
+        bits = ops.xor(masked(2, mask), masked(3, ops.lshr(mask, mask.type(8))))
+        for shift in (4, 2, 1):
             bits = ops.xor(bits, ops.shl(bits, bits.type([shift] * LANES)))
-        odd, length = ops.icmp_signed("<", bits, bits.type(None)), arguments[5]
+        odd = ops.icmp_signed("<", bits, bits.type(None))
         signed = ops.select(odd, _splat(ops, ops.fneg(length)), _splat(ops, length))
         ops.store(ops.fadd(ops.load(place(1), align=4), signed), place(0), align=4)
 
-    return numba.void(out, x, codes, numba.int64, numba.uint16, out.dtype), generate
+    return numba.void(out, x, low, high, numba.int64, numba.int64, out.dtype), generate
 
 
 def _splat(ops: Any, value: Any) -> Any:

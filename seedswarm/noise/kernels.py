@@ -23,6 +23,8 @@ STRETCH = 16 * TILE
 
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
+Halves = NDArray[np.uint8]
+"""The low bytes of walsh codes in one row, and the high in another, which the first 128 directions never read."""
 
 
 @kernel
@@ -164,16 +166,35 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
 
 
 @kernel
-def _write_signs(out: Floats, at: int, x: Floats, codes: Codes, indices: Integers, lengths: Floats) -> None:
-    """`x` and `codes` are those of the parameters from `at`. All must be contiguous."""
+def _split(halves: Halves, column: int, codes: Codes) -> None:
+    low, high = halves[0, column:], halves[1, column:]
+    for j in range(len(codes)):
+        low[j], high[j] = codes[j], codes[j] >> 8
+
+
+@kernel
+def fill_halves(start: int, stop: int, halves: Halves, basis: int, key: Key) -> None:
+    words = np.empty(TILE // 4, np.uint64)
+    for at in range(start, stop, TILE):
+        size = min(TILE, stop - at)
+        _split(halves, at, fill_codes(words, at, size, 0, basis, WALSH, key)[:size])
+
+
+@kernel
+def _write_signs(
+    out: Floats, at: int, x: Floats, halves: Halves, column: int, indices: Integers, lengths: Floats
+) -> None:
+    """`x` holds the parameters from `at`, whose codes begin at `column`. All must be contiguous."""
     for row in range(len(out)):
-        target, length, mask = out[row, at:], lengths[row], np.uint16(2 * indices[row] + 1)
+        target, length, mask = out[row, at:], lengths[row], 2 * indices[row] + 1
+        # Where the mask hides the high bytes, any will do in their place.
+        low, high = halves[0, column:], halves[min(mask >> 8, 1), column:]
         whole = len(x) - len(x) % LANES
         for j in range(0, whole, LANES):
-            nudge(target, x, codes, j, mask, length)
+            nudge(target, x, low, high, j, mask, length)
         for j in range(whole, len(x)):
-            bits = codes[j] & mask
-            for shift in (8, 4, 2, 1):
+            bits = (low[j] & mask) ^ (high[j] & mask >> 8)
+            for shift in (4, 2, 1):
                 bits ^= bits >> shift
             target[j] = x[j] + (-length if bits & 1 else length)
 
@@ -182,30 +203,30 @@ def _write_signs(out: Floats, at: int, x: Floats, codes: Codes, indices: Integer
 def write_walsh(
     start: int,
     stop: int,
-    out: Floats,
     x: Floats,
-    kept: Codes,
-    indices: Integers,
-    lengths: Floats,
+    kept: Halves,
     basis: int,
     key: Key,
+    out: Floats,
+    indices: Integers,
+    lengths: Floats,
 ) -> None:
     """With no `kept` codes, it makes them."""
     if len(kept):
         # Backwards: an objective reads forwards, so each then begins with what the other left in the cache.
         for end in range(stop, start, -STRETCH // 2):
             at = max(start, end - STRETCH // 2)
-            _write_signs(out, at, x[at:end], kept[at:end], indices, lengths)
+            _write_signs(out, at, x[at:end], kept, at, indices, lengths)
         return
-    words = np.empty(TILE // 4, np.uint64)
+    words, halves, column = np.empty(TILE // 4, np.uint64), np.empty((2, TILE), np.uint8), np.int64(0)
     for at in range(start, stop, TILE):
-        tile = x[at : min(at + TILE, stop)]
-        _write_signs(out, at, tile, fill_codes(words, at, len(tile), 0, basis, WALSH, key), indices, lengths)
+        _split(halves, column, fill_codes(words, at, TILE, 0, basis, WALSH, key))
+        _write_signs(out, at, x[at : min(at + TILE, stop)], halves, column, indices, lengths)
 
 
 @kernel
 def write_gaussian(
-    out: Floats, x: Floats, table: Floats, indices: Integers, lengths: Floats, basis: int, key: Key
+    x: Floats, table: Floats, basis: int, key: Key, out: Floats, indices: Integers, lengths: Floats
 ) -> None:
     words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, x.dtype)
     for at in range(0, len(x), TILE):
@@ -220,11 +241,14 @@ def write_gaussian(
 
 
 @kernel
-def bucket(buckets: Floats, gradient: Floats, codes: Codes) -> None:
+def bucket(buckets: Floats, gradient: Floats, basis: int, key: Key) -> None:
     """The transpose of the table look-up."""
-    mask = np.uint32(len(buckets) - 1)
-    for j in range(len(gradient)):
-        buckets[np.uint32(codes[j]) & mask] += gradient[j]
+    words, mask = np.empty(TILE // 4, np.uint64), np.uint32(len(buckets) - 1)
+    for at in range(0, len(gradient), TILE):
+        tile = gradient[at : at + TILE]
+        codes = fill_codes(words, at, len(tile), 0, basis, WALSH, key)
+        for j in range(len(tile)):
+            buckets[np.uint32(codes[j]) & mask] += tile[j]
 
 
 @kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 import numba
 
@@ -25,17 +25,18 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="kernel")
 
 
-def spread(
-    kernel: Callable[..., None], count: int, threads: int, *arguments: object, passes: float = 1
-) -> None:
-    """Call `kernel(start, stop, *arguments)` on ranges that cover `count` and start on a tile.
+def spread(kernel: Callable[..., None], count: int, threads: int, passes: float = 1) -> Callable[..., None]:
+    """`kernel` without its first two arguments. It is run on ranges that cover `count` and start on a tile.
 
     `passes` is the kernel's work for a parameter, in steps.
     """
     if threads == 1 or count * passes <= MIN_SHARE:
-        kernel(0, count, *arguments)
-        return
+        return partial(kernel, 0, count)
     share = math.ceil(max(MIN_SHARE / passes, count / threads) / TILE) * TILE
+    return partial(_in_shares, kernel, count, share)
+
+
+def _in_shares(kernel: Callable[..., None], count: int, share: int, *arguments: object) -> None:
     others = [
         _pool().submit(kernel, start, min(start + share, count), *arguments)
         for start in range(share, count, share)

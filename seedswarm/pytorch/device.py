@@ -6,7 +6,7 @@ turns into a product with its reciprocal.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from seedswarm.errors import UserError
 from seedswarm.limits import TINY
 from seedswarm.moves import Move, Rule, Span, Walk
 from seedswarm.noise import normal, reference
-from seedswarm.noise.directions import CACHED_CODES, KINDS, walsh_sums
+from seedswarm.noise.directions import CACHED_CODES, KINDS, Writer, walsh_sums
 from seedswarm.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 from seedswarm.parameters import Parameters, state_shape, step_rates, unit_gain
 from seedswarm.space import Space, blocks, digest
@@ -94,8 +94,11 @@ class DeviceParameters(Parameters):
         for block in blocks(self.space.count, BLOCK):
             out[block] = self._to_parameters(self.position[block], block)
 
-    def write(self, out: Any, basis: int, indices: Integers, lengths: Floats) -> None:
-        probes = list(zip(indices.tolist(), lengths.astype(self.space.dtype).tolist(), strict=True))
+    def writer(self, basis: int) -> Writer:
+        return partial(self._write, basis)
+
+    def _write(self, basis: int, out: Any, indices: Integers, lengths: Floats) -> None:
+        probes = list(zip(indices.tolist(), lengths.tolist(), strict=True))
         for block in blocks(self.space.count, BLOCK):
             for row, (index, length) in enumerate(probes):
                 along = self._direction(basis, index, block).to(self._real) * reference.unit(self._rule.noise)
