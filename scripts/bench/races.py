@@ -23,6 +23,8 @@ from seedswarm.objectives.classify import Classify
 CONTENDERS = Path(__file__).with_name("contenders")
 PEERS = ("evosax", "evotorch")
 SEEDS = range(3)
+# The contenders take turns, so that a slow minute of the machine's is not one contender's alone.
+TURNS = 5
 SIZES = (200, 2000, 20_000, 200_000)
 GRID = {
     "digits": {"population": (32, 64), "rate": (0.005, 0.01, 0.02), "sigma": (0.005, 0.05)},
@@ -49,11 +51,20 @@ def contend(name: str, task: str, number: int, **settings: object) -> dict[str, 
 def generation() -> None:
     """A generation of 256 on a sphere of 200,000 parameters. Smaller ones go into docs/speed.png."""
     measure = partial(contend, task="sphere", number=SIZES[-1], smaller=SIZES[:-1])
+    turns = [
+        {
+            "seedswarm": measure("seedswarm"),
+            "seedswarm, 1 worker": measure("seedswarm", workers=1),
+            **{name: measure(name) for name in PEERS},
+        }
+        for _ in range(TURNS)
+    ]
     found = {
-        "seedswarm": measure("seedswarm"),
-        "seedswarm, 1 worker": measure("seedswarm", workers=1),
-        **{name: measure(name) for name in PEERS},
+        name: {key: np.median([turn[name][key] for turn in turns], axis=0) for key in first}
+        for name, first in turns[0].items()
     }
+    each = (min(turn[name]["seconds"] for name in PEERS) / turn["seedswarm"]["seconds"] for turn in turns)
+    print("seedswarm's ratio in each turn:", ", ".join(f"{ratio:.0f}×" for ratio in each))
     quickest, least = (min(found[name][key] for name in PEERS) for key in ("seconds", "bytes"))
     figure = Figure((7, 3.8), layout="constrained")
     axes = figure.subplots()
@@ -62,7 +73,7 @@ def generation() -> None:
         print(
             f"{name:20}{one['seconds'] * 1e3:8.1f} ms{one['bytes'] / 1e6:8.0f} MB  {ratios * (name not in PEERS)}"
         )
-        times = 1e3 * np.array(one["series"])
+        times = 1e3 * one["series"]
         axes.loglog(SIZES, times, "o--" if "," in name else "o-", label=name.replace("evotorch", "EvoTorch"))
     axes.set(xlabel="parameters", ylabel="ms a generation of 256")
     axes.grid(alpha=0.3)
