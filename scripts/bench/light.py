@@ -5,16 +5,15 @@ import random
 import secrets
 from dataclasses import dataclass
 
-import numpy as np
-
 from seedswarm.errors import LostError
 from seedswarm.genesis import Description
 from seedswarm.keys import Key
+from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 from seedswarm_node import logic
 from seedswarm_node.connection import Connection, connect
-from seedswarm_node.logic import Conversation, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.logic import Conversation, Prepare, Role, TryLaterError
 from seedswarm_node.pacing import Backoff
 
 
@@ -24,8 +23,6 @@ class Light:
     parameters: int = 1000
     """What it claims, if it is the first anchor."""
     evaluation_seconds: float = 0.0
-    generation: int = 0
-    head: bytes = b""
 
     def __post_init__(self) -> None:
         self.key = Key(secrets.token_bytes(32))
@@ -51,25 +48,22 @@ class Light:
                         talk.describe(Description(count=self.parameters, dtype="float32", digests={}))
                     )
                 case Prepare(genesis=genesis) if genesis:
-                    await connection.send(talk.ready(self.generation, self.head or genesis.head, 1))
-                    if not stay:
-                        return await connection.leave(logic.goodbye())
-                case Task(finish=None) as task:
-                    await connection.send(logic.report(task, await self._answer(task)))
-                case Task():
+                    await connection.send(talk.ready(0, genesis.head, 1))
+                    if stay:
+                        await self._follow(connection)
                     return await connection.leave(logic.goodbye())
 
-    async def _answer(self, task: Task) -> Work | None:
-        if task.entries:
-            self.generation, self.head = task.entries[-1].generation, task.entries[-1].head
-        if not (round := task.round):
-            return None
-        seconds = self.evaluation_seconds * sum(map(round.cost, task.units))
-        await asyncio.sleep(seconds)
-        # The same on every client, so that audits pass.
-        losses = (
-            (round.sample(unit) + np.arange(round.cost(unit)) * (unit + 1)) % 97.0 for unit in task.units
-        )
-        return Work(
-            [round.answer(unit, loss) for unit, loss in zip(task.units, losses, strict=True)], seconds
-        )
+    async def _follow(self, connection: Connection) -> None:
+        """It checks nothing, or thousands of these would be slower than the coordinator that they measure."""
+        round = None
+        while not (update := (await connection.receive()).update).HasField("finish"):
+            message = pb.FromNode(report=pb.Report(update=update.number))
+            if update.HasField("lease"):
+                round, units = codec.decode_lease(update, 0, 0, round)
+                for unit in units:
+                    # The same on every client, so that audits pass.
+                    losses = [(round.basis + unit * side) % 97 for side in range(round.size(unit))]
+                    (message.report.parents if unit < round.parents else message.report.values).extend(losses)
+                message.report.seconds = self.evaluation_seconds * sum(map(round.cost, units))
+                await asyncio.sleep(message.report.seconds)
+            await connection.send(message)

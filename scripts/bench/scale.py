@@ -1,6 +1,7 @@
 """The coordinator with thousands of nodes, and its memory over a long run. Linux; it needs two cores."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import resource
@@ -8,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -46,16 +48,20 @@ def coordinator(
             os.sched_setaffinity(0, {first, second})
 
 
-def crowd(invite: Invite, count: int, parameters: int = 1000) -> None:
+def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float) -> None:
     async def all_at_once() -> None:
-        await asyncio.gather(*(Light(invite, parameters).work() for _ in range(count)))
+        await asyncio.gather(*(Light(invite, parameters, evaluation_seconds).work() for _ in range(count)))
 
+    gc.freeze()
     asyncio.run(all_at_once())
 
 
 @contextmanager
-def crowds(*groups: tuple[Invite, int] | tuple[Invite, int, int]) -> Iterator[None]:
-    processes = [multiprocessing.get_context("spawn").Process(target=crowd, args=group) for group in groups]
+def crowds(
+    *groups: tuple[Invite, int], parameters: int = 1000, evaluation_seconds: float = 0
+) -> Iterator[None]:
+    spawn = partial(multiprocessing.get_context("spawn").Process, target=crowd)
+    processes = [spawn(args=(*group, parameters, evaluation_seconds)) for group in groups]
     for process in processes:
         process.start()
     try:
@@ -76,7 +82,7 @@ def generation(shell: Shell) -> int:
 
 
 def connections(nodes: int = 2000, generations: int = 30) -> None:
-    """Every node has a lease and a step in every generation."""
+    """A pair of probes for each node, and an objective that only waits 50 ms."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with coordinator(f"population = {2 * nodes}, unit = 1", 10**6, "--wait-for", nodes + 1) as (
         shell,
@@ -84,18 +90,29 @@ def connections(nodes: int = 2000, generations: int = 30) -> None:
         (public, anchor),
     ):
         start = time.monotonic()
-        with crowds((anchor, 1), *[(public, nodes // 4)] * 4):
+        with crowds((anchor, 1), *[(public, nodes // 4)] * 4, evaluation_seconds=0.05):
             wait_for(lambda: generation(shell), 400)
             print(
                 f"{nodes:,} nodes joined at once and made a generation within {time.monotonic() - start:.0f} s"
             )
             wait_for(lambda: generation(shell) >= 25, 400)
+            before = shell.status()
+            wait_for(lambda: generation(shell) > before["generation"] + 1)
             first, start, cpu = generation(shell), time.monotonic(), sum(server.cpu_times()[:2])
             wait_for(lambda: generation(shell) >= first + generations, 400)
             seconds, cpu = time.monotonic() - start, sum(server.cpu_times()[:2]) - cpu
-            trusted = sum(node["online"] and node["state"] == "trusted" for node in shell.status()["nodes"])
+            after = shell.status()
+            trusted = sum(node["online"] and node["state"] == "trusted" for node in after["nodes"])
+            done = [
+                (new["evaluations"] - old["evaluations"]) / (after["generation"] - before["generation"])
+                for old, new in zip(before["nodes"], after["nodes"], strict=True)
+            ]
             print(
                 f"{seconds / generations:.2f} s a generation, and {cpu / generations:.2f} s of the coordinator's core"
+            )
+            working = sum(count >= 1 for count in done)
+            print(
+                f"{sum(done):,.0f} evaluations a generation; {working:,} nodes made at least one, on average"
             )
             print(f"{trusted:,} trusted and online; {megabytes(server)}")
 
@@ -121,7 +138,7 @@ def parameters() -> None:
     for count in (1000, 1_000_000_000):
         with (
             coordinator("population = 16", 10**6) as (shell, server, (_, anchor)),
-            crowds((anchor, 1, count)),
+            crowds((anchor, 1), parameters=count),
         ):
             wait_for(lambda: generation(shell) >= 500)
             print(f"{count:,} parameters: {megabytes(server)}")
