@@ -30,6 +30,9 @@ class Kind(IntEnum):
     POINTS = 5  # the loss at each of `points`
 
 
+_MIRRORED = Kind.PAIRS, Kind.SLOPES
+
+
 def single(value: float) -> float:
     """Round to float32, as the wire does."""
     return float(np.float32(value))
@@ -84,15 +87,18 @@ class Round:
         """Calls of the objective that a unit takes."""
         if index < self.parents or self.kind is Kind.GRADIENT:
             return 1
-        return len(self.span(index)) * (2 if self.kind in (Kind.PAIRS, Kind.SLOPES) else 1)
+        return self._length(index) * (2 if self.kind in _MIRRORED else 1)
 
     def size(self, index: int) -> int:
         """Numbers in a unit's answer."""
         if index < self.parents:
             return 1
-        return (
-            2 if self.kind is Kind.BALLOT else len(self.span(index)) * (2 if self.kind is Kind.PAIRS else 1)
-        )
+        return 2 if self.kind is Kind.BALLOT else self._length(index) * (2 if self.kind is Kind.PAIRS else 1)
+
+    def _length(self, index: int) -> int:
+        """Of `span`, without making it."""
+        left = self.width - (index - self.parents) % self.chunks * self.unit
+        return left if left < self.unit else self.unit
 
     def sample(self, index: int) -> int:
         slot = (index - self.parents) // self.chunks if self.shared and index >= self.parents else index

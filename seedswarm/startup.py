@@ -1,4 +1,4 @@
-"""Makes the start of a process quicker."""
+"""Tunes the garbage collector of a process that is ours."""
 
 import gc
 from collections.abc import Iterator
@@ -14,3 +14,11 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def expect_crowds() -> None:
+    """A round of thousands of nodes holds tens of thousands of objects for a second, and leaves no cycles.
+
+    With its usual thresholds, the collector takes them for long-lived, and searches the whole heap again and again.
+    """
+    gc.set_threshold(50_000, 2, 2)

@@ -91,13 +91,15 @@ class Feed:
         self._dispatcher.set_available(session.node, session.can_work(self.pages))
 
     def _catch_up(self, session: Session, finish: str | None, out: Output) -> None:
-        while session.stage is Stage.WORKING and session.has_room:
-            if session.generation == self.pages.generation and finish is None:
-                break
+        while (
+            (session.generation != self.pages.generation or finish is not None)
+            and session.stage is Stage.WORKING
+            and session.has_room
+        ):
             message = session.update(self.pages)
             if finish is not None and not message.update.behind:
                 session.stage = Stage.FINISHING
                 message.update.finish.reason = codec.reason(finish)
                 message.update.finish.report = bool(session.member and session.member.is_anchor)
             out.messages.append((session.stream, message))
-        self._mark(session)
+            self._mark(session)

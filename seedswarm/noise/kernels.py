@@ -218,10 +218,10 @@ def write_walsh(
             at = max(start, end - STRETCH // 2)
             _write_signs(out, at, x[at:end], kept, at, indices, lengths)
         return
-    words, halves, column = np.empty(TILE // 4, np.uint64), np.empty((2, TILE), np.uint8), np.int64(0)
+    words, halves = np.empty(TILE // 4, np.uint64), np.empty((2, TILE), np.uint8)
     for at in range(start, stop, TILE):
-        _split(halves, column, fill_codes(words, at, TILE, 0, basis, WALSH, key))
-        _write_signs(out, at, x[at : min(at + TILE, stop)], halves, column, indices, lengths)
+        _split(halves, 0, fill_codes(words, at, TILE, 0, basis, WALSH, key))
+        _write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
 
 
 @kernel

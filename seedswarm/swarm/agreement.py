@@ -21,7 +21,8 @@ SPREAD_UNITS = 256
 
 
 def sound(answer: Floats) -> bool:
-    return bool(np.isfinite(answer).all())
+    # Most answers are a few numbers, on which NumPy is several times slower.
+    return all(map(math.isfinite, answer.tolist()))
 
 
 class Yardstick:

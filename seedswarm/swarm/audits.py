@@ -22,7 +22,7 @@ class Need(Enum):
     AGAIN = "any answer that counts, to retry a failure"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Answer:
     member: Member
     values: Floats
@@ -31,7 +31,7 @@ class Answer:
     judged: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class _Unit:
     anchors: list[Answer] = field(default_factory=list)
     trusted: list[Answer] = field(default_factory=list)
@@ -88,9 +88,11 @@ class Tally:
     def need(self, index: int, holders: Sequence[Member], anchored: bool) -> Need | None:
         """What a unit lacks, if `holders` all answer. `anchored` says whether an anchor is online."""
         unit = self._units[index]
-        anchors = len(unit.anchors) + sum(holder.is_anchor for holder in holders)
-        answers = unit.anchors + unit.trusted
-        failed = any(not answer.sound for answer in answers)
+        anchors, answers, failed = len(unit.anchors), unit.anchors + unit.trusted, False
+        for holder in holders:
+            anchors += holder.is_anchor
+        for answer in answers:
+            failed |= not answer.sound
         twice = unit.exam or unit.disputed or (failed and self._trust.check)
         if anchored and anchors < (2 if twice else self.round.judged):
             return Need.ANCHOR
@@ -208,6 +210,7 @@ class Tally:
         elif not all(self._agree(index, first, other) for other in others):
             unit.disputed = True
         elif len(answers) == 2:
+            telling = self._yardstick.telling(index, first.values)
             for answer in answers:
                 if answer.member.counts:
-                    self._reputations.confirmed(answer.member, self._yardstick.telling(index, first.values))
+                    self._reputations.confirmed(answer.member, telling)

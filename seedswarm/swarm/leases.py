@@ -15,7 +15,7 @@ from seedswarm.swarm.pace import Pace
 FIRST_LEASE_UNITS = 4
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     """A member while it is connected."""
 
@@ -31,7 +31,7 @@ class Node:
     """Its part of the swarm's total."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Lease:
     node: Node
     tally: Tally
@@ -67,9 +67,7 @@ class Sharing:
     def __init__(self, leases: Iterable[Lease], unit: int, horizon: float) -> None:
         """`unit` is one of full size."""
         self._unit, self._horizon = unit, horizon
-        self._heap = [
-            (self._end(lease), order, lease) for order, lease in enumerate(leases) if self._has_room(lease)
-        ]
+        self._heap = [(end, order, lease) for order, lease in enumerate(leases) if (end := self._end(lease))]
         heapq.heapify(self._heap)
 
     def __bool__(self) -> bool:
@@ -83,23 +81,21 @@ class Sharing:
         if self._heap:
             _, order, lease = heapq.heappop(self._heap)
             lease.add(unit)
-            if self._has_room(lease):
-                passed.append((self._end(lease), order, lease))
+            if end := self._end(lease):
+                passed.append((end, order, lease))
         for item in passed:
             heapq.heappush(self._heap, item)
         return lease
 
-    def _grown(self, lease: Lease) -> tuple[int, int]:
-        return len(lease.units) + 1, lease.cost + lease.tally.round.cost(self._unit)
-
-    def _end(self, lease: Lease) -> float:
-        """Nodes of about the same speed take turns when there is not work for all."""
-        return lease.node.pace.expected(*self._grown(lease)) * (1 - 0.01 * min(lease.node.rested, 10))
-
-    def _has_room(self, lease: Lease) -> bool:
-        pace, held = lease.node.pace, len(lease.units)
+    def _end(self, lease: Lease) -> float | None:
+        """When it would end with one more unit, if it has room for one."""
         if not lease.fits(self._unit):
-            return False
-        if not pace.measured:
-            return held < FIRST_LEASE_UNITS * pace.workers
-        return held < pace.workers or pace.working(*self._grown(lease)) <= max(self._horizon, pace.latency)
+            return None
+        pace, held = lease.node.pace, len(lease.units)
+        working = pace.working(held + 1, lease.cost + lease.tally.round.cost(self._unit))
+        if pace.measured:
+            room = held < pace.workers or working <= max(self._horizon, pace.latency)
+        else:
+            room = held < FIRST_LEASE_UNITS * pace.workers
+        # Nodes of about the same speed take turns when there is not work for all.
+        return (pace.latency + working) * (1 - 0.01 * min(lease.node.rested, 10)) if room else None

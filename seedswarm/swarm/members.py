@@ -15,6 +15,9 @@ class Standing(StrEnum):
     BANNED = "banned"
 
 
+_COUNTING = Standing.TRUSTED, Standing.ANCHOR
+
+
 @dataclass(eq=False)
 class Member:
     """All of this is stored, so a field added later needs a default."""
@@ -55,7 +58,7 @@ class Member:
     @property
     def counts(self) -> bool:
         """Whether its answers may be committed."""
-        return self.standing in (Standing.TRUSTED, Standing.ANCHOR)
+        return self.standing in _COUNTING
 
     @property
     def is_anchor(self) -> bool:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from seedswarm import limits
@@ -64,11 +67,17 @@ BOUNDS = {
 _BY_FULL_NAME = {f"seedswarm.v1.{name}": bound for name, bound in BOUNDS.items()}
 
 
+@cache
+def _rule(field: FieldDescriptor) -> tuple[int | None, bool]:
+    """Its bound, and whether it holds messages. Asking a descriptor is slow."""
+    return _BY_FULL_NAME.get(field.full_name), field.message_type is not None
+
+
 def check(message: Message) -> None:
     for field, value in message.ListFields():
-        bound = _BY_FULL_NAME.get(field.full_name)
+        bound, nested = _rule(field)
         if bound is not None and len(value.encode() if isinstance(value, str) else value) > bound:
             raise PeerError(f"{field.full_name} is longer than {bound}")
-        if field.message_type is not None:
+        if nested:
             for part in value if field.is_repeated else [value]:
                 check(part)

@@ -128,10 +128,9 @@ def decode_answers(report: pb.Report, round: Round, units: list[int]) -> list[Fl
     """None if the node let the lease go."""
     if not report.parents and not report.values:
         return None
-    parents, values = np.array(report.parents[:], np.float64), np.array(report.values[:], np.float64)
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
-    for column in (parents,) if round.kind is Kind.SLOPES else (parents, values):
-        column[~np.isfinite(column)] = np.inf
+    parents = np.array(_unsigned(report.parents))
+    values = np.array(report.values[:] if round.kind is Kind.SLOPES else _unsigned(report.values))
     answers: list[Floats] = []
     parents_used = values_used = 0
     for unit in units:
@@ -144,6 +143,10 @@ def decode_answers(report: pb.Report, round: Round, units: list[int]) -> list[Fl
     if round.kind is Kind.BALLOT:
         _check_ballots(round, units, answers)
     return answers
+
+
+def _unsigned(values: Sequence[float]) -> list[float]:
+    return [value if math.isfinite(value) else math.inf for value in values[:]]
 
 
 def _check_ballots(round: Round, units: list[int], answers: list[Floats]) -> None:

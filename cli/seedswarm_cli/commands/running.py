@@ -80,6 +80,7 @@ def serve(
     with startup.importing():
         from seedswarm_cli import serving, watching
 
+    startup.expect_crowds()
     shown = None if no_page else watching.choose(page)
     options = serving.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown)
     serving.serve(run, folder or Path("runs", run.stem), options)
@@ -120,6 +121,8 @@ def join(
 
     seconds = None if time is None else quantities.seconds(time)
     given: dict[str, Any] = others | {"share_rate": share_rate and quantities.rate(share_rate)}
+    if given["relay"]:
+        startup.expect_crowds()
 
     async def work() -> None:
         async with head_start(polite=True):
