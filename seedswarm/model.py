@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from seedswarm import strategies
 from seedswarm.errors import UserError, printable
-from seedswarm.files import replacing
+from seedswarm.files import reading, writing
 from seedswarm.genesis import Genesis
 from seedswarm.limits import MAX_MODEL_BYTES
 from seedswarm.strategies.totals import TotalsStrategy, pack_totals, unpack_totals
@@ -83,24 +83,18 @@ class Model:
         return model
 
     def save(self, path: Path) -> None:
-        if path.is_dir():
-            raise UserError(f"cannot write {path}: it is a folder; name a file")
-        try:
-            with replacing(path) as file:
-                file.write(self.to_bytes())
-        except OSError as error:
-            raise UserError(f"cannot write {path}: {error.strerror}") from None
+        with writing(path) as file:
+            file.write(self.to_bytes())
 
     @classmethod
     def read(cls, path: Path) -> Model:
-        try:
-            if path.stat().st_size > MAX_MODEL_BYTES:
-                raise UserError(f"it is larger than a model's limit of {MAX_MODEL_BYTES:,} bytes")
-            return cls.from_bytes(path.read_bytes())
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
-        except UserError as error:
-            raise UserError(f"cannot use {path}: {error}") from None
+        with reading(path):
+            try:
+                if path.stat().st_size > MAX_MODEL_BYTES:
+                    raise UserError(f"it is larger than a model's limit of {MAX_MODEL_BYTES:,} bytes")
+                return cls.from_bytes(path.read_bytes())
+            except UserError as error:
+                raise UserError(f"cannot use {path}: {error}") from None
 
     @property
     def has_steps(self) -> bool:

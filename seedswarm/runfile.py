@@ -2,56 +2,25 @@
 
 from __future__ import annotations
 
-import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field, JsonValue
 
 from seedswarm import strategies
 from seedswarm.errors import UserError
 from seedswarm.genesis import Description, Genesis, Name, Proposal, Seed
-from seedswarm.limits import MAX_GENERATIONS, MAX_RUN_FILE_BYTES
+from seedswarm.limits import MAX_GENERATIONS
 from seedswarm.objectives.loading import check_use
 from seedswarm.objectives.local import Local
 from seedswarm.strategies.base import Settings
 from seedswarm.swarm.policy import Trust
 from seedswarm.table import Table
-
-_T = TypeVar("_T")
+from seedswarm.toml import parse_toml, read_toml
 
 # `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
 _COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
-
-
-def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
-    """Parse a user's file, and name it in any error."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_RUN_FILE_BYTES + 1)
-        if len(text) > MAX_RUN_FILE_BYTES:
-            raise UserError(f"it is larger than the limit of {MAX_RUN_FILE_BYTES:,} bytes")
-        return parse(text)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-
-
-def parse_toml(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; put a Windows path in 'single quotes'"
-            if str(error).startswith(("Unescaped", "Invalid hex"))
-            else ""
-        )
-        raise UserError(f"not valid TOML: {error}{hint}") from None
 
 
 class Stop(Table):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from seedswarm import folders
 from seedswarm.errors import UserError
-from seedswarm.files import replacing
+from seedswarm.files import writing
 from seedswarm.hub.store import HubStore
 from seedswarm_coordinator import status
 
@@ -46,27 +46,17 @@ def write(path: Path, output: Path | None, nodes: bool, events: bool) -> None:
         raise UserError("choose --nodes or --events, not both")
     if output and output.suffix.lower() != ".csv":
         raise UserError(f"{output} would hold CSV, so end its name in .csv")
-    try:
-        with (
-            HubStore.existing(path) as store,
-            store.transaction(write=False),
-            replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
-        ):
-            rows = (
-                _nodes(store, folders.in_use(path))
-                if nodes
-                else _events(store)
-                if events
-                else _generations(store)
-            )
-            # Without the mark, Excel misreads names that are not ASCII.
-            text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
-            csv.writer(text).writerows(map(_cell, row) for row in rows)
-            text.detach()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise UserError(f"cannot write {output}: {error.strerror}") from None
+    with (
+        HubStore.existing(path) as store,
+        store.transaction(write=False),
+        writing(output) if output else nullcontext(sys.stdout.buffer) as file,
+    ):
+        table = _events(store) if events else _generations(store)
+        rows = _nodes(store, folders.in_use(path)) if nodes else table
+        # Without the mark, Excel misreads names that are not ASCII.
+        text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
+        csv.writer(text).writerows(map(_cell, row) for row in rows)
+        text.detach()
 
 
 def _cell(value: object) -> object:

@@ -17,7 +17,7 @@ import safetensors.numpy
 from seedswarm.arrays import Floats
 from seedswarm.copies import Copy
 from seedswarm.errors import UserError, describe, printable
-from seedswarm.files import replacing
+from seedswarm.files import writing
 from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.model import Model
 from seedswarm.objectives.loading import Problem, build, report
@@ -61,11 +61,8 @@ def select(
 def export(selection: Selection, output: Path) -> None:
     model, suffix = selection.model, output.suffix.lower()
     write = _writer(selection, output) if suffix != ".seeds" else lambda file: file.write(model.to_bytes())
-    try:
-        with replacing(output) as file:
-            write(file)
-    except OSError as error:
-        raise UserError(f"cannot write {output}: {error.strerror}") from None
+    with writing(output) as file:
+        write(file)
     count = model.genesis.contents.description.count
     print(
         f"wrote {output}: generation {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"

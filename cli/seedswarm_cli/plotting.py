@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from seedswarm.errors import UserError, printable
-from seedswarm.files import replacing
+from seedswarm.files import writing
 from seedswarm.hub.store import HubStore
 from seedswarm_coordinator.curve import Curve, wants_log_scale
 
@@ -33,11 +33,8 @@ def plot(path: Path, output: Path) -> None:
         warnings.filterwarnings("ignore", "Glyph")
         with HubStore.existing(path) as store, store.transaction(write=False):
             figure = _draw(store, path)
-        try:
-            with replacing(output) as file:
-                figure.savefig(file, format=kind, dpi=130)
-        except OSError as error:
-            raise UserError(f"cannot write {output}: {error.strerror}") from None
+        with writing(output) as file:
+            figure.savefig(file, format=kind, dpi=130)
     print(f"wrote {output}")
 
 

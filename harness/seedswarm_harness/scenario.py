@@ -14,8 +14,8 @@ from pydantic import Field
 from seedswarm.errors import UserError
 from seedswarm.genesis import Seed
 from seedswarm.limits import INVITE_USES, MAX_WORKERS
-from seedswarm.runfile import parse_toml, read_toml
 from seedswarm.table import Table
+from seedswarm.toml import parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 

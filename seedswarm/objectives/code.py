@@ -10,15 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.files import reading
 
 
 def read_source(path: Path) -> bytes:
     """A text file, without the marks that editors and checkouts add."""
-    try:
+    with reading(path):
         return b"\n".join(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip() + b"\n"
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
 
 
 @dataclass(frozen=True)

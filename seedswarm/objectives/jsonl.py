@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from seedswarm.errors import UserError, printable
+from seedswarm.files import reading
 
 # Every worker holds the examples as tokens.
 MAX_FILE_BYTES = 1 << 28
@@ -26,7 +27,7 @@ class Example:
 
 
 def read(path: Path) -> Iterator[Example]:
-    try:
+    with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
         with path.open(encoding="utf-8-sig") as file:
@@ -38,10 +39,6 @@ def read(path: Path) -> Iterator[Example]:
                         yield Example(number, *_parse(line))
                 except ValueError as error:
                     raise UserError(f"{path}, line {number:,}: {error}") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def _parse(line: str) -> tuple[str | list[dict[str, str]], str]:
