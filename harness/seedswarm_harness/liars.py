@@ -11,7 +11,7 @@ import numpy as np
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, describe
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.local import is_file
+from seedswarm.objectives.local import file_and_name, is_file
 from seedswarm.rounds import FLOAT32_MAX, PARENT, Kind, Round
 
 
@@ -152,7 +152,7 @@ def find(kind: str) -> type[Liar]:
         return KINDS[kind]
     if not is_file(kind):
         raise UserError(f'{kind!r:.60} is not a kind of liar; choose {", ".join(KINDS)} or "file.py:Name"')
-    file, _, name = kind.rpartition(":")
+    file, name = file_and_name(kind)
     code = Code.read(Path(file))
     try:
         found = getattr(code.run(), name, None)

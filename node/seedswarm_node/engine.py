@@ -15,7 +15,7 @@ from seedswarm import extras
 from seedswarm.errors import PeerError
 from seedswarm.genesis import Description, Genesis
 from seedswarm.limits import SNAPSHOT_SECONDS
-from seedswarm.objectives.loading import check_same
+from seedswarm.objectives.digests import check_same
 from seedswarm.objectives.local import Local
 from seedswarm_node import frames, memory
 from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder

@@ -13,7 +13,8 @@ from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, printable
 from seedswarm.genesis import Contents
 from seedswarm.model import Model
-from seedswarm.objectives.loading import IN_PROCESS, build, check_same
+from seedswarm.objectives.digests import check_same
+from seedswarm.objectives.loading import IN_PROCESS, build
 from seedswarm.objectives.local import Local, is_file
 from seedswarm.space import Space
 

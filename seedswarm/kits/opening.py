@@ -16,7 +16,7 @@ from seedswarm.genesis import Contents, Proposal
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.local import Local
+from seedswarm.objectives.local import Local, file_and_name
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
 
@@ -67,7 +67,7 @@ class Kit:
                 f"the kit is for the objective {self.manifest.use!r:.80}, and this run uses {run.use!r}"
             )
         if isinstance(run, Contents) and (objective := self.local.objective):
-            file, _, name = objective.rpartition(":")
+            file, name = file_and_name(objective)
             if Code.read(Path(file)).digest(name) != run.description.digests.get("code"):
                 raise UserError("the kit's code is not this run's; ask the owner for a fresh kit")
 
@@ -83,7 +83,7 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     if len(archive.infolist()) > MAX_KIT_FILES + 2:
         raise UserError(f"it holds more than the limit of {MAX_KIT_FILES:,} files")
     named = (word for value in manifest.values.values() for word in words(value))
-    for path in (*archive.namelist(), (manifest.objective or "").rpartition(":")[0], *named):
+    for path in (*archive.namelist(), file_and_name(manifest.objective or "")[0], *named):
         if leaves_folder(path):
             raise UserError(f"{path!r:.200} points outside it")
         if path.lower().endswith(".pyc"):

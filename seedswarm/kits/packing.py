@@ -15,8 +15,9 @@ from seedswarm.kits.manifest import FILES, MANIFEST, REQUIREMENTS, Manifest, lea
 from seedswarm.limits import MAX_KIT_FILES
 from seedswarm.objectives import requirements
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.loading import build, contents
-from seedswarm.objectives.local import Named
+from seedswarm.objectives.digests import contents
+from seedswarm.objectives.loading import build
+from seedswarm.objectives.local import Named, file_and_name
 from seedswarm.runfile import RunFile
 
 
@@ -72,7 +73,7 @@ class Packer:
         return "".join(f"{line}\n" for line in sorted(lines)).encode()
 
     def _add_objective(self, named: str) -> str:
-        file, _, name = named.rpartition(":")
+        file, name = file_and_name(named)
         return f"{self._add(Path(file), 'objective')}:{name}"
 
     def _add_words(self, value: Named, key: str) -> str:

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, validate_call
 
 from seedswarm import extras
 from seedswarm.errors import UserError, printable
-from seedswarm.objectives import jsonl
+from seedswarm.objectives import draws, jsonl
 from seedswarm.objectives.local import Named
 
 extras.require("the objective causal_lm", "lm", "torch", "transformers")
@@ -120,10 +120,7 @@ class CausalLM(TorchObjective):
         return model
 
     def _batch_loss(self, model: Any, sample: int) -> Any:
-        if self._batch >= len(self._training):
-            return _cross_entropy(model, self._training, self._batch)
-        words = np.frombuffer(hashlib.shake_128(b"batch %d" % sample).digest(8 * self._batch), "<u8")
-        drawn = [self._training[word % len(self._training)] for word in words.tolist()]
+        drawn = [self._training[place] for place in draws.batch(sample, self._batch, len(self._training))]
         return _cross_entropy(model, drawn, self._batch)
 
     def _held_out_loss(self, model: Any) -> dict[str, Any]:

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seedswarm import extras
 from seedswarm.errors import UserError, printable
-from seedswarm.objectives import archives
+from seedswarm.objectives import archives, draws
 from seedswarm.objectives.examples import Array, Columns, DataError, Dataset, Examples, Found
 from seedswarm.objectives.mlp import MAX_WIDTH
-
-
-def words(label: bytes, count: int) -> NDArray[np.uint64]:
-    """Random words that, unlike those of NumPy's generators, no version or machine can change."""
-    return np.frombuffer(hashlib.shake_128(label).digest(8 * count), "<u8")
 
 
 def digits(holdout: float) -> Dataset:
@@ -142,7 +135,7 @@ def _labels(name: str, y: Array, count: int) -> Array:
 def _split(examples: Examples, holdout: float) -> tuple[Examples, Examples]:
     """Hold out a fixed, shuffled share, leaving at least one example on each side."""
     count = len(examples.y)
-    order = np.argsort(words(b"holdout", count), kind="stable")
+    order = draws.holdout_order(count)
     held = min(max(round(holdout * count), 1), count - 1)
     train, test = order[held:], order[:held]
     return Examples(examples.x[train], examples.y[train]), Examples(examples.x[test], examples.y[test])

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
-import difflib
-import importlib.util
 import json
-import sys
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
-from importlib.machinery import SourceFileLoader
 from itertools import islice
 from operator import add
 from typing import Annotated, Any, BinaryIO, ClassVar
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from pydantic import ConfigDict, Field, validate_call
 
 from seedswarm import extras
 from seedswarm.arrays import Floats
-from seedswarm.errors import UserError, printable
+from seedswarm.errors import UserError
 from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.noise import normal
-from seedswarm.objectives import encodings, mlp
+from seedswarm.objectives import encodings, environments, mlp
 
 # An environment with no time limit of its own may never end an episode.
 DEFAULT_MAX_STEPS = 1000
@@ -69,9 +62,9 @@ class Gym:
         register: str | None = None,
     ) -> None:
         if register is not None:
-            _run_file(register)
-        spec = _find(env)
-        self._make = partial(_make, spec, options or {})
+            environments.register(register)
+        spec = environments.find(env)
+        self._make = partial(environments.make, spec, options or {})
         self._env = self._make()
         inputs, self._observe = encodings.encoder(env, self._env.observation_space)
         outputs, self._act = encodings.decoder(env, self._env.action_space)
@@ -155,48 +148,3 @@ class Gym:
             yield float(reward)
             if terminated or truncated:
                 break
-
-
-def _describe(error: Exception) -> str:
-    return printable(f"{type(error).__name__}: {error}", 300)
-
-
-def _run_file(path: str) -> None:
-    """Run the file as a module that stays importable, so that it can name itself in an entry point."""
-    loader = SourceFileLoader("seedswarm_environments", path)
-    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
-    assert spec is not None
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
-    try:
-        with warnings.catch_warnings():
-            # Building the objective twice in a process registers twice.
-            warnings.filterwarnings("ignore", ".*Overriding environment")
-            loader.exec_module(module)
-    except Exception as error:
-        raise UserError(f"register = {path!r} did not run ({_describe(error)}); check the file") from error
-
-
-def _find(env: str) -> EnvSpec:
-    hint = "name a .py file that registers it in the key `register`"
-    if ":" in env:
-        raise UserError(f"env = {env!r}: an id may not name a module to import; give the plain id and {hint}")
-    if env not in gymnasium.registry:
-        close = difflib.get_close_matches(env, sorted(gymnasium.registry), n=3)
-        advice = f"try {' or '.join(close)}" if close else "check the id"
-        raise UserError(f"env = {env!r} is not a registered environment; {advice}, or {hint}")
-    return gymnasium.registry[env]
-
-
-def _make(spec: EnvSpec, options: Mapping[str, Any], **drawing: str) -> gymnasium.Env[Any, Any]:
-    """Make the environment without the wrappers that check and count, which cost time at each step."""
-    bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True)
-    try:
-        return gymnasium.make(bare, **{**options, **drawing})
-    except Exception as error:
-        missing = isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled)
-        if missing and str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
-            raise extras.missing(f"env = {spec.id!r}", "mujoco") from error
-        raise UserError(
-            f"env = {spec.id!r} could not be made ({_describe(error)}); "
-            f"check {'its options' if options else 'its id and the packages it needs'}"
-        ) from error

@@ -6,7 +6,6 @@ or to read, is named on this machine alone, through `Local`.
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import inspect
 import re
@@ -20,7 +19,8 @@ from pydantic import ValidationError
 from seedswarm.errors import UserError, describe, explain, printable
 from seedswarm.genesis import Contents, Description, Proposal
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.local import Local, Named, is_file
+from seedswarm.objectives.digests import check_same, digest_path
+from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 
 if TYPE_CHECKING:
     from seedswarm.arrays import Floats
@@ -140,7 +140,7 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
         raise UserError(
             f"this run uses the owner's own objective: get the file, then add --objective {wanted}; or add --kit FILE"
         )
-    file, _, name = local.objective.rpartition(":")
+    file, name = file_and_name(local.objective)
     code = Code.read(Path(file))
     factory = getattr(code.run(), name, None)
     if not callable(factory):
@@ -167,42 +167,3 @@ def _local_values(
         if key not in named and not local.named(key).path().exists():
             raise UserError(f"objective.{key}: {local.named(key).path()} does not exist")
     return {key: local.named(key) if key in named else str(local.named(key).path()) for key in needed}
-
-
-def digest_path(path: Path) -> str:
-    """A file's content; or a folder's names and contents."""
-    if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    listing = "".join(f"{child.name}/{digest_path(child)}" for child in contents(path))
-    return hashlib.sha256(listing.encode()).hexdigest()
-
-
-def contents(folder: Path) -> list[Path]:
-    """Without what systems and Python leave behind."""
-    names = (child.name for child in folder.iterdir())
-    return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__pycache__"]
-
-
-_PARTS = {
-    "code": "the objective's code",
-    "start": "the starting vector",
-    "bounds": "the bounds or scale",
-    "version": "the plug-in's version",
-}
-
-
-def check_same(mine: Description, run: Description) -> None:
-    differences = [
-        _PARTS.get(part, f"the content of `{part}`")
-        for part in sorted(mine.digests | run.digests)
-        if mine.digests.get(part) != run.digests.get(part)
-    ]
-    if (mine.count, mine.dtype) != (run.count, run.dtype):
-        differences.append(
-            f"the parameters ({mine.count:,} {mine.dtype} here, {run.count:,} {run.dtype} in the run)"
-        )
-    if differences:
-        raise UserError(
-            f"this machine differs from the run in {' and '.join(differences)}; use the run's own files"
-        )

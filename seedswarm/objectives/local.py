@@ -9,8 +9,14 @@ from pathlib import Path
 from seedswarm.errors import UserError
 
 
+def file_and_name(use: str) -> tuple[str, str]:
+    """The parts of `file.py:Name`. A Windows path has a colon of its own."""
+    file, _, name = use.rpartition(":")
+    return file, name
+
+
 def is_file(use: str) -> bool:
-    path, _, name = use.rpartition(":")
+    path, name = file_and_name(use)
     return path.endswith(".py") and name.isidentifier()
 
 

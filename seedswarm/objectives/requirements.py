@@ -6,19 +6,13 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from seedswarm.genesis import Proposal
 from seedswarm.objectives import plugins
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.loading import BUILT_IN
-from seedswarm.objectives.local import Local
-
-_PACKAGES = {
-    "digits": ["scikit-learn"],
-    "tables": ["pandas", "pyarrow"],
-    "torch": ["torch"],
-    "lm": ["torch", "transformers"],
-    "mujoco": ["mujoco", "imageio"],
-}
+from seedswarm.objectives.local import Local, file_and_name
 
 
 def extra(run: Proposal, local: Local) -> str | None:
@@ -26,11 +20,10 @@ def extra(run: Proposal, local: Local) -> str | None:
     if use in ("classify", "regress"):
         return "digits" if "dataset" in keys else "tables" if "target" in keys else None
     if use == "gym":
-        import gymnasium
+        from seedswarm.objectives.environments import needs_mujoco  # Gymnasium is slow to import.
 
-        spec = gymnasium.registry.get(str(keys.get("env")))
-        return "mujoco" if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco") else None
-    if local.objective and (file := Path(local.objective.rpartition(":")[0])).exists():
+        return "mujoco" if needs_mujoco(str(keys.get("env"))) else None
+    if local.objective and (file := Path(file_and_name(local.objective)[0])).exists():
         return "torch" if "torch" in Code.read(file).packages else None
     return "lm" if use == "causal_lm" else None
 
@@ -38,9 +31,17 @@ def extra(run: Proposal, local: Local) -> str | None:
 def of_objective(run: Proposal, local: Local) -> list[str]:
     """Lines of a requirements file, for a built-in objective or a plug-in."""
     if run.use in BUILT_IN:
-        return _PACKAGES.get(extra(run, local) or "", [])
+        return _of_extra(name) if (name := extra(run, local)) else []
     package = None if local.objective else plugins.find(run.use, BUILT_IN).dist
     return [f"{package.name}=={package.version}"] if package else []
+
+
+def _of_extra(name: str) -> list[str]:
+    return [
+        str(wanted).partition(";")[0]
+        for wanted in map(Requirement, metadata.requires("seedswarm") or ())
+        if wanted.marker and wanted.marker.evaluate({"extra": name})
+    ]
 
 
 def providing(modules: Iterable[str]) -> dict[str, str]:

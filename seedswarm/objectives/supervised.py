@@ -9,9 +9,9 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from seedswarm.arrays import Floats, Integers
+from seedswarm.arrays import Floats
 from seedswarm.errors import UserError
-from seedswarm.objectives import datasets, mlp
+from seedswarm.objectives import draws, mlp
 from seedswarm.objectives.examples import Array, Columns, Dataset
 
 # With mlp.MAX_WIDTH, this bounds the activations.
@@ -119,15 +119,9 @@ class Supervised(ABC):
         latest = self._latest
         if latest is None or latest[0] != sample:
             train = self._data.train
-            rows = _draw(sample, self._batch_size, len(train.y))
+            rows = draws.batch(sample, self._batch_size, len(train.y))
             latest = self._latest = (sample, self._columns(train.x[rows]), train.y[rows])
         return latest[1:]
-
-
-def _draw(sample: int, size: int, count: int) -> Integers:
-    if size >= count:
-        return np.arange(count)
-    return (datasets.words(b"batch %d" % sample, size) % count).astype(np.int64)
 
 
 def _standardisation(x: Array) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ import torch
 from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, printable
 from seedswarm.moves import Rule
-from seedswarm.objectives.loading import digest_path
+from seedswarm.objectives.digests import digest_path
 from seedswarm.parameters import Host, Parameters
 from seedswarm.pytorch.device import DeviceParameters, check_bits
 from seedswarm.pytorch.seeding import portable

@@ -14,7 +14,8 @@ from seedswarm.errors import PeerError, UserError
 from seedswarm.evaluation import Evaluator
 from seedswarm.hub.controls import LOCAL, PUBLIC
 from seedswarm.keys import Key
-from seedswarm.objectives.loading import Problem, check_same, report
+from seedswarm.objectives.digests import check_same
+from seedswarm.objectives.loading import Problem, report
 from seedswarm.rounds import Round
 from seedswarm.store import Store
 from seedswarm.wire import seedswarm_pb2 as pb
