@@ -41,6 +41,16 @@ class Stop(Table):
             return f"reached {self.minutes:g} minutes"
         return None
 
+    def counts(self, generation: int, evaluations: int, seconds: float) -> dict[str, tuple[float, float]]:
+        """For each key that is a count, and is set: how far the run has come, and the limit."""
+        done = {"generations": generation, "evaluations": evaluations, "minutes": seconds / 60}
+        return {key: (value, limit) for key, value in done.items() if (limit := getattr(self, key))}
+
+    def share(self, generation: int, evaluations: int, seconds: float) -> float | None:
+        """Of the way to the nearest count. A loss may end the run sooner."""
+        counts = self.counts(generation, evaluations, seconds).values()
+        return max((min(1.0, done / limit) for done, limit in counts), default=None)
+
     def met(self, loss: float) -> str | None:
         return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
 

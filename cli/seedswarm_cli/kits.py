@@ -6,12 +6,13 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from seedswarm import quantities
 from seedswarm.errors import UserError, printable
 from seedswarm.genesis import Proposal
 from seedswarm.kits.opening import Kit
 from seedswarm.kits.packing import Packer
 from seedswarm.runfile import RunFile
-from seedswarm_cli import quantities, terminal
+from seedswarm_cli import terminal
 
 LISTED_FILES = 20
 

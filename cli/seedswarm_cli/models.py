@@ -22,6 +22,7 @@ from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.model import Model
 from seedswarm.objectives.loading import Problem, build, report
 from seedswarm.objectives.local import Local
+from seedswarm.quantities import counted
 from seedswarm.space import digest
 from seedswarm.store import Store
 from seedswarm_cli import summaries
@@ -129,7 +130,7 @@ def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
         found, matches = digest(model.parameters(space)), int(model.digest is not None)
     print(f"  digest  {found}")
     print(
-        f"  the replay matches {matches:,} recorded digest{'s' * (matches != 1)}"
+        f"  the replay matches {counted(matches, 'recorded digest')}"
         if matches
         else "  no digest was recorded to compare"
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from seedswarm import folders
+from seedswarm import folders, quantities
 from seedswarm.hub.folder import HubFolder
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.members import unchecked_text
-from seedswarm_cli import inviting, quantities, terminal
+from seedswarm_cli import inviting, terminal
 from seedswarm_coordinator import forks, owner
 from seedswarm_coordinator.folder import RunFolder
 

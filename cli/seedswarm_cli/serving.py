@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from seedswarm import quantities
 from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.runfile import RunFile
 from seedswarm.wire import listening
-from seedswarm.wire.invites import Invite
-from seedswarm_cli import inviting, quantities, summaries, terminal, watching
+from seedswarm.wire.invites import check_addresses
+from seedswarm_cli import inviting, summaries, terminal, watching
 from seedswarm_coordinator import owner, status
 from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder, owner_key
@@ -31,7 +32,7 @@ class Options:
 def serve(run_path: Path, path: Path, options: Options) -> None:
     run = RunFile.read(run_path)
     if options.advertise:
-        Invite(tuple(options.advertise), b"", b"")
+        check_addresses(options.advertise)
     if not path.exists():
         listening.check_free(options.listen or listening.DEFAULT)
     with RunFolder.claim(path, run) as folder:
@@ -45,12 +46,7 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     if not core.generations:
         return None
     ledger, stop, nodes = core.generations.ledger, run.stop, len(core.dispatcher.nodes)
-    limits = (
-        (ledger.generation, stop.generations),
-        (ledger.search.evaluations, stop.evaluations),
-        (core.seconds / 60, stop.minutes),
-    )
-    shares = [done / limit for done, limit in limits if limit]
+    share = stop.share(ledger.generation, ledger.search.evaluations, core.seconds)
     parts = [
         f"generation {ledger.generation:,}" + (f" of {stop.generations:,}" if stop.generations else ""),
         *([] if ledger.loss is None else [f"loss {ledger.loss:.5g}"]),
@@ -58,7 +54,7 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     ]
     facts = {"generation": ledger.generation, "loss": ledger.loss, "nodes": nodes}
     return terminal.Reading(
-        run.proposal.title, max(shares, default=0), 1 if shares else None, ", ".join(parts), facts
+        run.proposal.title, share or 0, None if share is None else 1, ", ".join(parts), facts
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from seedswarm import quantities
 from seedswarm.errors import UserError, printable
 from seedswarm.genesis import Proposal
 from seedswarm.hub.controls import PUBLIC
@@ -15,8 +16,8 @@ from seedswarm.hub.folder import HubFolder
 from seedswarm.limits import SHARE_BYTES_PER_SECOND
 from seedswarm.noise import threads
 from seedswarm.objectives.local import Local
-from seedswarm.wire.invites import Invite
-from seedswarm_cli import quantities, terminal
+from seedswarm.wire.invites import Invite, check_addresses
+from seedswarm_cli import terminal
 from seedswarm_node import power
 from seedswarm_node.engine import Engine, Status
 from seedswarm_node.folder import NodeFolder
@@ -51,7 +52,7 @@ class Options:
         if self.share_rate and not self.share:
             raise UserError("--share-rate needs --share")
         if self.advertise:
-            Invite(tuple(self.advertise), b"", b"")
+            check_addresses(self.advertise)
 
 
 class Shift:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from seedswarm.errors import printable
+from seedswarm.quantities import size
 from seedswarm.swarm.members import unchecked_text
-from seedswarm_cli.quantities import size
-
-Summary = dict[str, Any]
+from seedswarm_coordinator.status import Summary
 
 # A longer list is cut to the nodes that matter most; --json has them all.
 MAX_ROWS = 40

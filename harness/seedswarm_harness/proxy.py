@@ -12,6 +12,7 @@ from functools import partial
 from random import Random
 from typing import Any, Self
 
+from seedswarm.tasks import stop
 from seedswarm_harness.links import Lane, Line, Link
 
 # Bytes cross in pieces of about this much line time, so that connections take turns.
@@ -145,9 +146,7 @@ class Proxy:
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
         self.reset()
-        for timer in self._timers:
-            timer.cancel()
-        await asyncio.gather(*self._timers, *self._connections, return_exceptions=True)
+        await stop(*self._timers, *self._connections)
         await self._server.wait_closed()
 
     @property

@@ -13,6 +13,7 @@ from seedswarm.genesis import Genesis
 from seedswarm.moves import Span
 from seedswarm.noise.directions import CACHED_CODES
 from seedswarm.parameters import state_shape
+from seedswarm.quantities import counted
 from seedswarm_node.frames import Built
 
 # Roughly, a worker before it has an objective, and what loading the kernels adds to any process.
@@ -57,7 +58,7 @@ class Needs:
         fit = (free - self.node) // self.worker
         raise UserError(
             f"this run's {self.count:,} parameters need {needed / 1e9:,.1f} GB of memory"
-            + (f" with {workers:,} worker{'s' * (workers != 1)}" if workers else "")
+            + (f" with {counted(workers, 'worker')}" if workers else "")
             + f", and {free / 1e9:,.1f} GB is free; "
             + (
                 f"{fit:,} would fit, so add --workers {fit}"

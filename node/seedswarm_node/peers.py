@@ -12,6 +12,7 @@ from seedswarm.history.archive import Offer, stored_lineage
 from seedswarm.history.download import Download, Source
 from seedswarm.history.tip import Tip
 from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.tasks import stop
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node import logic
@@ -65,10 +66,9 @@ async def _open_all(
                 except (LostError, PeerError) as error:
                     log.warning("no history is taken from %s: %s", address, error)
     finally:
-        for task, address in waiting.items():
-            task.cancel()
+        for address in waiting.values():
             log.warning("no history is taken from %s: it does not answer", address)
-        await asyncio.gather(*waiting, return_exceptions=True)
+        await stop(*waiting)
     return sources
 
 

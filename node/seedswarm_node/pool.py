@@ -18,6 +18,7 @@ from seedswarm.noise import threads
 from seedswarm.objectives.local import Local
 from seedswarm.parameters import state_shape
 from seedswarm.rounds import Round
+from seedswarm.tasks import stop
 from seedswarm_node import frames
 from seedswarm_node.lane import Board, Lane, Lease, set_up
 from seedswarm_node.logic import Work
@@ -151,9 +152,7 @@ class Pool:
             self._board.report = None
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await stop(*self._tasks)
         # A lane that was cancelled before it began still has its worker.
         for runner in (self._first, *(lane.runner for lane in self._lanes)):
             if runner:

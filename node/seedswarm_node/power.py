@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import psutil
 
+from seedswarm.tasks import stop
+
 log = logging.getLogger("seedswarm")
 
 LOOK_SECONDS = 2.0
@@ -35,5 +37,4 @@ async def while_plugged_in(start: Callable[[], Coroutine[None, None, _T]]) -> _T
                 if (await asyncio.wait([work], timeout=LOOK_SECONDS))[0]:
                     return work.result()
         finally:
-            work.cancel()
-            await asyncio.gather(work, return_exceptions=True)
+            await stop(work)

@@ -14,6 +14,7 @@ from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.server import HubServer
 from seedswarm.hub.store import HubStore
 from seedswarm.swarm.leases import Lease
+from seedswarm.tasks import stop
 from seedswarm.wire import listening, tls
 from seedswarm_node.logic import Prepare, Task, Work
 from seedswarm_node.relay import Relay
@@ -69,7 +70,7 @@ class RelayVolunteer(Volunteer):
         folder.note_addresses(self._listen, port, self._advertise)
         self._running = asyncio.create_task(self._server.run())
         self._running.add_done_callback(lambda _: self._hub.polled.set())
-        self._serving.push_async_callback(_stop, self._running)
+        self._serving.push_async_callback(stop, self._running)
         if announce := self._announce:
             self._announce = None
             announce(folder)
@@ -100,7 +101,7 @@ class RelayVolunteer(Volunteer):
         finally:
             hub.core.end()
             if own:
-                await _stop(own)
+                await stop(own)
 
     async def _evaluate_own(self, lease: Lease) -> None:
         try:
@@ -108,8 +109,3 @@ class RelayVolunteer(Volunteer):
             self._hub.core.settle_own(lease, work, self._now())
         finally:
             self._hub.stirred.set()
-
-
-async def _stop(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)

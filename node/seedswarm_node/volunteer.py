@@ -16,6 +16,7 @@ from seedswarm.errors import LostError, PeerError, UserError
 from seedswarm.genesis import Genesis, Proposal
 from seedswarm.history.archive import Archive
 from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.quantities import counted
 from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
@@ -191,7 +192,7 @@ class Volunteer:
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
         before = self._folder.store.tip(genesis)
-        log.info("asking %d peer%s for the history", len(addresses), "s"[: len(addresses) - 1])
+        log.info("asking %s for the history", counted(len(addresses), "peer"))
         try:
             await peers.catch_up(self._folder, genesis, addresses, alone)
         finally:

@@ -12,6 +12,7 @@ from seedswarm.history.archive import Offer
 from seedswarm.history.tip import Tip
 from seedswarm.limits import PAGE_SECONDS
 from seedswarm.store import Store
+from seedswarm.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
 
 log = logging.getLogger("seedswarm")
@@ -51,9 +52,7 @@ class Download:
                     self._receive(fetch)
                 self._keep()
         finally:
-            for fetch in self._fetches:
-                fetch.cancel()
-            await asyncio.gather(*self._fetches, return_exceptions=True)
+            await stop(*self._fetches)
 
     def _end(self, offer: Offer) -> int:
         """Of a source that has missed a restore, only the whole pages before it are of use."""

@@ -14,6 +14,7 @@ from seedswarm.errors import LostError, UserError
 from seedswarm.hub.core import Hub
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.output import Changes, Output
+from seedswarm.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import streams, tls
 
@@ -81,9 +82,7 @@ class HubServer(Generic[_H]):
                 # Those that were told of the finish are already on their way out.
                 await asyncio.wait(others, timeout=streams.CLOSING_SECONDS)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await stop(*tasks)
 
     def _hang_up(self) -> None:
         for outbox in self._outboxes.values():

@@ -44,8 +44,8 @@ class HubStore(Store):
             "SELECT time, text FROM events ORDER BY number DESC LIMIT ?", (most,)
         ).fetchall()
 
-    def reports(self) -> dict[int, dict[str, float]]:
-        rows = self.db.execute("SELECT * FROM reports ORDER BY generation")
+    def reports(self, since: int = 0) -> dict[int, dict[str, float]]:
+        rows = self.db.execute("SELECT * FROM reports WHERE generation >= ? ORDER BY generation", (since,))
         return {generation: json.loads(figures) for generation, figures in rows}
 
     def last_report(self) -> tuple[int | None, dict[str, float]]:

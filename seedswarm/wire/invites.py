@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from seedswarm.errors import UserError
@@ -25,6 +26,13 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def check_addresses(addresses: Sequence[str]) -> None:
+    if not 0 < len(addresses) <= MAX_ADDRESSES:
+        raise UserError(f"an invite holds 1 to {MAX_ADDRESSES} addresses, not {len(addresses)}")
+    for address in addresses:
+        split_address(address)
+
+
 @dataclass(frozen=True)
 class Invite:
     addresses: tuple[str, ...]
@@ -34,10 +42,7 @@ class Invite:
     """The key of the relay that issued it, if the run did not."""
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.addresses) <= MAX_ADDRESSES:
-            raise UserError(f"an invite holds 1 to {MAX_ADDRESSES} addresses, not {len(self.addresses)}")
-        for address in self.addresses:
-            split_address(address)
+        check_addresses(self.addresses)
 
     @property
     def issuer(self) -> bytes:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from seedswarm import quantities
 from seedswarm.errors import UserError
 from seedswarm.limits import INVITE_USES
-from seedswarm_cli import quantities
 from seedswarm_cli.commands.options import ADVERTISE, FOLDER, PATH, RUN, flag, option
 
 group = click.Group()

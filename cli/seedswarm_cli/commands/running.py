@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from seedswarm import startup
+from seedswarm import quantities, startup
 from seedswarm.limits import MAX_WORKERS
-from seedswarm_cli import quantities
 from seedswarm_cli.commands.options import (
     ADVERTISE,
     JSON,

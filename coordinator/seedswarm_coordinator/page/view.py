@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seedswarm.hub.store import HubStore
+from seedswarm.runfile import Stop
 from seedswarm_coordinator import status
 from seedswarm_coordinator.curve import Curve, wants_log_scale
 
@@ -44,6 +45,7 @@ class View:
 class Viewer:
     def __init__(self, store: HubStore) -> None:
         self._store, self._curve = store, Curve(POINTS)
+        self._reports: dict[int, dict[str, float]] = {}
 
     def view(self, live: bool) -> View:
         store, run = self._store, status.summary(self._store, live)
@@ -68,7 +70,9 @@ class Viewer:
             # Up to 64 ranges, which the page does not show.
             del node["unchecked"]
         nodes.sort(key=lambda n: (n["state"] not in ("anchor", "banned"), not n["online"], n["name"]))
-        return View(run, nodes, store.reports())
+        # Only the newest can have changed. An earlier view may still be reading the old dictionary.
+        self._reports = self._reports | store.reports(since=next(reversed(self._reports), 0))
+        return View(run, nodes, self._reports)
 
     def _pace(self) -> dict[str, float] | None:
         """In generations and evaluations a second."""
@@ -96,17 +100,11 @@ class Viewer:
 
 
 def _progress(run: status.Summary, pace: dict[str, float] | None) -> dict[str, float | None]:
-    """Towards the nearest stop that is a count. A loss may end the run sooner."""
+    stop, reached = Stop(**run["stop"]), (run["generation"], run["evaluations"], run["seconds"])
     rates = (pace or {}) | {"minutes": 1 / 60 if run["state"] == "running" else 0}
-    done = {
-        "generations": run["generation"],
-        "evaluations": run["evaluations"],
-        "minutes": run["seconds"] / 60,
-    }
-    limits = {name: limit for name in done if (limit := run["stop"].get(name))}
-    shares = [min(1.0, done[name] / limit) for name, limit in limits.items()]
-    left = [max(0.0, limit - done[name]) / rates[name] for name, limit in limits.items() if rates.get(name)]
+    counts = stop.counts(*reached).items()
+    left = [max(0.0, limit - done) / rates[key] for key, (done, limit) in counts if rates.get(key)]
     return {
-        "done": 1.0 if run["state"] == "finished" else max(shares, default=None),
+        "done": 1.0 if run["state"] == "finished" else stop.share(*reached),
         "seconds_left": min(left, default=None),
     }
