@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-import json
-import logging
-import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
 from seedswarm import folders, store
 from seedswarm.errors import UserError
-from seedswarm.files import replacing
 from seedswarm.folders import NODE_KEY
 from seedswarm.genesis import Genesis
-from seedswarm.history.archive import stored_lineage
-from seedswarm.history.lineage import Lineage
-from seedswarm.keys import Key, verifies
+from seedswarm.keys import Key
 from seedswarm.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
 from seedswarm.store import Store
-from seedswarm_node.logic import DivergedError
-
-log = logging.getLogger("seedswarm")
 
 SNAPSHOT_FILE = "snapshot.npz"
 SHARED_FILE = "parameters.tmp"
-EVIDENCE_FILE = "evidence.json"
 
 
 @dataclass(frozen=True)
@@ -101,55 +91,6 @@ class NodeFolder:
     def add_peers(self, addresses: list[str]) -> None:
         if addresses:
             self.store.set_notes(peers=list(dict.fromkeys(addresses + self.peers))[: 2 * MAX_PEERS])
-
-    def is_ahead(self, genesis: Genesis, lineage: Lineage, generation: int) -> bool:
-        return (stored_lineage(self.store).epoch, self.store.tip(genesis)[0]) > (lineage.epoch, generation)
-
-    def align(self, lineage: Lineage) -> bool:
-        """Take on a later restore. Returns whether that left some of this copy behind, which is then set aside."""
-        own, genesis = stored_lineage(self.store), self.store.genesis()
-        if lineage.epoch == own.epoch and lineage != own:
-            raise self._evidence({"lineages": [own.data.hex(), lineage.data.hex()]})
-        if lineage.epoch <= own.epoch or genesis is None:
-            return False
-        before, shared = self.store.tip(genesis)[0], own.shared(lineage)
-        aside = self.path / f"before-restore-{lineage.epoch}.db"
-        if before > shared:
-            with closing(sqlite3.connect(aside)) as copy:
-                self.store.db.backup(copy)
-        with self.store.transaction():
-            self.store.cut(int(min(before, shared)))
-            self.store.set_notes(lineage=lineage.data.hex())
-        if before > shared:
-            log.warning(
-                "the run was restored from generation %s while this node held %s; "
-                "it rolls back, and keeps its old chain in %s",
-                *(f"{shared:,}", f"{before:,}", aside),
-            )
-        return before > shared
-
-    def keep_evidence(self, error: DivergedError) -> UserError:
-        """If the run's key has signed both histories, write that down. Returns the error to stop with."""
-        theirs, mine, lineage = error.theirs, self.store.last(), stored_lineage(self.store)
-        statement = lineage.head_statement(theirs.generation, theirs.head)
-        if not mine or mine.generation != theirs.generation or mine.head == theirs.head:
-            return error
-        if not verifies(self.run, theirs.signature, statement):
-            return error
-        heads = [
-            {"head": signed.head.hex(), "signature": signed.signature.hex()} for signed in (mine, theirs)
-        ]
-        return self._evidence(
-            {"epoch": lineage.epoch_at(mine.generation), "generation": mine.generation, "heads": heads}
-        )
-
-    def _evidence(self, facts: dict[str, object]) -> UserError:
-        with replacing(self.path / EVIDENCE_FILE) as file:
-            file.write(json.dumps({"format": 1, "run": self.run.hex(), **facts}, indent=2).encode())
-        return UserError(
-            "the run's key has signed two different histories in one epoch, so this node stops; "
-            f"the proof is in {self.path / EVIDENCE_FILE}. Tell the owner, and keep this folder"
-        )
 
     def adopt(self, run: bytes, genesis: Genesis, local: Local) -> None:
         """Once the objective has proved to be the run's."""

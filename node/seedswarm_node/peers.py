@@ -15,7 +15,7 @@ from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.tasks import stop
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_node import logic
+from seedswarm_node import divergence, logic
 from seedswarm_node.connection import Connection, connect_peer
 from seedswarm_node.folder import NodeFolder
 
@@ -30,7 +30,8 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
     async with AsyncExitStack() as stack:
         sources = await _open_all(folder, genesis, addresses, stack)
         if alone and sources:
-            folder.align(max((source.offer.lineage for source in sources), key=lambda lineage: lineage.epoch))
+            lineages = (source.offer.lineage for source in sources)
+            divergence.align(folder, max(lineages, key=lambda lineage: lineage.epoch))
         tip = Tip(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
         await Download(folder.store, tip, sources).run()
         starts = [

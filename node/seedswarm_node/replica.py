@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from tokenize import TokenError
-from typing import IO, Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from seedswarm.arrays import Floats
 from seedswarm.chain import Checkpoint, Entry
 from seedswarm.errors import PeerError, UserError
-from seedswarm.files import replacing
 from seedswarm.genesis import Genesis
 from seedswarm.parameters import Parameters
 from seedswarm.replay import Replay
-from seedswarm.space import Space, blocks
+from seedswarm.space import Space
 from seedswarm.store import Store
+from seedswarm_node import snapshots
 from seedswarm_node.frames import Follow
 from seedswarm_node.logic import Task
 
-SNAPSHOT_VERSION = 1
 # Steps replayed between calls of `progress`, which may raise to stop.
 _BATCH = 32
 
@@ -60,7 +53,7 @@ class Replica:
         if from_snapshot and self._snapshot and self._snapshot.exists():
             try:
                 self._restore(self._snapshot)
-            except (OSError, ValueError, KeyError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile):
+            except snapshots.DAMAGE:
                 self._start(self._store.checkpoint())
         stored = self._store.entries(self.generation)
         while entries := list(islice(stored, _BATCH)):
@@ -112,11 +105,7 @@ class Replica:
             and self._saved != self.generation
             and self._store.tip(self._genesis)[1] == self.head
         ):
-            place, head = np.array([SNAPSHOT_VERSION, self.generation]), np.frombuffer(self.head, np.uint8)
-            with replacing(self._snapshot) as file, zipfile.ZipFile(file, "w") as archive:
-                for name, array in {"place": place, "head": head, **self.parameters.arrays()}.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        _write(array, member)
+            snapshots.save(self._snapshot, self.generation, self.head, self.parameters.arrays())
             self._saved = self.generation
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
@@ -138,30 +127,11 @@ class Replica:
         self.head, self.loss = head, entries[-1].record.loss
 
     def _restore(self, path: Path) -> None:
-        with np.load(path) as saved:
-            version, generation = saved["place"].tolist()
-            last = next(self._store.entries(generation - 1, generation), None)
-            if version != SNAPSHOT_VERSION or last is None or last.head != saved["head"].tobytes():
-                return
-            for entry in self._store.entries(self.generation, generation):
-                self._replay.strategy.advance(entry.record.step)
-            for name, array in self._replay.parameters.arrays().items():
-                with saved.zip.open(f"{name}.npy") as member:
-                    _read_into(array, member)
+        generation, head = snapshots.place(path)
+        last = next(self._store.entries(generation - 1, generation), None)
+        if last is None or last.head != head:
+            return
+        for entry in self._store.entries(self.generation, generation):
+            self._replay.strategy.advance(entry.record.step)
+        snapshots.load_into(self.parameters.arrays(), path)
         self.head, self.loss, self._saved = last.head, last.record.loss, generation
-
-
-def _write(array: NDArray[Any], member: IO[bytes]) -> None:
-    """As `np.savez` would, but without its buffers of tens of megabytes."""
-    np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
-    member.write(array.reshape(-1).view(np.uint8).data)
-
-
-def _read_into(array: NDArray[Any], member: IO[bytes]) -> None:
-    """In blocks, where `np.load` would make a second copy. Reading the last one checks the archive's CRC."""
-    np.lib.format.read_magic(member)
-    if np.lib.format.read_array_header_1_0(member) != (array.shape, False, array.dtype):
-        raise ValueError("the snapshot is of other parameters")
-    flat = array.reshape(-1)
-    for block in blocks(len(flat)):
-        flat[block] = np.frombuffer(member.read(flat[block].nbytes), flat.dtype, len(flat[block]))

@@ -20,7 +20,7 @@ from seedswarm.quantities import counted
 from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
-from seedswarm_node import logic, peers
+from seedswarm_node import divergence, logic, peers
 from seedswarm_node.connection import Connection, OtherRunError, connect
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
@@ -120,7 +120,11 @@ class Volunteer:
             try:
                 return await self._converse(connection, inbox)
             except UserError as error:
-                cause = self._folder.keep_evidence(error) if isinstance(error, DivergedError) else error
+                cause = (
+                    divergence.keep_evidence(self._folder, error)
+                    if isinstance(error, DivergedError)
+                    else error
+                )
                 await connection.leave(logic.goodbye(str(cause)))
                 raise cause from None
             except asyncio.CancelledError:
@@ -173,9 +177,9 @@ class Volunteer:
         if (genesis := prepare.genesis) is None:
             return talk.describe(await self.engine.build(prepare))
         replica = await self.engine.load(prepare, genesis)
-        if self._folder.is_ahead(genesis, prepare.lineage, prepare.generation):
+        if divergence.is_ahead(self._folder, genesis, prepare.lineage, prepare.generation):
             return talk.offer(self._archive().offer())
-        if self._folder.align(prepare.lineage):
+        if divergence.align(self._folder, prepare.lineage):
             self.engine.invalidate()
         if prepare.ticket:
             self._folder.store.set_notes(ticket=prepare.ticket.hex())
