@@ -41,6 +41,9 @@ def main() -> None:
         logs.fail(printable(str(error), 2000))
     except sqlite3.Error as error:
         logs.fail(f"the folder's database cannot be used: {error}")
+    except OSError as error:
+        # Such as a full disk behind standard output.
+        logs.fail(printable(str(error), 2000))
     finally:
         # Spares the interpreter a last search through all that was imported.
         gc.freeze()
