@@ -223,3 +223,13 @@ def test_audits_settle_to_a_small_share():
     repeats, _, trusted = audits.audit_share(20, 20, 10)
     assert trusted == 20
     assert 0.05 < repeats < 0.15
+
+
+def test_an_exam_that_decides_nothing_is_followed_by_another_in_a_long_round():
+    # With this tolerance, most slopes are too small for a match to prove anything.
+    text = run_text(1, "population = 2000, unit = 1", top="trust = { tolerance = 0.7 }")
+    nodes = by_name(play(text, Scenario((Group(nodes=8), Group(name="flip", liar="flip")))))
+    assert nodes["anchor"]["evaluations"] < 0.4 * 2000
+    assert [node["state"] for name, node in nodes.items() if name.startswith("node")] == ["trusted"] * 8
+    assert nodes["flip-1"]["state"] == "probation"
+    assert nodes["flip-1"]["lies_committed"] == 0

@@ -58,17 +58,15 @@ class Tally:
         self._yardstick = Yardstick(round, self._trust)
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
-        self._exam: list[int] = []
+        self.exams: list[list[int]] = []
+        """Units for newcomers. Anchors answer each twice, to tell a wrong answer from a noisy objective."""
         for index in units if round.judged else self.parents:
             self._units[index].audited = self._trust.check
 
-    def exam(self, size: int) -> list[int]:
-        """Units for newcomers. Anchors answer each twice, to tell a wrong answer from a noisy objective."""
-        if not self._exam:
-            self._exam = self._rng.sample(self.probes, min(size, len(self.probes)))
-            for index in self._exam:
-                self._units[index].exam = True
-        return self._exam
+    def set_exam(self, among: list[int], size: int) -> None:
+        self.exams.append(self._rng.sample(among, min(size, len(among))))
+        for index in self.exams[-1]:
+            self._units[index].exam = True
 
     def entrust(self, member: Member, index: int) -> None:
         """Note that a unit is leased to a member whose answer counts, and decide whether to audit it."""

@@ -12,13 +12,13 @@ from typing import TypeVar
 from seedswarm.arrays import Floats
 from seedswarm.limits import MAX_LEASE_SECONDS
 from seedswarm.rounds import Round
+from seedswarm.swarm import exams
 from seedswarm.swarm.audits import Need, Tally
 from seedswarm.swarm.leases import Lease, Node, Sharing
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.swarm.pace import Pace, typical
 from seedswarm.swarm.reputation import Change, News, Reputations
 
-MAX_EXAM_UNITS, SUSPECT_EXAM_UNITS = 8, 4
 # A node that missed this many leases gets only spare copies of others' work until it answers one. So does,
 # now and then, one that is too slow to be given any, in case it has sped up.
 MISSES_TO_DOUBT = 2
@@ -243,15 +243,25 @@ class Dispatcher:
         return expected * (PATIENCE + 2 * pace.wobble) + GRACE_SECONDS
 
     def _trials(self, tally: Tally, now: float) -> list[Lease]:
-        if not self._newcomers or not self._anchors or not tally.probes or tally.round.judged:
+        if not self._anchors or not tally.probes or tally.round.judged:
             return []
-        # Anchors answer these twice, and that should stay within their share of the round.
-        size = min(max(len(tally.probes) // (4 * len(self._counting)), 1), MAX_EXAM_UNITS)
-        # Evidence against a node is followed up, though, while the slopes still stand out from the noise.
-        suspects = any(self.reputations.suspected(node.member) for node in self._newcomers)
-        exam = tally.exam(max(size, SUSPECT_EXAM_UNITS * suspects))
-        self._review(exam)
+        if self._newcomers and not tally.exams:
+            suspects = any(self.reputations.suspected(node.member) for node in self._newcomers)
+            exams.set_first(tally, len(self._counting), suspects)
+        elif exams.has_room(tally, len(self._counting), self._open, self._for_anyone):
+            self._examine_again(tally)
+        if not self._newcomers:
+            return []
+        self._review(exam := tally.exams[-1])
         return [_copy(node, tally, now, exam[: 1 if node.pace.misses else None]) for node in self._newcomers]
+
+    def _examine_again(self, tally: Tally) -> None:
+        undecided = [node for node in self.nodes.values() if self.reputations.undecided(node.member)]
+        if any(node.available and not node.lease for node in undecided):
+            exams.set_another(tally, self._for_anyone)
+            for node in undecided:
+                node.rested = 1
+                self._seat(node)
 
     def _spare_leases(self, tally: Tally, now: float, busy: set[Node]) -> list[Lease]:
         leases = []
@@ -281,7 +291,11 @@ class Dispatcher:
         horizon = min(MAX_LEASE_SECONDS, 2 * waiting * tally.round.cost(full) / speed)
         anchors = (lease for node, lease in leases.items() if node.member.is_anchor)
         self._share(tally, self._for_anchors, Sharing(anchors, full, MAX_LEASE_SECONDS))
-        reliable = (lease for node, lease in leases.items() if not _doubted(node))
+        # While most nodes wait for a verdict, more work would only hold up an anchor's answers to the exam.
+        hurry = len(self.nodes) > 2 * len(self._counting) and tally.exams
+        reliable = (
+            lease for node, lease in leases.items() if not _doubted(node) and not (hurry and lease.units)
+        )
         self._share(tally, self._for_anyone, Sharing(reliable, full, horizon))
         if not self._holders:
             self._share(tally, self._for_anyone, Sharing(leases.values(), full, horizon))

@@ -83,6 +83,11 @@ class Reputations:
     def suspected(self, member: Member) -> bool:
         return self.noisy and member.evidence > ODD
 
+    def undecided(self, member: Member) -> bool:
+        """On probation, with nothing against it in this generation."""
+        blameless = member.struck_at != self.generation and not member.failures
+        return member.standing is Standing.PROBATION and blameless
+
     def confirmed(self, member: Member, telling: bool) -> None:
         credit = 1.0 if telling else FLAT_CREDIT
         member.confirmations += credit
