@@ -1,10 +1,17 @@
+import asyncio
+import io
+from functools import wraps
 from pathlib import Path
+
+import psutil
 
 from seedswarm.runfile import RunFile
 from seedswarm.solo import Solo
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 ROOT = Path(__file__).parent.parent
+# An objective that leaves a test the time to interfere.
+SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
 
 
 def run_text(generations=20, strategy="population = 16", objective="dimensions = 40, noise = 0.01", top=""):
@@ -39,3 +46,23 @@ def refusal(command):
     (line,) = [line for line in command.err.splitlines() if line.startswith("error: ")]
     assert command.err.endswith(line + "\n")
     return line
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def exported(objective, params, suffix):
+    objective.export(params, file := io.BytesIO(), suffix)
+    return io.BytesIO(file.getvalue())
+
+
+def in_loop(test):
+    @wraps(test)
+    def run(*args, **keys):
+        asyncio.run(test(*args, **keys))
+
+    return run

@@ -16,6 +16,7 @@ from seedswarm import Optimizer, UserError, load, minimize, normal
 from seedswarm.model import Model
 from seedswarm.runfile import RunFile, Stop
 from seedswarm.solo import Solo
+from support import ROOT
 
 STRATEGIES = ["gradient", "vote", "subspace", "snake"]
 OPTIMUM = np.array([1.0, -2.0, 0.5])
@@ -58,7 +59,7 @@ def test_the_public_names():
 
 
 def test_the_examples_of_the_manual(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(examples) == 6
     monkeypatch.chdir(tmp_path)

@@ -18,7 +18,7 @@ from seedswarm_node import pool
 from seedswarm_node.engine import DEVICE_VARIABLE, Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.logic import Prepare, Task
-from support import run_text
+from support import in_loop, run_text
 
 WATCHED = """
 import os, pathlib, time
@@ -125,13 +125,6 @@ async def rigged(path, workers=1, name="Watched", strategy="population = 16", co
             await engine.close()
 
 
-def in_a_loop(test):
-    def run(tmp_path, monkeypatch):
-        asyncio.run(test(tmp_path, monkeypatch))
-
-    return run
-
-
 async def changes_of_the_stored_chain_reach_every_worker(rig):
     await rig.load()
     await rig.agrees()
@@ -152,14 +145,14 @@ async def changes_of_the_stored_chain_reach_every_worker(rig):
     await rig.agrees()
 
 
-@in_a_loop
-async def test_workers_that_share_memory_follow_a_chain_that_is_cut_or_extended(tmp_path, monkeypatch):
+@in_loop
+async def test_workers_that_share_memory_follow_a_chain_that_is_cut_or_extended(tmp_path):
     async with rigged(tmp_path, workers=2) as rig:
         await changes_of_the_stored_chain_reach_every_worker(rig)
     assert not (tmp_path / "node/start.tmp").exists()
 
 
-@in_a_loop
+@in_loop
 async def test_followers_do_too(tmp_path, monkeypatch):
     monkeypatch.setenv(DEVICE_VARIABLE, "sound")
     async with rigged(tmp_path, 2, "Movable", 'use = "subspace", dimensions = 4') as rig:
@@ -171,7 +164,7 @@ async def test_followers_do_too(tmp_path, monkeypatch):
         assert not (tmp_path / "node/parameters.tmp").exists()
 
 
-@in_a_loop
+@in_loop
 async def test_a_follower_with_other_bits_gives_no_answers(tmp_path, monkeypatch):
     monkeypatch.setenv(DEVICE_VARIABLE, "faulty")
     async with rigged(tmp_path, name="Movable") as rig:
@@ -181,7 +174,7 @@ async def test_a_follower_with_other_bits_gives_no_answers(tmp_path, monkeypatch
             await rig.agrees()
 
 
-@in_a_loop
+@in_loop
 async def test_a_report_does_not_wait_for_a_worker_that_hangs_in_a_stale_lease(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "STALE_SECONDS", 0.1)
     async with rigged(tmp_path) as rig:
@@ -194,7 +187,7 @@ async def test_a_report_does_not_wait_for_a_worker_that_hangs_in_a_stale_lease(t
         await rig.agrees()
 
 
-@in_a_loop
+@in_loop
 async def test_a_polite_node_keeps_to_its_estimate_its_cores_and_a_low_priority(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "4000")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4000")
@@ -210,8 +203,8 @@ async def test_a_polite_node_keeps_to_its_estimate_its_cores_and_a_low_priority(
     assert figures["threads"] <= os.cpu_count()
 
 
-@in_a_loop
-async def test_a_run_that_does_not_fit_is_refused_before_any_worker_starts(tmp_path, monkeypatch):
+@in_loop
+async def test_a_run_that_does_not_fit_is_refused_before_any_worker_starts(tmp_path):
     async with rigged(tmp_path, workers=4000) as rig:
         others = psutil.Process().children()
         huge = rig.genesis.contents.description.model_copy(update={"count": MAX_PARAMETERS})
@@ -222,10 +215,8 @@ async def test_a_run_that_does_not_fit_is_refused_before_any_worker_starts(tmp_p
         assert psutil.Process().children() == others
 
 
-@in_a_loop
-async def test_a_built_objective_that_does_not_fit_is_refused_with_the_workers_that_would(
-    tmp_path, monkeypatch
-):
+@in_loop
+async def test_a_built_objective_that_does_not_fit_is_refused_with_the_workers_that_would(tmp_path):
     async with rigged(tmp_path, workers=10**6) as rig:
         await rig.engine.build(Prepare(rig.run.proposal, None, 0, None))
         with pytest.raises(UserError, match=r"is free; [\d,]+ would fit, so add --workers \d+$"):

@@ -8,7 +8,6 @@ import tomllib
 from dataclasses import replace
 from hashlib import sha256
 from itertools import product
-from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
@@ -21,6 +20,7 @@ from seedswarm.model import Model
 from seedswarm.replay import Replay
 from seedswarm.rounds import Kind, Round
 from seedswarm.space import Space
+from support import ROOT
 
 G = [round(4096 * NormalDist().inv_cdf((i + 0.5) / 4096)) for i in range(4096)]
 
@@ -192,7 +192,7 @@ def replay_file(data, start, **limits):
     return digest.hex()
 
 
-PAGE = (Path(__file__).parents[1] / "docs/format.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/format.md").read_text(encoding="utf-8")
 VECTORS = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
 SEED, START = VECTORS["seed"], VECTORS["start"]
 FILE = bytes.fromhex(VECTORS["file"]["hex"])

@@ -1,4 +1,3 @@
-import io
 import json
 import sys
 
@@ -13,6 +12,7 @@ from seedswarm.errors import UserError
 from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.objectives import films
 from seedswarm.objectives.gym import DEFAULT_MAX_STEPS, Gym
+from support import exported
 
 ONE = spaces.Box(1, 2, (1,))
 TWO_ACTIONS = spaces.Discrete(2)
@@ -214,11 +214,6 @@ class Wobble(Recorder):
 
     def step(self, action):
         return self.look(), float(action @ action), False, False, {}
-
-
-def exported(objective, params, suffix):
-    objective.export(params, file := io.BytesIO(), suffix)
-    return io.BytesIO(file.getvalue())
 
 
 def test_normalize_gives_inputs_one_size_and_leaves_constants_alone():

@@ -12,7 +12,7 @@ from support import ROOT
 
 def note(tmp_path, example, source, kit=None):
     run = RunFile.read(ROOT / "examples" / example)
-    histories.write_run(tmp_path / "run", run, histories.solve(run, 0).search.genesis, [])
+    histories.solve(tmp_path / "run", run, 0)
     with RunFolder.visit(tmp_path / "run") as folder:
         invite = folder.invite("public", ["127.0.0.1:7447"])
         text = inviting.message(folder, invite, inviting.check_source(source), kit)

@@ -2,7 +2,6 @@ import asyncio
 import math
 import time
 from contextlib import asynccontextmanager, suppress
-from functools import wraps
 from random import Random
 
 import psutil
@@ -11,6 +10,7 @@ import pytest
 from seedswarm.errors import UserError
 from seedswarm_harness import Link, Proxy
 from seedswarm_harness.links import PRESETS, Lane, Line
+from support import in_loop
 
 
 def test_dialup_is_56_kbit_with_a_300_ms_round_trip():
@@ -80,14 +80,6 @@ def test_faults_depend_on_the_seed_and_not_on_the_traffic():
         return [now for now in range(0, 5000, every) if line.send(now, 10) is None and now % 5 == 0]
 
     assert losses(1, 1) == losses(1, 5) != losses(2, 5)
-
-
-def in_loop(test):
-    @wraps(test)
-    def run(*args, **keys):
-        asyncio.run(asyncio.wait_for(test(*args, **keys), 60))
-
-    return run
 
 
 async def echo(reader, writer):

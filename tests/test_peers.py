@@ -38,9 +38,9 @@ RUN = benchmark.RUN.format(generations=GENERATIONS)
 def runs(tmp_path_factory):
     """Two runs with the same chain and different keys, each with a member that holds all of it."""
     path, run = tmp_path_factory.mktemp("runs"), RunFile.parse(RUN)
-    solo = histories.solve(run, GENERATIONS)
+    solo = histories.solve(path / "ours", run, GENERATIONS)
+    histories.write_run(path / "other", run, solo.search.genesis, solo.records)
     for name in ("ours", "other"):
-        histories.write_run(path / name, run, solo.search.genesis, solo.records)
         histories.write_member(path / f"{name}-member", path / name, GENERATIONS)
     return path
 
@@ -227,8 +227,7 @@ def test_joiners_take_the_history_from_peers(shell):
 def test_a_node_whose_peers_fail_falls_back_on_the_coordinator(shell):
     shell.write("run.toml", RUN)
     run = RunFile.read(shell.folder / "run.toml")
-    solo = histories.solve(run, GENERATIONS - 1)
-    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
+    histories.solve(shell.folder / "run", run, GENERATIONS - 1)
     server = shell.serve("--wait-for", 2)
     (invite,) = shell.invites(server)
     peer = shell.join(invite, "peer", "--share", free_address())
@@ -301,8 +300,7 @@ def test_a_subspace_member_catches_up_from_a_peers_checkpoint(shell):
     strategy = 'use = "subspace", dimensions = 4'
     shell.write("run.toml", text := run_text(105, strategy, "dimensions = 100"))
     run = RunFile.read(shell.folder / "run.toml")
-    solo = histories.solve(run, 100)
-    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
+    histories.solve(shell.folder / "run", run, 100)
     histories.write_member(shell.folder / "early", shell.folder / "run", 10)
     shell.join(shell.invites(shell.serve("--wait-for", 1))[0], "late").succeed()
 

@@ -25,7 +25,7 @@ from seedswarm.objectives.programs import split
 from seedswarm.objectives.ranges import Range
 from seedswarm.runfile import RunFile, Stop
 from seedswarm.solo import Solo
-from support import ROOT
+from support import ROOT, alive
 
 needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
 PYTHON = f'"{sys.executable}" -IS program.py'
@@ -49,11 +49,7 @@ def command(folder, code, **keys):
 
 
 def survivors(folder):
-    alive = []
-    for pid in map(int, (folder / "ids").read_text().split()):
-        with suppress(psutil.NoSuchProcess):
-            alive += [pid] * (psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    return alive
+    return list(filter(alive, map(int, (folder / "ids").read_text().split())))
 
 
 @needs_awk

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import subprocess
@@ -21,7 +20,7 @@ from seedswarm.pytorch import TorchObjective, device
 from seedswarm.runfile import RunFile, Stop
 from seedswarm.solo import Solo
 from seedswarm.space import Space, digest
-from support import ROOT, alone
+from support import ROOT, alone, exported
 from test_noise import INDICES, LENGTHS, NOISES, REALS, SEED, assert_same_bits
 
 EXAMPLES = ROOT / "examples/pytorch"
@@ -80,8 +79,7 @@ def test_a_random_start_does_not_depend_on_the_processor_or_on_pytorchs_generato
 
 def test_each_layer_keeps_its_own_initialisation():
     objective, start, _ = built(every_initialisation)
-    objective.export(start, file := io.BytesIO(), ".safetensors")
-    state = safetensors.torch.load(file.getvalue())
+    state = safetensors.torch.load(exported(objective, start, ".safetensors").read())
     assert state["0.weight"].abs().max() == pytest.approx(300**-0.5, rel=1e-3)
     assert state["0.weight"].std() == pytest.approx(900**-0.5, rel=1e-2)
     assert state["3.weight"].std() == pytest.approx(1, rel=2e-2)
@@ -113,9 +111,8 @@ def test_the_original_model_loads_the_export(dtype):
     objective, start, description = built(lambda: Tied().to(dtype))
     assert description.dtype == ("float64" if dtype == torch.float64 else "float32")
     trained = start - 0.5 * objective.gradient(start, 0)
-    objective.export(trained, file := io.BytesIO(), ".safetensors")
     model = Tied().to(dtype).eval()
-    model.load_state_dict(safetensors.torch.load(file.getvalue()))
+    model.load_state_dict(safetensors.torch.load(exported(objective, trained, ".safetensors").read()))
     assert next_token(model, 0).item() == objective.loss(trained, 0) < objective.loss(start, 0)
 
 

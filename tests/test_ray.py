@@ -8,7 +8,7 @@ import pytest
 
 from commands import Shell, free_address
 from seedswarm.errors import UserError
-from support import ROOT, alone, run_text
+from support import ROOT, alive, alone, run_text
 from test_engine import changes_of_the_stored_chain_reach_every_worker, rigged, until
 
 
@@ -54,17 +54,10 @@ def test_a_node_follows_the_clusters_size_and_loses_no_unit_with_a_worker(cluste
             await until(lambda: pool.size == 1)
             rig.release()
             await lease
-        await until(lambda: not any(map(running, rig.held())))
+        await until(lambda: not any(map(alive, rig.held())))
 
     cluster.resize(1)
     asyncio.run(play())
-
-
-def running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_run_through_ray_makes_the_same_chain(cluster, tmp_path):

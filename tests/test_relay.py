@@ -9,7 +9,7 @@ from seedswarm.errors import UserError
 from seedswarm.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import alone, by_name, play, refusal, run_text
+from support import SLOW, alone, by_name, play, refusal, run_text
 
 RELAY = Group(name="relay", relay=True, link="dialup")
 WIDE = "population = 128, unit = 1"
@@ -125,8 +125,7 @@ def test_simulate_runs_a_real_lab(shell):
 
 @pytest.mark.slow
 def test_a_real_relay_is_killed_and_its_member_goes_on(shell):
-    objective = "dimensions = 40, noise = 0.01, wait = 0.002"
-    shell.write("run.toml", run_text(None, objective=objective))
+    shell.write("run.toml", run_text(None, objective=SLOW))
     server, address = shell.serve(), free_address()
     (invite,) = shell.invites(server)
     relay = shell.join(invite, "relay", "--relay", address)
@@ -138,7 +137,7 @@ def test_a_real_relay_is_killed_and_its_member_goes_on(shell):
     shell.wait_generations(5)
     server.kill()
 
-    shell.write("run.toml", text := run_text(shell.status()["generation"] + 5, objective=objective))
+    shell.write("run.toml", text := run_text(shell.status()["generation"] + 5, objective=SLOW))
     shell.run("pause", "run")
     server, relay = shell.serve(), shell.join(invite, "relay", "--relay", address)
     wait_for(lambda: "member joined (trusted)" in relay.err)

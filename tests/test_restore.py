@@ -18,9 +18,7 @@ from seedswarm.runfile import RunFile
 from seedswarm.store import Store
 from seedswarm_coordinator import restoring
 from seedswarm_coordinator.folder import RunFolder
-from support import alone, refusal, run_text
-
-SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
+from support import SLOW, alone, refusal, run_text
 
 
 def lose_database(path):
@@ -72,8 +70,7 @@ def history(shell):
     """A run of 60 generations, and a member with all of them."""
     shell.write("run.toml", run_text(70))
     run = RunFile.read(shell.folder / "run.toml")
-    solo = histories.solve(run, 60)
-    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
+    solo = histories.solve(shell.folder / "run", run, 60)
     histories.write_member(shell.folder / "a", shell.folder / "run", 60)
     return run, solo.search.genesis, solo.records
 

@@ -20,8 +20,9 @@ from seedswarm.solo import Solo
 from seedswarm.strategies.base import Budget
 from seedswarm.strategies.coefficients import shape
 from seedswarm.strategies.stepsize import SizeSettings, StepSize
+from support import ROOT
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 OPTIMUM = np.array([0.5, -0.3, 0.2, 0.4, -0.6, 0.1])
 
 
@@ -382,8 +383,3 @@ def test_fashion_by_projected_gradients(name, accuracy, step):
     solo, report = example(name, 120)
     assert report["accuracy"] >= accuracy
     assert {len(record.step) for record in solo.records} == {step}
-
-
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
-def test_every_example_is_a_valid_run_file_that_stops(path):
-    assert RunFile.read(path).stop != Stop()

@@ -12,19 +12,11 @@ import safetensors.numpy
 
 import seedswarm
 from commands import wait_for
-from support import alone, by_name, refusal, run_text
-
-SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
+from support import SLOW, alive, alone, by_name, refusal, run_text
 
 
 def gone(processes):
-    def running(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return not any(map(running, processes))
+    return not any(alive(process.pid) for process in processes)
 
 
 @pytest.mark.parametrize(

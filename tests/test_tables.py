@@ -15,7 +15,7 @@ from seedswarm.objectives.examples import Columns
 from seedswarm.objectives.regress import Regress
 from seedswarm.runfile import RunFile
 from seedswarm.solo import Solo
-from support import ROOT
+from support import ROOT, exported
 
 CLEAN = """mass,rate,soil,wet,kind
 1234.5,0.25,clay,true,oak
@@ -171,8 +171,7 @@ def test_a_table_needs_its_target_and_its_extra(monkeypatch):
 
 def predictions(objective, params, table):
     """From the exported file alone."""
-    objective.export(params, file := io.BytesIO(), ".json")
-    model = json.loads(file.getvalue())
+    model = json.load(exported(objective, params, ".json"))
     x = pd.get_dummies(table, prefix_sep="=")[model["inputs"]].to_numpy(float)
     x = (x - model["centre"]) * model["scale"]
     for depth, layer in enumerate(model["layers"]):

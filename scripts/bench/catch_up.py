@@ -31,8 +31,7 @@ def make_history(shell: Shell) -> int:
     """Returns how many of the steps move the parameters."""
     shell.write("run.toml", RUN)
     run = RunFile.read(shell.folder / "run.toml")
-    solo = histories.solve(run, GENERATIONS)
-    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
+    solo = histories.solve(shell.folder / "run", run, GENERATIONS)
     return sum(record.step[0] > 1 for record in solo.records)
 
 

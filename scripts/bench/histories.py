@@ -15,8 +15,11 @@ from seedswarm_coordinator.ledger import Ledger
 from seedswarm_node.folder import NodeFolder
 
 
-def solve(run: RunFile, generations: int) -> Solo:
-    return Solo.of(run).run(run.stop.model_copy(update={"generations": generations}))
+def solve(path: Path, run: RunFile, generations: int) -> Solo:
+    """Leaves the run's folder at `path`."""
+    solo = Solo.of(run).run(run.stop.model_copy(update={"generations": generations}))
+    write_run(path, run, solo.search.genesis, solo.records)
+    return solo
 
 
 def write_run(path: Path, run: RunFile, genesis: Genesis, records: Iterable[Record]) -> None:

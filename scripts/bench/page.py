@@ -29,7 +29,7 @@ UPDATE_BYTES = "performance.getEntriesByType('resource').find(r => r.name.includ
 def make_run(path: Path) -> None:
     """Nothing here is signed, since the page checks nothing."""
     run, rng = RunFile.parse('objective = { use = "sphere" }'), random.Random(0)
-    histories.write_run(path, run, histories.solve(run, 0).search.genesis, [])
+    histories.solve(path, run, 0)
     generations = range(1, GENERATIONS + 1)
     members = [
         Member(

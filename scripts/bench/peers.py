@@ -30,8 +30,7 @@ class Result:
 async def measure(shell: Shell, generations: int, joiners: int, sharers: int) -> Result:
     shell.write("run.toml", RUN.format(generations=generations + 1))
     run = RunFile.read(shell.folder / "run.toml")
-    solo = histories.solve(run, generations)
-    histories.write_run(shell.folder / "run", run, solo.search.genesis, solo.records)
+    solo = histories.solve(shell.folder / "run", run, generations)
     server = shell.serve("--wait-for", sharers + joiners)
     (invite,) = shell.invites(server)
     nodes = [
