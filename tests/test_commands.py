@@ -4,6 +4,7 @@ import shutil
 import socket
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -208,3 +209,10 @@ def test_init_writes_files_that_run_as_they_are(shell):
 def test_a_name_that_the_terminal_cannot_show_is_escaped(shell):
     shell.write("run.toml", run_text(1).replace('"run"', '"Zoë"'))
     assert "Zo\\xeb" in shell.start("simulate", "run.toml", "--virtual", PYTHONIOENCODING="ascii").succeed()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+def test_a_full_standard_output_is_one_line(done):
+    command = done.start("history", "run", prefix=("sh", "-c", '"$@" >/dev/full', "sh"))
+    assert command.wait()
+    assert "error: [Errno 28] No space left on device" in command.err and "Traceback" not in command.err

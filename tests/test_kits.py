@@ -193,3 +193,8 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
     digest = alone(RUN, project)[1]
     assert digest in shell.join(invite, "a", "--kit", "run.kit", prefix=answering, RAN=str(ran)).succeed()
     assert ran.exists() and digest in server.succeed()
+
+
+def test_a_kit_of_a_built_in_objective_requires_the_packages_of_its_extra(tmp_path):
+    kit = Kit.unpack(pack(ROOT / "examples/plants.toml", tmp_path / "plants.kit"), tmp_path)
+    assert [line.partition(">=")[0] for line in kit.requirements.read_text().split()] == ["pandas", "pyarrow"]

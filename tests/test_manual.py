@@ -14,12 +14,12 @@ from seedswarm_cli.main import app
 from support import ROOT, run_text
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Other tests run these: they need a data set, a download, a simulator or a plug-in.
-ELSEWHERE = ("fashion", "tickets", "swimmer", "charges")
+# These need a data set, a download or a simulator. test_plugins.py installs and runs `charges`.
+HEAVY = ("fashion", "tickets", "swimmer")
 EXAMPLES = [
-    path
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.stem.startswith(HEAVY))
     for path in sorted((ROOT / "examples").rglob("*.toml"))
-    if "[objective]" in path.read_text() and not path.stem.startswith(ELSEWHERE)
+    if "[objective]" in path.read_text() and path.stem != "charges"
 ]
 
 
@@ -60,9 +60,12 @@ def test_the_readmes_commands(shell):
     assert found["result"].fun < 1e-8
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", EXAMPLES)
 def test_an_example_runs(path):
-    solo = Solo.of(RunFile.read(path)).run(Stop(generations=1))
+    run = RunFile.read(path)
+    if path.stem.startswith("fashion") and not run.local.named("data").path().exists():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    solo = Solo.of(run).run(Stop(generations=1))
     assert abs(solo.records[0].loss) < float("inf")
 
 

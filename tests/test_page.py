@@ -79,6 +79,15 @@ def test_metrics_follow_the_run(live):
     assert values["seedswarm_remaining_seconds",] > 0
 
 
+def test_the_reports_curve_grows_and_keeps_its_start(live):
+    def curve():
+        return json.loads(live.get("/status.json"))["figure_curve"]
+
+    before = curve()
+    after = wait_for(lambda: len(found := curve()) > len(before) and found)
+    assert after[: len(before)] == before
+
+
 def test_the_page_is_read_only_private_and_holds_no_secret(live):
     for code, path, options in [
         (405, "/status.json", {"method": "POST"}),

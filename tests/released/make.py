@@ -1,9 +1,15 @@
-"""Add this version's models to this folder, at a release. Never change those of a version that is out."""
+"""Add this version's models and folders to this folder, at a release. Never change those of a version that is out.
+
+Run it with scripts/bench on PYTHONPATH.
+"""
 
 import json
+import tempfile
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+from commands import Shell
 from seedswarm import __version__
 from seedswarm.model import Model
 from seedswarm.runfile import RunFile, Stop
@@ -16,9 +22,25 @@ RUNS = {
     "subspace": (SPHERE, "dimensions = 5"),
     "snake": (f'{SPHERE}\ndtype = "float32"', "refit = 1"),
 }
+RUN = 'objective = { use = "sphere", dimensions = 40 }\nstop = { generations = 70 }\n'
 
 
-def main():
+def folders():
+    """A run's and a trusted node's, with its snapshot. Their keys protect nothing."""
+    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+        shell.write("run.toml", RUN)
+        server = shell.serve("--wait-for", 1)
+        shell.join(shell.invites(server)[0], "node").succeed()
+        server.succeed()
+        with zipfile.ZipFile(
+            Path(__file__).with_name(f"{__version__}-folders.zip"), "x", zipfile.ZIP_DEFLATED
+        ) as archive:
+            for path in sorted(shell.folder.rglob("*")):
+                if (name := path.relative_to(folder)).parts[0] in ("run.toml", "run", "node"):
+                    archive.write(path, name)
+
+
+def models():
     index = Path(__file__).with_name("digests.json")
     digests = json.loads(index.read_text()) if index.exists() else {}
     for use, (objective, settings) in RUNS.items():
@@ -34,4 +56,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    folders()
+    models()
