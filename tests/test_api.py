@@ -372,8 +372,9 @@ def test_normal_refuses_what_it_cannot_repeat(arguments):
         normal(*arguments)
 
 
+@pytest.mark.parametrize("noise", ["coordinate", "walsh"])
 @pytest.mark.parametrize("vectorized", [False, True])
-def test_workers_call_from_several_threads_and_change_nothing(vectorized):
+def test_workers_call_from_several_threads_and_change_nothing(vectorized, noise):
     threads, kept = set(), []
 
     def distance(x):
@@ -383,7 +384,7 @@ def test_workers_call_from_several_threads_and_change_nothing(vectorized):
         return np.sum((x - 3) ** 2, axis=-1)
 
     one, three = (
-        seedswarm.minimize(distance, np.zeros(50), maxiter=20, vectorized=vectorized, workers=n)
+        seedswarm.minimize(distance, np.zeros(50), maxiter=20, vectorized=vectorized, workers=n, noise=noise)
         for n in (1, 3)
     )
     assert (one.x.tobytes(), one.nfev) == (three.x.tobytes(), three.nfev)

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from statistics import NormalDist
@@ -192,6 +193,17 @@ def test_a_large_candidate_has_the_same_bits_in_threads_and_without_kept_codes(m
     for cached, thread_count in product((len(x), 1000), (1, 3)):
         monkeypatch.setattr(directions, "CACHED_CODES", cached)
         assert_same_bits(candidates_by_kernels("walsh", x, thread_count), expected)
+
+
+@pytest.mark.parametrize("real", REALS)
+def test_threads_that_take_turns_write_the_same_bits_and_never_wait_for_good(real):
+    x = start(3 * kernels.TILE - 5, real)
+    shared = KINDS["walsh"](SEED, len(x))
+    shared.callers = 3
+    write, outs = shared.writer(x, 7), np.empty((60, len(INDICES), len(x)), real)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda out: write(out, INDICES, LENGTHS.astype(real)), outs))
+    assert_same_bits(outs, np.broadcast_to(candidates_by_reference("walsh", x), outs.shape))
 
 
 def fading(noise, real, optimizer):

@@ -10,9 +10,13 @@ import numpy as np
 from seedswarm.api.function import Function
 from seedswarm.arrays import Floats, Integers, aligned
 from seedswarm.evaluation import Evaluator, batch_rows
+from seedswarm.limits import BATCH_BYTES
 from seedswarm.noise.directions import Writer
 from seedswarm.parameters import Candidates
 from seedswarm.space import blocks
+
+# Threads pass the GIL to each other once a batch, so theirs are no smaller than this, where memory allows.
+ROWS_A_TURN = 4
 
 
 class Caller(Evaluator):
@@ -23,7 +27,10 @@ class Caller(Evaluator):
     ) -> None:
         super().__init__(function, candidates)
         self._function, self._pool, self._workers = function, pool, workers
+        candidates.directions.callers = workers
         self._rows = batch_rows(candidates.position, function.vectorized)
+        if workers > 1:
+            self._rows = max(self._rows, min(ROWS_A_TURN, BATCH_BYTES // 2 // candidates.position.nbytes))
         self._papers = [_Paper(candidates.position) for _ in range(workers)]
 
     def parent(self) -> Floats:

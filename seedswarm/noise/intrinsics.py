@@ -1,4 +1,4 @@
-"""Three operations written in LLVM's portable instructions, where the compiler chooses badly by itself.
+"""Operations written in LLVM's portable instructions, which numba lacks or compiles badly.
 
 numba's cache watches kernels.py alone: after an edit here, delete this folder's __pycache__.
 """
@@ -106,6 +106,16 @@ def _nudge(typing: Any, out: Any, x: Any, low: Any, high: Any, at: Any, mask: An
     return numba.void(out, x, low, high, numba.int64, numba.int64, out.dtype), generate
 
 
+def _swap(typing: Any, flags: Any, value: Any) -> Any:
+    """Set flags[0] and return what it was, atomically."""
+
+    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> Any:
+        first = context.make_array(signature.args[0])(context, ops, arguments[0]).data
+        return ops.atomic_rmw("xchg", first, arguments[1], "monotonic")
+
+    return numba.int64(flags, numba.int64), generate
+
+
 def _splat(ops: Any, value: Any) -> Any:
     empty, lane = ir.VectorType(value.type, LANES)(None), ir.IntType(32)
     return ops.shuffle_vector(
@@ -116,3 +126,4 @@ def _splat(ops: Any, value: Any) -> Any:
 nudge = intrinsic(_nudge)
 philox = intrinsic(_philox)
 fetch = intrinsic(_fetch)
+swap = intrinsic(_swap)

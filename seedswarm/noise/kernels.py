@@ -13,13 +13,17 @@ from numpy.typing import NDArray
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.limits import TINY
 from seedswarm.noise.compiling import kernel
-from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, nudge, philox
+from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, nudge, philox, swap
 from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
 TILE = 2048
 # And these, with Adam's moments, in the second.
 STRETCH = 16 * TILE
+# A look at a flag takes about as long as writing this many values, so a wait is about as long as the writing.
+VALUES_A_LOOK = 8
+# Each call pays one off, so a slow objective costs a wait in vain once in 32 calls.
+DEBT_A_MISS, MAX_DEBT = 32, 128
 
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
@@ -222,6 +226,34 @@ def write_walsh(
     for at in range(start, stop, TILE):
         _split(halves, 0, fill_codes(words, at, TILE, 0, basis, WALSH, key))
         _write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
+
+
+@kernel
+def write_in_turn(
+    turn: Integers,
+    others: int,
+    x: Floats,
+    kept: Halves,
+    basis: int,
+    key: Key,
+    out: Floats,
+    indices: Integers,
+    lengths: Floats,
+) -> None:
+    """`write_walsh`, for a thread that has `others` doing the same, each with a little Python after it.
+
+    A thread that finds the GIL taken goes to sleep, and waking it can take longer than the writing. So it first
+    waits here, awake, for the one in Python to come back. `turn` holds that flag, and the debt from waits in vain.
+    Both are only hints: no result depends on them.
+    """
+    swap(turn, 0)
+    write_walsh(0, len(x), x, kept, basis, key, out, indices, lengths)
+    turn[1] = max(0, turn[1] - 1)
+    if turn[1] < MAX_DEBT:
+        for _ in range(out.size // (VALUES_A_LOOK * others)):
+            if not swap(turn, 1):
+                return
+        turn[1] += DEBT_A_MISS
 
 
 @kernel
