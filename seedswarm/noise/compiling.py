@@ -34,7 +34,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return super().load_overload(signature, _Loading(context))
 
 
-def kernel(function: _F) -> _F:
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+def kernel(function: _F, **options: object) -> _F:
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     compiled._cache = _Cache(function)
     return cast(_F, compiled)
+
+
+def inlined(function: _F) -> _F:
+    """A kernel too brief for the cost of a call from another."""
+    return kernel(function, inline="always")

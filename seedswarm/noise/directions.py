@@ -63,7 +63,8 @@ class Directions(ABC):
             sums = np.zeros(self.count, np.int64)
             self.add(sums, move.basis, move.first, move.coefficients)
             for block in blocks(self.count):
-                kernels.update(state, block.start, (sums[block] * gain).astype(state.dtype), step_rates)
+                g = (sums[block] * gain).astype(state.dtype)
+                kernels.update(state, block.start, g, len(g), step_rates)
 
 
 class Walsh(Directions):

@@ -14,12 +14,13 @@ from numba.types import UniTuple
 
 from seedswarm.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 
+BLOCKS = 16
 LANES = 32
 FETCHED = 8
 
 
 def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
-    """Write LANES blocks, from `counter` on, to `out[at:]`.
+    """Write BLOCKS blocks of eight codes, from `counter` on, to `out[at:]`.
 
     Left to itself the compiler keeps one short vector in flight and waits on each product, at a quarter of
     this speed. Lanes are 64-bit so that a product is one instruction.
@@ -27,18 +28,18 @@ def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
 
     def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
         word, lane = ir.IntType(64), ir.IntType(32)
-        vector = ir.VectorType(word, LANES)
+        vector = ir.VectorType(word, BLOCKS)
 
         def shuffle(left: Any, right: Any, picks: list[int]) -> Any:
             return ops.shuffle_vector(left, right, ir.VectorType(lane, len(picks))(picks))
 
         def constant(value: int) -> Any:
-            return vector([value] * LANES)
+            return vector([value] * BLOCKS)
 
         words, at, counter, key = arguments
-        a, b, c, d = (_splat(ops, ops.extract_value(counter, i)) for i in range(4))
-        key0, key1 = (_splat(ops, ops.extract_value(key, i)) for i in range(2))
-        a = ops.add(a, vector(list(range(LANES))))
+        a, b, c, d = (_splat(ops, ops.extract_value(counter, i), BLOCKS) for i in range(4))
+        key0, key1 = (_splat(ops, ops.extract_value(key, i), BLOCKS) for i in range(2))
+        a = ops.add(a, vector(list(range(BLOCKS))))
         low, half = constant(WORD), constant(32)
         for _ in range(ROUNDS):
             # The high halves hold leftovers, which the masks here and below drop.
@@ -48,15 +49,15 @@ def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
             b, d = q, p
             key0, key1 = ops.add(key0, constant(KEY_STEPS[0])), ops.add(key1, constant(KEY_STEPS[1]))
         front, back = (ops.or_(ops.and_(x, low), ops.shl(y, half)) for x, y in ((a, b), (c, d)))
-        blocks = shuffle(front, back, [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+        blocks = shuffle(front, back, [i // 2 + i % 2 * BLOCKS for i in range(2 * BLOCKS)])
         target = ops.gep(context.make_array(signature.args[0])(context, ops, words).data, [at])
         ops.store(blocks, ops.bitcast(target, blocks.type.as_pointer()), align=8)
 
     return numba.void(out, numba.int64, UniTuple(numba.int64, 4), UniTuple(numba.int64, 2)), generate
 
 
-def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, shift: Any) -> Any:
-    """out[j] = table[(codes[j] >> shift) % len(table)] for FETCHED values of j from `at`.
+def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, first: Any, shift: Any) -> Any:
+    """out[at + j] = table[(codes[first + j] >> shift) % len(table)] for FETCHED values of j.
 
     These are plain loads and one store. The compiler would use a vector gather, which under the microcode
     that many Intel processors now run is three times slower.
@@ -67,15 +68,15 @@ def _fetch(typing: Any, out: Any, at: Any, table: Any, codes: Any, shift: Any) -
         out, table, codes = (
             context.make_array(signature.args[i])(context, ops, arguments[i]) for i in (0, 2, 3)
         )
-        at, shift, mask = arguments[1], arguments[4], ops.sub(table.nitems, word(1))
+        at, (first, shift), mask = arguments[1], arguments[4:], ops.sub(table.nitems, word(1))
         values = ir.VectorType(context.get_data_type(signature.args[2].dtype), FETCHED)(None)
         for lane in range(FETCHED):
-            code = ops.zext(ops.load(ops.gep(codes.data, [ops.add(at, word(lane))])), word)
+            code = ops.zext(ops.load(ops.gep(codes.data, [ops.add(first, word(lane))])), word)
             value = ops.load(ops.gep(table.data, [ops.and_(ops.lshr(code, shift), mask)]))
             values = ops.insert_element(values, value, ir.IntType(32)(lane))
         ops.store(values, ops.bitcast(ops.gep(out.data, [at]), values.type.as_pointer()), align=4)
 
-    return numba.void(out, numba.int64, table, codes, numba.int64), generate
+    return numba.void(out, numba.int64, table, codes, numba.int64, numba.int64), generate
 
 
 def _nudge(typing: Any, out: Any, x: Any, low: Any, high: Any, at: Any, mask: Any, length: Any) -> Any:
@@ -116,10 +117,10 @@ def _swap(typing: Any, flags: Any, value: Any) -> Any:
     return numba.int64(flags, numba.int64), generate
 
 
-def _splat(ops: Any, value: Any) -> Any:
-    empty, lane = ir.VectorType(value.type, LANES)(None), ir.IntType(32)
+def _splat(ops: Any, value: Any, lanes: int = LANES) -> Any:
+    empty, lane = ir.VectorType(value.type, lanes)(None), ir.IntType(32)
     return ops.shuffle_vector(
-        ops.insert_element(empty, value, lane(0)), empty, ir.VectorType(lane, LANES)(None)
+        ops.insert_element(empty, value, lane(0)), empty, ir.VectorType(lane, lanes)(None)
     )
 
 

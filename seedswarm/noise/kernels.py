@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.limits import TINY
-from seedswarm.noise.compiling import kernel
-from seedswarm.noise.intrinsics import FETCHED, LANES, fetch, nudge, philox, swap
+from seedswarm.noise.compiling import inlined, kernel
+from seedswarm.noise.intrinsics import BLOCKS, FETCHED, LANES, fetch, nudge, philox, swap
 from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
+# Parameters whose codes the generator makes at once.
+BATCH = 8 * BLOCKS
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
 TILE = 2048
 # And these, with Adam's moments, in the second.
@@ -36,7 +38,7 @@ def fill_codes(
     words: NDArray[np.uint64], start: int, size: int, index: int, basis: int, use: int, key: Key
 ) -> Codes:
     """The codes of `size` parameters from `start`. `words` must have room for whole tiles."""
-    for block in range(0, (size + 7) // 8, LANES):
+    for block in range(0, (size + 7) // 8, BLOCKS):
         philox(words, 2 * block, (start // 8 + block, index, basis, use), key)
     return words.view(np.uint16)
 
@@ -62,34 +64,31 @@ def hadamard(values: NDArray[Any]) -> None:
 def _look_up(out: NDArray[Any], table: NDArray[Any], codes: Codes, size: int, shift: int) -> None:
     """`out` and `codes` must have room for a whole tile."""
     for at in range(0, size, FETCHED):
-        fetch(out, at, table, codes, shift)
+        fetch(out, at, table, codes, at, shift)
 
 
-@kernel
-def update(state: Floats, at: int, g: Floats, rates: Floats) -> None:
-    """`reference.descend` from column `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
+@inlined
+def update(state: Floats, at: int, g: Floats, size: int, rates: Floats) -> None:
+    """`reference.descend` on `size` columns from `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
     real = state.dtype.type
     zero, tiny, epsilon = real(0), real(TINY), real(ADAM_EPSILON)
     rate, keep, beta1, rest1, beta2, rest2 = rates[0], rates[1], rates[2], rates[3], rates[4], rates[5]
-    size = len(g)
+    # Unsigned, so that numba does not look out for negative indices.
+    first, columns = np.uint64(at), range(np.uint64(size))
     if len(state) > 2:
-        v = state[2, at : at + size]
-        for j in range(size):
-            value = beta2 * v[j] + rest2 * (g[j] * g[j])
-            v[j] = zero if value < tiny else value
+        for j in columns:
+            value = beta2 * state[2, first + j] + rest2 * (g[j] * g[j])
+            state[2, first + j] = zero if value < tiny else value
     if len(state) > 1:
-        m = state[1, at : at + size]
-        for j in range(size):
-            value = beta1 * m[j] + rest1 * g[j]
-            g[j] = m[j] = zero if abs(value) < tiny else value
+        for j in columns:
+            value = beta1 * state[1, first + j] + rest1 * g[j]
+            g[j] = state[1, first + j] = zero if abs(value) < tiny else value
     if len(state) > 2:
-        v = state[2, at : at + size]
-        for j in range(size):
-            g[j] = g[j] / (np.sqrt(v[j]) + epsilon)
-    x = state[0, at : at + size]
-    for j in range(size):
-        value = keep * x[j] + rate * g[j]
-        x[j] = zero if abs(value) < tiny else value
+        for j in columns:
+            g[j] = g[j] / (np.sqrt(state[2, first + j]) + epsilon)
+    for j in columns:
+        value = keep * state[0, first + j] + rate * g[j]
+        state[0, first + j] = zero if abs(value) < tiny else value
 
 
 @kernel
@@ -117,14 +116,20 @@ def descend_walsh(
     rates: Floats,
 ) -> None:
     """Several steps. Each stretch of parameters takes them all while it is in the cache."""
-    words, g = np.empty(TILE // 4, np.uint64), np.empty(TILE, state.dtype)
+    words, g = np.empty(BATCH // 2, np.uint64), np.empty(BATCH, state.dtype)
+    codes = words.view(np.uint16)
     for stretch in range(start, stop, STRETCH):
         for step in range(len(bases)):
-            table, step_rates = tables[ends[step] : ends[step + 1]], rates[step]
-            for at in range(stretch, min(stretch + STRETCH, stop), TILE):
-                size = min(TILE, stop - at)
-                _look_up(g, table, fill_codes(words, at, size, 0, bases[step], WALSH, key), size, 0)
-                update(state, at, g[:size], step_rates)
+            table, step_rates, basis = tables[ends[step] : ends[step + 1]], rates[step], bases[step]
+            philox(words, 0, (stretch // 8, 0, basis, WALSH), key)
+            now = 0
+            for at in range(stretch, min(stretch + STRETCH, stop), BATCH):
+                # Codes are made a batch ahead, so that the processor multiplies, loads and divides at once.
+                philox(words, (BATCH - now) // 4, (at // 8 + BLOCKS, 0, basis, WALSH), key)
+                for j in range(0, BATCH, FETCHED):
+                    fetch(g, j, table, codes, now + j, 0)
+                update(state, at, g, min(BATCH, stop - at), step_rates)
+                now = BATCH - now
 
 
 @kernel
