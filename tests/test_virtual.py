@@ -105,6 +105,15 @@ def test_stragglers_cost_under_a_tenth_of_the_pace():
         assert settled(extra)[0] < seconds / 0.9
 
 
+def test_a_silent_node_gets_no_second_long_wait():
+    run = RunFile.parse(run_text(4, "population = 700, unit = 1", "dimensions = 1000"))
+    groups = Group(nodes=16, link="dialup"), Group(name="x", link="dialup", liar="silent")
+    swarm, ends = VirtualSwarm(run, Scenario(groups, evaluation_ms=100)), []
+    swarm.coordinator.core.observers.append(lambda round, answers: ends.append(swarm.clock.now))
+    swarm.run()
+    assert ends[1] - ends[0] < 1.4 * (ends[3] - ends[2])
+
+
 def test_leases_follow_each_nodes_speed():
     groups = (Group(name="fast", workers=4), Group(name="plain"), Group(name="slow", slowdown=4))
     nodes = by_name(play(run_text(40, "population = 400", top="trust = { check = false }"), Scenario(groups)))

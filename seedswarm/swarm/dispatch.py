@@ -23,7 +23,7 @@ from seedswarm.swarm.reputation import Change, News, Reputations
 # now and then, one that is too slow to be given any, in case it has sped up.
 MISSES_TO_DOUBT = 2
 SPARE_ROUNDS = 32
-# A lease is overdue at its expected time, stretched by this and by the node's own wobble.
+# A lease is overdue at its expected time, stretched by this and, unless its last is still missing, the node's wobble.
 PATIENCE = 1.15
 GRACE_SECONDS = 0.05
 UNMEASURED_SECONDS = 1.0
@@ -240,7 +240,7 @@ class Dispatcher:
             1, round.cost(round.parents)
         )
         expected = min(lease.expected, 1.5 * ideal) if self._usual.measured else lease.expected
-        return expected * (PATIENCE + 2 * pace.wobble) + GRACE_SECONDS
+        return expected * (PATIENCE + (0 if pace.misses else 2 * pace.wobble)) + GRACE_SECONDS
 
     def _trials(self, tally: Tally, now: float) -> list[Lease]:
         if not self._anchors or not tally.probes or tally.round.judged:
