@@ -32,15 +32,25 @@ def spread(kernel: Callable[..., None], count: int, threads: int, passes: float 
     """
     if threads == 1 or count * passes <= MIN_SHARE:
         return partial(kernel, 0, count)
-    share = math.ceil(max(MIN_SHARE / passes, count / threads) / TILE) * TILE
-    return partial(_in_shares, kernel, count, share)
+    # Cores differ in speed, so a thread takes the next range when it is free, and the last ranges are short.
+    ranges, start = [], 0
+    while start < count:
+        size = math.ceil(max(MIN_SHARE / passes, (count - start) / (2 * threads)) / TILE) * TILE
+        ranges.append((start, min(start + size, count)))
+        start += size
+    return partial(_share, kernel, ranges, min(threads, len(ranges)))
 
 
-def _in_shares(kernel: Callable[..., None], count: int, share: int, *arguments: object) -> None:
-    others = [
-        _pool().submit(kernel, start, min(start + share, count), *arguments)
-        for start in range(share, count, share)
-    ]
-    kernel(0, min(share, count), *arguments)
+def _share(
+    kernel: Callable[..., None], ranges: list[tuple[int, int]], threads: int, *arguments: object
+) -> None:
+    left = iter(ranges)
+
+    def work() -> None:
+        for start, stop in left:
+            kernel(start, stop, *arguments)
+
+    others = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
     for other in others:
         other.result()
