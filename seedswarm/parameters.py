@@ -125,9 +125,7 @@ def step_rates(rule: Walk, moves: tuple[Move, ...], space: Space) -> Floats:
 
 def unit_gain(noise: reference.Noise, coefficients: Integers) -> float:
     """The factor that gives a sum of directions an RMS of about 1 on each parameter that it touches."""
-    if int(np.abs(coefficients).max()) < 1 << 23:
-        squares = int(coefficients @ coefficients)
-    else:  # The sum would overflow 64 bits.
+    if (squares := kernels.sum_squares(coefficients)) < 0:
         squares = sum(c * c for c in coefficients.tolist())
     shares = len(coefficients) if noise == "coordinate" else 1
     return reference.unit(noise) / math.sqrt(float(squares) / shares)

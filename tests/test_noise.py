@@ -144,6 +144,12 @@ def test_the_widest_steps_and_the_largest_coefficients(noise):
         assert_same_bits(by_kernels(rule, x, steps), by_reference(rule, x, steps))
 
 
+@pytest.mark.parametrize("top", [1, 127, 2**23 - 1, 2**23, -(2**24), -(2**31)])
+def test_the_gain_is_exact_however_large_the_coefficients(top):
+    values = np.full(MAX_DIRECTIONS, top)
+    assert unit_gain("walsh", values) == 1 / np.sqrt(float(top**2 * MAX_DIRECTIONS))
+
+
 @pytest.mark.parametrize("noise", NOISES)
 def test_totals_give_the_bits_of_their_history(noise):
     x, rule = start(301, "float32"), Span(noise, 1e-4)

@@ -92,6 +92,16 @@ def update(state: Floats, at: int, g: Floats, size: int, rates: Floats) -> None:
 
 
 @kernel
+def sum_squares(coefficients: Integers) -> int:
+    """Or −1, where that might overflow 64 bits."""
+    total = largest = 0
+    for i in range(len(coefficients)):
+        total += coefficients[i] * coefficients[i]
+        largest = max(largest, abs(coefficients[i]))
+    return total if largest < 1 << 23 else -1
+
+
+@kernel
 def walsh_table(table: NDArray[Any], first: int, coefficients: Integers, gain: Any) -> None:
     """`gain` times the sum of directions at each code. The lowest bit is in every mask, so it negates the sum."""
     sums = np.zeros(len(table) // 2, np.int64)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from seedswarm.chain import Record
@@ -60,7 +61,7 @@ class Gradient(SlopeStrategy[GradientSettings]):
         rate, values = coefficients.unpack(step, self.settings.bits)
         basis = self._basis()
         self._next_coordinate = (basis + (len(values) or self._fixed_width or 1)) % self.description.count
-        if not values.any():
+        if not np.count_nonzero(values):
             return None
         keep = max(0.0, 1 - rate * self.settings.weight_decay)
         return Move(basis, 0, values, rate * self._correction(), keep)
