@@ -146,12 +146,13 @@ def replay() -> None:
     one, two = fastest(alone, usual, repeats=8)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         apart = max(pool.map(replay_seconds, (8, 8)))
-    longer, larger = fastest(long := replayer(200_000, 10_000, 2), replayer(2 * MILLION, 1000, 2), repeats=2)
+    # Ten in a row, since a short time finds a quiet spell of the machine more easily than a long one.
+    long, large = replayer(200_000, 10_000, 2), replayer(2 * MILLION, 1000, 2)
+    ten, longer, larger = fastest(lambda: [usual() for _ in range(10)], long, large, repeats=3)
     print(f"{two:.2f} s on two cores, {one / two:.2f}× faster than on one")
     print(f"two processes that share nothing replay {2 * one / apart:.2f}× as much as one")
-    print(
-        f"ten times the generations take {longer / two:.1f}× as long, and the parameters {larger / two:.1f}×"
-    )
+    print(f"ten times the generations take {10 * longer / ten:.1f}× as long")
+    print(f"ten times the parameters take {10 * larger / ten:.1f}× as long")
     for generations, work in ((1000, usual), (10_000, long)):
         tracemalloc.start()
         work()
