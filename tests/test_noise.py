@@ -85,7 +85,7 @@ def test_philox_gives_the_published_answers(vector):
     counter, key, output = ([int(word, 16) for word in text.split()] for text in vector)
     assert reference.philox(np.array([counter], np.uint32), key[0] | key[1] << 32).tolist() == [output]
     words = np.empty(kernels.TILE // 4, np.uint64)
-    kernels.fill_codes(words, 8 * counter[0], 8, *counter[1:], tuple(key))
+    kernels.fill_codes(words, 8 * counter[0], 8, tuple(counter[1:]), tuple(key))
     assert words.view(np.uint32)[:4].tolist() == output
 
 
@@ -122,6 +122,16 @@ def test_steps_equal_the_reference(noise, real):
     for rule, count in product(rules(noise), SIZES):
         x = start(count, real)
         assert_same_bits(by_kernels(rule, x, moves()), by_reference(rule, x, moves()))
+
+
+@pytest.mark.parametrize("real", REALS)
+def test_steps_of_unlike_widths_taken_together_equal_the_reference(real):
+    steps = moves((300, 1, 37))
+    for rule, count in product(rules("walsh"), (kernels.BATCH - 1, kernels.STRETCH, kernels.STRETCH + 1)):
+        x = start(count, real)
+        parameters = Parameters(Space(x), rule, SEED)
+        parameters.apply(*steps)
+        assert_same_bits(parameters.arrays()["state"], by_reference(rule, x, steps))
 
 
 @pytest.mark.parametrize(("noise", "real"), list(product(NOISES, REALS)))

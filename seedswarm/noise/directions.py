@@ -79,7 +79,7 @@ class Walsh(Directions):
         self.spread(kernels.add_walsh)(sums, walsh_sums(first, coefficients), basis, self._key)
 
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
-        ends = [0, *accumulate(2 * _table_size(move.first + len(move.coefficients)) for move in moves)]
+        ends = [0, *accumulate(_table_size(move.first + len(move.coefficients)) for move in moves)]
         tables, bases = np.empty(ends[-1], state.dtype), np.array([move.basis for move in moves], np.int64)
         for move, gain, (begin, end) in zip(moves, gains, pairwise(ends), strict=True):
             kernels.walsh_table(tables[begin:end], move.first, move.coefficients, gain)
@@ -111,9 +111,9 @@ class Walsh(Directions):
 
 def walsh_sums(first: int, coefficients: Integers) -> Integers:
     """A move's sum at a parameter is this table's entry for its code, modulo the table's length."""
-    table = np.empty(2 * _table_size(first + len(coefficients)), np.int64)
-    kernels.walsh_table(table, first, coefficients, 1)
-    return table
+    even = np.empty(_table_size(first + len(coefficients)), np.int64)
+    kernels.walsh_table(even, first, coefficients, 1)
+    return np.stack((even, -even), axis=1).ravel()
 
 
 def _table_size(width: int) -> int:

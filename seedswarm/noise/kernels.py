@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from seedswarm.arrays import Codes, Floats, Integers
 from seedswarm.limits import TINY
 from seedswarm.noise.compiling import inlined, kernel
-from seedswarm.noise.intrinsics import BLOCKS, FETCHED, LANES, fetch, nudge, philox, swap
+from seedswarm.noise.intrinsics import BATCH, BLOCKS, LANES, advance, nudge, philox, prefetch, swap
 from seedswarm.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 
-# Parameters whose codes the generator makes at once.
-BATCH = 8 * BLOCKS
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
 TILE = 2048
 # And these, with Adam's moments, in the second.
 STRETCH = 16 * TILE
+# Far enough for memory to answer in time.
+AHEAD = 4 * BATCH
 # A look at a flag takes about as long as writing this many values, so a wait is about as long as the writing.
 VALUES_A_LOOK = 8
 # Each call pays one off, so a slow objective costs a wait in vain once in 32 calls.
@@ -29,42 +29,59 @@ DEBT_A_MISS, MAX_DEBT = 32, 128
 
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
+Stream = tuple[int, int, int]
+"""The generator's counter after its first word: an index, a basis and a use."""
 Halves = NDArray[np.uint8]
 """The low bytes of walsh codes in one row, and the high in another, which the first 128 directions never read."""
 
 
 @kernel
-def fill_codes(
-    words: NDArray[np.uint64], start: int, size: int, index: int, basis: int, use: int, key: Key
-) -> Codes:
+def fill_codes(words: NDArray[np.uint64], start: int, size: int, stream: Stream, key: Key) -> Codes:
     """The codes of `size` parameters from `start`. `words` must have room for whole tiles."""
     for block in range(0, (size + 7) // 8, BLOCKS):
-        philox(words, 2 * block, (start // 8 + block, index, basis, use), key)
+        philox(words, 2 * block, (start // 8 + block, *stream), key)
     return words.view(np.uint16)
 
 
 @kernel
 def hadamard(values: NDArray[Any]) -> None:
-    """The Walsh-Hadamard transform, in place. Pairs are read at a fixed stride so that it vectorises."""
-    half = len(values) // 2
+    """The Walsh-Hadamard transform, in place. A pass does two levels, and reads at a fixed stride to vectorise."""
+    half, quarter = len(values) // 2, len(values) // 4
     source, target = values, np.empty_like(values)
     span = 1
     while span <= half:
-        low, high = target[:half], target[half:]
-        for i in range(half):
-            low[i] = source[2 * i] + source[2 * i + 1]
-            high[i] = source[2 * i] - source[2 * i + 1]
+        if span <= quarter:
+            first, second, third, fourth = (
+                target,
+                target[quarter:],
+                target[2 * quarter :],
+                target[3 * quarter :],
+            )
+            for i in range(quarter):
+                a, b = source[4 * i] + source[4 * i + 1], source[4 * i] - source[4 * i + 1]
+                c, d = source[4 * i + 2] + source[4 * i + 3], source[4 * i + 2] - source[4 * i + 3]
+                first[i], second[i], third[i], fourth[i] = a + c, b + d, a - c, b - d
+        else:
+            low, high = target[:half], target[half:]
+            for i in range(half):
+                low[i], high[i] = source[2 * i] + source[2 * i + 1], source[2 * i] - source[2 * i + 1]
         source, target = target, source
-        span *= 2
+        span *= 4
     for i in range(len(values)):
         values[i] = source[i]
 
 
 @kernel
-def _look_up(out: NDArray[Any], table: NDArray[Any], codes: Codes, size: int, shift: int) -> None:
-    """`out` and `codes` must have room for a whole tile."""
-    for at in range(0, size, FETCHED):
-        fetch(out, at, table, codes, at, shift)
+def _look_up(
+    out: NDArray[Any], table: NDArray[Any], places: Codes, start: int, size: int, stream: Stream, key: Key
+) -> None:
+    """The table's values at the codes of `size` parameters from `start`. `out` must have room for a whole tile.
+
+    `places` is a batch of zeros, or as an earlier call with this table left it.
+    """
+    shift = 4 if stream[2] == GAUSSIAN else 0
+    for at in range(0, size + BATCH, BATCH):
+        advance(out, max(0, at - BATCH), table, places, ((start + at) // 8, *stream), key, shift)
 
 
 @inlined
@@ -103,15 +120,14 @@ def sum_squares(coefficients: Integers) -> int:
 
 @kernel
 def walsh_table(table: NDArray[Any], first: int, coefficients: Integers, gain: Any) -> None:
-    """`gain` times the sum of directions at each code. The lowest bit is in every mask, so it negates the sum."""
-    sums = np.zeros(len(table) // 2, np.int64)
+    """`gain` times the sum of directions at each even code. The lowest bit is in every mask, so it negates a sum."""
+    sums = np.zeros(len(table), np.int64)
     placed = sums[first:]
     for i in range(len(coefficients)):
         placed[i] = coefficients[i]
     hadamard(sums)
     for i in range(len(sums)):
-        table[2 * i] = sums[i] * gain
-        table[2 * i + 1] = -sums[i] * gain
+        table[i] = sums[i] * gain
 
 
 @kernel
@@ -126,28 +142,32 @@ def descend_walsh(
     rates: Floats,
 ) -> None:
     """Several steps. Each stretch of parameters takes them all while it is in the cache."""
-    words, g = np.empty(BATCH // 2, np.uint64), np.empty(BATCH, state.dtype)
-    codes = words.view(np.uint16)
+    places, g = np.empty((2, BATCH), np.uint16), np.empty(BATCH, state.dtype)
     for stretch in range(start, stop, STRETCH):
+        end = min(stretch + STRETCH, stop)
         for step in range(len(bases)):
             table, step_rates, basis = tables[ends[step] : ends[step + 1]], rates[step], bases[step]
-            philox(words, 0, (stretch // 8, 0, basis, WALSH), key)
-            now = 0
-            for at in range(stretch, min(stretch + STRETCH, stop), BATCH):
-                # Codes are made a batch ahead, so that the processor multiplies, loads and divides at once.
-                philox(words, (BATCH - now) // 4, (at // 8 + BLOCKS, 0, basis, WALSH), key)
-                for j in range(0, BATCH, FETCHED):
-                    fetch(g, j, table, codes, now + j, 0)
-                update(state, at, g, min(BATCH, stop - at), step_rates)
-                now = BATCH - now
+            # The first pass only makes codes, and the last step's places might lie beyond this table.
+            places[:] = 0
+            for at in range(stretch - BATCH, end, BATCH):
+                # Look-ups in a large table hide this stream from the processor's own prefetching.
+                for row in range(len(state)):
+                    prefetch(state, row * state.shape[1] + at + AHEAD)
+                advance(g, 0, table, places, (at // 8 + BLOCKS, 0, basis, WALSH), key, 1)
+                # A constant size lets the compiler unroll it.
+                if stretch <= at <= end - BATCH:
+                    update(state, at, g, BATCH, step_rates)
+            rest = (end - stretch) % BATCH
+            if rest:
+                update(state, end - rest, g, rest, step_rates)
 
 
 @kernel
 def add_walsh(start: int, stop: int, sums: Integers, table: Integers, basis: int, key: Key) -> None:
-    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, np.int64)
+    places, along = np.zeros(BATCH, np.uint16), np.empty(TILE, np.int64)
     for at in range(start, stop, TILE):
         tile = sums[at : min(at + TILE, stop)]
-        _look_up(along, table, fill_codes(words, at, len(tile), 0, basis, WALSH, key), len(tile), 0)
+        _look_up(along, table, places, at, len(tile), (0, basis, WALSH), key)
         for j in range(len(tile)):
             tile[j] += along[j]
 
@@ -163,14 +183,13 @@ def add_gaussian(
     basis: int,
     key: Key,
 ) -> None:
-    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, np.int32)
+    places, along = np.zeros(BATCH, np.uint16), np.empty(TILE, np.int32)
     for at in range(start, stop, TILE):
         tile = sums[at : min(at + TILE, stop)]
         for i in range(len(coefficients)):
             coefficient = coefficients[i]
             if coefficient:
-                codes = fill_codes(words, at, len(tile), first + i, basis, GAUSSIAN, key)
-                _look_up(along, table, codes, len(tile), 4)
+                _look_up(along, table, places, at, len(tile), (first + i, basis, GAUSSIAN), key)
                 for j in range(len(tile)):
                     tile[j] += coefficient * along[j]
 
@@ -196,7 +215,7 @@ def fill_halves(start: int, stop: int, halves: Halves, basis: int, key: Key) -> 
     words = np.empty(TILE // 4, np.uint64)
     for at in range(start, stop, TILE):
         size = min(TILE, stop - at)
-        _split(halves, at, fill_codes(words, at, size, 0, basis, WALSH, key)[:size])
+        _split(halves, at, fill_codes(words, at, size, (0, basis, WALSH), key)[:size])
 
 
 @kernel
@@ -239,7 +258,7 @@ def write_walsh(
         return
     words, halves = np.empty(TILE // 4, np.uint64), np.empty((2, TILE), np.uint8)
     for at in range(start, stop, TILE):
-        _split(halves, 0, fill_codes(words, at, TILE, 0, basis, WALSH, key))
+        _split(halves, 0, fill_codes(words, at, TILE, (0, basis, WALSH), key))
         _write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
 
 
@@ -275,13 +294,12 @@ def write_in_turn(
 def write_gaussian(
     x: Floats, table: Floats, basis: int, key: Key, out: Floats, indices: Integers, lengths: Floats
 ) -> None:
-    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, x.dtype)
+    places, along = np.zeros(BATCH, np.uint16), np.empty(TILE, x.dtype)
     for at in range(0, len(x), TILE):
         tile = x[at : at + TILE]
         for row in range(len(out)):
             if row == 0 or indices[row] != indices[row - 1]:
-                codes = fill_codes(words, at, len(tile), indices[row], basis, GAUSSIAN, key)
-                _look_up(along, table, codes, len(tile), 4)
+                _look_up(along, table, places, at, len(tile), (indices[row], basis, GAUSSIAN), key)
             target, length = out[row, at : at + TILE], lengths[row]
             for j in range(len(tile)):
                 target[j] = tile[j] + length * along[j]
@@ -293,19 +311,18 @@ def bucket(buckets: Floats, gradient: Floats, basis: int, key: Key) -> None:
     words, mask = np.empty(TILE // 4, np.uint64), np.uint32(len(buckets) - 1)
     for at in range(0, len(gradient), TILE):
         tile = gradient[at : at + TILE]
-        codes = fill_codes(words, at, len(tile), 0, basis, WALSH, key)
+        codes = fill_codes(words, at, len(tile), (0, basis, WALSH), key)
         for j in range(len(tile)):
             buckets[np.uint32(codes[j]) & mask] += tile[j]
 
 
 @kernel
 def project_gaussian(out: Floats, gradient: Floats, table: Floats, first: int, basis: int, key: Key) -> None:
-    words, along = np.empty(TILE // 4, np.uint64), np.empty(TILE, gradient.dtype)
+    places, along = np.zeros(BATCH, np.uint16), np.empty(TILE, gradient.dtype)
     for at in range(0, len(gradient), TILE):
         tile = gradient[at : at + TILE]
         for i in range(len(out)):
-            codes = fill_codes(words, at, len(tile), first + i, basis, GAUSSIAN, key)
-            _look_up(along, table, codes, len(tile), 4)
+            _look_up(along, table, places, at, len(tile), (first + i, basis, GAUSSIAN), key)
             total = 0.0
             for j in range(len(tile)):
                 total += tile[j] * along[j]
