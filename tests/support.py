@@ -1,5 +1,6 @@
 import asyncio
 import io
+import os
 from functools import wraps
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def refusal(command):
     (line,) = [line for line in command.err.splitlines() if line.startswith("error: ")]
     assert command.err.endswith(line + "\n")
     return line
+
+
+def customised(shell, code):
+    """The environment in which a command, and each Python that it starts, first runs `code`."""
+    shell.write("site/sitecustomize.py", code)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, ["site", shell.env.get("PYTHONPATH")]))}
 
 
 def alive(pid):

@@ -20,7 +20,8 @@ async def _run(orders: str) -> bool:
 def main() -> int:
     # Ctrl-C reaches the whole process group, but it is the parent that ends its children.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.getLogger("seedswarm").setLevel(logging.ERROR)
+    # Warnings reach the parent's log through standard error. Its hub says itself who has dropped out.
+    logging.getLogger("seedswarm.link").setLevel(logging.ERROR)
     try:
         return not ((orders := sys.stdin.readline()) and asyncio.run(_run(orders)))
     except asyncio.CancelledError:

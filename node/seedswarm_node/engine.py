@@ -77,7 +77,7 @@ class Engine:
         self._stop = threading.Event()
         self._lag = Lag()
         self._now = asyncio.get_running_loop().time
-        self._save_at = self._now() + SNAPSHOT_SECONDS
+        self._save_at, self._save_fails = self._now() + SNAPSHOT_SECONDS, False
 
     async def build(self, prepare: Prepare) -> Description:
         self.status.run = prepare.proposal.title
@@ -88,6 +88,9 @@ class Engine:
 
     async def load(self, prepare: Prepare, genesis: Genesis) -> Replica:
         """Be ready to work from the end of the stored chain."""
+        if self.pool.failed:
+            await self.close()
+            self.replica, self._sound = None, False
         if self.replica is None:
             self.replica, self._genesis = await self._set_up(prepare, genesis), genesis
         elif genesis != self._genesis:
@@ -129,8 +132,7 @@ class Engine:
                     task.behind,
                 )
         if self._now() >= self._save_at:
-            await self._off_loop(replica.save)
-            self._save_at = self._now() + SNAPSHOT_SECONDS
+            await self._save(replica)
         digest = await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
         if self._sound:
             self.pool.resume(replica, digest)
@@ -149,8 +151,21 @@ class Engine:
         with suppress(OSError):
             (self._folder.path / START_FILE).unlink()
         if self.replica and self._sound:
-            with suppress(OSError, sqlite3.OperationalError):
+            with suppress(OSError, sqlite3.Error):
                 self.replica.save()
+
+    async def _save(self, replica: Replica) -> None:
+        """Write the snapshot, or say once why not. It only shortens the next start, so the node works on."""
+        try:
+            await self._off_loop(replica.save)
+        except OSError as error:
+            if not self._save_fails:
+                path = self._folder.path / SNAPSHOT_FILE
+                log.warning("cannot write %s: %s; this node works on without it", path, error.strerror)
+            self._save_fails = True
+        else:
+            self._save_fails = False
+        self._save_at = self._now() + SNAPSHOT_SECONDS
 
     async def _change(self, change: Callable[[], None], inline: bool = False) -> None:
         assert self.replica is not None

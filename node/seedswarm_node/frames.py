@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from seedswarm_node.shared import Shared
 
 LENGTH = struct.Struct("<Q")
+# A report may cover a whole test set, so it gets the time-out of this many evaluations.
+REPORT_CALLS = 10
 
 
 @dataclass(frozen=True)

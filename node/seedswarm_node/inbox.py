@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 
-from seedswarm.errors import LostError, PeerError
 from seedswarm.limits import WINDOW_UPDATES
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node.connection import Connection
@@ -20,7 +19,8 @@ class Inbox:
         try:
             while True:
                 await self._queue.put(await connection.receive())
-        except (LostError, PeerError) as error:
+        except Exception as error:
+            # Whatever it is, `take` raises it. Nobody awaits this task.
             await self._queue.put(error)
 
     async def take(self) -> pb.FromCoordinator:

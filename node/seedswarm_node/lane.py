@@ -146,13 +146,18 @@ class Lane:
         except GoneError:
             raise
         except CrashError as error:
-            wanted.set_result(({}, f"a worker crashed in the objective's report ({error})"))
+            limit = self._or_timed_out(frames.REPORT_CALLS)
+            wanted.set_result(({}, f"the objective's report crashed its worker{limit} ({error})"))
             return False
         finally:
             if not wanted.done():
                 self._board.report = self._board.report or wanted
                 self._board.changed.set()
         return True
+
+    def _or_timed_out(self, calls: int) -> str:
+        timeout = self._attach.timeout
+        return f" or passed the time-out of {calls * timeout:g} s" if timeout else ""
 
     async def _evaluate(self, runner: Runner, lease: Lease) -> bool:
         # Shrinking shares: few messages, and yet the workers end together.
@@ -166,10 +171,7 @@ class Lane:
             for values, error in answers.values:
                 lease.record(places.popleft(), np.frombuffer(values), error)
             if answers.crash:
-                limit = (
-                    f" or passed the time-out of {self._attach.timeout:g} s" if self._attach.timeout else ""
-                )
-                place, text = places.popleft(), f"a worker crashed{limit} ({answers.crash})"
+                place, text = places.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
                 lease.record(place, lease.round.failure(lease.units[place]), text)
             return not answers.crash
         finally:

@@ -63,6 +63,12 @@ class Pool:
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = self._starts = 0
+        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @property
+    def failed(self) -> bool:
+        """Whether a worker could not be replaced. The pool must then be closed, and started again."""
+        return self._failed.done()
 
     @property
     def size(self) -> int:
@@ -92,7 +98,7 @@ class Pool:
             frames.Build(genesis.contents, self._local),
             frames.Attach(genesis, timeout, None),
         )
-        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._failed = asyncio.get_running_loop().create_future()
         if self._crew.ray is not None:
             await self._start_cluster(self._crew.ray, worker_bytes)
             return None
@@ -158,6 +164,7 @@ class Pool:
             if runner:
                 await runner.end()
         cluster, self._cluster, self._first, self._lanes = self._cluster, None, None, {}
+        self._board, self._starts = Board(), 0
         if cluster:
             await cluster.leave()
 

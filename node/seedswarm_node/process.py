@@ -13,7 +13,11 @@ from typing import Any, Protocol
 
 import psutil
 
+from seedswarm.objectives import reaper
 from seedswarm_node import frames, worker_entry
+
+# The last replies of a worker that has ended are read within this.
+DRAIN_SECONDS = 1.0
 
 # Left alone, each library under an objective starts a thread for every core, in every worker.
 _THREAD_VARIABLES = (
@@ -33,6 +37,10 @@ class CrashError(Exception):
 
 class GoneError(CrashError):
     """The worker was taken away, which says nothing about its work."""
+
+
+class SpawnError(OSError):
+    """The system would not start a worker."""
 
 
 @dataclass
@@ -67,20 +75,52 @@ def threads_each(cores: int, workers: int) -> int:
     return max(1, min(int(wanted) if wanted.isdecimal() else 1, cores // workers))
 
 
+class _Child(asyncio.subprocess.SubprocessStreamProtocol):
+    """A worker's pipes, which end when it does. Left alone, they last as long as any process that it forked."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=1 << 16, loop=asyncio.get_running_loop())
+        self._handle: psutil.Process | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._close = transport.close
+        with suppress(psutil.NoSuchProcess):
+            self._handle = psutil.Process(transport.get_extra_info("subprocess").pid)
+
+    def process_exited(self) -> None:
+        self.kill()
+        asyncio.get_running_loop().call_later(DRAIN_SECONDS, self._close)
+        super().process_exited()
+
+    def kill(self) -> None:
+        """End the worker and all that it started. Only once, since the system may then give its id to another."""
+        handle, self._handle = self._handle, None
+        if handle:
+            reaper.end(handle)
+
+
 class Process:
     place = ""
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, transport: asyncio.SubprocessTransport, child: _Child) -> None:
+        process = asyncio.subprocess.Process(transport, child, asyncio.get_running_loop())
         assert process.stdin and process.stdout
         self._process, self._requests, self._replies = process, process.stdin, process.stdout
+        self._child = child
 
     @classmethod
     async def spawn(cls, threads: int, polite: bool) -> Process:
         if spare := _spares.pop((threads, polite), None):
             return spare
         command = [sys.executable, "-P", "-m", worker_entry.__name__, *[worker_entry.POLITE] * polite]
-        pipe, env = asyncio.subprocess.PIPE, os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env))
+        env, loop = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)), asyncio.get_running_loop()
+        try:
+            return cls(
+                *await loop.subprocess_exec(_Child, *command, stderr=None, env=env, **reaper.OWN_GROUP)
+            )
+        except OSError as error:
+            raise SpawnError(error.errno, error.strerror, error.filename) from None
 
     async def ask(self, request: object) -> Any:
         self._send(request)
@@ -104,12 +144,7 @@ class Process:
 
     async def end(self) -> None:
         """With whatever the objective has started."""
-        with suppress(psutil.Error):
-            if self._process.returncode is None:
-                parent = psutil.Process(self._process.pid)
-                for process in [*parent.children(recursive=True), parent]:
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
+        self._child.kill()
         self._requests.close()
         await self._process.wait()
 
@@ -132,7 +167,9 @@ _spares: dict[tuple[int, bool], Process] = {}
 async def head_start(polite: bool) -> AsyncIterator[None]:
     """Start the first worker now, so that it does its imports while the node does its own."""
     if threads_each(cores=2, workers=1) == 1:
-        _spares[1, polite] = await Process.spawn(1, polite)
+        # The pool tries again, and says why if it cannot either.
+        with suppress(SpawnError):
+            _spares[1, polite] = await Process.spawn(1, polite)
     try:
         yield
     finally:

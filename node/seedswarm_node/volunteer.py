@@ -23,6 +23,7 @@ from seedswarm.wire.invites import Invite
 from seedswarm_node import divergence, logic, peers
 from seedswarm_node.connection import Connection, OtherRunError, connect
 from seedswarm_node.engine import Engine
+from seedswarm_node.faults import Faults
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
 from seedswarm_node.logic import Conversation, DivergedError, Prepare, Role, Task, TryLaterError, Work
@@ -30,6 +31,8 @@ from seedswarm_node.pacing import Backoff
 from seedswarm_node.sharing import Sharer
 
 log = logging.getLogger("seedswarm")
+# For a connection that is lost or refused, which the other end logs too.
+link_log = log.getChild("link")
 
 # A node that has been without its coordinator this long asks its peers for the steps that it missed.
 ALONE_SECONDS = 10.0
@@ -54,7 +57,7 @@ class Volunteer:
         """Whether another run at the address ends this one, with OtherRunError."""
         self.certificate = b""
         self._invite, self._folder = invite, folder
-        self._backoff = Backoff(random.Random())
+        self._backoff, self._faults = Backoff(random.Random()), Faults(folder.path)
         self._has_joined = folder.store.note("run") == invite.run.hex()
         self._trouble = ""
         self._ask_peers_at = asyncio.get_running_loop().time() + ALONE_SECONDS
@@ -75,15 +78,15 @@ class Volunteer:
             while True:
                 try:
                     return await self._attempt()
-                except (OSError, sqlite3.OperationalError) as error:
-                    self._complain(f"cannot write to {self._folder.path}: {error}")
+                except (OSError, sqlite3.Error) as error:
+                    self._complain(self._faults.note(error))
                 except (LostError, TryLaterError) as error:
                     # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
                     if isinstance(error, OtherRunError) and not self._has_joined:
                         raise UserError(str(error)) from None
                     if isinstance(error, OtherRunError) and self.stays:
                         raise
-                    self._complain(str(error))
+                    self._complain(str(error), link_log)
                 except PeerError as error:
                     self._complain(f"the coordinator broke the protocol: {error}")
                 await asyncio.sleep(self._backoff.next())
@@ -105,9 +108,9 @@ class Volunteer:
     def notify(self, notice: pb.Notice) -> None:
         log.info("%s", logic.explain(notice))
 
-    def _complain(self, trouble: str) -> None:
+    def _complain(self, trouble: str, logger: logging.Logger = log) -> None:
         if trouble != self._trouble:
-            log.warning("%s; trying again", trouble)
+            logger.warning("%s; trying again", trouble)
         self._trouble = trouble
 
     async def _attempt(self) -> Ending:
@@ -212,8 +215,10 @@ class Volunteer:
         digest = await self.follow(task)
         self._backoff.reset()
         began = time.monotonic()
-        figures = (await self.engine.pool.report())[0] if task.report else {}
+        figures, error = await self.engine.pool.report() if task.report else ({}, "")
         seconds = time.monotonic() - began
+        if error:
+            log.warning("%s", error)
         return logic.report(task, await self._lease(task, inbox), digest, figures, seconds)
 
     async def _lease(self, task: Task, inbox: Inbox) -> Work | None:
@@ -228,6 +233,7 @@ class Volunteer:
         await asyncio.wait([evaluation])
         work = None if evaluation.cancelled() else evaluation.result()
         if work:
+            self._faults.reset()
             self.engine.status.evaluations += sum(map(task.round.cost, task.units))
             self.engine.status.busy_seconds += work.seconds
         return work

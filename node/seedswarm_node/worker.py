@@ -9,7 +9,7 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -18,6 +18,7 @@ import psutil
 from seedswarm import strategies
 from seedswarm.errors import UserError
 from seedswarm.evaluation import Evaluator
+from seedswarm.objectives import reaper
 from seedswarm.objectives.loading import Problem, build, report
 from seedswarm.parameters import Candidates, Host, Parameters
 from seedswarm.replay import Replay
@@ -52,7 +53,7 @@ class _Pipes:
                 self.dropped = max(self.dropped, request.lease)
             else:
                 self.requests.put(request)
-        os._exit(0)
+        _end()
 
 
 class Worker:
@@ -88,14 +89,19 @@ class Worker:
 
     def report(self) -> tuple[dict[str, float], str]:
         try:
-            return report(self._objective, self._evaluator.parent()), ""
+            with self._timed(frames.REPORT_CALLS):
+                return report(self._objective, self._evaluator.parent()), ""
         except UserError as error:
             return {}, str(error)
 
-    @contextmanager
-    def _guard(self, calls: int) -> Iterator[None]:
+    def _guard(self, calls: int) -> AbstractContextManager[None]:
         if self._lease <= self._pipes.dropped:
             raise _StaleError
+        return self._timed(calls)
+
+    @contextmanager
+    def _timed(self, calls: int) -> Iterator[None]:
+        """End this process if the block takes longer than so many evaluations may."""
         if self._timeout:
             # This timer needs no GIL, so it also ends an objective that hangs in compiled code.
             faulthandler.dump_traceback_later(min(self._timeout * calls, 1e6), exit=True)
@@ -136,7 +142,12 @@ def _serve(pipes: _Pipes) -> None:
                 pipes.send(worker.report())
 
 
+def _end() -> None:
+    """Take along whatever the objective has started: the node may no longer be there to do so."""
+    reaper.end(psutil.Process())
+
+
 def main() -> None:
     with suppress(BrokenPipeError):
         _serve(_Pipes())
-    os._exit(0)
+    _end()

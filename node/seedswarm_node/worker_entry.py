@@ -12,7 +12,7 @@ POLITE = "--polite"
 
 
 def main() -> None:
-    # Ctrl-C reaches the whole process group, but it is the node that ends its workers.
+    # It is the node that ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if POLITE in sys.argv:
         # Refused where the priority is lower already.

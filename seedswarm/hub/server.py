@@ -14,6 +14,7 @@ from seedswarm.errors import LostError, UserError
 from seedswarm.hub.core import Hub
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.output import Changes, Output
+from seedswarm.shortages import is_shortage
 from seedswarm.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import streams, tls
@@ -110,6 +111,8 @@ class HubServer(Generic[_H]):
                 self._folder.store.save(changes)
                 break
             except sqlite3.OperationalError as error:
+                if not is_shortage(error):
+                    raise
                 if not attempt:
                     log.warning(
                         "cannot write to %s (%s); the run waits until it can", self._folder.path, error

@@ -12,7 +12,7 @@ import weakref
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import psutil
 
@@ -24,12 +24,6 @@ from seedswarm.objectives.local import Named
 MAX_LINE_BYTES = 4096
 # For a program that is ending to finish doing so, and for its pipes to drain.
 GRACE_SECONDS = 2.0
-
-# A group of its own can be ended as a whole, and Ctrl-C does not reach it.
-if sys.platform == "win32":
-    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-else:
-    _OWN_GROUP: dict[str, Any] = {"process_group": 0}
 
 
 class ProgramError(UserError):
@@ -94,7 +88,7 @@ class _Runner:
     def start(self) -> _Process:
         if self._reaper is None or self._reaper.poll() is not None:
             script = [sys.executable, "-P", reaper.__file__]
-            self._reaper = subprocess.Popen(script, bufsize=0, stdin=subprocess.PIPE, **_OWN_GROUP)
+            self._reaper = subprocess.Popen(script, bufsize=0, stdin=subprocess.PIPE, **reaper.OWN_GROUP)
         self.process = _Process(self._words, self._folder)
         self._tell_reaper(self.process.handle.pid)
         return self.process
@@ -151,7 +145,7 @@ class _Process:
         self._name, pipe = Path(words[0]).name, subprocess.PIPE
         try:
             self._child = subprocess.Popen(
-                words, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, **_OWN_GROUP
+                words, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, **reaper.OWN_GROUP
             )
         except OSError as error:
             raise ProgramError(f"{self._name} could not be started: {error.strerror}") from None

@@ -8,22 +8,30 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 import psutil
 
+# Keywords for `Popen`. A group of its own can be ended as a whole, and Ctrl-C does not reach it.
+if sys.platform == "win32":
+    OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    OWN_GROUP: dict[str, Any] = {"process_group": 0}
+
 
 def end(program: psutil.Process) -> None:
-    """The program must lead a process group, where the system has them."""
-    family = []
+    """Kill a process that was started in its OWN_GROUP, and all that it started. It may be this one, or dead."""
+    family = [program]
     with suppress(psutil.Error):
-        family = [program, *program.children(recursive=True)]
-    if sys.platform != "win32":
-        # The group also holds those whose parent has gone.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(program.pid, signal.SIGKILL)
-    for process in family:
+        family += program.children(recursive=True)
+    for process in sorted(family, key=lambda process: process.pid == os.getpid()):
+        if sys.platform != "win32":
+            # A group that it leads also holds those whose parent has gone.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
         with suppress(psutil.Error):
             process.kill()
 
