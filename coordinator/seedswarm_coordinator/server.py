@@ -48,8 +48,10 @@ class Server(HubServer[Coordinator]):
             task.add_done_callback(self._dials.discard)
 
     async def _dial(self, stream: int, address: str, key: bytes) -> None:
-        try:
-            certificate, _ = await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
-        except OSError:
-            certificate = b""
-        self.core.dialled(stream, tls.vouched(certificate, key))
+        with self.calling():
+            try:
+                certificate, _ = await asyncio.wait_for(tls.fetch_certificate(address), HANDSHAKE_SECONDS)
+            except OSError:
+                certificate = None
+            # The other end chooses whether to show a certificate at all.
+            self.core.dialled(stream, tls.vouched(certificate or b"", key))

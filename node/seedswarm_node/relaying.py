@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from typing import Any
 
 from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.controls import PUBLIC
@@ -18,7 +19,7 @@ from seedswarm.tasks import stop
 from seedswarm.wire import listening, tls
 from seedswarm_node.logic import Prepare, Task, Work
 from seedswarm_node.relay import Relay
-from seedswarm_node.volunteer import Volunteer
+from seedswarm_node.volunteer import Ending, Volunteer
 
 
 class RelayVolunteer(Volunteer):
@@ -33,7 +34,24 @@ class RelayVolunteer(Volunteer):
         self._server: HubServer[Relay] | None = None
         self._serving = AsyncExitStack()
         self._now = asyncio.get_running_loop().time
+        self._hub_error: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._stack.push_async_callback(self._serving.aclose)
+
+    async def run(self) -> Ending:
+        """An error in the hub ends the relay at once, whatever it is waiting for."""
+        work = asyncio.create_task(super().run())
+        try:
+            either: list[asyncio.Future[Any]] = [work, self._hub_error]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await stop(work)
+        if self._hub_error.done():
+            raise self._hub_error.result()
+        return work.result()
+
+    def _hub_ended(self, running: asyncio.Task[None]) -> None:
+        if not running.cancelled() and (error := running.exception()) and not self._hub_error.done():
+            self._hub_error.set_result(error)
 
     @property
     def workers(self) -> int:
@@ -69,7 +87,7 @@ class RelayVolunteer(Volunteer):
         port = await self._serving.enter_async_context(self._server.listening(folder.same_port(self._listen)))
         folder.note_addresses(self._listen, port, self._advertise)
         self._running = asyncio.create_task(self._server.run())
-        self._running.add_done_callback(lambda _: self._hub.polled.set())
+        self._running.add_done_callback(self._hub_ended)
         self._serving.push_async_callback(stop, self._running)
         if announce := self._announce:
             self._announce = None
@@ -94,9 +112,8 @@ class RelayVolunteer(Volunteer):
                     own = asyncio.create_task(self._evaluate_own(lease))
                 await hub.polled.wait()
                 hub.polled.clear()
-                for finished in (own, self._running):
-                    if finished and finished.done():
-                        finished.result()
+                if own and own.done():
+                    own.result()
             return work
         finally:
             hub.core.end()
@@ -106,6 +123,7 @@ class RelayVolunteer(Volunteer):
     async def _evaluate_own(self, lease: Lease) -> None:
         try:
             work = await self.engine.pool.evaluate(lease.tally.round, lease.units)
-            self._hub.core.settle_own(lease, work, self._now())
+            with self._hub.calling():
+                self._hub.core.settle_own(lease, work, self._now())
         finally:
             self._hub.stirred.set()

@@ -40,6 +40,7 @@ class HubServer(Generic[_H]):
         self._outboxes: dict[int, _Outbox] = {}
         self._edition: int | None = None
         self._unsaved = Changes()
+        self._error: Exception | None = None
 
     @asynccontextmanager
     async def listening(self, address: str) -> AsyncIterator[int]:
@@ -51,14 +52,16 @@ class HubServer(Generic[_H]):
                 self._hang_up()
 
     async def run(self) -> None:
-        """Until the run is over. Raises UserError if it failed."""
+        """Until the run is over. Raises UserError if it failed, and whatever `core` has raised in any task."""
         try:
             while True:
                 self.stirred.clear()
+                if self._error:
+                    raise self._error
                 self._read_controls()
                 await self._carry_out(self.core.poll(self._now()))
                 self.polled.set()
-                if self.core.over(self._now()):
+                if self.core.over(self._now()) and not self._error:
                     break
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(min(self.core.deadline, self._now() + CONTROL_SECONDS)):
@@ -84,6 +87,19 @@ class HubServer(Generic[_H]):
                 await asyncio.wait(others, timeout=streams.CLOSING_SECONDS)
         finally:
             await stop(*tasks)
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Surrounds a call of `core` from another task, and wakes `run` afterwards.
+
+        An exception leaves the logic half way through a change, so it ends `run` before the next poll.
+        """
+        try:
+            yield
+        except Exception as error:
+            self._error = self._error or error
+        finally:
+            self.stirred.set()
 
     def _hang_up(self) -> None:
         for outbox in self._outboxes.values():
@@ -122,7 +138,7 @@ class HubServer(Generic[_H]):
 
     def _save_last(self) -> None:
         """Keep the counters. Whatever else is unsaved, no node has seen."""
-        if not self._unsaved:
+        if not self._unsaved and not self._error:
             with suppress(sqlite3.OperationalError):
                 self._folder.store.save(self.core.progress())
 
@@ -139,23 +155,23 @@ class HubServer(Generic[_H]):
     def _numbered(self, host: str) -> Iterator[tuple[int, _Outbox]]:
         number = next(self._streams)
         self._outboxes[number] = asyncio.Queue()
-        # An invite made a moment ago must already work.
-        self._read_controls()
-        self.core.opened(number, self._now(), host)
-        self.stirred.set()
+        with self.calling():
+            # An invite made a moment ago must already work.
+            self._read_controls()
+            self.core.opened(number, self._now(), host)
         try:
             yield number, self._outboxes[number]
         finally:
             del self._outboxes[number]
-            self.core.closed(number, self._now())
-            self.stirred.set()
+            with self.calling():
+                self.core.closed(number, self._now())
 
     async def _read(self, stream: streams.Stream, number: int, outbox: _Outbox) -> None:
         try:
             with suppress(LostError):
                 while True:
                     message = await stream.receive()
-                    self.core.received(number, message, self._now())
-                    self.stirred.set()
+                    with self.calling():
+                        self.core.received(number, message, self._now())
         finally:
             outbox.put_nowait(None)
