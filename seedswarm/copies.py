@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from seedswarm import keys
-from seedswarm.errors import UserError
+from seedswarm import strategies
+from seedswarm.errors import PeerError, UserError
 from seedswarm.genesis import Genesis
 from seedswarm.history.archive import stored_lineage
+from seedswarm.history.damage import ChainError, retrace
+from seedswarm.history.tip import Tip
 from seedswarm.model import Model
 from seedswarm.store import Store
+from seedswarm.strategies.totals import TotalsStrategy, unpack_totals
 
 if TYPE_CHECKING:
     from seedswarm.space import Space
@@ -34,31 +37,29 @@ class Copy:
             losses[outcome["generation"]] = outcome["loss"]
         return min(reversed(losses), key=losses.__getitem__, default=self.generation)
 
-    def check(self, until: int) -> bytes:
-        """Check every hash and signature up to a generation, and return the head there."""
+    def check(self, until: int, every_signature: bool = True) -> bytes:
+        """Check the records up to a generation as a node would, and return the head there."""
         if not self.first <= until <= self.generation:
             raise UserError(
                 f"this folder holds generations {self.first:,} to {self.generation:,}, not {until:,}"
             )
         run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
-        generation, head = 0, self.genesis.head
+        tip, strategy = Tip(run, self.genesis, lineage, 0, self.genesis.head), strategies.create(self.genesis)
         if start := self._checkpoint:
-            generation, head = start.generation, start.head
-            if not keys.verifies(
-                run, start.signature, lineage.checkpoint_statement(generation, head, start.totals)
-            ):
-                raise UserError(f"the checkpoint at generation {generation} is not signed by the run's key")
-        for entry in self._store.entries(generation, until):
-            generation, head = generation + 1, entry.record.link(head)
-            if (entry.generation, entry.head) != (generation, head):
-                raise UserError(f"the chain is damaged at generation {generation}: its hash does not match")
-            # A node holds a signature only at the end of each page.
-            signed = entry.signature or generation == self.generation
-            if signed and not keys.verifies(run, entry.signature, lineage.head_statement(generation, head)):
-                raise UserError(f"the chain is not signed by the run's key at generation {generation}")
-        if generation != until:
-            raise UserError(f"the chain is damaged: generation {generation + 1} is missing")
-        return head
+            try:
+                tip.jump(start)
+            except PeerError:
+                raise ChainError(
+                    0, f"the checkpoint at {start.generation} is not signed by the run's key"
+                ) from None
+            if isinstance(strategy, TotalsStrategy):
+                strategy.restore(start.generation, unpack_totals(start.totals))
+        entries, whole = self._store.entries(self.first, until), until == self.generation
+        for _ in retrace(tip, entries, lambda record: strategy.advance(record.step), whole, every_signature):
+            pass
+        if tip.generation != until:
+            raise ChainError(tip.generation, "it is missing")
+        return tip.head
 
     def model(self, generation: int) -> Model:
         head, start = self.check(generation), self._checkpoint

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seedswarm.chain import Checkpoint, Entry, Record
-from seedswarm.errors import UserError
+from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.shortages import is_shortage
 
 if TYPE_CHECKING:
     from seedswarm.genesis import Genesis
@@ -48,7 +49,8 @@ class Store:
 
     synchronous = "NORMAL"
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, create: bool = True) -> None:
+        self._path = path
         self.db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
         try:
             application, version = (self._pragma(name) for name in ("application_id", "user_version"))
@@ -58,6 +60,10 @@ class Store:
                 raise UserError(
                     f"{path} has format {version}, and this seedswarm reads up to {VERSION}; upgrade it"
                 )
+            self.is_new = not self._pragma("schema_version")
+            """Whether the file was missing or empty."""
+            if self.is_new and not create:
+                raise UserError(f"{path} is empty; `seedswarm restore` rebuilds a run's, and `join` a node's")
             if not version:
                 self.db.executescript(
                     f"PRAGMA journal_mode = WAL; BEGIN; {_TABLES}"
@@ -66,7 +72,7 @@ class Store:
             self.db.execute(f"PRAGMA synchronous = {self.synchronous}")
         except BaseException as error:
             self.db.close()
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, sqlite3.Error | UnicodeDecodeError):
                 raise UserError(f"cannot open {path}: {error}") from None
             raise
 
@@ -74,7 +80,7 @@ class Store:
     def existing(cls, folder: Path) -> Self:
         if not (folder / FILE).is_file():
             raise UserError(f"{folder} holds no run; give the folder that `serve --dir` or `join --dir` used")
-        return cls(folder / FILE)
+        return cls(folder / FILE, create=False)
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +97,21 @@ class Store:
         with self.db:
             self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
+
+    @contextmanager
+    def checking(self, way_out: str) -> Iterator[None]:
+        """Check the file's structure, and take any value that the block cannot make sense of for damage."""
+        try:
+            (verdict,) = self.db.execute("PRAGMA integrity_check(1)").fetchone()
+            if verdict != "ok":
+                raise ValueError(verdict)
+            for (value,) in self.db.execute("SELECT value FROM notes").fetchall():
+                json.loads(value)
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError, PeerError, sqlite3.Error) as error:
+            if isinstance(error, sqlite3.Error) and is_shortage(error):
+                raise
+            raise UserError(f"{self._path} is damaged ({printable(str(error), 200)}); {way_out}") from None
 
     def note(self, name: str, default: Any = None) -> Any:
         row = self.db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
@@ -122,7 +143,11 @@ class Store:
         self.db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def entries(self, after: int = 0, until: int = 1 << 62) -> Iterator[Entry]:
-        query = "SELECT * FROM records WHERE generation > ? AND generation <= ? ORDER BY generation"
+        # One flipped bit makes text of a blob, which could not be decoded.
+        query = (
+            "SELECT generation, CAST(step AS BLOB), loss, gap, evaluations, CAST(head AS BLOB), "
+            "CAST(signature AS BLOB) FROM records WHERE generation > ? AND generation <= ? ORDER BY generation"
+        )
         for generation, *fields, head, signature in self.db.execute(query, (after, until)):
             yield Entry(generation, Record(*fields), head, signature)
 

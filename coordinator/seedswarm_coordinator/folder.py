@@ -21,6 +21,7 @@ from seedswarm.keys import Key
 from seedswarm.runfile import RunFile
 from seedswarm_coordinator.core import Saved
 from seedswarm_coordinator.generations import Outcome
+from seedswarm_coordinator.ledger import REBUILD
 
 
 def owner_key() -> Key | None:
@@ -49,25 +50,37 @@ class RunFolder(HubFolder):
         """Make a run's folder, or reopen it if `run` continues what it holds. Nothing is written until `adopt`."""
         with folders.claimed(path, RUN_KEY):
             has_key = (path / RUN_KEY).exists()
-            lost = has_key and not (path / store.FILE).exists()
             key = Key.read(path / RUN_KEY) if has_key else Key.create(path / RUN_KEY)
             with HubStore(path / store.FILE) as database:
-                if lost:
+                if has_key and database.is_new:
                     database.set_notes(lost=True)
-                # Beginning again under the same key would sign a second history.
-                if database.note("lost") and not restoring:
-                    raise UserError(
-                        f"{path} holds a run's key but not its chain; rebuild that from the members with "
-                        "`seedswarm restore`, or begin anew in another --dir"
-                    )
-                if database.note("run", key.public.hex()) != key.public.hex():
-                    raise UserError(
-                        f"{path / RUN_KEY} is not the key of the run in {path}; put that one back"
-                    )
-                if genesis := database.genesis():
-                    before = RunFile.parse(database.note("run_file"), name=genesis.contents.name)
-                    run.check_continues(before, genesis.contents.description)
-                yield cls(path, key, database)
+                folder = cls(path, key, database)
+                with database.checking(REBUILD):
+                    folder._check(run, restoring)
+                yield folder
+
+    def _check(self, run: RunFile, restoring: bool) -> None:
+        """Read all that a coordinator will, apart from the records, which its ledger checks."""
+        database, key = self.store, self.key.public.hex()
+        if database.note("run", key) != key:
+            raise UserError(
+                f"{self.path / RUN_KEY} is not the key of the run in {self.path}; put that one back"
+            )
+        self.check_invites()
+        saved, last = self.saved(), database.last()
+        # Going on from less than was signed would sign a second history under the same key.
+        cut_short = database.reached() > (last.generation if last else 0) or (last and not saved.genesis)
+        if (database.note("lost") or cut_short) and not restoring:
+            raise UserError(
+                f"{self.path} holds a run's key but not its chain, or not all of it; rebuild that from the members "
+                "with `seedswarm restore`, or begin anew in another --dir"
+            )
+        if saved.genesis:
+            try:
+                before = RunFile.parse(database.note("run_file"), name=saved.genesis.contents.name)
+            except UserError as error:
+                raise ValueError(f"its copy of the run file: {error}") from None
+            run.check_continues(before, saved.genesis.contents.description)
 
     def adopt(self, run: RunFile) -> None:
         with self.store.transaction():

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from seedswarm.chain import Checkpoint, Entry, Record
-from seedswarm.errors import UserError
+from seedswarm.errors import PeerError, UserError
 from seedswarm.genesis import Genesis
+from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
+from seedswarm.history.tip import Tip
 from seedswarm.keys import Key
 from seedswarm.search import Search
 from seedswarm.strategies.subspace import Subspace
 from seedswarm.strategies.totals import pack_totals
+
+REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
+
+
+class RecordError(UserError):
+    """The coordinator made a record that nodes would refuse."""
 
 
 class Ledger(Pages):
@@ -19,17 +29,27 @@ class Ledger(Pages):
         self.search = Search(genesis)
         self._key = key
         self._checkpoint: Checkpoint | None = None
-        for entry in history(0, 1 << 62):
-            if entry.generation != self.generation + 1 or entry.record.link(self.search.head) != entry.head:
-                raise UserError(
-                    f"the stored chain is damaged at generation {self.generation + 1}; "
-                    "move chain.db away, and rebuild it with `seedswarm restore`"
-                )
-            self.search.commit(entry.record)
-            self.add(entry)
+        tip = Tip(key.public, genesis, lineage, 0, genesis.head)
+        try:
+            for entry in retrace(tip, history(0, 1 << 62), self.search.commit):
+                self.add(entry)
+        except ChainError as error:
+            raise UserError(
+                f"{error}; keep what precedes it with `seedswarm fork DIR --at {error.sound} --dir NEW`, or {REBUILD}"
+            ) from None
 
     def commit(self, record: Record) -> Entry:
-        self.search.commit(record)
+        """Sign the next record. One that nodes would refuse raises RecordError, and changes nothing."""
+        # Adding zero turns −0.0 into 0.0. SQLite would do so too, but after the record was hashed.
+        record = replace(record, loss=record.loss + 0.0, gap=record.gap + 0.0)
+        try:
+            self._paging.check(record, self.generation + 1)
+            self.search.commit(record)
+        except (PeerError, ValueError) as error:
+            raise RecordError(
+                f"generation {self.generation + 1} was not signed, since nodes would refuse it: {error}; "
+                "the chain is sound, and serving it again repeats that generation"
+            ) from None
         place = self.search.generation, self.search.head
         entry = Entry(place[0], record, place[1], self._key.sign(self.lineage.head_statement(*place)))
         self.add(entry)

@@ -113,7 +113,9 @@ async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) ->
     """The latest history that can be had whole, the folder's own included. An offer counts only once delivered."""
     own, best = folder.store, None
     if genesis := own.genesis():
-        best = Found(genesis, stored_lineage(own), own.tip(genesis)[0], own)
+        # The ledger refuses a damaged copy, which would otherwise be restored as it is.
+        ledger = Ledger(genesis, folder.key, stored_lineage(own), own.entries)
+        best = Found(genesis, ledger.lineage, ledger.generation, own)
     tried: set[tuple[bytes, Lineage]] = set()
     for offer in sorted((source.offer for source in sources), key=_promise, reverse=True):
         if (best and best.rank >= _promise(offer)) or (offer.genesis.head, offer.lineage) in tried:
@@ -161,8 +163,8 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
     lineage = found.lineage.restored(folder.key, max(seen + 1, int(time.time())), found.generation)
     store = folder.store
     with store.transaction():
+        store.cut(found.generation if found.store is store else 0)
         if found.store is not store:
-            store.cut(0)
             ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
             store.append(ledger.commit(entry.record) for entry in found.store.entries())
         store.set_notes(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -9,13 +10,18 @@ from itertools import count
 from pathlib import Path
 
 from seedswarm import folders, store
+from seedswarm.copies import Copy
 from seedswarm.errors import UserError
 from seedswarm.folders import NODE_KEY
 from seedswarm.genesis import Genesis
+from seedswarm.history.damage import ChainError
 from seedswarm.keys import Key
 from seedswarm.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
 from seedswarm.store import Store
+from seedswarm_node.pruning import prune
+
+log = logging.getLogger("seedswarm")
 
 SNAPSHOT_FILE = "snapshot.npz"
 SHARED_FILE = "parameters.tmp"
@@ -38,10 +44,29 @@ class NodeFolder:
                 path = _claim_default(stack, run)
             key = Key.read(path / NODE_KEY) if (path / NODE_KEY).exists() else Key.create(path / NODE_KEY)
             database = stack.enter_context(Store(path / store.FILE))
-            if database.note("genesis") and database.note("run") != run.hex():
-                raise UserError(f"{path} belongs to another run; choose another --dir")
+            folder = cls(path, key, database)
+            with database.checking("move it away, and join with the invite again"):
+                if database.note("genesis") and database.note("run") != run.hex():
+                    raise UserError(f"{path} belongs to another run; choose another --dir")
+                # Each of these raises if its note is malformed.
+                _ = folder.local(), folder.ticket, folder.series, folder.peers
+                folder._drop_damage()
             stack.callback(_remove, path / SHARED_FILE)
-            yield cls(path, key, database)
+            yield folder
+
+    def _drop_damage(self) -> None:
+        """Cut the chain back to its sound part. The rest is fetched again, as by any node that is behind."""
+        while self.store.note("genesis"):
+            try:
+                copy = Copy(self.store)
+                copy.check(copy.generation, every_signature=False)
+                return
+            except ChainError as error:
+                log.warning("in %s, %s; this node fetches it again from there", self.path, str(error))
+                with self.store.transaction():
+                    self.store.cut(error.sound)
+                if Copy(self.store).generation == copy.generation:
+                    raise ValueError(str(error)) from None
 
     @classmethod
     @contextmanager
@@ -82,6 +107,7 @@ class NodeFolder:
         self.key.write(path / NODE_KEY)
         with self.claim(path, run) as folder:
             folder.keep_series(*self.series)
+            prune(path.parent)
             yield folder
 
     @property

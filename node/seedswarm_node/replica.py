@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -18,6 +19,8 @@ from seedswarm.store import Store
 from seedswarm_node import snapshots
 from seedswarm_node.frames import Follow
 from seedswarm_node.logic import Task
+
+log = logging.getLogger("seedswarm")
 
 # Steps replayed between calls of `progress`, which may raise to stop.
 _BATCH = 32
@@ -53,7 +56,9 @@ class Replica:
         if from_snapshot and self._snapshot and self._snapshot.exists():
             try:
                 self._restore(self._snapshot)
-            except snapshots.DAMAGE:
+            except Exception as error:
+                # zipfile and NumPy raise a dozen kinds of error for a corrupt file.
+                log.warning("%s is passed over, and the steps are replayed: %r", self._snapshot, error)
                 self._start(self._store.checkpoint())
         stored = self._store.entries(self.generation)
         while entries := list(islice(stored, _BATCH)):
@@ -119,7 +124,7 @@ class Replica:
         for entry in entries:
             if (head := entry.record.link(head)) != entry.head:
                 raise UserError(
-                    f"this node's chain is damaged at generation {entry.generation}; join with another --dir"
+                    f"this node's chain is damaged at generation {entry.generation}; start it again to mend that"
                 )
         # No head names parameters that are half way through a step.
         self.head = b""

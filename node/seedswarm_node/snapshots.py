@@ -5,7 +5,6 @@ from __future__ import annotations
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -15,8 +14,6 @@ from seedswarm.files import replacing
 from seedswarm.space import blocks
 
 VERSION = 1
-# What NumPy and zipfile raise for a file that is cut short or corrupt.
-DAMAGE = OSError, ValueError, KeyError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -60,3 +57,5 @@ def _read_into(array: NDArray[Any], member: IO[bytes]) -> None:
     flat = array.reshape(-1)
     for block in blocks(len(flat)):
         flat[block] = np.frombuffer(member.read(flat[block].nbytes), flat.dtype, len(flat[block]))
+    if member.read(1):
+        raise ValueError("an array ends before its file does, so its CRC went unchecked")

@@ -16,7 +16,10 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 
 def stored_lineage(store: Store) -> Lineage:
-    return Lineage(bytes.fromhex(store.note("lineage", "")))
+    try:
+        return Lineage.read(bytes.fromhex(store.note("lineage", "")), bytes.fromhex(store.note("run", "")))
+    except (PeerError, ValueError):
+        raise UserError("the stored list of restores is damaged; move chain.db away") from None
 
 
 class Archive:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
 from seedswarm import strategies
-from seedswarm.chain import Checkpoint, Entry
+from seedswarm.chain import Checkpoint, Entry, Record
+from seedswarm.errors import PeerError
 from seedswarm.genesis import Genesis
 from seedswarm.history.lineage import Lineage
-from seedswarm.limits import MAX_PAGE_RECORDS, PAGE_BYTES
+from seedswarm.limits import MAX_GENERATIONS, MAX_PAGE_RECORDS, PAGE_BYTES
+from seedswarm.rounds import FLOAT32_MAX
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -33,6 +36,21 @@ class Paging:
     def end(self, after: int) -> int:
         """The last generation of the page that follows `after`."""
         return (after // self.records + 1) * self.records
+
+    def check(self, record: Record, generation: int) -> None:
+        """Raise PeerError for a record that no page may hold.
+
+        Nodes run this on what they are sent, the coordinator on what it is about to sign, and both on what
+        they have stored. Whether the step can be decoded is for the strategy to say.
+        """
+        if len(record.step) > self.step_bytes or generation > MAX_GENERATIONS:
+            raise PeerError("a step, or the chain, is too long")
+        gap_fits = 0 <= record.gap <= FLOAT32_MAX or record.gap == math.inf
+        if not (record.loss > -math.inf and gap_fits and 0 <= record.evaluations < 1 << 63):
+            raise PeerError(
+                f"a record's notes are out of range (loss {record.loss}, gap {record.gap}, "
+                f"{record.evaluations} evaluations)"
+            )
 
 
 class Pages:

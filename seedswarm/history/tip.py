@@ -21,17 +21,17 @@ class Tip:
         self._run = run
 
     def extend(self, page: pb.Page) -> list[Entry]:
-        too_long = any(len(step) > self.paging.step_bytes for step in page.steps)
-        if too_long or self.generation + len(page.steps) >> 32:
-            raise PeerError("a step, or the chain, is too long")
         entries = codec.decode_page(page, self.generation, self.head)
-        last = entries[-1]
-        if not keys.verifies(
-            self._run, last.signature, self.lineage.head_statement(last.generation, last.head)
-        ):
+        for entry in entries:
+            self.paging.check(entry.record, entry.generation)
+        if not self.signed(last := entries[-1]):
             raise PeerError(f"the chain up to generation {last.generation} is not signed by the run's key")
         self.generation, self.head = last.generation, last.head
         return entries
+
+    def signed(self, entry: Entry) -> bool:
+        statement = self.lineage.head_statement(entry.generation, entry.head)
+        return keys.verifies(self._run, entry.signature, statement)
 
     def jump(self, checkpoint: Checkpoint) -> Checkpoint:
         statement = self.lineage.checkpoint_statement(

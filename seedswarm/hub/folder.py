@@ -44,6 +44,12 @@ class HubFolder:
     def add_invite(self, terms: Terms) -> None:
         self.store.add_invite(secret_hash(self._secret(terms)), terms)
 
+    def check_invites(self) -> None:
+        """Raise ValueError for a damaged invite. One flipped bit would make anchors of all who use it."""
+        for hashed, terms in self.store.controls().invites.items():
+            if hashed != secret_hash(self._secret(terms)):
+                raise ValueError(f"the invite `{terms.name}` does not match its secret")
+
     def invite(self, name: str, addresses: list[str] | None = None) -> Invite:
         (terms,) = (terms for terms in self.store.controls().invites.values() if terms.name == name)
         relay = self.key.public if self.key.public != self.run else b""

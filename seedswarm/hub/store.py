@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from seedswarm.hub.controls import Controls, Order, Terms
+from seedswarm.hub.rows import read_members
 from seedswarm.limits import MAX_EVENTS
 from seedswarm.store import Store
 from seedswarm.swarm.members import Member, Standing
@@ -48,6 +49,11 @@ class HubStore(Store):
         rows = self.db.execute("SELECT * FROM reports WHERE generation >= ? ORDER BY generation", (since,))
         return {generation: json.loads(figures) for generation, figures in rows}
 
+    def reached(self) -> int:
+        """The latest generation that anything but the chain tells of."""
+        query = "SELECT max(generation) FROM (SELECT generation FROM moments UNION ALL SELECT generation FROM digests)"
+        return self.db.execute(query).fetchone()[0] or 0
+
     def last_report(self) -> tuple[int | None, dict[str, float]]:
         row = self.db.execute("SELECT * FROM reports ORDER BY generation DESC LIMIT 1").fetchone()
         return (row[0], json.loads(row[1])) if row else (None, {})
@@ -61,11 +67,9 @@ class HubStore(Store):
 
     def members(self) -> dict[Member, bool]:
         """In the order of joining, each with whether it was online when last stored."""
-        members = {}
-        for online, text in self.db.execute("SELECT online, fields FROM members ORDER BY rowid"):
-            fields = json.loads(text)
-            members[Member(**fields | {"standing": Standing(fields["standing"])})] = bool(online)
-        return members
+        # As bytes, since damaged text may not be UTF-8.
+        query = "SELECT CAST(key AS BLOB), online, CAST(fields AS BLOB) FROM members ORDER BY rowid"
+        return read_members(self.db.execute(query))
 
     def distrust_all(self, check: bool) -> None:
         """After a restore, which may have forgotten a strike or a revocation. Bans stay."""

@@ -43,7 +43,7 @@ def encode_page(entries: Sequence[Entry]) -> pb.Page:
 
 
 def decode_page(page: pb.Page, generation: int, head: bytes) -> list[Entry]:
-    """Link a page's records on to `head`. The caller checks the last entry's signature."""
+    """Link a page's records on to `head`. The caller checks them, and the last entry's signature."""
     count = len(page.steps)
     gaps = page.gaps or [0.0] * count
     if not 0 < count == len(page.losses) == len(gaps) == len(page.evaluations):
@@ -51,8 +51,6 @@ def decode_page(page: pb.Page, generation: int, head: bytes) -> list[Entry]:
     entries = []
     for place, fields in enumerate(zip(page.steps, page.losses, gaps, page.evaluations, strict=True), 1):
         record = Record(*fields)
-        if not (record.loss > -math.inf and record.gap >= 0 and record.evaluations < 1 << 63):
-            raise PeerError("a record's notes are out of range")
         head = record.link(head)
         entries.append(Entry(generation + place, record, head, page.signature if place == count else b""))
     return entries
