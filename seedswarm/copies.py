@@ -30,7 +30,10 @@ class Copy:
         self.generation = store.tip(genesis)[0]
 
     def best(self) -> int:
-        """The generation whose parameters had the lowest measured loss. A record's loss precedes its step."""
+        """The generation with the lowest loss. In a run's folder, that is the lowest that an anchor measured."""
+        if best := self._store.note("best"):
+            return min(int(best[0]), self.generation)
+        # A record's loss precedes its step.
         losses = {entry.generation - 1: entry.record.loss for entry in self._store.entries()}
         outcome = self._store.note("outcome", {})
         if outcome.get("loss") is not None:

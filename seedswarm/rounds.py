@@ -64,7 +64,7 @@ class Round:
     """Losses are answered as float32 differences from this, which keeps them precise near any optimum."""
     points: tuple[tuple[int, float], ...] = ()
     judged: bool = False
-    """For anchors only. This never leaves the coordinator."""
+    """Every unit is decisive, as in a run-off, so no one node's answer is enough. This never leaves the coordinator."""
 
     @cached_property
     def chunks(self) -> int:

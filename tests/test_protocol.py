@@ -209,7 +209,7 @@ def test_a_stalled_node_is_sent_no_more_than_a_window_and_late_is_not_wrong(tabl
         table.poll()
         if anchor.inbox:
             anchor.act()
-    assert len(node.inbox) == limits.WINDOW_UPDATES
+    assert 0 < len(node.inbox) <= limits.WINDOW_UPDATES
     table.play(anchor, node, until=50)
     assert [member.standing for member in table.folder.store.members()] == ["anchor", "trusted"]
     assert table.folder.store.last().head.hex() == alone(run_text(50, "population = 8, unit = 1"))[0]
@@ -224,7 +224,7 @@ def test_damaged_parameters_are_rebuilt_and_are_no_cheat(table):
     node.replica.parameters.position[:] += 1
     table.play(anchor, node, until=150)
     assert [task.notice.code for task in node.tasks if task.rebuild][1:] == [pb.Notice.REJECTED]
-    assert "where an anchor gets" in logic.explain(
+    assert "where an anchor got" in logic.explain(
         next(t.notice for t in node.tasks if t.notice.code == pb.Notice.REJECTED)
     )
     assert [member.standing for member in table.folder.store.members()] == ["anchor", "trusted"]

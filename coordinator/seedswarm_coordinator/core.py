@@ -21,9 +21,11 @@ from seedswarm.hub.output import Changes
 from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_NAME_BYTES
 from seedswarm.runfile import RunFile
+from seedswarm.swarm import waiting
 from seedswarm.swarm.members import Member
-from seedswarm.wire import bounds, codec
+from seedswarm.wire import bounds
 from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.delays import Delays
 from seedswarm_coordinator.directory import Directory
 from seedswarm_coordinator.generations import Generations, Observer, Outcome
 from seedswarm_coordinator.ledger import Ledger
@@ -44,6 +46,8 @@ class Saved:
     """Each with whether it was online."""
     seconds: float = 0.0
     outcome: Outcome | None = None
+    best: tuple[int, float] | None = None
+    """The generation whose parameters have the lowest loss that an anchor measured, and that loss."""
 
 
 class Coordinator(Hub):
@@ -60,6 +64,7 @@ class Coordinator(Hub):
         self.seconds = saved.seconds
         self._run, self._key, self._saved = run, key, saved
         self._directory = Directory(rng)
+        self._delays, self._delay = Delays(), ""
         self._situation, self._situation_at, self._polled_at = "", math.inf, now
         if saved.genesis:
             self._begin(saved.genesis)
@@ -76,7 +81,10 @@ class Coordinator(Hub):
             return "waiting for the first anchor"
         if self._paused:
             return "paused"
-        return "waiting for more nodes before it begins" if self.wait_for else self.dispatcher.situation()
+        if self.wait_for:
+            return "waiting for more nodes before it begins"
+        shortage = waiting.shortage(self.dispatcher)
+        return shortage if shortage.startswith("waiting") else self._delay or shortage
 
     def progress(self) -> Changes:
         changes = super().progress()
@@ -87,7 +95,7 @@ class Coordinator(Hub):
         """Whether a sharing node's own key answered at its address."""
         if (session := self.gate.sessions.get(stream)) and session.member:
             code = pb.Notice.SHARING if reached else pb.Notice.UNREACHABLE
-            session.extras.notice.CopyFrom(codec.notice(code, session.shared_at))
+            session.notify(code, session.shared_at)
             if reached:
                 self._directory.add(session, self.gate.online.values())
                 self._say(f"{session.member.name} shares the history")
@@ -115,22 +123,32 @@ class Coordinator(Hub):
             if outcome.failed:
                 self._fail(outcome.reason)
         feed.supply(outcome.reason if outcome else None, now, self._out)
+        self._delay = self._delays.describe(self.dispatcher, self.seconds)
 
     def _tell_situation(self, now: float) -> None:
         if self._situation != (situation := self.situation()):
             self._situation = self._out.changes.notes["situation"] = situation
-            self._situation_at = now + SITUATION_SECONDS if situation else math.inf
-        elif now >= self._situation_at:
+            self._situation_at = (
+                now + SITUATION_SECONDS * (situation != self._delay) if situation else math.inf
+            )
+        if now >= self._situation_at:
             self._situation_at = math.inf
             self._say(situation)
 
     def _begin(self, genesis: Genesis) -> None:
         ledger = Ledger(genesis, self._key, self._saved.lineage, self._saved.history)
         self.generations = Generations(
-            self._run, ledger, self.dispatcher, self._saved.outcome, self.observers
+            self._run, ledger, self.dispatcher, self._saved.outcome, self._best(), self.observers
         )
         self._feed = Feed(ledger, self.dispatcher)
         self.dispatcher.reputations.generation = ledger.generation
+
+    def _best(self) -> tuple[int, float]:
+        """A history that came without the note, from a fork, a restore or release 0.1.0, is taken at its word."""
+        if self._saved.best:
+            return self._saved.best
+        losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(0, 1 << 62))
+        return min(losses, key=lambda pair: (pair[1], -pair[0]), default=(0, math.inf))
 
     def _welcome(self, session: Session, member: Member) -> None:
         welcome = pb.Welcome()

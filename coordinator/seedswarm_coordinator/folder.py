@@ -100,7 +100,7 @@ class RunFolder(HubFolder):
             self.add_invite(terms)
 
     def saved(self) -> Saved:
-        database, outcome = self.store, self.store.note("outcome")
+        database, outcome, best = self.store, self.store.note("outcome"), self.store.note("best")
         return Saved(
             database.entries,
             database.genesis(),
@@ -108,4 +108,5 @@ class RunFolder(HubFolder):
             database.members(),
             database.note("seconds", 0.0),
             Outcome(**outcome) if outcome else None,
+            (int(best[0]), float(best[1])) if best else None,
         )

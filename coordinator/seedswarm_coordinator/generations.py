@@ -12,8 +12,9 @@ from seedswarm.errors import ObjectiveError
 from seedswarm.hub.output import Changes
 from seedswarm.rounds import Round
 from seedswarm.runfile import RunFile
+from seedswarm.strategies.base import all_failed, parent_notes
 from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.pace import Planner
+from seedswarm.swarm.planner import Planner
 from seedswarm_coordinator.ledger import Ledger
 
 Observer = Callable[[Round, list[Floats]], None]
@@ -36,11 +37,13 @@ class Generations:
         ledger: Ledger,
         dispatcher: Dispatcher,
         before: Outcome | None,
+        best: tuple[int, float],
         observers: list[Observer],
     ) -> None:
         self.ledger = ledger
         self.outcome: Outcome | None = None
-        self._observers = observers
+        self._observers, self._best = observers, best
+        self._began = 0.0
         self._stop, self._dispatcher = run.stop, dispatcher
         self._planner = Planner(run.generation_seconds)
         self._reopened = before is not None
@@ -49,9 +52,15 @@ class Generations:
 
     def advance(self, seconds: float, may_begin: bool, changes: Changes) -> None:
         """Close the open round if it is answered, and open the next. `seconds` is the run's age."""
-        if self._dispatcher.done:
-            self._close(changes)
-        if self.outcome or self._dispatcher.tally:
+        dispatcher = self._dispatcher
+        while dispatcher.anchored:
+            tally = dispatcher.anchored.pop(0)
+            self._note_best(tally.round, tally.anchors_parents(), changes)
+        if dispatcher.done and not self._needs_anchor():
+            self._close(seconds, changes)
+        elif self._overrun():
+            dispatcher.end()
+        if self.outcome or dispatcher.tally:
             return
         search = self.ledger.search
         reason = self._stop.met(math.inf if self._known_loss is None else self._known_loss)
@@ -61,21 +70,54 @@ class Generations:
         if self._reopened:
             self._reopened, changes.notes["outcome"] = False, {}
         if may_begin:
+            roll = dispatcher.roll
             budget = (
-                self._planner.budget(self._dispatcher.usual(), self._dispatcher.speed) if self._auto else None
+                self._planner.budget(roll.typical(), roll.speed, len(roll.counting)) if self._auto else None
             )
-            self._dispatcher.begin(search.ask(budget))
+            dispatcher.begin(search.ask(budget))
+            self._began = seconds
 
     def finish(self, reason: str, changes: Changes, failed: bool = False) -> None:
         self._dispatcher.end()
         self.outcome = Outcome(self.ledger.generation, reason, self._known_loss, failed)
         changes.notes["outcome"] = asdict(self.outcome)
 
-    def _close(self, changes: Changes) -> None:
+    def _note_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
+        """Keep the lowest loss that cannot be a lie, for `export --best`."""
+        loss = parent_notes(round, parents)[0]
+        if loss <= self._best[1] and loss < math.inf:
+            self._best = changes.notes["best"] = round.generation, loss
+
+    def _needs_anchor(self) -> bool:
+        """Whether the round's answers could end the run, and an anchor has yet to confirm them."""
+        backlog = self._dispatcher.backlog
+        assert backlog is not None
+        tally, answers, units = backlog.tally, backlog.tally.choices(), []
+        if tally.checks and self._stop.met(parent_notes(tally.round, answers)[0]):
+            units += tally.parents
+        if (tally.checks or self._dispatcher.roll.anchors) and all_failed(tally.round, answers):
+            units += tally.probes[:1]
+        tally.require_anchor(units)
+        backlog.review(units)
+        return bool(backlog.open)
+
+    def _overrun(self) -> bool:
+        backlog = self._dispatcher.backlog
+        if not (self._auto and backlog):
+            return False
+        round = backlog.tally.round
+        left = len(backlog.for_anyone) * round.cost(round.parents)
+        return self._planner.overrun(left, self._dispatcher.roll.speed)
+
+    def _close(self, seconds: float, changes: Changes) -> None:
         tally = self._dispatcher.tally
         assert tally is not None
         answers = tally.close()
         self._dispatcher.end()
+        if not tally.round.number:
+            self._planner.delivered(tally.cost, seconds - self._began)
+        if not tally.checks:
+            self._note_best(tally.round, answers, changes)
         for observer in self._observers:
             observer(tally.round, answers)
         try:

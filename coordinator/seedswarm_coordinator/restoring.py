@@ -168,7 +168,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
             ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
             store.append(ledger.commit(entry.record) for entry in found.store.entries())
         store.set_notes(
-            genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, lost=False
+            genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, best=[], lost=False
         )
         store.distrust_all(run.trust.check)
         folder.note_run(run)

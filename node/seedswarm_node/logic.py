@@ -99,8 +99,8 @@ _REFUSALS = {
 }
 _NOTICES = {
     pb.Notice.TRUSTED: "this node's answers were confirmed, and now count",
-    pb.Notice.REJECTED: "work was rejected, and this node is on probation: {}. If nobody has tampered with it, "
-    "compare its library versions with the owner's",
+    pb.Notice.REJECTED: "this node is set aside: {}. It is tried again by itself; if this goes on, compare its "
+    "library versions with the owner's",
     pb.Notice.DIGEST: "the parameters differ from an anchor's {}; rebuilding them",
     pb.Notice.SHARING: "other members are being sent to {} for the history",
     pb.Notice.UNREACHABLE: "the coordinator cannot reach this node at {}, so it sends nobody here; open or "

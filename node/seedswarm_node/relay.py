@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from dataclasses import replace
 
 from seedswarm.arrays import Floats
 from seedswarm.history.archive import Offer, stored_lineage
@@ -15,10 +14,9 @@ from seedswarm.hub.sessions import Session
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import MAX_WORKERS, SHORT_DIGEST_BYTES
 from seedswarm.rounds import Round
-from seedswarm.swarm.audits import Tally
-from seedswarm.swarm.leases import Lease, Node
+from seedswarm.swarm.leases import Lease
 from seedswarm.swarm.members import Member, Standing
-from seedswarm.swarm.pace import Pace
+from seedswarm.swarm.tally import Tally
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node.logic import Prepare, Task, Work
 
@@ -42,22 +40,23 @@ class Relay(Hub):
             self.pages.add(last)
         self._feed = Feed(self.pages, self.dispatcher)
         self._timeout = prepare.timeout
-        self._own = Node(Member("", "relay", LOCAL.name, Standing.ANCHOR), Pace(1), available=True)
+        self._own = self.dispatcher.join(Member("", "relay", LOCAL.name, Standing.ANCHOR), 1, 0.0)
+        self._own.can_lag = False
         self._own_lease: Lease | None = None
         self._tallies: list[Tally] = []
         """Of this generation."""
         self._began, self._doubted = now, False
         self._finish: str | None = None
-        self.dispatcher.join(self._own)
+        self.dispatcher.set_available(self._own, True)
 
     def workers(self, own: int) -> int:
         """How many evaluations the whole lab makes at once, given the relay's own workers."""
-        self._own.pace.workers = own
+        self._own.pace.claimed_workers = own
         nodes = self.dispatcher.nodes.values()
         return min(MAX_WORKERS, sum(node.pace.workers for node in nodes if node.member.counts))
 
     def disputed(self, task: Task) -> list[tuple[Round, int]]:
-        """The units to evaluate again, twice each, before the parameters move."""
+        """The units to evaluate again, before the parameters move."""
         found = ((self._tally(dispute.round, dispute.unit), dispute.unit) for dispute in task.disputes)
         return [(tally.round, unit) for tally, unit in found if tally]
 
@@ -79,8 +78,8 @@ class Relay(Hub):
         if task.finish:
             self._finish, self._finished_at = task.finish.reason, now
         elif task.round:
-            # A relay that is back on probation answers by itself, so that no member can get it banned.
-            self.dispatcher.begin(replace(task.round, judged=self._doubted), list(dict.fromkeys(task.units)))
+            # A relay that is set aside answers by itself, so that no member can keep it there.
+            self.dispatcher.begin(task.round, list(dict.fromkeys(task.units)), for_anchors=self._doubted)
             self._units, self._began = task.units, now
 
     def take_own(self) -> Lease | None:
@@ -90,6 +89,7 @@ class Relay(Hub):
 
     def settle_own(self, lease: Lease, work: Work, now: float) -> None:
         self.dispatcher.settle(lease, work.answers, work.error, work.seconds, now)
+        self.dispatcher.anchored.clear()
         self._spread_news()
 
     def work(self, now: float) -> Work | None:

@@ -96,7 +96,7 @@ class RelayVolunteer(Volunteer):
     async def follow(self, task: Task) -> str:
         relay = self._hub.core
         for round, unit in relay.disputed(task):
-            relay.rechecked(round, unit, await self.engine.pool.evaluate(round, [unit, unit]))
+            relay.rechecked(round, unit, await self.engine.pool.evaluate(round, [unit]))
         digest = await super().follow(task)
         relay.follow(task, digest, self._now())
         self._hub.stirred.set()
@@ -122,7 +122,7 @@ class RelayVolunteer(Volunteer):
 
     async def _evaluate_own(self, lease: Lease) -> None:
         try:
-            work = await self.engine.pool.evaluate(lease.tally.round, lease.units)
+            work = await self.engine.pool.evaluate(lease.round, lease.units)
             with self._hub.calling():
                 self._hub.core.settle_own(lease, work, self._now())
         finally:

@@ -22,9 +22,10 @@ from seedswarm.hub.output import Changes, Output, RefusalError
 from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import EXPECTED, Sent, Session, Stage
 from seedswarm.swarm.dispatch import Dispatcher
+from seedswarm.swarm.judge import Judge
 from seedswarm.swarm.members import Member, Standing
 from seedswarm.swarm.policy import Trust
-from seedswarm.swarm.reputation import Change, News, Reputations
+from seedswarm.swarm.reputation import Change, News
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -50,7 +51,7 @@ class Hub(ABC):
     ) -> None:
         self.roster = Roster(members, trust.check)
         self.gate = Gate(run, certificate, self.roster, rng)
-        self.dispatcher = Dispatcher(Reputations(trust), rng)
+        self.dispatcher = Dispatcher(Judge(trust), rng)
         self.failure = ""
         self._run_key = run
         self._feed: Feed | None = None
@@ -134,6 +135,9 @@ class Hub(ABC):
         while self.gate.deadline <= now:
             self._refuse(self.gate.oldest_pending(), pb.Notice.BUSY, "the handshake took too long")
         self._advance(now)
+        if self.dispatcher.reputations.news:
+            self._spread_news()
+            self._advance(now)
         for stream, message in self._out.messages:
             _count(self.gate.sessions.get(stream), message)
         if now >= self._progress_at:
@@ -158,7 +162,7 @@ class Hub(ABC):
         member = self.gate.identify(session, hello, now)
         if earlier := self.gate.online.get(member):
             self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")
-        self.gate.seat(session, member, hello)
+        self.gate.seat(session, member, hello, now)
         self._store(member)
         self._welcome(session, member)
 
@@ -190,7 +194,7 @@ class Hub(ABC):
             self._out.changes.digests[generation] = digest.hex()
         for other in self._digests.differing(session, generation, digest):
             other.extras.rebuild = True
-            other.extras.notice.CopyFrom(codec.notice(pb.Notice.DIGEST, f"at generation {generation}"))
+            other.notify(pb.Notice.DIGEST, f"at generation {generation}")
 
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
         if member := session.member:
@@ -229,9 +233,8 @@ class Hub(ABC):
             session.dispute(*news.unit)
         else:
             code = pb.Notice.TRUSTED if news.change is Change.TRUSTED else pb.Notice.REJECTED
-            session.extras.notice.CopyFrom(codec.notice(code, news.reason))
-            # Damaged parameters look like a lie until they are rebuilt.
-            session.extras.rebuild |= news.change is Change.REJECTED and news.member.lies == 1
+            session.notify(code, news.reason)
+            session.extras.rebuild |= news.rebuild
 
     @contextmanager
     def _refusing(self, stream: int) -> Iterator[None]:

@@ -7,9 +7,8 @@ from seedswarm.hub.output import Output, RefusalError
 from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_WORKERS
 from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.leases import Lease, Node
+from seedswarm.swarm.leases import Lease
 from seedswarm.swarm.members import Member
-from seedswarm.swarm.pace import Pace
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -44,10 +43,15 @@ class Feed:
             )
         session.stage, session.generation = Stage.WORKING, ready.generation
         session.live = ready.generation == self.pages.generation
-        session.node = Node(member, Pace(min(max(ready.workers, 1), MAX_WORKERS)))
+        workers = min(max(ready.workers, 1), MAX_WORKERS)
+        session.node = self._dispatcher.join(member, workers, session.round_trip)
         self._sessions[member] = session
         self._stirred[session] = None
-        self._dispatcher.join(session.node)
+        # The last stream may have ended before it carried the news.
+        if member.reason and not member.counts:
+            session.notify(pb.Notice.REJECTED, member.reason)
+        elif member.relay and member.counts:
+            session.notify(pb.Notice.TRUSTED, "")
 
     def remove(self, session: Session) -> None:
         if session.node:
@@ -59,9 +63,11 @@ class Feed:
         sent = session.answered(report.update)
         self._stirred[session] = None
         if report.workers and session.node:
-            session.node.pace.workers = min(report.workers, MAX_WORKERS)
+            session.node.pace.claimed_workers = min(report.workers, MAX_WORKERS)
         if sent.lease:
             answers = codec.decode_answers(report, sent.lease.tally.round, sent.lease.units)
+            # Only an anchor is asked for the objective's report, which is no part of the lease's time.
+            sent.lease.issued += min(report.report_seconds, now - sent.lease.issued) if sent.report else 0.0
             self._dispatcher.settle(sent.lease, answers, codec.reason(report.error), report.seconds, now)
         elif report.parents or report.values:
             raise RefusalError(pb.Notice.UNASKED, f"update {report.update} held no lease")
@@ -76,7 +82,7 @@ class Feed:
         for session in stirred:
             self._mark(session)
         own = []
-        for lease in self._dispatcher.assign(now):
+        for lease in self._dispatcher.assign(now) if finish is None else ():
             if holder := self._sessions.get(lease.node.member):
                 out.messages.append((holder.stream, holder.update(self.pages, lease)))
                 self._mark(holder)
@@ -95,6 +101,7 @@ class Feed:
             (session.generation != self.pages.generation or finish is not None)
             and session.stage is Stage.WORKING
             and session.has_room
+            and not (session.node and session.node.lags and finish is None)
         ):
             message = session.update(self.pages)
             if finish is not None and not message.update.behind:

@@ -68,9 +68,9 @@ class Gate:
             )
         return member
 
-    def seat(self, session: Session, member: Member, hello: pb.Hello) -> None:
+    def seat(self, session: Session, member: Member, hello: pb.Hello, now: float) -> None:
         del self._pending[session.stream]
-        member.relay = hello.relay
+        member.relay, session.round_trip = hello.relay, now - session.heard_at
         if session.host and 0 < hello.share_port < 1 << 16:
             session.shared_at = join_address(session.host, hello.share_port)
         self.dropped.pop(member, None)

@@ -59,10 +59,14 @@ class Session:
     live: bool = False
     """It has replayed the history, so a lease would not wait behind pages."""
     extras: pb.Update = field(default_factory=pb.Update)
-    """Notices ride on the next update: one of their own would replace the lease in hand."""
+    """These ride on the next update: one of their own would replace the lease in hand."""
+    round_trip: float = 0.0
+    """From the challenge to the hello."""
     shared_at: str = ""
     """Where it says that it serves history."""
     peers_told: int = 0
+    _notices: dict[int, pb.Notice] = field(default_factory=dict)
+    """By topic. Each update takes one."""
     _round: Round | None = None
     _window: deque[Sent] = field(default_factory=deque)
     _answered: int = 0
@@ -77,12 +81,29 @@ class Session:
             return False
         return self.generation == pages.generation or pages.reaches_head(self.generation)
 
+    def notify(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
+        """Queue a notice. Only a later one about the node's standing replaces an earlier one."""
+        self._notices[pb.Notice.TRUSTED if code == pb.Notice.REJECTED else code] = codec.notice(code, reason)
+
     def update(self, pages: Pages, lease: Lease | None = None) -> pb.FromCoordinator:
         """The next update, with as much history as one may hold."""
         message = pb.FromCoordinator(update=self.extras)
         self.extras.Clear()
         update = message.update
         update.number = self._answered + len(self._window)
+        if self._notices:
+            update.notice.CopyFrom(self._notices.pop(next(iter(self._notices))))
+        round = lease.round if lease else None
+        # An anchor's repeats are on the parameters that it still holds.
+        if not round or round.generation != self.generation:
+            self._add_history(update, pages)
+        if lease and round:
+            codec.encode_lease(update, round, lease.units, self._round)
+            self._round = round
+        self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
+        return message
+
+    def _add_history(self, update: pb.Update, pages: Pages) -> None:
         keeps_history = bool(self.shared_at or (self.member and self.member.relay))
         if checkpoint := pages.checkpoint(self.generation, keeps_history):
             update.checkpoint.CopyFrom(codec.encode_checkpoint(checkpoint))
@@ -92,11 +113,6 @@ class Session:
             self.generation += len(update.page.steps)
             update.digest = self.live and self.generation % DIGEST_GENERATIONS == 0
         update.behind = pages.generation - self.generation
-        if lease:
-            codec.encode_lease(update, lease.tally.round, lease.units, self._round)
-            self._round = lease.tally.round
-        self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
-        return message
 
     def dispute(self, round: Round, unit: int) -> None:
         """A relay can recheck an answer only until it takes the next step."""

@@ -161,12 +161,7 @@ class Strategy(ABC, Generic[S]):
         for attempt in range(1, MAX_FAILED_ROUNDS + 1):
             answers = yield round
             evaluations += round.evaluations
-            table = round.table(answers)
-            if round.kind is Kind.SLOPES:
-                succeeded = ~np.isnan(table)
-            else:
-                succeeded = np.isfinite(table[:, 1::2] if round.kind is Kind.BALLOT else table)
-            if succeeded.any():
+            if not all_failed(round, answers):
                 return round, answers, evaluations
             factor = (0.125 if math.isfinite(parent_notes(round, answers)[0]) else 4.0) if resize else 1.0
             points = tuple((index, single(length * factor)) for index, length in round.points)
@@ -175,6 +170,14 @@ class Strategy(ABC, Generic[S]):
             sigma = single(bounded(round.sigma * factor))
             round = replace(round, number=attempt, kind=kind, sigma=sigma, points=points)
         raise ObjectiveError(f"every evaluation failed, {MAX_FAILED_ROUNDS} rounds in a row")
+
+
+def all_failed(round: Round, answers: list[Floats]) -> bool:
+    """Whether no probe of a round succeeded."""
+    table = round.table(answers)
+    if round.kind is Kind.SLOPES:
+        return bool(np.isnan(table).all())
+    return not np.isfinite(table[:, 1::2] if round.kind is Kind.BALLOT else table).any()
 
 
 def parent_notes(round: Round, answers: list[Floats]) -> tuple[float, float]:

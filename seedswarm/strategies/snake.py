@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import math
 import struct
+from collections import deque
+from itertools import pairwise
+from statistics import median
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,12 +31,14 @@ MEMORY = 0.9
 POINTS = 7
 # Generations that find nothing look this many times closer and further in turn, up to this power of it.
 SWEEP, SWEEP_POWERS = 4.0, 10
+# The loss is noisy if, over the latest generations, two samples differ by this share of a step's effect.
+NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
 
 
 class SnakeSettings(Settings):
     samples: Samples = 1
     noisy_samples: Samples = 8
-    """The least `samples` once the parent's loss has been seen to depend on the sample."""
+    """The least `samples` while the parent's loss is seen to depend on the sample."""
     refit: int = Field(default=0, ge=0, le=1000)
     """Generations of re-fitting after each one of growth."""
     segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
@@ -86,6 +91,7 @@ class Snake(TotalsStrategy[SnakeSettings]):
         self._growing, self._refitting = _Typical(), _Typical()
         self._refitted = 0
         self._samples = settings.samples
+        self._notes: deque[tuple[float, float]] = deque(maxlen=NOISE_GENERATIONS)
 
     @property
     def totals(self) -> Integers:
@@ -113,9 +119,15 @@ class Snake(TotalsStrategy[SnakeSettings]):
 
     def learn(self, record: Record) -> Move | None:
         move = super().learn(record)
-        if record.gap:
-            self._samples = max(self.settings.samples, self.settings.noisy_samples)
+        self._notes.append((record.loss, record.gap))
+        self._samples = max(self.settings.samples, self.settings.noisy_samples * self._is_noisy())
         return move
+
+    def _is_noisy(self) -> bool:
+        """Whether samples change the loss about as much as steps do. Rounding, or a small lie, does not."""
+        changes = [abs(new - old) for (old, _), (new, _) in pairwise(self._notes) if math.isfinite(new - old)]
+        gaps = sorted(gap for _, gap in self._notes)
+        return gaps[3 * len(gaps) // 4] > NOISY_SHARE * median(changes or [0.0])
 
     def _typical(self, segment: int) -> _Typical:
         return self._refitting if segment < len(self._lengths) else self._growing

@@ -1,343 +1,303 @@
-"""Gets one round after another answered: leases out what the tally needs, and duplicates what is overdue."""
+"""Gets one round after another answered: leases out what the tally needs, and takes the answers back."""
 
 from __future__ import annotations
 
-import heapq
 import math
 import random
-from collections import defaultdict
-from itertools import count, islice
-from typing import TypeVar
+from collections.abc import Iterable
+from itertools import islice
 
 from seedswarm.arrays import Floats
-from seedswarm.limits import MAX_LEASE_SECONDS
+from seedswarm.limits import MAX_LEASE_SECONDS, MAX_WORKERS
 from seedswarm.rounds import Round
-from seedswarm.swarm import exams
-from seedswarm.swarm.audits import Need, Tally
-from seedswarm.swarm.leases import Lease, Node, Sharing
-from seedswarm.swarm.members import Member, Standing
-from seedswarm.swarm.pace import Pace, typical
-from seedswarm.swarm.reputation import Change, News, Reputations
+from seedswarm.swarm.agreement import sound
+from seedswarm.swarm.backlog import Backlog
+from seedswarm.swarm.exams import Examiner
+from seedswarm.swarm.judge import Judge
+from seedswarm.swarm.leases import Lease, Node
+from seedswarm.swarm.members import Member
+from seedswarm.swarm.pace import Pace
+from seedswarm.swarm.reputation import Change, News
+from seedswarm.swarm.roll import Roll
+from seedswarm.swarm.sharing import Sharing
+from seedswarm.swarm.tally import LARGEST_QUORUM, Panel, Tally
 
-# A node that missed this many leases gets only spare copies of others' work until it answers one. So does,
-# now and then, one that is too slow to be given any, in case it has sped up.
-MISSES_TO_DOUBT = 2
+# A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
 SPARE_ROUNDS = 32
-# A lease is overdue at its expected time, stretched by this and, unless its last is still missing, the node's wobble.
+# A lease is overdue at its expected time, stretched by this and by twice the typical node's wobble.
 PATIENCE = 1.15
 GRACE_SECONDS = 0.05
 UNMEASURED_SECONDS = 1.0
-
-_T = TypeVar("_T")
-Units = dict[int, None]
-"""A set that keeps its order, as sets of nodes here do too: a simulation must repeat exactly."""
+# Anchors answer a run-off by themselves if that takes at most this share of the round before it.
+RUNOFF_SHARE = 1 / 3
 
 
 class Dispatcher:
-    def __init__(self, reputations: Reputations, rng: random.Random) -> None:
-        self.reputations = reputations
-        self.nodes: dict[Member, Node] = {}
-        self.tally: Tally | None = None
-        self.speed = 0.0
-        """Evaluations a second, of all whose answers count."""
+    def __init__(self, judge: Judge, rng: random.Random) -> None:
+        self.judge, self.reputations = judge, judge.reputations
+        self.roll = Roll()
+        self.backlog: Backlog | None = None
+        self.anchored: list[Tally] = []
+        """Tallies, open or not, in which an anchor has just answered for the parent. The caller clears this."""
         self._rng = rng
-        self._anchors: dict[Node, None] = {}
-        self._counting: dict[Node, None] = {}
-        self._idle: dict[Node, None] = {}
-        self._newcomers: dict[Node, None] = {}
-        self._order = count()
-        self._usual = Pace(1)
-        self._reset()
-
-    def _reset(self) -> None:
-        self._open: Units = {}
-        self._for_anchors: Units = {}
-        self._for_anyone: Units = {}
-        self._holders: defaultdict[int, list[Member]] = defaultdict(list)
-        self._deadlines: list[tuple[float, int, Lease]] = []
+        self._examiner = Examiner(self.reputations, self.roll, rng)
+        self._paces: dict[Member, Pace] = {}
+        """Kept across connections, so that reconnecting clears no record."""
+        self._repeats: list[Lease] = []
         self._fresh = False
+        self._ideal_seconds = self._runoff_seconds = 0.0
 
-    def usual(self) -> Pace:
-        return typical([node.pace for node in self._counting])
+    @property
+    def nodes(self) -> dict[Member, Node]:
+        return self.roll.nodes
 
-    def join(self, node: Node) -> None:
-        self.nodes[node.member] = node
-        self._regrade(node)
+    @property
+    def tally(self) -> Tally | None:
+        return self.backlog.tally if self.backlog else None
+
+    @property
+    def done(self) -> bool:
+        return (
+            self.backlog is not None
+            and not self.backlog.open
+            and not any(node.lags and not node.can_lag for node in self.roll.anchors)
+        )
+
+    @property
+    def deadline(self) -> float:
+        return self.backlog.deadline if self.backlog else math.inf
+
+    def join(self, member: Member, workers: int, round_trip: float) -> Node:
+        pace = self._paces.setdefault(member, Pace(workers))
+        pace.claimed_workers, pace.round_trip = workers, round_trip
+        if member.is_anchor:
+            pace.believed_workers = MAX_WORKERS
+        self.reputations.joined(member)
+        node = self.nodes[member] = Node(member, pace)
+        self.roll.update(node)
+        return node
 
     def leave(self, node: Node) -> None:
         del self.nodes[node.member]
-        node.available = False
-        self._release(node)
-        self._regrade(node)
+        if node.lease and node.lease.awaited:
+            node.pace.let_down()
+        self._withdraw(node)
+        node.available, node.lease = False, None
+        self.roll.update(node)
 
     def set_available(self, node: Node, available: bool) -> None:
         if node.available != available:
             node.available = available
-            self._seat(node)
+            self.roll.seat(node)
 
-    def begin(self, round: Round, units: list[int] | None = None) -> None:
+    def begin(self, round: Round, units: list[int] | None = None, for_anchors: bool = False) -> None:
         """A relay gives the units of its lease."""
         self.end()
-        self.tally = Tally(round, units or range(round.units), self.reputations, self._rng)
-        self.reputations.generation = round.generation
-        self._usual, self._fresh = self.usual(), True
-        for node in self.nodes.values():
-            node.rested += 1
-            if not node.pace.measured:
-                node.pace.seconds, node.pace.latency = self._usual.seconds, self._usual.latency
-            self._regrade(node)
-        # The parent's cheap units go last, to even out the ends.
-        self._review(self.tally.probes + self.tally.parents)
+        tally, roll = Tally(round, units or range(round.units), self.judge, self._rng), self.roll
+        if for_anchors:
+            tally.require_anchor(tally.parents + tally.probes)
+        self.reputations.begin(round.generation, len(roll.nodes))
+        roll.begin(round.cost(round.parents))
+        self._examiner.begin(len(tally.probes))
+        self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * round.judged
+        self._ideal_seconds = self._seconds_for(tally.cost)
+        self.backlog, self._fresh = Backlog(tally, self._panel()), True
 
     def end(self) -> None:
         """Forget the open round. Late answers to it still measure a node, and judge it."""
         for node in self.nodes.values():
-            if node.lease and (node.lease.overdue or node.lease.trial):
-                node.pace.misses += 1
-            node.lease = None
-        self.tally = None
-        self._reset()
-
-    @property
-    def done(self) -> bool:
-        return self.tally is not None and not self._open
-
-    @property
-    def deadline(self) -> float:
-        return self._deadlines[0][0] if self._deadlines else math.inf
-
-    def situation(self) -> str:
-        """What the owner should know about who is missing."""
-        if self._anchors or (self._counting and not self.reputations.trust.check):
-            return ""
-        if not self.nodes:
-            return "waiting for nodes"
-        if len(self._counting) < 2:
-            return "waiting for an anchor: fewer than two trusted nodes are online"
-        if self._for_anyone and not self._holders and len(self._idle) == len(self._counting):
-            return "waiting for an anchor: trusted nodes disagree"
-        return "no anchor is online: going on by agreement between trusted nodes"
+            if node.lease and not (node.lags and node.can_lag):
+                node.pace.misses += node.lease.overdue
+                node.lease = None
+            node.queued = None
+            self.roll.seat(node)
+        self.backlog = None
 
     def assign(self, now: float) -> list[Lease]:
-        if self.tally is None:
-            return []
-        self._expire(now)
-        leases = self._trials(self.tally, now) + self._shares(self.tally, now)
-        if self._fresh and self.tally.probes and not self.tally.round.judged:
-            leases += self._spare_leases(self.tally, now, {lease.node for lease in leases})
-        self._fresh = False
+        """The leases to send now."""
+        leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
+        if backlog := self.backlog:
+            backlog.set_panel(self._panel())
+            for lease in backlog.expire(now):
+                if lease is lease.node.queued:
+                    lease.node.queued = None
+                    self.roll.seat(lease.node)
+                elif lease.node.pace.measured:
+                    lease.node.pace.let_down()
+            leases += self._plan(backlog, now)
+            self._fresh = False
         for lease in leases:
-            lease.node.lease, lease.node.rested = lease, 0
-            self._seat(lease.node)
-            if lease.awaited:
-                heapq.heappush(self._deadlines, (now + self._allowed(lease), next(self._order), lease))
+            lease.issued = now
         return leases
 
     def settle(self, lease: Lease, answers: list[Floats] | None, error: str, busy: float, now: float) -> None:
-        """Take a lease's report. With no answers the node let it go, and gets no more of this round."""
-        node, member = lease.node, lease.node.member
-        if answers is None:
-            if node.lease is lease:
-                self._withdraw(lease)
-                lease.overdue = True
-            return
-        busy = min(busy, now - lease.issued) if busy >= 0 else 0.0
-        member.seconds += busy
-        node.pace.observe(len(lease.units), lease.cost, busy, now - lease.issued)
-        member.evaluations += lease.cost
-        trial = lease.trial or not member.counts
-        if not trial and lease.tally is self.tally:
-            member.checked += lease.cost
-        for unit, values in zip(lease.units, answers, strict=True):
-            lease.tally.add(member, unit, values, error, trial)
-        if node.lease is lease:
-            self._release(node)
-        elif lease.tally is self.tally:
-            self._review(lease.units)
-        self._regrade(node)
+        """Take a lease's report. Without answers the node let it go. `busy` is its own account of its time."""
+        node, in_hand = lease.node, lease.node.lease is lease
+        if answers is not None:
+            self._measure(lease, answers, busy, now - lease.issued)
+            self._record(lease, answers, error)
+        elif in_hand:
+            node.pace.let_down()
+            lease.overdue, lease.background = True, False
+        if self.backlog and lease.tally is self.tally:
+            self.backlog.withdraw(lease)
+        # A node that let its lease go gets no more of this round.
+        if in_hand and answers is not None:
+            node.lease = None
+            self._repeat(lease, answers)
+        self.roll.update(node)
 
     def take_news(self) -> list[News]:
         """Act on the verdicts so far, and pass them on. Call this before looking at `done`."""
         news, self.reputations.news = self.reputations.news, []
         for item in news:
-            node = self.nodes.get(item.member)
-            if item.change in (Change.REJECTED, Change.BANNED):
-                self.distrust(item.member)
-            elif node:
-                self._regrade(node)
+            node, fallen = self.nodes.get(item.member), item.change in (Change.REJECTED, Change.BANNED)
+            if node and fallen:
+                self._withdraw(node)
+                if node.lease:
+                    node.lease.trial = True
+            if node:
+                self.roll.update(node)
+            if self.backlog and fallen:
+                self.backlog.review(self.backlog.tally.void(item.member))
         return news
 
-    def distrust(self, member: Member) -> None:
-        """Void the open answers of a member whose standing has fallen."""
-        if node := self.nodes.get(member):
-            if node.lease:
-                self._withdraw(node.lease)
-                node.lease.trial = True
-            self._regrade(node)
-        if self.tally:
-            self._review(self.tally.void(member))
+    def _panel(self) -> Panel:
+        """More auditors than twice the largest quorum change nothing."""
+        roll = self.roll
+        few_trusted = 3 * len(roll.counting) <= 2 * len(roll.nodes)
+        return Panel(min(len(roll.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(roll.anchors))
 
-    def _regrade(self, node: Node) -> None:
-        """Bring the totals and sets in line with a node's standing and pace."""
-        online, was_anchored = self.nodes.get(node.member) is node, bool(self._anchors)
-        counts = online and node.member.counts
-        _keep(self._counting, node, counts)
-        _keep(self._anchors, node, online and node.member.is_anchor)
-        speed = (
-            node.pace.speed if counts and node.pace.measured and node.pace.misses < MISSES_TO_DOUBT else 0.0
-        )
-        self.speed, node.speed = max(0.0, self.speed + speed - node.speed), speed
-        self._seat(node)
-        if self.tally and was_anchored != bool(self._anchors):
-            self._review(list(self._open))
+    def _seconds_for(self, evaluations: float) -> float:
+        """How long the whole swarm would take, at best."""
+        roll = self.roll
+        return max(roll.usual.latency + evaluations / (roll.speed or roll.usual.speed), roll.unit_seconds)
 
-    def _seat(self, node: Node) -> None:
-        free = node.available and node.lease is None
-        _keep(self._idle, node, free and node.member.counts)
-        on_probation = node.member.standing is Standing.PROBATION
-        _keep(self._newcomers, node, free and on_probation and node.rested > 0)
+    def _withdraw(self, node: Node) -> None:
+        for lease in (node.lease, node.queued):
+            if lease and self.backlog and lease.tally is self.tally:
+                self.backlog.withdraw(lease)
+        node.queued = None
 
-    def _release(self, node: Node) -> None:
-        if lease := node.lease:
-            node.lease = None
-            self._withdraw(lease)
+    def _measure(self, lease: Lease, answers: list[Floats], busy: float, elapsed: float) -> None:
+        member, pace = lease.node.member, lease.node.pace
+        claimed = min(busy, elapsed) if busy >= 0 else 0.0
+        member.seconds += claimed
+        member.evaluations += lease.cost
+        # A broken machine fails fastest.
+        if not any(map(sound, answers)) and elapsed < lease.expected:
+            pace.let_down()
+        else:
+            pace.observe(len(lease.units), lease.cost, elapsed, claimed)
 
-    def _withdraw(self, lease: Lease) -> None:
-        """Stop counting on a lease of the open round."""
-        if lease.awaited:
-            lease.awaited = False
-            for unit in lease.units:
-                self._holders[unit].remove(lease.node.member)
-                if not self._holders[unit]:
-                    del self._holders[unit]
-        self._review(lease.units)
+    def _record(self, lease: Lease, answers: list[Floats], error: str) -> None:
+        member, tally = lease.node.member, lease.tally
+        if lease.repeats is not None:
+            member.rechecks += lease.cost
+            for unit, first, second in zip(lease.units, lease.repeats, answers, strict=False):
+                self.judge.comparer.saw_repeat(tally.round, unit, first, second)
+            return
+        trial = lease.trial or not member.counts
+        if not trial and tally is self.tally:
+            member.checked += lease.cost
+        for unit, values in zip(lease.units, answers, strict=True):
+            tally.add(member, unit, values, error, trial)
+        if tally.checks and member.is_anchor and min(lease.units) < tally.round.parents:
+            self.anchored.append(tally)
 
-    def _need(self, tally: Tally, unit: int) -> Need | None:
-        return tally.need(unit, self._holders.get(unit, ()), bool(self._anchors))
+    def _repeat(self, lease: Lease, answers: list[Floats]) -> None:
+        """Have an anchor answer some units again, while it still holds their parameters."""
+        node, first = lease.node, dict(zip(lease.units, answers, strict=True))
+        if not node.member.is_anchor or lease.repeats is not None or node.queued:
+            return
+        if units := self.judge.comparer.to_repeat(lease.tally.round, list(first)):
+            node.lease = Lease.in_background(node, lease.tally, units)
+            node.lease.repeats = [first[unit] for unit in units]
+            self._repeats.append(node.lease)
 
-    def _review(self, units: list[int]) -> None:
-        assert self.tally is not None
-        for unit in units:
-            unsettled = self.tally.need(unit, (), bool(self._anchors))
-            need = self._need(self.tally, unit) if unsettled and unit in self._holders else unsettled
-            _keep(self._open, unit, unsettled is not None)
-            _keep(self._for_anchors, unit, need is Need.ANCHOR)
-            _keep(self._for_anyone, unit, need not in (None, Need.ANCHOR))
-
-    def _expire(self, now: float) -> None:
-        while self._deadlines and (self._deadlines[0][0] <= now or not self._deadlines[0][2].awaited):
-            lease = heapq.heappop(self._deadlines)[2]
-            if lease.awaited:
-                lease.overdue = True
-                self._withdraw(lease)
-
-    def _allowed(self, lease: Lease) -> float:
-        """A lease that is far longer than the round should be is duplicated as soon as a faster node is free."""
-        pace, round = lease.node.pace, lease.tally.round
-        if not pace.measured:
-            return max(UNMEASURED_SECONDS, 2 * lease.expected)
-        ideal = lease.tally.cost / (self.speed or pace.speed) + self._usual.expected(
-            1, round.cost(round.parents)
-        )
-        expected = min(lease.expected, 1.5 * ideal) if self._usual.measured else lease.expected
-        return expected * (PATIENCE + (0 if pace.misses else 2 * pace.wobble)) + GRACE_SECONDS
-
-    def _trials(self, tally: Tally, now: float) -> list[Lease]:
-        if not self._anchors or not tally.probes or tally.round.judged:
-            return []
-        if self._newcomers and not tally.exams:
-            suspects = any(self.reputations.suspected(node.member) for node in self._newcomers)
-            exams.set_first(tally, len(self._counting), suspects)
-        elif exams.has_room(tally, len(self._counting), self._open, self._for_anyone):
-            self._examine_again(tally)
-        if not self._newcomers:
-            return []
-        self._review(exam := tally.exams[-1])
-        return [_copy(node, tally, now, exam[: 1 if node.pace.misses else None]) for node in self._newcomers]
-
-    def _examine_again(self, tally: Tally) -> None:
-        undecided = [node for node in self.nodes.values() if self.reputations.undecided(node.member)]
-        if any(node.available and not node.lease for node in undecided):
-            exams.set_another(tally, self._for_anyone)
-            for node in undecided:
-                node.rested = 1
-                self._seat(node)
-
-    def _spare_leases(self, tally: Tally, now: float, busy: set[Node]) -> list[Lease]:
+    def _plan(self, backlog: Backlog, now: float) -> list[Lease]:
+        sharing, candidates = self._sharing(backlog, now), self._candidates(backlog)
         leases = []
-        for node in self._idle:
-            if node not in busy and (_doubted(node) or node.rested > SPARE_ROUNDS):
-                leases.append(_copy(node, tally, now, [self._rng.choice(tally.probes)]))
-                tally.entrust(node.member, leases[-1].units[0])
-                self._review(leases[-1].units)
-        return leases
+        if backlog.tally.checks:
+            leases = self._start(self._examiner.set_checks(backlog, sharing, candidates), now)
+        sharing.share_audits()
+        if backlog.for_anyone:
+            takers = self._takers(backlog)
+            sharing.share_work(filter(sharing.worth_waiting_for, takers))
+            if not backlog.holders:
+                sharing.share_work(takers)
+        leases += self._send_or_queue(backlog, sharing, now)
+        for lease in (*leases, *(node.queued for node in self.roll.anchors if node.queued)):
+            if lease.node.member.is_anchor:
+                self._examiner.note(lease)
+        leases += self._start(self._examiner.set_exams(backlog, candidates), now)
+        return leases + (self._start(self._spares(backlog.tally), now) if self._fresh else [])
 
-    def _shares(self, tally: Tally, now: float) -> list[Lease]:
-        waiting = len(self._for_anchors) + len(self._for_anyone)
-        if not waiting or not self._idle:
-            return []
-        # Within a round, the nodes that answered last are enough, and looking at all would be quadratic.
-        nodes = (
-            list(self._idle)
-            if self._fresh
-            else list(islice(reversed(self._idle), 2 * len(self._for_anyone) + 16))
-        )
-        nodes += [node for node in self._anchors if node in self._idle]
-        leases = {node: Lease(node, tally, now) for node in nodes}
+    def _candidates(self, backlog: Backlog) -> list[Node]:
+        """Newcomers to examine. Without checks nobody is, and a node that was set aside is simply tried again."""
+        if backlog.tally.checks:
+            return self._examiner.candidates() if self.roll.anchors and not backlog.tally.round.judged else []
+        for node in self.roll.newcomers:
+            if not (self.roll.counting and self.reputations.resting(node.member)):
+                self.reputations.promote(node.member)
+        return []
+
+    def _sharing(self, backlog: Backlog, now: float) -> Sharing:
+        roll, round = self.roll, backlog.tally.round
+        unit_cost = round.cost(round.parents)
         # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
         # count, because they may be trusted before the round is over.
-        full = tally.round.parents
-        speed = (self.speed or 1.0) * len(self.nodes) / len(self._counting)
-        horizon = min(MAX_LEASE_SECONDS, 2 * waiting * tally.round.cost(full) / speed)
-        anchors = (lease for node, lease in leases.items() if node.member.is_anchor)
-        self._share(tally, self._for_anchors, Sharing(anchors, full, MAX_LEASE_SECONDS))
-        # While most nodes wait for a verdict, more work would only hold up an anchor's answers to the exam.
-        hurry = len(self.nodes) > 2 * len(self._counting) and tally.exams
-        reliable = (
-            lease for node, lease in leases.items() if not _doubted(node) and not (hurry and lease.units)
-        )
-        self._share(tally, self._for_anyone, Sharing(reliable, full, horizon))
-        if not self._holders:
-            self._share(tally, self._for_anyone, Sharing(leases.values(), full, horizon))
-        return [lease for lease in leases.values() if lease.units]
+        speed = (roll.speed or 1.0) * len(roll.nodes) / max(1, len(roll.counting))
+        horizon = min(MAX_LEASE_SECONDS, 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9))
+        left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
+        limit = PATIENCE * self._seconds_for(left)
+        return Sharing(backlog, roll, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
 
-    def _share(self, tally: Tally, units: Units, sharing: Sharing) -> None:
-        served = []
-        for unit in units:
-            if not sharing:
-                break
-            served.append(unit)
-            while (need := self._need(tally, unit)) and self._give(tally, unit, need, sharing):
-                pass
-        self._review(served)
+    def _takers(self, backlog: Backlog) -> list[Node]:
+        """Within a round, the nodes that answered last are enough, and looking at all would be quadratic."""
+        idle = self.roll.idle
+        latest = idle if self._fresh else islice(reversed(idle), 2 * len(backlog.for_anyone) + 16)
+        anchors = (node for node in self.roll.anchors if node in idle or node.lags)
+        return list(dict.fromkeys((*latest, *anchors)))
 
-    def _give(self, tally: Tally, unit: int, need: Need, sharing: Sharing) -> bool:
-        def suits(member: Member) -> bool:
-            if need is Need.ANOTHER:
-                return member not in self._holders.get(unit, ()) and not tally.has_answered(member, unit)
-            return need is Need.AGAIN or member.is_anchor
+    def _send_or_queue(self, backlog: Backlog, sharing: Sharing, now: float) -> list[Lease]:
+        for node in sharing.grown:
+            lease = node.queued = sharing.lease(node)
+            backlog.set_due(lease, now + self._allowed(lease, node.busy_for(now)))
+            self.roll.seat(node)
+        leases = []
+        for node in self.roll.due:
+            assert node.queued is not None
+            leases.append(lease := node.queued)
+            node.queued = None
+            # The order must not show which units are audits.
+            lease.units.sort()
+            if node not in sharing.grown:
+                backlog.set_due(lease, now + self._allowed(lease))
+        return self._start(leases, now)
 
-        if lease := sharing.give(unit, suits):
-            self._holders[unit].append(lease.node.member)
-            tally.entrust(lease.node.member, unit)
-        return lease is not None
+    def _start(self, leases: Iterable[Lease], now: float) -> list[Lease]:
+        started = list(leases)
+        for lease in started:
+            lease.node.lease, lease.node.rested, lease.issued = lease, 0, now
+            self.roll.seat(lease.node)
+        return started
 
+    def _allowed(self, lease: Lease, wait: float = 0.0) -> float:
+        """A lease that is far longer than the round should be is duplicated as soon as a faster node is free."""
+        usual = self.roll.usual
+        if not usual.measured:
+            return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
+        longest = 1.5 * max(self._ideal_seconds + self.roll.unit_seconds, self._runoff_seconds)
+        stretch = PATIENCE + (0 if lease.node.pace.misses else 2 * usual.wobble)
+        return min(wait + lease.expected, longest) * stretch + GRACE_SECONDS
 
-def _doubted(node: Node) -> bool:
-    return node.pace.misses >= MISSES_TO_DOUBT
-
-
-def _copy(node: Node, tally: Tally, now: float, units: list[int]) -> Lease:
-    """A lease of work that others do as well."""
-    lease = Lease(node, tally, now, trial=not node.member.counts, awaited=False)
-    for unit in units:
-        if lease.fits(unit):
-            lease.add(unit)
-    return lease
-
-
-def _keep(collection: dict[_T, None], item: _T, present: bool) -> None:
-    if present:
-        collection[item] = None
-    else:
-        collection.pop(item, None)
+    def _spares(self, tally: Tally) -> list[Lease]:
+        """Copies of others' work, for nodes that are given none of their own."""
+        if not tally.probes or tally.round.judged:
+            return []
+        return [
+            Lease.in_background(node, tally, [self._rng.choice(tally.probes)])
+            for node in self.roll.idle
+            if node.pace.doubted or node.rested > SPARE_ROUNDS
+        ]

@@ -1,18 +1,16 @@
-"""Nodes, their leases, and how units are shared out so that all finish together."""
+"""Connected nodes, and their leases."""
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from seedswarm.arrays import Floats
 from seedswarm.limits import MAX_LEASE_UNITS, MAX_LEASE_VALUES
-from seedswarm.swarm.audits import Tally
+from seedswarm.rounds import Round
+from seedswarm.swarm.agreement import nudged
 from seedswarm.swarm.members import Member
 from seedswarm.swarm.pace import Pace
-
-# A node whose speed is unknown gets no more than this many units a worker.
-FIRST_LEASE_UNITS = 4
+from seedswarm.swarm.tally import Tally
 
 
 @dataclass(eq=False, slots=True)
@@ -23,27 +21,62 @@ class Node:
     pace: Pace
     available: bool = False
     """It has the head of the chain, and room for another update."""
+    can_lag: bool = True
+    """It can stay on old parameters to finish a lease. A relay's own workers cannot."""
     lease: Lease | None = None
-    """In the open round."""
+    queued: Lease | None = None
+    """Sent as soon as `lease` is answered."""
     rested: int = 1
     """Rounds begun since it last had work."""
     speed: float = 0.0
     """Its part of the swarm's total."""
+
+    @property
+    def lags(self) -> bool:
+        """Whether steps are held back from it, since any update would replace its lease."""
+        return self.lease is not None and self.lease.background
+
+    def busy_for(self, now: float) -> float:
+        """A guess at the seconds until it is free. A lease that has overrun may take as long again."""
+        return abs(self.lease.issued + self.lease.expected - now) if self.lease else 0.0
 
 
 @dataclass(eq=False, slots=True)
 class Lease:
     node: Node
     tally: Tally
-    issued: float
+    issued: float = 0.0
+    due: float = 0.0
     trial: bool = False
     """Its answers are only compared with an anchor's."""
-    awaited: bool = True
-    """The round is counting on it. Not so for a trial, a spare, or one that is overdue."""
+    background: bool = False
+    """No round waits for it, and it may outlast its own."""
     overdue: bool = False
     units: list[int] = field(default_factory=list)
+    awaited: list[int] = field(default_factory=list)
+    """The units for which the open round is counting on it."""
+    repeats: list[Floats] | None = None
+    """An anchor's first answers to these units, if this is to measure how far its second ones differ."""
     cost: int = 0
     values: int = 0
+
+    @classmethod
+    def in_background(cls, node: Node, tally: Tally, units: list[int]) -> Lease:
+        """A lease of work that others do as well."""
+        lease = cls(node, tally, trial=not node.member.counts, background=True)
+        for unit in units:
+            if lease.fits(unit):
+                lease.add(unit)
+        return lease
+
+    @property
+    def round(self) -> Round:
+        """As the node is told it."""
+        return self.tally.round if self.repeats is None else nudged(self.tally.round)
+
+    @property
+    def expected(self) -> float:
+        return self.node.pace.expected(len(self.units), self.cost)
 
     def fits(self, unit: int) -> bool:
         return (
@@ -55,47 +88,3 @@ class Lease:
         self.units.append(unit)
         self.cost += self.tally.round.cost(unit)
         self.values += self.tally.round.size(unit)
-
-    @property
-    def expected(self) -> float:
-        return self.node.pace.expected(len(self.units), self.cost)
-
-
-class Sharing:
-    """Gives each unit to the lease that would then end first. A lease stops growing at `horizon` seconds."""
-
-    def __init__(self, leases: Iterable[Lease], unit: int, horizon: float) -> None:
-        """`unit` is one of full size."""
-        self._unit, self._horizon = unit, horizon
-        self._heap = [(end, order, lease) for order, lease in enumerate(leases) if (end := self._end(lease))]
-        heapq.heapify(self._heap)
-
-    def __bool__(self) -> bool:
-        return bool(self._heap)
-
-    def give(self, unit: int, suits: Callable[[Member], bool]) -> Lease | None:
-        passed = []
-        while self._heap and not suits(self._heap[0][2].node.member):
-            passed.append(heapq.heappop(self._heap))
-        lease = None
-        if self._heap:
-            _, order, lease = heapq.heappop(self._heap)
-            lease.add(unit)
-            if end := self._end(lease):
-                passed.append((end, order, lease))
-        for item in passed:
-            heapq.heappush(self._heap, item)
-        return lease
-
-    def _end(self, lease: Lease) -> float | None:
-        """When it would end with one more unit, if it has room for one."""
-        if not lease.fits(self._unit):
-            return None
-        pace, held = lease.node.pace, len(lease.units)
-        working = pace.working(held + 1, lease.cost + lease.tally.round.cost(self._unit))
-        if pace.measured:
-            room = held < pace.workers or working <= max(self._horizon, pace.latency)
-        else:
-            room = held < FIRST_LEASE_UNITS * pace.workers
-        # Nodes of about the same speed take turns when there is not work for all.
-        return (pace.latency + working) * (1 - 0.01 * min(lease.node.rested, 10)) if room else None

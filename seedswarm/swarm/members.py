@@ -39,15 +39,23 @@ class Member:
     confirmations: float = 0.0
     """Since it was last put on probation."""
     lies: int = 0
+    """Times that it was set aside for answers that did not match."""
     strikes: float = 0.0
-    """Lies not yet made up for."""
+    """Times that this cost it its trust, less what it has made up for."""
+    opposed: int = 0
+    """Generations in a row in which its answers pointed against an anchor's,"""
     struck_at: int = -1
+    """and the last of those."""
     errors: float = 0.0
-    """A relay's false answers not yet made up for."""
+    """Unused. Release 0.1.0 stored it."""
     evidence: float = 0.0
-    """The log odds that it lies, where the objective cannot be repeated."""
-    failures: int = 0
-    """Answers in a row that failed where an anchor's did not."""
+    """The log odds that its answers are wrong,"""
+    failures: float = 0.0
+    """and that it fails more often than a sound machine."""
+    setbacks: int = 0
+    """Times that it has been set aside since it was last trusted."""
+    rests_until: int = 0
+    """The generation from which it is examined again."""
     reason: str = ""
     banned_at: int | None = None
     unchecked: list[list[int]] = field(default_factory=list)
@@ -66,7 +74,8 @@ class Member:
 
     def pardon(self, standing: Standing) -> None:
         self.standing, self.reason, self.banned_at = standing, "", None
-        self.confirmations = self.strikes = self.errors = self.evidence = self.lies = self.failures = 0
+        self.confirmations = self.strikes = self.evidence = self.failures = 0.0
+        self.lies = self.opposed = self.setbacks = self.rests_until = 0
 
     def went_unchecked(self, generation: int) -> None:
         if self.unchecked and self.unchecked[-1][1] >= generation - 1:

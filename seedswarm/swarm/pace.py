@@ -1,40 +1,59 @@
-"""How fast each node is, and what the whole swarm can do in a generation."""
+"""How fast each node is, by the hub's clock alone."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
-
-from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.strategies.base import Budget
+from statistics import median_low
 
 # Differences in latency below this are noise, and must not starve a node of work.
 MIN_LATENCY_SECONDS = 0.01
 MIN_EVALUATION_SECONDS = 1e-7
 # How much of an estimate a new measurement replaces.
 LEARNING = 0.3
+# A node is believed to have this many workers at first,
+FIRST_WORKERS = 8
+# and to be at most this many times as wide, or as fast, as it has shown itself to be.
+CREDIT = 4
+# A node that let this many leases in a row run out gets only spare copies of others' work, until it answers one.
+MISSES_TO_DOUBT = 2
+MOST_LATENESS, LATENESS_FADE = 6.0, 0.96
 
 
 @dataclass
 class Pace:
-    workers: int
+    claimed_workers: int
+    believed_workers: int = FIRST_WORKERS
+    round_trip: float = math.inf
+    """The soonest that it has answered anything, its handshake included."""
     seconds: float = 0.01
     """For one evaluation on one worker."""
     latency: float = MIN_LATENCY_SECONDS
-    """All of a lease's time that is not evaluation: the link, queues, and applying the step."""
-    least_latency: float = math.inf
+    """The part of a lease's time that does not grow with it."""
     wobble: float = 0.25
     """The usual relative error of `expected`."""
+    queueing: float = 0.0
+    """Time that neither the round trip nor, by its own account, evaluating explains."""
     measured: bool = False
     misses: int = 0
     """Leases in a row that were overdue and never answered."""
+    lateness: float = 0.0
+    """A fading count of leases that others had to redo. Its work must end this many units before theirs."""
+    _turns: float = 0.0
+
+    @property
+    def workers(self) -> int:
+        return min(self.claimed_workers, self.believed_workers)
 
     @property
     def speed(self) -> float:
         """Evaluations a second."""
         return self.workers / self.seconds
+
+    @property
+    def doubted(self) -> bool:
+        return self.misses >= MISSES_TO_DOUBT
 
     def working(self, units: int, cost: int) -> float:
         return self.seconds * self._in_turn(units, cost)
@@ -46,17 +65,26 @@ class Pace:
         """The evaluations that the busiest worker gets."""
         return -(-units // self.workers) * cost / units
 
-    def observe(self, units: int, cost: int, busy: float, elapsed: float) -> None:
-        weight = LEARNING if self.measured else 1.0
+    def observe(self, units: int, cost: int, elapsed: float, busy: float) -> None:
+        """Learn from a lease that was answered after `elapsed` seconds. A short one teaches less."""
+        turns = self._in_turn(units, cost)
+        weight = LEARNING * min(1.0, turns / self._turns) if self.measured else 1.0
+        error = elapsed / self.expected(units, cost) - 1 if self.measured else 0.0
         if self.measured:
-            self.wobble += weight * (min(1.0, abs(elapsed / self.expected(units, cost) - 1)) - self.wobble)
-        latency = max(MIN_LATENCY_SECONDS, elapsed - busy)
-        self.seconds = _blend(
-            self.seconds, max(MIN_EVALUATION_SECONDS, busy / self._in_turn(units, cost)), weight
-        )
-        self.latency = _blend(self.latency, latency, weight)
-        self.least_latency = min(self.least_latency, latency)
+            self.wobble += weight * (min(1.0, abs(error)) - self.wobble)
+        self.round_trip = min(self.round_trip, elapsed)
+        working = max(elapsed - max(self.round_trip, MIN_LATENCY_SECONDS), elapsed / CREDIT)
+        self.seconds = _blend(self.seconds, max(MIN_EVALUATION_SECONDS, working / turns), weight)
+        self.latency = _blend(self.latency, max(MIN_LATENCY_SECONDS, elapsed - working), weight)
+        self.queueing += LEARNING * (max(0.0, elapsed - busy - self.round_trip) - self.queueing)
+        self._turns += (LEARNING if self.measured else 1.0) * (turns - self._turns)
+        if error < 1:
+            self.believed_workers = max(self.believed_workers, CREDIT * min(units, self.workers))
         self.measured, self.misses = True, 0
+
+    def let_down(self) -> None:
+        """Others had to redo its lease, which was overdue or failed."""
+        self.lateness = min(MOST_LATENESS, self.lateness + 1)
 
 
 def _blend(old: float, new: float, weight: float) -> float:
@@ -65,42 +93,9 @@ def _blend(old: float, new: float, weight: float) -> float:
 
 
 def typical(paces: Sequence[Pace]) -> Pace:
+    """The median in each respect, which a minority cannot move beyond the others' range."""
     known = [pace for pace in paces if pace.measured]
     if not known:
         return Pace(1)
-    seconds, latency, least = (
-        median(getattr(p, name) for p in known) for name in ("seconds", "latency", "least_latency")
-    )
-    return Pace(1, seconds, latency, least, measured=True)
-
-
-class Planner:
-    """Sizes `population = "auto"`: generations long enough to hide the links, with steps that the links carry."""
-
-    ROUND_TRIPS = 10
-    EVALUATIONS_EACH = 4
-    MIN_SECONDS = 0.25
-    # Audits, and ends of leases that do not line up.
-    USEFUL_SHARE = 0.85
-    # A step this wide takes 40 ms on a modem.
-    FEWEST_DIRECTIONS = 256
-    QUEUEING_SHARE = 0.05
-
-    def __init__(self, seconds: float | None) -> None:
-        self._seconds = seconds
-        self._directions = float(self.FEWEST_DIRECTIONS)
-
-    def budget(self, usual: Pace, speed: float) -> Budget:
-        """Called once a generation. Steps widen until they begin to queue on the typical link."""
-        if not usual.measured:
-            return Budget(0, self.FEWEST_DIRECTIONS)
-        seconds = self._seconds or max(
-            self.MIN_SECONDS, self.ROUND_TRIPS * usual.least_latency, self.EVALUATIONS_EACH * usual.seconds
-        )
-        evaluations = int(speed * max(seconds - usual.latency, seconds / 2) * self.USEFUL_SHARE)
-        queueing = usual.latency - usual.least_latency > self.QUEUEING_SHARE * seconds
-        wanted = self._directions * (0.85 if queueing else 1.15)
-        self._directions = max(self.FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
-        return Budget(
-            evaluations, int(self._directions), max(1, int(speed * usual.seconds * self.USEFUL_SHARE))
-        )
+    names = "claimed_workers", "believed_workers", "round_trip", "seconds", "latency", "wobble", "queueing"
+    return Pace(**{name: median_low(getattr(pace, name) for pace in known) for name in names}, measured=True)

@@ -1,39 +1,51 @@
-"""What a verdict does to a member: promotion, probation and bans."""
+"""Turns comparisons into standings: who is trusted, who is set aside, and who is banned.
+
+Trust is lost by one sequential test (Page's CUSUM), which weighs each comparison by how often honest machines give
+that result. A node that fails it may only be broken, so it is set aside and examined again. A ban needs what no fault
+explains: slopes that point against an anchor's, generation after generation.
+"""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
 from seedswarm.rounds import Round
+from seedswarm.swarm.agreement import Chances, Gap
 from seedswarm.swarm.members import Member, Standing, unchecked_text
 from seedswarm.swarm.policy import Trust
 
+# Matches with an anchor that end a probation. Each strike doubles them, and the floor of the audit rate.
 CONFIRMATIONS = 6
+MAX_STRIKES, FORGIVEN_PER_CONFIRMATION = 6, 0.02
 # Matching an answer that showed no slope proves little: a swapped pair matches too.
 FLAT_CREDIT = 1 / 8
-# One mismatch may be a rounding error that a simulator blew up, so it costs trust but not membership.
-STRIKES = 3
-FORGIVEN_PER_CONFIRMATION = 0.05
-FAILURES_TO_PROBATION, FAILURES_TO_BAN = 3, 16
-ALARM_RATE, ALARM_GENERATIONS = 0.3, 20
-# A relay passes its members' answers on. This many false ones at once, and then one for every twenty that are
-# confirmed, cost it nothing but more audits.
-RELAY_ERRORS, RELAY_ERROR_RATE = 5, 0.05
-# Anchors must repeat themselves this often in a row before a once noisy objective counts as repeatable.
-REPEATS = 32
 
-# Of three independent honest answers, each is the odd one out a third of the time, whatever the noise. These
-# are the steps of Wald's sequential test against a liar who is so 70% of the time.
-ODD, NOT_ODD = math.log(0.7 * 3), math.log(0.3 * 3 / 2)
-# An honest node reaches the last before the first with a chance under e^-14, about one in a million.
-EVIDENCE_TO_TRUST, EVIDENCE_TO_PROBATION, EVIDENCE_TO_BAN = -5.0, 6.0, 14.0
+# The test is against a node that spoils this share of its answers. Evidence is in log odds.
+SPOILT = 0.2
+MATCH_EVIDENCE = math.log(1 - SPOILT)
+CLEAR, SUSPECT, SET_ASIDE = 1.0, 2.0, 4.0
+# Near misses, and the mismatches of an exam, add at most this in one generation.
+MOST_DOUBT = 2.5
+# A node is set aside for one generation, and for twice as many each time that it fails again.
+LONGEST_REST_GENERATIONS = 32
+
+# Whatever an honest machine's errors are, its slopes point against an anchor's at most half of the time.
+OPPOSED_GENERATIONS = 16
+
+# Catching this share of the nodes raises the full alarm, which then fades.
+ALARMING_SHARE, ALARM_FADE = 0.2, 0.96
+# At full alarm the audit rate is at least the first. Those who join then may be the same liars with new keys, so
+# their probation is the second times as long.
+ALARM_RATE, ALARM_PROBATION = 0.2, 8
 
 
 class Change(Enum):
     TRUSTED = "is now trusted"
-    REJECTED = "had work rejected"
+    REJECTED = "is set aside"
     BANNED = "is banned"
     DISPUTED = "is a relay, and should recheck an answer"
 
@@ -45,6 +57,8 @@ class News:
     reason: str = ""
     unit: tuple[Round, int] | None = None
     """The one that is disputed."""
+    rebuild: bool = False
+    """Damaged parameters look like a lie until they are rebuilt."""
 
     def __str__(self) -> str:
         line = f"{self.member.name} {self.change.value}"
@@ -53,119 +67,131 @@ class News:
         return f"{line}: {self.reason}; its answers {unchecked_text(self.member.unchecked)}"
 
 
+def evidence(gap: Gap, chances: Chances) -> float:
+    """The log odds that a mismatch adds. At least half of all spoilt answers are taken to be far off."""
+    far = max(0.5, chances.far / (chances.near + chances.far))
+    return _spoilt(far / chances.far if gap is Gap.FAR else (1 - far) / chances.near)
+
+
+def _spoilt(likelihood_ratio: float) -> float:
+    return math.log(1 - SPOILT + SPOILT * likelihood_ratio)
+
+
 class Reputations:
     def __init__(self, trust: Trust) -> None:
         self.trust = trust
         self.generation = 0
         self.news: list[News] = []
         """For the caller to act on and clear."""
-        self._alarm_until = 0
-        self._repeats = REPEATS
+        self._alarm = 0.0
+        self._online = 1
+        self._alarms_at_joining: dict[Member, float] = {}
+        self._doubts: defaultdict[Member, float] = defaultdict(float)
 
-    @property
-    def noisy(self) -> bool:
-        """Whether anchors get different answers to the same unit, so that only statistics can judge."""
-        return self._repeats < REPEATS
+    def begin(self, generation: int, online: int) -> None:
+        """Note a new round, and how many nodes are online."""
+        self._alarm *= ALARM_FADE ** max(0, generation - self.generation)
+        if generation != self.generation:
+            self._doubts.clear()
+        self.generation, self._online = generation, max(1, online)
 
-    def anchor_repeated(self, agreed: bool) -> None:
-        self._repeats = self._repeats + 1 if agreed else 0
+    def joined(self, member: Member) -> None:
+        self._alarms_at_joining.setdefault(member, self._alarm)
 
     def audit_rate(self, member: Member) -> float:
-        """Half for the newly trusted, falling to the floor. After a lie, twice that, and a higher floor."""
-        alarmed = self.generation < self._alarm_until
-        newness = (1.0 if alarmed else 0.5) * CONFIRMATIONS / max(member.confirmations, CONFIRMATIONS)
-        rate = max(self.trust.audit, ALARM_RATE * alarmed, newness)
-        if not self.noisy:
-            return rate
-        # Such an audit takes two more answers, not one; and growing evidence is followed up at once.
-        return max(rate / 2, (member.evidence - ODD) / 2)
+        """Half for the newly trusted, falling to the floor. Strikes, evidence and an alarm raise it."""
+        newness = (1 + self._wariness(member)) / 2 * CONFIRMATIONS / max(member.confirmations, CONFIRMATIONS)
+        suspicion = (member.evidence - CLEAR) / SUSPECT
+        return max(self.trust.audit * 2**member.strikes, newness, suspicion, ALARM_RATE * self._alarm)
 
-    def suspected(self, member: Member) -> bool:
-        return self.noisy and member.evidence > ODD
+    def resting(self, member: Member) -> bool:
+        """Whether it is set aside, and not yet due for another exam."""
+        return self.generation < member.rests_until
 
-    def undecided(self, member: Member) -> bool:
-        """On probation, with nothing against it in this generation."""
-        blameless = member.struck_at != self.generation and not member.failures
-        return member.standing is Standing.PROBATION and blameless
+    def confirmations_lacking(self, member: Member) -> float:
+        needed = CONFIRMATIONS * max(2**member.strikes, ALARM_PROBATION * self._wariness(member))
+        return needed - member.confirmations
 
-    def confirmed(self, member: Member, telling: bool) -> None:
+    def matched(self, member: Member, telling: bool) -> None:
         credit = 1.0 if telling else FLAT_CREDIT
-        member.confirmations += credit
-        member.strikes = max(0.0, member.strikes - FORGIVEN_PER_CONFIRMATION * credit)
-        member.errors = max(0.0, member.errors - RELAY_ERROR_RATE * credit)
-        if member.confirmations >= CONFIRMATIONS * (1 + member.lies):
-            self._promote(member)
+        member.evidence = max(0.0, member.evidence + MATCH_EVIDENCE * credit)
+        self._confirm(member, credit)
 
-    def contradicted(self, member: Member, reason: str, round: Round, unit: int) -> None:
-        """An anchor got another answer, twice."""
-        if member.relay:
-            self.news.append(News(member, Change.DISPUTED, unit=(round, unit)))
-            member.errors = min(member.errors + 1, RELAY_ERRORS + 1)
-            member.confirmations = min(member.confirmations, CONFIRMATIONS * member.counts)
-        if not member.relay or member.errors > RELAY_ERRORS:
-            self._strike(member, reason)
-
-    def _strike(self, member: Member, reason: str) -> None:
-        """All of one generation's mismatches are one strike."""
-        member.confirmations = 0
-        if member.struck_at == self.generation:
-            self._demote(member, None)
+    def mismatched(self, member: Member, gap: Gap, chances: Chances, reason: Callable[[], str]) -> None:
+        if self.resting(member):
             return
-        member.struck_at = self.generation
+        weight = evidence(gap, chances)
+        # One near tie spoils many of a generation's units, and one glitch of an anchor's the exams of all.
+        if gap is Gap.NEAR or not member.counts:
+            weight = min(weight, MOST_DOUBT - self._doubts[member])
+            self._doubts[member] += max(0.0, weight)
+        member.evidence = max(0.0, member.evidence + weight)
+        if member.evidence < SET_ASIDE:
+            self._confirm(member, chances.far + chances.near * (gap is Gap.NEAR))
+            return
         member.lies += 1
-        member.strikes += 1
-        if member.strikes > STRIKES - 1:
-            self.ban(
-                member, f"its answers differed from an anchor's in {member.lies} generations; last, {reason}"
-            )
-        else:
-            self._demote(member, reason)
-
-    def failed(self, member: Member, error: str) -> None:
-        """A probe failed here, but not on an anchor."""
-        member.failures += 1
-        reason = f"its evaluations fail where an anchor's succeed: {error}"
-        if member.failures >= FAILURES_TO_BAN:
-            self.ban(member, reason)
-        elif member.failures == FAILURES_TO_PROBATION:
-            self._demote(member, reason, alarm=False)
-
-    def compared(self, member: Member, odd: bool, by_anchors: bool) -> None:
-        """Was its answer the odd one of three? Only anchors' answers can lead to trust or to a ban."""
-        reason = "its answers are too often the odd one out among repeats of the same probe"
-        member.confirmations += not odd
         if member.counts:
-            member.evidence = max(0.0, member.evidence + (ODD if odd else NOT_ODD))
-            if member.evidence >= EVIDENCE_TO_PROBATION:
-                self._demote(member, reason)
-        elif by_anchors:
-            member.evidence += ODD if odd else NOT_ODD
-            if member.evidence >= EVIDENCE_TO_BAN:
-                self.ban(member, reason)
-            elif member.evidence <= EVIDENCE_TO_TRUST:
-                self._promote(member)
+            # Only a trusted liar says anything about the others; a stranger must not be able to slow the run.
+            self._alarm = min(1.0, self._alarm + 1 / (ALARMING_SHARE * self._online))
+            member.strikes = min(MAX_STRIKES, member.strikes + 1)
+        self._set_aside(member, reason(), rebuild=member.lies == 1)
+
+    def succeeded(self, member: Member) -> None:
+        member.failures = max(0.0, member.failures + MATCH_EVIDENCE)
+
+    def failed(self, member: Member, error: str, chance: float) -> None:
+        """A unit failed here and not elsewhere. `chance` is how often one fails on a sound machine."""
+        if not self.resting(member) and not member.is_anchor:
+            member.failures += _spoilt(1 / chance)
+            if member.failures >= SET_ASIDE:
+                self._set_aside(member, f"its evaluations fail where others succeed: {error}")
+
+    def aligned(self, member: Member) -> None:
+        member.opposed = 0
+
+    def opposed(self, member: Member, generation: int) -> None:
+        """Its answer points against an anchor's, by more than the tolerance. A generation counts once."""
+        if generation > member.struck_at:
+            member.struck_at, member.opposed = generation, member.opposed + 1
+        if member.opposed >= OPPOSED_GENERATIONS:
+            self.ban(
+                member, f"its answers pointed against an anchor's in {member.opposed} generations running"
+            )
 
     def ban(self, member: Member, reason: str) -> None:
         if member.standing is not Standing.BANNED:
-            self._raise_alarm(member)
             member.standing, member.reason, member.banned_at = Standing.BANNED, reason, self.generation
             self.news.append(News(member, Change.BANNED, reason))
 
-    def _promote(self, member: Member) -> None:
+    def promote(self, member: Member) -> None:
         if member.standing is Standing.PROBATION:
-            member.standing, member.evidence, member.reason = Standing.TRUSTED, 0.0, ""
+            member.standing, member.reason, member.confirmations = Standing.TRUSTED, "", CONFIRMATIONS
+            member.setbacks = member.rests_until = 0
             self.news.append(News(member, Change.TRUSTED))
 
-    def _demote(self, member: Member, reason: str | None, alarm: bool = True) -> None:
-        if member.standing is Standing.BANNED or (reason is None and not member.counts):
-            return
-        if alarm:
-            self._raise_alarm(member)
-        member.standing, member.confirmations, member.evidence = Standing.PROBATION, 0, 0.0
-        member.reason = reason or member.reason
-        self.news.append(News(member, Change.REJECTED, member.reason))
+    def _wariness(self, member: Member) -> float:
+        return min(self._alarm, self._alarms_at_joining.get(member, 0.0))
 
-    def _raise_alarm(self, member: Member) -> None:
-        """Only a trusted liar says anything about the others; a stranger must not be able to slow the run."""
+    def _confirm(self, member: Member, credit: float) -> None:
+        if self.resting(member):
+            return
+        member.confirmations += credit
         if member.counts:
-            self._alarm_until = self.generation + ALARM_GENERATIONS
+            member.strikes = max(0.0, member.strikes - FORGIVEN_PER_CONFIRMATION * credit)
+        elif self.confirmations_lacking(member) <= 0 and max(member.evidence, member.failures) < SUSPECT:
+            self.promote(member)
+
+    def _set_aside(self, member: Member, reason: str, rebuild: bool = False) -> None:
+        if member.standing is Standing.BANNED:
+            return
+        # A node that may be lying is not left to rest, so that the case against it is settled.
+        rest = 1 if member.opposed else min(1 << min(member.setbacks, 30), LONGEST_REST_GENERATIONS)
+        member.standing, member.reason, member.rests_until = (
+            Standing.PROBATION,
+            reason,
+            self.generation + rest,
+        )
+        member.confirmations = member.evidence = member.failures = 0.0
+        member.setbacks += 1
+        if member.setbacks == 1 or rebuild:
+            self.news.append(News(member, Change.REJECTED, reason, rebuild=rebuild))

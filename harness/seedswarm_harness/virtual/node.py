@@ -189,7 +189,10 @@ class VirtualNode:
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, answers)
             self.seen.lies += lies
-        stream.send_up(logic.report(task, Work(answers, seconds, error), digest, self._figures))
+        self._report(stream, task, Work(answers, seconds, error), digest)
+
+    def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
+        stream.send_up(logic.report(task, work, digest, self._figures))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:

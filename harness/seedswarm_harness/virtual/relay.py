@@ -54,7 +54,7 @@ class VirtualRelay(VirtualNode):
 
     def _do(self, stream: Stream, task: Task) -> None:
         for round, unit in self.hub.core.disputed(task):
-            self.hub.core.rechecked(round, unit, self._evaluate(round, [unit, unit]))
+            self.hub.core.rechecked(round, unit, self._evaluate(round, [unit]))
         super()._do(stream, task)
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
@@ -81,7 +81,7 @@ class VirtualRelay(VirtualNode):
 
     def _answer_own(self, lease: Lease, seconds: float) -> None:
         if lease.tally is self.hub.core.dispatcher.tally:
-            work = replace(self._evaluate(lease.tally.round, lease.units), seconds=seconds)
+            work = replace(self._evaluate(lease.round, lease.units), seconds=seconds)
             self.hub.core.settle_own(lease, work, self._world.clock.now)
             self.hub.stir()
 

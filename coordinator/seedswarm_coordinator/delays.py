@@ -1,0 +1,47 @@
+"""Notices a generation that takes far longer than usual, and says what it waits for."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from statistics import median
+
+from seedswarm.quantities import duration
+from seedswarm.swarm import waiting
+from seedswarm.swarm.dispatch import Dispatcher
+
+# A generation is late after this many times the median of the latest ones, and no sooner than this.
+LATE_FACTOR, GENERATIONS, LEAST_SECONDS = 4.0, 15, 8.0
+# Before any generation has been timed.
+FIRST_SECONDS = 30.0
+
+
+class Delays:
+    """Times are the run's age, which stands still while it is paused or has no nodes."""
+
+    def __init__(self) -> None:
+        self._durations: deque[float] = deque(maxlen=GENERATIONS)
+        self._generation, self._began = -1, 0.0
+        self._text, self._late_after = "", math.inf
+
+    def describe(self, dispatcher: Dispatcher, age: float) -> str:
+        """Nothing while the open generation is on time. The text is renewed each time that the wait doubles."""
+        if dispatcher.tally is None:
+            return ""
+        if (generation := dispatcher.tally.round.generation) != self._generation:
+            if self._generation >= 0:
+                self._durations.append(age - self._began)
+            self._generation, self._began, self._text = generation, age, ""
+            self._late_after = (
+                max(LEAST_SECONDS, LATE_FACTOR * median(self._durations))
+                if self._durations
+                else FIRST_SECONDS
+            )
+        if (taken := age - self._began) >= self._late_after:
+            usual = f", where {duration(median(self._durations))} is usual" if self._durations else ""
+            self._late_after = 2 * taken
+            self._text = (
+                f"generation {generation + 1:,} has taken over {duration(taken)}{usual}: "
+                f"{waiting.outstanding(dispatcher)}"
+            )
+        return self._text
