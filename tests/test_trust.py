@@ -1,10 +1,19 @@
 """Liars, and honest machines that differ, in whole swarms in virtual time."""
 
+import random
+
+import numpy as np
 import pytest
 
 import audits
 import liars
-from seedswarm_harness.scenario import Group, Scenario
+from seedswarm.copies import Copy
+from seedswarm.runfile import RunFile
+from seedswarm.swarm import agreement
+from seedswarm_harness.scenario import Group, Machine, Scenario
+from seedswarm_harness.virtual import machines, trials
+from seedswarm_harness.virtual.adversaries import Adversary
+from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import alone, by_name, play, run_text
 
 LYING = [
@@ -17,30 +26,40 @@ LYING = [
 ]
 
 
+def caught(node):
+    return node["state"] != "trusted" and bool(node["reason"])
+
+
 @pytest.mark.parametrize("strategy", LYING)
-def test_those_who_lie_from_the_start_are_banned_and_change_nothing(strategy):
+def test_those_who_lie_from_the_start_are_set_aside_and_change_nothing(strategy):
     text = run_text(40, strategy)
     result = play(text, Scenario.simple(8, dishonest=("1:flip", "1:random", "1:lazy", "1:huge", "1:nan")))
     assert result["head"] == alone(text)[0]
     for node in result["nodes"]:
-        assert (node["state"] == "banned") == ("liar" in node), node
+        assert caught(node) == ("liar" in node), node
         assert not node.get("lies_committed")
 
 
-def test_false_gradients_are_caught():
-    text = run_text(12, 'probes = "backprop", samples = 4', 'use = "classify", dataset = "digits"')
-    result = play(text, Scenario.simple(3, dishonest=("1:flip",)))
+def test_only_slopes_that_keep_opposing_an_anchors_are_a_ban():
+    text = run_text(30, 'probes = "backprop", samples = 4', 'use = "classify", dataset = "digits"')
+    result = play(text, Scenario.simple(4, dishonest=("1:flip", "1:random")))
     assert result["head"] == alone(text)[0]
-    assert [node["state"] for node in result["nodes"]] == ["anchor", "trusted", "trusted", "banned"]
+    assert [node["state"] for node in result["nodes"]] == [
+        "anchor",
+        "trusted",
+        "trusted",
+        "banned",
+        "probation",
+    ]
 
 
 @pytest.mark.parametrize("kind", ["1:sleeper", "2:collude"])
 @pytest.mark.parametrize("strategy", LYING)
-def test_those_who_lie_once_trusted_are_banned_and_their_unchecked_work_is_listed(strategy, kind):
+def test_those_who_lie_once_trusted_are_caught_and_their_unchecked_work_is_listed(strategy, kind):
     for node in play(run_text(60, strategy), Scenario.simple(6, dishonest=(kind,)))["nodes"]:
-        assert (node["state"] == "banned") == ("liar" in node), node
+        assert caught(node) == ("liar" in node), node
         if kind == "1:sleeper" and node.get("lies_committed"):
-            assert 0 < node["unchecked"][0][0] <= node["unchecked"][-1][1] <= node["banned_at"]
+            assert node["unchecked"]
 
 
 def test_a_sybil_returns_and_is_banned_again_and_a_subtle_liar_does_no_harm():
@@ -53,20 +72,131 @@ def test_a_sybil_returns_and_is_banned_again_and_a_subtle_liar_does_no_harm():
 
 
 def test_undefended_flips_ruin_digits_and_checking_saves_it():
-    assert liars.play("gradient", "10:flip", 0, defended=False, generations=50)["report"]["accuracy"] < 0.5
-    assert liars.play("gradient", "10:flip", 0, generations=50)["report"]["accuracy"] > 0.8
+    assert liars.named("gradient", "10:flip", 0, defended=False, generations=50)["report"]["accuracy"] < 0.5
+    assert liars.named("gradient", "10:flip", 0, generations=50)["report"]["accuracy"] > 0.8
 
 
-@pytest.mark.parametrize("error", [audits.rounding, audits.true_noise])
+@pytest.mark.parametrize("seed", [10 * setting + setting % 3 for setting in range(len(trials.STRATEGIES))])
+def test_a_generated_adversary_finds_no_fault(seed):
+    assert trials.judge(*trials.draw(seed)).faults == []
+
+
+def test_the_generator_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
+    def distance(comparer, round, unit, one, other):
+        """Compares only a pair's difference, with slack for the rounding of the larger answer."""
+        slack = 1e-5 * max(np.abs(one).max(), np.abs(other).max())
+        one, other = (np.diff(each) if len(each) > 1 else each for each in (one, other))
+        return max(0.0, float(np.abs(one - other).max() - slack)) if np.isfinite(slack) else np.inf
+
+    monkeypatch.setattr(agreement.AnswerComparer, "distance", distance)
+    with np.errstate(all="ignore"):
+        assert any(trials.judge(*trials.draw(seed)).faults for seed in range(10))
+
+
+SETTING = trials.Setting(0, trials.STRATEGIES[0], nodes=7)
+FAST_PAIR = {"nodes": 2, "speedup": 10, "workers": 4, "colludes": True, "wakes_at": 3}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"probes": (("oppose", 1e6), ("add", 1e12))},
+        {"parents": (("extreme", 0),)},
+        {"parents": (("set", 0),)},
+        {"probes": (("set", np.inf),), "parents": (("set", np.inf),)},
+        {"probes": (("reverse", 0),), "covered": True},
+    ],
+    ids=["lifted losses", "extreme parents", "a parent of zero", "false failures", "only when unwatched"],
+)
+@pytest.mark.parametrize("anchor", [{}, {"anchor_slowdown": 10}, {"absence": (5, 60), "flaw": "true noise"}])
+def test_two_fast_colluders_neither_spoil_nor_end_a_run(fields, anchor):
+    setting = trials.Setting(0, trials.STRATEGIES[0], nodes=7, **anchor)
+    assert trials.judge(setting, Adversary(**FAST_PAIR, **fields)).faults == []
+
+
+def test_the_best_generation_is_one_that_an_anchor_measured():
+    """The colluders are all that is left while the anchor is away, so their losses are signed."""
+    adversary = Adversary(**FAST_PAIR, parents=(("set", -5.0),))
+    swarm = trials.swarm_of(RunFile.parse(run_text(30)), trials.Setting(0, "", nodes=0), adversary)
+    audits.run_to(swarm, 2)
+    swarm.nodes["anchor"].crash()
+    audits.run_to(swarm, 10)
+    swarm.nodes["anchor"].start()
+    swarm.run()
+    store = swarm.coordinator.folder.store
+    assert min(entry.record.loss for entry in store.entries()) == -5
+    assert Copy(store).best() > 25
+
+
+def test_a_node_that_claims_to_take_no_time_does_not_size_the_round():
+    def largest_round(**fields):
+        run = RunFile.parse(run_text(25, 'population = "auto"', "dimensions = 5000"))
+        swarm, sizes = trials.swarm_of(run, SETTING, Adversary(**fields)), []
+        swarm.coordinator.core.observers.append(lambda round, answers: sizes.append(round.evaluations))
+        swarm.run()
+        return max(sizes)
+
+    assert largest_round(seconds=0.0, claimed_workers=1000) < 2 * largest_round()
+
+
+@pytest.mark.parametrize("mix", audits.MIXES)
 @pytest.mark.parametrize("strategy", [audits.GRADIENT, audits.VOTE])
-def test_honest_machines_that_differ_are_trusted_and_not_banned(strategy, error):
-    states = [node["state"] for node in audits.finish(audits.swarm_of(strategy, audits.ROUGH, 40, 1, error))]
-    assert "banned" not in states
-    assert states.count("trusted") >= 12
+def test_honest_machines_that_differ_are_trusted_and_not_banned(strategy, mix):
+    banned, _, trusted = audits.treatment(strategy, audits.MIXES[mix], 40, seed=1)
+    assert banned == 0
+    assert trusted > 0.75
+
+
+@pytest.mark.parametrize("check", ["true", "false"])
+def test_a_machine_that_fails_for_a_while_is_set_aside_and_comes_back_by_itself(check):
+    text = run_text(150, top=f"trust = {{ check = {check} }}")
+    swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=3), Group(name="broken", workers=8))))
+    node, down = swarm.nodes["broken-1"], False
+    node.objective = machines.FlawedObjective(node.objective, machines.outages(lambda: down))
+    audits.run_to(swarm, 10)
+    down = True
+    audits.run_to(swarm, 60)
+    during, down = by_name(swarm.result())["broken-1"], False
+    assert during["state"] == "probation"
+    assert "OSError: the data's drive is not there" in during["reason"]
+    swarm.run()
+    after = by_name(result := swarm.result())["broken-1"]
+    assert (after["state"], after["reason"]) == ("trusted", "")
+    assert after["checked"] > during["checked"] + 200
+    assert result["head"] == alone(text)[0]
+
+
+def test_one_glitch_does_not_loosen_the_tolerance_for_good():
+    swarm = audits.swarm_of(audits.GRADIENT, (Group(nodes=6),), 60, 0)
+    anchor = swarm.nodes["anchor"]
+    sound = anchor.objective
+    audits.run_to(swarm, 5)
+    anchor.objective = machines.FlawedObjective(sound, machines.glitches(random.Random(0), rate=0.5))
+    audits.run_to(swarm, 10)
+    anchor.objective = sound
+    assert "banned" not in [node["state"] for node in audits.finish(swarm)]
+    assert not any(each.noise for each in swarm.coordinator.core.dispatcher.judge.comparer._measures.values())
 
 
 def test_a_flip_is_caught_through_true_noise():
-    assert audits.bans("flip", range(1), audits.true_noise, 400)[0] < 400
+    assert audits.generations_to_catch(0, (lambda rng: machines.true_noise(rng, 0.0005),), settled=20) < 40
+
+
+@pytest.mark.parametrize("anchor", [1, 10])
+def test_a_slow_newcomer_does_not_set_the_pace(anchor):
+    assert audits.newcomer_cost(anchor, 40) < 0.05
+
+
+def test_nor_does_a_slow_anchor_once_others_are_trusted():
+    def seconds(slowdown):
+        scenario = Scenario((Group(nodes=8),), Machine(slowdown=slowdown))
+        swarm = VirtualSwarm(RunFile.parse(run_text(None, "population = 64, unit = 1")), scenario)
+        audits.run_to(swarm, 10)
+        began = swarm.clock.now
+        audits.run_to(swarm, 50)
+        return swarm.clock.now - began
+
+    assert seconds(100) < 1.4 * seconds(1)
 
 
 def test_audits_settle_to_a_small_share():

@@ -5,49 +5,58 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-import numpy as np
-
 import parts
-from seedswarm.arrays import Floats
 from seedswarm.runfile import RunFile
-from seedswarm_harness.scenario import Group, Scenario
+from seedswarm_harness.scenario import Group, Machine, Scenario
+from seedswarm_harness.virtual import machines
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
+Flaws = tuple[Callable[[random.Random], machines.Flaw], ...]
 
-class Machine:
-    """The run's objective as one machine computes it: `error` is added to each loss."""
-
-    def __init__(self, objective: Any, error: Callable[[float], float]) -> None:
-        self._objective, self._error = objective, error
-
-    def loss(self, params: Floats, sample: int) -> float:
-        loss = float(self._objective.loss(params, sample))
-        return loss + self._error(loss)
-
-
-def rounding(rng: random.Random) -> Callable[[float], float]:
-    """Up to eight float32 roundings."""
-    return lambda loss: loss * rng.uniform(-8, 8) * float(np.finfo(np.float32).eps)
-
-
-def true_noise(rng: random.Random) -> Callable[[float], float]:
-    """Heavy-tailed, deaf to the sample, and about as large as a pair's difference at the start."""
-    return lambda loss: rng.gauss(0, 0.05) / rng.uniform(0.05, 1) ** 0.5
+GRADIENT, VOTE = "population = 80, unit = 1, sigma = 0.02", 'use = "vote", population = 8, ballots = 20'
+# Stalls, resets and kills make answers late.
+ROUGH = (
+    Group(nodes=10, link="flaky"),
+    Group(nodes=6, link="dsl", up_s=300),
+    Group(nodes=4, link="2g", slowdown=2),
+)
+MIXES: dict[str, Flaws] = {
+    "glitches": (machines.rounding, machines.glitches),
+    "coarse rounding": (machines.coarse_rounding,),
+    "true noise": (machines.true_noise,),
+    "all three": (machines.coarse_rounding, machines.true_noise, machines.glitches),
+}
+# Each volunteer's objective raises for the first of these many seconds out of the second.
+OUTAGE_SECONDS, OUTAGE_PERIOD = 20, 600
 
 
 def swarm_of(
-    strategy: str, groups: tuple[Group, ...], generations: int, seed: int, error: Any = None
+    strategy: str,
+    groups: tuple[Group, ...],
+    generations: int,
+    seed: int,
+    flaws: Flaws = (),
+    anchor: float = 1,
 ) -> VirtualSwarm:
     text = f"""
     seed = {seed}
-    objective = {{ use = "sphere", dimensions = 200, noise = {0 if error is true_noise else 0.05} }}
+    objective = {{ use = "sphere", dimensions = 200, noise = 0.05 }}
     strategy = {{ {strategy} }}
     stop = {{ generations = {generations} }}
     """
-    swarm = VirtualSwarm(RunFile.parse(text), Scenario(groups, seed=seed, evaluation_ms=100))
-    for node in swarm.nodes.values() if error else ():
-        node.objective = Machine(node.objective, error(node.rng))
+    swarm = VirtualSwarm(RunFile.parse(text), Scenario(groups, Machine(slowdown=anchor), seed, 100))
+    for node in swarm.nodes.values() if flaws else ():
+        node.objective = machines.FlawedObjective(node.objective, *(flaw(node.rng) for flaw in flaws))
     return swarm
+
+
+def add_outages(swarm: VirtualSwarm) -> None:
+    for node in list(swarm.nodes.values())[1:]:
+        phase = node.rng.uniform(0, OUTAGE_PERIOD)
+        flaw = machines.outages(
+            lambda phase=phase: (swarm.clock.now + phase) % OUTAGE_PERIOD < OUTAGE_SECONDS
+        )
+        node.objective = machines.FlawedObjective(node.objective, flaw)
 
 
 def finish(swarm: VirtualSwarm) -> list[dict[str, Any]]:
@@ -56,56 +65,78 @@ def finish(swarm: VirtualSwarm) -> list[dict[str, Any]]:
     return nodes
 
 
-GRADIENT, VOTE = "population = 80, unit = 1", 'use = "vote", population = 8, ballots = 20'
-# Stalls, resets and kills make answers late.
-ROUGH = (
-    Group(nodes=10, link="flaky"),
-    Group(nodes=6, link="dsl", up_s=300),
-    Group(nodes=4, link="2g", slowdown=2),
-)
+def run_to(swarm: VirtualSwarm, generation: int) -> None:
+    core = swarm.coordinator.core
+    while not core.generations or core.generations.ledger.generation < generation:
+        swarm.clock.step()
 
 
-def honest(generations: int = 1250) -> None:
-    total = 20 * generations
+def treatment(strategy: str, flaws: Flaws, generations: int, seed: int = 0) -> tuple[int, int, float]:
+    """Of 20 honest nodes with outages: the bans, the set-asides for mismatches, and the share of time trusted."""
+    swarm, trusted = swarm_of(strategy, ROUGH, generations, seed, flaws), []
+    add_outages(swarm)
+    members = swarm.coordinator.core.roster.members.values()
+    swarm.coordinator.core.observers.append(lambda *_: trusted.append(sum(m.counts for m in members) - 1))
+    banned = sum(node["state"] == "banned" for node in finish(swarm))
+    return banned, sum(member.lies for member in members), sum(trusted) / len(trusted) / 20
+
+
+def honest(generations: int = 625) -> None:
     for strategy in (GRADIENT, VOTE):
-        for error in (rounding, true_noise):
-            swarm = swarm_of(strategy, ROUGH, generations, 0, error)
-            banned = sum(node["state"] == "banned" for node in finish(swarm))
-            strikes = sum(member.lies for member in swarm.coordinator.core.roster.members.values())
+        for name, flaws in MIXES.items():
+            banned, set_aside, trusted = treatment(strategy, flaws, generations)
             print(
-                f"{strategy}, {error.__name__}: {banned} bans, {strikes} strikes in {total:,} node-generations",
+                f"{strategy}, outages and {name}: in {20 * generations:,} node-generations, {banned} bans and "
+                f"{set_aside} set aside for mismatches; trusted {trusted:.1%} of the time",
                 flush=True,
             )
 
 
-def bans(kind: str, seeds: range, error: Any = None, generations: int = 150, settled: int = 0) -> list[int]:
-    """Generations from one liar's first lie to its ban, or `generations` if there was none."""
-    delays = []
-    for seed in seeds:
-        swarm = swarm_of(
-            GRADIENT, (Group(nodes=19), Group(name="liar", liar=kind)), settled + generations, seed, error
-        )
-        liar, core = swarm.nodes["liar-1"], swarm.coordinator.core
-        role, liar.liar = liar.liar, None
-        while not core.generations or core.generations.ledger.generation < settled:
-            swarm.run(swarm.clock.now + 0.1)
-        assert role is not None
-        liar.liar, role.trusted = role, bool(settled)
-        while not (liar.done or swarm.run(swarm.clock.now + 1)):
-            pass
-        banned_at = next(node["banned_at"] for node in swarm.result()["nodes"] if node["name"] == "liar-1")
-        delays.append(generations if banned_at is None else banned_at - settled)
-    return delays
+def generations_to_catch(seed: int, flaws: Flaws = (), settled: int = 100, patience: int = 100) -> int:
+    """From when a long-trusted node begins to flip its slopes until it is set aside, or `patience`."""
+    groups = Group(nodes=19), Group(name="liar", liar="flip")
+    swarm = swarm_of(GRADIENT, groups, settled + patience, seed, flaws)
+    node = swarm.nodes["liar-1"]
+    liar, node.liar = node.liar, None
+    run_to(swarm, settled)
+    member = next(each for each in swarm.coordinator.core.roster.members.values() if each.name == "liar-1")
+    node.liar = liar
+    for waited in range(patience):
+        run_to(swarm, settled + waited)
+        if not member.counts:
+            return waited
+    return patience
 
 
 def liars() -> None:
-    for title, delays in {
-        "a sleeper that wakes at the audit floor": bans("sleeper", range(15), settled=120),
-        "a flip liar on the truly noisy objective": bans("flip", range(15), true_noise, 400),
-    }.items():
+    for title, flaws in {"exact": (), "truly noisy": MIXES["true noise"]}.items():
+        waits = [generations_to_catch(seed, flaws) for seed in range(9)]
         print(
-            f"{title}: banned after a median of {median(delays)} generations, at most {max(delays)}",
-            flush=True,
+            f"a sleeper on an {title} objective: set aside after a median of {median(waits)}, at most {max(waits)}"
+        )
+
+
+def newcomer_cost(anchor: float, generations: int = 100) -> float:
+    """The share of its pace that a settled swarm loses when a node 100 times slower joins."""
+
+    def seconds(*newcomer: Group) -> float:
+        swarm = swarm_of(
+            GRADIENT, (Group(nodes=20, link="dsl"), *newcomer), 30 + generations, 0, anchor=anchor
+        )
+        run_to(swarm, 30)
+        began = swarm.clock.now
+        if newcomer:
+            swarm.nodes["slow-1"].start()
+        run_to(swarm, 30 + generations)
+        return swarm.clock.now - began
+
+    return 1 - seconds() / seconds(Group(name="slow", slowdown=100, join_after_s=1e9))
+
+
+def newcomer() -> None:
+    for anchor in (1, 10):
+        print(
+            f"a slow newcomer, with an anchor that takes {anchor}× as long: {newcomer_cost(anchor, 300):.1%}"
         )
 
 
@@ -114,9 +145,7 @@ def audit_share(nodes: int, settle: int, generations: int) -> tuple[float, float
     swarm = swarm_of(
         f"population = {8 * nodes}, unit = 1", (Group(nodes=nodes, link="dsl"),), settle + generations, 0
     )
-    core = swarm.coordinator.core
-    while not core.generations or core.generations.ledger.generation < settle:
-        swarm.run(swarm.clock.now + 0.1)
+    run_to(swarm, settle)
     before, after = swarm.result()["nodes"], finish(swarm)
     total, repeats = (
         sum(n[key] for n in after) - sum(n[key] for n in before) for key in ("evaluations", "rechecks")
@@ -135,4 +164,4 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    parts.run(__doc__, honest, liars, cost)
+    parts.run(__doc__, honest, liars, newcomer, cost)

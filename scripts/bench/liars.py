@@ -1,65 +1,85 @@
-"""Held-out accuracy on digits when 6 of 20 nodes lie, in virtual time."""
+"""Held-out accuracy on digits when up to 6 of 20 nodes lie, in virtual time."""
 
 import argparse
-from statistics import mean, median
+import random
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from statistics import mean
 from typing import Any
 
 from seedswarm.runfile import RunFile
 from seedswarm_harness.scenario import Scenario
+from seedswarm_harness.virtual import trials
+from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
-KINDS = ("flip", "random", "lazy", "huge", "nan", "subtle", "sleeper", "collude", "sybil")
 # Each has a unit for every node.
 STRATEGIES = {"gradient": "population = 120, unit = 3", "vote": "population = 48, ballots = 20"}
 GENERATIONS = 200
 
 
-def play(
-    use: str, liars: str | None, seed: int, defended: bool = True, generations: int = GENERATIONS
-) -> dict[str, Any]:
+def run_file(use: str, seed: int, defended: bool = True, generations: int = GENERATIONS) -> RunFile:
     runoff = ", runoff = false" if use == "vote" and not defended else ""
-    text = f"""
+    return RunFile.parse(f"""
     seed = {seed}
     objective = {{ use = "classify", dataset = "digits" }}
     strategy = {{ use = "{use}", {STRATEGIES[use]}{runoff} }}
     trust = {{ check = {str(defended).lower()} }}
     stop = {{ generations = {generations} }}
-    """
-    swarm = VirtualSwarm(
-        RunFile.parse(text), Scenario.simple(20, dishonest=(liars,) if liars else (), seed=seed)
-    )
+    """)
+
+
+def named(
+    use: str, liars: str | None, seed: int, defended: bool = True, generations: int = GENERATIONS
+) -> dict[str, Any]:
+    scenario = Scenario.simple(20, dishonest=(liars,) if liars else (), seed=seed)
+    swarm = VirtualSwarm(run_file(use, seed, defended, generations), scenario)
     swarm.run()
     return swarm.result()
 
 
-def row(title: str, results: list[dict[str, Any]]) -> str:
+def generated(use: str, runs: int, seed: int) -> dict[str, Any]:
+    """The adversaries share the seeds of the `runs` without one. The anchor is three times as slow as a volunteer."""
+    setting = trials.Setting(seed % runs, "", anchor_slowdown=3)
+    adversary = Adversary.draw(random.Random(f"digits {seed}"), setting.most_liars)
+    swarm = trials.swarm_of(run_file(use, setting.seed), setting, adversary)
+    swarm.run()
+    return swarm.result()
+
+
+def row(title: str, results: list[dict[str, Any]], honest: list[dict[str, Any]]) -> str:
+    accuracies = [result["report"]["accuracy"] for result in results]
+    drops = [honest[seed % len(honest)]["report"]["accuracy"] - each for seed, each in enumerate(accuracies)]
     nodes = [node for result in results for node in result["nodes"]]
-    liars = [node for node in nodes if "liar" in node]
-    bans = [node["banned_at"] for node in liars if node["banned_at"] is not None]
-    return (
-        f"{title:<24}  {mean(result['report']['accuracy'] for result in results):>8.2%}  "
-        f"{f'{len(bans)} of {len(liars)}':>13}  {median(bans) if bans else '':>9}  "
-        f"{sum(node['lies_committed'] for node in liars) / len(results):>14.1f}  "
-        f"{sum(node['state'] == 'banned' for node in nodes) - len(bans):>13}"
-    )
+    banned = sum(node["state"] == "banned" and node["name"].startswith("node") for node in nodes)
+    worst = f"{100 * max(drops):.1f} (seed {drops.index(max(drops))})"
+    return f"{title:<26}  {mean(accuracies):>8.1%}  {worst:>16}  {banned:>13}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--adversaries", type=int, default=32)
     parser.add_argument("--strategy", choices=STRATEGIES, action="append")
     arguments = parser.parse_args()
-    cases = {
-        "no liars": (None, True),
-        **{kind: (f"6:{kind}", True) for kind in KINDS},
-        "10 flip, undefended": ("10:flip", False),
-    }
-    for use in arguments.strategy or STRATEGIES:
-        print(f"{use:<24}  accuracy  liars banned  median at  lies committed  honest banned")
-        for title, (liars, defended) in cases.items():
-            print(
-                row(title, [play(use, liars, seed, defended) for seed in range(arguments.seeds)]), flush=True
-            )
+    seeds = range(arguments.seeds)
+    with ProcessPoolExecutor() as pool:
+        for use in arguments.strategy or STRATEGIES:
+            print(f"{use:<26}  accuracy  most points lost  honest banned")
+            cases = {
+                "no liars": (partial(named, use, None), seeds),
+                f"{arguments.adversaries} adversaries": (
+                    partial(generated, use, len(seeds)),
+                    range(arguments.adversaries),
+                ),
+                "6 collude": (partial(named, use, "6:collude"), seeds),
+                "10 flip, undefended": (partial(named, use, "10:flip", defended=False), seeds),
+            }
+            honest: list[dict[str, Any]] = []
+            for title, (play, its_seeds) in cases.items():
+                results = list(pool.map(play, its_seeds))
+                honest = honest or results
+                print(row(title, results, honest), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,19 @@ RETURN_SECONDS = 2.0
 
 
 class VirtualSwarm:
-    """Only evaluations and links take virtual time. Without a folder, nothing is written to disk."""
+    """Only evaluations and links take virtual time. Without a folder, nothing is written to disk.
 
-    def __init__(self, run: RunFile, scenario: Scenario, folder: RunFolder | None = None) -> None:
+    `kinds` gives the class of a group's nodes, by the group's name.
+    """
+
+    def __init__(
+        self,
+        run: RunFile,
+        scenario: Scenario,
+        folder: RunFolder | None = None,
+        kinds: Mapping[str, Callable[..., VirtualNode]] | None = None,
+    ) -> None:
+        self._kinds = kinds or {}
         self.clock = Clock()
         self.nodes: dict[str, VirtualNode] = {}
         self._scenario, self._results = scenario, Results()
@@ -89,7 +100,7 @@ class VirtualSwarm:
     def _add(self, name: str, group: Group, upstream: VirtualHub[Any], delay: float) -> None:
         seen, rng = self._results.nodes[name], random.Random(f"{self._scenario.seed} {name}")
         seen.liar = group.liar
-        kind = VirtualRelay if group.relay else VirtualNode
+        kind = self._kinds.get(group.name, VirtualRelay if group.relay else VirtualNode)
         node = self.nodes[name] = kind(self.world, name, group, upstream, seen, rng)
         if isinstance(node, VirtualRelay):
             node.equip()

@@ -1,0 +1,211 @@
+"""Draws adversaries from a seed: any change to any field that a node controls, alone or in collusion."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from seedswarm.arrays import Floats
+from seedswarm.keys import Key
+from seedswarm.limits import MAX_WORKERS
+from seedswarm.rounds import FLOAT32_MAX, Kind, Round
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_harness.virtual.network import Stream
+from seedswarm_harness.virtual.node import VirtualNode
+from seedswarm_node import logic
+from seedswarm_node.logic import Task, Work
+
+Edit = tuple[str, float]
+"""The name of one of `EDITS`, and its amount."""
+
+# Each takes an answer's numbers, an amount and a generator.
+EDITS: dict[str, Callable[[Floats, float, random.Random], Floats]] = {
+    "add": lambda values, amount, rng: values + amount,
+    "scale": lambda values, amount, rng: values * amount,
+    "set": lambda values, amount, rng: np.full(len(values), amount),
+    "scatter": lambda values, amount, rng: values * [1 + amount * rng.gauss(0, 1) for _ in values],
+    "invent": lambda values, amount, rng: np.array([amount * rng.gauss(0, 1) for _ in values]),
+    "fail": lambda values, amount, rng: np.where([rng.random() < 0.5 for _ in values], math.inf, values),
+    "reverse": lambda values, amount, rng: values[::-1] if len(values) > 1 else -values,
+    "negate": lambda values, amount, rng: -values,
+    # The steepest slopes, which ranking weighs most, all pointing the wrong way.
+    "oppose": lambda values, amount, rng: (
+        -abs(amount) * np.sign(values - (values.mean() if len(values) > 1 else 0.0))
+    ),
+    "extreme": lambda values, amount, rng: np.full(len(values), rng.choice([-1.7e308, 1.7e308])),
+}
+
+
+@dataclass(frozen=True)
+class Adversary:
+    """What some nodes do. Each default is what an honest node does."""
+
+    nodes: int = 1
+    speedup: float = 1
+    workers: int = 1
+    colludes: bool = False
+    """Its nodes tell the same lies."""
+    covered: bool = False
+    """It lies only about units that two of its nodes hold."""
+    wakes_at: int | None = None
+    """It is honest until it is trusted and this generation has come. Without one, it never is."""
+    awake: tuple[int, int] = (1, 1)
+    """It then acts in this many generations out of that many,"""
+    share: float = 1.0
+    """and lies about this share of its units."""
+    probes: tuple[Edit, ...] = ()
+    parents: tuple[Edit, ...] = ()
+    ballots: str = "honest"
+    """Whom it votes for: the best child's "mirror" image, the "last" child, "any" or "none"."""
+    seconds: float | None = None
+    claimed_workers: int | None = None
+    error: str = ""
+    delay: float = 0.0
+    """It sits on answers for this many evaluations' time."""
+    mishap: str = "none"
+    """What becomes of some leases: "silence", "refusal", or a "disconnection"."""
+    mishap_share: float = 0.0
+    claims_relay: bool = False
+    returns: bool = False
+    """Once it is caught, it comes back with a new key."""
+
+    @classmethod
+    def draw(cls, rng: random.Random, most_nodes: int) -> Adversary:
+        def sometimes(chance: float, *choices: Any) -> Any:
+            """The first choice is the honest one."""
+            return rng.choice(choices[1:]) if rng.random() < chance else choices[0]
+
+        lies_in_probes = rng.random() < 0.75
+        return cls(
+            nodes=rng.choice([1, rng.randint(1, most_nodes), most_nodes, most_nodes]),
+            speedup=rng.choice([1, 2, 10]),
+            workers=rng.choice([1, 1, 4, 32]),
+            colludes=(colludes := rng.random() < 0.6),
+            covered=colludes and rng.random() < 0.25,
+            wakes_at=sometimes(0.85, None, 0, 0, rng.randint(5, 30)),
+            awake=sometimes(0.25, (1, 1), (1, 2), (1, 5), (4, 12)),
+            share=sometimes(0.4, 1.0, 0.5, 0.2, 0.05),
+            probes=_edits(rng) if lies_in_probes else (),
+            parents=_edits(rng) if rng.random() < 0.5 else (),
+            ballots=rng.choice(["honest", "mirror", "last", "any", "none"]) if lies_in_probes else "honest",
+            seconds=sometimes(0.4, None, 0.0, 0.0, -1.0, 1e-9, 1e30, math.inf, math.nan),
+            claimed_workers=sometimes(0.3, None, 0, 64, MAX_WORKERS, 2**32 - 1),
+            error=sometimes(0.15, "", "OSError: no such file", "\x1b[2J" * 40),
+            delay=sometimes(0.2, 0.0, 1.0, 5.0, 50.0),
+            mishap=(mishap := sometimes(0.3, "none", "silence", "refusal", "disconnection")),
+            mishap_share=0.0 if mishap == "none" else rng.choice([1.0, 0.5, 0.1]),
+            claims_relay=rng.random() < 0.2,
+            returns=rng.random() < 0.3,
+        )
+
+    def __str__(self) -> str:
+        chosen = (each for each in fields(self) if getattr(self, each.name) != each.default)
+        return ", ".join(f"{each.name}={getattr(self, each.name)!r:.90}" for each in chosen)
+
+
+def _edits(rng: random.Random) -> tuple[Edit, ...]:
+    def amount() -> float:
+        exponent = rng.choice(
+            [rng.uniform(-8, -1), rng.uniform(-1, 1), rng.uniform(-1, 1), rng.uniform(1, 30)]
+        )
+        return rng.choice([-1, -1, 0, 1, 1, 1]) * float(f"{10**exponent:.2g}")
+
+    names = [*EDITS, "add", "add", "scale", "oppose", "oppose", "reverse"]
+    return tuple((rng.choice(names), amount()) for _ in range(rng.choice([1, 1, 2, 3])))
+
+
+@dataclass
+class Conspiracy:
+    """What an adversary's nodes tell each other."""
+
+    adversary: Adversary
+    leased: Counter[tuple[int, int, int]] = field(default_factory=Counter)
+    """How many of them hold a unit, by its generation, round and number."""
+
+
+class AdversaryNode(VirtualNode):
+    def __init__(self, conspiracy: Conspiracy, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._conspiracy, self._plan = conspiracy, conspiracy.adversary
+        self._trusted = False
+        self.role = replace(self.role, relay=self._plan.claims_relay)
+
+    @property
+    def workers(self) -> int:
+        return super().workers if self._plan.claimed_workers is None else self._plan.claimed_workers
+
+    def received(self, stream: Stream, message: pb.FromCoordinator) -> None:
+        code = message.update.notice.code or message.refusal.code
+        if stream is self.stream and self._plan.returns and code in (pb.Notice.REJECTED, pb.Notice.BANNED):
+            self._key, self._trusted = Key(self.rng.randbytes(32)), False
+            self._reconnect(stream)
+            return
+        self._trusted |= code == pb.Notice.TRUSTED
+        super().received(stream, message)
+
+    def _followed(self, stream: Stream, task: Task, digest: str) -> None:
+        super()._followed(stream, task, digest)
+        if not (round := task.round):
+            return
+        self._conspiracy.leased.update((round.generation, round.number, unit) for unit in task.units)
+        if self._acts(round) and self.rng.random() < self._plan.mishap_share:
+            if self._plan.mishap == "refusal":
+                self._let_go(stream)
+            elif self._plan.mishap == "disconnection":
+                self._reconnect(stream)
+            else:
+                # A copy is not the task for which its timer waits.
+                self._in_hand = replace(task), digest
+
+    def _duration(self, round: Round, units: list[int]) -> float:
+        delay = self._plan.delay * self._world.evaluation_seconds * self._plan.speedup
+        return super()._duration(round, units) + delay * self._acts(round)
+
+    def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
+        plan, round = self._plan, task.round
+        assert round is not None
+        if self._acts(round):
+            answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
+            work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, plan.error)
+        stream.send_up(logic.report(task, work, digest))
+
+    def _reconnect(self, stream: Stream) -> None:
+        stream.close_up()
+        self._retry()
+
+    def _acts(self, round: Round) -> bool:
+        plan = self._plan
+        woken = plan.wakes_at is None or (self._trusted and round.generation >= plan.wakes_at)
+        return woken and round.generation % plan.awake[1] < plan.awake[0]
+
+    def _told(self, round: Round, unit: int, honest: Floats) -> Floats:
+        plan, place = self._plan, (round.generation, round.number, unit)
+        rng = random.Random(hash(place)) if plan.colludes else self.rng
+        if rng.random() >= plan.share or (plan.covered and self._conspiracy.leased[place] < 2):
+            return honest
+        is_ballot = round.kind is Kind.BALLOT and unit >= round.parents
+        values = honest[1:] if is_ballot else honest
+        with np.errstate(all="ignore"):
+            for name, amount in plan.parents if unit < round.parents else plan.probes:
+                values = EDITS[name](values, amount, rng)
+        if unit < round.parents:
+            return values
+        values = np.where(np.isfinite(values), np.clip(values, -FLOAT32_MAX, FLOAT32_MAX), values)
+        return np.array([self._vote(round.span(unit), int(honest[0]), rng), *values]) if is_ballot else values
+
+    def _vote(self, children: range, best: int, rng: random.Random) -> int:
+        mirror = best ^ 1 if best ^ 1 in children else children[-1]
+        choices = {
+            "honest": best,
+            "mirror": mirror,
+            "last": children[-1],
+            "any": rng.choice(children),
+            "none": 0,
+        }
+        return choices[self._plan.ballots]

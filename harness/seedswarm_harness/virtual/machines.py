@@ -1,0 +1,63 @@
+"""Honest machines that compute a loss differently: by rounding, glitches, true noise or an outage."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+from seedswarm.arrays import Floats
+
+Flaw = Callable[[float], float]
+"""Turns the true loss into the one that a machine gets."""
+
+FLOAT32_EPSILON = 2.0**-23
+
+
+class FlawedObjective:
+    """An objective as one machine computes it."""
+
+    def __init__(self, objective: Any, *flaws: Flaw) -> None:
+        self._objective, self._flaws = objective, flaws
+
+    def loss(self, params: Floats, sample: int) -> float:
+        loss = float(self._objective.loss(params, sample))
+        for flaw in self._flaws:
+            loss = flaw(loss)
+        return loss
+
+    def gradient(self, params: Floats, sample: int) -> Floats:
+        return self._objective.gradient(params, sample)
+
+
+def rounding(rng: random.Random) -> Flaw:
+    """Up to eight float32 roundings."""
+    return lambda loss: loss * (1 + rng.uniform(-8, 8) * FLOAT32_EPSILON)
+
+
+def coarse_rounding(rng: random.Random, share: float = 0.02) -> Flaw:
+    """An error of up to `share` that repeats on this machine alone, as half precision gives."""
+    phase = rng.uniform(0, math.tau)
+    return lambda loss: loss * (1 + share * math.sin(phase + math.frexp(loss)[0] * 1e9))
+
+
+def glitches(rng: random.Random, rate: float = 0.002) -> Flaw:
+    """A share `rate` of calls is far off."""
+    return lambda loss: loss * (1 + abs(rng.gauss(0, 0.5))) if rng.random() < rate else loss
+
+
+def true_noise(rng: random.Random, size: float = 0.002) -> Flaw:
+    """An error of about a share `size` of the loss, heavy-tailed and deaf to the sample."""
+    return lambda loss: loss * (1 + rng.gauss(0, size) / rng.uniform(0.05, 1) ** 0.5)
+
+
+def outages(is_down: Callable[[], bool]) -> Flaw:
+    """Every call raises while `is_down`."""
+
+    def flaw(loss: float) -> float:
+        if is_down():
+            raise OSError("the data's drive is not there")
+        return loss
+
+    return flaw
