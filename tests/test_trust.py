@@ -26,6 +26,10 @@ LYING = [
 ]
 
 
+def log(swarm):
+    return "\n".join(line for (line,) in swarm.coordinator.folder.store.db.execute("SELECT text FROM events"))
+
+
 def caught(node):
     return node["state"] != "trusted" and bool(node["reason"])
 
@@ -118,7 +122,7 @@ def test_the_best_generation_is_one_that_an_anchor_measured():
     """The colluders are all that is left while the anchor is away, so their losses are signed."""
     adversary = Adversary(**FAST_PAIR, parents=(("set", -5.0),))
     swarm = trials.swarm_of(RunFile.parse(run_text(30)), trials.Setting(0, "", nodes=0), adversary)
-    audits.run_to(swarm, 2)
+    audits.run_to(swarm, 3)
     swarm.nodes["anchor"].crash()
     audits.run_to(swarm, 10)
     swarm.nodes["anchor"].start()
@@ -149,16 +153,18 @@ def test_honest_machines_that_differ_are_trusted_and_not_banned(strategy, mix):
 
 @pytest.mark.parametrize("check", ["true", "false"])
 def test_a_machine_that_fails_for_a_while_is_set_aside_and_comes_back_by_itself(check):
-    text = run_text(150, top=f"trust = {{ check = {check} }}")
+    text = run_text(150, "population = 64, unit = 1", top=f"trust = {{ check = {check} }}")
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=3), Group(name="broken", workers=8))))
     node, down = swarm.nodes["broken-1"], False
     node.objective = machines.FlawedObjective(node.objective, machines.outages(lambda: down))
     audits.run_to(swarm, 10)
-    down = True
+    before, down = by_name(swarm.result())["broken-1"], True
     audits.run_to(swarm, 60)
     during, down = by_name(swarm.result())["broken-1"], False
-    assert during["state"] == "probation"
-    assert "OSError: the data's drive is not there" in during["reason"]
+    assert during["checked"] - before["checked"] < 0.1 * 50 * 64
+    assert "broken-1 is set aside: its evaluations fail where others succeed: OSError: the data's" in log(
+        swarm
+    )
     swarm.run()
     after = by_name(result := swarm.result())["broken-1"]
     assert (after["state"], after["reason"]) == ("trusted", "")

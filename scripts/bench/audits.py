@@ -28,6 +28,7 @@ MIXES: dict[str, Flaws] = {
 }
 # Each volunteer's objective raises for the first of these many seconds out of the second.
 OUTAGE_SECONDS, OUTAGE_PERIOD = 20, 600
+STALLED_SECONDS = 20_000
 
 
 def swarm_of(
@@ -66,8 +67,9 @@ def finish(swarm: VirtualSwarm) -> list[dict[str, Any]]:
 
 
 def run_to(swarm: VirtualSwarm, generation: int) -> None:
-    core = swarm.coordinator.core
+    core, limit = swarm.coordinator.core, swarm.clock.now + STALLED_SECONDS
     while not core.generations or core.generations.ledger.generation < generation:
+        assert swarm.clock.now < limit, f"the run has stalled: {core.situation()}"
         swarm.clock.step()
 
 

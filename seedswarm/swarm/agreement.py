@@ -131,6 +131,10 @@ class AnswerComparer:
             return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR))
         return Chances(near, far)
 
+    def noise_explains(self, round: Round, unit: int) -> Gap:
+        """The widest gap that is everyday between honest machines. Within it, a slope may be only their errors."""
+        return Gap.NEAR if self._noise(round, unit) else Gap.MATCH
+
     @property
     def failure_chance(self) -> float:
         """How often a unit fails on a sound machine."""

@@ -30,6 +30,8 @@ GRACE_SECONDS = 0.05
 UNMEASURED_SECONDS = 1.0
 # Anchors answer a run-off by themselves if that takes at most this share of the round before it.
 RUNOFF_SHARE = 1 / 3
+# While only anchors count, their leases are this much shorter, since a newcomer's next exam waits for one to end.
+EXAMINING_HORIZON = 1 / 8
 
 
 class Dispatcher:
@@ -249,6 +251,8 @@ class Dispatcher:
         # count, because they may be trusted before the round is over.
         speed = (roll.speed or 1.0) * len(roll.nodes) / max(1, len(roll.counting))
         horizon = min(MAX_LEASE_SECONDS, 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9))
+        if len(roll.counting) == len(roll.anchors) < len(roll.nodes):
+            horizon *= EXAMINING_HORIZON
         left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
         limit = PATIENCE * self._seconds_for(left)
         return Sharing(backlog, roll, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))

@@ -69,7 +69,7 @@ class Judge:
         alignment = agreement.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
             reputations.aligned(member)
-        elif alignment < 0 and gap:
+        elif alignment < 0 and gap > comparer.noise_explains(round, unit):
             reputations.opposed(member, round.generation)
         if not gap:
             reputations.matched(member, comparer.telling(round, unit, right.values))

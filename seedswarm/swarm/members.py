@@ -53,7 +53,7 @@ class Member:
     failures: float = 0.0
     """and that it fails more often than a sound machine."""
     setbacks: int = 0
-    """Times that it has been set aside since it was last trusted."""
+    """Times that it has been set aside since it last gave a sound answer that counted."""
     rests_until: int = 0
     """The generation from which it is examined again."""
     reason: str = ""

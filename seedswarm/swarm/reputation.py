@@ -33,7 +33,7 @@ MOST_DOUBT = 2.5
 # A node is set aside for one generation, and for twice as many each time that it fails again.
 LONGEST_REST_GENERATIONS = 32
 
-# Whatever an honest machine's errors are, its slopes point against an anchor's at most half of the time.
+# A broken machine's slopes point against an anchor's at most half of the time.
 OPPOSED_GENERATIONS = 16
 
 # Catching this share of the nodes raises the full alarm, which then fades.
@@ -138,6 +138,8 @@ class Reputations:
 
     def succeeded(self, member: Member) -> None:
         member.failures = max(0.0, member.failures + MATCH_EVIDENCE)
+        if member.counts:
+            member.setbacks = 0
 
     def failed(self, member: Member, error: str, chance: float) -> None:
         """A unit failed here and not elsewhere. `chance` is how often one fails on a sound machine."""
@@ -150,7 +152,7 @@ class Reputations:
         member.opposed = 0
 
     def opposed(self, member: Member, generation: int) -> None:
-        """Its answer points against an anchor's, by more than the tolerance. A generation counts once."""
+        """Its answer points against an anchor's, by more than noise explains. A generation counts once."""
         if generation > member.struck_at:
             member.struck_at, member.opposed = generation, member.opposed + 1
         if member.opposed >= OPPOSED_GENERATIONS:
@@ -166,7 +168,7 @@ class Reputations:
     def promote(self, member: Member) -> None:
         if member.standing is Standing.PROBATION:
             member.standing, member.reason, member.confirmations = Standing.TRUSTED, "", CONFIRMATIONS
-            member.setbacks = member.rests_until = 0
+            member.rests_until = 0
             self.news.append(News(member, Change.TRUSTED))
 
     def _wariness(self, member: Member) -> float:
@@ -186,12 +188,8 @@ class Reputations:
             return
         # A node that may be lying is not left to rest, so that the case against it is settled.
         rest = 1 if member.opposed else min(1 << min(member.setbacks, 30), LONGEST_REST_GENERATIONS)
-        member.standing, member.reason, member.rests_until = (
-            Standing.PROBATION,
-            reason,
-            self.generation + rest,
-        )
-        member.confirmations = member.evidence = member.failures = 0.0
-        member.setbacks += 1
-        if member.setbacks == 1 or rebuild:
+        if member.counts or not member.setbacks or rebuild:
             self.news.append(News(member, Change.REJECTED, reason, rebuild=rebuild))
+        member.standing, member.reason = Standing.PROBATION, reason
+        member.rests_until, member.setbacks = self.generation + rest, member.setbacks + 1
+        member.confirmations = member.evidence = member.failures = 0.0

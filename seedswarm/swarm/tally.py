@@ -200,7 +200,8 @@ class Tally:
         for index, unit in self._units.items():
             choice, kind = unit.choice, self.round.kind if index >= self.round.parents else None
             assert choice is not None
-            if self.checks and len(unit.answers) == 1 and not choice.member.is_anchor:
+            unconfirmed = unit.lead + len(unit.answers) == 2
+            if self.checks and unconfirmed and not choice.member.is_anchor:
                 choice.member.went_unchecked(self.round.generation + 1)
             if choice.sound and choice.magnitude > largest.get(kind, -1.0):
                 largest[kind] = choice.magnitude
@@ -259,7 +260,7 @@ class Tally:
             if gap:
                 self._judge.comparer.saw_gap(self.round, index, gap, exact=False, with_anchor=False)
             if gap and self.checks and self._is_dispute(index, unit, gap, choice, other):
-                self._dispute(unit, choice, other)
+                self._dispute(index, unit, choice, other)
         if unit.disputed and unit.lead < 1:
             return
         if verdict := self._has_verdict(unit):
@@ -282,9 +283,10 @@ class Tally:
         members = [choice.member, other.member]
         return not choice.sound or self._judge.would_suspect(self.round, index, gap, members)
 
-    def _dispute(self, unit: _Unit, choice: Answer, other: Answer) -> None:
-        """A node stands before one jury at a time: that is enough to catch it, and juries are dear."""
+    def _dispute(self, index: int, unit: _Unit, choice: Answer, other: Answer) -> None:
+        """Over probes, a node stands before one jury at a time: that is enough to catch it, and juries are dear."""
         unit.disputed, parties = True, (choice.member, other.member)
-        if other.sound and not unit.accused and self._accused.isdisjoint(parties):
+        free = index < self.round.parents or self._accused.isdisjoint(parties)
+        if other.sound and not unit.accused and free:
             unit.accused = parties
             self._accused.update(parties)
