@@ -36,6 +36,11 @@ def play(text, scenario, seconds=1e5):
     return swarm.result()
 
 
+def events(swarm):
+    """What a virtual swarm's coordinator has logged."""
+    return [line for (line,) in swarm.coordinator.folder.store.db.execute("SELECT text FROM events")]
+
+
 def by_name(result):
     return {node["name"]: node for node in result["nodes"]}
 

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+import audits
 from commands import free_address, wait_for
 from seedswarm.errors import UserError
 from seedswarm.runfile import RunFile
+from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
+from seedswarm_node.logic import Task
 from support import SLOW, alone, by_name, play, refusal, run_text
 
 RELAY = Group(name="relay", relay=True, link="dialup")
@@ -95,6 +98,19 @@ def test_a_relay_rechecks_what_is_disputed_upstream():
     assert (nodes["liar-1"]["state"], nodes["relay-1"]["state"]) == ("banned", "trusted")
 
 
+def test_a_relay_that_missed_the_news_of_its_trust_hears_it_when_it_reconnects():
+    swarm = VirtualSwarm(RunFile.parse(run_text(None, WIDE)), lab(Group(nodes=6)))
+    audits.run_to(swarm, 5)
+    relay = swarm.nodes["relay-1"]
+    # The notice that it was set aside has arrived, and the stream breaks before the next one.
+    relay.hub.core.follow(Task(0, pb.Notice(code=pb.Notice.REJECTED)), "", swarm.clock.now)
+    relay.stream.close_down()
+    audits.run_to(swarm, 8)
+    before = by_name(swarm.result())["node-1"]["checked"]
+    audits.run_to(swarm, 12)
+    assert by_name(swarm.result())["node-1"]["checked"] > before + 20
+
+
 def test_a_liar_that_calls_itself_a_relay_is_still_banned():
     scenario = Scenario((Group(nodes=4), Group(name="liar", liar="sleeper")), evaluation_ms=500)
     swarm = VirtualSwarm(RunFile.parse(run_text(30, WIDE)), scenario)
@@ -119,7 +135,7 @@ def test_simulate_runs_a_real_lab(shell):
     assert [(node["state"], node.get("behind")) for node in result["nodes"]] == [
         ("anchor", None),
         ("trusted", None),
-        ("banned", "r-1"),
+        ("probation", "r-1"),
     ]
 
 

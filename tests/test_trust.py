@@ -14,7 +14,7 @@ from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials
 from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import alone, by_name, play, run_text
+from support import alone, by_name, events, play, run_text
 
 LYING = [
     "population = 32",
@@ -24,10 +24,6 @@ LYING = [
     'use = "subspace", dimensions = 8',
     'use = "snake", samples = 2',
 ]
-
-
-def log(swarm):
-    return "\n".join(line for (line,) in swarm.coordinator.folder.store.db.execute("SELECT text FROM events"))
 
 
 def caught(node):
@@ -162,14 +158,19 @@ def test_a_machine_that_fails_for_a_while_is_set_aside_and_comes_back_by_itself(
     audits.run_to(swarm, 60)
     during, down = by_name(swarm.result())["broken-1"], False
     assert during["checked"] - before["checked"] < 0.1 * 50 * 64
-    assert "broken-1 is set aside: its evaluations fail where others succeed: OSError: the data's" in log(
-        swarm
-    )
+    cause = "broken-1 is set aside: its evaluations fail where others succeed: OSError: the data's drive"
+    assert any(line.startswith(cause) for line in events(swarm))
     swarm.run()
     after = by_name(result := swarm.result())["broken-1"]
     assert (after["state"], after["reason"]) == ("trusted", "")
     assert after["checked"] > during["checked"] + 200
     assert result["head"] == alone(text)[0]
+
+
+def test_nobody_is_banned_where_the_steps_have_sunk_below_every_machines_rounding():
+    strategy = 'use = "vote", population = 8, ballots = 6, sigma = 1e-8'
+    swarm = audits.swarm_of(strategy, (Group(nodes=8),), 60, 0, audits.MIXES["coarse rounding"])
+    assert "banned" not in [node["state"] for node in audits.finish(swarm)]
 
 
 def test_one_glitch_does_not_loosen_the_tolerance_for_good():

@@ -36,6 +36,7 @@ def main() -> None:
     faulty = sum(bool(verdict.faults) for verdict in verdicts.values())
     cuts = quantiles([verdict.slowdown for verdict in verdicts.values()], n=100, method="inclusive")
     print(f"{faulty} of {len(seeds):,} adversaries found a fault")
+    print(f"{sum(verdict.replayed for verdict in verdicts.values())} were too slow on their first seed")
     print(
         f"time to the target, against none: median {cuts[49]:.2f}, 99th percentile {cuts[98]:.2f}. The worst:"
     )

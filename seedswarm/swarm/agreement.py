@@ -42,6 +42,7 @@ CLOSE_MATCHES = 6
 # known, less often still.
 REPEATS_A_MISMATCH, MOST_OWED, ENOUGH_REPEATS, REPEAT_GENERATIONS = 4, 8, 48, 4
 FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
+AUDITS = 32
 
 
 class Gap(IntEnum):
@@ -91,6 +92,8 @@ class AnswerComparer:
         """By the kind of the probes. None stands for the parent."""
         self._failures: deque[bool] = deque(maxlen=FAILURE_ANSWERS)
         self._close_matches = 0
+        self._audits: deque[bool] = deque(maxlen=AUDITS)
+        """Whether each of the latest answers of trusted nodes that met an anchor's matched it but for rounding."""
         self._round: Round | None = None
         self._by_sample: dict[int, float] = {}
         """An anchor's loss on each sample of `_round`."""
@@ -131,9 +134,9 @@ class AnswerComparer:
             return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR))
         return Chances(near, far)
 
-    def noise_explains(self, round: Round, unit: int) -> Gap:
-        """The widest gap that is everyday between honest machines. Within it, a slope may be only their errors."""
-        return Gap.NEAR if self._noise(round, unit) else Gap.MATCH
+    def machines_agree(self, round: Round, unit: int) -> bool:
+        """Whether trusted nodes mostly get what anchors get. Where they do not, a slope may be only a machine's errors."""
+        return not self._noise(round, unit) and 2 * sum(self._audits) > len(self._audits)
 
     @property
     def failure_chance(self) -> float:
@@ -177,6 +180,9 @@ class AnswerComparer:
             measures.owed = max(measures.owed, 1)
         elif exact and with_anchor:
             self._close_matches += 1
+
+    def saw_audit(self, exact: bool) -> None:
+        self._audits.append(exact)
 
     def to_repeat(self, round: Round, units: list[int]) -> list[int]:
         """Those of an anchor's latest units that it should answer again, in the `nudged` round."""

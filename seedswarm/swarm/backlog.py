@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count
 
@@ -84,10 +85,13 @@ class Backlog:
                 self.withdraw(lease)
                 yield lease
 
-    def check(self) -> None:
-        """Assert that the collections agree with the tally. It is slow, and for simulations."""
+    def check(self, leases: list[Lease]) -> None:
+        """Assert that the collections agree with the tally, and with the `leases` that nodes have of it."""
+        held = Counter((unit, member) for unit, members in self.holders.items() for member in members)
+        awaited = Counter((unit, lease.node.member) for lease in leases for unit in lease.awaited)
+        assert held == awaited, "a unit waits for a lease that nobody has"
         before = set(self.open), set(self.for_anyone), set(self.for_auditors)
-        self.review(list(self.open))
+        self.review(self.tally.probes + self.tally.parents)
         assert before == (set(self.open), set(self.for_anyone), set(self.for_auditors)), "a unit is misfiled"
 
 

@@ -83,6 +83,7 @@ class Dispatcher:
         del self.nodes[node.member]
         if node.lease and node.lease.awaited:
             node.pace.let_down()
+            node.pace.misses += 1
         self._withdraw(node)
         node.available, node.lease = False, None
         self.roll.update(node)
@@ -119,12 +120,15 @@ class Dispatcher:
         """The leases to send now."""
         leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
         if backlog := self.backlog:
+            if self.roll.outgrown:
+                self.roll.survey()
+                self._ideal_seconds = self._seconds_for(backlog.tally.cost)
             backlog.set_panel(self._panel())
             for lease in backlog.expire(now):
                 if lease is lease.node.queued:
                     lease.node.queued = None
                     self.roll.seat(lease.node)
-                elif lease.node.pace.measured:
+                elif lease.node.pace.measured and now > lease.issued + lease.expected:
                     lease.node.pace.let_down()
             leases += self._plan(backlog, now)
             self._fresh = False
@@ -163,6 +167,13 @@ class Dispatcher:
             if self.backlog and fallen:
                 self.backlog.review(self.backlog.tally.void(item.member))
         return news
+
+    def check(self) -> None:
+        """Assert that the backlog, the roll and the leases agree. It is slow, and for simulations."""
+        self.roll.check()
+        if backlog := self.backlog:
+            leases = (lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease)
+            backlog.check([lease for lease in leases if lease.tally is backlog.tally])
 
     def _panel(self) -> Panel:
         """More auditors than twice the largest quorum change nothing."""

@@ -66,10 +66,12 @@ class Judge:
             return
         exact = not comparer.distance(round, unit, answer.values, right.values)
         comparer.saw_gap(round, unit, gap, exact, by_anchor)
+        if by_anchor and member.counts:
+            comparer.saw_audit(exact)
         alignment = agreement.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
             reputations.aligned(member)
-        elif alignment < 0 and gap > comparer.noise_explains(round, unit):
+        elif alignment < 0 and gap and comparer.machines_agree(round, unit):
             reputations.opposed(member, round.generation)
         if not gap:
             reputations.matched(member, comparer.telling(round, unit, right.values))

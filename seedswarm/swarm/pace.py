@@ -37,7 +37,7 @@ class Pace:
     """Time that neither the round trip nor, by its own account, evaluating explains."""
     measured: bool = False
     misses: int = 0
-    """Leases in a row that were overdue and never answered."""
+    """Leases in a row that were overdue or abandoned, and never answered."""
     lateness: float = 0.0
     """A fading count of leases that others had to redo. Its work must end this many units before theirs."""
     _turns: float = 0.0

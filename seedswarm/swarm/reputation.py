@@ -152,7 +152,7 @@ class Reputations:
         member.opposed = 0
 
     def opposed(self, member: Member, generation: int) -> None:
-        """Its answer points against an anchor's, by more than noise explains. A generation counts once."""
+        """Its answer points against an anchor's, where other machines match. A generation counts once."""
         if generation > member.struck_at:
             member.struck_at, member.opposed = generation, member.opposed + 1
         if member.opposed >= OPPOSED_GENERATIONS:

@@ -62,18 +62,29 @@ class Roll:
         self.usual = Pace(1)
         self.unit_seconds = 0.0
         """What the typical node takes to answer a lease of one unit in the open round."""
-        self._unit_cost = 1
+        self._unit_cost, self._surveyed = 1, 0
 
     def typical(self) -> Pace:
         return typical([node.pace for node in self.counting])
 
     def begin(self, unit_cost: int) -> None:
         """Note a new round."""
-        self.usual, self._unit_cost = self.typical(), unit_cost
-        self.unit_seconds = self.usual.expected(1, unit_cost)
+        self._unit_cost = unit_cost
         for node in self.nodes.values():
             node.rested += 1
             node.pace.lateness *= LATENESS_FADE
+        self.survey()
+
+    @property
+    def outgrown(self) -> bool:
+        """Whether most of those that count were not there to be surveyed."""
+        return len(self.counting) > 2 * self._surveyed
+
+    def survey(self) -> None:
+        """Find what is usual, and sort the nodes by that."""
+        self.usual, self._surveyed = self.typical(), len(self.counting)
+        self.unit_seconds = self.usual.expected(1, self._unit_cost)
+        for node in self.nodes.values():
             if not node.pace.measured:
                 node.pace.seconds, node.pace.latency = self.usual.seconds, self.usual.latency
             self.update(node)
@@ -99,3 +110,11 @@ class Roll:
         self.idle.keep(node, free and node.member.counts)
         self.due.keep(node, free and node.queued is not None)
         self.newcomers.keep(node, free and node.member.standing is Standing.PROBATION)
+
+    def check(self) -> None:
+        """Assert that no change to a node has gone without its `update`."""
+        sets = self.anchors, self.counting, self.idle, self.newcomers, self.due
+        before = [set(each) for each in sets]
+        for node in set(self.nodes.values()).union(*before):
+            self.update(node)
+        assert before == [set(each) for each in sets], "a node is misfiled"

@@ -82,6 +82,8 @@ class Tally:
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
+        # In a line search the lowest mean wins outright, so one answer can choose the step.
+        self._influence = 1 / round.samples if round.kind is Kind.POINTS else 0.0
         self._outsized = judge.outsized(round.kind), judge.outsized(None)
 
     def holds(self, index: int) -> bool:
@@ -111,7 +113,8 @@ class Tally:
             return
         if not unit.audits:
             too_much = self._unaudited[member] + 1 > self._most_unaudited
-            unit.audits = int(too_much or self._rng.random() < self._judge.reputations.audit_rate(member))
+            rate = max(self._judge.reputations.audit_rate(member), self._influence)
+            unit.audits = int(too_much or self._rng.random() < rate)
             self._unaudited[member] += not unit.audits
         elif unit.entrusted == 2:
             # Otherwise colluders could safely lie whenever two of them hold a unit.

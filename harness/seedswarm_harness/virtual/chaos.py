@@ -54,7 +54,7 @@ class Chaos:
             for _ in range(rng.randint(1, 6))
         )
         self.swarm = VirtualSwarm(run, Scenario(groups, seed=seed, evaluation_ms=rng.choice([50, 200, 500])))
-        self.swarm.world.on_step = self._check_node
+        self.swarm.world.on_step, self.swarm.coordinator.on_poll = self._check_node, self._check_dispatcher
         self.swarm.clock.after(rng.uniform(0, 3), self._strike)
 
     def run(self) -> None:
@@ -87,6 +87,9 @@ class Chaos:
         self._require(
             replica.generation <= (last.generation if last else 0), "a step was sent before it was stored"
         )
+
+    def _check_dispatcher(self) -> None:
+        self.swarm.coordinator.core.dispatcher.check()
 
     def _strike(self) -> None:
         rng, clock = self._rng, self.swarm.clock

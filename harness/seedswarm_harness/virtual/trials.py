@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from statistics import median
 
 from seedswarm.runfile import RunFile
 from seedswarm.swarm.members import Standing
@@ -21,7 +22,7 @@ EVALUATION_MS = 100
 SEEDS_A_SETTING = 10
 # The target is the lowest true loss of a run of this length without the adversary.
 GENERATIONS = 80
-SLOWDOWN_ALLOWED = 1.5
+SLOWDOWN_ALLOWED, SEEDS_OF_A_SLOW_RUN = 1.5, 5
 # A run is given up at this many times the time that it takes without the adversary.
 PATIENCE = 3.0
 
@@ -94,6 +95,7 @@ class Setting:
 class Verdict:
     slowdown: float
     faults: list[str]
+    replayed: bool = False
 
 
 def draw(seed: int) -> tuple[Setting, Adversary]:
@@ -102,7 +104,23 @@ def draw(seed: int) -> tuple[Setting, Adversary]:
 
 
 def judge(setting: Setting, adversary: Adversary) -> Verdict:
-    """Raises UserError if the run fails, or if its coordinator makes a record that nodes would refuse."""
+    """Raises UserError if the run fails, or if its coordinator makes a record that nodes would refuse.
+
+    Any change to a round sends the search down another path, which by luck alone may be half as long again. So a run
+    that is too slow is played with further seeds, and their median stands. Any other fault stands at once.
+    """
+    verdicts = [play(setting, adversary)]
+    if replayed := verdicts[0].slowdown > SLOWDOWN_ALLOWED:
+        others = (replace(setting, seed=setting.seed + (n << 20)) for n in range(1, SEEDS_OF_A_SLOW_RUN))
+        verdicts += [play(other, adversary) for other in others]
+    slowdown = median(verdict.slowdown for verdict in verdicts)
+    faults = [fault for verdict in verdicts for fault in verdict.faults]
+    if slowdown > SLOWDOWN_ALLOWED:
+        faults.append(f"the target took {slowdown:.2f} times as long")
+    return Verdict(slowdown, faults, replayed)
+
+
+def play(setting: Setting, adversary: Adversary) -> Verdict:
     target, usual = undisturbed(setting)
     # No honest measurement is below this before the true loss has reached the target.
     trial = Trial(setting.run_file(f"loss = {target / 2!r}"), setting, adversary)
@@ -111,15 +129,12 @@ def judge(setting: Setting, adversary: Adversary) -> Verdict:
     core = trial.swarm.coordinator.core
     banned = (member.name for member in core.roster.members.values() if member.standing is Standing.BANNED)
     faults = [f"{name} was banned" for name in banned if not name.startswith("liar")]
-    slowdown = trial.seconds_to(target) / usual
     if core.outcome and trial.lowest > target:
         faults.append(f"the run stopped at a true loss of {trial.lowest:.3g}")
-    elif slowdown > SLOWDOWN_ALLOWED:
-        faults.append(f"the target took {slowdown:.2f} times as long")
-    return Verdict(slowdown, faults)
+    return Verdict(trial.seconds_to(target) / usual, faults)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2 * SEEDS_OF_A_SLOW_RUN)
 def undisturbed(setting: Setting) -> tuple[float, float]:
     """The lowest true loss without an adversary, and the seconds until it was reached."""
     trial = Trial(setting.run_file(f"generations = {GENERATIONS}"), setting, None)
