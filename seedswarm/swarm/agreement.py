@@ -135,7 +135,7 @@ class AnswerComparer:
         return Chances(near, far)
 
     def machines_agree(self, round: Round, unit: int) -> bool:
-        """Whether trusted nodes mostly get what anchors get. Where they do not, a slope may be only a machine's errors."""
+        """Whether trusted nodes mostly get what anchors get. If not, a slope may be only rounding."""
         return not self._noise(round, unit) and 2 * sum(self._audits) > len(self._audits)
 
     @property
