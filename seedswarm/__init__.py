@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 __all__ = ["Optimizer", "Result", "UserError", "__version__", "load", "minimize", "normal"]
 
 if TYPE_CHECKING:
-    from seedswarm.api.loading import load
-    from seedswarm.api.minimizing import minimize
+    from seedswarm.api.load import load
+    from seedswarm.api.minimize import minimize
     from seedswarm.api.optimizer import Optimizer
     from seedswarm.api.result import Result
     from seedswarm.errors import UserError
-    from seedswarm.noise import normal
+    from seedswarm.parameters.noise import normal
 
     __version__: str
 else:
@@ -20,9 +20,9 @@ else:
         "Optimizer": "seedswarm.api.optimizer",
         "Result": "seedswarm.api.result",
         "UserError": "seedswarm.errors",
-        "load": "seedswarm.api.loading",
-        "minimize": "seedswarm.api.minimizing",
-        "normal": "seedswarm.noise",
+        "load": "seedswarm.api.load",
+        "minimize": "seedswarm.api.minimize",
+        "normal": "seedswarm.parameters.noise",
     }
 
     def __getattr__(name: str) -> object:

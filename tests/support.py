@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 ROOT = Path(__file__).parent.parent

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seedswarm.rounds import Kind, Round
-from seedswarm.swarm.agreement import AnswerComparer, Gap
-from seedswarm.swarm.policy import Trust
+from seedswarm.search.rounds import Kind, Round
+from seedswarm.trust.agreement import AnswerComparer, Gap
+from seedswarm.trust.policy import Trust
 
 PARENT, PROBE = 0, 2
 

@@ -13,9 +13,9 @@ import scipy.optimize
 
 import seedswarm
 from seedswarm import Optimizer, UserError, load, minimize, normal
-from seedswarm.model import Model
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.seeds_file import Model
 from support import ROOT
 
 STRATEGIES = ["gradient", "vote", "subspace", "snake"]

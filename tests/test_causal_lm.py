@@ -9,13 +9,14 @@ import transformers
 
 import seedswarm
 from seedswarm.errors import UserError
-from seedswarm.model import Model
-from seedswarm.objectives import causal_lm, jsonl
+from seedswarm.objectives.builtin import causal_lm
+from seedswarm.objectives.data import jsonl
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
-from seedswarm_cli import models
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.seeds_file import Model
+from seedswarm_cli import export
 from support import ROOT, run_text
 
 TICKETS = (ROOT / "examples/lm/tickets.jsonl").read_text()
@@ -79,7 +80,7 @@ def test_fine_tuning_gives_a_model_that_rebuilds_and_that_transformers_loads(run
     assert seedswarm.load(tmp_path / "m.seeds", local=local).tobytes() == trained.tobytes()
 
     shutil.copytree(tiny, tmp_path / "tuned")
-    models.export(models.Selection(model, Local().updated(None, local)), tmp_path / "tuned/model.safetensors")
+    export.export(export.Selection(model, Local().updated(None, local)), tmp_path / "tuned/model.safetensors")
     tuned = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "tuned")
     values = [value.detach().flatten() for _, value in sorted(tuned.named_parameters())]
     np.testing.assert_array_equal(torch.cat(values), trained)

@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from seedswarm.errors import UserError
-from seedswarm.objectives import datasets
-from seedswarm.objectives.classify import Classify
+from seedswarm.objectives.builtin.classify import Classify
+from seedswarm.objectives.data import datasets
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(0, 256, (30, 2, 3), dtype=np.uint8)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from commands import Shell, wait_for
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
 from seedswarm.wire.invites import Invite
 from support import alone, refusal, run_text
 

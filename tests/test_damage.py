@@ -13,23 +13,23 @@ import pytest
 
 import histories
 from commands import wait_for
-from seedswarm.chain import Entry
-from seedswarm.copies import Copy
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Entry
+from seedswarm.chain.store import Store
 from seedswarm.errors import PeerError, UserError
-from seedswarm.history.lineage import Lineage
-from seedswarm.history.tip import Tip
+from seedswarm.history.verifier import Tip
 from seedswarm.hub.output import Changes
 from seedswarm.hub.store import HubStore
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
-from seedswarm.store import Store
-from seedswarm.swarm.members import Member, Standing
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import Copy
+from seedswarm.trust.members import Member, Standing
 from seedswarm.wire import codec
-from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.logic import Coordinator
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.replica import Replica
+from seedswarm_node.replica.state import Replica
 from support import alone, refusal, run_text
 
 TEXT = run_text(25)

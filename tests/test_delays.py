@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import audits
 from commands import free_address, wait_for
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import events, run_text

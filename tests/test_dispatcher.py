@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from seedswarm.rounds import Kind, Round
-from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.judge import Judge
-from seedswarm.swarm.members import Member, Standing
-from seedswarm.swarm.policy import Trust
+from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.search.rounds import Kind, Round
+from seedswarm.trust.judge import Judge
+from seedswarm.trust.members import Member, Standing
+from seedswarm.trust.policy import Trust
 
 PARENTS, PROBES = 2, 60
 

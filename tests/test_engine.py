@@ -6,25 +6,25 @@ import numpy as np
 import psutil
 import pytest
 
-from seedswarm.chain import Checkpoint, Entry
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.errors import UserError
-from seedswarm.genesis import Genesis
 from seedswarm.limits import MAX_PARAMETERS
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
-from seedswarm.strategies.totals import pack_totals
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.strategies.totals import pack_totals
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_node import pool
 from seedswarm_node.engine import DEVICE_VARIABLE, Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.logic import Prepare, Task
+from seedswarm_node.protocol import Prepare, Task
+from seedswarm_node.workers import pool
 from support import in_loop, run_text
 
 WATCHED = """
 import os, pathlib, time
 import numpy as np
 import psutil
-from seedswarm.parameters import Host, Parameters
+from seedswarm.parameters.state import Host, Parameters
 
 HERE = pathlib.Path(__file__).parent
 IN_WORKER = str(os.getpid()) != (HERE / "test").read_text()

@@ -13,7 +13,7 @@ NO_PROCESSES = """
 import os, sys
 
 def refuse(event, arguments):
-    if event == "subprocess.Popen" and "seedswarm_node.worker_entry" in arguments[1] and os.path.exists("errno"):
+    if event == "subprocess.Popen" and "seedswarm_node.workers.entry" in arguments[1] and os.path.exists("errno"):
         number = int(open("errno").read())
         raise OSError(number, os.strerror(number))
 

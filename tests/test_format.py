@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 
 import seedswarm
-from seedswarm.chain import Record
-from seedswarm.genesis import Genesis
-from seedswarm.model import Model
-from seedswarm.replay import Replay
-from seedswarm.rounds import Kind, Round
-from seedswarm.space import Space
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Record
+from seedswarm.parameters.space import Space
+from seedswarm.runs.replay import Replay
+from seedswarm.runs.seeds_file import Model
+from seedswarm.search.rounds import Kind, Round
 from support import ROOT
 
 G = [round(4096 * NormalDist().inv_cdf((i + 0.5) / 4096)) for i in range(4096)]

@@ -4,8 +4,8 @@ from pydantic import ValidationError
 
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS
-from seedswarm.objectives import functions
-from seedswarm.objectives.functions import Ackley, Ellipsoid, Rastrigin, Rosenbrock, Sphere
+from seedswarm.objectives.builtin import functions
+from seedswarm.objectives.builtin.functions import Ackley, Ellipsoid, Rastrigin, Rosenbrock, Sphere
 
 TEXTBOOK = {
     Sphere: lambda x: np.sum(x**2),

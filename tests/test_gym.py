@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from seedswarm.errors import UserError
 from seedswarm.limits import SAMPLE_RANGE
-from seedswarm.objectives import films
-from seedswarm.objectives.gym import DEFAULT_MAX_STEPS, Gym
+from seedswarm.objectives.builtin import gif
+from seedswarm.objectives.builtin.gym import DEFAULT_MAX_STEPS, Gym
 from support import exported
 
 ONE = spaces.Box(1, 2, (1,))
@@ -244,7 +244,7 @@ def test_a_gif_shows_the_policy_in_the_environments_own_time(monkeypatch):
 
     # 50 steps a second, of which every other one is drawn.
     assert sum(film(balancing)) == 21 * 40 > 2 * sum(film(np.zeros(8)))
-    monkeypatch.setattr(films, "MAX_FRAMES", 8)
+    monkeypatch.setattr(gif, "MAX_FRAMES", 8)
     assert len(short := film(balancing)) <= 8 and sum(short) == 6 * 160
 
 

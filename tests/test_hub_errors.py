@@ -27,7 +27,7 @@ Owner.{method} = broken
 @pytest.mark.parametrize("method", ["received", "opened", "dialled"])
 def test_the_coordinator_signs_nothing_more(shell, method):
     shell.write("run.toml", run_text(None, objective=SLOW))
-    bug = BUG.format(module="seedswarm_coordinator.core", owner="Coordinator", method=method)
+    bug = BUG.format(module="seedswarm_coordinator.logic", owner="Coordinator", method=method)
     server = shell.serve(**customised(shell, bug))
     (invite,) = shell.invites(server)
     shell.wait_generations(2)
@@ -41,7 +41,7 @@ def test_the_coordinator_signs_nothing_more(shell, method):
 def test_a_relay_ends_though_it_has_no_work(shell):
     shell.write("run.toml", run_text(None, objective=SLOW))
     (invite,) = shell.invites(shell.serve("--wait-for", 2))
-    bug = BUG.format(module="seedswarm_node.relay", owner="Relay", method="received")
+    bug = BUG.format(module="seedswarm_node.relay.logic", owner="Relay", method="received")
     relay = shell.join(invite, "relay", "--relay", free_address(), **customised(shell, bug))
     (own_invite,) = shell.invites(relay)
     shell.write("break", "")

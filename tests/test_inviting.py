@@ -4,8 +4,8 @@ import pytest
 
 import histories
 from seedswarm.errors import UserError
-from seedswarm.runfile import RunFile
-from seedswarm_cli import inviting
+from seedswarm.runs.runfile import RunFile
+from seedswarm_cli import invitation
 from seedswarm_coordinator.folder import RunFolder
 from support import ROOT
 
@@ -15,7 +15,7 @@ def note(tmp_path, example, source, kit=None):
     histories.solve(tmp_path / "run", run, 0)
     with RunFolder.visit(tmp_path / "run") as folder:
         invite = folder.invite("public", ["127.0.0.1:7447"])
-        text = inviting.message(folder, invite, inviting.check_source(source), kit)
+        text = invitation.message(folder, invite, invitation.check_source(source), kit)
     return [line.strip().replace(invite.encode(), "INVITE") for line in text.splitlines() if line[:1] == " "]
 
 
@@ -46,4 +46,4 @@ def test_values_are_quoted_for_each_shell(tmp_path):
 @pytest.mark.parametrize("source", [None, "seedswarm", "https://a:b@example.org/s.git", "s\n.whl"])
 def test_a_source_must_be_named_and_be_safe_to_send(source):
     with pytest.raises(UserError, match="--from"):
-        inviting.check_source(source)
+        invitation.check_source(source)

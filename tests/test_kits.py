@@ -6,11 +6,11 @@ import zipfile
 import pytest
 
 from seedswarm.errors import UserError
-from seedswarm.kits.opening import Kit
-from seedswarm.kits.packing import Packer
+from seedswarm.kits.pack import Packer
+from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from support import ROOT, alone, refusal, run_text
 
 OBJECTIVE = """

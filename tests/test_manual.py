@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
 from seedswarm_cli.main import app
 from support import ROOT, run_text
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import seedswarm
+from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError
-from seedswarm.genesis import Genesis
-from seedswarm.model import Model
-from seedswarm.space import Space
+from seedswarm.parameters.space import Space
+from seedswarm.runs.seeds_file import Model
 
 RELEASED = Path(__file__).with_name("released")
 DIGESTS = json.loads((RELEASED / "digests.json").read_text())

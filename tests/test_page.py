@@ -17,10 +17,10 @@ from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from commands import Shell, free_address, wait_for
-from seedswarm.chain import Entry, Record
-from seedswarm.store import Store
+from seedswarm.chain.records import Entry, Record
+from seedswarm.chain.store import Store
 from seedswarm.wire import tls, transport
-from seedswarm_coordinator.curve import Curve
+from seedswarm_coordinator.dashboard.curve import Curve
 
 NAME = "=<img src=x onerror=f()>\x1b[2J\x9b;@a[b]"
 SHOWN = "=<img src=x onerror=f()> [2J ;@a[b]"

@@ -15,18 +15,18 @@ from hypothesis import strategies as st
 import histories
 import peers as benchmark
 from commands import free_address, wait_for
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.signing import Key
+from seedswarm.chain.store import Store
 from seedswarm.errors import PeerError
 from seedswarm.history import download
 from seedswarm.history.archive import Archive, Offer
-from seedswarm.history.lineage import Lineage
-from seedswarm.keys import Key
-from seedswarm.runfile import RunFile
-from seedswarm.store import Store
+from seedswarm.runs.runfile import RunFile
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.scopes import in_scope
-from seedswarm_node import peers
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.sharing import Sharer
+from seedswarm_node.peers import fetch as peers
+from seedswarm_node.peers.serve import Sharer
 from support import alone, refusal, run_text
 
 # Pages of 15 records.

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
+from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
-from seedswarm.genesis import Proposal
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from support import ROOT
 
 RUN = RunFile.read(ROOT / "examples/plugin/charges.toml")

@@ -16,15 +16,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from commands import wait_for
+from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
-from seedswarm.genesis import Proposal
-from seedswarm.objectives.command import Command
+from seedswarm.objectives.builtin.command import Command
+from seedswarm.objectives.builtin.programs import split
+from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named
-from seedswarm.objectives.programs import split
-from seedswarm.objectives.ranges import Range
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
 from support import ROOT, alive
 
 needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
@@ -176,7 +176,7 @@ def test_a_kept_program_ends_with_its_objective(tmp_path):
 def test_a_killed_worker_leaves_no_process(tmp_path):
     write(tmp_path, "input()" + FAMILY + "time.sleep(60)")
     script = (
-        "from pathlib import Path\nfrom seedswarm.objectives.programs import Named, Program\n"
+        "from pathlib import Path\nfrom seedswarm.objectives.builtin.programs import Named, Program\n"
         f"Program(Named({PYTHON!r}, Path({str(tmp_path)!r})), False, 60).ask('x=1')"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as worker:

@@ -9,23 +9,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seedswarm import limits
+from seedswarm.chain.genesis import Proposal
+from seedswarm.chain.signing import Key
+from seedswarm.chain.store import Store
 from seedswarm.errors import PeerError, UserError
-from seedswarm.evaluation import Evaluator
-from seedswarm.genesis import Proposal
 from seedswarm.hub.store import HubStore
-from seedswarm.keys import Key
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
-from seedswarm.store import Store
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.evaluator import Evaluator
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_coordinator import owner
-from seedswarm_coordinator.core import Coordinator
+from seedswarm_coordinator import admin
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_node import logic
-from seedswarm_node.logic import Conversation, Prepare, Task, TryLaterError, Work
-from seedswarm_node.pacing import Backoff, Lag
-from seedswarm_node.replica import Replica
+from seedswarm_coordinator.logic import Coordinator
+from seedswarm_node import protocol
+from seedswarm_node.backoff import Backoff, Lag
+from seedswarm_node.protocol import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.replica.state import Replica
 from support import alone, run_text
 
 CERTIFICATE = b"certificate"
@@ -70,7 +70,7 @@ class Node:
     def __init__(self, table, name, invite, certificate):
         self.table, self.stream, self.inbox, self.tasks = table, len(table.inboxes), [], []
         key, invite = Key(name.encode().ljust(32)[:32]), table.folder.invite(invite, ["table:1"])
-        self.talk = Conversation(key, invite, logic.Role(name), certificate)
+        self.talk = Conversation(key, invite, protocol.Role(name), certificate)
         table.inboxes.append(self.inbox)
         table.core.opened(self.stream, table.now)
         table.poll()
@@ -96,7 +96,7 @@ class Node:
                 self.replica.follow(task, lambda generation: None)
                 evaluator = Evaluator(problem.objective, self.replica.parameters)
                 work = Work([evaluator.answer(task.round, unit) for unit in task.units], 0)
-                return logic.report(task, work, self.replica.parameters.digest() if task.digest else "")
+                return protocol.report(task, work, self.replica.parameters.digest() if task.digest else "")
             case pb.FromNode() as reply:
                 return reply
 
@@ -224,7 +224,7 @@ def test_damaged_parameters_are_rebuilt_and_are_no_cheat(table):
     node.replica.parameters.position[:] += 1
     table.play(anchor, node, until=150)
     assert [task.notice.code for task in node.tasks if task.rebuild][1:] == [pb.Notice.REJECTED]
-    assert "where an anchor got" in logic.explain(
+    assert "where an anchor got" in protocol.explain(
         next(t.notice for t in node.tasks if t.notice.code == pb.Notice.REJECTED)
     )
     assert [member.standing for member in table.folder.store.members()] == ["anchor", "trusted"]
@@ -245,7 +245,7 @@ def test_without_an_anchor_trusted_nodes_go_on_by_agreement_or_wait(table):
 
 def test_revoking_an_anchor_invite_ends_its_anchors(table):
     anchor = table.node("lab", "anchor")
-    owner.revoke(table.folder, "anchor", ban=False)
+    admin.revoke(table.folder, "anchor", ban=False)
     table.core.control(table.folder.store.controls(0))
     table.poll()
     assert anchor.refusal() == "BUSY"

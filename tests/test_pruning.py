@@ -3,8 +3,8 @@
 import os
 from contextlib import ExitStack
 
-from seedswarm_node.divergence import EVIDENCE_FILE
 from seedswarm_node.folder import NodeFolder
+from seedswarm_node.replica.divergence import EVIDENCE_FILE
 
 
 def test_only_the_latest_runs_are_kept_and_those_that_matter(tmp_path):

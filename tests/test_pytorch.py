@@ -12,14 +12,14 @@ from torch import nn
 
 import test_noise
 from seedswarm.errors import UserError
-from seedswarm.moves import Walk
-from seedswarm.noise import reference
 from seedswarm.objectives.loading import inspect_objective
-from seedswarm.parameters import Parameters
+from seedswarm.parameters.noise import reference
+from seedswarm.parameters.space import Space, digest
+from seedswarm.parameters.state import Parameters
+from seedswarm.parameters.updates import Walk
 from seedswarm.pytorch import TorchObjective, device
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
-from seedswarm.space import Space, digest
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
 from support import ROOT, alone, exported
 from test_noise import INDICES, LENGTHS, NOISES, REALS, SEED, assert_same_bits
 
@@ -227,7 +227,7 @@ def test_a_node_keeps_the_model_on_the_device_that_its_volunteer_names(place, sh
     ("absent", "feature", "extra"),
     [
         ("torch", "import seedswarm.pytorch", "torch"),
-        ("transformers", "import seedswarm.objectives.causal_lm", "lm"),
+        ("transformers", "import seedswarm.objectives.builtin.causal_lm", "lm"),
         ("ray", "from seedswarm_node.engine import Engine; Engine(None, b'', None, 1, 'auto')", "ray"),
     ],
 )

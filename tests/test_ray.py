@@ -73,7 +73,7 @@ def test_a_run_through_ray_makes_the_same_chain(cluster, tmp_path):
 
 @pytest.mark.parametrize("address", [free_address(), "local", "", "ray://127.0.0.1:1"], ids=range(4))
 def test_a_wrong_address_is_refused_and_starts_no_cluster(loopback, address):
-    from seedswarm_node.cluster import Cluster  # Ray reads the environment as it is imported.
+    from seedswarm_node.workers.cluster import Cluster  # Ray reads the environment as it is imported.
 
     with pytest.raises(UserError, match=f"^cannot join the Ray cluster at {address}: .+$"):
         asyncio.run(Cluster.connect(address))

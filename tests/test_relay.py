@@ -7,11 +7,11 @@ import pytest
 import audits
 from commands import free_address, wait_for
 from seedswarm.errors import UserError
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from seedswarm_node.logic import Task
+from seedswarm_node.protocol import Task
 from support import SLOW, alone, by_name, play, refusal, run_text
 
 RELAY = Group(name="relay", relay=True, link="dialup")

@@ -7,10 +7,10 @@ import re
 import shutil
 
 import pytest
-
-from seedswarm.objectives.loading import build
 from seedswarm.runfile import RunFile
 from seedswarm.store import Store
+
+from seedswarm.objectives.loading import build
 from seedswarm_node.folder import SNAPSHOT_FILE
 from seedswarm_node.replica import Replica
 from support import ROOT

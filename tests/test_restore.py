@@ -10,13 +10,13 @@ import pytest
 
 import histories
 from commands import wait_for
-from seedswarm import keys
-from seedswarm.copies import Copy
+from seedswarm.chain import signing
+from seedswarm.chain.store import Store
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
-from seedswarm.runfile import RunFile
-from seedswarm.store import Store
-from seedswarm_coordinator import restoring
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import Copy
+from seedswarm_coordinator import restore as restoring
 from seedswarm_coordinator.folder import RunFolder
 from support import SLOW, alone, refusal, run_text
 
@@ -112,8 +112,8 @@ def test_two_signed_histories_make_a_node_stop_and_keep_the_evidence(shell, hist
     proof = json.loads((shell.folder / "a/evidence.json").read_text())
     assert [signed["head"] for signed in proof["heads"]] == [before, shell.status()["head"]]
     for signed in proof["heads"]:
-        statement = keys.head_statement(proof["epoch"], proof["generation"], bytes.fromhex(signed["head"]))
-        assert keys.verifies(bytes.fromhex(proof["run"]), bytes.fromhex(signed["signature"]), statement)
+        statement = signing.head_statement(proof["epoch"], proof["generation"], bytes.fromhex(signed["head"]))
+        assert signing.verifies(bytes.fromhex(proof["run"]), bytes.fromhex(signed["signature"]), statement)
     assert shell.status("a")["head"] == before
 
 

@@ -1,10 +1,10 @@
 import pytest
 
+from seedswarm.chain.genesis import Description
 from seedswarm.errors import UserError
-from seedswarm.genesis import Description
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from support import ROOT
 
 TEXT = '[objective]\nuse = "sphere"\ndimensions = 5\n[strategy]\npopulation = 8\n[stop]\ngenerations = 3\n'

@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from commands import wait_for
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.logic import Prepare
+from seedswarm_node.protocol import Prepare
 from support import alive, in_loop, run_text
 
 PARENT = """

@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seedswarm import strategies
-from seedswarm.chain import Record
+from seedswarm.chain.genesis import Genesis, Proposal
+from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError, UserError
-from seedswarm.genesis import Genesis, Proposal
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
-from seedswarm.model import Model
-from seedswarm.objectives.functions import Rosenbrock, Sphere
+from seedswarm.objectives.builtin.functions import Rosenbrock, Sphere
 from seedswarm.objectives.loading import inspect_objective
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.search import Search
-from seedswarm.solo import Solo
-from seedswarm.strategies.base import Budget
-from seedswarm.strategies.coefficients import shape
-from seedswarm.strategies.stepsize import SizeSettings, StepSize
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.seeds_file import Model
+from seedswarm.search import strategies
+from seedswarm.search.driver import Search
+from seedswarm.search.strategies.base import Budget
+from seedswarm.search.strategies.coefficients import shape
+from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
 from support import ROOT
 
 EXAMPLES = ROOT / "examples"

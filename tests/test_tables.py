@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 from seedswarm.errors import UserError
-from seedswarm.objectives import datasets, tables
-from seedswarm.objectives.classify import Classify
-from seedswarm.objectives.examples import Columns
-from seedswarm.objectives.regress import Regress
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.objectives.builtin.classify import Classify
+from seedswarm.objectives.builtin.regress import Regress
+from seedswarm.objectives.data import datasets, tables
+from seedswarm.objectives.data.examples import Columns
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from support import ROOT, exported
 
 CLEAN = """mass,rate,soil,wet,kind

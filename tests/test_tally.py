@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from seedswarm.rounds import Kind, Round
-from seedswarm.swarm.judge import Judge
-from seedswarm.swarm.members import Member, Standing
-from seedswarm.swarm.policy import Trust
-from seedswarm.swarm.tally import Need, Panel, Tally
+from seedswarm.search.rounds import Kind, Round
+from seedswarm.trust.judge import Judge
+from seedswarm.trust.members import Member, Standing
+from seedswarm.trust.policy import Trust
+from seedswarm.trust.tally import Need, Panel, Tally
 
 ROUND = Round(0, 0, 0, Kind.PAIRS, 0, 0.01, 0, 8, 1, 1, 2, False, 10.0)
 PARENT, PROBE = 0, 2

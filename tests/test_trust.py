@@ -7,9 +7,9 @@ import pytest
 
 import audits
 import liars
-from seedswarm.copies import Copy
-from seedswarm.runfile import RunFile
-from seedswarm.swarm import agreement
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import Copy
+from seedswarm.trust import agreement
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials
 from seedswarm_harness.virtual.adversaries import Adversary

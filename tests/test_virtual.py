@@ -5,7 +5,7 @@ import pytest
 import growth
 from seedswarm.errors import UserError
 from seedswarm.hub.store import HubStore
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.chaos import BrokenPromiseError, Chaos
 from seedswarm_harness.virtual.swarm import VirtualSwarm

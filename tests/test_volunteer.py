@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from commands import free_address, wait_for
-from seedswarm.keys import Key
+from seedswarm.chain.signing import Key
 from seedswarm.wire import tls
 from support import alone, refusal, run_text
 

@@ -10,8 +10,8 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seedswarm.chain.signing import Key
 from seedswarm.errors import PeerError, UserError
-from seedswarm.keys import Key
 from seedswarm.wire import bounds, seedswarm_pb2_grpc, tls
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import PREFIX, Invite

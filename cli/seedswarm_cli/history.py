@@ -11,10 +11,10 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
-from seedswarm import folders
 from seedswarm.errors import UserError
-from seedswarm.files import writing
 from seedswarm.hub.store import HubStore
+from seedswarm.util import folders
+from seedswarm.util.files import writing
 from seedswarm_coordinator import status
 
 Rows = Iterator[Sequence[object]]

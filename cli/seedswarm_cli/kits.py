@@ -6,13 +6,13 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from seedswarm import quantities
+from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError, printable
-from seedswarm.genesis import Proposal
-from seedswarm.kits.opening import Kit
-from seedswarm.kits.packing import Packer
-from seedswarm.runfile import RunFile
-from seedswarm_cli import terminal
+from seedswarm.kits.pack import Packer
+from seedswarm.kits.unpack import Kit
+from seedswarm.runs.runfile import RunFile
+from seedswarm.util import units
+from seedswarm_cli.output import terminal
 
 LISTED_FILES = 20
 
@@ -24,9 +24,7 @@ def pack(run_path: Path, output: Path, includes: list[Path]) -> None:
         raise UserError(f"{output} exists, and is no kit; choose a name that ends in .kit")
     packer.write(output)
     values = [word for key in packer.left_out for word in ("--set", f"{key}={key.upper()}")]
-    print(
-        f"wrote {output}: {quantities.size(output.stat().st_size)}", *_listed(sorted(packer.files)), sep="\n"
-    )
+    print(f"wrote {output}: {units.size(output.stat().st_size)}", *_listed(sorted(packer.files)), sep="\n")
     for key in packer.left_out:
         print(f"`{key}` names a path outside {run_path.absolute().parent}, so volunteers give their own.")
     line = terminal.command("seedswarm", "join", "INVITE", "--kit", output.name, *values)

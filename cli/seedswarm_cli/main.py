@@ -9,8 +9,8 @@ import sys
 import click
 
 from seedswarm.errors import UserError, printable
-from seedswarm_cli import logs
 from seedswarm_cli.commands import managing, results, running
+from seedswarm_cli.output import logs
 
 
 class _InOrder(click.Group):

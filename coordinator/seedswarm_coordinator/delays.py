@@ -6,9 +6,9 @@ import math
 from collections import deque
 from statistics import median
 
-from seedswarm.quantities import duration
-from seedswarm.swarm import waiting
-from seedswarm.swarm.dispatch import Dispatcher
+from seedswarm.scheduling import waiting
+from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.util.units import duration
 
 # A generation is late after this many times the median of the latest ones, and no sooner than this.
 LATE_FACTOR, GENERATIONS, LEAST_SECONDS = 4.0, 15, 8.0

@@ -10,18 +10,19 @@ from typing import Self
 
 import filelock
 
-from seedswarm import folders, store
+from seedswarm.chain import store
+from seedswarm.chain.signing import Key
 from seedswarm.errors import UserError
-from seedswarm.folders import OWNER_KEY, RUN_KEY
 from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.store import HubStore
-from seedswarm.keys import Key
-from seedswarm.runfile import RunFile
-from seedswarm_coordinator.core import Saved
+from seedswarm.runs.runfile import RunFile
+from seedswarm.util import folders
+from seedswarm.util.folders import OWNER_KEY, RUN_KEY
 from seedswarm_coordinator.generations import Outcome
 from seedswarm_coordinator.ledger import REBUILD
+from seedswarm_coordinator.logic import Saved
 
 
 def owner_key() -> Key | None:

@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from seedswarm.arrays import Floats
-from seedswarm.chain import Record
+from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.hub.output import Changes
-from seedswarm.rounds import Round
-from seedswarm.runfile import RunFile
-from seedswarm.strategies.base import all_failed, parent_notes
-from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.planner import Planner
+from seedswarm.runs.runfile import RunFile
+from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.scheduling.population import Planner
+from seedswarm.search.rounds import Round
+from seedswarm.search.strategies.base import all_failed, parent_notes
+from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.ledger import Ledger
 
 Observer = Callable[[Round, list[Floats]], None]

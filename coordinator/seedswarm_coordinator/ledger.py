@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from seedswarm.chain import Checkpoint, Entry, Record
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Checkpoint, Entry, Record
+from seedswarm.chain.signing import Key
 from seedswarm.errors import PeerError, UserError
-from seedswarm.genesis import Genesis
 from seedswarm.history.damage import ChainError, retrace
-from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
-from seedswarm.history.tip import Tip
-from seedswarm.keys import Key
-from seedswarm.search import Search
-from seedswarm.strategies.subspace import Subspace
-from seedswarm.strategies.totals import pack_totals
+from seedswarm.history.verifier import Tip
+from seedswarm.search.driver import Search
+from seedswarm.search.strategies.subspace import Subspace
+from seedswarm.search.strategies.totals import pack_totals
 
 REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from seedswarm.hub.sessions import Session
-from seedswarm.swarm.members import Member
+from seedswarm.trust.members import Member
 
 INTERVAL_SECONDS = 2.0
 # The run may wait for the anchor meanwhile, so a report takes at most this share of the time.

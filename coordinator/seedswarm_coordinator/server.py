@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from seedswarm.chain.signing import Key
 from seedswarm.hub.output import Output
 from seedswarm.hub.server import HubServer
-from seedswarm.keys import Key
 from seedswarm.limits import HANDSHAKE_SECONDS
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm.wire import tls
-from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.logic import Coordinator
 
 
 class Server(HubServer[Coordinator]):

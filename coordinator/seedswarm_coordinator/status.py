@@ -6,9 +6,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from seedswarm import folders
 from seedswarm.hub.store import HubStore
-from seedswarm.swarm.members import Member
+from seedswarm.trust.members import Member
+from seedswarm.util import folders
 
 Summary = dict[str, Any]
 

@@ -16,11 +16,11 @@ from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 from seedswarm_harness import liars
 from seedswarm_harness.processes import STOP_SECONDS, Orders
+from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.logic import Task, Work
-from seedswarm_node.relaying import RelayVolunteer
-from seedswarm_node.volunteer import Volunteer
+from seedswarm_node.protocol import Task, Work
+from seedswarm_node.relay.client import RelayVolunteer
 
 
 class _Actor(Volunteer):

@@ -5,13 +5,13 @@ import logging
 import signal
 import sys
 
-from seedswarm import startup
-from seedswarm_node.process import head_start
+from seedswarm.util import garbage
+from seedswarm_node.workers.process import head_start
 
 
 async def _run(orders: str) -> bool:
     async with head_start(polite=False):
-        with startup.importing():
+        with garbage.importing():
             from seedswarm_harness import actor
 
         return await actor.run(orders)

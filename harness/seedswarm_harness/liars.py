@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, describe
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import file_and_name, is_file
-from seedswarm.rounds import FLOAT32_MAX, PARENT, Kind, Round
+from seedswarm.search.rounds import FLOAT32_MAX, PARENT, Kind, Round
+from seedswarm.util.arrays import Floats
 
 
 class Liar:

@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import Field
 
 from seedswarm.errors import UserError
-from seedswarm.table import Table
+from seedswarm.util.settings import Table
 
 
 class Lane(Table):

@@ -12,7 +12,7 @@ from functools import partial
 from random import Random
 from typing import Any, Self
 
-from seedswarm.tasks import stop
+from seedswarm.util.tasks import stop
 from seedswarm_harness.links import Lane, Line, Link
 
 # Bytes cross in pieces of about this much line time, so that connections take turns.

@@ -11,11 +11,10 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from seedswarm.chain.genesis import Seed
 from seedswarm.errors import UserError
-from seedswarm.genesis import Seed
 from seedswarm.limits import INVITE_USES, MAX_WORKERS
-from seedswarm.table import Table
-from seedswarm.toml import parse_toml, read_toml
+from seedswarm.util.settings import Table, parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 

@@ -11,18 +11,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from seedswarm import extras
+from seedswarm.chain.genesis import Description, Genesis
 from seedswarm.errors import PeerError
-from seedswarm.genesis import Description, Genesis
 from seedswarm.limits import SNAPSHOT_SECONDS
-from seedswarm.objectives.digests import check_same
+from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local
-from seedswarm_node import frames, memory
+from seedswarm.util import extras
+from seedswarm_node.backoff import Lag
 from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder
-from seedswarm_node.logic import Prepare, Task
-from seedswarm_node.pacing import Lag
-from seedswarm_node.pool import Crew, Pool
-from seedswarm_node.replica import Replica
+from seedswarm_node.protocol import Prepare, Task
+from seedswarm_node.replica.state import Replica
+from seedswarm_node.workers import memory, messages
+from seedswarm_node.workers.pool import Crew, Pool
 
 log = logging.getLogger("seedswarm")
 
@@ -70,7 +70,7 @@ class Engine:
         self.status = Status()
         self.replica: Replica | None = None
         self._folder, self._run, self._local = folder, run, local
-        self._built: frames.Built | None = None
+        self._built: messages.Built | None = None
         self._genesis: Genesis | None = None
         self._sound = False
         """The parameters are those of the stored chain's end."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sqlite3
 from pathlib import Path
 
-from seedswarm import shortages, store
+from seedswarm.chain import store
 from seedswarm.errors import UserError
-from seedswarm_node.process import SpawnError
+from seedswarm.util import shortages
+from seedswarm_node.workers.process import SpawnError
 
 # Failures other than shortages, with no work done between them, at which a node gives up.
 ATTEMPTS = 5

@@ -9,16 +9,17 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
-from seedswarm import folders, store
-from seedswarm.copies import Copy
+from seedswarm.chain import store
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.signing import Key
+from seedswarm.chain.store import Store
 from seedswarm.errors import UserError
-from seedswarm.folders import NODE_KEY
-from seedswarm.genesis import Genesis
 from seedswarm.history.damage import ChainError
-from seedswarm.keys import Key
 from seedswarm.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
-from seedswarm.store import Store
+from seedswarm.runs.verify import Copy
+from seedswarm.util import folders
+from seedswarm.util.folders import NODE_KEY
 from seedswarm_node.pruning import prune
 
 log = logging.getLogger("seedswarm")

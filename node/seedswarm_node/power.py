@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import psutil
 
-from seedswarm.tasks import stop
+from seedswarm.util.tasks import stop
 
 log = logging.getLogger("seedswarm")
 

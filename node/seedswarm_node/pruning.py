@@ -7,10 +7,10 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from seedswarm import folders
+from seedswarm.chain.store import FILE, Store
 from seedswarm.errors import UserError
-from seedswarm.folders import NODE_KEY
-from seedswarm.store import FILE, Store
+from seedswarm.util import folders
+from seedswarm.util.folders import NODE_KEY
 
 # The latest ones, the current run's among them. An owner may resume a recent run, or restore it from its members.
 KEPT_RUNS = 3

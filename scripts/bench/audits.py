@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 import parts
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines
 from seedswarm_harness.virtual.swarm import VirtualSwarm

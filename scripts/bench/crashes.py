@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from commands import Command, Shell, wait_for
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 
 RUN = """
 objective = {{ use = "sphere", dimensions = 500, noise = 0.01, wait = {wait} }}

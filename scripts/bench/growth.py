@@ -5,10 +5,10 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from seedswarm_node.replica import Replica
+from seedswarm_node.replica.state import Replica
 
 RUN = """
 seed = {seed}

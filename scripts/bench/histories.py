@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from seedswarm import keys
-from seedswarm.chain import Record
-from seedswarm.genesis import Genesis
-from seedswarm.history.lineage import Lineage
+from seedswarm.chain import signing
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Record
 from seedswarm.objectives.local import Local
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_node.folder import NodeFolder
@@ -39,5 +39,5 @@ def write_member(path: Path, run_path: Path, generations: int) -> None:
         assert genesis is not None
         node.adopt(run.run, genesis, Local())
         with node.store.transaction():
-            node.store.set_notes(ticket=run.key.sign(keys.ticket_statement(node.key.public)).hex())
+            node.store.set_notes(ticket=run.key.sign(signing.ticket_statement(node.key.public)).hex())
             node.store.append(run.store.entries(0, generations))

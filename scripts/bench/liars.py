@@ -7,7 +7,7 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Scenario
 from seedswarm_harness.virtual import trials
 from seedswarm_harness.virtual.adversaries import Adversary

@@ -5,16 +5,16 @@ import random
 import secrets
 from dataclasses import dataclass
 
+from seedswarm.chain.genesis import Description
+from seedswarm.chain.signing import Key
 from seedswarm.errors import LostError
-from seedswarm.genesis import Description
-from seedswarm.keys import Key
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
-from seedswarm_node import logic
+from seedswarm_node import protocol
+from seedswarm_node.backoff import Backoff
 from seedswarm_node.connection import Connection, connect
-from seedswarm_node.logic import Conversation, Prepare, Role, TryLaterError
-from seedswarm_node.pacing import Backoff
+from seedswarm_node.protocol import Conversation, Prepare, Role, TryLaterError
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Light:
                     await connection.send(talk.ready(0, genesis.head, 1))
                     if stay:
                         await self._follow(connection)
-                    return await connection.leave(logic.goodbye())
+                    return await connection.leave(protocol.goodbye())
 
     async def _follow(self, connection: Connection) -> None:
         """It checks nothing, or thousands of these would be slower than the coordinator that they measure."""

@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 
 from commands import Command, Shell
-from seedswarm.model import Model
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.seeds_file import Model
 
 RUN = Path(__file__).parents[2] / "examples/lm/tickets.toml"
 DATA = RUN.with_name("tickets.jsonl")

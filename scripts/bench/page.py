@@ -10,12 +10,12 @@ from playwright.sync_api import sync_playwright
 
 import histories
 from commands import Shell, wait_for
-from seedswarm.chain import Entry, Record
+from seedswarm.chain.records import Entry, Record
 from seedswarm.hub.output import Changes
 from seedswarm.hub.store import HubStore
-from seedswarm.runfile import RunFile
-from seedswarm.swarm.members import Member, Standing
-from seedswarm_coordinator.page.view import Viewer
+from seedswarm.runs.runfile import RunFile
+from seedswarm.trust.members import Member, Standing
+from seedswarm_coordinator.dashboard.view import Viewer
 
 NODES, GENERATIONS = 2000, 100_000
 REDRAW = """() => {

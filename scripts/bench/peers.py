@@ -7,7 +7,7 @@ from pathlib import Path
 
 import histories
 from commands import Shell, free_address, wait_for
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm.wire.invites import Invite, split_address
 from seedswarm_harness import Proxy
 

@@ -17,8 +17,8 @@ import psutil
 import parts
 from commands import Shell, wait_for
 from light import Light
-from seedswarm.runfile import RunFile
-from seedswarm.store import Store
+from seedswarm.chain.store import Store
+from seedswarm.runs.runfile import RunFile
 from seedswarm.wire.invites import Invite
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm

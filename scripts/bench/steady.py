@@ -6,11 +6,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.arrays import Floats
-from seedswarm.rounds import Round
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.rounds import Round
+from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_harness.local import LocalSwarm
+from seedswarm_harness.real_swarm import LocalSwarm
 from seedswarm_harness.scenario import Scenario
 
 

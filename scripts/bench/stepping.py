@@ -13,14 +13,14 @@ from statistics import median
 import numba
 import numpy as np
 
-from seedswarm import strategies
-from seedswarm.arrays import Floats, Integers
-from seedswarm.genesis import Description, Genesis, Proposal
-from seedswarm.model import Model
-from seedswarm.moves import Move, Walk
-from seedswarm.parameters import Parameters
-from seedswarm.space import Space
-from seedswarm.strategies.coefficients import pack
+from seedswarm.chain.genesis import Description, Genesis, Proposal
+from seedswarm.parameters.space import Space
+from seedswarm.parameters.state import Parameters
+from seedswarm.parameters.updates import Move, Walk
+from seedswarm.runs.seeds_file import Model
+from seedswarm.search import strategies
+from seedswarm.search.strategies.coefficients import pack
+from seedswarm.util.arrays import Floats, Integers
 
 MILLION, RATE = 1_000_000, 0.01
 # The table of Salimans et al., 2017, takes a gigabyte.

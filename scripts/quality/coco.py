@@ -21,7 +21,7 @@ import cocoex
 import numpy as np
 
 import seedswarm
-from seedswarm.arrays import Floats
+from seedswarm.util.arrays import Floats
 
 # A suite's dimensions, evaluations and instances. Defaults were chosen on instances 4 and 5.
 SUITES = {"bbob": (10, 10_000, (1, 2)), "bbob-largescale": (80, 8000, (1,))}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from runs import Tables, changed, example, model_bytes, run_file, score
-from seedswarm.arrays import Floats
-from seedswarm.rounds import Round
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.search.rounds import Round
+from seedswarm.util.arrays import Floats
 
 
 class Metered(Solo):

@@ -7,9 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from seedswarm.model import Model
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.seeds_file import Model
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seedswarm import strategies
-from seedswarm.arrays import Floats
+from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.errors import UserError
-from seedswarm.genesis import Description, Genesis, Proposal
 from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.objectives.loading import IN_PROCESS
-from seedswarm.space import Space
+from seedswarm.parameters.space import Space
+from seedswarm.search import strategies
+from seedswarm.util.arrays import Floats
 
 FEW_PARAMETERS, MANY_PARAMETERS = 32, 1000
 

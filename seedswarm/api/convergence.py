@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from seedswarm.arrays import Floats
+from seedswarm.util.arrays import Floats
 
 # Long enough for a step size that has shrunk to grow back.
 WINDOW_GENERATIONS = 50

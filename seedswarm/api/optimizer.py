@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from seedswarm.api.arguments import Bounds, genesis_of, space_of
 from seedswarm.api.result import Point
-from seedswarm.arrays import Floats, Integers
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import Problem
-from seedswarm.rounds import Round
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.search.rounds import Round
+from seedswarm.util.arrays import Floats, Integers
 
 
 class Optimizer:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from seedswarm.arrays import Floats
-from seedswarm.chain import Record
-from seedswarm.genesis import Genesis
-from seedswarm.model import Model
-from seedswarm.solo import Solo
-from seedswarm.space import digest
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Record
+from seedswarm.parameters.space import digest
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.seeds_file import Model
+from seedswarm.util.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from seedswarm import keys
-from seedswarm.chain import Checkpoint
+from seedswarm.chain import signing
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Checkpoint
+from seedswarm.chain.store import Store
 from seedswarm.errors import PeerError, UserError
-from seedswarm.genesis import Genesis
-from seedswarm.history.lineage import Lineage
 from seedswarm.history.pages import Paging
-from seedswarm.store import Store
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -62,7 +62,7 @@ class Offer:
             )
         if end.generation:
             statements.append((end.signature, lineage.head_statement(end.generation, end.head)))
-        if not all(keys.verifies(run, *signed) for signed in statements):
+        if not all(signing.verifies(run, *signed) for signed in statements):
             raise PeerError("the history on offer is not signed by the run's key")
         try:
             genesis = Genesis.parse(message.genesis)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from seedswarm.chain import Entry, Record
+from seedswarm.chain.records import Entry, Record
 from seedswarm.errors import PeerError, UserError
-from seedswarm.history.tip import Tip
+from seedswarm.history.verifier import Tip
 
 _COLUMNS = bytes, float, float, int, bytes
 

@@ -7,12 +7,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from seedswarm.chain.store import Store
 from seedswarm.errors import LostError, PeerError
 from seedswarm.history.archive import Offer
-from seedswarm.history.tip import Tip
+from seedswarm.history.verifier import Tip
 from seedswarm.limits import PAGE_SECONDS
-from seedswarm.store import Store
-from seedswarm.tasks import stop
+from seedswarm.util.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
 
 log = logging.getLogger("seedswarm")

@@ -6,13 +6,13 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from seedswarm import strategies
-from seedswarm.chain import Checkpoint, Entry, Record
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.errors import PeerError
-from seedswarm.genesis import Genesis
-from seedswarm.history.lineage import Lineage
 from seedswarm.limits import MAX_GENERATIONS, MAX_PAGE_RECORDS, PAGE_BYTES
-from seedswarm.rounds import FLOAT32_MAX
+from seedswarm.search import strategies
+from seedswarm.search.rounds import FLOAT32_MAX
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 

@@ -6,9 +6,9 @@ from seedswarm.history.pages import Pages
 from seedswarm.hub.output import Output, RefusalError
 from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_WORKERS
-from seedswarm.swarm.dispatch import Dispatcher
-from seedswarm.swarm.leases import Lease
-from seedswarm.swarm.members import Member
+from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.scheduling.leases import Lease
+from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from seedswarm import folders
+from seedswarm.chain.signing import Key
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.controls import Terms, secret_hash
 from seedswarm.hub.store import HubStore
-from seedswarm.keys import Key
+from seedswarm.util import folders
 from seedswarm.wire import listening
 from seedswarm.wire.bounds import SECRET_BYTES
 from seedswarm.wire.invites import Invite, join_address, split_address

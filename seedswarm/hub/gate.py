@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import random
 
-from seedswarm import keys
+from seedswarm.chain import signing
 from seedswarm.hub.controls import secret_hash
 from seedswarm.hub.output import RefusalError
 from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import Session
 from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
-from seedswarm.swarm.members import Member
+from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.bounds import NONCE_BYTES
@@ -29,7 +29,7 @@ class Gate:
         """When each member that left without a goodbye did so."""
         self.takes_tickets = False
         """Whether the run's ticket admits a node that the roster has lost. It does not at a relay."""
-        self.series: keys.Key | None = None
+        self.series: signing.Key | None = None
         """Its tickets, from earlier runs, stand in for the public invite."""
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
@@ -47,18 +47,18 @@ class Gate:
             raise RefusalError(
                 pb.Notice.VERSION, f"the coordinator speaks version {codec.VERSION} of the protocol"
             )
-        if not keys.verifies(
-            hello.key, hello.proof, keys.join_statement(self._run, self._certificate, session.nonce)
+        if not signing.verifies(
+            hello.key, hello.proof, signing.join_statement(self._run, self._certificate, session.nonce)
         ):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
-        new, statement = hello.key.hex() not in self._roster.members, keys.ticket_statement(hello.key)
-        ticketed = new and self.takes_tickets and keys.verifies(self._run, hello.ticket, statement)
+        new, statement = hello.key.hex() not in self._roster.members, signing.ticket_statement(hello.key)
+        ticketed = new and self.takes_tickets and signing.verifies(self._run, hello.ticket, statement)
         terms = self._roster.invites.get(secret_hash(hello.secret))
         if (
             new
             and not terms
             and self.series
-            and keys.verifies(self.series.public, hello.series_ticket, statement)
+            and signing.verifies(self.series.public, hello.series_ticket, statement)
         ):
             terms = self._roster.public()
         member = self._roster.admit(hello.key, terms, hello.name, ticketed, now)
@@ -79,7 +79,7 @@ class Gate:
     def offer_series(self, member: Member, welcome: pb.Welcome) -> None:
         if self.series:
             welcome.series = self.series.public
-            welcome.series_ticket = self.series.sign(keys.ticket_statement(bytes.fromhex(member.key)))
+            welcome.series_ticket = self.series.sign(signing.ticket_statement(bytes.fromhex(member.key)))
 
     def close(self, stream: int) -> Session | None:
         self._pending.pop(stream, None)

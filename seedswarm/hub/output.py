@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from seedswarm.chain import Entry
-from seedswarm.swarm.members import Member
+from seedswarm.chain.records import Entry
+from seedswarm.trust.members import Member
 from seedswarm.wire import seedswarm_pb2 as pb
 
 

@@ -10,7 +10,7 @@ from seedswarm.errors import printable
 from seedswarm.hub.controls import PUBLIC, TICKET, Terms
 from seedswarm.hub.output import RefusalError
 from seedswarm.limits import MAX_NAME_BYTES, RECONNECT_BURST
-from seedswarm.swarm.members import Member, Standing
+from seedswarm.trust.members import Member, Standing
 from seedswarm.wire import seedswarm_pb2 as pb
 
 

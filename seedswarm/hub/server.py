@@ -11,11 +11,11 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from seedswarm.errors import LostError, UserError
-from seedswarm.hub.core import Hub
 from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.logic import Hub
 from seedswarm.hub.output import Changes, Output
-from seedswarm.shortages import is_shortage
-from seedswarm.tasks import stop
+from seedswarm.util.shortages import is_shortage
+from seedswarm.util.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import streams, tls
 

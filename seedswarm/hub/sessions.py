@@ -9,9 +9,9 @@ from enum import Enum, auto
 from seedswarm.history.pages import Pages
 from seedswarm.hub.output import RefusalError
 from seedswarm.limits import DIGEST_GENERATIONS, MAX_DISPUTES, WINDOW_UPDATES
-from seedswarm.rounds import Round
-from seedswarm.swarm.leases import Lease, Node
-from seedswarm.swarm.members import Member
+from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.search.rounds import Round
+from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 

@@ -7,11 +7,11 @@ import math
 import time
 from typing import TYPE_CHECKING
 
+from seedswarm.chain.store import Store
 from seedswarm.hub.controls import Controls, Order, Terms
-from seedswarm.hub.rows import read_members
+from seedswarm.hub.member_rows import read_members
 from seedswarm.limits import MAX_EVENTS
-from seedswarm.store import Store
-from seedswarm.swarm.members import Member, Standing
+from seedswarm.trust.members import Member, Standing
 
 if TYPE_CHECKING:
     from seedswarm.hub.output import Changes

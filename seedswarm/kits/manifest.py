@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from seedswarm.genesis import Word
-from seedswarm.table import Table
+from seedswarm.chain.genesis import Word
+from seedswarm.util.settings import Table
 
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.files import reading
+from seedswarm.util.files import reading
 
 
 def read_source(path: Path) -> bytes:

@@ -16,15 +16,16 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from seedswarm.chain.genesis import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
-from seedswarm.genesis import Contents, Description, Proposal
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.digests import check_same, digest_path
+from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
+from seedswarm.util.files import digest_path
 
 if TYPE_CHECKING:
-    from seedswarm.arrays import Floats
-    from seedswarm.space import Space
+    from seedswarm.parameters.space import Space
+    from seedswarm.util.arrays import Floats
 
 BUILT_IN = {
     "gym": "gym:Gym",
@@ -97,7 +98,7 @@ def _build(proposal: Proposal, local: Local) -> Problem:
 
 
 def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict[str, str]) -> Problem:
-    from seedswarm.space import Space  # NumPy: commands that only read a run file do without it.
+    from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
 
     for method in ("initial", "loss"):
         if not hasattr(objective, method):
@@ -129,7 +130,7 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
         raise UserError(f"this run uses the {kind} objective `{use}`; leave out --objective")
     if use in BUILT_IN:
         module, name = BUILT_IN[use].split(":")
-        return getattr(importlib.import_module(f"seedswarm.objectives.{module}"), name), {}
+        return getattr(importlib.import_module(f"seedswarm.objectives.builtin.{module}"), name), {}
     if not is_file(use):
         from seedswarm.objectives import plugins  # Reading packages' metadata is slow to import.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from seedswarm.genesis import Proposal
+from seedswarm.chain.genesis import Proposal
 from seedswarm.objectives import plugins
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.loading import BUILT_IN
@@ -20,7 +20,7 @@ def extra(run: Proposal, local: Local) -> str | None:
     if use in ("classify", "regress"):
         return "digits" if "dataset" in keys else "tables" if "target" in keys else None
     if use == "gym":
-        from seedswarm.objectives.environments import needs_mujoco  # Gymnasium is slow to import.
+        from seedswarm.objectives.builtin.gym_environments import needs_mujoco  # Gymnasium is slow to import.
 
         return "mujoco" if needs_mujoco(str(keys.get("env"))) else None
     if local.objective and (file := Path(file_and_name(local.objective)[0])).exists():

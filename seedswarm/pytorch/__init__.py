@@ -1,6 +1,6 @@
 """A PyTorch model as an objective. docs/pytorch.md describes it."""
 
-from seedswarm import extras
+from seedswarm.util import extras
 
 extras.require("seedswarm.pytorch", "torch", "torch")
 

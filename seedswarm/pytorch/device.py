@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from seedswarm.arrays import Floats, Integers
 from seedswarm.errors import UserError
 from seedswarm.limits import TINY
-from seedswarm.moves import Move, Rule, Span, Walk
-from seedswarm.noise import normal, reference
-from seedswarm.noise.directions import CACHED_CODES, KINDS, Writer, walsh_sums
-from seedswarm.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
-from seedswarm.parameters import Parameters, state_shape, step_rates, unit_gain
-from seedswarm.space import Space, blocks, digest
+from seedswarm.parameters.noise import normal, reference
+from seedswarm.parameters.noise.directions import CACHED_CODES, KINDS, Writer, walsh_sums
+from seedswarm.parameters.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
+from seedswarm.parameters.space import Space, blocks, digest
+from seedswarm.parameters.state import Parameters, state_shape, step_rates, unit_gain
+from seedswarm.parameters.updates import Move, Rule, Span, Walk
+from seedswarm.util.arrays import Floats, Integers
 
 # Parameters at a time: enough to keep a GPU busy, with temporaries of tens of megabytes.
 BLOCK = 1 << 22

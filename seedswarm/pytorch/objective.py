@@ -9,15 +9,15 @@ from typing import Any, BinaryIO, ClassVar
 import safetensors.torch
 import torch
 
-from seedswarm.arrays import Floats
 from seedswarm.errors import UserError, printable
-from seedswarm.moves import Rule
-from seedswarm.objectives.digests import digest_path
-from seedswarm.parameters import Host, Parameters
+from seedswarm.parameters.space import Space
+from seedswarm.parameters.state import Host, Parameters
+from seedswarm.parameters.updates import Rule
 from seedswarm.pytorch.device import DeviceParameters, check_bits
 from seedswarm.pytorch.seeding import portable
 from seedswarm.pytorch.weights import Weights
-from seedswarm.space import Space
+from seedswarm.util.arrays import Floats
+from seedswarm.util.files import digest_path
 
 
 class TorchObjective(Host):

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from seedswarm.noise import reference
-from seedswarm.space import blocks
+from seedswarm.parameters.noise import reference
+from seedswarm.parameters.space import blocks
 
 # `seedswarm.normal` has index 0. Each block of a draw takes the next one after it.
 _FIRST_INDEX = 1

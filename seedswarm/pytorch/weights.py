@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from seedswarm.arrays import Floats
 from seedswarm.errors import UserError
+from seedswarm.util.arrays import Floats
 
 
 class Weights:

@@ -8,10 +8,10 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from seedswarm import limits
+from seedswarm.chain.signing import SIGNATURE_BYTES
 from seedswarm.errors import PeerError
 
 HASH_BYTES = KEY_BYTES = NONCE_BYTES = 32
-SIGNATURE_BYTES = 64
 SECRET_BYTES = 16
 _LINEAGE_BYTES = 8 * limits.MAX_RESTORES + SIGNATURE_BYTES
 

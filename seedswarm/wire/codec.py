@@ -9,10 +9,10 @@ from operator import attrgetter
 import numpy as np
 
 from seedswarm import limits
-from seedswarm.arrays import Floats
-from seedswarm.chain import Checkpoint, Entry, Record
+from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.errors import PeerError, printable
-from seedswarm.rounds import NO_DIFFERENCE, Kind, Round
+from seedswarm.search.rounds import NO_DIFFERENCE, Kind, Round
+from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 
 VERSION = 1

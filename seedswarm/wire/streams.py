@@ -15,7 +15,7 @@ from grpc_health.v1.health import aio as health_aio
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
-from seedswarm import keys
+from seedswarm.chain import signing
 from seedswarm.errors import LostError, PeerError
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import bounds, codec, tls, transport
@@ -69,9 +69,9 @@ class Stream:
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             await self.send(pb.FromCoordinator(challenge=pb.Challenge(version=codec.VERSION, nonce=nonce)))
             hello = (await self.expect("hello")).hello
-        if not keys.verifies(hello.key, hello.proof, keys.join_statement(run, certificate, nonce)):
+        if not signing.verifies(hello.key, hello.proof, signing.join_statement(run, certificate, nonce)):
             raise PeerError("the node's proof of its key is wrong")
-        if not keys.verifies(run, hello.ticket, keys.ticket_statement(hello.key)):
+        if not signing.verifies(run, hello.ticket, signing.ticket_statement(hello.key)):
             raise PeerError("the node has no ticket of this run")
         return hello
 

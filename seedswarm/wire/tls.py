@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from seedswarm.keys import Key, certificate_statement, series_statement, verifies
+from seedswarm.chain.signing import Key, certificate_statement, series_statement, verifies
 from seedswarm.wire.bounds import KEY_BYTES
 from seedswarm.wire.invites import split_address
 

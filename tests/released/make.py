@@ -11,9 +11,9 @@ from pathlib import Path
 
 from commands import Shell
 from seedswarm import __version__
-from seedswarm.model import Model
-from seedswarm.runfile import RunFile, Stop
-from seedswarm.solo import Solo
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.seeds_file import Model
 
 SPHERE = 'use = "sphere"\ndimensions = 101'
 RUNS = {

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from seedswarm import quantities
 from seedswarm.errors import UserError
 from seedswarm.limits import INVITE_USES
+from seedswarm.util import units
 from seedswarm_cli.commands.options import ADVERTISE, FOLDER, PATH, RUN, flag, option
 
 group = click.Group()
@@ -32,12 +32,12 @@ def invite(
     **terms: Any,
 ) -> None:
     """Print an invite."""
-    from seedswarm_cli import inviting, owning
+    from seedswarm_cli import admin, invitation
 
     if (source or kit) and not message:
         raise UserError("--from and --kit are for the note, so add --message")
-    source = inviting.check_source(source) if message else None
-    owning.invite(folder, addresses=list(advertise), source=source, kit=kit, **terms)
+    source = invitation.check_source(source) if message else None
+    admin.invite(folder, addresses=list(advertise), source=source, kit=kit, **terms)
 
 
 @group.command()
@@ -57,9 +57,9 @@ def pack(run: Path, output: Path | None, includes: tuple[Path, ...]) -> None:
 @flag("--ban", "Also ban the nodes that it admitted.")
 def revoke(folder: Path, name: str, ban: bool) -> None:
     """Let an invite admit no more nodes. Its name is `public`, `anchor`, or one that you gave."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.revoke(folder, name, ban)
+    admin.revoke(folder, name, ban)
 
 
 @group.command()
@@ -67,9 +67,9 @@ def revoke(folder: Path, name: str, ban: bool) -> None:
 @click.argument("node")
 def ban(folder: Path, node: str) -> None:
     """Shut a node out. NODE is its name, as `status` shows it."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.order(folder, "ban", node)
+    admin.order(folder, "ban", node)
 
 
 @group.command()
@@ -77,27 +77,27 @@ def ban(folder: Path, node: str) -> None:
 @click.argument("node")
 def unban(folder: Path, node: str) -> None:
     """Let a banned node return, on probation."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.order(folder, "unban", node)
+    admin.order(folder, "unban", node)
 
 
 @group.command()
 @FOLDER
 def pause(folder: Path) -> None:
     """Hold a run after its current generation. Nodes stay connected."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.set_paused(folder, True)
+    admin.set_paused(folder, True)
 
 
 @group.command()
 @FOLDER
 def resume(folder: Path) -> None:
     """Let a paused run go on."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.set_paused(folder, False)
+    admin.set_paused(folder, False)
 
 
 @group.command()
@@ -107,9 +107,9 @@ def resume(folder: Path) -> None:
 @option("--run", "RUN.toml", "Go on with these settings.", type=PATH)
 def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
     """Begin a new run with the first steps of this one."""
-    from seedswarm_cli import owning
+    from seedswarm_cli import admin
 
-    owning.fork(folder, at, target, run)
+    admin.fork(folder, at, target, run)
 
 
 @group.command()
@@ -120,9 +120,9 @@ def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
 @option("--from copies", "NODE_DIR", "A node's folder to take history from, too.", type=PATH, multiple=True)
 def restore(run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...]) -> None:
     """Rebuild a lost or stale run from its members' copies."""
-    from seedswarm_cli import recovering
+    from seedswarm_cli import restore
 
-    recovering.restore(run, folder or Path("runs", run.stem), listen, quantities.seconds(wait), list(copies))
+    restore.restore(run, folder or Path("runs", run.stem), listen, units.seconds(wait), list(copies))
 
 
 @group.command()
@@ -130,6 +130,6 @@ def restore(run: Path, folder: Path | None, listen: str | None, wait: str, copie
 @option("--peer peers", "HOST:PORT", "[default: the peers that it knows]", multiple=True)
 def sync(folder: Path, peers: tuple[str, ...]) -> None:
     """Fetch the steps that a node's folder lacks from its peers."""
-    from seedswarm_cli import recovering
+    from seedswarm_cli import restore
 
-    recovering.sync(folder, list(peers))
+    restore.sync(folder, list(peers))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from seedswarm.errors import UserError
-from seedswarm_cli import logs
+from seedswarm_cli.output import logs
 
 PATH = click.Path(path_type=Path, readable=False)
 

@@ -26,7 +26,7 @@ group = click.Group()
 @JSON
 def status(folder: Path, as_json: bool) -> None:
     """Show how far a run is, and its nodes."""
-    from seedswarm_cli import summaries
+    from seedswarm_cli.output import summaries
     from seedswarm_coordinator.status import read
 
     summaries.show(read(folder), as_json)
@@ -37,9 +37,9 @@ def status(folder: Path, as_json: bool) -> None:
 @option("--page", "HOST:PORT", "[default: 127.0.0.1:7448]")
 def watch(folder: Path, page: str | None) -> None:
     """Serve the page of a run, live or not."""
-    from seedswarm_cli import watching
+    from seedswarm_cli import watch
 
-    watching.watch(folder, page)
+    watch.watch(folder, page)
 
 
 @group.command()
@@ -47,9 +47,9 @@ def watch(folder: Path, page: str | None) -> None:
 @option("--output -o", "FILE", "A .png or .svg file.", type=PATH, required=True)
 def plot(folder: Path, output: Path) -> None:
     """Draw a run's loss and report."""
-    from seedswarm_cli import plotting
+    from seedswarm_cli import plot
 
-    plotting.plot(folder, output)
+    plot.plot(folder, output)
 
 
 @group.command()
@@ -73,9 +73,9 @@ def history(folder: Path, output: Path | None, nodes: bool, events: bool) -> Non
 @VALUES
 def export(output: Path, **selection: Any) -> None:
     """Save the result, as a small model or as plain parameters."""
-    from seedswarm_cli import models
+    from seedswarm_cli import export
 
-    models.export(models.select(**selection), output)
+    export.export(export.select(**selection), output)
 
 
 @group.command()
@@ -94,9 +94,9 @@ def export(output: Path, **selection: Any) -> None:
 @JSON
 def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
     """Score a model: its loss, and the objective's own report."""
-    from seedswarm_cli import models
+    from seedswarm_cli import export
 
-    models.evaluate(models.select(**selection), samples, as_json)
+    export.evaluate(export.select(**selection), samples, as_json)
 
 
 @group.command()
@@ -105,6 +105,6 @@ def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
 @VALUES
 def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
     """Check a chain's signatures or a model's checksum, and replay it."""
-    from seedswarm_cli import models
+    from seedswarm_cli import export
 
-    models.verify(source, objective, values)
+    export.verify(source, objective, values)

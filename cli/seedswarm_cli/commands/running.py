@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from seedswarm import quantities, startup
 from seedswarm.limits import MAX_WORKERS
+from seedswarm.util import garbage, units
 from seedswarm_cli.commands.options import (
     ADVERTISE,
     JSON,
@@ -27,9 +27,9 @@ _WORKERS = click.IntRange(1, MAX_WORKERS)
 @click.argument("folder", metavar="[DIR]", type=PATH, default=".")
 def init(folder: Path) -> None:
     """Write a run file and an objective to start from."""
-    from seedswarm_cli import starter
+    from seedswarm_cli import init
 
-    starter.write(folder)
+    init.write(folder)
 
 
 @group.command()
@@ -47,10 +47,10 @@ def simulate(
     run: Path, virtual: bool, folder: Path | None, page: str | None, as_json: bool, **nodes: Any
 ) -> None:
     """Run a whole swarm on this machine."""
-    with startup.importing():
-        from seedswarm_cli import simulating
+    with garbage.importing():
+        from seedswarm_cli import simulate
 
-    simulating.simulate(run, simulating.choose(**nodes), virtual, folder, page, as_json)
+    simulate.simulate(run, simulate.choose(**nodes), virtual, folder, page, as_json)
 
 
 @group.command()
@@ -76,13 +76,13 @@ def serve(
     no_page: bool,
 ) -> None:
     """Coordinate a run, or resume it, and print the join command."""
-    with startup.importing():
-        from seedswarm_cli import serving, watching
+    with garbage.importing():
+        from seedswarm_cli import serve, watch
 
-    startup.expect_crowds()
-    shown = None if no_page else watching.choose(page)
-    options = serving.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown)
-    serving.serve(run, folder or Path("runs", run.stem), options)
+    garbage.expect_crowds()
+    shown = None if no_page else watch.choose(page)
+    options = serve.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown)
+    serve.serve(run, folder or Path("runs", run.stem), options)
 
 
 @group.command()
@@ -115,20 +115,20 @@ def join(
     **others: Any,
 ) -> None:
     """Work for a run until it finishes. Without an invite, go on with the last one."""
-    from seedswarm_cli import terminal
-    from seedswarm_node.process import head_start
+    from seedswarm_cli.output import terminal
+    from seedswarm_node.workers.process import head_start
 
-    seconds = None if time is None else quantities.seconds(time)
-    given: dict[str, Any] = others | {"share_rate": share_rate and quantities.rate(share_rate)}
+    seconds = None if time is None else units.seconds(time)
+    given: dict[str, Any] = others | {"share_rate": share_rate and units.rate(share_rate)}
     if given["relay"]:
-        startup.expect_crowds()
+        garbage.expect_crowds()
 
     async def work() -> None:
         async with head_start(polite=True):
-            with startup.importing():
-                from seedswarm_cli import joining, shift
+            with garbage.importing():
+                from seedswarm_cli import join, join_run
 
-            options = shift.Options(**{name: value for name, value in given.items() if value})
-            await joining.join(invite, folder, options, joining.Named(objective, values, kit, yes), seconds)
+            options = join_run.Options(**{name: value for name, value in given.items() if value})
+            await join.join(invite, folder, options, join.Named(objective, values, kit, yes), seconds)
 
     terminal.run(work(), "stopped; `seedswarm join` alone goes on, as the same node")

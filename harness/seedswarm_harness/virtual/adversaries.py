@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.arrays import Floats
-from seedswarm.keys import Key
+from seedswarm.chain.signing import Key
 from seedswarm.limits import MAX_WORKERS
-from seedswarm.rounds import FLOAT32_MAX, Kind, Round
+from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round
+from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
-from seedswarm_node import logic
-from seedswarm_node.logic import Task, Work
+from seedswarm_node import protocol
+from seedswarm_node.protocol import Task, Work
 
 Edit = tuple[str, float]
 """The name of one of `EDITS`, and its amount."""
@@ -173,7 +173,7 @@ class AdversaryNode(VirtualNode):
         if self._acts(round):
             answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
             work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, plan.error)
-        stream.send_up(logic.report(task, work, digest))
+        stream.send_up(protocol.report(task, work, digest))
 
     def _reconnect(self, stream: Stream) -> None:
         stream.close_up()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from seedswarm.arrays import Floats
-from seedswarm.noise import normal
+from seedswarm.parameters.noise import normal
+from seedswarm.util.arrays import Floats
 
 DIMENSIONS = 24
 

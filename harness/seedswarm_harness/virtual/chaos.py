@@ -6,14 +6,14 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from seedswarm.runfile import RunFile
-from seedswarm.solo import Solo
-from seedswarm.store import Store
+from seedswarm.chain.store import Store
+from seedswarm.runs.in_process import Solo
+from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.links import PRESETS
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.node import VirtualNode
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from seedswarm_node.replica import Replica
+from seedswarm_node.replica.state import Replica
 
 STORM_SECONDS = 120.0
 # Once faults stop, the slowest of these scenarios needs a small part of this.

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
-from seedswarm.hub.core import Hub
 from seedswarm.hub.folder import HubFolder
+from seedswarm.hub.logic import Hub
 from seedswarm.hub.output import Output
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.virtual.network import Clock, Stream

@@ -10,26 +10,26 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from seedswarm.chain.signing import Key
+from seedswarm.chain.store import Store
 from seedswarm.errors import PeerError, UserError
-from seedswarm.evaluation import Evaluator
 from seedswarm.hub.controls import LOCAL, PUBLIC
-from seedswarm.keys import Key
-from seedswarm.objectives.digests import check_same
+from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.loading import Problem, report
-from seedswarm.rounds import Round
-from seedswarm.store import Store
+from seedswarm.search.evaluator import Evaluator
+from seedswarm.search.rounds import Round
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 from seedswarm_harness.results import Observed
 from seedswarm_harness.scenario import Group
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
+from seedswarm_harness.virtual.list_store import Shelf
 from seedswarm_harness.virtual.network import Access, Clock, Stream
-from seedswarm_harness.virtual.shelf import Shelf
-from seedswarm_node import logic
-from seedswarm_node.logic import Conversation, Prepare, Role, Task, TryLaterError, Work
-from seedswarm_node.pacing import Backoff
-from seedswarm_node.replica import Replica
+from seedswarm_node import protocol
+from seedswarm_node.backoff import Backoff
+from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.replica.state import Replica
 
 
 @dataclass
@@ -68,7 +68,7 @@ class VirtualNode:
         self._backoff = Backoff(rng)
         self._replica: Replica | None = None
         self._in_hand: tuple[Task, str] | None = None
-        self._figures = logic.NO_FIGURES
+        self._figures = protocol.NO_FIGURES
         self._life = 0
         """Timers of an earlier life are void."""
         self.running = False
@@ -111,7 +111,7 @@ class VirtualNode:
             stream.close_up()
             self._retry()
         except UserError as error:
-            self._leave(stream, logic.goodbye(str(error)))
+            self._leave(stream, protocol.goodbye(str(error)))
             self._world.on_exit(self, error)
 
     def _later(self, seconds: float, action: Callable[[], None]) -> None:
@@ -160,9 +160,9 @@ class VirtualNode:
         wanted = task.report or (task.finish and task.finish.report)
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
-            self._leave(stream, logic.goodbye("", digest, self._figures))
+            self._leave(stream, protocol.goodbye("", digest, self._figures))
         elif task.round is None:
-            stream.send_up(logic.report(task, None, digest, self._figures))
+            stream.send_up(protocol.report(task, None, digest, self._figures))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -192,12 +192,12 @@ class VirtualNode:
         self._report(stream, task, Work(answers, seconds, error), digest)
 
     def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(logic.report(task, work, digest, self._figures))
+        stream.send_up(protocol.report(task, work, digest, self._figures))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(logic.report(task, None, digest, self._figures))
+            stream.send_up(protocol.report(task, None, digest, self._figures))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

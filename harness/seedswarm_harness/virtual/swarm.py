@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seedswarm.chain.signing import Key
 from seedswarm.errors import BannedError, UserError
 from seedswarm.hub.store import HubStore
-from seedswarm.keys import Key
 from seedswarm.objectives.loading import BUILT_IN, build
-from seedswarm.runfile import RunFile
+from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator import status
-from seedswarm_coordinator.core import Coordinator
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.logic import Coordinator
 from seedswarm_harness.results import Results
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from statistics import median
 
-from seedswarm.runfile import RunFile
-from seedswarm.swarm.members import Standing
+from seedswarm.runs.runfile import RunFile
+from seedswarm.trust.members import Standing
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import bowl, machines
 from seedswarm_harness.virtual.adversaries import Adversary, AdversaryNode, Conspiracy
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from seedswarm_node.replica import Replica
+from seedswarm_node.replica.state import Replica
 
 EVALUATION_MS = 100
 # Seeds that share a setting, and so the run without an adversary.

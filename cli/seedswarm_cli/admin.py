@@ -1,0 +1,80 @@
+"""The owner's commands: invites, bans, pausing and forks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+from seedswarm.hub.folder import HubFolder
+from seedswarm.runs.runfile import RunFile
+from seedswarm.trust.members import unchecked_text
+from seedswarm.util import folders, units
+from seedswarm_cli import invitation
+from seedswarm_cli.output import terminal
+from seedswarm_coordinator import admin
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.fork import fork as fork_run
+
+
+def _say(path: Path, line: str) -> None:
+    print(line if folders.in_use(path) else f"{line}; this takes effect when the run is next served")
+
+
+def invite(
+    path: Path,
+    name: str | None,
+    anchor: bool,
+    uses: int | None,
+    expires: str | None,
+    addresses: list[str],
+    source: str | None,
+    kit: Path | None,
+) -> None:
+    """With a `source` to install from, print a whole message."""
+    with HubFolder.visit(path) as folder:
+        made = admin.invite(
+            folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses
+        )
+        print(invitation.message(folder, made, source, kit) if source else made.encode())
+
+
+def revoke(path: Path, name: str, ban: bool) -> None:
+    with HubFolder.visit(path) as folder:
+        count = len(admin.revoke(folder, name, ban))
+        fate = (
+            "banned"
+            if ban
+            else "no longer anchors"
+            if admin.invites(folder)[name].anchor
+            else "still members"
+        )
+    _say(
+        path,
+        f"the invite `{name}` is revoked"
+        + (f", and the nodes that it admitted ({count:,}) are {fate}" if count else ""),
+    )
+
+
+def order(path: Path, action: Literal["ban", "unban"], name: str) -> None:
+    with HubFolder.visit(path) as folder:
+        member = admin.order(folder, action, name)
+    _say(
+        path,
+        f"{name} is banned; its answers {unchecked_text(member.unchecked)}"
+        if action == "ban"
+        else f"{name} may join again",
+    )
+
+
+def set_paused(path: Path, paused: bool) -> None:
+    with RunFolder.visit(path) as folder:
+        folder.store.set_notes(paused=paused)
+    _say(path, "the run pauses after its current generation" if paused else "the run goes on")
+
+
+def fork(path: Path, generation: int, target: Path, run: Path | None) -> None:
+    with RunFolder.visit(path) as folder:
+        fork_run(folder, generation, target, RunFile.read(run) if run else None)
+    serve = terminal.command("seedswarm", "serve", run or "RUN.toml", "--dir", target)
+    print(f"{target} holds the first {generation:,} generations, under a new key, so it needs new invites.")
+    print(f"Go on with:\n\n  {serve}")

@@ -1,0 +1,136 @@
+"""`seedswarm export`, `evaluate` and `verify`."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import safetensors.numpy
+
+from seedswarm.chain.store import Store
+from seedswarm.errors import UserError, describe, printable
+from seedswarm.limits import SAMPLE_RANGE
+from seedswarm.objectives.loading import Problem, build, report
+from seedswarm.objectives.local import Local
+from seedswarm.parameters.space import digest
+from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.verify import Copy
+from seedswarm.util.arrays import Floats
+from seedswarm.util.files import writing
+from seedswarm.util.units import counted
+from seedswarm_cli.output import summaries
+
+SUFFIXES = (".seeds", ".npy", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Selection:
+    model: Model
+    local: Local
+
+    def rebuild(self) -> tuple[Problem, Floats]:
+        problem = build(self.model.genesis.contents, self.local)
+        return problem, self.model.parameters(problem.space)
+
+
+def select(
+    source: Path, at: int | None, best: bool, objective: str | None, values: dict[str, str]
+) -> Selection:
+    """A folder remembers what was named for it. A model file, which may be a stranger's, names nothing."""
+    if best and at is not None:
+        raise UserError("choose --at or --best, not both")
+    if not source.is_dir():
+        model = Model.read(source)
+        if best or at not in (None, model.generation):
+            raise UserError(
+                f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
+            )
+        return Selection(model, Local().updated(objective, values))
+    with Store.existing(source) as store, store.transaction(write=False):
+        copy = Copy(store)
+        generation = copy.best() if best else copy.generation if at is None else at
+        return Selection(copy.model(generation), Local(**store.note("local")).updated(objective, values))
+
+
+def export(selection: Selection, output: Path) -> None:
+    model, suffix = selection.model, output.suffix.lower()
+    write = _writer(selection, output) if suffix != ".seeds" else lambda file: file.write(model.to_bytes())
+    with writing(output) as file:
+        write(file)
+    count = model.genesis.contents.description.count
+    print(
+        f"wrote {output}: generation {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
+    )
+
+
+def _writer(selection: Selection, output: Path) -> Callable[[BinaryIO], object]:
+    """An objective's `exports` are the suffixes that its own `export` writes."""
+    problem, suffix = build(selection.model.genesis.contents, selection.local), output.suffix.lower()
+    own = getattr(problem.objective, "exports", ())
+    if suffix not in (known := dict.fromkeys((*SUFFIXES, *own))):
+        raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(known)}")
+    parameters, notes = selection.model.parameters(problem.space), {"head": selection.model.head.hex()}
+    if suffix in own:
+        return lambda file: problem.objective.export(parameters, file, suffix)
+    if suffix == ".npy":
+        return lambda file: np.save(file, parameters)
+    return lambda file: file.write(safetensors.numpy.save({"parameters": parameters}, notes))
+
+
+def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
+    # What an objective prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        problem, parameters = selection.rebuild()
+        figures = report(problem.objective, parameters.copy())
+        try:
+            losses = [
+                float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i)) for i in range(samples)
+            ]
+        except Exception as error:
+            raise UserError(f"the objective failed: {describe(error)}") from error
+    facts = {
+        "generation": selection.model.generation,
+        "loss": sum(losses) / samples,
+        "digest": digest(parameters),
+    }
+    if as_json:
+        print(json.dumps(_for_json(facts) | {"report": _for_json(dict(figures))}))
+    else:
+        lines = summaries.figures(facts | {f"report: {name}": value for name, value in figures.items()})
+        print(selection.model.genesis.contents.title, *lines, sep="\n")
+
+
+def _for_json(values: dict[str, object]) -> dict[str, object]:
+    return {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
+
+
+def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
+    selection = select(source, None, False, objective, values)
+    model, checked = selection.model, "hashes and signatures are" if source.is_dir() else "checksum is"
+    print(f"{model.genesis.contents.title}: {model.generation:,} generations; the {checked} sound")
+    print(f"  head    {model.head.hex()}", flush=True)
+    try:
+        space = build(model.genesis.contents, selection.local).space
+    except UserError as error:
+        if objective or values:
+            raise
+        print(f"  the parameters were not rebuilt: {printable(str(error), 1000)}")
+        return
+    if source.is_dir():
+        with Store.existing(source) as store, store.transaction(write=False):
+            found, matches = Copy(store).replay(space)
+    else:
+        found, matches = digest(model.parameters(space)), int(model.digest is not None)
+    print(f"  digest  {found}")
+    print(
+        f"  the replay matches {counted(matches, 'recorded digest')}"
+        if matches
+        else "  no digest was recorded to compare"
+    )

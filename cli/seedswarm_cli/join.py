@@ -1,0 +1,115 @@
+"""`seedswarm join`: which run, with which options, and for how long."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from seedswarm.errors import UserError
+from seedswarm.objectives.local import Local
+from seedswarm.util import folders
+from seedswarm.util.files import replacing
+from seedswarm.wire.invites import Invite
+from seedswarm_cli.join_run import Options, Shift, Vet
+from seedswarm_cli.output import terminal
+from seedswarm_node import next_run
+from seedswarm_node.connection import OtherRunError
+from seedswarm_node.folder import NodeFolder
+
+# In the user's own folder. It names the node's folder that joined last.
+LAST_FILE = "last.json"
+
+
+@dataclass(frozen=True)
+class Named:
+    """The code and files that the command line names. The node's folder remembers them."""
+
+    objective: str | None
+    values: dict[str, str]
+    kit: Path | None
+    yes: bool
+
+    def resolve(self, folder: NodeFolder) -> tuple[Local, Vet | None]:
+        if not self.kit:
+            return folder.local().updated(self.objective, self.values), None
+        if self.objective:
+            raise UserError("the kit names the objective, so leave out --objective")
+        from seedswarm.kits.unpack import Kit
+        from seedswarm_cli import kits
+
+        kit = Kit.unpack(self.kit, folder.path)
+        local = kit.local.updated(None, self.values)
+        # The folder holds this kit's paths only if the volunteer has agreed to it before.
+        agreed = self.yes or (local == folder.local() and bool(folder.store.genesis()))
+        return local, partial(kits.vet, kit, agreed)
+
+
+async def join(
+    text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None
+) -> None:
+    if text is None:
+        path = path or _last()
+        invite, options = _resumed(path, options)
+    else:
+        invite = Invite.decode(text)
+    options.check()
+    with NodeFolder.claim(path, invite.run) as folder:
+        local, vet = named.resolve(folder)
+        shift = Shift(invite, folder, local, options)
+        shift.vet, shift.on_joined = vet, partial(_remember, invite, folder, options)
+        try:
+            async with asyncio.timeout(seconds):
+                await (_stay(shift) if options.stay else shift.work())
+        except TimeoutError:
+            terminal.say("the time is up; `seedswarm join` alone goes on, as the same node")
+
+
+async def _stay(first: Shift) -> None:
+    """Once the node has been set up, no run's failure ends it."""
+    invite, home = first.invite, first.folder
+    while True:
+        own = invite.run == first.invite.run
+        with nullcontext(home) if own else home.successor(invite.run) as folder:
+            shift = first if own else Shift(invite, folder, first.local, first.options)
+            shift.vet = first.vet
+            try:
+                await shift.work()
+            except OtherRunError:
+                pass
+            except UserError as error:
+                if own and not first.has_joined:
+                    raise
+                terminal.say(f"this node leaves the run: {error}")
+        if not home.series[0]:
+            raise UserError("this run's coordinator names no owner, so there is no next run to wait for")
+        terminal.say("waiting for the owner's next run with this objective")
+        invite = await next_run.next_run(invite, home.series[0], shift.certificate)
+
+
+def _remember(invite: Invite, folder: NodeFolder, options: Options) -> None:
+    """A member is known by its key, so the secret need not be kept."""
+    folder.store.set_notes(invite=invite.without_secret().encode(), options=asdict(options))
+    # Without a home to write to, `join --dir` still resumes.
+    with suppress(OSError):
+        folders.home().mkdir(parents=True, exist_ok=True)
+        with replacing(folders.home() / LAST_FILE) as file:
+            file.write(json.dumps({"format": 1, "folder": str(folder.path.absolute())}).encode())
+
+
+def _last() -> Path:
+    try:
+        return Path(json.loads((folders.home() / LAST_FILE).read_bytes())["folder"])
+    except (OSError, ValueError):
+        raise UserError("there is no run to resume; give the invite: seedswarm join INVITE") from None
+
+
+def _resumed(path: Path, given: Options) -> tuple[Invite, Options]:
+    with NodeFolder.reopen(path) as folder:
+        if not (text := folder.store.note("invite")):
+            raise UserError(f"{path} was not made by `join`; give the invite: seedswarm join INVITE")
+        before = Options(**folder.store.note("options"))
+    return Invite.decode(text), replace(before, **{k: v for k, v in asdict(given).items() if v is not None})

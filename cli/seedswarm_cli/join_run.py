@@ -1,0 +1,143 @@
+"""A volunteer's work for one run: what it says at the start, meanwhile, and at the end."""
+
+from __future__ import annotations
+
+import asyncio
+import platform
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from seedswarm.chain.genesis import Proposal
+from seedswarm.errors import UserError, printable
+from seedswarm.hub.controls import PUBLIC
+from seedswarm.hub.folder import HubFolder
+from seedswarm.limits import SHARE_BYTES_PER_SECOND
+from seedswarm.objectives.local import Local
+from seedswarm.parameters.noise import threads
+from seedswarm.util import units
+from seedswarm.wire.invites import Invite, check_addresses
+from seedswarm_cli.output import terminal
+from seedswarm_node import power
+from seedswarm_node.client import Ending, Volunteer
+from seedswarm_node.engine import Engine, Status
+from seedswarm_node.folder import NodeFolder
+from seedswarm_node.peers.serve import Sharer
+from seedswarm_node.protocol import Prepare
+from seedswarm_node.relay.client import RelayVolunteer
+
+# Being this many generations behind is shown as catching up.
+BEHIND = 8
+
+Vet = Callable[[Proposal], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Options:
+    """A node's folder stores these, so a field added later needs a default. None is one that was not given."""
+
+    workers: int | None = None
+    name: str | None = None
+    ray: str | None = None
+    share: str | None = None
+    share_rate: float | None = None
+    relay: str | None = None
+    advertise: Sequence[str] | None = None
+    stay: bool | None = None
+    on_battery: bool | None = None
+
+    def check(self) -> None:
+        if self.advertise and not self.relay:
+            raise UserError("--advertise gives the address in a relay's invites, so it needs --relay")
+        if self.share_rate and not self.share:
+            raise UserError("--share-rate needs --share")
+        if self.advertise:
+            check_addresses(self.advertise)
+
+
+class Shift:
+    def __init__(self, invite: Invite, folder: NodeFolder, local: Local, options: Options) -> None:
+        self.invite, self.folder, self.local, self.options = invite, folder, local, options
+        self.vet: Vet | None = None
+        self.on_joined: Callable[[], None] = lambda: None
+        self.has_joined = False
+        self._status = Status()
+        self._sharers: list[Sharer] = []
+        self._volunteer: Volunteer | None = None
+
+    @property
+    def certificate(self) -> bytes:
+        """The coordinator's, when this node last reached it."""
+        return self._volunteer.certificate if self._volunteer else b""
+
+    async def work(self) -> None:
+        try:
+            with terminal.Display().showing() as display:
+                display.read = partial(_reading, self._status)
+                ending = await (self._run() if self.options.on_battery else power.while_plugged_in(self._run))
+        except asyncio.CancelledError:
+            if self.has_joined:
+                self._sum_up(f"Leaving {self._status.run}", "")
+            raise
+        self._sum_up(f"{self._status.run} {ending.reason}", ending.digest)
+
+    async def _run(self) -> Ending:
+        options = self.options
+        workers = options.workers or max(1, threads.available() - 1)
+        engine = Engine(self.folder, self.invite.run, self.local, workers, options.ray, polite=True)
+        engine.status = self._status
+        kind = RelayVolunteer if options.relay else Volunteer
+        volunteer = self._volunteer = kind(self.invite, self.folder, options.name or platform.node(), engine)
+        volunteer.vet, volunteer.stays = self.vet, bool(options.stay)
+        volunteer.on_joined = partial(self._open, engine)
+        if options.relay and isinstance(volunteer, RelayVolunteer):
+            volunteer.relay_at(options.relay, list(options.advertise or ()), _announce)
+        if options.share:
+            self._sharers.append(
+                await volunteer.share(options.share, options.share_rate or SHARE_BYTES_PER_SECOND)
+            )
+        return await volunteer.run()
+
+    def _open(self, engine: Engine, prepare: Prepare) -> None:
+        if self.has_joined:
+            return
+        self.has_joined, self.vet = True, None
+        self.on_joined()
+        assert prepare.genesis is not None
+        run, workers = prepare.genesis.contents, engine.pool.size
+        task = f"{printable(run.use, 200)}, {units.counted(run.description.count, 'parameter')}"
+        cores = (
+            f"{units.counted(workers, 'worker')} of the Ray cluster"
+            if self.options.ray
+            else f"{min(workers, threads.available())} of {units.counted(threads.available(), 'core')}"
+        )
+        terminal.say(
+            f"Working for {run.title} ({task}) on {cores} at low priority, in about "
+            f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
+        )
+
+    def _sum_up(self, title: str, digest: str) -> None:
+        status, sent = self._status, sum(sharer.bytes_sent for sharer in self._sharers)
+        shared = f", and shared {units.size(sent)} of history" if self._sharers else ""
+        made = f"{units.counted(status.evaluations, 'evaluation')} in {units.duration(status.busy_seconds)}"
+        facts = {"generation": f"{status.generation:,}", "digest": digest, "folder": self.folder.path}
+        print(f"{title}. This node made {made} of work{shared}. Thank you.")
+        print(*(f"{name:<12}{value}" for name, value in facts.items() if value), sep="\n", flush=True)
+
+
+def _announce(folder: HubFolder) -> None:
+    line = terminal.command("seedswarm", "join", folder.invite(PUBLIC.name).encode())
+    print(
+        f"Relaying at {', '.join(folder.store.note('addresses'))}. Members join with:\n\n  {line}\n",
+        flush=True,
+    )
+
+
+def _reading(status: Status) -> terminal.Reading | None:
+    if status.target - status.generation > BEHIND:
+        detail = f"generation {status.generation:,} of {status.target:,}"
+        return terminal.Reading("catching up", status.generation, status.target, detail)
+    loss = "" if status.loss is None else f", loss {status.loss:.5g}"
+    detail = f"generation {status.generation:,}{loss}, {status.evaluations:,} evaluations here"
+    facts = {"generation": status.generation, "loss": status.loss, "evaluations": status.evaluations}
+    return terminal.Reading(status.run, 0, None, detail, facts) if status.run else None

@@ -1,0 +1,1 @@
+"""What commands print: the log, live progress and summaries."""

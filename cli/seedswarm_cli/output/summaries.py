@@ -1,0 +1,92 @@
+"""Prints a run's summary, for `status` and at the end of `serve` and `simulate`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from seedswarm.errors import printable
+from seedswarm.trust.members import unchecked_text
+from seedswarm.util.units import size
+from seedswarm_coordinator.status import Summary
+
+# A longer list is cut to the nodes that matter most; --json has them all.
+MAX_ROWS = 40
+
+
+def _lies(node: Summary) -> str:
+    return f"{node['lies_committed']:,} of {node['lies_told']:,}" if "liar" in node else ""
+
+
+_COLUMNS: dict[str, tuple[str, Callable[[Summary], str]]] = {
+    "node": ("name", lambda node: node["name"]),
+    "state": (
+        "state",
+        lambda node: node["state"] + ("" if node["banned_at"] is None else f" at {node['banned_at']:,}"),
+    ),
+    "behind": ("behind", lambda node: node.get("behind", "")),
+    "online": ("online", lambda node: "yes" if node["online"] else "no"),
+    "evaluations": ("name", lambda node: f"{node['evaluations']:,}"),
+    "idle": ("idle_share", lambda node: f"{node['idle_share']:.0%}"),
+    "sent": ("bytes_up", lambda node: size(node["bytes_up"])),
+    "received": ("bytes_down", lambda node: size(node["bytes_down"])),
+    "lies committed": ("liar", _lies),
+    "digest": ("digest", lambda node: (node["digest"] or "")[:12]),
+}
+
+
+def show(summary: Summary, as_json: bool) -> None:
+    print(json.dumps(summary) if as_json else "\n".join([*_facts(summary), *_nodes(summary["nodes"])]))
+
+
+def figures(values: dict[str, object]) -> list[str]:
+    shown = {
+        printable(name, 60): f"{value:.6g}" if isinstance(value, float) else value
+        for name, value in values.items()
+    }
+    width = max(map(len, shown))
+    return [f"  {name:<{width}}  {value}" for name, value in shown.items() if value is not None]
+
+
+def _facts(summary: Summary) -> list[str]:
+    title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
+    at = summary["report_generation"]
+    report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
+    facts = {
+        "generation": f"{summary['generation']:,}",
+        "loss": summary["loss"],
+        **{f"{report}: {name}": value for name, value in summary["report"].items()},
+        "evaluations": f"{summary['evaluations']:,}",
+        "virtual time" if summary.get("virtual") else "time": f"{summary['seconds']:,.1f} s"
+        if summary["nodes"]
+        else None,
+        "head": summary["head"],
+        "digest": summary["digest"],
+    }
+    return [printable(title, 600), *figures(facts)]
+
+
+def _nodes(nodes: list[Summary]) -> list[str]:
+    if not nodes:
+        return []
+    shown = nodes
+    if len(nodes) > MAX_ROWS:
+        shown = sorted(nodes, key=lambda node: (node["state"] == "trusted", -node["evaluations"]))[:MAX_ROWS]
+    columns = {title: cell for title, (key, cell) in _COLUMNS.items() if any(node.get(key) for node in shown)}
+    rows = [list(columns), *([cell(node) for cell in columns.values()] for node in shown)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [""]
+    for row in rows:
+        cells = (
+            f"{cell:{'<' if i < 2 else '>'}{width}}"
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        lines.append(("  " + "  ".join(cells)).rstrip())
+    if len(shown) < len(nodes):
+        lines.append(f"  and {len(nodes) - len(shown):,} more; --json lists all")
+    troubles = [_trouble(node) for node in shown if node["reason"]]
+    return [*lines, "", *troubles] if troubles else lines
+
+
+def _trouble(node: Summary) -> str:
+    return f"{node['name']}: {node['reason']}; its answers {unchecked_text(node['unchecked'])}"

@@ -1,0 +1,147 @@
+"""Running a long command: live progress on a terminal, plain lines in a log, and a clean stop on a signal."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from seedswarm_cli.output import logs
+
+log = logging.getLogger("seedswarm")
+
+REFRESH_SECONDS, LOG_SECONDS = 0.2, 5.0
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: str
+    done: float
+    total: float | None
+    detail: str
+    facts: dict[str, float | None] = field(default_factory=dict)
+    """The detail's numbers, for a JSON log."""
+
+
+def command(*words: object) -> str:
+    """A command line for the user to paste."""
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
+
+
+def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
+    """On Ctrl-C or SIGTERM, let the work clean up, then exit as shells expect."""
+    logs.begin()
+    received: list[int] = []
+
+    async def interruptible() -> _T:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+
+        def stop(number: int, _: object) -> None:
+            if not received and not loop.is_closed():
+                loop.call_soon_threadsafe(task.cancel)
+            received.append(number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        return await work
+
+    try:
+        return asyncio.run(interruptible())
+    except asyncio.CancelledError:
+        say(farewell)
+        sys.exit(128 + received[0])
+
+
+def say(text: str) -> None:
+    log.info("%s", text)
+
+
+async def confirm(question: str) -> bool:
+    """In a thread that a stopped command need not wait for."""
+    answer = Future[bytes]()
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            answer.set_result(os.read(0, 4096))
+        except OSError:  # As under nohup.
+            answer.set_result(b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    line = await asyncio.wrap_future(answer)
+    if not (line and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    return line.lower().split()[:1] in ([b"y"], [b"yes"])
+
+
+class Display:
+    """Set `read` once there is something to show."""
+
+    def __init__(self) -> None:
+        self.read: Callable[[], Reading | None] = lambda: None
+        self._closed = threading.Event()
+
+    @contextmanager
+    def showing(self) -> Iterator[Display]:
+        live = sys.stderr.isatty() and not logs.LINES.as_json
+        thread = threading.Thread(target=self._draw if live else self._write, daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            self._closed.set()
+            thread.join()
+
+    def _write(self) -> None:
+        shown = None
+        while not self._closed.wait(LOG_SECONDS):
+            if (reading := self.read()) and reading != shown:
+                log.info("%s: %s", reading.label, reading.detail, extra={"facts": reading.facts})
+                shown = reading
+
+    def _draw(self) -> None:
+        # Until then the terminal is free for a question.
+        while not self.read():
+            if self._closed.wait(REFRESH_SECONDS):
+                return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+        columns = (
+            TextColumn("{task.description}", style="bold", markup=False),
+            BarColumn(bar_width=16),
+            TextColumn("{task.fields[detail]}", markup=False),
+            TimeRemainingColumn(compact=True),
+        )
+        console = Console(stderr=True, soft_wrap=True)
+        with Progress(
+            *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
+        ) as bar:
+            task, label = None, None
+            while not self._closed.wait(REFRESH_SECONDS):
+                if reading := self.read():
+                    if task is None or reading.label != label:
+                        if task is not None:
+                            bar.remove_task(task)
+                        task, label = (
+                            bar.add_task(reading.label, total=reading.total, detail=""),
+                            reading.label,
+                        )
+                    bar.update(
+                        task, completed=reading.done, total=reading.total, detail=reading.detail, refresh=True
+                    )

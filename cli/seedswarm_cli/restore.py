@@ -1,0 +1,79 @@
+"""What is left to do when the coordinator is gone: `seedswarm restore` for the owner, `sync` for a member."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from seedswarm.chain import store
+from seedswarm.errors import UserError
+from seedswarm.runs.runfile import RunFile
+from seedswarm.util.folders import RUN_KEY
+from seedswarm.wire import listening
+from seedswarm.wire.invites import split_address
+from seedswarm_cli.output import terminal
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.restore import Poll, longest, settle
+from seedswarm_node.folder import NodeFolder
+from seedswarm_node.peers import fetch
+
+
+def restore(run_path: Path, path: Path, listen: str | None, seconds: float, copies: list[Path]) -> None:
+    run = RunFile.read(run_path)
+    if not (path / RUN_KEY).is_file():
+        raise UserError(f"{path} holds no {RUN_KEY}; put your copy of the run's key there")
+    own = [path / "anchor"] if (path / "anchor" / store.FILE).is_file() else []
+    with RunFolder.claim(path, run, restoring=True) as folder:
+        work = _restore(run, folder, listen, seconds, [*copies, *own])
+        generation = terminal.run(work, "stopped; nothing was restored")
+    print(
+        f"{run.proposal.title} is restored to generation {generation:,}. Members restart on probation. Go on with:"
+    )
+    print(f"\n  {terminal.command('seedswarm', 'serve', run_path, '--dir', path)}")
+
+
+async def _restore(
+    run: RunFile, folder: RunFolder, listen: str | None, seconds: float, copies: list[Path]
+) -> int:
+    poll, now = Poll(folder), asyncio.get_running_loop().time
+    listen = listen or folder.store.note("listen", listening.DEFAULT)
+    with ExitStack() as stack, terminal.Display().showing() as display:
+        for path in copies:
+            poll.add_folder(path, stack)
+        async with poll.listening(folder.same_port(listen)) as port:
+            display.read = partial(_reading, poll, now() + seconds, seconds, now)
+            terminal.log.info("waiting %g s at %s for members to offer their chains", seconds, listen)
+            await asyncio.sleep(seconds)
+            display.read = lambda: None
+            sources = list(poll.sources.values())
+            found = await longest(folder, sources, stack)
+        settle(folder, run, found, (source.offer.lineage for source in sources))
+        folder.store.set_notes(listen=listen, port=port)
+    return found.generation
+
+
+def _reading(poll: Poll, end: float, seconds: float, now: Callable[[], float]) -> terminal.Reading:
+    return terminal.Reading(
+        "restoring", seconds - (end - now()), seconds, f"{len(poll.sources):,} copies on offer"
+    )
+
+
+def sync(path: Path, addresses: list[str]) -> None:
+    for address in addresses:
+        split_address(address)
+    with NodeFolder.reopen(path) as folder:
+        genesis = folder.store.genesis()
+        assert genesis is not None
+        if not (addresses := addresses or folder.peers):
+            raise UserError(
+                "this node knows no peers; name a member that runs `join --share` with --peer HOST:PORT"
+            )
+        before = folder.store.tip(genesis)[0]
+        with terminal.Display().showing():
+            answered = terminal.run(fetch.catch_up(folder, genesis, addresses, alone=True), "stopped")
+        if not answered:
+            raise UserError("no peer offered this run's history; name another with --peer HOST:PORT")
+        print(f"{path} held {before:,} generations, and now holds {folder.store.tip(genesis)[0]:,}")

@@ -1,0 +1,85 @@
+"""`seedswarm simulate`."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+
+from seedswarm.errors import UserError
+from seedswarm.hub.folder import HubFolder
+from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm_cli import serve, watch
+from seedswarm_cli.output import summaries, terminal
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.logic import Coordinator
+from seedswarm_coordinator.status import Summary
+from seedswarm_harness.real_swarm import LocalSwarm
+from seedswarm_harness.scenario import Scenario
+
+DEFAULT_NODES = 4
+
+
+def choose(nodes: int | None, link: str | None, liars: tuple[str, ...], scenario: Path | None) -> Scenario:
+    if scenario is None:
+        return Scenario.simple(DEFAULT_NODES if nodes is None else nodes, link or "perfect", liars)
+    if nodes is not None or link or liars:
+        raise UserError("--scenario describes the nodes, so leave out --nodes, --link and --liars")
+    return Scenario.read(scenario)
+
+
+def simulate(
+    run_path: Path, scenario: Scenario, virtual: bool, path: Path | None, page: str | None, as_json: bool
+) -> None:
+    run = RunFile.read(run_path)
+    if run.stop == Stop() and path is None:
+        raise UserError(
+            f"{run_path} has no [stop], so this would never give a result; add one, or keep the run with --dir"
+        )
+    farewell = "stopped; the same command resumes the run" if path else "stopped"
+    # What an objective prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        # Without a folder, a virtual run stays in memory.
+        if path is None and (page or not virtual):
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seedswarm-")))
+        folder = stack.enter_context(RunFolder.claim(path, run)) if path else None
+        work = (
+            _real(run, scenario, folder, page)
+            if folder and not virtual
+            else _virtual(run, scenario, folder, page)
+        )
+        summary = terminal.run(work, farewell)
+    summaries.show(summary, as_json)
+
+
+async def _real(run: RunFile, scenario: Scenario, folder: RunFolder, page: str | None) -> Summary:
+    swarm = LocalSwarm(run, scenario, folder)
+    async with _watched(run, swarm.server.core, folder, page):
+        return await swarm.run()
+
+
+async def _virtual(run: RunFile, scenario: Scenario, folder: RunFolder | None, page: str | None) -> Summary:
+    from seedswarm_harness.virtual.swarm import VirtualSwarm  # numba, which a real coordinator does without.
+
+    swarm = VirtualSwarm(run, scenario, folder)
+    async with _watched(run, swarm.coordinator.core, swarm.coordinator.folder, page):
+        while not swarm.run(until=swarm.clock.now + 0.1):
+            await asyncio.sleep(0)  # A signal takes effect here, and the page is served.
+        return swarm.result()
+
+
+@asynccontextmanager
+async def _watched(
+    run: RunFile, core: Coordinator, folder: HubFolder, page: str | None
+) -> AsyncIterator[None]:
+    """Reports take an anchor's time and bytes, so an experiment has them only if it asks for the page."""
+    if page:
+        core.reports.begin()
+    with terminal.Display().showing() as display:
+        display.read = partial(serve.reading, run, core)
+        async with watch.page(folder.path, page):
+            yield

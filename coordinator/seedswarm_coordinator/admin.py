@@ -1,0 +1,82 @@
+"""The owner's commands. They write to the run's database, where a live coordinator finds them at once."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from typing import Literal
+
+from seedswarm.errors import UserError
+from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC, Terms
+from seedswarm.hub.folder import HubFolder
+from seedswarm.limits import INVITE_USES
+from seedswarm.trust.members import Member
+from seedswarm.wire.invites import Invite, split_address
+
+
+def invites(folder: HubFolder) -> dict[str, Terms]:
+    return {
+        terms.name: terms for terms in folder.store.controls().invites.values() if terms.name != LOCAL.name
+    }
+
+
+def invite(
+    folder: HubFolder,
+    name: str | None,
+    anchor: bool,
+    uses: int | None,
+    seconds: float | None,
+    addresses: list[str],
+) -> Invite:
+    """Make an invite, or give one that exists again."""
+    limited = uses is not None or seconds is not None
+    if name is None and limited:
+        raise UserError("an invite with limits needs a name, by which it can be revoked: add --name")
+    name = name or (ANCHOR if anchor else PUBLIC).name
+    if not re.fullmatch(r"\w[\w.@-]{0,39}", name) or name == LOCAL.name:
+        raise UserError(
+            f"{name!r:.60} cannot name an invite; use up to 40 letters, digits and hyphens, not `local`"
+        )
+    if not addresses and not folder.store.note("addresses"):
+        raise UserError(
+            "this run has no address yet; start `seedswarm serve` first, or add --advertise HOST:PORT"
+        )
+    if anchor and folder.key.public != folder.run:
+        raise UserError("a relay is its members' only anchor; leave out --anchor")
+    for address in addresses:
+        split_address(address)
+    known = invites(folder).get(name)
+    if known and known.revoked:
+        raise UserError(f"the invite `{name}` has been revoked; make another with --name")
+    if known and (limited or known.anchor != anchor):
+        kind = "an anchor" if known.anchor else "a volunteer"
+        raise UserError(
+            f"`{name}` is already {kind} invite, and its terms cannot change; choose another --name"
+        )
+    folder.add_invite(
+        Terms(name, anchor, uses or INVITE_USES, time.time() + seconds if seconds else math.inf)
+    )
+    return folder.invite(name, addresses)
+
+
+def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
+    """Returns the members that it admitted. Its anchors stop being anchors; the others stay unless banned."""
+    if name not in invites(folder):
+        raise UserError(f"there is no invite named {name!r:.60}; there are {', '.join(invites(folder))}")
+    members = [member for member in folder.store.members() if member.invite == name]
+    with folder.store.transaction():
+        folder.store.revoke(name)
+        for member in members if ban else ():
+            folder.store.add_order("ban", member.key)
+    return members
+
+
+def order(folder: HubFolder, action: Literal["ban", "unban"], name: str) -> Member:
+    member = next((member for member in folder.store.members() if member.name == name), None)
+    if member is None:
+        raise UserError(f"there is no node named {name!r:.60}; `seedswarm status` lists them")
+    if member.invite == LOCAL.name:
+        raise UserError(f"{name} is the coordinator's own anchor; to do without it, serve with --no-anchor")
+    folder.store.add_order(action, member.key)
+    return member

@@ -1,0 +1,223 @@
+"""The coordinator's logic: the hub that founds the run, makes its steps and signs them. It does no I/O."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from seedswarm.chain import signing
+from seedswarm.chain.genesis import Description, Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.history.archive import Offer
+from seedswarm.history.pages import History
+from seedswarm.hub.feed import Feed
+from seedswarm.hub.logic import Hub
+from seedswarm.hub.output import Changes
+from seedswarm.hub.sessions import Sent, Session, Stage
+from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.runs.runfile import RunFile
+from seedswarm.scheduling import waiting
+from seedswarm.trust.members import Member
+from seedswarm.wire import bounds
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.delays import Delays
+from seedswarm_coordinator.generations import Generations, Observer, Outcome
+from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.peer_directory import Directory
+from seedswarm_coordinator.reports import Reports
+
+# A wait shorter than this is only nodes starting up, and not worth a line.
+SITUATION_SECONDS = 8.0
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a run's folder holds when the coordinator starts."""
+
+    history: History
+    genesis: Genesis | None = None
+    lineage: Lineage = field(default_factory=Lineage)
+    members: dict[Member, bool] = field(default_factory=dict)
+    """Each with whether it was online."""
+    seconds: float = 0.0
+    outcome: Outcome | None = None
+    best: tuple[int, float] | None = None
+    """The generation whose parameters have the lowest loss that an anchor measured, and that loss."""
+
+
+class Coordinator(Hub):
+    def __init__(
+        self, run: RunFile, key: signing.Key, certificate: bytes, saved: Saved, rng: random.Random, now: float
+    ) -> None:
+        super().__init__(key.public, certificate, saved.members, run.trust, rng, now)
+        self.gate.takes_tickets = True
+        self.wait_for = 0
+        """Begin only when this many nodes are ready, anchors included."""
+        self.reports = Reports()
+        self.observers: list[Observer] = []
+        self.generations: Generations | None = None
+        self.seconds = saved.seconds
+        self._run, self._key, self._saved = run, key, saved
+        self._directory = Directory(rng)
+        self._delays, self._delay = Delays(), ""
+        self._situation, self._situation_at, self._polled_at = "", math.inf, now
+        if saved.genesis:
+            self._begin(saved.genesis)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.generations.outcome if self.generations else None
+
+    def situation(self) -> str:
+        """Why the run is not going on as usual, if it is not."""
+        if self.outcome or self.failure:
+            return ""
+        if not self.generations:
+            return "waiting for the first anchor"
+        if self._paused:
+            return "paused"
+        if self.wait_for:
+            return "waiting for more nodes before it begins"
+        shortage = waiting.shortage(self.dispatcher)
+        return shortage if shortage.startswith("waiting") else self._delay or shortage
+
+    def progress(self) -> Changes:
+        changes = super().progress()
+        changes.notes["seconds"] = self.seconds
+        return changes
+
+    def dialled(self, stream: int, reached: bool) -> None:
+        """Whether a sharing node's own key answered at its address."""
+        if (session := self.gate.sessions.get(stream)) and session.member:
+            code = pb.Notice.SHARING if reached else pb.Notice.UNREACHABLE
+            session.notify(code, session.shared_at)
+            if reached:
+                self._directory.add(session, self.gate.online.values())
+                self._say(f"{session.member.name} shares the history")
+
+    def _advance(self, now: float) -> None:
+        if self.dispatcher.tally and self.dispatcher.nodes:
+            self.seconds += now - self._polled_at
+        self._polled_at = now
+        if self.generations and self._feed and not self.failure:
+            self._generate(self.generations, self._feed, now)
+        self._tell_situation(now)
+
+    def _generate(self, generations: Generations, feed: Feed, now: float) -> None:
+        if len(self.dispatcher.nodes) >= self.wait_for:
+            self.wait_for = 0
+        before = generations.ledger.generation
+        generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
+        if (generation := generations.ledger.generation) > before:
+            self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
+            if not generations.outcome:
+                self.reports.ask(self.gate.online, now)
+        if (outcome := generations.outcome) and self._finished_at == math.inf:
+            self._finished_at = now
+            self._save_progress()
+            if outcome.failed:
+                self._fail(outcome.reason)
+        feed.supply(outcome.reason if outcome else None, now, self._out)
+        self._delay = self._delays.describe(self.dispatcher, self.seconds)
+
+    def _tell_situation(self, now: float) -> None:
+        if self._situation != (situation := self.situation()):
+            self._situation = self._out.changes.notes["situation"] = situation
+            self._situation_at = (
+                now + SITUATION_SECONDS * (situation != self._delay) if situation else math.inf
+            )
+        if now >= self._situation_at:
+            self._situation_at = math.inf
+            self._say(situation)
+
+    def _begin(self, genesis: Genesis) -> None:
+        ledger = Ledger(genesis, self._key, self._saved.lineage, self._saved.history)
+        self.generations = Generations(
+            self._run, ledger, self.dispatcher, self._saved.outcome, self._best(), self.observers
+        )
+        self._feed = Feed(ledger, self.dispatcher)
+        self.dispatcher.reputations.generation = ledger.generation
+
+    def _best(self) -> tuple[int, float]:
+        """A history that came without the note, from a fork, a restore or release 0.1.0, is taken at its word."""
+        if self._saved.best:
+            return self._saved.best
+        losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(0, 1 << 62))
+        return min(losses, key=lambda pair: (pair[1], -pair[0]), default=(0, math.inf))
+
+    def _welcome(self, session: Session, member: Member) -> None:
+        welcome = pb.Welcome()
+        if self._feed:
+            welcome = self._feed.welcome(session, self._run.timeout)
+            welcome.ticket = self._key.sign(signing.ticket_statement(bytes.fromhex(member.key)))
+            welcome.peers.extend(self._directory.choose(session))
+            self.gate.offer_series(member, welcome)
+        elif member.is_anchor:
+            session.stage, welcome.proposal = Stage.PROPOSED, self._run.proposal.model_dump_json().encode()
+        else:
+            session.stage = Stage.WAITING
+        self._send(session.stream, pb.FromCoordinator(welcome=welcome))
+
+    def _ready(self, session: Session, ready: pb.Ready) -> None:
+        if session.stage is Stage.WELCOMED:
+            super()._ready(session, ready)
+            if session.member and session.shared_at:
+                self._out.dials.append((session.stream, session.shared_at, bytes.fromhex(session.member.key)))
+            return
+        if not self.generations:
+            self._found(ready.description)
+        if self.generations:
+            for member, other in self.gate.online.items():
+                if other is session or other.stage is Stage.WAITING:
+                    self._welcome(other, member)
+
+    def _found(self, description: bytes) -> None:
+        try:
+            genesis = self._run.genesis(Description.model_validate_json(description))
+        except ValidationError:
+            raise PeerError("the objective's description is malformed") from None
+        except UserError as error:
+            self._fail(str(error))
+        else:
+            self._out.changes.notes["genesis"] = genesis.data.decode()
+            self._begin(genesis)
+
+    def _overtaken(self, member: Member, offer: Offer) -> None:
+        """Going on would sign a second history. The nodes are not sent away: a restore needs them."""
+        self.failure = (
+            f"this folder is a stale copy of the run: {member.name} holds signed history that it lacks, up to "
+            f"generation {offer.generation:,}; bring it up to date with `seedswarm restore`"
+        )
+
+    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
+        sent = super()._report(session, report, now)
+        if sent.report:
+            self.reports.answered(bool(report.report), report.report_seconds, self.seconds, now)
+            self._keep_report(sent.generation, report.report)
+        return sent
+
+    def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:
+        if figures := {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}:
+            self._out.changes.reports[generation] = figures
+
+    def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
+        finished = session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES
+        if finished and session.member and session.member.is_anchor:
+            self._out.changes.digests[session.generation] = goodbye.digest.hex()
+            self._keep_report(session.generation, goodbye.report)
+        super()._goodbye(session, goodbye)
+
+    def _close(self, stream: int) -> Session | None:
+        if session := super()._close(stream):
+            self._directory.remove(session)
+        return session
+
+    def _fail(self, reason: str) -> None:
+        self.failure = reason
+        for stream in list(self.gate.sessions):
+            self._refuse(stream, pb.Notice.FAILED, reason)

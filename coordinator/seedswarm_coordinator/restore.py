@@ -1,0 +1,191 @@
+"""Rebuilds a run's chain from its members' signed copies, and begins a new epoch."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.store import Store
+from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.history.archive import Archive, Offer, stored_lineage
+from seedswarm.history.download import Download, Source
+from seedswarm.history.verifier import Tip
+from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.runs.runfile import RunFile
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire import streams, tls
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.ledger import Ledger
+
+log = logging.getLogger("seedswarm")
+
+
+class _Member:
+    """Answers requests in order, also after one whose asker gave up."""
+
+    def __init__(self, stream: streams.Stream) -> None:
+        self._stream, self._turn = stream, asyncio.Lock()
+
+    async def fetch(self, after: int) -> pb.Page:
+        exchange = asyncio.create_task(self._exchange(after))
+        exchange.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(exchange)
+
+    async def _exchange(self, after: int) -> pb.Page:
+        async with self._turn:
+            await self._stream.send(pb.FromCoordinator(fetch=pb.Fetch(after=after)))
+            return (await self._stream.expect("page")).page
+
+
+class Poll:
+    """Nodes only dial out, so a restore waits for them where the coordinator was."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.sources: dict[bytes | Path, Source] = {}
+        self._run, self._identity = folder.key.public, tls.Identity.create(folder.key)
+        self._over = asyncio.Event()
+
+    def add_folder(self, path: Path, stack: ExitStack) -> None:
+        store = stack.enter_context(Store.existing(path))
+        if store.note("run") != self._run.hex() or not (genesis := store.genesis()):
+            raise UserError(f"{path} holds no copy of the run that this key belongs to")
+        archive = Archive(store, genesis)
+
+        async def fetch(after: int) -> pb.Page:
+            return archive.page(after)
+
+        try:
+            self._add(path, Source(str(path), Offer.read(archive.offer(), self._run), fetch))
+        except PeerError as error:
+            log.warning("no history is taken from %s: %s", path, error)
+
+    @asynccontextmanager
+    async def listening(self, address: str) -> AsyncIterator[int]:
+        async with streams.accepting(address, self._identity, self._ask) as port:
+            try:
+                yield port
+            finally:
+                self._over.set()
+
+    async def _ask(self, stream: streams.Stream) -> None:
+        try:
+            hello = await stream.greet_member(self._run, self._identity.certificate)
+            await stream.send(pb.FromCoordinator(welcome=pb.Welcome(restoring=True)))
+            offer = Offer.read((await stream.expect("offer")).offer, self._run)
+        except (PeerError, TimeoutError):
+            pass
+        else:
+            self._add(hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _Member(stream).fetch))
+            await self._over.wait()
+        await stream.refuse(pb.Notice.BUSY, "the run is being restored")
+
+    def _add(self, place: bytes | Path, source: Source) -> None:
+        self.sources[place] = source
+        log.info(
+            "%s holds generations %s to %s",
+            source.name,
+            f"{source.offer.first:,}",
+            f"{source.offer.generation:,}",
+        )
+
+
+@dataclass(frozen=True)
+class Found:
+    genesis: Genesis
+    lineage: Lineage
+    generation: int
+    store: Store
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """By what its last step is signed in: anyone can show a later list of restores."""
+        return self.lineage.epoch_at(self.generation), self.generation
+
+
+async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) -> Found:
+    """The latest history that can be had whole, the folder's own included. An offer counts only once delivered."""
+    own, best = folder.store, None
+    if genesis := own.genesis():
+        # The ledger refuses a damaged copy, which would otherwise be restored as it is.
+        ledger = Ledger(genesis, folder.key, stored_lineage(own), own.entries)
+        best = Found(genesis, ledger.lineage, ledger.generation, own)
+    tried: set[tuple[bytes, Lineage]] = set()
+    for offer in sorted((source.offer for source in sources), key=_promise, reverse=True):
+        if (best and best.rank >= _promise(offer)) or (offer.genesis.head, offer.lineage) in tried:
+            continue
+        tried.add((offer.genesis.head, offer.lineage))
+        alike = [source for source in sources if source.offer.genesis == offer.genesis]
+        # A backup saves fetching what it holds, unless it has gone its own way since.
+        for base in (own, None) if genesis == offer.genesis else (None,):
+            found = await _fetch(folder.key.public, offer, alike, base, stack.enter_context(Store("")))
+            if found.generation and (not best or found.rank > best.rank):
+                best = found
+            if found.generation >= offer.generation:
+                break
+    if best is None:
+        raise UserError(
+            "no member that answered holds the chain from its start; nothing was restored"
+            if sources
+            else "no member answered; check --listen, give --wait more time, or name a node's folder with --from"
+        )
+    return best
+
+
+def _promise(offer: Offer) -> tuple[int, int]:
+    return offer.lineage.epoch_at(offer.generation), offer.generation
+
+
+async def _fetch(
+    run: bytes, offer: Offer, sources: list[Source], base: Store | None, scratch: Store
+) -> Found:
+    if base:
+        with scratch.transaction():
+            scratch.append(
+                base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
+            )
+    tip = Tip(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
+    await Download(scratch, tip, sources).run()
+    return Found(offer.genesis, offer.lineage, tip.generation, scratch)
+
+
+def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Lineage]) -> None:
+    """Make `found` the run's chain, in a new epoch. All or nothing."""
+    _check_settings(run, found.genesis)
+    # The time keeps this epoch apart from one that only absent nodes know of.
+    seen = max(lineage.epoch for lineage in (found.lineage, stored_lineage(folder.store), *others))
+    lineage = found.lineage.restored(folder.key, max(seen + 1, int(time.time())), found.generation)
+    store = folder.store
+    with store.transaction():
+        store.cut(found.generation if found.store is store else 0)
+        if found.store is not store:
+            ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
+            store.append(ledger.commit(entry.record) for entry in found.store.entries())
+        store.set_notes(
+            genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, best=[], lost=False
+        )
+        store.distrust_all(run.trust.check)
+        folder.note_run(run)
+
+
+def _check_settings(run: RunFile, genesis: Genesis) -> None:
+    """Only what the run file spells out is compared: defaults may have changed since."""
+    theirs, mine = genesis.contents, run.genesis(genesis.contents.description).contents
+    values = {key: (getattr(mine, key), getattr(theirs, key)) for key in ("name", "seed")}
+    values["objective.use"] = mine.use, theirs.use
+    values |= {
+        f"objective.{key}": (mine.keys.get(key), theirs.keys.get(key)) for key in mine.keys | theirs.keys
+    }
+    for key in sorted(run.strategy.model_fields_set | {"use"}, key=lambda key: key != "use"):
+        values[f"strategy.{key}"] = mine.strategy[key], theirs.strategy.get(key)
+    for key, (here, there) in values.items():
+        if here != there:
+            raise UserError(
+                f"{key} is {here!r:.80} in the run file and {there!r:.80} in the members' chain; nothing was restored"
+            )

@@ -1,0 +1,118 @@
+"""A real swarm on this machine: a coordinator, and node processes that reach it through simulated links."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from seedswarm.errors import BannedError, UserError
+from seedswarm.hub.controls import LOCAL, PUBLIC
+from seedswarm.runs.runfile import RunFile
+from seedswarm.wire.invites import Invite, join_address, split_address
+from seedswarm_coordinator import status
+from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.server import Server
+from seedswarm_harness import liars
+from seedswarm_harness.links import Link
+from seedswarm_harness.processes import NodeProcess, Orders, keep_running
+from seedswarm_harness.proxy import Proxy
+from seedswarm_harness.results import Results
+from seedswarm_harness.scenario import Group, Scenario
+
+# Each node is two Python processes.
+MAX_NODES = 64
+_HOST = "127.0.0.1"
+
+
+class LocalSwarm:
+    def __init__(self, run: RunFile, scenario: Scenario, folder: RunFolder) -> None:
+        if len(scenario.nodes()) > MAX_NODES + 1:
+            raise UserError(f"a simulation with real processes takes up to {MAX_NODES} nodes; add --virtual")
+        self.server = Server(run, folder)
+        self.proxies: dict[str, Proxy] = {}
+        self._run, self._scenario, self._folder = run, scenario, folder
+        self._results = Results()
+        self._port = 0
+        self._relays = scenario.relays()
+        self._invites: defaultdict[str, asyncio.Future[Invite]] = defaultdict(asyncio.Future)
+        """Each relay's, once it listens."""
+
+    async def run(self) -> status.Summary:
+        core, nodes = self.server.core, self._scenario.nodes()
+        core.wait_for = self._scenario.present_at_start
+        if any(group.liar for group in nodes.values()):
+            core.observers.append(self._results.observe)
+        for name, group in nodes.items():
+            self._results.nodes[name].liar = group.liar
+        async with self.server.listening(join_address(_HOST, 0)) as self._port:
+            await self.server.run_beside(*(self._live(name, group) for name, group in nodes.items()))
+        labs = {
+            name: status.read(self._path(name))["nodes"]
+            for name, invite in self._invites.items()
+            if invite.done() and not invite.cancelled()
+        }
+        return self._results.extend(status.summary(self._folder.store, live=False), labs, virtual=False)
+
+    def _path(self, name: str) -> Path:
+        return self._folder.path / ("anchor" if name == "anchor" else f"nodes/{name}")
+
+    async def _live(self, name: str, group: Group) -> None:
+        """One place in the scenario, through its deaths and, for a sybil, its new identities."""
+        if name != "anchor":
+            # The anchor compiles any kernels first, and reports a bad objective once.
+            await self.server.working.wait()
+            await asyncio.sleep(group.join_after_s)
+        for attempt in count(1):
+            identity = name if attempt == 1 else f"{name}.{attempt}"
+            try:
+                await self._linked(identity, group, self._relays.get(name))
+                return
+            except BannedError:
+                self.server.core.wait_for = max(0, self.server.core.wait_for - (not group.behind))
+            except UserError as error:
+                raise UserError(str(error) if name == "anchor" else f"{identity}: {error}") from None
+            if not (group.liar and liars.find(group.liar).returns):
+                return
+
+    async def _linked(self, name: str, group: Group, relay: str | None) -> None:
+        rng, seen = random.Random(f"{self._scenario.seed} {name}"), self._results.nodes[name]
+        seen.liar = group.liar
+        if relay:
+            invite = await asyncio.shield(self._invites[relay])
+        else:
+            invite = self._folder.invite(
+                (LOCAL if name == "anchor" else PUBLIC).name, [join_address(_HOST, self._port)]
+            )
+        async with Proxy(
+            split_address(invite.addresses[0]), Link.parse(group.link), rng.getrandbits(32)
+        ) as proxy:
+            self.proxies[name] = proxy
+            settings = group.workers, group.slowdown, group.liar, self._run.trust.tolerance, group.relay
+            text = replace(invite, addresses=(proxy.address,)).encode()
+            orders = Orders(text, str(self._path(name)), name, self._run.local, *settings)
+            try:
+                await (keep_running(orders) if name == "anchor" else self._churn(orders, group, rng))
+            finally:
+                seen.bytes_up, seen.bytes_down = proxy.bytes_up, proxy.bytes_down
+
+    async def _churn(self, orders: Orders, group: Group, rng: random.Random) -> None:
+        while True:
+            async with NodeProcess.running(orders, partial(self._hear, orders.name)) as child:
+                with suppress(TimeoutError):
+                    if await asyncio.wait_for(child.wait(), group.lifetime(rng)):
+                        return
+                    raise UserError("it crashed; its output is above")
+                child.kill()
+            await asyncio.sleep(group.absence(rng))
+
+    def _hear(self, name: str, fact: dict[str, str]) -> None:
+        if "lie" in fact:
+            self._results.nodes[name].lies.append(fact["lie"])
+        if "invite" in fact and not self._invites[name].done():
+            self._invites[name].set_result(Invite.decode(fact["invite"]))

@@ -1,0 +1,36 @@
+"""A chain in a list, for swarms too large to give each node a database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from seedswarm.chain.records import Checkpoint, Entry
+from seedswarm.chain.store import Store
+
+
+class Shelf(Store):
+    """Only as much of a store as a replica uses."""
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+        self._checkpoint: Checkpoint | None = None
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        yield
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        self._entries.extend(entries)
+
+    def entries(self, after: int = 0, until: int = 1 << 62) -> Iterator[Entry]:
+        return (entry for entry in self._entries if after < entry.generation <= until)
+
+    def last(self) -> Entry | None:
+        return self._entries[-1] if self._entries else None
+
+    def checkpoint(self) -> Checkpoint | None:
+        return self._checkpoint
+
+    def start_from(self, checkpoint: Checkpoint) -> None:
+        self._entries, self._checkpoint = [], checkpoint

@@ -1,0 +1,249 @@
+"""The node's shell: it connects for ever, and carries out what the logic makes of each message."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import random
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+
+from seedswarm.chain.genesis import Genesis, Proposal
+from seedswarm.errors import LostError, PeerError, UserError
+from seedswarm.history.archive import Archive
+from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.util.units import counted
+from seedswarm.wire import codec, scopes
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire.invites import Invite
+from seedswarm_node import protocol
+from seedswarm_node.backoff import Backoff
+from seedswarm_node.connection import Connection, OtherRunError, connect
+from seedswarm_node.engine import Engine
+from seedswarm_node.faults import Faults
+from seedswarm_node.folder import NodeFolder
+from seedswarm_node.inbox import Inbox
+from seedswarm_node.peers import fetch
+from seedswarm_node.peers.serve import Sharer
+from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.replica import divergence
+
+log = logging.getLogger("seedswarm")
+# For a connection that is lost or refused, which the other end logs too.
+link_log = log.getChild("link")
+
+# A node that has been without its coordinator this long asks its peers for the steps that it missed.
+ALONE_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: str
+    generation: int
+    digest: str
+
+
+class Volunteer:
+    """The methods that are public, `run` and `share` apart, are for a relay or a simulated node to override."""
+
+    def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
+        self.engine, self.role = engine, Role(name)
+        self.vet: Callable[[Proposal], Awaitable[None]] | None = None
+        """Awaited once, before any of the objective's code runs."""
+        self.on_joined: Callable[[Prepare], None] = lambda prepare: None
+        self.stays = False
+        """Whether another run at the address ends this one, with OtherRunError."""
+        self.certificate = b""
+        self._invite, self._folder = invite, folder
+        self._backoff, self._faults = Backoff(random.Random()), Faults(folder.path)
+        self._has_joined = folder.store.note("run") == invite.run.hex()
+        self._trouble = ""
+        self._ask_peers_at = asyncio.get_running_loop().time() + ALONE_SECONDS
+        self._stack = AsyncExitStack()
+
+    async def share(self, address: str, bytes_per_second: float) -> Sharer:
+        """Serve the history from now until `run` ends."""
+        sharer = Sharer(self._folder, self._invite.run, bytes_per_second)
+        self.role = replace(
+            self.role, share_port=await self._stack.enter_async_context(sharer.listening(address))
+        )
+        return sharer
+
+    async def run(self) -> Ending:
+        """Until the run reaches its stop. Raises UserError if this node cannot take part."""
+        self._stack.push_async_callback(self.engine.close)
+        async with self._stack:
+            while True:
+                try:
+                    return await self._attempt()
+                except (OSError, sqlite3.Error) as error:
+                    self._complain(self._faults.note(error))
+                except (LostError, TryLaterError) as error:
+                    # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
+                    if isinstance(error, OtherRunError) and not self._has_joined:
+                        raise UserError(str(error)) from None
+                    if isinstance(error, OtherRunError) and self.stays:
+                        raise
+                    self._complain(str(error), link_log)
+                except PeerError as error:
+                    self._complain(f"the coordinator broke the protocol: {error}")
+                await asyncio.sleep(self._backoff.next())
+
+    @property
+    def workers(self) -> int:
+        return self.engine.pool.size
+
+    async def loaded(self, prepare: Prepare) -> None:
+        """The parameters are at the end of the stored chain, and the node is about to say that it is ready."""
+
+    async def follow(self, task: Task) -> str:
+        return await self.engine.follow(task)
+
+    async def evaluate(self, task: Task) -> Work:
+        assert task.round is not None
+        return await self.engine.pool.evaluate(task.round, task.units)
+
+    def notify(self, notice: pb.Notice) -> None:
+        log.info("%s", protocol.explain(notice))
+
+    def _complain(self, trouble: str, logger: logging.Logger = log) -> None:
+        if trouble != self._trouble:
+            logger.warning("%s; trying again", trouble)
+        self._trouble = trouble
+
+    async def _attempt(self) -> Ending:
+        now = asyncio.get_running_loop().time
+        if now() >= self._ask_peers_at and (genesis := self._folder.store.genesis()) and self._folder.peers:
+            self._ask_peers_at = math.inf
+            await self._catch_up(genesis, self._folder.peers, alone=True)
+        async with connect(self._invite) as connection:
+            inbox, self.certificate = Inbox(connection), connection.certificate
+            try:
+                return await self._converse(connection, inbox)
+            except UserError as error:
+                cause = (
+                    divergence.keep_evidence(self._folder, error)
+                    if isinstance(error, DivergedError)
+                    else error
+                )
+                await connection.leave(protocol.goodbye(str(cause)))
+                raise cause from None
+            except asyncio.CancelledError:
+                await connection.leave(protocol.goodbye())
+                raise
+            finally:
+                self._ask_peers_at = now() + ALONE_SECONDS
+                inbox.close()
+
+    async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
+        role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
+        talk = Conversation(self._folder.key, self._invite, role, connection.certificate)
+        # Until the stream is up, no keepalive notices a silent link.
+        if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
+            raise LostError(f"{connection.address} does not answer")
+        while True:
+            match talk.receive(await inbox.take()):
+                case pb.FromNode() as message:
+                    await connection.send(message)
+                case Prepare() as prepare:
+                    await connection.send(await self._prepare(talk, prepare, connection))
+                case Task(finish=None) as task:
+                    self._meet(task.peers, connection)
+                    report = await self._work(task, inbox)
+                    await connection.send(talk.resized(report, self.workers))
+                case Task(finish=pb.Finish() as finish) as task:
+                    return await self._finish(task, finish, connection)
+                case pb.Welcome(restoring=True):
+                    log.info("the owner is restoring the run; offering this node's copy of the chain")
+                    await connection.send(talk.offer(self._archive().offer()))
+                case pb.Fetch(after=after):
+                    await connection.send(pb.FromNode(page=self._archive().page(after)))
+                case _:
+                    log.info("the run waits for its first anchor")
+
+    def _archive(self) -> Archive:
+        if not (genesis := self._folder.store.genesis()):
+            raise TryLaterError("the run is being restored")
+        return Archive(self._folder.store, genesis)
+
+    def _meet(self, addresses: list[str], connection: Connection) -> list[str]:
+        usable = [address for address in addresses if scopes.in_scope(address, connection.host)]
+        self._folder.add_peers(usable)
+        return usable
+
+    async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
+        if self.vet:
+            await self.vet(prepare.proposal)
+            self.vet = None
+        if (genesis := prepare.genesis) is None:
+            return talk.describe(await self.engine.build(prepare))
+        replica = await self.engine.load(prepare, genesis)
+        if divergence.is_ahead(self._folder, genesis, prepare.lineage, prepare.generation):
+            return talk.offer(self._archive().offer())
+        if divergence.align(self._folder, prepare.lineage):
+            self.engine.invalidate()
+        if prepare.ticket:
+            self._folder.store.set_notes(ticket=prepare.ticket.hex())
+        if prepare.series:
+            self._folder.keep_series(prepare.series, prepare.series_ticket)
+        if (addresses := self._meet(prepare.peers, connection)) and talk.wants_peers(replica.generation):
+            await self._catch_up(genesis, addresses)
+        replica = await self.engine.load(prepare, genesis)
+        self.on_joined(prepare)
+        log.info("joined %s at %s", prepare.proposal.title, connection.address)
+        await self.loaded(prepare)
+        self._has_joined, self._trouble = True, ""
+        return talk.ready(replica.generation, replica.head, self.workers)
+
+    async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
+        before = self._folder.store.tip(genesis)
+        log.info("asking %s for the history", counted(len(addresses), "peer"))
+        try:
+            await fetch.catch_up(self._folder, genesis, addresses, alone)
+        finally:
+            if (after := self._folder.store.tip(genesis)) != before:
+                self.engine.invalidate()
+                log.info(
+                    "peers brought this node from generation %s to %s", f"{before[0]:,}", f"{after[0]:,}"
+                )
+
+    async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
+        if task.notice.code:
+            self.notify(task.notice)
+        digest = await self.follow(task)
+        self._backoff.reset()
+        began = time.monotonic()
+        figures, error = await self.engine.pool.report() if task.report else ({}, "")
+        seconds = time.monotonic() - began
+        if error:
+            log.warning("%s", error)
+        return protocol.report(task, await self._lease(task, inbox), digest, figures, seconds)
+
+    async def _lease(self, task: Task, inbox: Inbox) -> Work | None:
+        """Nothing, if a later update replaces it."""
+        if task.round is None or inbox.waiting:
+            return None
+        evaluation = asyncio.create_task(self.evaluate(task))
+        try:
+            await asyncio.wait([evaluation, inbox.next], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            evaluation.cancel()
+        await asyncio.wait([evaluation])
+        work = None if evaluation.cancelled() else evaluation.result()
+        if work:
+            self._faults.reset()
+            self.engine.status.evaluations += sum(map(task.round.cost, task.units))
+            self.engine.status.busy_seconds += work.seconds
+        return work
+
+    async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
+        digest = await self.follow(task)
+        generation = self.engine.status.generation
+        self.engine.remember(generation, digest)
+        metrics, error = await self.engine.pool.report() if finish.report else ({}, "")
+        await connection.leave(protocol.goodbye(error, digest, metrics))
+        return Ending(codec.reason(finish.reason), generation, digest)

@@ -1,0 +1,1 @@
+"""History between members: fetching it from peers, and serving it as one."""

@@ -1,0 +1,98 @@
+"""Fetching history from other members into a node's folder."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.errors import LostError, PeerError
+from seedswarm.history.archive import Offer, stored_lineage
+from seedswarm.history.download import Download, Source
+from seedswarm.history.verifier import Tip
+from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.util.tasks import stop
+from seedswarm.wire import bounds, codec
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm_node import protocol
+from seedswarm_node.connection import Connection, connect_peer
+from seedswarm_node.folder import NodeFolder
+from seedswarm_node.replica import divergence
+
+log = logging.getLogger("seedswarm")
+
+# Once one peer has answered, the others get as long again, and this.
+LATE_SECONDS = 2.0
+
+
+async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], alone: bool = False) -> bool:
+    """Returns whether any peer answered. A node that is `alone` also learns of restores and checkpoints."""
+    async with AsyncExitStack() as stack:
+        sources = await _open_all(folder, genesis, addresses, stack)
+        if alone and sources:
+            lineages = (source.offer.lineage for source in sources)
+            divergence.align(folder, max(lineages, key=lambda lineage: lineage.epoch))
+        tip = Tip(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
+        await Download(folder.store, tip, sources).run()
+        starts = [
+            s.offer.checkpoint for s in sources if s.offer.checkpoint and s.offer.lineage == tip.lineage
+        ]
+        if (
+            alone
+            and (start := max(starts, key=lambda c: c.generation, default=None))
+            and start.generation > tip.generation
+        ):
+            with folder.store.transaction():
+                folder.store.start_from(tip.jump(start))
+            await catch_up(folder, genesis, addresses)
+    return bool(sources)
+
+
+async def _open_all(
+    folder: NodeFolder, genesis: Genesis, addresses: list[str], stack: AsyncExitStack
+) -> list[Source]:
+    now, sources = asyncio.get_running_loop().time, list[Source]()
+    start, waiting = now(), {asyncio.create_task(_open(folder, genesis, a, stack)): a for a in addresses}
+    deadline = start + HANDSHAKE_SECONDS
+    try:
+        while waiting and now() < deadline:
+            done, _ = await asyncio.wait(
+                waiting, timeout=deadline - now(), return_when=asyncio.FIRST_COMPLETED
+            )
+            for task in done:
+                address = waiting.pop(task)
+                try:
+                    sources.append(task.result())
+                    deadline = min(deadline, 2 * now() - start + LATE_SECONDS)
+                except (LostError, PeerError) as error:
+                    log.warning("no history is taken from %s: %s", address, error)
+    finally:
+        for address in waiting.values():
+            log.warning("no history is taken from %s: it does not answer", address)
+        await stop(*waiting)
+    return sources
+
+
+async def _open(folder: NodeFolder, genesis: Genesis, address: str, stack: AsyncExitStack) -> Source:
+    connection = await stack.enter_async_context(connect_peer(address))
+    challenge = (await _expect(connection, "challenge")).challenge
+    hello = protocol.proving(folder.key, folder.run, connection.certificate, challenge)
+    hello.ticket = folder.ticket
+    await connection.send(pb.FromNode(hello=hello))
+    offer = Offer.read((await _expect(connection, "offer")).offer, folder.run)
+    if offer.genesis != genesis:
+        raise PeerError("it serves another run")
+
+    async def fetch(after: int) -> pb.Page:
+        await connection.send(pb.FromNode(fetch=pb.Fetch(after=after)))
+        return (await _expect(connection, "page")).page
+
+    return Source(address, offer, fetch)
+
+
+async def _expect(connection: Connection, kind: str) -> pb.FromCoordinator:
+    bounds.check(message := await connection.receive())
+    if message.WhichOneof("body") != kind:
+        raise PeerError(codec.reason(message.refusal.reason) or f"it did not send the {kind} that was due")
+    return message

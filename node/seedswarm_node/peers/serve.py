@@ -1,0 +1,70 @@
+"""`join --share`: serves this node's copy of the chain to other members."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from seedswarm.chain.store import Store
+from seedswarm.errors import PeerError
+from seedswarm.history.archive import Archive
+from seedswarm.limits import MAX_PEER_STREAMS, PAGE_SECONDS
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire import streams, tls
+from seedswarm_node.folder import NodeFolder
+
+# A joiner that asks for nothing this long makes room for another. It may be waiting on its other peers.
+IDLE_SECONDS = 10 * PAGE_SECONDS
+
+
+class Cap:
+    """Spaces messages so that all streams together stay within a rate."""
+
+    def __init__(self, bytes_per_second: float) -> None:
+        self._rate, self._free_at = bytes_per_second, 0.0
+
+    def delay(self, size: int, now: float) -> float:
+        start = max(now, self._free_at)
+        self._free_at = start + size / self._rate
+        return start - now
+
+
+class Sharer:
+    def __init__(self, folder: NodeFolder, run: bytes, bytes_per_second: float) -> None:
+        self.bytes_sent = 0
+        self._folder, self._run, self._cap = folder, run, Cap(bytes_per_second)
+        self._identity = tls.Identity.create(folder.key)
+        self._streams = 0
+
+    @asynccontextmanager
+    async def listening(self, address: str) -> AsyncIterator[int]:
+        """Yields the port. The node's own connection to its database may be in use on another thread."""
+        with Store.existing(self._folder.path) as self._store:
+            async with streams.accepting(address, self._identity, self._accept) as port:
+                yield port
+
+    async def _accept(self, stream: streams.Stream) -> None:
+        if self._streams >= MAX_PEER_STREAMS or not (genesis := self._store.genesis()):
+            await stream.refuse(pb.Notice.BUSY, "it is busy")
+            return
+        self._streams += 1
+        try:
+            with suppress(TimeoutError):
+                await self._serve(stream, Archive(self._store, genesis))
+        except PeerError as error:
+            await stream.refuse(pb.Notice.MALFORMED, str(error))
+        finally:
+            self._streams -= 1
+
+    async def _serve(self, stream: streams.Stream, archive: Archive) -> None:
+        await stream.greet_member(self._run, self._identity.certificate)
+        await self._send(stream, pb.FromCoordinator(offer=archive.offer()))
+        while True:
+            fetch = (await asyncio.wait_for(stream.expect("fetch"), IDLE_SECONDS)).fetch
+            await self._send(stream, pb.FromCoordinator(page=archive.page(fetch.after)))
+
+    async def _send(self, stream: streams.Stream, message: pb.FromCoordinator) -> None:
+        await asyncio.sleep(self._cap.delay(size := message.ByteSize(), asyncio.get_running_loop().time()))
+        self.bytes_sent += size
+        await asyncio.wait_for(stream.send(message), IDLE_SECONDS)

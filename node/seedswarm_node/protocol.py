@@ -1,0 +1,275 @@
+"""A node's side of the protocol. It checks what the coordinator sends and says what to do; it does no I/O."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from seedswarm.chain import signing
+from seedswarm.chain.genesis import Description, Genesis, Proposal
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Checkpoint, Entry
+from seedswarm.errors import BannedError, PeerError, UserError, printable
+from seedswarm.history.pages import Paging
+from seedswarm.history.verifier import Tip
+from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
+from seedswarm.search.rounds import Round
+from seedswarm.trust.policy import Trust
+from seedswarm.util.arrays import Floats
+from seedswarm.wire import bounds, codec
+from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.wire.invites import Invite
+
+Figures = Mapping[str, float]
+"""The objective's report."""
+NO_FIGURES: Figures = {}
+
+
+class TryLaterError(Exception):
+    """The coordinator cannot take this node just now."""
+
+
+class DivergedError(UserError):
+    """The coordinator's chain is not this node's. `theirs` is what it claims at the node's generation."""
+
+    def __init__(self, reason: str, theirs: pb.SignedHead) -> None:
+        super().__init__(reason)
+        self.theirs = theirs
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a node says of itself."""
+
+    name: str
+    ticket: bytes = b""
+    relay: bool = False
+    share_port: int = 0
+    series_ticket: bytes = b""
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Build the objective. With a genesis, also replay the local copy of the chain; then say `ready`."""
+
+    proposal: Proposal
+    genesis: Genesis | None
+    timeout: float | None
+    lineage: Lineage = field(default_factory=Lineage)
+    generation: int = 0
+    ticket: bytes = b""
+    peers: list[str] = field(default_factory=list)
+    trust: Trust = field(default_factory=Trust)
+    series: bytes = b""
+    series_ticket: bytes = b""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One update, checked. Do its parts in this order, then send its `report`, or `goodbye` after a finish."""
+
+    number: int
+    notice: pb.Notice
+    rebuild: bool = False
+    checkpoint: Checkpoint | None = None
+    entries: list[Entry] = field(default_factory=list)
+    behind: int = 0
+    digest: bool = False
+    round: Round | None = None
+    units: list[int] = field(default_factory=list)
+    finish: pb.Finish | None = None
+    peers: list[str] = field(default_factory=list)
+    disputes: list[pb.Dispute] = field(default_factory=list)
+    report: bool = False
+
+
+@dataclass(frozen=True)
+class Work:
+    answers: list[Floats]
+    seconds: float
+    error: str = ""
+
+
+_REFUSALS = {
+    pb.Notice.BANNED: "this node is banned",
+    pb.Notice.FAILED: "the run has failed",
+}
+_NOTICES = {
+    pb.Notice.TRUSTED: "this node's answers were confirmed, and now count",
+    pb.Notice.REJECTED: "this node is set aside: {}. It is tried again by itself; if this goes on, compare its "
+    "library versions with the owner's",
+    pb.Notice.DIGEST: "the parameters differ from an anchor's {}; rebuilding them",
+    pb.Notice.SHARING: "other members are being sent to {} for the history",
+    pb.Notice.UNREACHABLE: "the coordinator cannot reach this node at {}, so it sends nobody here; open or "
+    "forward that port",
+}
+
+
+class Conversation:
+    """One connection. Raises PeerError if the coordinator breaks the protocol, and UserError if it refuses."""
+
+    def __init__(self, key: signing.Key, invite: Invite, role: Role, certificate: bytes) -> None:
+        self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
+        self._expected: str | None = "challenge"
+        self._round: Round | None = None
+        self._updates = self._workers = 0
+
+    def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | pb.Welcome | pb.Fetch:
+        """Returns a message to send, or a thing to do. A Welcome is one that waits for an anchor, or restores."""
+        bounds.check(message)
+        kind = message.WhichOneof("body")
+        if kind == "refusal":
+            raise _refusal(message.refusal)
+        if kind is None or kind != self._expected:
+            raise PeerError(f"a {kind or 'message of no known kind'} was not expected")
+        if kind == "challenge":
+            return self._hello(message.challenge)
+        if kind == "fetch":
+            return message.fetch
+        return self._welcome(message.welcome) if kind == "welcome" else self._task(message.update)
+
+    def describe(self, description: Description) -> pb.FromNode:
+        """The answer to a Prepare without a genesis."""
+        self._expected = "welcome"
+        return pb.FromNode(ready=pb.Ready(description=description.model_dump_json().encode()))
+
+    def offer(self, offer: pb.Offer) -> pb.FromNode:
+        """The answer to a restore, and to a Prepare whose chain is behind this node's."""
+        self._expected = "fetch"
+        return pb.FromNode(offer=offer)
+
+    def wants_peers(self, generation: int) -> bool:
+        """Less than a page is not worth a connection, and a `subspace` checkpoint is less than any history."""
+        genesis, keeps_history = self._prepare.genesis, self._role.relay or self._role.share_port
+        assert genesis is not None
+        far = self._prepare.generation - generation > Paging(genesis).records
+        return far and bool(keeps_history or genesis.contents.strategy.get("use") != "subspace")
+
+    def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
+        assert self._prepare.genesis is not None
+        self._tip = Tip(self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head)
+        self._expected, self._workers = "update", workers
+        return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
+
+    def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
+        """A report, with the number of workers if that has changed."""
+        if workers != self._workers:
+            message.report.workers = self._workers = workers
+        return message
+
+    def _hello(self, challenge: pb.Challenge) -> pb.FromNode:
+        self._expected, role = "welcome", self._role
+        hello = proving(self._key, self._invite.run, self._certificate, challenge)
+        hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
+        hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
+        hello.series_ticket = role.series_ticket
+        return pb.FromNode(hello=hello)
+
+    def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:
+        if not welcome.genesis and not welcome.proposal:
+            return welcome
+        genesis = Genesis.parse(welcome.genesis) if welcome.genesis else None
+        try:
+            proposal = genesis.contents if genesis else Proposal.model_validate_json(welcome.proposal)
+            trust = Trust.model_validate_json(welcome.trust or "{}", extra="ignore")
+        except ValidationError:
+            raise PeerError("the run's settings are malformed") from None
+        if genesis:
+            Paging(genesis)  # Refuses settings that no strategy takes.
+        self._expected, self._prepare = (
+            None,
+            Prepare(
+                proposal,
+                genesis,
+                welcome.timeout if 0 < welcome.timeout < math.inf else None,
+                Lineage.read(welcome.lineage, self._invite.run),
+                welcome.generation,
+                welcome.ticket,
+                list(welcome.peers),
+                trust,
+                welcome.series,
+                welcome.series_ticket,
+            ),
+        )
+        return self._prepare
+
+    def _task(self, update: pb.Update) -> Task:
+        if update.number != self._updates:
+            raise PeerError(f"update {update.number} came in place of {self._updates}")
+        tip, round, units = self._tip, None, list[int]()
+        if update.HasField("checkpoint") and self._role.relay:
+            raise PeerError("a relay was sent a checkpoint in place of the history")
+        checkpoint = (
+            tip.jump(codec.decode_checkpoint(update.checkpoint)) if update.HasField("checkpoint") else None
+        )
+        entries = tip.extend(update.page) if update.HasField("page") else []
+        if update.HasField("lease"):
+            round, units = codec.decode_lease(
+                update, self._prepare.proposal.seed, tip.generation, self._round
+            )
+            self._round = round
+        self._updates += 1
+        return Task(
+            update.number,
+            update.notice,
+            update.rebuild,
+            checkpoint,
+            entries,
+            update.behind,
+            update.digest,
+            round,
+            units,
+            update.finish if update.HasField("finish") else None,
+            list(update.peers),
+            list(update.disputes),
+            update.report,
+        )
+
+
+def proving(key: signing.Key, run: bytes, certificate: bytes, challenge: pb.Challenge) -> pb.Hello:
+    proof = key.sign(signing.join_statement(run, certificate, challenge.nonce))
+    return pb.Hello(version=codec.VERSION, key=key.public, proof=proof)
+
+
+def explain(notice: pb.Notice) -> str:
+    return _NOTICES.get(notice.code, "{}").format(codec.reason(notice.reason))
+
+
+def _refusal(notice: pb.Notice) -> Exception:
+    reason = codec.reason(notice.reason)
+    if notice.code in (pb.Notice.BUSY, pb.Notice.REPEATED, pb.Notice.UNASKED):
+        return TryLaterError(reason)
+    line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
+    if notice.code == pb.Notice.DIVERGED:
+        return DivergedError(line, notice.head)
+    return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
+
+
+def report(
+    task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
+) -> pb.FromNode:
+    """`seconds` is what the `figures` took."""
+    message = pb.FromNode(
+        report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
+    )
+    if task.round and work:
+        codec.encode_answers(message.report, task.round, task.units, work.answers)
+        message.report.seconds, message.report.error = work.seconds, codec.reason(work.error)
+    if task.report:
+        message.report.report.extend(_metrics(figures))
+        message.report.report_seconds = seconds
+    return message
+
+
+def goodbye(error: str = "", digest: str = "", figures: Figures = NO_FIGURES) -> pb.FromNode:
+    return pb.FromNode(
+        goodbye=pb.Goodbye(error=codec.reason(error), digest=bytes.fromhex(digest), report=_metrics(figures))
+    )
+
+
+def _metrics(figures: Figures) -> list[pb.Metric]:
+    pairs = list(figures.items())[:MAX_METRICS]
+    return [pb.Metric(name=printable(name, MAX_NAME_BYTES), value=value) for name, value in pairs]

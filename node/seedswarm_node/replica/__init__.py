@@ -1,0 +1,1 @@
+"""A node's copy of the run: its chain, its parameters and their snapshot."""

@@ -1,0 +1,142 @@
+"""A node's copy of the run: the signed chain on disk, the parameters that it leads to, and their snapshot."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Checkpoint, Entry
+from seedswarm.chain.store import Store
+from seedswarm.errors import PeerError, UserError
+from seedswarm.parameters.space import Space
+from seedswarm.parameters.state import Parameters
+from seedswarm.runs.replay import Replay
+from seedswarm.util.arrays import Floats
+from seedswarm_node.protocol import Task
+from seedswarm_node.replica import snapshots
+from seedswarm_node.workers.messages import Follow
+
+log = logging.getLogger("seedswarm")
+
+# Steps replayed between calls of `progress`, which may raise to stop.
+_BATCH = 32
+
+Progress = Callable[[int], None]
+
+
+class Replica:
+    """The snapshot only saves time: one that is missing, damaged or of another chain is passed over."""
+
+    def __init__(
+        self, genesis: Genesis, space: Space, store: Store, snapshot: Path | None, state: Floats | None
+    ) -> None:
+        self._genesis, self._store, self._snapshot = genesis, store, snapshot
+        self._replay = Replay(genesis, space, partial(Parameters, state=state))
+        self.head = genesis.head
+        self.loss: float | None = None
+        self.starts = 0
+        """How often the parameters have gone back to the start. Followers must go back with them."""
+        self._saved = 0
+
+    @property
+    def generation(self) -> int:
+        return self._replay.generation
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._replay.parameters
+
+    def load(self, progress: Progress, from_snapshot: bool = True) -> None:
+        """Bring the parameters to the end of the stored chain."""
+        self._start(self._store.checkpoint())
+        if from_snapshot and self._snapshot and self._snapshot.exists():
+            try:
+                self._restore(self._snapshot)
+            except Exception as error:
+                # zipfile and NumPy raise a dozen kinds of error for a corrupt file.
+                log.warning("%s is passed over, and the steps are replayed: %r", self._snapshot, error)
+                self._start(self._store.checkpoint())
+        stored = self._store.entries(self.generation)
+        while entries := list(islice(stored, _BATCH)):
+            self._apply(entries)
+            progress(self.generation)
+
+    def follow(self, task: Task, progress: Progress) -> None:
+        """Apply what an update brings, and keep it. After any exception, `load` must come before further use."""
+        if task.rebuild:
+            self.load(progress, from_snapshot=False)
+        if task.checkpoint:
+            self._jump(task.checkpoint)
+        if task.entries:
+            self._extend(task.entries, progress)
+
+    def lead(self, generation: int | None, known: tuple[int, str]) -> tuple[int, Follow]:
+        """A follower's next steps from `generation`, or from nothing, and the generation that they reach.
+
+        They pause at the generation of the `known` digest, so that the follower is checked against it.
+        """
+        checkpoint = self._store.checkpoint() if generation is None else None
+        first = checkpoint.generation if checkpoint else generation or 0
+        last = min(first + _BATCH, known[0] if first < known[0] else self.generation)
+        steps = [entry.record.step for entry in self._store.entries(first, last)]
+        reached = first + len(steps)
+        return reached, Follow(generation is None, checkpoint, steps, known[1] if reached == known[0] else "")
+
+    def _extend(self, entries: list[Entry], progress: Progress) -> None:
+        try:
+            for start in range(0, len(entries), _BATCH):
+                self._apply(entries[start : start + _BATCH])
+                progress(self.generation)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
+        with self._store.transaction():
+            self._store.append(entries)
+
+    def _jump(self, checkpoint: Checkpoint) -> None:
+        try:
+            self._start(checkpoint)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
+        with self._store.transaction():
+            self._store.start_from(checkpoint)
+
+    def save(self) -> None:
+        if (
+            self._snapshot
+            and self._saved != self.generation
+            and self._store.tip(self._genesis)[1] == self.head
+        ):
+            snapshots.save(self._snapshot, self.generation, self.head, self.parameters.arrays())
+            self._saved = self.generation
+
+    def _start(self, checkpoint: Checkpoint | None) -> None:
+        self.head, self.loss, self._saved = b"", None, 0
+        self.starts += 1
+        self._replay.restart(checkpoint)
+        self.head = (checkpoint or self._genesis).head
+
+    def _apply(self, entries: list[Entry]) -> None:
+        head = self.head
+        for entry in entries:
+            if (head := entry.record.link(head)) != entry.head:
+                raise UserError(
+                    f"this node's chain is damaged at generation {entry.generation}; start it again to mend that"
+                )
+        # No head names parameters that are half way through a step.
+        self.head = b""
+        self._replay.apply(entry.record.step for entry in entries)
+        self.head, self.loss = head, entries[-1].record.loss
+
+    def _restore(self, path: Path) -> None:
+        generation, head = snapshots.place(path)
+        last = next(self._store.entries(generation - 1, generation), None)
+        if last is None or last.head != head:
+            return
+        for entry in self._store.entries(self.generation, generation):
+            self._replay.strategy.advance(entry.record.step)
+        snapshots.load_into(self.parameters.arrays(), path)
+        self.head, self.loss, self._saved = last.head, last.record.loss, generation

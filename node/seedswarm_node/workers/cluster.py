@@ -1,0 +1,140 @@
+"""Workers on a Ray cluster. Each is an ordinary worker process, which an actor starts and relays to.
+
+So a time-out, a crash and the objective's output are the same there as on the node's own machine.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import platform
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import ray
+
+from seedswarm.errors import UserError, printable
+from seedswarm_node.workers import messages
+from seedswarm_node.workers.process import Answers, CrashError, GoneError, Process
+
+# Left alone, Ray tries a wrong address for many minutes.
+CONNECT_SECONDS = 10.0
+
+
+class _Relay:
+    async def spawn(self, polite: bool) -> str:
+        self._process = await Process.spawn(1, polite)
+        return platform.node()
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        try:
+            return await getattr(self._process, method)(*arguments), ""
+        except CrashError as error:
+            return None, str(error)
+
+    async def drop(self, lease: int) -> None:
+        self._process.drop(lease)
+
+
+class _Actor:
+    place = "on the Ray cluster: "
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    async def spawn(self, polite: bool) -> None:
+        """Waits for as long as the cluster has no room."""
+        self.place = f"on Ray's machine {await _result(self._handle.spawn.remote(polite))}: "
+
+    async def ask(self, request: object) -> Any:
+        return await self._call("ask", request)
+
+    async def evaluate(self, request: messages.Evaluate) -> Answers:
+        answers: Answers = await self._call("evaluate", request)
+        return answers
+
+    def drop(self, lease: int) -> None:
+        self._handle.drop.remote(lease)
+
+    async def wait(self) -> None:
+        with suppress(CrashError):
+            await self._call("wait")
+
+    async def end(self) -> None:
+        # Only the relay can end what the objective has started. Without it, the worker ends with its pipe.
+        with suppress(CrashError, TimeoutError):
+            await asyncio.wait_for(self._call("end"), CONNECT_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        ray.kill(self._handle)
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        result, crash = await _result(self._handle.call.remote(method, *arguments))
+        if crash:
+            raise CrashError(crash)
+        return result
+
+
+async def _result(reference: Any) -> Any:
+    try:
+        return await reference
+    except ray.exceptions.RayError as error:
+        raise GoneError(_last_line(error)) from None
+
+
+def _last_line(error: Exception) -> str:
+    """Ray's messages hold whole tracebacks."""
+    return printable((str(error).strip() or type(error).__name__).splitlines()[-1], 300)
+
+
+class Cluster:
+    def __init__(self, gpu: bool, memory_bytes: int) -> None:
+        self._takes = {"CPU": 1, "GPU": int(gpu), "memory": memory_bytes}
+        self._actor = ray.remote(num_cpus=1, num_gpus=int(gpu), memory=memory_bytes)(_Relay)
+        self.wants = f"a CPU{', a GPU' * gpu} and {memory_bytes / 1e9:.1f} GB of memory"
+
+    @staticmethod
+    async def connect(address: str) -> None:
+        """Only ever to a cluster that is running: given "local" or nothing, Ray would start one."""
+        try:
+            if address != "auto":
+                await _reach(address)
+            # In a thread, Ray also leaves the node's signal handlers alone.
+            await asyncio.to_thread(partial(ray.init, address, logging_level=logging.ERROR))
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise UserError(f"cannot join the Ray cluster at {address}: {_last_line(error)}") from None
+
+    async def room(self) -> int:
+        """The workers that the cluster's machines could hold, were they otherwise idle."""
+        return sum(
+            min(
+                int(machine["Resources"].get(name, 0) // amount)
+                for name, amount in self._takes.items()
+                if amount
+            )
+            for machine in await asyncio.to_thread(ray.nodes)
+            if machine["Alive"]
+        )
+
+    async def spawn(self, polite: bool) -> _Actor:
+        actor = _Actor(self._actor.remote())
+        try:
+            await actor.spawn(polite)
+        except BaseException:
+            actor.kill()
+            raise
+        return actor
+
+    @staticmethod
+    async def leave() -> None:
+        await asyncio.to_thread(ray.shutdown)
+
+
+async def _reach(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) >> 16:
+        raise ValueError("give its head as HOST:PORT, or auto on one of its machines")
+    _, writer = await asyncio.wait_for(asyncio.open_connection(host.strip("[]"), int(port)), CONNECT_SECONDS)
+    writer.close()

@@ -1,0 +1,90 @@
+"""The memory that a run takes on a node, and the refusal of one that does not fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.errors import UserError
+from seedswarm.parameters.noise.directions import CACHED_CODES
+from seedswarm.parameters.state import state_shape
+from seedswarm.parameters.updates import Span
+from seedswarm.search import strategies
+from seedswarm.util.units import counted
+from seedswarm_node.workers.messages import Built
+
+# Roughly, a worker before it has an objective, and what loading the kernels adds to any process.
+_PROCESS_BYTES = 50 << 20
+_KERNEL_BYTES = 30 << 20
+# The start, the scale and two pairs of bounds.
+_SCALED_VECTORS = 6
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Bytes for the node's own copy of the run, and for each worker."""
+
+    count: int
+    node: int
+    worker: int
+
+    @classmethod
+    def least(cls, genesis: Genesis) -> Needs:
+        """From the settings alone, before anything is allocated."""
+        description, vector = genesis.contents.description, _vector(genesis)
+        space = _SCALED_VECTORS * vector * ("bounds" in description.digests)
+        worker = _PROCESS_BYTES + vector + space + _evaluating(genesis)
+        return cls(description.count, _KERNEL_BYTES + space + _stepping(genesis), worker)
+
+    @classmethod
+    def measured(cls, genesis: Genesis, built: Built, own_copy: bool) -> Needs:
+        """A worker that maps the node's parameters gives up the start, and a candidate takes its place."""
+        least, own = cls.least(genesis), _vector(genesis) + _stepping(genesis) if own_copy else 0
+        worker = max(least.worker, built.memory_bytes + _evaluating(genesis))
+        return cls(least.count, least.node, worker + own)
+
+    def estimate(self, workers: int) -> int:
+        """With this process as it is now."""
+        return psutil.Process().memory_info().rss + self.node + workers * self.worker
+
+    def check(self, workers: int, spent: int = 0) -> None:
+        """`spent` of these bytes are in use already."""
+        needed, free = self.node + workers * self.worker, psutil.virtual_memory().available + spent
+        if needed <= free:
+            return
+        fit = (free - self.node) // self.worker
+        raise UserError(
+            f"this run's {self.count:,} parameters need {needed / 1e9:,.1f} GB of memory"
+            + (f" with {counted(workers, 'worker')}" if workers else "")
+            + f", and {free / 1e9:,.1f} GB is free; "
+            + (
+                f"{fit:,} would fit, so add --workers {fit}"
+                if fit > 0
+                else "no worker would fit, so free some or use a larger machine"
+            )
+        )
+
+
+def _vector(genesis: Genesis) -> int:
+    description = genesis.contents.description
+    return description.count * np.dtype(description.dtype).itemsize
+
+
+def _stepping(genesis: Genesis) -> int:
+    """The position, and an optimiser's moments or the origin; and the 64-bit sums, unless a step needs none."""
+    rule = strategies.create(genesis).rule
+    rows, count = state_shape(rule, genesis.contents.description.count)
+    spans = isinstance(rule, Span)
+    return (rows + spans) * _vector(genesis) + 8 * count * (spans or rule.noise != "walsh")
+
+
+def _evaluating(genesis: Genesis) -> int:
+    """The kernels, cached codes, and a gradient if the run asks for one."""
+    count, backprop = (
+        genesis.contents.description.count,
+        genesis.contents.strategy.get("probes") == "backprop",
+    )
+    return _KERNEL_BYTES + 2 * count * (count <= CACHED_CODES) + _vector(genesis) * backprop

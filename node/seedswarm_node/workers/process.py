@@ -1,0 +1,177 @@
+"""The node's end of one worker, and such a worker on this machine."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import psutil
+
+from seedswarm.objectives.builtin import reaper
+from seedswarm_node.workers import entry, messages
+
+# The last replies of a worker that has ended are read within this.
+DRAIN_SECONDS = 1.0
+
+# Left alone, each library under an objective starts a thread for every core, in every worker.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+
+class CrashError(Exception):
+    """The worker's process has ended, which may be the objective's doing."""
+
+
+class GoneError(CrashError):
+    """The worker was taken away, which says nothing about its work."""
+
+
+class SpawnError(OSError):
+    """The system would not start a worker."""
+
+
+@dataclass
+class Answers:
+    values: list[tuple[bytes, str]]
+    """For the first units of a request, with their error texts."""
+    crash: str = ""
+    """How the worker ended on the next unit."""
+
+
+class Runner(Protocol):
+    """It takes one request at a time, and `drop` at any time."""
+
+    place: str
+    """Begins a message about a worker that is not on this machine."""
+
+    async def ask(self, request: object) -> Any: ...
+
+    async def evaluate(self, request: messages.Evaluate) -> Answers: ...
+
+    def drop(self, lease: int) -> None: ...
+
+    async def wait(self) -> None:
+        """Until the worker has ended."""
+
+    async def end(self) -> None: ...
+
+
+def threads_each(cores: int, workers: int) -> int:
+    """One, unless OMP_NUM_THREADS asks for more; and never more than a worker's share of the cores."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(wanted) if wanted.isdecimal() else 1, cores // workers))
+
+
+class _Child(asyncio.subprocess.SubprocessStreamProtocol):
+    """A worker's pipes, which end when it does. Left alone, they last as long as any process that it forked."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=1 << 16, loop=asyncio.get_running_loop())
+        self._handle: psutil.Process | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._close = transport.close
+        with suppress(psutil.NoSuchProcess):
+            self._handle = psutil.Process(transport.get_extra_info("subprocess").pid)
+
+    def process_exited(self) -> None:
+        self.kill()
+        asyncio.get_running_loop().call_later(DRAIN_SECONDS, self._close)
+        super().process_exited()
+
+    def kill(self) -> None:
+        """End the worker and all that it started. Only once, since the system may then give its id to another."""
+        handle, self._handle = self._handle, None
+        if handle:
+            reaper.end(handle)
+
+
+class Process:
+    place = ""
+
+    def __init__(self, transport: asyncio.SubprocessTransport, child: _Child) -> None:
+        process = asyncio.subprocess.Process(transport, child, asyncio.get_running_loop())
+        assert process.stdin and process.stdout
+        self._process, self._requests, self._replies = process, process.stdin, process.stdout
+        self._child = child
+
+    @classmethod
+    async def spawn(cls, threads: int, polite: bool) -> Process:
+        if spare := _spares.pop((threads, polite), None):
+            return spare
+        command = [sys.executable, "-P", "-m", entry.__name__, *[entry.POLITE] * polite]
+        env, loop = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)), asyncio.get_running_loop()
+        try:
+            return cls(
+                *await loop.subprocess_exec(_Child, *command, stderr=None, env=env, **reaper.OWN_GROUP)
+            )
+        except OSError as error:
+            raise SpawnError(error.errno, error.strerror, error.filename) from None
+
+    async def ask(self, request: object) -> Any:
+        self._send(request)
+        return await self._reply()
+
+    async def evaluate(self, request: messages.Evaluate) -> Answers:
+        answers = Answers([])
+        self._send(request)
+        try:
+            while len(answers.values) < len(request.units) and (reply := await self._reply()):
+                answers.values.append(reply)
+        except CrashError as error:
+            answers.crash = str(error)
+        return answers
+
+    def drop(self, lease: int) -> None:
+        self._send(messages.Drop(lease))
+
+    async def wait(self) -> None:
+        await self._process.wait()
+
+    async def end(self) -> None:
+        """With whatever the objective has started."""
+        self._child.kill()
+        self._requests.close()
+        await self._process.wait()
+
+    def _send(self, request: object) -> None:
+        if not self._requests.is_closing():
+            self._requests.write(messages.frame(request))
+
+    async def _reply(self) -> Any:
+        try:
+            (length,) = messages.LENGTH.unpack(await self._replies.readexactly(messages.LENGTH.size))
+            return pickle.loads(await self._replies.readexactly(length))
+        except asyncio.IncompleteReadError:
+            raise CrashError(f"exit status {await self._process.wait()}") from None
+
+
+_spares: dict[tuple[int, bool], Process] = {}
+
+
+@asynccontextmanager
+async def head_start(polite: bool) -> AsyncIterator[None]:
+    """Start the first worker now, so that it does its imports while the node does its own."""
+    if threads_each(cores=2, workers=1) == 1:
+        # The pool tries again, and says why if it cannot either.
+        with suppress(SpawnError):
+            _spares[1, polite] = await Process.spawn(1, polite)
+    try:
+        yield
+    finally:
+        while _spares:
+            await _spares.popitem()[1].end()

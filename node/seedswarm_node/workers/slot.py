@@ -1,0 +1,185 @@
+"""One place in a node's pool. It keeps a worker there, and gives it whatever is on the board."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from seedswarm.errors import UserError
+from seedswarm.search.rounds import Round
+from seedswarm.util.arrays import Floats
+from seedswarm_node.replica.state import Replica
+from seedswarm_node.workers import messages
+from seedswarm_node.workers.process import CrashError, GoneError, Runner
+
+log = logging.getLogger("seedswarm")
+
+# Workers in a row that may be taken away, or fail to follow, before one has answered anything.
+ATTEMPTS = 4
+
+
+@dataclass
+class Lease:
+    number: int
+    round: Round
+    units: list[int]
+    waiting: deque[int]
+    """Places in `units` that no worker has taken."""
+    done: asyncio.Future[None]
+    answers: dict[int, Floats] = field(default_factory=dict)
+    error: str = ""
+
+    def record(self, place: int, values: Floats, error: str) -> None:
+        self.answers[place], self.error = values, self.error or error
+        if len(self.answers) == len(self.units):
+            self.done.set_result(None)
+
+
+@dataclass
+class Board:
+    """What the lanes of a pool look at. Whoever changes it sets `changed`."""
+
+    lease: Lease | None = None
+    report: asyncio.Future[tuple[dict[str, float], str]] | None = None
+    replica: Replica | None = None
+    """None while it is changing."""
+    known: tuple[int, str] = (0, "")
+    """The replica's latest digest, and its generation."""
+    ready: int = 0
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+async def set_up(runner: Runner, request: object) -> Any:
+    try:
+        reply = await runner.ask(request)
+    except GoneError:
+        raise
+    except CrashError as error:
+        raise UserError(f"{runner.place}a worker crashed while it set the objective up ({error})") from None
+    if isinstance(reply, Exception):
+        raise UserError(f"{runner.place}{reply}") if runner.place else reply
+    return reply
+
+
+class Lane:
+    def __init__(
+        self,
+        board: Board,
+        spawn: Callable[[], Awaitable[Runner]],
+        build: messages.Build,
+        attach: messages.Attach,
+    ) -> None:
+        self.ready = asyncio.Event()
+        self.lease = 0
+        """The number of the one that its worker is on."""
+        self.runner: Runner | None = None
+        """One that is put here before `run` has built the objective already."""
+        self._board, self._spawn, self._build, self._attach = board, spawn, build, attach
+        self._place: tuple[int, int] | None = None
+        """A follower's `starts` and `generation`."""
+        self._failures = 0
+
+    async def run(self) -> None:
+        """Until cancelled. Raises UserError if no worker can be kept here."""
+        while True:
+            try:
+                await self._serve(await self._hire())
+            except CrashError as error:
+                self._failures += 1
+                if self._failures == ATTEMPTS:
+                    raise UserError(f"{ATTEMPTS} workers in a row were lost; the last: {error}") from None
+                log.warning("a worker was lost, and is replaced: %s", error)
+            finally:
+                runner, self.runner, self._place, self.lease = self.runner, None, None, 0
+                if runner:
+                    await runner.end()
+
+    async def _hire(self) -> Runner:
+        if self.runner is None:
+            self.runner = await self._spawn()
+            await set_up(self.runner, self._build)
+        await set_up(self.runner, self._attach)
+        return self.runner
+
+    async def _serve(self, runner: Runner) -> None:
+        """Until the worker has ended."""
+        board, ended = self._board, asyncio.create_task(runner.wait())
+        ended.add_done_callback(lambda _: board.changed.set())
+        board.ready += 1
+        self.ready.set()
+        try:
+            while not ended.done() and await self._next(runner):
+                pass
+        finally:
+            board.ready -= 1
+            self.ready.clear()
+            ended.cancel()
+
+    async def _next(self, runner: Runner) -> bool:
+        """Do one thing, or wait for one. Returns whether the worker can go on."""
+        board, replica = self._board, self._board.replica
+        if replica and not self._attach.shared and self._place != (replica.starts, replica.generation):
+            await self._follow(runner, replica)
+        elif replica and board.report:
+            return await self._report(runner, board.report)
+        elif replica and board.lease and board.lease.waiting:
+            return await self._evaluate(runner, board.lease)
+        else:
+            board.changed.clear()
+            await board.changed.wait()
+        return True
+
+    async def _follow(self, runner: Runner, replica: Replica) -> None:
+        starts = replica.starts
+        at = self._place[1] if self._place and self._place[0] == starts else None
+        reached, request = replica.lead(at, self._board.known)
+        if not await runner.ask(request):
+            raise CrashError(f"{runner.place}its parameters differ from the node's at generation {reached:,}")
+        self._place = starts, reached
+
+    async def _report(self, runner: Runner, wanted: asyncio.Future[tuple[dict[str, float], str]]) -> bool:
+        self._board.report = None
+        try:
+            wanted.set_result(await runner.ask(messages.Report()))
+        except GoneError:
+            raise
+        except CrashError as error:
+            limit = self._or_timed_out(messages.REPORT_CALLS)
+            wanted.set_result(({}, f"the objective's report crashed its worker{limit} ({error})"))
+            return False
+        finally:
+            if not wanted.done():
+                self._board.report = self._board.report or wanted
+                self._board.changed.set()
+        return True
+
+    def _or_timed_out(self, calls: int) -> str:
+        timeout = self._attach.timeout
+        return f" or passed the time-out of {calls * timeout:g} s" if timeout else ""
+
+    async def _evaluate(self, runner: Runner, lease: Lease) -> bool:
+        # Shrinking shares: few messages, and yet the workers end together.
+        workers = self._board.ready
+        share = len(lease.waiting) if workers == 1 else -(-len(lease.waiting) // (2 * workers))
+        places, self.lease = deque(lease.waiting.popleft() for _ in range(share)), lease.number
+        try:
+            request = messages.Evaluate(lease.number, lease.round, [lease.units[place] for place in places])
+            answers = await runner.evaluate(request)
+            self._failures = 0
+            for values, error in answers.values:
+                lease.record(places.popleft(), np.frombuffer(values), error)
+            if answers.crash:
+                place, text = places.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
+                lease.record(place, lease.round.failure(lease.units[place]), text)
+            return not answers.crash
+        finally:
+            self.lease = 0
+            if places:
+                lease.waiting.extend(places)
+                self._board.changed.set()

@@ -1,0 +1,153 @@
+"""A worker process: the only place where a node runs the objective."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any, BinaryIO
+
+import psutil
+
+from seedswarm.errors import UserError
+from seedswarm.objectives.builtin import reaper
+from seedswarm.objectives.loading import Problem, build, report
+from seedswarm.parameters.state import Candidates, Host, Parameters
+from seedswarm.runs.replay import Replay
+from seedswarm.search import strategies
+from seedswarm.search.evaluator import Evaluator
+from seedswarm_node.workers import messages
+
+
+class _StaleError(BaseException):
+    """Passes through the evaluator, which takes any Exception for the objective's."""
+
+
+class _Pipes:
+    """Out of the objective's reach: what it prints goes to standard error."""
+
+    def __init__(self) -> None:
+        requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        self.dropped = 0
+        self.requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
+
+    def send(self, message: object) -> None:
+        self._replies.write(messages.frame(message))
+        self._replies.flush()
+
+    def _listen(self, pipe: BinaryIO) -> None:
+        """The pipe closes however the node ends, and that ends this process even within an evaluation."""
+        while len(header := pipe.read(messages.LENGTH.size)) == messages.LENGTH.size:
+            request = pickle.loads(pipe.read(messages.LENGTH.unpack(header)[0]))
+            if isinstance(request, messages.Drop):
+                self.dropped = max(self.dropped, request.lease)
+            else:
+                self.requests.put(request)
+        _end()
+
+
+class Worker:
+    def __init__(self, problem: Problem, attach: messages.Attach, pipes: _Pipes) -> None:
+        self._objective, self._timeout, self._pipes = problem.objective, attach.timeout, pipes
+        self._lease = 0
+        genesis, space = attach.genesis, problem.space
+        if attach.shared:
+            space.park(None)
+            rule, position = strategies.create(genesis).rule, attach.shared.map(writable=False)[0]
+            candidates = Candidates(space, rule, genesis.contents.seed, position)
+        else:
+            hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
+            self._replay = Replay(genesis, space, hold)
+            candidates = self._replay.parameters
+        self._evaluator = Evaluator(problem.objective, candidates, self._guard)
+        self._evaluator.warm_up()
+
+    def follow(self, request: messages.Follow) -> bool:
+        if request.restart:
+            self._replay.restart(request.checkpoint)
+        self._replay.apply(request.steps)
+        return not request.digest or self._replay.parameters.digest() == request.digest
+
+    def evaluate(self, request: messages.Evaluate) -> None:
+        self._lease = request.lease
+        try:
+            for unit in request.units:
+                values = self._evaluator.answer(request.round, unit)
+                self._pipes.send((values.tobytes(), self._evaluator.error))
+        except _StaleError:
+            self._pipes.send(None)
+
+    def report(self) -> tuple[dict[str, float], str]:
+        try:
+            with self._timed(messages.REPORT_CALLS):
+                return report(self._objective, self._evaluator.parent()), ""
+        except UserError as error:
+            return {}, str(error)
+
+    def _guard(self, calls: int) -> AbstractContextManager[None]:
+        if self._lease <= self._pipes.dropped:
+            raise _StaleError
+        return self._timed(calls)
+
+    @contextmanager
+    def _timed(self, calls: int) -> Iterator[None]:
+        """End this process if the block takes longer than so many evaluations may."""
+        if self._timeout:
+            # This timer needs no GIL, so it also ends an objective that hangs in compiled code.
+            faulthandler.dump_traceback_later(min(self._timeout * calls, 1e6), exit=True)
+        try:
+            yield
+        finally:
+            if self._timeout:
+                faulthandler.cancel_dump_traceback_later()
+
+
+def _set_up(pipes: _Pipes) -> Worker:
+    wanted: messages.Build = pipes.requests.get()
+    problem = build(wanted.proposal, wanted.local)
+    own = psutil.Process().memory_full_info().uss
+    if wanted.start_file:
+        problem.space.park(wanted.start_file)
+    space = problem.space if wanted.start_file else None
+    pipes.send(messages.Built(problem.description, space, isinstance(problem.objective, Host), own))
+    worker = Worker(problem, pipes.requests.get(), pipes)
+    pipes.send(None)
+    return worker
+
+
+def _serve(pipes: _Pipes) -> None:
+    try:
+        worker = _set_up(pipes)
+    except (UserError, OSError) as error:
+        # A subclass might be the objective's own, which the node could not unpickle.
+        pipes.send(UserError(str(error)) if isinstance(error, UserError) else error)
+        return
+    while True:
+        match pipes.requests.get():
+            case messages.Evaluate() as request:
+                worker.evaluate(request)
+            case messages.Follow() as steps:
+                pipes.send(worker.follow(steps))
+            case _:
+                pipes.send(worker.report())
+
+
+def _end() -> None:
+    """Take along whatever the objective has started: the node may no longer be there to do so."""
+    reaper.end(psutil.Process())
+
+
+def main() -> None:
+    with suppress(BrokenPipeError):
+        _serve(_Pipes())
+    _end()

@@ -1,0 +1,194 @@
+"""`minimize`: a whole run in this process, with SciPy's conventions."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from enum import IntEnum
+from typing import Any
+
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from seedswarm.api.arguments import Bounds, genesis_of, plain, space_of
+from seedswarm.api.convergence import WINDOW_GENERATIONS, Convergence
+from seedswarm.api.function import Function, Raised
+from seedswarm.api.result import Point, Result
+from seedswarm.api.threads import Caller
+from seedswarm.chain.genesis import Genesis
+from seedswarm.errors import ObjectiveError, UserError
+from seedswarm.limits import MAX_WORKERS
+from seedswarm.objectives.loading import Problem
+from seedswarm.parameters.space import Space
+from seedswarm.runs.in_process import Solo
+from seedswarm.search.rounds import Round
+from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import Table
+
+DEFAULT_TOL = 1e-8
+# The budget when the caller sets none.
+BASE_EVALUATIONS = 100_000
+EVALUATIONS_A_PARAMETER = 1000
+
+
+class Status(IntEnum):
+    """SciPy's numbers, where it has them."""
+
+    RUNNING = -1
+    CONVERGED = 0
+    MAXFEV = 1
+    MAXITER = 2
+    FAILED = 3
+    CALLBACK = 99
+
+
+class _Limits(Table):
+    tol: float = Field(default=DEFAULT_TOL, ge=0)
+    target: float = -math.inf
+    maxiter: float = Field(default=math.inf, ge=0, allow_inf_nan=True)
+    maxfev: float = Field(default=math.inf, ge=1, allow_inf_nan=True)
+    workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
+
+
+class _Spent(Exception):
+    """The next round does not fit the budget."""
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: ArrayLike,
+    args: object = (),
+    *,
+    jac: Callable[..., Any] | bool | None = None,
+    bounds: Bounds | None = None,
+    scale: ArrayLike | None = None,
+    callback: Callable[..., object] | None = None,
+    tol: float | None = None,
+    target: float | None = None,
+    maxiter: float | None = None,
+    maxfev: float | None = None,
+    noisy: bool = False,
+    vectorized: bool = False,
+    workers: int = 1,
+    seed: int = 0,
+    strategy: str = "gradient",
+    disp: bool = False,
+    hess: object = None,
+    hessp: object = None,
+    constraints: object = (),
+    **settings: object,
+) -> Result:
+    """Minimise `fun(x, *args)` from `x0`. This also serves as the `method` of `scipy.optimize.minimize`.
+
+    With `noisy`, the call is `fun(x, sample, *args)`; with `vectorized`, `x` has one candidate a row.
+    `settings` are the keys of a run file's `[strategy]`. docs/python.md describes every argument.
+    """
+    if constraints:
+        raise UserError("minimize takes bounds but no constraints; add a penalty to the function instead")
+    space, function = space_of(x0, bounds, scale), Function(fun, jac, args, bool(noisy), bool(vectorized))
+    if maxiter is None and maxfev is None:
+        maxfev = BASE_EVALUATIONS + EVALUATIONS_A_PARAMETER * len(space.start)
+    given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
+    limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
+    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers)
+    with ThreadPoolExecutor(limits.workers) as pool:
+        result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
+    if disp:
+        print(f"{result.message}: loss {result.fun:g} after {result.nfev:,} evaluations")
+    return result
+
+
+class _Minimizer(Solo):
+    def __init__(
+        self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
+    ) -> None:
+        super().__init__(genesis, Problem(function, space, genesis.contents.description))
+        self._evaluator = Caller(function, self.parameters, pool, limits.workers)
+        self._function, self._limits = function, limits
+        self._best, self._loss = Point.of(self), math.inf
+        self._calls = 0
+        self._repeatable = not function.noisy
+        # Coordinates take turns, and each must have had one.
+        turns = len(space.start) if self.search.strategy.rule.noise == "coordinate" else 0
+        self._convergence = Convergence(limits.tol, space.origin(), max(WINDOW_GENERATIONS, turns))
+
+    def minimize(self, callback: Callable[..., object] | None) -> Result:
+        try:
+            return self._result(*self._descend(callback))
+        except Raised as raised:
+            error = raised.error
+        raise error  # Out here, its traceback does not show the carrier.
+
+    def answers(self, round: Round) -> list[Floats]:
+        self._calls += round.evaluations
+        # One call is kept for the loss after the last step.
+        if self._calls + 1 > self._limits.maxfev:
+            raise _Spent
+        return super().answers(round)
+
+    def _descend(self, callback: Callable[..., object] | None) -> tuple[Status, str]:
+        while self.search.generation + 1 <= self._limits.maxiter:
+            try:
+                record = self.find()
+            except _Spent:
+                return self._end(
+                    Status.MAXFEV, f"reached the budget of {self._limits.maxfev:,.0f} evaluations"
+                )
+            except ObjectiveError as error:
+                if self._loss == math.inf:
+                    raise
+                return Status.FAILED, str(error)
+            self._repeatable &= not record.gap
+            if reason := self._note(record.loss):
+                return Status.CONVERGED, reason
+            self.commit(record)
+            if callback is not None and _stops(callback, self._result(Status.RUNNING, "running")):
+                return Status.CALLBACK, "the callback raised StopIteration"
+            if reason := self._convergence.reason(record.loss, self.parameters.position):
+                return Status.CONVERGED, reason
+        return self._end(Status.MAXITER, f"reached {self.search.generation:,} generations")
+
+    def _end(self, status: Status, message: str) -> tuple[Status, str]:
+        """Evaluate the parameters after the last step, which may yet reach the target."""
+        reason = self._note(float(self._evaluator.answer(self.search.ask(), 0)[0]))
+        return (Status.CONVERGED, reason) if reason else (status, message)
+
+    def _note(self, loss: float) -> str | None:
+        """Keep the best parent; under noise the latest, since the lowest loss is merely the luckiest."""
+        if loss < (self._loss if self._repeatable else math.inf):
+            self._best, self._loss = Point.of(self), loss
+        return f"reached a loss of {self._limits.target:g}" if loss <= self._limits.target else None
+
+    def _result(self, status: Status, message: str) -> Result:
+        return Result(
+            x=self._best.x.copy(),
+            fun=self._loss,
+            nfev=self._function.nfev,
+            njev=self._function.njev,
+            nit=self.search.generation,
+            success=status is Status.CONVERGED,
+            status=int(status),
+            message=message,
+            _point=self._best,
+        )
+
+
+def _stops(callback: Callable[..., object], result: Result) -> bool:
+    try:
+        if _takes_result(callback):
+            callback(intermediate_result=result)
+        else:
+            callback(result.x)
+    except StopIteration:
+        return True
+    return False
+
+
+def _takes_result(callback: Callable[..., object]) -> bool:
+    """SciPy's rule: the parameter's name chooses the style."""
+    try:
+        return set(inspect.signature(callback).parameters) == {"intermediate_result"}
+    except ValueError:  # Some built-ins, such as `print`, have no signature.
+        return False

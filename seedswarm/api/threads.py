@@ -1,0 +1,72 @@
+"""Evaluates a caller's function, in one thread or several."""
+
+from __future__ import annotations
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from seedswarm.api.function import Function
+from seedswarm.limits import BATCH_BYTES
+from seedswarm.parameters.noise.directions import Writer
+from seedswarm.parameters.space import blocks
+from seedswarm.parameters.state import Candidates
+from seedswarm.search.evaluator import Evaluator, batch_rows
+from seedswarm.util.arrays import Floats, Integers, aligned
+
+# Threads pass the GIL to each other once a batch, so theirs are no smaller than this, where memory allows.
+ROWS_A_TURN = 4
+
+
+class Caller(Evaluator):
+    """The function may keep or modify a candidate, and yet none is copied."""
+
+    def __init__(
+        self, function: Function, candidates: Candidates, pool: ThreadPoolExecutor, workers: int
+    ) -> None:
+        super().__init__(function, candidates)
+        self._function, self._pool, self._workers = function, pool, workers
+        candidates.directions.callers = workers
+        self._rows = batch_rows(candidates.position, function.vectorized)
+        if workers > 1:
+            self._rows = max(self._rows, min(ROWS_A_TURN, BATCH_BYTES // 2 // candidates.position.nbytes))
+        self._papers = [_Paper(candidates.position) for _ in range(workers)]
+
+    def parent(self) -> Floats:
+        return self._candidates.current()
+
+    def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
+        rows = min(self._rows, -(-len(losses) // self._workers))
+        parts = [(losses[part], indices[part], lengths[part]) for part in blocks(len(losses), rows)]
+        waiting = iter(parts)
+
+        def work(paper: _Paper) -> None:
+            try:
+                for part, part_indices, part_lengths in waiting:
+                    write(batch := paper.take(len(part)), part_indices, part_lengths)
+                    self._function.fill(part, batch, sample)
+                    del batch
+            finally:
+                # After an exception the other threads begin nothing more.
+                for _ in waiting:
+                    pass
+
+        others = [self._pool.submit(work, paper) for paper in self._papers[1 : len(parts)]]
+        work(self._papers[0])
+        for other in others:
+            other.result()
+        self._function.nfev += len(losses)
+
+
+class _Paper:
+    """One thread's memory for candidates. It is used again, and so stays in the cache, unless a view is kept."""
+
+    def __init__(self, position: Floats) -> None:
+        self._rows, self._views = np.empty((0, len(position)), position.dtype), 0
+
+    def take(self, count: int) -> Floats:
+        if count > len(self._rows) or sys.getrefcount(self._rows.base) > self._views:
+            self._rows = aligned((count, self._rows.shape[1]), self._rows.dtype)
+            self._views = sys.getrefcount(self._rows.base)
+        return self._rows[:count]

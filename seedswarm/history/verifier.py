@@ -1,0 +1,45 @@
+"""The end of a chain that someone else supplies. Nothing extends it without the run's signature."""
+
+from __future__ import annotations
+
+from seedswarm.chain import signing
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.lineage import Lineage
+from seedswarm.chain.records import Checkpoint, Entry
+from seedswarm.errors import PeerError
+from seedswarm.history.pages import Paging
+from seedswarm.wire import codec
+from seedswarm.wire import seedswarm_pb2 as pb
+
+
+class Tip:
+    """Its methods raise PeerError before they change anything."""
+
+    def __init__(self, run: bytes, genesis: Genesis, lineage: Lineage, generation: int, head: bytes) -> None:
+        self.generation, self.head, self.lineage = generation, head, lineage
+        self.paging = Paging(genesis)
+        self._run = run
+
+    def extend(self, page: pb.Page) -> list[Entry]:
+        entries = codec.decode_page(page, self.generation, self.head)
+        for entry in entries:
+            self.paging.check(entry.record, entry.generation)
+        if not self.signed(last := entries[-1]):
+            raise PeerError(f"the chain up to generation {last.generation} is not signed by the run's key")
+        self.generation, self.head = last.generation, last.head
+        return entries
+
+    def signed(self, entry: Entry) -> bool:
+        statement = self.lineage.head_statement(entry.generation, entry.head)
+        return signing.verifies(self._run, entry.signature, statement)
+
+    def jump(self, checkpoint: Checkpoint) -> Checkpoint:
+        statement = self.lineage.checkpoint_statement(
+            checkpoint.generation, checkpoint.head, checkpoint.totals
+        )
+        if checkpoint.generation <= self.generation or not signing.verifies(
+            self._run, checkpoint.signature, statement
+        ):
+            raise PeerError("a checkpoint is stale, or not signed by the run's key")
+        self.generation, self.head = checkpoint.generation, checkpoint.head
+        return checkpoint

@@ -1,0 +1,279 @@
+"""A hub's logic: it admits nodes, feeds them the chain and leases, and acts on verdicts. It does no I/O.
+
+Events and `now` go in; `poll` gives what to store and send. Where rounds and steps come from is left to
+the coordinator and the relay.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seedswarm.errors import PeerError
+from seedswarm.history.archive import Offer
+from seedswarm.hub.controls import LOCAL, Controls, Order
+from seedswarm.hub.digests import DigestCheck
+from seedswarm.hub.feed import Feed
+from seedswarm.hub.gate import Gate
+from seedswarm.hub.output import Changes, Output, RefusalError
+from seedswarm.hub.roster import Roster
+from seedswarm.hub.sessions import EXPECTED, Sent, Session, Stage
+from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.trust.judge import Judge
+from seedswarm.trust.members import Member, Standing
+from seedswarm.trust.policy import Trust
+from seedswarm.trust.reputation import Change, News
+from seedswarm.wire import bounds, codec
+from seedswarm.wire import seedswarm_pb2 as pb
+
+# Counters are stored this often, and an objective's errors shown this often. Standings are stored at once.
+PROGRESS_SECONDS = 2.0
+ERROR_SECONDS = 10.0
+
+
+class Hub(ABC):
+    """`rng` chooses nonces and audits, so outside a simulation it must be the system's.
+
+    `members` holds each with whether it was online.
+    """
+
+    def __init__(
+        self,
+        run: bytes,
+        certificate: bytes,
+        members: dict[Member, bool],
+        trust: Trust,
+        rng: random.Random,
+        now: float,
+    ) -> None:
+        self.roster = Roster(members, trust.check)
+        self.gate = Gate(run, certificate, self.roster, rng)
+        self.dispatcher = Dispatcher(Judge(trust), rng)
+        self.failure = ""
+        self._run_key = run
+        self._feed: Feed | None = None
+        self._digests = DigestCheck()
+        self._out = Output()
+        self._paused, self._last_order = False, 0
+        self._progress_at = self._error_at = now
+        self._finished_at = math.inf
+        for member in (member for member, online in members.items() if online):
+            self.gate.dropped[member] = now
+            self._store(member)
+
+    @abstractmethod
+    def _advance(self, now: float) -> None:
+        """Move the work on, and supply the nodes."""
+
+    @abstractmethod
+    def _welcome(self, session: Session, member: Member) -> None:
+        """Set the session's stage, and send it a Welcome."""
+
+    @abstractmethod
+    def _overtaken(self, member: Member, offer: Offer) -> None:
+        """A member holds signed history that this hub lacks."""
+
+    @property
+    def deadline(self) -> float:
+        """When `poll` is next due if nothing happens."""
+        return min(self.dispatcher.deadline, self.gate.deadline, self._progress_at, self._farewell())
+
+    def over(self, now: float) -> bool:
+        return bool(self.failure) or now >= self._farewell()
+
+    def opened(self, stream: int, now: float, host: str = "") -> None:
+        with self._refusing(stream):
+            self._send(stream, pb.FromCoordinator(challenge=self.gate.open(stream, host, now)))
+
+    def closed(self, stream: int, now: float) -> None:
+        if (session := self._close(stream)) and session.member:
+            self.gate.dropped[session.member] = now
+            self._say(f"{session.member.name} dropped out")
+
+    def received(self, stream: int, message: pb.FromNode, now: float) -> None:
+        session, kind = self.gate.sessions.get(stream), message.WhichOneof("body")
+        if session is None:
+            return
+        _count(session, message)
+        with self._refusing(stream):
+            bounds.check(message)
+            if kind == "goodbye":
+                self._goodbye(session, message.goodbye)
+            elif kind not in EXPECTED[session.stage]:
+                raise RefusalError(
+                    pb.Notice.UNASKED, f"a {kind or 'message of no known kind'} was not expected"
+                )
+            elif kind == "hello":
+                self._hello(session, message.hello, now)
+            elif kind == "ready":
+                self._ready(session, message.ready)
+            elif kind == "offer":
+                self._offered(session, Offer.read(message.offer, self._run_key))
+            else:
+                self._report(session, message.report, now)
+            session.heard_at = now
+        self._spread_news()
+
+    def control(self, controls: Controls) -> None:
+        self.roster.invites, self._paused = controls.invites, controls.paused
+        for member in self.roster.fallen_anchors():
+            # Closing its stream first means that no lease changes its kind in flight.
+            if session := self.gate.online.get(member):
+                self._refuse(session.stream, pb.Notice.BUSY, "this node is no longer an anchor")
+            member.standing = self.roster.newcomer
+            self._store(member)
+        for order in controls.orders:
+            if order.number > self._last_order:
+                self._obey(order)
+                self._last_order = self._out.changes.notes["last_order"] = order.number
+        self._spread_news()
+
+    def poll(self, now: float) -> Output:
+        while self.gate.deadline <= now:
+            self._refuse(self.gate.oldest_pending(), pb.Notice.BUSY, "the handshake took too long")
+        self._advance(now)
+        if self.dispatcher.reputations.news:
+            self._spread_news()
+            self._advance(now)
+        for stream, message in self._out.messages:
+            _count(self.gate.sessions.get(stream), message)
+        if now >= self._progress_at:
+            self._progress_at = now + PROGRESS_SECONDS
+            self._save_progress()
+        out, self._out = self._out, Output()
+        return out
+
+    def progress(self) -> Changes:
+        """The counters, which are not stored at every change."""
+        return Changes(members=dict.fromkeys(self.gate.online, True))
+
+    def _save_progress(self) -> None:
+        progress = self.progress()
+        self._out.changes.members |= progress.members
+        self._out.changes.notes |= progress.notes
+
+    def _farewell(self) -> float:
+        return self.gate.farewell(self._finished_at) if self._finished_at < math.inf else math.inf
+
+    def _hello(self, session: Session, hello: pb.Hello, now: float) -> None:
+        member = self.gate.identify(session, hello, now)
+        if earlier := self.gate.online.get(member):
+            self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")
+        self.gate.seat(session, member, hello, now)
+        self._store(member)
+        self._welcome(session, member)
+
+    def _ready(self, session: Session, ready: pb.Ready) -> None:
+        assert session.member is not None and self._feed is not None
+        self._feed.add(session, session.member, ready)
+        self._say(f"{session.member.name} joined ({session.member.standing})")
+
+    def _offered(self, session: Session, offer: Offer) -> None:
+        assert session.member is not None and self._feed is not None
+        pages = self._feed.pages
+        self._refuse(session.stream, pb.Notice.BUSY, "its chain is behind this node's")
+        if (offer.lineage.epoch, offer.generation) > (pages.lineage.epoch, pages.generation):
+            self._overtaken(session.member, offer)
+
+    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
+        assert self._feed is not None and session.member is not None
+        sent = self._feed.report(session, report, now)
+        if report.error and now >= self._error_at:
+            self._error_at = now + ERROR_SECONDS
+            self._say(f"an evaluation failed on {session.member.name}: {codec.reason(report.error)}")
+        if sent.digest and report.digest:
+            self._compare(None if session.member.is_anchor else session, sent.generation, report.digest)
+        return sent
+
+    def _compare(self, session: Session | None, generation: int, digest: bytes) -> None:
+        """Without a session, the digest is an anchor's."""
+        if session is None:
+            self._out.changes.digests[generation] = digest.hex()
+        for other in self._digests.differing(session, generation, digest):
+            other.extras.rebuild = True
+            other.notify(pb.Notice.DIGEST, f"at generation {generation}")
+
+    def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
+        if member := session.member:
+            if session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES:
+                member.digest = goodbye.digest.hex()
+            # Why the coordinator's own anchor gave up is for its parent process to say.
+            if goodbye.error if session.stage is Stage.FINISHING else member.invite != LOCAL.name:
+                self._say(
+                    f"{member.name} left" + (f": {codec.reason(goodbye.error)}" if goodbye.error else "")
+                )
+        self._close(session.stream)
+
+    def _obey(self, order: Order) -> None:
+        member = self.roster.members[order.key]
+        if order.action == "ban":
+            self.dispatcher.reputations.ban(member, "the owner banned this node")
+            self._spread_news()
+        elif member.standing is Standing.BANNED:
+            member.pardon(self.roster.newcomer)
+            self._store(member)
+            self._say(f"{member.name} is no longer banned")
+
+    def _spread_news(self) -> None:
+        for news in self.dispatcher.take_news() if self.dispatcher.reputations.news else ():
+            session = self.gate.online.get(news.member)
+            if news.change is not Change.DISPUTED:
+                self._store(news.member)
+                self._say(str(news))
+            if session:
+                self._notify(session, news)
+
+    def _notify(self, session: Session, news: News) -> None:
+        if news.change is Change.BANNED:
+            self._refuse(session.stream, pb.Notice.BANNED, news.reason)
+        elif news.unit:
+            session.dispute(*news.unit)
+        else:
+            code = pb.Notice.TRUSTED if news.change is Change.TRUSTED else pb.Notice.REJECTED
+            session.notify(code, news.reason)
+            session.extras.rebuild |= news.rebuild
+
+    @contextmanager
+    def _refusing(self, stream: int) -> Iterator[None]:
+        try:
+            yield
+        except (RefusalError, PeerError) as error:
+            if (session := self.gate.sessions.get(stream)) and session.member:
+                self._say(f"{session.member.name} was refused: {error}")
+            refusal = (
+                error if isinstance(error, RefusalError) else RefusalError(pb.Notice.MALFORMED, str(error))
+            )
+            self._refuse(stream, refusal.code, str(error), refusal.head)
+
+    def _refuse(
+        self, stream: int, code: pb.Notice.Code.ValueType, reason: str, head: pb.SignedHead | None = None
+    ) -> None:
+        self._send(
+            stream, pb.FromCoordinator(refusal=pb.Notice(code=code, reason=codec.reason(reason), head=head))
+        )
+        self._close(stream)
+
+    def _close(self, stream: int) -> Session | None:
+        self._out.messages.append((stream, None))
+        if (session := self.gate.close(stream)) and session.member:
+            self._store(session.member)
+            if self._feed:
+                self._feed.remove(session)
+        return session
+
+    def _store(self, member: Member) -> None:
+        self._out.changes.members[member] = member in self.gate.online
+
+    def _send(self, stream: int, message: pb.FromCoordinator) -> None:
+        self._out.messages.append((stream, message))
+
+    def _say(self, line: str) -> None:
+        self._out.changes.events.append(line)
+
+
+def _count(session: Session | None, message: pb.FromNode | pb.FromCoordinator | None) -> None:
+    if session and session.member and message:
+        session.member.message_bytes += message.ByteSize()

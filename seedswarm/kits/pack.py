@@ -1,0 +1,111 @@
+"""Finds all that a run's objective needs, and writes it into a kit."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from seedswarm.errors import UserError
+from seedswarm.kits.manifest import FILES, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
+from seedswarm.limits import MAX_KIT_FILES
+from seedswarm.objectives import requirements
+from seedswarm.objectives.code import Code
+from seedswarm.objectives.loading import build
+from seedswarm.objectives.local import Named, file_and_name
+from seedswarm.runs.runfile import RunFile
+from seedswarm.util.files import contents, replacing
+from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
+
+
+class Packer:
+    """Files below the run file's folder keep their places. Any other goes into a folder named after its key."""
+
+    def __init__(self, run: RunFile, folder: Path, includes: Iterable[Path]) -> None:
+        self.files: dict[str, Path] = {}
+        self.left_out: list[str] = []
+        """Local keys that volunteers must still give."""
+        self._folder, self._run = _tidy(folder), run
+        problem = build(run.proposal, run.local)
+        self._imports: set[str] = set()
+        objective = self._add_objective(run.local.objective) if run.local.objective else None
+        values = {}
+        for key in problem.description.local:
+            value = run.local.named(key)
+            if key not in getattr(problem.objective, "named", ()) or os.path.exists(value.path()):  # noqa: PTH110
+                place = self._add(value.path(), key)
+                # `./sim` and `sim` are different programs.
+                values[key] = value.text if Path(value.text) == Path(place) else place
+            elif any(map(leaves_folder, words(value.text))):
+                self.left_out.append(key)
+            else:
+                values[key] = self._add_words(value, key)
+        for path in includes:
+            if not path.exists() or not _tidy(path).is_relative_to(self._folder):
+                raise UserError(f"--include {path} is no file or folder below {self._folder}")
+            self._add(path, "")
+        self._packages = requirements.providing(self._imports)
+        imports = sorted(self._packages)
+        self.manifest = Manifest(use=run.proposal.use, objective=objective, values=values, imports=imports)
+
+    def write(self, output: Path) -> None:
+        files = {name: path for name, path in sorted(self.files.items()) if path != _tidy(output)}
+        try:
+            with (
+                replacing(output) as file,
+                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+            ):
+                archive.writestr(MANIFEST, self.manifest.model_dump_json(indent=2))
+                archive.writestr(REQUIREMENTS, self._requirements())
+                for name, path in files.items():
+                    archive.write(path, f"{FILES}/{name}")
+        except OSError as error:
+            raise UserError(f"cannot pack {error.filename or output}: {error.strerror}") from None
+
+    def _requirements(self) -> bytes:
+        """The owner's own file, or else the versions that are installed here."""
+        with suppress(FileNotFoundError):
+            return (self._folder / REQUIREMENTS).read_bytes()
+        lines = {*requirements.of_objective(self._run.proposal, self._run.local), *self._packages.values()}
+        return "".join(f"{line}\n" for line in sorted(lines)).encode()
+
+    def _add_objective(self, named: str) -> str:
+        file, name = file_and_name(named)
+        return f"{self._add(Path(file), 'objective')}:{name}"
+
+    def _add_words(self, value: Named, key: str) -> str:
+        for word in words(value.text):
+            # Unlike Path's, this takes a word that is too long for a name.
+            if os.path.isfile(path := value.folder / word):  # noqa: PTH113
+                self._add(path, key)
+        return value.text
+
+    def _add(self, path: Path, key: str) -> str:
+        """Returns its place in the kit."""
+        path = _tidy(path)
+        inside = path.is_relative_to(self._folder)
+        base, prefix = (self._folder, "") if inside else (path.parent, f"_{key}/")
+        files = _files_below(path) if path.is_dir() else [path]
+        if path.suffix == ".py":
+            code = Code.read(path)
+            files, self._imports = list(code.sources), self._imports | code.packages
+        for file in files:
+            if file.name in (RUN_KEY, NODE_KEY, OWNER_KEY):
+                raise UserError(f"{file} is a secret key, and would be in the kit; move it out of {path}")
+            self.files[prefix + file.relative_to(base).as_posix()] = file
+            if len(self.files) > MAX_KIT_FILES:
+                raise UserError(f"{path} takes the kit over its limit of {MAX_KIT_FILES:,} files")
+        return prefix + path.relative_to(base).as_posix()
+
+
+def _tidy(path: Path) -> Path:
+    """Without `..`, but with any links left as they are."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _files_below(folder: Path) -> Iterable[Path]:
+    """Those that a folder's digest covers."""
+    for child in contents(folder):
+        yield from _files_below(child) if child.is_dir() else [child]

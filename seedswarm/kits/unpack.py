@@ -1,0 +1,108 @@
+"""Unpacks a kit, and checks it against a run. Nothing here runs its code."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import json
+import shutil
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedswarm.chain.genesis import Contents, Proposal
+from seedswarm.errors import UserError
+from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
+from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
+from seedswarm.objectives.code import Code
+from seedswarm.objectives.local import Local, file_and_name
+
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
+
+
+@dataclass(frozen=True)
+class Kit:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def unpack(cls, path: Path, home: Path) -> Kit:
+        """Into a folder below `home` that is named after the archive's content."""
+        try:
+            with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+                manifest = _manifest(archive)
+                file.seek(0)
+                folder = home.absolute() / f"kit-{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}"
+                if not folder.exists():
+                    _extract(archive, folder)
+        except UserError as error:
+            raise UserError(f"the kit {path} is refused: {error}") from None
+        except OSError as error:
+            raise UserError(f"cannot unpack the kit {path}: {error.strerror or error}") from None
+        except _DAMAGE:
+            raise UserError(f"{path} is damaged, or no kit from `seedswarm pack`; get it again") from None
+        return cls(folder, manifest)
+
+    @property
+    def local(self) -> Local:
+        return Local().updated(self.manifest.objective, self.manifest.values, self.folder / FILES)
+
+    @property
+    def requirements(self) -> Path:
+        return self.folder / REQUIREMENTS
+
+    def files(self) -> list[str]:
+        base = self.folder / FILES
+        files = (file for file in base.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+        return sorted(file.relative_to(base).as_posix() for file in files)
+
+    def missing_modules(self) -> list[str]:
+        return [name for name in self.manifest.imports if not importlib.util.find_spec(name)]
+
+    def check(self, run: Proposal) -> None:
+        """The data is checked when the objective is built, since the objective may say what in it counts."""
+        if self.manifest.use != run.use:
+            raise UserError(
+                f"the kit is for the objective {self.manifest.use!r:.80}, and this run uses {run.use!r}"
+            )
+        if isinstance(run, Contents) and (objective := self.local.objective):
+            file, name = file_and_name(objective)
+            if Code.read(Path(file)).digest(name) != run.description.digests.get("code"):
+                raise UserError("the kit's code is not this run's; ask the owner for a fresh kit")
+
+
+def _manifest(archive: zipfile.ZipFile) -> Manifest:
+    with archive.open(MANIFEST) as file:
+        fields = json.loads(file.read(MAX_RUN_FILE_BYTES))
+    if isinstance(fields, dict) and fields.get("format") != FORMAT:
+        raise UserError(
+            f"it has format {fields.get('format')!r:.20}, and this seedswarm reads {FORMAT}; upgrade it"
+        )
+    manifest = Manifest.read(fields)
+    if len(archive.infolist()) > MAX_KIT_FILES + 2:
+        raise UserError(f"it holds more than the limit of {MAX_KIT_FILES:,} files")
+    named = (word for value in manifest.values.values() for word in words(value))
+    for path in (*archive.namelist(), file_and_name(manifest.objective or "")[0], *named):
+        if leaves_folder(path):
+            raise UserError(f"{path!r:.200} points outside it")
+        if path.lower().endswith(".pyc"):
+            raise UserError(f"Python would run {path!r:.200} in place of the source that is checked")
+    return manifest
+
+
+def _extract(archive: zipfile.ZipFile, folder: Path) -> None:
+    """zipfile stops each file at its declared size, and writes a link as a plain file."""
+    size, free = sum(entry.file_size for entry in archive.infolist()), shutil.disk_usage(folder.parent).free
+    if size > free:
+        raise UserError(f"it unpacks to {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free")
+    part = folder.with_suffix(".part")
+    try:
+        (part / FILES).mkdir(parents=True, exist_ok=True)
+        for entry in archive.infolist():
+            written = Path(archive.extract(entry, part))
+            if entry.external_attr >> 16 & 0o100:
+                written.chmod(0o755)
+        part.rename(folder)
+    finally:
+        shutil.rmtree(part, ignore_errors=True)

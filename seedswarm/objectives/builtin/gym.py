@@ -1,0 +1,150 @@
+"""Reinforcement learning: a deterministic policy in a Gymnasium environment."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import islice
+from operator import add
+from typing import Annotated, Any, BinaryIO, ClassVar
+
+import gymnasium
+import numpy as np
+from pydantic import ConfigDict, Field, validate_call
+
+from seedswarm.errors import UserError
+from seedswarm.limits import SAMPLE_RANGE
+from seedswarm.objectives.builtin import gym_environments, gym_spaces, mlp
+from seedswarm.parameters.noise import normal
+from seedswarm.util import extras
+from seedswarm.util.arrays import Floats
+
+# An environment with no time limit of its own may never end an episode.
+DEFAULT_MAX_STEPS = 1000
+# Settings from a coordinator must not hold a worker for ever.
+MAX_STEPS = 1_000_000
+MAX_EPISODES = 10_000
+# `normalize` watches this many steps of random play. Short episodes keep a chaotic environment from
+# magnifying the rounding differences between machines.
+SURVEY_STEPS, SURVEY_EPISODE_STEPS = 2000, 100
+# An input that varies by less than this share of its size, or of one, is constant and is not magnified.
+MIN_DEVIATION = 1e-6
+
+Policy = Callable[[Floats], Floats]
+Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
+# No text, since it could name a file or a module.
+Options = Annotated[dict[str, float | int | bool], Field(max_length=64)]
+
+
+class Gym:
+    """Minus the mean return of a linear policy, or of a tanh network if `hidden` lists layers.
+
+    A linear policy has no biases, unless `bias` is true. Every policy starts with outputs of zero.
+    """
+
+    local: ClassVar[tuple[str, ...]] = ("register",)
+    exports: ClassVar[tuple[str, ...]] = (".gif", ".json")
+
+    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    def __init__(
+        self,
+        *,
+        env: Annotated[str, Field(max_length=200)],
+        hidden: mlp.Hidden | None = None,
+        bias: bool | None = None,
+        normalize: bool = False,
+        episodes: Episodes = 1,
+        report_episodes: Episodes = 100,
+        max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None,
+        options: Options | None = None,
+        register: str | None = None,
+    ) -> None:
+        if register is not None:
+            gym_environments.register(register)
+        spec = gym_environments.find(env)
+        self._make = partial(gym_environments.make, spec, options or {})
+        self._env = self._make()
+        inputs, self._observe = gym_spaces.encoder(env, self._env.observation_space)
+        outputs, self._act = gym_spaces.decoder(env, self._env.action_space)
+        self._network = mlp.Network(inputs, hidden or [], outputs, bool(hidden) if bias is None else bias)
+        self._max_steps = max_steps or spec.max_episode_steps or DEFAULT_MAX_STEPS
+        self._episodes = episodes
+        self._report_episodes = report_episodes
+        self._scaling = self._survey() if normalize else None
+
+    def initial(self, seed: int) -> Floats:
+        return self._network.initial(seed, np.float64, hidden_gain=1, output_gain=0)
+
+    def loss(self, params: Floats, sample: int) -> float:
+        seeds = range(sample * self._episodes, (sample + 1) * self._episodes)
+        return -self._mean_return(params, (seed % SAMPLE_RANGE for seed in seeds))
+
+    def report(self, params: Floats) -> dict[str, float]:
+        unseen = range(SAMPLE_RANGE, SAMPLE_RANGE + self._report_episodes)
+        return {"return": self._mean_return(params, unseen)}
+
+    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
+        if suffix == ".gif":
+            self._film(params, file)
+            return
+        inputs = self._network.widths[0]
+        centre, scale = self._scaling or (np.zeros(inputs), np.ones(inputs))
+        file.write(json.dumps(self._network.described(params, "tanh", centre, scale)).encode())
+
+    def _film(self, params: Floats, file: BinaryIO) -> None:
+        """The first episode of the report."""
+        extras.require("a GIF", "gif", "PIL")
+        from seedswarm.objectives.builtin import gif
+
+        if "rgb_array" not in self._env.metadata.get("render_modes", ()):
+            raise UserError("this environment cannot draw itself: its render_modes lack rgb_array")
+        with self._make(render_mode="rgb_array") as env:
+            rewards = self._episode(env, self._policy(params), SAMPLE_RANGE)
+            gif.record(env, rewards, file)
+
+    def _survey(self) -> tuple[Floats, Floats]:
+        """The mean of each input under random actions, and the inverse of its deviation.
+
+        They are neither rounded nor digested: where machines differ in the last bits, so do these, and no more.
+        """
+        seen: list[Floats] = []
+
+        def policy(inputs: Floats) -> Floats:
+            seen.append(np.array(inputs, np.float64))
+            return normal(0, self._network.widths[-1], len(seen))
+
+        while len(seen) < SURVEY_STEPS:
+            episode = self._episode(self._env, policy, SAMPLE_RANGE + MAX_EPISODES + len(seen))
+            deque(islice(episode, SURVEY_EPISODE_STEPS), 0)
+        if not np.isfinite(seen).all():
+            raise UserError("normalize = true, but the environment gave NaN or infinity as an observation")
+        centre, deviation = np.mean(seen, axis=0), np.std(seen, axis=0)
+        return centre, 1 / np.where(deviation > MIN_DEVIATION * np.maximum(np.abs(centre), 1), deviation, 1)
+
+    def _policy(self, params: Floats) -> Policy:
+        network = self._network.function(params, np.tanh)
+        if self._scaling is None:
+            return network
+        centre, scale = self._scaling
+        return lambda inputs: network((inputs - centre) * scale)
+
+    def _mean_return(self, params: Floats, seeds: Iterable[int]) -> float:
+        policy = self._policy(params)
+        returns = [self._play(policy, seed) for seed in seeds]
+        return sum(returns) / len(returns)
+
+    def _play(self, policy: Policy, seed: int) -> float:
+        # Not `sum`, whose rounding depends on the version of Python.
+        return reduce(add, self._episode(self._env, policy, seed), 0.0)
+
+    def _episode(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> Iterator[float]:
+        """Takes a step for each reward that it yields."""
+        step, observe, act = env.step, self._observe, self._act
+        observation, _ = env.reset(seed=seed)
+        for _ in range(self._max_steps):
+            observation, reward, terminated, truncated, _info = step(act(policy(observe(observation))))
+            yield float(reward)
+            if terminated or truncated:
+                break

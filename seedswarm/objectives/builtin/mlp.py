@@ -1,0 +1,101 @@
+"""A multilayer perceptron whose weights are views of one flat vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_PARAMETERS
+from seedswarm.parameters.noise import normal
+from seedswarm.util.arrays import Floats
+
+# Activations take memory that the parameter count does not bound.
+MAX_WIDTH = 1 << 14
+MAX_HIDDEN_LAYERS = 16
+
+Hidden = Annotated[list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]], Field(max_length=MAX_HIDDEN_LAYERS)]
+Layer = tuple[Floats, Floats | None]
+# May overwrite its argument.
+Activation = Callable[[Floats], Floats]
+
+
+class Network:
+    """The layout: for each layer its weights, as rows of one output each, then its biases."""
+
+    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, bias: bool = True) -> None:
+        self.widths = (inputs, *hidden, outputs)
+        self.bias = bias
+        self.size = sum(fan_out * (fan_in + bias) for fan_in, fan_out in pairwise(self.widths))
+        if self.size > MAX_PARAMETERS:
+            raise UserError(
+                f"hidden = {list(hidden)}: the network would have {self.size:,} parameters, "
+                f"above the limit of {MAX_PARAMETERS:,}; use smaller layers"
+            )
+
+    def layers(self, params: Floats) -> list[Layer]:
+        """Views of one vector, or of each row of a batch of vectors. Biases are columns."""
+        stack = params.shape[:-1]
+        layers: list[Layer] = []
+        end = 0
+        for fan_in, fan_out in pairwise(self.widths):
+            start, middle = end, end + fan_out * fan_in
+            end = middle + fan_out * self.bias
+            weights = params[..., start:middle].reshape(*stack, fan_out, fan_in)
+            layers.append((weights, params[..., middle:end, None] if self.bias else None))
+        return layers
+
+    def initial(self, seed: int, dtype: type[np.floating], hidden_gain: float, output_gain: float) -> Floats:
+        """Zero biases, and portable normal weights whose variance is the gain over the layer's inputs."""
+        params = np.zeros(self.size, dtype)
+        gains = [hidden_gain] * (len(self.widths) - 2) + [output_gain]
+        for stream, ((weights, _), gain) in enumerate(zip(self.layers(params), gains, strict=True)):
+            if gain:
+                deviation = math.sqrt(gain / weights.shape[1])
+                weights[:] = deviation * normal(seed, weights.size, stream).reshape(weights.shape)
+        return params
+
+    def function(self, params: Floats, activation: Activation) -> Callable[[Floats], Floats]:
+        """The network as a function of one input vector, for loops in which call overhead is the cost."""
+        layers = [(w, None if b is None else b[:, 0]) for w, b in self.layers(params)]
+        if len(layers) == 1 and not self.bias:
+            return layers[0][0].dot
+        return lambda x: forward(layers, x, activation)
+
+    def described(self, params: Floats, activation: str, centre: Floats, scale: Floats) -> dict[str, object]:
+        """What another program needs to run the network on (inputs − centre) × scale, for JSON."""
+        layers = [
+            {"weights": w.tolist(), "biases": [0.0] * len(w) if b is None else b[:, 0].tolist()}
+            for w, b in self.layers(params)
+        ]
+        return {
+            "centre": centre.tolist(),
+            "scale": scale.tolist(),
+            "activation": activation,
+            "layers": layers,
+        }
+
+
+def relu(x: Floats) -> Floats:
+    np.maximum(x, 0, out=x)
+    return x
+
+
+def affine(layer: Layer, x: Floats) -> Floats:
+    weights, biases = layer
+    y = weights @ x
+    if biases is not None:
+        y += biases
+    return y
+
+
+def forward(layers: Sequence[Layer], x: Floats, activation: Activation) -> Floats:
+    """Map inputs, one a column, to outputs, one a column: a matrix for each vector behind `layers`."""
+    for layer in layers[:-1]:
+        x = activation(affine(layer, x))
+    return affine(layers[-1], x)

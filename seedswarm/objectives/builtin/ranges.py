@@ -1,0 +1,85 @@
+"""A named parameter's range: the map from a place between 0 and 1 to a value.
+
+The arithmetic is decimal, whose `ln` and `exp` are correctly rounded, so every machine finds the same start and
+gives a program the same digits.
+"""
+
+from __future__ import annotations
+
+from decimal import Context, Decimal, localcontext
+from functools import cached_property
+from typing import Self
+
+from pydantic import ValidationError, model_validator
+
+from seedswarm.errors import UserError, explain
+from seedswarm.util.settings import Table
+
+# A place has 53 bits, which must tell whole numbers apart.
+MAX_INTEGER = 10**12
+# Fewer than a place holds, so that a start of 0.3 arrives as 0.3.
+DIGITS = 12
+_EXACT = Context(prec=40)
+
+
+class Range(Table):
+    min: float
+    max: float
+    start: float | None = None
+    integer: bool = False
+    log: bool = False
+
+    @classmethod
+    def named(cls, name: str, values: object) -> Range:
+        if not isinstance(values, dict):
+            raise UserError(f"objective.parameters.{name} should look like {{ min = 0, max = 1 }}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise explain(error, f"objective.parameters.{name}") from None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = [self.min, self.max, *([] if self.start is None else [self.start])]
+        if self.min >= self.max:
+            raise ValueError(f"min = {self.min:g} should be below max = {self.max:g}")
+        if not self.min <= given[-1] <= self.max:
+            raise ValueError(f"start = {self.start:g} lies outside {self.min:g} to {self.max:g}")
+        if self.log and self.min <= 0:
+            raise ValueError(f"min = {self.min:g} should be above 0 on a log scale")
+        if self.integer and not all(value.is_integer() and abs(value) <= MAX_INTEGER for value in given):
+            raise ValueError(
+                f"an integer's min, max and start should be whole, and within ±{MAX_INTEGER:.0e}"
+            )
+        return self
+
+    def first_place(self) -> float:
+        if self.start is None:
+            return 0.5
+        low, width = self._line
+        with localcontext(_EXACT):
+            return float((self._warped(self.start) - low) / width)
+
+    def value(self, place: float) -> float:
+        low, width = self._line
+        with localcontext(_EXACT):
+            point = low + width * Decimal(place)
+            point = point.exp() if self.log else point
+            if self.integer:
+                return int(min(max(round(point), self.min), self.max))
+            # Digits count from the range's own size, so a narrow range far from zero keeps its detail.
+            grain = min(point, Decimal(self.max) - Decimal(self.min)) if self.log else width
+            unit = Decimal(10) ** (grain.adjusted() + 1 - DIGITS)
+            point = (point / unit).to_integral_value() * unit
+        return min(max(float(point), self.min), self.max) + 0.0
+
+    @cached_property
+    def _line(self) -> tuple[Decimal, Decimal]:
+        """Where places begin, and their width. An integer's ends get as much room as those between."""
+        margin = 0.5 * self.integer
+        low = self._warped(self.min - margin)
+        return low, _EXACT.subtract(self._warped(self.max + margin), low)
+
+    def _warped(self, value: float) -> Decimal:
+        exact = Decimal(repr(value))
+        return exact.ln(_EXACT) if self.log else exact

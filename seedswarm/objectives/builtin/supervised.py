@@ -1,0 +1,143 @@
+"""What `classify` and `regress` share: a ReLU network, fitted to batches of standardised examples."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.errors import UserError
+from seedswarm.objectives.builtin import mlp
+from seedswarm.objectives.data import batches
+from seedswarm.objectives.data.examples import Array, Columns, Dataset
+from seedswarm.util.arrays import Floats
+
+# With mlp.MAX_WIDTH, this bounds the activations.
+MAX_BATCH = 1 << 14
+# Work on many vectors or examples goes in blocks, so that its temporaries stay in cache.
+BLOCK_BYTES = 1 << 18
+BLOCK_EXAMPLES = 256
+
+Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
+Holdout = Annotated[float, Field(gt=0, lt=1)]
+Mark = Literal[".", ","]
+
+
+def table(
+    target: str | None, ignore: list[str] | None, categories: list[str] | None, decimal: str | None
+) -> Columns | None:
+    if target is not None:
+        return Columns(target, ignore or (), categories or (), decimal)
+    if ignore or categories or decimal:
+        raise UserError(
+            "ignore, categories and decimal are for a table; name the column to predict in `target`"
+        )
+    return None
+
+
+class Supervised(ABC):
+    """The sample draws a batch from the training set, with replacement.
+
+    A batch as large as the training set is the whole set, so the loss no longer depends on the sample.
+    """
+
+    local: ClassVar[tuple[str, ...]] = ("data",)
+    exports: ClassVar[tuple[str, ...]] = (".json",)
+
+    def __init__(self, data: Dataset, hidden: list[int] | None, batch: int) -> None:
+        self._data = data
+        self._network = mlp.Network(len(data.inputs), [32] if hidden is None else hidden, len(data.outputs))
+        self._centre, self._scale = _standardisation(data.train.x)
+        self._batch_size = batch
+        self._latest: tuple[int, Floats, Array] | None = None
+
+    @abstractmethod
+    def _error(self, outputs: Floats, y: Array) -> Floats:
+        """The mean over examples, for outputs whose last axis is the example. May overwrite them."""
+
+    @abstractmethod
+    def _error_gradient(self, outputs: Floats, y: Array) -> Floats:
+        """With respect to the outputs of one network."""
+
+    def initial(self, seed: int) -> Floats:
+        # A gain of 2 makes up for the half that ReLU removes (He, Zhang, Ren and Sun, 2015).
+        return self._network.initial(seed, np.float32, hidden_gain=2, output_gain=1)
+
+    def loss(self, params: Floats, sample: int) -> float:
+        x, y = self._batch(sample)
+        return float(self._error(self._outputs(params, x), y))
+
+    def losses(self, batch: Floats, sample: int) -> Floats:
+        x, y = self._batch(sample)
+        rows = max(1, BLOCK_BYTES // (x.itemsize * len(y) * max(self._network.widths[1:])))
+        values = np.empty(len(batch))
+        for first in range(0, len(batch), rows):
+            values[first : first + rows] = self._error(self._outputs(batch[first : first + rows], x), y)
+        return values
+
+    def gradient(self, params: Floats, sample: int) -> Floats:
+        x, y = self._batch(sample)
+        layers = self._network.layers(params)
+        inputs = [x]
+        for layer in layers[:-1]:
+            inputs.append(mlp.relu(mlp.affine(layer, inputs[-1])))
+        delta = self._error_gradient(mlp.affine(layers[-1], inputs[-1]), y)
+        gradient = np.empty(len(params), params.dtype)
+        for depth, (weights, biases) in reversed(list(enumerate(self._network.layers(gradient)))):
+            np.matmul(delta, inputs[depth].T, out=weights)
+            np.sum(delta, axis=1, keepdims=True, out=biases)
+            if depth:
+                delta = (layers[depth][0].T @ delta) * (inputs[depth] > 0)
+        return gradient
+
+    def _tested(self, params: Floats) -> Iterator[tuple[Floats, Array]]:
+        """Outputs and labels of the test set, a block at a time."""
+        test = self._data.test
+        for first in range(0, len(test.y), BLOCK_EXAMPLES):
+            block = slice(first, first + BLOCK_EXAMPLES)
+            yield self._outputs(params, self._columns(test.x[block])), test.y[block]
+
+    def _described(self, params: Floats) -> dict[str, object]:
+        names = {"inputs": self._data.inputs, "outputs": self._data.outputs}
+        return names | self._network.described(params, "relu", self._centre, self._scale)
+
+    def digests(self) -> dict[str, str]:
+        return {"data": self._data.digest()}
+
+    def _outputs(self, params: Floats, x: Floats) -> Floats:
+        return mlp.forward(self._network.layers(params), x, mlp.relu)
+
+    def _columns(self, rows: Array) -> Floats:
+        x: Floats = rows - self._centre
+        x *= self._scale
+        return np.ascontiguousarray(x.T)
+
+    def _batch(self, sample: int) -> tuple[Floats, Array]:
+        """The sample's inputs and labels. The latest are kept, since a whole unit shares them."""
+        latest = self._latest
+        if latest is None or latest[0] != sample:
+            train = self._data.train
+            rows = batches.batch(sample, self._batch_size, len(train.y))
+            latest = self._latest = (sample, self._columns(train.x[rows]), train.y[rows])
+        return latest[1:]
+
+
+def _standardisation(x: Array) -> tuple[Floats, Floats]:
+    """A centre and a scale that give all features the same range, and a mean variance of one.
+
+    Dividing each feature by its own deviation would turn a pixel that is rarely lit into a huge input.
+    """
+    centre = x.mean(axis=0, dtype=np.float64)
+    spans = x.max(axis=0).astype(np.float64) - x.min(axis=0)
+    varies = spans > 0
+    scale = np.divide(1, spans, out=np.zeros_like(spans), where=varies)
+    squares = np.zeros_like(spans)
+    for first in range(0, len(x), BLOCK_EXAMPLES):
+        offsets = x[first : first + BLOCK_EXAMPLES] - centre
+        squares += np.einsum("ij,ij->j", offsets, offsets)
+    if varies.any():
+        scale /= np.sqrt(np.mean((squares * scale * scale)[varies]) / len(x))
+    return centre.astype(np.float32), scale.astype(np.float32)

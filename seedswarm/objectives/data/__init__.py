@@ -1,0 +1,1 @@
+"""Readers of the data that users bring: arrays, tables and JSON Lines."""

@@ -1,0 +1,105 @@
+"""Plain NumPy that defines the bits. The kernels must equal it; only tests and `normal` run it."""
+
+from __future__ import annotations
+
+from functools import cache
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seedswarm.limits import TINY
+from seedswarm.util.arrays import Codes, Floats, Integers
+
+Noise = Literal["walsh", "gaussian", "coordinate"]
+
+# The last word of the counter keeps the generator's uses apart.
+WALSH, GAUSSIAN, INITIAL = 0, 1, 2
+GAUSSIAN_UNIT = 2.0**-12
+ADAM_EPSILON = 2.0**-27
+
+# Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", 2011.
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+ROUNDS = 10
+WORD = 0xFFFFFFFF
+
+
+def philox(counters: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
+    """Encrypt rows of four counter words under the two halves of `seed`."""
+    a, b, c, d = counters.astype(np.uint64).T
+    key0, key1 = seed & WORD, seed >> 32
+    for _ in range(ROUNDS):
+        p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        a, b, c, d = (q >> 32) ^ b ^ key0, q & WORD, (p >> 32) ^ d ^ key1, p & WORD
+        key0, key1 = (key0 + KEY_STEPS[0]) & WORD, (key1 + KEY_STEPS[1]) & WORD
+    return np.stack([a, b, c, d], axis=1).astype(np.uint32)
+
+
+def codes(seed: int, use: int, basis: int, index: int, count: int) -> Codes:
+    """One 16-bit code a parameter; each block of the generator yields eight."""
+    counters = np.empty(((count + 7) // 8, 4), np.uint32)
+    counters[:, 0] = np.arange(len(counters))
+    counters[:, 1:] = index, basis, use
+    return philox(counters, seed).astype("<u4").view("<u2").reshape(-1)[:count]
+
+
+@cache
+def gaussian_table() -> NDArray[np.int32]:
+    """4,096 normal quantiles. None is near a rounding tie, so any accurate `inv_cdf` gives this table."""
+    quantile = NormalDist().inv_cdf
+    return np.array([round(quantile((i + 0.5) / 4096) / GAUSSIAN_UNIT) for i in range(4096)], np.int32)
+
+
+def unit(noise: Noise) -> float:
+    """What one integer of a direction is worth."""
+    return GAUSSIAN_UNIT if noise == "gaussian" else 1.0
+
+
+def direction(noise: Noise, seed: int, basis: int, index: int, count: int) -> Integers:
+    if noise == "walsh":
+        odd = np.bitwise_count(codes(seed, WALSH, basis, 0, count) & (2 * index + 1)) & 1
+        return 1 - 2 * odd.astype(np.int64)
+    if noise == "gaussian":
+        return gaussian_table()[codes(seed, GAUSSIAN, basis, index, count) >> 4].astype(np.int64)
+    return (np.arange(count) == (basis + index) % count).astype(np.int64)
+
+
+def combine(noise: Noise, seed: int, basis: int, first: int, coefficients: Integers, count: int) -> Integers:
+    sums = np.zeros(count, np.int64)
+    for offset, coefficient in enumerate(coefficients):
+        sums += coefficient * direction(noise, seed, basis, first + offset, count)
+    return sums
+
+
+def flush(values: Floats) -> Floats:
+    return np.where(np.abs(values) < TINY, values.dtype.type(0), values)
+
+
+def candidate(x: Floats, noise: Noise, seed: int, basis: int, index: int, length: float) -> Floats:
+    along = (direction(noise, seed, basis, index, len(x)) * unit(noise)).astype(x.dtype)
+    return x + x.dtype.type(length) * along
+
+
+def descend(
+    state: Floats, sums: Integers, gain: float, rate: float, keep: float, beta1: float, beta2: float
+) -> Floats:
+    """One update of the rows (x), (x, m) or (x, m, v): plain SGD, momentum or Adam."""
+    real = state.dtype.type
+    g = (sums * gain).astype(real)
+    moments = []
+    push = g
+    if len(state) > 1:
+        push = flush(real(beta1) * state[1] + real(1 - beta1) * g)
+        moments.append(push)
+    if len(state) > 2:
+        v = flush(real(beta2) * state[2] + real(1 - beta2) * (g * g))
+        moments.append(v)
+        push = push / (np.sqrt(v) + real(ADAM_EPSILON))
+    return np.stack([flush(real(keep) * state[0] + real(rate) * push), *moments])
+
+
+def place(start: Floats, sums: Integers, gain: float) -> Floats:
+    """Parameters from the start and the integer sums of all totals."""
+    return flush((start.astype(np.float64) + sums * gain).astype(start.dtype))

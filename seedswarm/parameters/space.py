@@ -1,0 +1,136 @@
+"""The start, bounds and scale of a problem: the map from the search's position to parameters."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_PARAMETERS, MAX_STEP_SIZE, MIN_STEP_SIZE
+from seedswarm.parameters.noise.reference import flush
+from seedswarm.util.arrays import Floats
+
+# Parameters worked on at a time, where a temporary of the whole vector would be one more copy of a model.
+BLOCK = 1 << 18
+
+
+def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
+    return (slice(at, min(at + size, count)) for at in range(0, count, size))
+
+
+def digest(*arrays: Floats) -> str:
+    """SHA-256 of the arrays' little-endian bytes."""
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return state.hexdigest()
+
+
+class Space:
+    """The position is the parameters; with bounds or a scale, it counts scales from the start."""
+
+    def __init__(
+        self,
+        start: ArrayLike,
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        scale: ArrayLike | None = None,
+    ) -> None:
+        checked = _checked_start(start)
+        self.count, self.dtype = len(checked), checked.dtype
+        self._start: Floats | Path | None = checked
+        self.scaled = bounds is not None or scale is not None
+        if not self.scaled:
+            return
+        lower, upper = (-np.inf, np.inf) if bounds is None else bounds
+        self._lower, self._upper = self._vector(lower, "lower bound"), self._vector(upper, "upper bound")
+        _require((self._lower <= self.start) & (self.start <= self._upper), "starts outside its bounds")
+        width = self._upper - self._lower
+        usable = np.isfinite(width) & (width > 0)
+        self._scale = self._vector(np.where(usable, width, 1) if scale is None else scale, "scale")
+        _require(
+            (self._scale >= MIN_STEP_SIZE) & (self._scale <= MAX_STEP_SIZE), "needs a scale of 1e-18 to 1e18"
+        )
+        self._reach = [flush((bound - self.start) / self._scale) for bound in (self._lower, self._upper)]
+
+    def _vector(self, values: ArrayLike, name: str) -> Floats:
+        array = np.asarray(values, self.start.dtype)
+        if array.shape not in ((), (1,), self.start.shape):
+            raise UserError(f"the {name} has shape {array.shape}, but there are {len(self.start)} parameters")
+        return flush(np.broadcast_to(array, self.start.shape))
+
+    @property
+    def start(self) -> Floats:
+        assert self._start is not None
+        return np.fromfile(self._start, self.dtype) if isinstance(self._start, Path) else self._start
+
+    def park(self, path: Path | None) -> None:
+        """Move the start out of memory: into a file, or with no path for good. A scaled space keeps it."""
+        if not self.scaled:
+            if path:
+                path.write_bytes(self.start.data)
+            self._start = path
+
+    def origin(self) -> Floats:
+        """The position before the first step."""
+        return np.zeros_like(self.start) if self.scaled else self.start
+
+    def begin(self, position: Floats) -> None:
+        """Write the origin into `position`."""
+        if not isinstance(self._start, Path):
+            position[:] = self.origin()
+            return
+        with self._start.open("rb") as file:
+            if file.readinto(position.data) != position.nbytes:
+                raise UserError(f"{self._start} was cut short while this node ran; start the node again")
+
+    def vectors(self) -> tuple[Floats, ...]:
+        """Of a scaled space: the start, the scale, the parameters' two bounds and the position's."""
+        return self.start, self._scale, self._lower, self._upper, *self._reach
+
+    def confine(self, position: Floats) -> None:
+        """Keep a position from wandering where the bounds would hide every probe."""
+        if self.scaled:
+            _clip(position, *self._reach)
+
+    def to_parameters(self, positions: Floats) -> None:
+        """Turn one position, or rows of them, into parameters in place."""
+        if self.scaled:
+            positions[...] = flush(self.start + self._scale * positions)
+            _clip(positions, self._lower, self._upper)
+
+    def to_slopes(self, gradient: Floats) -> Floats:
+        """The gradient with respect to the position."""
+        return gradient * self._scale if self.scaled else gradient
+
+    def digests(self) -> dict[str, str]:
+        limits = {"bounds": digest(self._lower, self._upper, self._scale)} if self.scaled else {}
+        return {"start": digest(self.start), **limits}
+
+
+def _clip(values: Floats, lower: Floats, upper: Floats) -> None:
+    """Unlike `np.clip`, comparisons leave no doubt about the sign of a zero."""
+    np.copyto(values, lower, where=values < lower)
+    np.copyto(values, upper, where=values > upper)
+
+
+def _checked_start(start: ArrayLike) -> Floats:
+    array = np.asarray(start)
+    if array.dtype.kind not in "fiu" or array.ndim != 1 or not 0 < len(array) <= MAX_PARAMETERS:
+        raise UserError(
+            f"the starting vector must be one row of 1 to {MAX_PARAMETERS:,} real numbers, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    checked: Floats = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+    for block in blocks(len(checked)):
+        _require(np.isfinite(checked[block]), "starts as NaN or infinity", block.start)
+        checked[block] = flush(checked[block])
+    return checked
+
+
+def _require(holds: ArrayLike, complaint: str, first: int = 0) -> None:
+    if not np.all(holds):
+        raise UserError(f"parameter {first + np.argmin(holds)} {complaint}")

@@ -1,0 +1,131 @@
+"""The parameters of one node: apply a move, write candidates, give a digest."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seedswarm.parameters.noise import kernels, reference
+from seedswarm.parameters.noise.directions import KINDS, Writer
+from seedswarm.parameters.space import Space, digest
+from seedswarm.parameters.updates import Move, Rule, Span, Walk
+from seedswarm.util.arrays import Floats, Integers, aligned
+
+_ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
+# Their tables take at most 16 MB.
+_BATCH_MOVES = 32
+
+
+def state_shape(rule: Rule, count: int) -> tuple[int, int]:
+    """Row 0 is the position; an optimiser's moments follow."""
+    return (_ROWS[rule.optimizer] if isinstance(rule, Walk) else 1), count
+
+
+class Candidates:
+    """Reads a position that someone else moves. Each worker has one."""
+
+    def __init__(self, space: Space, rule: Rule, seed: int, position: Floats) -> None:
+        self.space = space
+        self.position = position
+        self.directions = KINDS[rule.noise](seed, len(position))
+
+    def current(self) -> Floats:
+        """A copy of the parameters themselves."""
+        values = np.empty_like(self.position)
+        self.read(values)
+        return values
+
+    def read(self, out: Floats) -> None:
+        """Write the parameters themselves into `out`."""
+        out[:] = self.position
+        self.space.to_parameters(out)
+
+    def write(self, out: Floats, basis: int, indices: Integers, lengths: Floats) -> None:
+        self.writer(basis)(out, indices, np.asarray(lengths, self.space.dtype))
+
+    def writer(self, basis: int) -> Writer:
+        write = self.directions.writer(self.position, basis)
+
+        def write_scaled(out: Floats, indices: Integers, lengths: Floats) -> None:
+            write(out, indices, lengths)
+            self.space.to_parameters(out)
+
+        return write_scaled if self.space.scaled else write
+
+    def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
+        return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
+
+
+class Parameters(Candidates):
+    """Owns the position. `state` may be memory that workers share."""
+
+    def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
+        if state is None:
+            state = aligned(state_shape(rule, space.count), space.dtype)
+        super().__init__(space, rule, seed, state[0])
+        self._rule, self._state = rule, state
+        self._sums = np.zeros(space.count if isinstance(rule, Span) else 0, np.int64)
+        self._origin = space.origin() if isinstance(rule, Span) else None
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to before the first move."""
+        self.space.begin(self.position)
+        self._state[1:], self._sums[:] = 0, 0
+
+    def apply(self, *moves: Move) -> None:
+        if isinstance(self._rule, Span):
+            self._add(self._rule, moves)
+        else:
+            # Bounds act between steps.
+            batch = 1 if self.space.scaled else _BATCH_MOVES
+            for first in range(0, len(moves), batch):
+                self._descend(self._rule, moves[first : first + batch])
+
+    def digest(self) -> str:
+        return digest(self.current() if self.space.scaled else self.position)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that moves have changed. Copy these for a snapshot, and write into them to restore one."""
+        return {"state": self._state, "sums": self._sums}
+
+    def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
+        gains = [unit_gain(rule.noise, move.coefficients) for move in moves]
+        self.directions.descend(self._state, moves, gains, step_rates(rule, moves, self.space))
+        self.space.confine(self.position)
+
+    def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
+        for move in moves:
+            self.directions.add(self._sums, move.basis, move.first, move.coefficients)
+        gain = rule.resolution * reference.unit(rule.noise)
+        self.directions.spread(kernels.place)(self.position, self._origin, self._sums, gain)
+
+
+class Host(ABC):
+    """An objective whose model has memory of its own, on the CPU or on a device."""
+
+    @abstractmethod
+    def scratch(self) -> Floats:
+        """The vector that the objective takes without copying it."""
+
+    @abstractmethod
+    def move_to(self, device: str, space: Space, rule: Rule, seed: int) -> Parameters:
+        """Put the model and its scratch on a device, and return parameters that are kept there."""
+
+
+def step_rates(rule: Walk, moves: tuple[Move, ...], space: Space) -> Floats:
+    """A row for each move."""
+    betas = rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2
+    return np.array([(move.rate, move.keep, *betas) for move in moves], space.dtype)
+
+
+def unit_gain(noise: reference.Noise, coefficients: Integers) -> float:
+    """The factor that gives a sum of directions an RMS of about 1 on each parameter that it touches."""
+    if (squares := kernels.sum_squares(coefficients)) < 0:
+        squares = sum(c * c for c in coefficients.tolist())
+    shares = len(coefficients) if noise == "coordinate" else 1
+    return reference.unit(noise) / math.sqrt(float(squares) / shares)

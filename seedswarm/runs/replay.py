@@ -1,0 +1,44 @@
+"""Rebuilds parameters from steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Checkpoint
+from seedswarm.parameters.space import Space
+from seedswarm.parameters.state import Parameters
+from seedswarm.parameters.updates import Rule
+from seedswarm.search import strategies
+from seedswarm.search.strategies.totals import TotalsStrategy, unpack_totals
+
+
+class Replay:
+    """Its methods raise ValueError for malformed steps or totals."""
+
+    def __init__(
+        self, genesis: Genesis, space: Space, hold: Callable[[Space, Rule, int], Parameters] = Parameters
+    ) -> None:
+        self._genesis, self.strategy = genesis, strategies.create(genesis)
+        self.parameters = hold(space, self.strategy.rule, genesis.contents.seed)
+
+    def restart(self, checkpoint: Checkpoint | None) -> None:
+        """Go back to the start, and from there to a checkpoint."""
+        self.strategy = strategies.create(self._genesis)
+        self.parameters.reset()
+        if checkpoint:
+            self.jump(checkpoint.generation, checkpoint.totals)
+
+    @property
+    def generation(self) -> int:
+        return self.strategy.generation
+
+    def apply(self, steps: Iterable[bytes]) -> None:
+        if moves := [move for move in map(self.strategy.advance, steps) if move]:
+            self.parameters.apply(*moves)
+
+    def jump(self, generation: int, totals: bytes) -> None:
+        """Go from the start straight to `generation`."""
+        if self.generation or not isinstance(self.strategy, TotalsStrategy):
+            raise ValueError("totals can only begin a `subspace` or `snake` replay")
+        self.parameters.apply(*self.strategy.restore(generation, unpack_totals(totals)))

@@ -1,0 +1,152 @@
+"""The owner's run file: reading it, and telling what an edit changed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from seedswarm.chain.genesis import Description, Genesis, Name, Proposal, Seed
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_GENERATIONS
+from seedswarm.objectives.loading import check_use
+from seedswarm.objectives.local import Local
+from seedswarm.search import strategies
+from seedswarm.search.strategies.base import Settings
+from seedswarm.trust.policy import Trust
+from seedswarm.util.settings import Table, parse_toml, read_toml
+
+# `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
+_COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
+
+
+class Stop(Table):
+    """The run ends at the first of these that it reaches. With none, it goes on until it is interrupted."""
+
+    generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)
+    loss: float | None = None
+    evaluations: int | None = Field(default=None, ge=0)
+    minutes: float | None = Field(default=None, ge=0)
+
+    def spent(self, generation: int, evaluations: int, seconds: float) -> str | None:
+        """Why no further generation may start, if so."""
+        if self.generations is not None and generation >= self.generations:
+            return f"reached {self.generations:,} generations"
+        if self.evaluations is not None and evaluations >= self.evaluations:
+            return f"reached {self.evaluations:,} evaluations"
+        if self.minutes is not None and seconds >= 60 * self.minutes:
+            return f"reached {self.minutes:g} minutes"
+        return None
+
+    def counts(self, generation: int, evaluations: int, seconds: float) -> dict[str, tuple[float, float]]:
+        """For each key that is a count, and is set: how far the run has come, and the limit."""
+        done = {"generations": generation, "evaluations": evaluations, "minutes": seconds / 60}
+        return {key: (value, limit) for key, value in done.items() if (limit := getattr(self, key))}
+
+    def share(self, generation: int, evaluations: int, seconds: float) -> float | None:
+        """Of the way to the nearest count. A loss may end the run sooner."""
+        counts = self.counts(generation, evaluations, seconds).values()
+        return max((min(1.0, done / limit) for done, limit in counts), default=None)
+
+    def met(self, loss: float) -> str | None:
+        return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
+
+
+class _Top(Table):
+    name: Name
+    seed: Seed = 0
+    timeout: float | None = Field(default=None, gt=0, le=1e6)
+    generation_seconds: float | None = Field(default=None, gt=0, le=1e6)
+    objective: dict[str, JsonValue]
+    trust: dict[str, Any] = {}
+    strategy: dict[str, Any] = {}
+    stop: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class RunFile:
+    text: str
+    proposal: Proposal
+    strategy: Settings
+    stop: Stop
+    timeout: float | None
+    """Seconds that one evaluation may take."""
+    generation_seconds: float | None
+    """What `population = "auto"` aims for."""
+    trust: Trust
+    local: Local
+
+    @classmethod
+    def read(cls, path: Path) -> RunFile:
+        return read_toml(path, lambda text: cls.parse(text, path.absolute().parent, path.stem))
+
+    @classmethod
+    def parse(cls, text: str, folder: Path = Path(), name: str = "run") -> RunFile:
+        """Paths in the text are relative to `folder`."""
+        top = _Top.read({"name": name} | parse_toml(text))
+        keys = dict(top.objective)
+        use = check_use(keys.pop("use", None))
+        # Only a file's name is part of the run, so that its folder may move.
+        proposal = Proposal(name=top.name, seed=top.seed, use=PureWindowsPath(use).name, keys=keys)
+        return cls(
+            text,
+            proposal,
+            _strategy(use, top.strategy),
+            Stop.read(top.stop, "stop"),
+            top.timeout,
+            top.generation_seconds,
+            Trust.read(top.trust, "trust"),
+            Local.of_owner(use, keys, folder),
+        )
+
+    def genesis(self, description: Description) -> Genesis:
+        return Genesis.create(self.proposal, description, self.strategy.resolved(description).model_dump())
+
+    def edits(self, before: RunFile, description: Description) -> dict[str, str]:
+        """What changed, by key. `[stop]` does not count, nor a local path, whose content the nodes check."""
+        old, new = before._settings(description), self._settings(description)
+        return {
+            key: f"{key} was {_shown(old.get(key))} and is now {_shown(new.get(key))}"
+            for key in new | old
+            if old.get(key) != new.get(key)
+        }
+
+    def check_continues(self, before: RunFile, description: Description) -> None:
+        for edit in self.edits(before, description).values():
+            raise UserError(
+                f"{edit}; only [stop] may change in a run that has begun. "
+                "Undo the edit, or go on in another folder with `seedswarm fork`"
+            )
+
+    def _settings(self, description: Description) -> dict[str, object]:
+        keys = {key: "a path" if key in description.local else v for key, v in self.proposal.keys.items()}
+        tables = {
+            "objective": {"use": self.proposal.use} | keys,
+            # What was written comes first: one edit can change several defaults.
+            "strategy": dict.fromkeys(sorted(self.strategy.model_fields_set, key=lambda key: key != "use"))
+            | self.strategy.resolved(description).model_dump(),
+            "trust": self.trust.model_dump(),
+        }
+        top = {
+            "name": self.proposal.name,
+            "seed": self.proposal.seed,
+            "timeout": self.timeout,
+            "generation_seconds": self.generation_seconds,
+        }
+        return top | {
+            f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()
+        }
+
+
+def _strategy(objective: str, table: dict[str, Any]) -> Settings:
+    settings = strategies.read(table)
+    if objective != "command":
+        return settings
+    defaults = {key: value for key, value in _COMMAND_DEFAULTS.items() if key in type(settings).model_fields}
+    return strategies.read(defaults | table)
+
+
+def _shown(value: object) -> str:
+    return "not set" if value is None else f"{value!r:.80}"

@@ -1,0 +1,140 @@
+"""The `.seeds` file: a genesis, and the steps or totals that lead from its start. See docs/format.md."""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.errors import UserError, printable
+from seedswarm.limits import MAX_MODEL_BYTES
+from seedswarm.search import strategies
+from seedswarm.search.strategies.totals import TotalsStrategy, pack_totals, unpack_totals
+from seedswarm.util.files import reading, writing
+
+if TYPE_CHECKING:
+    from seedswarm.parameters.space import Space
+    from seedswarm.util.arrays import Floats
+
+MAGIC = b"\x89SEEDS\r\n"
+VERSION = 1
+_HEADER = struct.Struct("<8sHII32s32s")
+_CHECKSUM_BYTES = 32
+_NO_DIGEST = bytes(32)
+
+
+@dataclass(frozen=True)
+class Model:
+    genesis: Genesis
+    generation: int
+    head: bytes
+    body: bytes
+    digest: str | None = None
+    """Of the parameters, where it was known."""
+
+    @classmethod
+    def of_steps(
+        cls, genesis: Genesis, steps: Iterable[bytes], head: bytes, start: tuple[int, bytes] | None = None
+    ) -> Model:
+        """`start` is the generation and the totals from which the steps go on, if not from the genesis."""
+        strategy, body = strategies.create(genesis), bytearray()
+        if start and isinstance(strategy, TotalsStrategy):
+            strategy.restore(start[0], unpack_totals(start[1]))
+        for step in steps:
+            strategy.advance(step)
+            if not isinstance(strategy, TotalsStrategy):
+                body += step
+        packed = pack_totals(strategy.totals) if isinstance(strategy, TotalsStrategy) else bytes(body)
+        return cls(genesis, strategy.generation, head, packed)
+
+    def to_bytes(self) -> bytes:
+        digest = bytes.fromhex(self.digest) if self.digest else _NO_DIGEST
+        header = _HEADER.pack(MAGIC, VERSION, len(self.genesis.data), self.generation, self.head, digest)
+        content = header + self.genesis.data + self.body
+        return content + hashlib.sha256(content).digest()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Model:
+        if not data.startswith(MAGIC):
+            raise UserError("it is not a .seeds model, or was altered by being treated as text")
+        if (version := int.from_bytes(data[8:10], "little")) > VERSION:
+            raise UserError(
+                f"it has format {version}, and this seedswarm reads up to {VERSION}; upgrade seedswarm"
+            )
+        content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+        if len(content) < _HEADER.size or hashlib.sha256(content).digest() != checksum:
+            raise UserError(
+                "it is damaged or cut short: the checksum does not match; copy or export it again"
+            )
+        _, _, length, generation, head, digest = _HEADER.unpack_from(content)
+        if not version or _HEADER.size + length > len(content):
+            raise UserError(
+                f"it is malformed: its header gives format {version} and {length:,} bytes of genesis"
+            )
+        genesis = Genesis.parse(content[_HEADER.size : _HEADER.size + length])
+        body = content[_HEADER.size + length :]
+        model = cls(genesis, generation, head, body, None if digest == _NO_DIGEST else digest.hex())
+        model._check()
+        return model
+
+    def save(self, path: Path) -> None:
+        with writing(path) as file:
+            file.write(self.to_bytes())
+
+    @classmethod
+    def read(cls, path: Path) -> Model:
+        with reading(path):
+            try:
+                if path.stat().st_size > MAX_MODEL_BYTES:
+                    raise UserError(f"it is larger than a model's limit of {MAX_MODEL_BYTES:,} bytes")
+                return cls.from_bytes(path.read_bytes())
+            except UserError as error:
+                raise UserError(f"cannot use {path}: {error}") from None
+
+    @property
+    def has_steps(self) -> bool:
+        return not isinstance(strategies.create(self.genesis), TotalsStrategy)
+
+    def steps(self) -> Iterator[bytes]:
+        strategy, rest = strategies.create(self.genesis), memoryview(self.body)
+        while rest:
+            length = strategy.step_bytes(rest)
+            yield bytes(rest[:length])
+            rest = rest[length:]
+
+    def _check(self) -> None:
+        try:
+            strategy = strategies.create(self.genesis)
+        except UserError as error:
+            cause = printable(str(error), 200)
+            raise UserError(f"its settings are damaged, or need a newer seedswarm: {cause}") from None
+        try:
+            if isinstance(strategy, TotalsStrategy):
+                strategy.restore(self.generation, unpack_totals(self.body))
+            else:
+                for step in self.steps():
+                    strategy.advance(step)
+            if strategy.generation != self.generation:
+                raise ValueError(f"it holds {strategy.generation} steps, not {self.generation}")
+        except ValueError as error:
+            raise UserError(f"it is malformed: {error}") from None
+
+    def parameters(self, space: Space) -> Floats:
+        """Replay from the start in `space`, and check the result against the digest."""
+        from seedswarm.runs.replay import Replay  # numba: reading and writing a model do without it.
+
+        replay = Replay(self.genesis, space)
+        if self.has_steps:
+            steps = self.steps()
+            while page := list(islice(steps, 256)):
+                replay.apply(page)
+        else:
+            replay.jump(self.generation, self.body)
+        if self.digest not in (None, found := replay.parameters.digest()):
+            raise UserError(f"the replay gives parameters with digest {found}, but the run had {self.digest}")
+        return replay.parameters.current()

@@ -1,0 +1,89 @@
+"""Reads a stored copy of the chain, a run's or a node's: checking it, and making a model of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.store import Store
+from seedswarm.errors import PeerError, UserError
+from seedswarm.history.archive import stored_lineage
+from seedswarm.history.damage import ChainError, retrace
+from seedswarm.history.verifier import Tip
+from seedswarm.runs.seeds_file import Model
+from seedswarm.search import strategies
+from seedswarm.search.strategies.totals import TotalsStrategy, unpack_totals
+
+if TYPE_CHECKING:
+    from seedswarm.parameters.space import Space
+
+
+class Copy:
+    def __init__(self, store: Store) -> None:
+        genesis = store.genesis()
+        if genesis is None:
+            raise UserError("this run has not begun: no anchor has joined it yet")
+        self.genesis: Genesis = genesis
+        self._store, self._checkpoint = store, store.checkpoint()
+        self.first = self._checkpoint.generation if self._checkpoint else 0
+        self.generation = store.tip(genesis)[0]
+
+    def best(self) -> int:
+        """The generation with the lowest loss. In a run's folder, that is the lowest that an anchor measured."""
+        if best := self._store.note("best"):
+            return min(int(best[0]), self.generation)
+        # A record's loss precedes its step.
+        losses = {entry.generation - 1: entry.record.loss for entry in self._store.entries()}
+        outcome = self._store.note("outcome", {})
+        if outcome.get("loss") is not None:
+            losses[outcome["generation"]] = outcome["loss"]
+        return min(reversed(losses), key=losses.__getitem__, default=self.generation)
+
+    def check(self, until: int, every_signature: bool = True) -> bytes:
+        """Check the records up to a generation as a node would, and return the head there."""
+        if not self.first <= until <= self.generation:
+            raise UserError(
+                f"this folder holds generations {self.first:,} to {self.generation:,}, not {until:,}"
+            )
+        run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
+        tip, strategy = Tip(run, self.genesis, lineage, 0, self.genesis.head), strategies.create(self.genesis)
+        if start := self._checkpoint:
+            try:
+                tip.jump(start)
+            except PeerError:
+                raise ChainError(
+                    0, f"the checkpoint at {start.generation} is not signed by the run's key"
+                ) from None
+            if isinstance(strategy, TotalsStrategy):
+                strategy.restore(start.generation, unpack_totals(start.totals))
+        entries, whole = self._store.entries(self.first, until), until == self.generation
+        for _ in retrace(tip, entries, lambda record: strategy.advance(record.step), whole, every_signature):
+            pass
+        if tip.generation != until:
+            raise ChainError(tip.generation, "it is missing")
+        return tip.head
+
+    def model(self, generation: int) -> Model:
+        head, start = self.check(generation), self._checkpoint
+        steps = (entry.record.step for entry in self._store.entries(self.first, generation))
+        model = Model.of_steps(self.genesis, steps, head, (start.generation, start.totals) if start else None)
+        digest = self._store.digests().get(generation, "")
+        return replace(model, digest=digest if len(digest) == 64 else None)
+
+    def replay(self, space: Space) -> tuple[str, int]:
+        """The parameters' digest at the end, and how many of the swarm's own digests the replay matched."""
+        from seedswarm.runs.replay import Replay  # numba: the other methods do without it.
+
+        replay, known = Replay(self.genesis, space), self._store.digests()
+        if self._checkpoint:
+            replay.jump(self.first, self._checkpoint.totals)
+        stops = sorted(generation for generation in known if self.first <= generation <= self.generation)
+        for stop in (*stops, self.generation):
+            for start in range(replay.generation, stop, 256):
+                replay.apply(
+                    entry.record.step for entry in self._store.entries(start, min(start + 256, stop))
+                )
+            if not (digest := replay.parameters.digest()).startswith(known.get(stop, "")):
+                raise UserError(f"the replay differs from the swarm's parameters at generation {stop}")
+        return digest, len(stops)

@@ -1,0 +1,157 @@
+"""Shares waiting units out, so that all leases end together and no node chooses who checks it."""
+
+from __future__ import annotations
+
+import heapq
+import random
+from collections.abc import Iterable
+from itertools import count
+
+from seedswarm.scheduling.backlog import Backlog
+from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.scheduling.online import Roll
+from seedswarm.trust.tally import Need
+
+# A node whose speed is unknown gets no more than this many units a worker.
+FIRST_LEASE_UNITS = 4
+# Auditors that are drawn in search of one that has time.
+DRAWS = 8
+
+
+class Sharing:
+    """One pass over the backlog. A lease stops growing at `horizon` seconds of work.
+
+    A lease is in time if it ends within `limit` seconds. One that is planned for a busy node is its `queued` one.
+    """
+
+    def __init__(
+        self,
+        backlog: Backlog,
+        roll: Roll,
+        rng: random.Random,
+        now: float,
+        horizon: float,
+        limit: float,
+        anchors_limit: float,
+    ) -> None:
+        self._leases: dict[Node, Lease] = {}
+        self.grown: dict[Node, None] = {}
+        """Those whose leases this pass has added to."""
+        self._limits = limit, anchors_limit
+        self.full: set[Node] = set()
+        """Those that get no ordinary work in this pass."""
+        self._backlog, self._roll, self._rng, self._now, self._horizon = backlog, roll, rng, now, horizon
+        self._round = backlog.tally.round
+        self._heap: list[tuple[float, int, int, Node]] = []
+        self._order = count()
+
+    def lease(self, node: Node) -> Lease:
+        if node not in self._leases:
+            self._leases[node] = node.queued or Lease(node, self._backlog.tally)
+        return self._leases[node]
+
+    def end(self, node: Node, unit: int) -> float:
+        """When a node would be done with one more unit, in seconds from now."""
+        lease, pace = self.lease(node), node.pace
+        expected = pace.expected(len(lease.units) + 1, lease.cost + self._round.cost(unit))
+        return node.busy_for(self._now) + expected + pace.lateness * self._roll.unit_seconds
+
+    def can_take(self, node: Node, unit: int) -> bool:
+        return node.available and not (node.lease and node.lease.overdue) and self.lease(node).fits(unit)
+
+    def in_time(self, node: Node, unit: int) -> bool:
+        limit = self._limits[node.member.is_anchor]
+        return self.can_take(node, unit) and not node.pace.doubted and self.end(node, unit) <= limit
+
+    def give(self, node: Node, unit: int, awaited: bool = True) -> None:
+        lease, self.grown[node] = self.lease(node), None
+        if not (node.member.is_anchor and unit in lease.units):
+            lease.add(unit)
+        if awaited:
+            self._backlog.hold(lease, unit)
+
+    def share_audits(self) -> None:
+        units = list(self._backlog.for_auditors)
+        for unit in units:
+            self._audit(unit)
+        self._backlog.review(units)
+
+    def worth_waiting_for(self, node: Node) -> bool:
+        """Whether a unit is better given to this node than kept for the next one that is free."""
+        soon = self.end(node, self._round.parents) <= self._limits[0] + self._roll.unit_seconds
+        return soon and not node.pace.doubted
+
+    def share_work(self, nodes: Iterable[Node]) -> None:
+        """Give each unit that anyone may answer to the node that would then end first."""
+        for node in nodes:
+            self._push(node)
+        served = []
+        for unit in self._backlog.for_anyone:
+            if (earliest := self._earliest()) is None:
+                break
+            served.append(unit)
+            self.give(earliest, unit)
+            self._push(earliest)
+            self._audit(unit)
+        self._backlog.review(served)
+
+    def _push(self, node: Node) -> None:
+        lease, pace, unit = self.lease(node), node.pace, self._round.parents
+        held = len(lease.units)
+        if pace.measured:
+            room = (
+                held % pace.workers
+                or not held
+                or pace.working(held, lease.cost) < max(self._horizon, pace.latency)
+            )
+        else:
+            room = held < FIRST_LEASE_UNITS * pace.workers
+        if room and node not in self.full and self.can_take(node, unit):
+            # Nodes of about the same speed take turns when there is not work for all.
+            end = self.end(node, unit) * (1 - 0.01 * min(node.rested, 10))
+            heapq.heappush(self._heap, (end, next(self._order), held, node))
+
+    def _earliest(self) -> Node | None:
+        while self._heap:
+            *_, held, node = heapq.heappop(self._heap)
+            if held == len(self._leases[node].units):
+                return node
+            self._push(node)
+        return None
+
+    def _audit(self, unit: int) -> None:
+        while (need := self._backlog.need(unit)) not in (None, Need.ANYONE):
+            if (node := self._auditor(unit, need)) is None:
+                return
+            self.give(node, unit)
+
+    def _auditor(self, unit: int, need: Need | None) -> Node | None:
+        """An anchor that has time, or else a node by lot. Were it the fastest, colluders would check each other."""
+        backlog, roll = self._backlog, self._roll
+        if need is Need.ANCHOR:
+            return self._soonest(roll.anchors, unit)
+        for node in roll.anchors:
+            if self.in_time(node, unit) and not backlog.involves(node.member, unit):
+                return node
+        drawn = []
+        for _ in range(DRAWS if roll.auditors else 0):
+            if not backlog.involves((node := roll.auditors.draw(self._rng)).member, unit):
+                if self.can_take(node, unit) if need is Need.JUROR else self._has_time(node, unit):
+                    return node
+                drawn.append(node)
+        if soonest := self._soonest(drawn, unit):
+            return soonest
+        if others := [node for node in roll.counting if not backlog.involves(node.member, unit)]:
+            return self._soonest(others, unit)
+        # With nobody else to ask, a failure is tried again where it happened.
+        again = roll.anchors if backlog.tally.checks else roll.counting
+        return None if unit in backlog.holders else self._soonest(again, unit)
+
+    def _has_time(self, node: Node, unit: int) -> bool:
+        """Within a round, a node that is busy may take one audit late. Otherwise only the fastest would audit."""
+        late = self._roll.unit_seconds if node.lease and node not in self.grown else 0.0
+        return self.can_take(node, unit) and self.end(node, unit) <= self._limits[0] + late
+
+    def _soonest(self, nodes: Iterable[Node], unit: int) -> Node | None:
+        able = [node for node in nodes if self.can_take(node, unit)]
+        return min(able, key=lambda node: (node.pace.doubted, self.end(node, unit)), default=None)

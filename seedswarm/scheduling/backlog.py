@@ -1,0 +1,102 @@
+"""The units of the open round that are not settled: who holds each, and which still wait for a node."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from seedswarm.scheduling.leases import Lease
+from seedswarm.trust.members import Member
+from seedswarm.trust.tally import Need, Panel, Tally
+
+Units = dict[int, None]
+"""A set that keeps its order: a simulation must repeat exactly."""
+
+
+class Backlog:
+    def __init__(self, tally: Tally, panel: Panel) -> None:
+        self.tally, tally.panel = tally, panel
+        self.open: Units = {}
+        self.for_anyone: Units = {}
+        self.for_auditors: Units = {}
+        """And for anchors."""
+        self.holders: dict[int, list[Member]] = {}
+        self._deadlines: list[tuple[float, int, Lease]] = []
+        self._order = count()
+        # The parent's cheap units go last, to even out the ends.
+        self.review(tally.probes + tally.parents)
+
+    @property
+    def deadline(self) -> float:
+        return self._deadlines[0][0] if self._deadlines else math.inf
+
+    def set_panel(self, panel: Panel) -> None:
+        if panel != self.tally.panel:
+            self.tally.panel = panel
+            self.review(list(self.open))
+
+    def need(self, unit: int) -> Need | None:
+        return self.tally.need(unit, self.holders.get(unit, ()))
+
+    def involves(self, member: Member, unit: int) -> bool:
+        return member in self.holders.get(unit, ()) or self.tally.has_answered(member, unit)
+
+    def review(self, units: Iterable[int]) -> None:
+        """Call this for units whose answers or holders have changed."""
+        for unit in units:
+            unsettled = self.tally.need(unit, ())
+            need = self.need(unit) if unsettled and unit in self.holders else unsettled
+            _keep(self.open, unit, unsettled is not None)
+            _keep(self.for_anyone, unit, need is Need.ANYONE)
+            _keep(self.for_auditors, unit, need not in (None, Need.ANYONE))
+
+    def hold(self, lease: Lease, unit: int) -> None:
+        """Count on a lease for a unit."""
+        lease.awaited.append(unit)
+        self.holders.setdefault(unit, []).append(lease.node.member)
+        self.tally.entrust(lease.node.member, unit)
+
+    def withdraw(self, lease: Lease) -> None:
+        """Stop counting on a lease."""
+        for unit in lease.awaited:
+            self.holders[unit].remove(lease.node.member)
+            if not self.holders[unit]:
+                del self.holders[unit]
+        lease.awaited = []
+        self.review(lease.units)
+
+    def set_due(self, lease: Lease, due: float) -> None:
+        lease.due = due
+        heapq.heappush(self._deadlines, (due, next(self._order), lease))
+
+    def expire(self, now: float) -> Iterator[Lease]:
+        """Withdraw the leases that are overdue, and yield each."""
+        while self._deadlines:
+            due, _, lease = self._deadlines[0]
+            current = bool(lease.awaited) and due == lease.due
+            if current and due > now:
+                return
+            heapq.heappop(self._deadlines)
+            if current:
+                lease.overdue = True
+                self.withdraw(lease)
+                yield lease
+
+    def check(self, leases: list[Lease]) -> None:
+        """Assert that the collections agree with the tally, and with the `leases` that nodes have of it."""
+        held = Counter((unit, member) for unit, members in self.holders.items() for member in members)
+        awaited = Counter((unit, lease.node.member) for lease in leases for unit in lease.awaited)
+        assert held == awaited, "a unit waits for a lease that nobody has"
+        before = set(self.open), set(self.for_anyone), set(self.for_auditors)
+        self.review(self.tally.probes + self.tally.parents)
+        assert before == (set(self.open), set(self.for_anyone), set(self.for_auditors)), "a unit is misfiled"
+
+
+def _keep(units: Units, unit: int, present: bool) -> None:
+    if present:
+        units[unit] = None
+    else:
+        units.pop(unit, None)

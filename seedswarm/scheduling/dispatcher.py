@@ -1,0 +1,318 @@
+"""Gets one round after another answered: leases out what the tally needs, and takes the answers back."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterable
+from itertools import islice
+
+from seedswarm.limits import MAX_LEASE_SECONDS, MAX_WORKERS
+from seedswarm.scheduling.allocation import Sharing
+from seedswarm.scheduling.backlog import Backlog
+from seedswarm.scheduling.exams import Examiner
+from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.scheduling.online import Roll
+from seedswarm.scheduling.speed import Pace
+from seedswarm.search.rounds import Round
+from seedswarm.trust.agreement import sound
+from seedswarm.trust.judge import Judge
+from seedswarm.trust.members import Member
+from seedswarm.trust.reputation import Change, News
+from seedswarm.trust.tally import LARGEST_QUORUM, Panel, Tally
+from seedswarm.util.arrays import Floats
+
+# A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
+SPARE_ROUNDS = 32
+# A lease is overdue at its expected time, stretched by this and by twice the typical node's wobble.
+PATIENCE = 1.15
+GRACE_SECONDS = 0.05
+UNMEASURED_SECONDS = 1.0
+# Anchors answer a run-off by themselves if that takes at most this share of the round before it.
+RUNOFF_SHARE = 1 / 3
+# While only anchors count, their leases are this much shorter, since a newcomer's next exam waits for one to end.
+EXAMINING_HORIZON = 1 / 8
+
+
+class Dispatcher:
+    def __init__(self, judge: Judge, rng: random.Random) -> None:
+        self.judge, self.reputations = judge, judge.reputations
+        self.roll = Roll()
+        self.backlog: Backlog | None = None
+        self.anchored: list[Tally] = []
+        """Tallies, open or not, in which an anchor has just answered for the parent. The caller clears this."""
+        self._rng = rng
+        self._examiner = Examiner(self.reputations, self.roll, rng)
+        self._paces: dict[Member, Pace] = {}
+        """Kept across connections, so that reconnecting clears no record."""
+        self._repeats: list[Lease] = []
+        self._fresh = False
+        self._ideal_seconds = self._runoff_seconds = 0.0
+
+    @property
+    def nodes(self) -> dict[Member, Node]:
+        return self.roll.nodes
+
+    @property
+    def tally(self) -> Tally | None:
+        return self.backlog.tally if self.backlog else None
+
+    @property
+    def done(self) -> bool:
+        return (
+            self.backlog is not None
+            and not self.backlog.open
+            and not any(node.lags and not node.can_lag for node in self.roll.anchors)
+        )
+
+    @property
+    def deadline(self) -> float:
+        return self.backlog.deadline if self.backlog else math.inf
+
+    def join(self, member: Member, workers: int, round_trip: float) -> Node:
+        pace = self._paces.setdefault(member, Pace(workers))
+        pace.claimed_workers, pace.round_trip = workers, round_trip
+        if member.is_anchor:
+            pace.believed_workers = MAX_WORKERS
+        self.reputations.joined(member)
+        node = self.nodes[member] = Node(member, pace)
+        self.roll.update(node)
+        return node
+
+    def leave(self, node: Node) -> None:
+        del self.nodes[node.member]
+        if node.lease and node.lease.awaited:
+            node.pace.let_down()
+            node.pace.misses += 1
+        self._withdraw(node)
+        node.available, node.lease = False, None
+        self.roll.update(node)
+
+    def set_available(self, node: Node, available: bool) -> None:
+        if node.available != available:
+            node.available = available
+            self.roll.seat(node)
+
+    def begin(self, round: Round, units: list[int] | None = None, for_anchors: bool = False) -> None:
+        """A relay gives the units of its lease."""
+        self.end()
+        tally, roll = Tally(round, units or range(round.units), self.judge, self._rng), self.roll
+        if for_anchors:
+            tally.require_anchor(tally.parents + tally.probes)
+        self.reputations.begin(round.generation, len(roll.nodes))
+        roll.begin(round.cost(round.parents))
+        self._examiner.begin(len(tally.probes))
+        self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * round.judged
+        self._ideal_seconds = self._seconds_for(tally.cost)
+        self.backlog, self._fresh = Backlog(tally, self._panel()), True
+
+    def end(self) -> None:
+        """Forget the open round. Late answers to it still measure a node, and judge it."""
+        for node in self.nodes.values():
+            if node.lease and not (node.lags and node.can_lag):
+                node.pace.misses += node.lease.overdue
+                node.lease = None
+            node.queued = None
+            self.roll.seat(node)
+        self.backlog = None
+
+    def assign(self, now: float) -> list[Lease]:
+        """The leases to send now."""
+        leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
+        if backlog := self.backlog:
+            if self.roll.outgrown:
+                self.roll.survey()
+                self._ideal_seconds = self._seconds_for(backlog.tally.cost)
+            backlog.set_panel(self._panel())
+            for lease in backlog.expire(now):
+                if lease is lease.node.queued:
+                    lease.node.queued = None
+                    self.roll.seat(lease.node)
+                elif lease.node.pace.measured and now > lease.issued + lease.expected:
+                    lease.node.pace.let_down()
+            leases += self._plan(backlog, now)
+            self._fresh = False
+        for lease in leases:
+            lease.issued = now
+        return leases
+
+    def settle(self, lease: Lease, answers: list[Floats] | None, error: str, busy: float, now: float) -> None:
+        """Take a lease's report. Without answers the node let it go. `busy` is its own account of its time."""
+        node, in_hand = lease.node, lease.node.lease is lease
+        if answers is not None:
+            self._measure(lease, answers, busy, now - lease.issued)
+            self._record(lease, answers, error)
+        elif in_hand:
+            node.pace.let_down()
+            lease.overdue, lease.background = True, False
+        if self.backlog and lease.tally is self.tally:
+            self.backlog.withdraw(lease)
+        # A node that let its lease go gets no more of this round.
+        if in_hand and answers is not None:
+            node.lease = None
+            self._repeat(lease, answers)
+        self.roll.update(node)
+
+    def take_news(self) -> list[News]:
+        """Act on the verdicts so far, and pass them on. Call this before looking at `done`."""
+        news, self.reputations.news = self.reputations.news, []
+        for item in news:
+            node, fallen = self.nodes.get(item.member), item.change in (Change.REJECTED, Change.BANNED)
+            if node and fallen:
+                self._withdraw(node)
+                if node.lease:
+                    node.lease.trial = True
+            if node:
+                self.roll.update(node)
+            if self.backlog and fallen:
+                self.backlog.review(self.backlog.tally.void(item.member))
+        return news
+
+    def check(self) -> None:
+        """Assert that the backlog, the roll and the leases agree. It is slow, and for simulations."""
+        self.roll.check()
+        if backlog := self.backlog:
+            leases = (lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease)
+            backlog.check([lease for lease in leases if lease.tally is backlog.tally])
+
+    def _panel(self) -> Panel:
+        """More auditors than twice the largest quorum change nothing."""
+        roll = self.roll
+        few_trusted = 3 * len(roll.counting) <= 2 * len(roll.nodes)
+        return Panel(min(len(roll.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(roll.anchors))
+
+    def _seconds_for(self, evaluations: float) -> float:
+        """How long the whole swarm would take, at best."""
+        roll = self.roll
+        return max(roll.usual.latency + evaluations / (roll.speed or roll.usual.speed), roll.unit_seconds)
+
+    def _withdraw(self, node: Node) -> None:
+        for lease in (node.lease, node.queued):
+            if lease and self.backlog and lease.tally is self.tally:
+                self.backlog.withdraw(lease)
+        node.queued = None
+
+    def _measure(self, lease: Lease, answers: list[Floats], busy: float, elapsed: float) -> None:
+        member, pace = lease.node.member, lease.node.pace
+        claimed = min(busy, elapsed) if busy >= 0 else 0.0
+        member.seconds += claimed
+        member.evaluations += lease.cost
+        # A broken machine fails fastest.
+        if not any(map(sound, answers)) and elapsed < lease.expected:
+            pace.let_down()
+        else:
+            pace.observe(len(lease.units), lease.cost, elapsed, claimed)
+
+    def _record(self, lease: Lease, answers: list[Floats], error: str) -> None:
+        member, tally = lease.node.member, lease.tally
+        if lease.repeats is not None:
+            member.rechecks += lease.cost
+            for unit, first, second in zip(lease.units, lease.repeats, answers, strict=False):
+                self.judge.comparer.saw_repeat(tally.round, unit, first, second)
+            return
+        trial = lease.trial or not member.counts
+        if not trial and tally is self.tally:
+            member.checked += lease.cost
+        for unit, values in zip(lease.units, answers, strict=True):
+            tally.add(member, unit, values, error, trial)
+        if tally.checks and member.is_anchor and min(lease.units) < tally.round.parents:
+            self.anchored.append(tally)
+
+    def _repeat(self, lease: Lease, answers: list[Floats]) -> None:
+        """Have an anchor answer some units again, while it still holds their parameters."""
+        node, first = lease.node, dict(zip(lease.units, answers, strict=True))
+        if not node.member.is_anchor or lease.repeats is not None or node.queued:
+            return
+        if units := self.judge.comparer.to_repeat(lease.tally.round, list(first)):
+            node.lease = Lease.in_background(node, lease.tally, units)
+            node.lease.repeats = [first[unit] for unit in units]
+            self._repeats.append(node.lease)
+
+    def _plan(self, backlog: Backlog, now: float) -> list[Lease]:
+        sharing, candidates = self._sharing(backlog, now), self._candidates(backlog)
+        leases = []
+        if backlog.tally.checks:
+            leases = self._start(self._examiner.set_checks(backlog, sharing, candidates), now)
+        sharing.share_audits()
+        if backlog.for_anyone:
+            takers = self._takers(backlog)
+            sharing.share_work(filter(sharing.worth_waiting_for, takers))
+            if not backlog.holders:
+                sharing.share_work(takers)
+        leases += self._send_or_queue(backlog, sharing, now)
+        for lease in (*leases, *(node.queued for node in self.roll.anchors if node.queued)):
+            if lease.node.member.is_anchor:
+                self._examiner.note(lease)
+        leases += self._start(self._examiner.set_exams(backlog, candidates), now)
+        return leases + (self._start(self._spares(backlog.tally), now) if self._fresh else [])
+
+    def _candidates(self, backlog: Backlog) -> list[Node]:
+        """Newcomers to examine. Without checks nobody is, and a node that was set aside is simply tried again."""
+        if backlog.tally.checks:
+            return self._examiner.candidates() if self.roll.anchors and not backlog.tally.round.judged else []
+        for node in self.roll.newcomers:
+            if not (self.roll.counting and self.reputations.resting(node.member)):
+                self.reputations.promote(node.member)
+        return []
+
+    def _sharing(self, backlog: Backlog, now: float) -> Sharing:
+        roll, round = self.roll, backlog.tally.round
+        unit_cost = round.cost(round.parents)
+        # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
+        # count, because they may be trusted before the round is over.
+        speed = (roll.speed or 1.0) * len(roll.nodes) / max(1, len(roll.counting))
+        horizon = min(MAX_LEASE_SECONDS, 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9))
+        if len(roll.counting) == len(roll.anchors) < len(roll.nodes):
+            horizon *= EXAMINING_HORIZON
+        left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
+        limit = PATIENCE * self._seconds_for(left)
+        return Sharing(backlog, roll, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
+
+    def _takers(self, backlog: Backlog) -> list[Node]:
+        """Within a round, the nodes that answered last are enough, and looking at all would be quadratic."""
+        idle = self.roll.idle
+        latest = idle if self._fresh else islice(reversed(idle), 2 * len(backlog.for_anyone) + 16)
+        anchors = (node for node in self.roll.anchors if node in idle or node.lags)
+        return list(dict.fromkeys((*latest, *anchors)))
+
+    def _send_or_queue(self, backlog: Backlog, sharing: Sharing, now: float) -> list[Lease]:
+        for node in sharing.grown:
+            lease = node.queued = sharing.lease(node)
+            backlog.set_due(lease, now + self._allowed(lease, node.busy_for(now)))
+            self.roll.seat(node)
+        leases = []
+        for node in self.roll.due:
+            assert node.queued is not None
+            leases.append(lease := node.queued)
+            node.queued = None
+            # The order must not show which units are audits.
+            lease.units.sort()
+            if node not in sharing.grown:
+                backlog.set_due(lease, now + self._allowed(lease))
+        return self._start(leases, now)
+
+    def _start(self, leases: Iterable[Lease], now: float) -> list[Lease]:
+        started = list(leases)
+        for lease in started:
+            lease.node.lease, lease.node.rested, lease.issued = lease, 0, now
+            self.roll.seat(lease.node)
+        return started
+
+    def _allowed(self, lease: Lease, wait: float = 0.0) -> float:
+        """A lease that is far longer than the round should be is duplicated as soon as a faster node is free."""
+        usual = self.roll.usual
+        if not usual.measured:
+            return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
+        longest = 1.5 * max(self._ideal_seconds + self.roll.unit_seconds, self._runoff_seconds)
+        stretch = PATIENCE + (0 if lease.node.pace.misses else 2 * usual.wobble)
+        return min(wait + lease.expected, longest) * stretch + GRACE_SECONDS
+
+    def _spares(self, tally: Tally) -> list[Lease]:
+        """Copies of others' work, for nodes that are given none of their own."""
+        if not tally.probes or tally.round.judged:
+            return []
+        return [
+            Lease.in_background(node, tally, [self._rng.choice(tally.probes)])
+            for node in self.roll.idle
+            if node.pace.doubted or node.rested > SPARE_ROUNDS
+        ]

@@ -1,0 +1,122 @@
+"""The work by which anchors check nodes: spot checks on the trusted, and exams for those on probation.
+
+An exam is a copy of units that an anchor answers in the same round. No round waits for an exam, nor for an anchor that
+is too slow to answer in time: that one works in the background, and its verdicts come later.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+
+from seedswarm.scheduling.allocation import Sharing
+from seedswarm.scheduling.backlog import Backlog
+from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.scheduling.online import Roll
+from seedswarm.trust.reputation import Reputations
+
+MAX_UNITS, MAX_IN_A_ROUND = 8, 6
+# An anchor in the background takes this many units a worker.
+BACKGROUND_UNITS = 2
+# Spot checks come on top of the audits, at this share of their rate, and at least this often in a round.
+SPOT_SHARE, FEWEST_SPOT_CHECKS = 0.125, 0.125
+# However busy it is, an anchor measures the parent once in this many rounds: the best point rests on that.
+PARENT_ROUNDS = 4
+
+
+class Examiner:
+    def __init__(self, reputations: Reputations, roll: Roll, rng: random.Random) -> None:
+        self._reputations, self._roll, self._rng = reputations, roll, rng
+        self._spot_checks = 0.0
+        """Those that are due."""
+        self._papers: list[int] = []
+        """The probes that anchors have been given in this round."""
+        self._sat: dict[Node, tuple[int, int]] = {}
+        """For each newcomer, its exams in this round, and how many of the papers they have used up."""
+        self._on_duty: set[Node] = set()
+        self._rounds_since_parent = 0
+
+    def begin(self, probes: int) -> None:
+        self._papers, self._sat, self._on_duty = [], {}, set()
+        self._rounds_since_parent += 1
+        if audit := self._reputations.trust.audit:
+            due = max(SPOT_SHARE * audit * probes, FEWEST_SPOT_CHECKS)
+            self._spot_checks = min(self._spot_checks, 1.0) + due
+
+    def candidates(self) -> list[Node]:
+        """The newcomers that could sit an exam now."""
+        return [
+            node
+            for node in self._roll.newcomers
+            if not self._reputations.resting(node.member) and self._sat.get(node, (0, 0))[0] < MAX_IN_A_ROUND
+        ]
+
+    def set_checks(self, backlog: Backlog, sharing: Sharing, candidates: list[Node]) -> list[Lease]:
+        """Give anchors their checks before any other work. Returns the leases of those that are too slow."""
+        tally, leases = backlog.tally, []
+        unserved = [node for node in candidates if self._sat.get(node, (0, 0))[1] == len(self._papers)]
+        exam = max(map(self._length, unserved), default=0)
+        for anchor in self._roll.anchors if len(self._roll.nodes) > len(self._roll.anchors) else ():
+            fresh = anchor not in self._on_duty
+            if not anchor.available or not (fresh or (exam and not anchor.lease)):
+                continue
+            probes = tally.probes if fresh else [u for u in backlog.for_anyone if u >= tally.round.parents]
+            spot = (
+                int(self._spot_checks) if fresh and len(self._roll.counting) > len(self._roll.anchors) else 0
+            )
+            units = self._rng.sample(probes, min(len(probes), max(spot, exam)))
+            if sharing.in_time(anchor, units[0] if units else tally.round.parents - bool(tally.parents)):
+                given = self._in_round(anchor, units, spot, backlog, sharing)
+                # While most nodes wait for a verdict, more work would only hold it up.
+                if given >= anchor.pace.workers and len(unserved) >= len(self._roll.counting):
+                    sharing.full.add(anchor)
+            elif fresh and not anchor.lease and not anchor.queued and len(self._roll.counting) > 2:
+                units = units[: BACKGROUND_UNITS * anchor.pace.workers]
+                given = len(units)
+                if units := tally.parents + units:
+                    leases.append(Lease.in_background(anchor, tally, units))
+            elif len(self._roll.counting) <= 2 and units and sharing.can_take(anchor, units[0]):
+                given = self._in_round(anchor, units, spot, backlog, sharing)
+            else:
+                continue
+            self._on_duty.add(anchor)
+            self._spot_checks -= min(spot, given)
+            exam = max(0, exam - given)
+        return leases
+
+    def note(self, lease: Lease) -> None:
+        """Note a lease that has been planned for an anchor."""
+        known = set(self._papers)
+        if min(lease.units) < lease.tally.round.parents:
+            self._rounds_since_parent = 0
+        probes = [unit for unit in lease.units if unit >= lease.tally.round.parents and unit not in known]
+        self._papers += probes[:MAX_UNITS]
+
+    def set_exams(self, backlog: Backlog, candidates: list[Node]) -> list[Lease]:
+        leases = []
+        for node in candidates:
+            sat, used = self._sat.get(node, (0, 0))
+            if units := self._papers[used:][: self._length(node)]:
+                self._sat[node] = sat + 1, len(self._papers)
+                leases.append(Lease.in_background(node, backlog.tally, units))
+        return leases
+
+    def _length(self, node: Node) -> int:
+        return min(max(math.ceil(self._reputations.confirmations_lacking(node.member)), 2), MAX_UNITS)
+
+    def _in_round(self, anchor: Node, units: list[int], spot: int, backlog: Backlog, sharing: Sharing) -> int:
+        """Give an anchor as many units as it has time for, and at least one. Others get the first `spot` too."""
+        if self._rounds_since_parent >= PARENT_ROUNDS:
+            for unit in (
+                parents := [unit for unit in backlog.tally.parents if unit in backlog.for_auditors][:1]
+            ):
+                sharing.give(anchor, unit)
+            backlog.review(parents)
+        given = 0
+        for unit in units:
+            if given and not sharing.in_time(anchor, unit):
+                break
+            sharing.give(anchor, unit, awaited=given >= spot and backlog.need(unit) is not None)
+            given += 1
+        backlog.review(units[:given])
+        return given

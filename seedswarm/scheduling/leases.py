@@ -1,0 +1,90 @@
+"""Connected nodes, and their leases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from seedswarm.limits import MAX_LEASE_UNITS, MAX_LEASE_VALUES
+from seedswarm.scheduling.speed import Pace
+from seedswarm.search.rounds import Round
+from seedswarm.trust.agreement import nudged
+from seedswarm.trust.members import Member
+from seedswarm.trust.tally import Tally
+from seedswarm.util.arrays import Floats
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A member while it is connected."""
+
+    member: Member
+    pace: Pace
+    available: bool = False
+    """It has the head of the chain, and room for another update."""
+    can_lag: bool = True
+    """It can stay on old parameters to finish a lease. A relay's own workers cannot."""
+    lease: Lease | None = None
+    queued: Lease | None = None
+    """Sent as soon as `lease` is answered."""
+    rested: int = 1
+    """Rounds begun since it last had work."""
+    speed: float = 0.0
+    """Its part of the swarm's total."""
+
+    @property
+    def lags(self) -> bool:
+        """Whether steps are held back from it, since any update would replace its lease."""
+        return self.lease is not None and self.lease.background
+
+    def busy_for(self, now: float) -> float:
+        """A guess at the seconds until it is free. A lease that has overrun may take as long again."""
+        return abs(self.lease.issued + self.lease.expected - now) if self.lease else 0.0
+
+
+@dataclass(eq=False, slots=True)
+class Lease:
+    node: Node
+    tally: Tally
+    issued: float = 0.0
+    due: float = 0.0
+    trial: bool = False
+    """Its answers are only compared with an anchor's."""
+    background: bool = False
+    """No round waits for it, and it may outlast its own."""
+    overdue: bool = False
+    units: list[int] = field(default_factory=list)
+    awaited: list[int] = field(default_factory=list)
+    """The units for which the open round is counting on it."""
+    repeats: list[Floats] | None = None
+    """An anchor's first answers to these units, if this is to measure how far its second ones differ."""
+    cost: int = 0
+    values: int = 0
+
+    @classmethod
+    def in_background(cls, node: Node, tally: Tally, units: list[int]) -> Lease:
+        """A lease of work that others do as well."""
+        lease = cls(node, tally, trial=not node.member.counts, background=True)
+        for unit in units:
+            if lease.fits(unit):
+                lease.add(unit)
+        return lease
+
+    @property
+    def round(self) -> Round:
+        """As the node is told it."""
+        return self.tally.round if self.repeats is None else nudged(self.tally.round)
+
+    @property
+    def expected(self) -> float:
+        return self.node.pace.expected(len(self.units), self.cost)
+
+    def fits(self, unit: int) -> bool:
+        return (
+            len(self.units) < MAX_LEASE_UNITS
+            and self.values + self.tally.round.size(unit) <= MAX_LEASE_VALUES
+        )
+
+    def add(self, unit: int) -> None:
+        self.units.append(unit)
+        self.cost += self.tally.round.cost(unit)
+        self.values += self.tally.round.size(unit)

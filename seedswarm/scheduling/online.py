@@ -1,0 +1,120 @@
+"""The nodes that are online, sorted by what each can be given."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+
+from seedswarm.scheduling.leases import Node
+from seedswarm.scheduling.speed import LATENESS_FADE, Pace, typical
+from seedswarm.trust.members import Member, Standing
+
+# An auditor takes at most this many times as long over a unit as the typical node.
+SLOWEST_AUDITOR = 2.0
+
+
+class Nodes:
+    """A set from which one can be drawn at random. Its order repeats, as a simulation must."""
+
+    def __init__(self) -> None:
+        self._list: list[Node] = []
+        self._places: dict[Node, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._list)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._places)
+
+    def __reversed__(self) -> Iterator[Node]:
+        return reversed(self._places)
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._places
+
+    def draw(self, rng: random.Random) -> Node:
+        return rng.choice(self._list)
+
+    def keep(self, node: Node, present: bool) -> None:
+        if present and node not in self._places:
+            self._places[node] = len(self._list)
+            self._list.append(node)
+        elif not present and node in self._places:
+            place, last = self._places.pop(node), self._list.pop()
+            if last is not node:
+                self._list[place], self._places[last] = last, place
+
+
+class Roll:
+    """Every set follows from the nodes themselves. Call `update` after any change to one."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[Member, Node] = {}
+        self.anchors, self.counting = Nodes(), Nodes()
+        self.auditors = Nodes()
+        """Those that count, and answer in good time."""
+        self.idle, self.newcomers = Nodes(), Nodes()
+        """Those that are free for a lease: the ones that count, and the ones on probation."""
+        self.due = Nodes()
+        """Those of `idle` for which a lease is queued."""
+        self.speed = 0.0
+        """Evaluations a second, of all that count."""
+        self.usual = Pace(1)
+        self.unit_seconds = 0.0
+        """What the typical node takes to answer a lease of one unit in the open round."""
+        self._unit_cost, self._surveyed = 1, 0
+
+    def typical(self) -> Pace:
+        return typical([node.pace for node in self.counting])
+
+    def begin(self, unit_cost: int) -> None:
+        """Note a new round."""
+        self._unit_cost = unit_cost
+        for node in self.nodes.values():
+            node.rested += 1
+            node.pace.lateness *= LATENESS_FADE
+        self.survey()
+
+    @property
+    def outgrown(self) -> bool:
+        """Whether most of those that count were not there to be surveyed."""
+        return len(self.counting) > 2 * self._surveyed
+
+    def survey(self) -> None:
+        """Find what is usual, and sort the nodes by that."""
+        self.usual, self._surveyed = self.typical(), len(self.counting)
+        self.unit_seconds = self.usual.expected(1, self._unit_cost)
+        for node in self.nodes.values():
+            if not node.pace.measured:
+                node.pace.seconds, node.pace.latency = self.usual.seconds, self.usual.latency
+            self.update(node)
+
+    def update(self, node: Node) -> None:
+        member, pace = node.member, node.pace
+        online = self.nodes.get(member) is node
+        counts = online and member.counts
+        reliable = counts and not pace.doubted
+        quick = not self.usual.measured or (
+            pace.expected(1, self._unit_cost) <= SLOWEST_AUDITOR * self.unit_seconds
+        )
+        self.counting.keep(node, counts)
+        self.anchors.keep(node, online and member.is_anchor)
+        self.auditors.keep(node, reliable and quick)
+        speed = pace.speed if reliable and pace.measured else 0.0
+        self.speed, node.speed = max(0.0, self.speed + speed - node.speed), speed
+        self.seat(node)
+
+    def seat(self, node: Node) -> None:
+        """The part of `update` that a change of lease or availability needs."""
+        free = node.available and node.lease is None
+        self.idle.keep(node, free and node.member.counts)
+        self.due.keep(node, free and node.queued is not None)
+        self.newcomers.keep(node, free and node.member.standing is Standing.PROBATION)
+
+    def check(self) -> None:
+        """Assert that no change to a node has gone without its `update`."""
+        sets = self.anchors, self.counting, self.idle, self.newcomers, self.due
+        before = [set(each) for each in sets]
+        for node in set(self.nodes.values()).union(*before):
+            self.update(node)
+        assert before == [set(each) for each in sets], "a node is misfiled"

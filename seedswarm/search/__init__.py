@@ -1,0 +1,1 @@
+"""What to evaluate next, how a unit is evaluated, and which step follows from the answers."""

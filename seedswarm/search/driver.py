@@ -1,0 +1,45 @@
+"""A strategy at the head of its chain, as ask and tell. The coordinator and `minimize` both drive this."""
+
+from __future__ import annotations
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Record
+from seedswarm.parameters.updates import Move
+from seedswarm.search import strategies
+from seedswarm.search.rounds import Round
+from seedswarm.search.strategies.base import Asking, Budget
+from seedswarm.util.arrays import Floats
+
+
+class Search:
+    def __init__(self, genesis: Genesis) -> None:
+        self.genesis = genesis
+        self.strategy = strategies.create(genesis)
+        self.head = genesis.head
+        self.evaluations = 0
+        self._asking: Asking[Record] | None = None
+
+    @property
+    def generation(self) -> int:
+        return self.strategy.generation
+
+    def ask(self, budget: Budget | None = None) -> Round:
+        """The first round of the next generation. Any unfinished generation is dropped."""
+        self._asking = self.strategy.search(budget or Budget())
+        return next(self._asking)
+
+    def tell(self, answers: list[Floats]) -> Round | Record:
+        """A further round, or the generation's record, which counts once it is committed."""
+        assert self._asking is not None, "tell follows ask"
+        try:
+            return self._asking.send(answers)
+        except StopIteration as done:
+            record: Record = done.value
+            return record
+
+    def commit(self, record: Record) -> Move | None:
+        """Extend the chain, with a new record or with one from history."""
+        move = self.strategy.learn(record)
+        self.head = record.link(self.head)
+        self.evaluations += record.evaluations
+        return move

@@ -1,0 +1,104 @@
+"""Runs the objective on one unit of a round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seedswarm.errors import describe
+from seedswarm.limits import BATCH_BYTES
+from seedswarm.parameters.noise.directions import Writer
+from seedswarm.parameters.state import Candidates, Host
+from seedswarm.search.rounds import Kind, Round
+from seedswarm.util.arrays import Floats, Integers, aligned
+
+
+def batch_rows(position: Floats, batched: bool) -> int:
+    """An objective that takes no batches reads each candidate once, so few are written ahead of it."""
+    return min(1024, max(1, (BATCH_BYTES if batched else BATCH_BYTES // 32) // position.nbytes))
+
+
+class Evaluator:
+    """Whatever the objective raises or returns becomes a failed probe, and `error` says why.
+
+    `guard(calls)` is entered around each call of the objective. A worker uses it to keep time, and to leave
+    a stale unit by raising.
+    """
+
+    def __init__(
+        self,
+        objective: Any,
+        candidates: Candidates,
+        guard: Callable[[int], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        self.error = ""
+        self._objective, self._candidates, self._guard = objective, candidates, guard
+        self._batched = hasattr(objective, "losses")
+
+    @cached_property
+    def _scratch(self) -> Floats:
+        if isinstance(self._objective, Host):
+            return self._objective.scratch()[None]
+        position = self._candidates.position
+        return aligned((batch_rows(position, self._batched), len(position)), position.dtype)
+
+    def parent(self) -> Floats:
+        """The parameters themselves, in scratch memory that the next evaluation overwrites."""
+        self._candidates.read(self._scratch[0])
+        return self._scratch[0]
+
+    def warm_up(self) -> None:
+        """Load the kernels, so that this is not mistaken for a slow objective."""
+        self._candidates.write(self._scratch[:1], 0, np.zeros(1, np.int64), np.zeros(1))
+
+    def answer(self, round: Round, index: int) -> Floats:
+        self.error = ""
+        if round.kind is Kind.GRADIENT and index >= round.parents:
+            results, source = self._slopes(round, index), "gradient"
+        else:
+            results, source = self._losses(round, index), "loss"
+        if not self.error and not np.isfinite(results).all():
+            self.error = f"the {source} was {results[~np.isfinite(results)][0]}"
+        return round.answer(index, results)
+
+    def _losses(self, round: Round, index: int) -> Floats:
+        indices, lengths = round.probes(index)
+        losses = np.full(len(indices), np.nan)
+        write, dtype = self._candidates.writer(round.basis), self._candidates.space.dtype
+        self._fill(losses, write, indices, lengths.astype(dtype), round.sample(index))
+        return losses
+
+    def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
+        rows = len(self._scratch)
+        for start in range(0, len(indices), rows):
+            part = slice(start, start + rows)
+            batch = self._scratch[: len(indices[part])]
+            write(batch, indices[part], lengths[part])
+            if self._batched:
+                with self._calling(len(batch)):
+                    losses[part] = np.reshape(self._objective.losses(batch, sample), len(batch))
+                continue
+            for row, candidate in enumerate(batch, start):
+                with self._calling(1):
+                    losses[row] = float(self._objective.loss(candidate, sample))
+
+    def _slopes(self, round: Round, index: int) -> Floats:
+        span, parent, space = round.span(index), self.parent(), self._candidates.space
+        with self._calling(1):
+            gradient = np.ascontiguousarray(
+                self._objective.gradient(parent, round.sample(index)), space.dtype
+            )
+            return self._candidates.project(gradient.reshape(space.count), round.basis, span.start, len(span))
+        return np.full(len(span), np.nan)
+
+    @contextmanager
+    def _calling(self, calls: int) -> Iterator[None]:
+        with self._guard(calls):
+            try:
+                yield
+            except (Exception, SystemExit) as error:
+                self.error = self.error or describe(error)

@@ -1,0 +1,155 @@
+"""A round: what a strategy asks, divided into units. Coordinator and node derive the same units from it."""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from seedswarm.limits import SAMPLE_RANGE
+from seedswarm.util.arrays import Floats, Integers
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+# The two children of a vote that are no move. Child c ≥ 2 is direction c // 2, backwards when c is odd.
+NO_DIFFERENCE, PARENT = 0, 1
+
+
+class Kind(IntEnum):
+    """What a unit evaluates, and what its answer holds. The numbers are those of the schema."""
+
+    PAIRS = 0  # the losses at +sigma and −sigma along each direction
+    SIDES = 1  # the loss at +sigma along each direction
+    SLOPES = 2  # for each direction, the first loss of its pair minus the second
+    GRADIENT = 3  # the objective's gradient, projected on each direction
+    BALLOT = 4  # the best of some children, and its loss
+    POINTS = 5  # the loss at each of `points`
+
+
+_MIRRORED = Kind.PAIRS, Kind.SLOPES
+
+
+def single(value: float) -> float:
+    """Round to float32, as the wire does."""
+    return float(np.float32(value))
+
+
+def child_probes(children: Integers, sigma: float) -> tuple[Integers, Floats]:
+    return children >> 1, np.where(children > PARENT, np.where(children & 1, -sigma, sigma), 0.0)
+
+
+@dataclass(frozen=True)
+class Round:
+    """Units 0 to `parents` − 1 evaluate the parent. The rest cover `width` probes, once for each sample."""
+
+    seed: int
+    generation: int
+    number: int
+    kind: Kind
+    basis: int
+    sigma: float
+    first: int
+    width: int
+    unit: int
+    """Directions, children or points in a unit."""
+    samples: int
+    parents: int
+    shared: bool
+    """A repeat has one sample, as has the parent unit of its number. Otherwise each unit has its own."""
+    reference: float
+    """Losses are answered as float32 differences from this, which keeps them precise near any optimum."""
+    points: tuple[tuple[int, float], ...] = ()
+    judged: bool = False
+    """Every unit is decisive, as in a run-off, so no one node's answer is enough. This never leaves the coordinator."""
+
+    @cached_property
+    def chunks(self) -> int:
+        return -(-self.width // self.unit)
+
+    @cached_property
+    def units(self) -> int:
+        return self.parents + self.samples * self.chunks
+
+    @cached_property
+    def evaluations(self) -> int:
+        return self.parents + self.samples * sum(self.cost(self.parents + i) for i in range(self.chunks))
+
+    def span(self, index: int) -> range:
+        """The directions, children or points of a unit that is not the parent's."""
+        start = self.first + (index - self.parents) % self.chunks * self.unit
+        return range(start, min(start + self.unit, self.first + self.width))
+
+    def cost(self, index: int) -> int:
+        """Calls of the objective that a unit takes."""
+        if index < self.parents or self.kind is Kind.GRADIENT:
+            return 1
+        return self._length(index) * (2 if self.kind in _MIRRORED else 1)
+
+    def size(self, index: int) -> int:
+        """Numbers in a unit's answer."""
+        if index < self.parents:
+            return 1
+        return 2 if self.kind is Kind.BALLOT else self._length(index) * (2 if self.kind is Kind.PAIRS else 1)
+
+    def _length(self, index: int) -> int:
+        """Of `span`, without making it."""
+        left = self.width - (index - self.parents) % self.chunks * self.unit
+        return left if left < self.unit else self.unit
+
+    def sample(self, index: int) -> int:
+        slot = (index - self.parents) // self.chunks if self.shared and index >= self.parents else index
+        name = struct.pack("<4Q", self.seed, self.generation, self.number, slot)
+        return int.from_bytes(hashlib.sha256(name).digest()[:4], "little") % SAMPLE_RANGE
+
+    def probes(self, index: int) -> tuple[Integers, Floats]:
+        """The direction and the signed length of each candidate of a unit."""
+        if index < self.parents:
+            return np.zeros(1, np.int64), np.zeros(1)
+        span = self.span(index)
+        if self.kind is Kind.POINTS:
+            directions, lengths = zip(*self.points[span.start : span.stop], strict=True)
+            return np.array(directions, np.int64), np.array(lengths)
+        indices = np.arange(span.start, span.stop, dtype=np.int64)
+        if self.kind is Kind.BALLOT:
+            return child_probes(indices, self.sigma)
+        if self.kind is Kind.SIDES:
+            return indices, np.full(len(span), self.sigma)
+        return indices.repeat(2), np.array([self.sigma, -self.sigma] * len(span))
+
+    def answer(self, index: int, results: Floats) -> Floats:
+        """Turn a unit's losses, or slopes, into its answer as it travels. A failure is +infinity."""
+        results = np.where(np.isfinite(results), results, np.inf)
+        if index < self.parents:
+            return results
+        if self.kind is Kind.GRADIENT:
+            return _narrowed(results)
+        if self.kind is Kind.SLOPES:
+            # One failed side gives an infinity whose sign says which; two give NaN.
+            with np.errstate(invalid="ignore", over="ignore"):
+                return _narrowed(results[0::2] - results[1::2])
+        if self.kind is Kind.BALLOT:
+            best = int(results.argmin())
+            flat = len(results) > 1 and results[best] == results.max()
+            choice = NO_DIFFERENCE if flat else self.span(index)[best]
+            return _narrowed(np.array([choice, results[best] - self.reference]))
+        return _narrowed(results - self.reference)
+
+    def failure(self, index: int) -> Floats:
+        """The answer of a unit that could not be evaluated at all."""
+        return self.answer(index, np.full(max(self.cost(index), self._slopes(index)), np.inf))
+
+    def _slopes(self, index: int) -> int:
+        return self.size(index) if self.kind is Kind.GRADIENT else 0
+
+    def table(self, answers: list[Floats]) -> Floats:
+        """All answers but the parent's, one row a sample."""
+        return np.concatenate(answers[self.parents :]).reshape(self.samples, -1)
+
+
+def _narrowed(values: Floats) -> Floats:
+    capped = np.where(np.isinf(values), values, np.maximum(np.minimum(values, FLOAT32_MAX), -FLOAT32_MAX))
+    return capped.astype(np.float32).astype(np.float64)

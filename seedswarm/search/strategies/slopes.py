@@ -1,0 +1,143 @@
+"""What `gradient` and `subspace` share: measuring the slope of the loss along many directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.chain.genesis import Description
+from seedswarm.chain.records import Record
+from seedswarm.errors import UserError
+from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
+from seedswarm.parameters.updates import Move
+from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.strategies.base import (
+    Asking,
+    Budget,
+    Samples,
+    Size,
+    Strategy,
+    bounded,
+    first_size,
+    parent_notes,
+)
+from seedswarm.search.strategies.coefficients import Bits, Shaping, shape
+from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
+from seedswarm.util.arrays import Floats
+
+_KINDS = {"mirrored": Kind.PAIRS, "one-sided": Kind.SIDES, "slopes": Kind.SLOPES, "backprop": Kind.GRADIENT}
+FEWEST_AUTO_DIRECTIONS = 16
+# With fewer, leases cannot end together.
+UNITS_A_WORKER = 16
+
+
+class SlopeSettings(SizeSettings):
+    learning_rate: Size = 0.02
+    probes: Literal["mirrored", "one-sided", "slopes", "backprop"] = "mirrored"
+    samples: Samples = 1
+    shaping: Shaping = "rank"
+    bits: Bits = 8
+    momentum: float = Field(default=0.9, ge=0, le=0.9999)
+    weight_decay: float = Field(default=0.0, ge=0)
+
+    @property
+    def sides(self) -> int:
+        """How much of the population one direction takes."""
+        return 2 if self.probes in ("mirrored", "slopes") else 1
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        rate = self.given("learning_rate", first_size(description))
+        return {"learning_rate": rate, "sigma": bounded(rate / 10)}
+
+    def check(self, description: Description) -> None:
+        if self.probes == "backprop" and "gradient" not in description.offers:
+            raise UserError('strategy.probes = "backprop" needs an objective with a `gradient` method')
+        if self.population == "auto":
+            return
+        if self.population % self.sides:
+            raise UserError(f"strategy.population = {self.population} should be even: probes come in pairs")
+        if self.population // self.sides > MAX_DIRECTIONS:
+            raise UserError(f"strategy.population = {self.population} is over {MAX_DIRECTIONS:,} directions")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    descent: Floats
+    """For each direction, how much to go along it; only the proportions mean anything."""
+    loss: float
+    gap: float
+    evaluations: int
+
+    def record(self, step: bytes) -> Record:
+        return Record(step, self.loss, self.gap, self.evaluations)
+
+
+S = TypeVar("S", bound=SlopeSettings)
+
+
+class SlopeStrategy(Strategy[S]):
+    def __init__(self, settings: S, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
+        self._size = StepSize(settings)
+
+    def learn(self, record: Record) -> Move | None:
+        move = super().learn(record)
+        self._size.learn(record, moved=move is not None)
+        return move
+
+    def _rate(self) -> float:
+        return self.settings.learning_rate * self._size.factor(self.generation)
+
+    def _plan(self, budget: Budget, most: int) -> tuple[int, int]:
+        """Directions and samples. "auto" adds useful directions while they fit the links, then samples."""
+        settings = self.settings
+        if settings.population != "auto":
+            return min(settings.population // settings.sides, most), settings.samples
+        carried = min(most, max(FEWEST_AUTO_DIRECTIONS, budget.directions * 8 // settings.bits))
+        if settings.probes == "backprop":
+            return carried, min(MAX_SAMPLES, max(settings.samples, budget.evaluations))
+        affordable = budget.evaluations // settings.sides
+        # Where the links are the limit, a narrower step on one more sample leaves no node idle.
+        repeats = max(settings.samples, -(-affordable // carried) if carried < most else 1)
+        width = min(carried, max(FEWEST_AUTO_DIRECTIONS, affordable // repeats))
+        return width, min(MAX_SAMPLES, max(settings.samples, affordable // width))
+
+    def _measure(self, basis: int, first: int, most: int, budget: Budget) -> Asking[Measurement]:
+        width, samples = self._plan(budget, most)
+        kind = _KINDS[self.settings.probes]
+        sigma = self.settings.sigma * self._size.factor(self.generation) * self._size.reach
+        round = self._round(kind, basis, sigma, width, samples, first=first, shared=kind is Kind.SIDES)
+        if kind is Kind.SIDES:
+            round = replace(round, parents=max(round.parents, samples))
+        if self.settings.population == "auto" and not self.settings.unit and kind is not Kind.GRADIENT:
+            units = min(UNITS_A_WORKER * budget.workers, MAX_UNITS // 2)
+            round = replace(round, unit=min(round.unit, -(-width * samples // units)))
+        round, answers, evaluations = yield from self._ask(round)
+        descent = -shape(_mean_slopes(_differences(round, answers)), self.settings.shaping)
+        return Measurement(descent, *parent_notes(round, answers), evaluations)
+
+
+def _differences(round: Round, answers: list[Floats]) -> Floats:
+    """One row a sample. An infinity says which side failed, and NaN that nothing is known."""
+    table = round.table(answers)
+    with np.errstate(invalid="ignore", over="ignore"):
+        if round.kind is Kind.PAIRS:
+            return table[:, 0::2] - table[:, 1::2]
+        if round.kind is Kind.SIDES:
+            parents = np.concatenate(answers[: round.samples]) - round.reference
+            # Rounded like the probes, so that equal losses give no slope.
+            return table - parents.astype(np.float32)[:, None]
+    return np.where(np.isinf(table), np.nan, table) if round.kind is Kind.GRADIENT else table
+
+
+def _mean_slopes(differences: Floats) -> Floats:
+    """A failed side counts as the steepest sound slope, so that the search turns away from it."""
+    sound = np.isfinite(differences)
+    if not sound.all():
+        steepest = float(np.abs(differences[sound]).max(initial=0)) or 1.0
+        differences = np.nan_to_num(differences, nan=0.0, posinf=steepest, neginf=-steepest)
+    mean: Floats = differences.mean(axis=0)
+    return mean

@@ -1,0 +1,196 @@
+"""`snake`: each generation grows one segment in a random direction, and searches for its signed length.
+
+With `refit`, further generations go back over the earlier segments in turn and adjust their lengths. A
+segment's direction is number 0 of the basis that has its number.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections import deque
+from itertools import pairwise
+from statistics import median
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.chain.genesis import Description
+from seedswarm.chain.records import Record
+from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
+from seedswarm.parameters.updates import Move, Span
+from seedswarm.search.rounds import Kind, single
+from seedswarm.search.strategies.base import Asking, Budget, Samples, Settings, first_size, parent_notes
+from seedswarm.search.strategies.totals import RESOLUTION, TotalsStrategy
+from seedswarm.util.arrays import Floats, Integers
+
+_STEP = struct.Struct("<Iq")
+# How much of the typical length each generation keeps.
+MEMORY = 0.9
+POINTS = 7
+# Generations that find nothing look this many times closer and further in turn, up to this power of it.
+SWEEP, SWEEP_POWERS = 4.0, 10
+# The loss is noisy if, over the latest generations, two samples differ by this share of a step's effect.
+NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
+
+
+class SnakeSettings(Settings):
+    samples: Samples = 1
+    noisy_samples: Samples = 8
+    """The least `samples` while the parent's loss is seen to depend on the sample."""
+    refit: int = Field(default=0, ge=0, le=1000)
+    """Generations of re-fitting after each one of growth."""
+    segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
+    """At this length the snake stops growing, and only re-fits."""
+    adapt: bool = True
+
+    populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        return {
+            "population": POINTS,
+            "noise": "gaussian",
+            "sigma": first_size(description),
+            "noisy_samples": self.given("samples", self.noisy_samples),
+        }
+
+
+class _Typical:
+    """The length around which the ladder is built, in integers of a total."""
+
+    def __init__(self) -> None:
+        self._length = 1 / RESOLUTION
+        self._idle = 0
+
+    @property
+    def length(self) -> float:
+        """No change may mean a plateau or a wall, so it is followed by looks in both ways."""
+        turn = self._idle % (2 * SWEEP_POWERS + 1)
+        power = -((turn + 1) // 2) if turn % 2 else turn // 2
+        return min(max(1.0, self._length * SWEEP**power), MAX_TOTAL)
+
+    def learn(self, change: int) -> None:
+        if change and self._idle:
+            self._length = max(self.length, change)
+        elif change:
+            self._length = MEMORY * self.length + (1 - MEMORY) * change
+        self._idle = 0 if change else self._idle + 1
+
+
+class Snake(TotalsStrategy[SnakeSettings]):
+    settings_type = SnakeSettings
+    max_step_bytes = _STEP.size
+
+    def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
+        self._resolution = settings.sigma * RESOLUTION
+        self.rule = Span(settings.noise, self._resolution)
+        self._lengths: list[int] = []
+        # Re-fits are much shorter than new segments, and would stunt them.
+        self._growing, self._refitting = _Typical(), _Typical()
+        self._refitted = 0
+        self._samples = settings.samples
+        self._notes: deque[tuple[float, float]] = deque(maxlen=NOISE_GENERATIONS)
+
+    @property
+    def totals(self) -> Integers:
+        return np.array(self._lengths, np.int64)
+
+    @totals.setter
+    def totals(self, totals: Integers) -> None:
+        self._lengths = totals.tolist()
+
+    def step_bytes(self, data: memoryview) -> int:
+        return _STEP.size
+
+    def _read(self, step: bytes) -> Move | None:
+        segment, change = _STEP.unpack(step)
+        if segment > len(self._lengths) or abs(self._length(segment) + change) > MAX_TOTAL:
+            raise ValueError("a step names a segment or a length out of range")
+        if self.settings.adapt:
+            self._typical(segment).learn(abs(change))
+        if segment == len(self._lengths):
+            self._lengths.append(0)
+        else:
+            self._refitted = segment
+        self._lengths[segment] += change
+        return Move(segment, 0, np.array([change], np.int64)) if change else None
+
+    def learn(self, record: Record) -> Move | None:
+        move = super().learn(record)
+        self._notes.append((record.loss, record.gap))
+        self._samples = max(self.settings.samples, self.settings.noisy_samples * self._is_noisy())
+        return move
+
+    def _is_noisy(self) -> bool:
+        """Whether samples change the loss about as much as steps do. Rounding, or a small lie, does not."""
+        changes = [abs(new - old) for (old, _), (new, _) in pairwise(self._notes) if math.isfinite(new - old)]
+        gaps = sorted(gap for _, gap in self._notes)
+        return gaps[3 * len(gaps) // 4] > NOISY_SHARE * median(changes or [0.0])
+
+    def _typical(self, segment: int) -> _Typical:
+        return self._refitting if segment < len(self._lengths) else self._growing
+
+    def _length(self, segment: int) -> int:
+        return self._lengths[segment] if segment < len(self._lengths) else 0
+
+    def _moves(self, totals: Integers) -> list[Move]:
+        return [
+            Move(segment, 0, totals[segment : segment + 1]) for segment in np.flatnonzero(totals).tolist()
+        ]
+
+    def _segment(self) -> int:
+        grown = len(self._lengths)
+        if grown != self.settings.segments and self.generation % (self.settings.refit + 1) == 0:
+            return grown
+        # Backwards, since a turn that went forwards would chase the growing end and never come round.
+        return (self._refitted - 1) % grown
+
+    def _plan(self, budget: Budget) -> tuple[int, int]:
+        """Lengths and samples."""
+        if self.settings.population != "auto":
+            return self.settings.population, self._samples
+        return POINTS, min(MAX_SAMPLES, max(self._samples, budget.evaluations // POINTS))
+
+    def search(self, budget: Budget) -> Asking[Record]:
+        segment, (count, samples) = self._segment(), self._plan(budget)
+        typical = self._typical(segment).length * self._resolution
+        points = tuple((0, single(rung * typical)) for rung in _ladder(count))
+        round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
+        round, answers, evaluations = yield from self._ask(round)
+        lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
+        best = _best_length(lengths, losses.mean(axis=0)) * _confidence(lengths, losses)
+        length = self._length(segment)
+        change = min(max(length + int(best / self._resolution), -MAX_TOTAL), MAX_TOTAL) - length
+        return Record(_STEP.pack(segment, change), *parent_notes(round, answers), evaluations)
+
+
+def _confidence(lengths: Floats, losses: Floats) -> float:
+    """The share of the slope at zero that the samples agree on. The rest of a length would only fit noise."""
+    zero = int(np.abs(lengths).argmin())
+    sides = losses[:, [zero - 1, zero + 1]]
+    if len(losses) < 2 or not np.isfinite(sides).all():
+        return 1.0
+    slopes = sides[:, 1] - sides[:, 0]
+    signal, noise = float(slopes.mean()) ** 2, float(slopes.var(ddof=1)) / len(slopes)
+    return signal / (signal + noise) if noise else 1.0
+
+
+def _ladder(count: int) -> list[float]:
+    """Zero, and lengths on both sides from a quarter to four times the typical one, in order."""
+
+    def side(rungs: int) -> list[float]:
+        return [2.0] if rungs == 1 else [math.pow(16, i / (rungs - 1)) / 4 for i in range(rungs)]
+
+    return [-rung for rung in reversed(side((count - 1) // 2))] + [0.0, *side(count // 2)]
+
+
+def _best_length(lengths: Floats, losses: Floats) -> float:
+    """The best point, refined by the parabola through its neighbours. On a tie, the shortest."""
+    best = int(np.lexsort((np.abs(lengths), losses))[0])
+    if not 0 < best < len(lengths) - 1 or not np.isfinite(losses[best - 1 : best + 2]).all():
+        return float(lengths[best])
+    (a, b, c), (fa, fb, fc) = lengths[best - 1 : best + 2], losses[best - 1 : best + 2]
+    left, right = (b - a) * (fb - fc), (b - c) * (fb - fa)
+    return float(b - ((b - a) * left - (b - c) * right) / (2 * (left - right))) if left != right else float(b)

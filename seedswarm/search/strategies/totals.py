@@ -1,0 +1,54 @@
+"""What `subspace` and `snake` share: the whole model is one integer total for each direction."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TypeVar
+
+import numpy as np
+
+from seedswarm.limits import MAX_TOTAL
+from seedswarm.parameters.updates import Move
+from seedswarm.search.strategies.base import Settings, Strategy
+from seedswarm.util.arrays import Integers
+
+# One integer of a total is this share of the first step size. Totals then take four bytes, and steps can
+# shrink or grow about a million times.
+RESOLUTION = 2.0**-20
+
+S = TypeVar("S", bound=Settings)
+
+
+class TotalsStrategy(Strategy[S]):
+    totals: Integers
+
+    @abstractmethod
+    def _moves(self, totals: Integers) -> list[Move]:
+        """The moves from the start to `totals`. Raises ValueError if there are too many or too few."""
+
+    def restore(self, generation: int, totals: Integers) -> list[Move]:
+        """Stand at `generation` without its history; returns the moves from the start. For replay only."""
+        check_totals(totals)
+        moves = self._moves(totals)
+        self.generation, self.totals = generation, totals.copy()
+        return moves
+
+
+def check_totals(totals: Integers) -> None:
+    if np.any((totals > MAX_TOTAL) | (totals < -MAX_TOTAL)):
+        raise ValueError("a total is out of range")
+
+
+def pack_totals(totals: Integers) -> bytes:
+    """One byte for the width that the largest needs, then each as a little-endian integer of that width."""
+    width = int(np.abs(totals).max(initial=0)).bit_length() // 8 + 1
+    return bytes([width]) + totals.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
+
+
+def unpack_totals(data: bytes) -> Integers:
+    if not data or not 1 <= data[0] <= 6 or (len(data) - 1) % data[0]:
+        raise ValueError("the totals are malformed")
+    width = data[0]
+    padded = np.zeros(((len(data) - 1) // width, 8), np.uint8)
+    padded[:, 8 - width :] = np.frombuffer(data, np.uint8, offset=1).reshape(-1, width)
+    return (padded.view("<i8")[:, 0] >> (64 - 8 * width)).astype(np.int64)

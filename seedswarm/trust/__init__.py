@@ -1,0 +1,1 @@
+"""Whose answer counts. Nothing here knows of the chain, the store or a socket."""
