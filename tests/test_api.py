@@ -14,8 +14,9 @@ import scipy.optimize
 import seedswarm
 from seedswarm import Optimizer, UserError, load, minimize, normal
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import Model
+from seedswarm.search.stopping import Stop
 from support import ROOT
 
 STRATEGIES = ["gradient", "vote", "subspace", "snake"]

@@ -11,7 +11,8 @@ import pytest
 
 from commands import Shell, wait_for
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stop
 from seedswarm.wire.invites import Invite
 from support import alone, refusal, run_text
 

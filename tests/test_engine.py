@@ -158,7 +158,7 @@ async def test_followers_do_too(tmp_path, monkeypatch):
     async with rigged(tmp_path, 2, "Movable", 'use = "subspace", dimensions = 4') as rig:
         await changes_of_the_stored_chain_reach_every_worker(rig)
         rig.step(5)
-        totals = pack_totals(rig.solo.search.strategy.totals)
+        totals = pack_totals(rig.solo.search.decoder.totals)
         await rig.follow(checkpoint=Checkpoint(8, rig.solo.search.head, totals, b""), entries=rig.step(2))
         await rig.agrees()
         assert not (tmp_path / "node/parameters.tmp").exists()

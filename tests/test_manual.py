@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app
 from support import ROOT, run_text
 

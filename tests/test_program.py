@@ -24,7 +24,8 @@ from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stop
 from support import ROOT, alive
 
 needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")

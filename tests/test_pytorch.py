@@ -19,7 +19,8 @@ from seedswarm.parameters.state import Parameters
 from seedswarm.parameters.updates import Walk
 from seedswarm.pytorch import TorchObjective, device
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stop
 from support import ROOT, alone, exported
 from test_noise import INDICES, LENGTHS, NOISES, REALS, SEED, assert_same_bits
 

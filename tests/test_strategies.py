@@ -13,12 +13,13 @@ from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.objectives.builtin.functions import Rosenbrock, Sphere
 from seedswarm.objectives.loading import inspect_objective
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import Model
 from seedswarm.search import strategies
-from seedswarm.search.driver import Search
-from seedswarm.search.strategies.base import Budget
+from seedswarm.search.driver import SearchDriver
+from seedswarm.search.stopping import Stop
 from seedswarm.search.strategies.coefficients import shape
+from seedswarm.search.strategies.search import Budget
 from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
 from support import ROOT
 
@@ -243,7 +244,7 @@ def test_a_malformed_step_is_refused_and_changes_nothing(use, step):
     search = start(Bowl(), {"use": use}).search
     with pytest.raises(ValueError, match=r"step|total"):
         search.commit(Record(step, 1.0, 0.0, 1))
-    fresh = Search(search.genesis)
+    fresh = SearchDriver(search.genesis)
     assert (search.head, search.ask()) == (fresh.head, fresh.ask())
 
 
@@ -339,7 +340,7 @@ def test_refitting_beats_growing_alone_at_the_same_length():
     sphere = Sphere(dimensions=20)
     grown = train(sphere, {"use": "snake"}, 30)
     refitted = train(sphere, {"use": "snake", "segments": 30, "refit": 4}, 150)
-    assert len(grown.search.strategy.totals) == len(refitted.search.strategy.totals) == 30
+    assert len(grown.search.decoder.totals) == len(refitted.search.decoder.totals) == 30
     losses = [sphere.loss(solo.parameters.current(), 0) for solo in (grown, refitted)]
     assert losses[1] < losses[0] / 2
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from seedswarm.errors import UserError
 from seedswarm.hub.folder import HubFolder
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stop
 from seedswarm_cli import serve, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator.folder import RunFolder

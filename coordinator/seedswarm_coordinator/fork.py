@@ -46,7 +46,7 @@ def _rebased(old: Genesis, before: RunFile, run: RunFile, records: list[Record])
             raise UserError(f"{edit}; a fork keeps its seed and its objective")
     genesis = run.genesis(old.contents.description)
     longest = max((len(record.step) for record in records), default=0)
-    if longest > strategies.create(genesis).max_step_bytes:
+    if longest > strategies.create_decoder(genesis).max_step_bytes:
         genesis = genesis.inheriting(longest)
     if records and not _same_moves(old, genesis, records):
         changes = "; ".join([edit for key, edit in edits.items() if key.startswith("strategy.")][:3])
@@ -55,7 +55,7 @@ def _rebased(old: Genesis, before: RunFile, run: RunFile, records: list[Record])
 
 
 def _same_moves(old: Genesis, new: Genesis, records: list[Record]) -> bool:
-    one, other = strategies.create(old), strategies.create(new)
+    one, other = strategies.create_decoder(old), strategies.create_decoder(new)
     try:
         return one.rule == other.rule and all(
             _same(one.advance(r.step), other.advance(r.step)) for r in records

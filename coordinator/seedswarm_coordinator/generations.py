@@ -13,7 +13,8 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.scheduling.population import Planner
 from seedswarm.search.rounds import Round
-from seedswarm.search.strategies.base import all_failed, parent_notes
+from seedswarm.search.stopping import Stopping
+from seedswarm.search.strategies.search import all_failed, parent_notes
 from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.ledger import Ledger
 
@@ -44,11 +45,13 @@ class Generations:
         self.outcome: Outcome | None = None
         self._observers, self._best = observers, best
         self._began = 0.0
-        self._stop, self._dispatcher = run.stop, dispatcher
+        self._dispatcher = dispatcher
         self._planner = Planner(run.generation_seconds)
         self._reopened = before is not None
         self._auto = run.strategy.population == "auto"
-        self._known_loss = before.loss if before and before.generation == ledger.generation else None
+        self._stopping = Stopping(
+            run.stop, before.loss if before and before.generation == ledger.generation else None
+        )
 
     def advance(self, seconds: float, may_begin: bool, changes: Changes) -> None:
         """Close the open round if it is answered, and open the next. `seconds` is the run's age."""
@@ -63,8 +66,7 @@ class Generations:
         if self.outcome or dispatcher.tally:
             return
         search = self.ledger.search
-        reason = self._stop.met(math.inf if self._known_loss is None else self._known_loss)
-        if reason := reason or self._stop.spent(search.generation, search.evaluations, seconds):
+        if reason := self._stopping.reason(search, seconds):
             self.finish(reason, changes)
             return
         if self._reopened:
@@ -79,7 +81,7 @@ class Generations:
 
     def finish(self, reason: str, changes: Changes, failed: bool = False) -> None:
         self._dispatcher.end()
-        self.outcome = Outcome(self.ledger.generation, reason, self._known_loss, failed)
+        self.outcome = Outcome(self.ledger.generation, reason, self._stopping.loss, failed)
         changes.notes["outcome"] = asdict(self.outcome)
 
     def _note_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
@@ -93,7 +95,7 @@ class Generations:
         backlog = self._dispatcher.backlog
         assert backlog is not None
         tally, answers, units = backlog.tally, backlog.tally.choices(), []
-        if tally.checks and self._stop.met(parent_notes(tally.round, answers)[0]):
+        if tally.checks and self._stopping.stop.met(parent_notes(tally.round, answers)[0]):
             units += tally.parents
         if (tally.checks or self._dispatcher.roll.anchors) and all_failed(tally.round, answers):
             units += tally.probes[:1]
@@ -127,9 +129,5 @@ class Generations:
             return
         if not isinstance(found, Record):
             self._dispatcher.begin(found)
-        elif self._stop.met(found.loss):
-            # The run ends on the parameters that met the target, not one step beyond them.
-            self._known_loss = found.loss
-        else:
-            self._known_loss = None
+        elif self._stopping.admits(found):
             changes.entries.append(self.ledger.commit(found))

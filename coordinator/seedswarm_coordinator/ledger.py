@@ -12,9 +12,7 @@ from seedswarm.errors import PeerError, UserError
 from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
 from seedswarm.history.verifier import Tip
-from seedswarm.search.driver import Search
-from seedswarm.search.strategies.subspace import Subspace
-from seedswarm.search.strategies.totals import pack_totals
+from seedswarm.search.driver import SearchDriver
 
 REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
 
@@ -26,7 +24,7 @@ class RecordError(UserError):
 class Ledger(Pages):
     def __init__(self, genesis: Genesis, key: Key, lineage: Lineage, history: History) -> None:
         super().__init__(genesis, lineage, history)
-        self.search = Search(genesis)
+        self.search = SearchDriver(genesis)
         self._key = key
         self._checkpoint: Checkpoint | None = None
         tip = Tip(key.public, genesis, lineage, 0, genesis.head)
@@ -57,10 +55,10 @@ class Ledger(Pages):
 
     def checkpoint(self, after: int, keeps_history: bool) -> Checkpoint | None:
         """The totals, for a node so far behind that history would cost it much more."""
-        strategy = self.search.strategy
-        if keeps_history or not isinstance(strategy, Subspace) or self.generation - after <= RECENT_ENTRIES:
+        decoder = self.search.decoder
+        if keeps_history or not decoder.offers_checkpoints or self.generation - after <= RECENT_ENTRIES:
             return None
         if not self._checkpoint or self._checkpoint.generation != self.generation:
-            fields = self.generation, self.search.head, pack_totals(strategy.totals)
+            fields = self.generation, self.search.head, decoder.packed_totals() or b""
             self._checkpoint = Checkpoint(*fields, self._key.sign(self.lineage.checkpoint_statement(*fields)))
         return self._checkpoint

@@ -16,6 +16,7 @@ from seedswarm.errors import BannedError, PeerError, UserError, printable
 from seedswarm.history.pages import Paging
 from seedswarm.history.verifier import Tip
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
+from seedswarm.search import strategies
 from seedswarm.search.rounds import Round
 from seedswarm.trust.policy import Trust
 from seedswarm.util.arrays import Floats
@@ -142,11 +143,11 @@ class Conversation:
         return pb.FromNode(offer=offer)
 
     def wants_peers(self, generation: int) -> bool:
-        """Less than a page is not worth a connection, and a `subspace` checkpoint is less than any history."""
+        """Less than a page is not worth a connection, and a checkpoint is less than any history."""
         genesis, keeps_history = self._prepare.genesis, self._role.relay or self._role.share_port
         assert genesis is not None
         far = self._prepare.generation - generation > Paging(genesis).records
-        return far and bool(keeps_history or genesis.contents.strategy.get("use") != "subspace")
+        return far and bool(keeps_history or not strategies.create_decoder(genesis).offers_checkpoints)
 
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
         assert self._prepare.genesis is not None

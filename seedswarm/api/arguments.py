@@ -10,13 +10,11 @@ from numpy.typing import ArrayLike
 
 from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.errors import UserError
-from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.parameters.space import Space
 from seedswarm.search import strategies
+from seedswarm.search.strategies.settings import FunctionTraits
 from seedswarm.util.arrays import Floats
-
-FEW_PARAMETERS, MANY_PARAMETERS = 32, 1000
 
 
 class Box(Protocol):
@@ -66,37 +64,11 @@ def genesis_of(
     proposal = Proposal.read({"name": IN_PROCESS, "seed": plain(seed), "use": IN_PROCESS, "keys": {}})
     description = describe(space, offers)
     given = {key: plain(value) for key, value in settings.items()}
-    table = {"use": strategy} | _defaults(strategy, noisy, "gradient" in offers) | given
-    if strategy == "gradient" and not noisy and table.get("probes") != "backprop":
-        table = _repeatable_defaults(space, given) | table
+    traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled)
+    table = strategies.for_function({"use": strategy} | given, traits)
     return Genesis.create(proposal, description, strategies.read(table).resolved(description).model_dump())
 
 
 def describe(space: Space, offers: list[str]) -> Description:
     count, dtype = len(space.start), space.start.dtype.name
     return Description.read({"count": count, "dtype": dtype, "offers": offers, "digests": space.digests()})
-
-
-def _defaults(strategy: str, noisy: bool, has_gradient: bool) -> dict[str, object]:
-    defaults: dict[str, object] = {}
-    if not noisy:
-        # There are no nodes to share units among, and a second ballot would repeat the first.
-        defaults["unit"] = MAX_DIRECTIONS
-        if strategy == "vote":
-            defaults |= {"ballots": 1, "samples": 1}
-    if has_gradient and strategy in ("gradient", "subspace"):
-        defaults["probes"] = "backprop"
-    return defaults
-
-
-def _repeatable_defaults(space: Space, given: Mapping[str, object]) -> dict[str, object]:
-    """For a function without noise. scripts/quality/coco.py measures these."""
-    defaults: dict[str, object] = {}
-    # Probing each parameter then costs about what random directions do, and lets Adam find each one's scale.
-    if few := space.count <= FEW_PARAMETERS and not {"noise", "population"} & given.keys():
-        defaults["noise"] = "coordinate"
-    # Where the size of the region is known, wide probes see past its nearest valleys.
-    if space.scaled and space.count <= MANY_PARAMETERS and not {"sigma", "learning_rate"} & given.keys():
-        defaults |= {"sigma": 0.1, "momentum": 0.8}
-        defaults |= {"learning_rate": 0.1, "beta2": 0.9} if few else {"learning_rate": 0.03}
-    return defaults

@@ -18,12 +18,14 @@ from seedswarm.api.function import Function, Raised
 from seedswarm.api.result import Point, Result
 from seedswarm.api.threads import Caller
 from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError, UserError
-from seedswarm.limits import MAX_WORKERS
+from seedswarm.limits import MAX_GENERATIONS, MAX_WORKERS
 from seedswarm.objectives.loading import Problem
 from seedswarm.parameters.space import Space
 from seedswarm.runs.in_process import Solo
 from seedswarm.search.rounds import Round
+from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats
 from seedswarm.util.settings import Table
 
@@ -46,7 +48,7 @@ class Status(IntEnum):
 
 class _Limits(Table):
     tol: float = Field(default=DEFAULT_TOL, ge=0)
-    target: float = -math.inf
+    target: float | None = None
     maxiter: float = Field(default=math.inf, ge=0, allow_inf_nan=True)
     maxfev: float = Field(default=math.inf, ge=1, allow_inf_nan=True)
     workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
@@ -109,9 +111,12 @@ class _Minimizer(Solo):
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
         self._calls = 0
+        self._stopping = Stopping(
+            Stop(generations=int(min(limits.maxiter, MAX_GENERATIONS)), loss=limits.target)
+        )
         self._repeatable = not function.noisy
         # Coordinates take turns, and each must have had one.
-        turns = len(space.start) if self.search.strategy.rule.noise == "coordinate" else 0
+        turns = len(space.start) if self.search.decoder.rule.noise == "coordinate" else 0
         self._convergence = Convergence(limits.tol, space.origin(), max(WINDOW_GENERATIONS, turns))
 
     def minimize(self, callback: Callable[..., object] | None) -> Result:
@@ -128,10 +133,16 @@ class _Minimizer(Solo):
             raise _Spent
         return super().answers(round)
 
+    def find(self) -> Record:
+        record = super().find()
+        self._repeatable &= not record.gap
+        self._keep_best(record.loss)
+        return record
+
     def _descend(self, callback: Callable[..., object] | None) -> tuple[Status, str]:
-        while self.search.generation + 1 <= self._limits.maxiter:
+        while True:
             try:
-                record = self.find()
+                record = self.step(self._stopping)
             except _Spent:
                 return self._end(
                     Status.MAXFEV, f"reached the budget of {self._limits.maxfev:,.0f} evaluations"
@@ -140,26 +151,28 @@ class _Minimizer(Solo):
                 if self._loss == math.inf:
                     raise
                 return Status.FAILED, str(error)
-            self._repeatable &= not record.gap
-            if reason := self._note(record.loss):
-                return Status.CONVERGED, reason
-            self.commit(record)
+            if record is None:
+                reason = self._stopping.reason(self.search) or ""
+                return (
+                    self._end(Status.MAXITER, reason)
+                    if self._stopping.loss is None
+                    else (Status.CONVERGED, reason)
+                )
             if callback is not None and _stops(callback, self._result(Status.RUNNING, "running")):
                 return Status.CALLBACK, "the callback raised StopIteration"
-            if reason := self._convergence.reason(record.loss, self.parameters.position):
-                return Status.CONVERGED, reason
-        return self._end(Status.MAXITER, f"reached {self.search.generation:,} generations")
+            if converged := self._convergence.reason(record.loss, self.parameters.position):
+                return Status.CONVERGED, converged
 
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""
-        reason = self._note(float(self._evaluator.answer(self.search.ask(), 0)[0]))
+        self._keep_best(loss := float(self._evaluator.answer(self.search.ask(), 0)[0]))
+        reason = self._stopping.stop.met(loss)
         return (Status.CONVERGED, reason) if reason else (status, message)
 
-    def _note(self, loss: float) -> str | None:
+    def _keep_best(self, loss: float) -> None:
         """Keep the best parent; under noise the latest, since the lowest loss is merely the luckiest."""
         if loss < (self._loss if self._repeatable else math.inf):
             self._best, self._loss = Point.of(self), loss
-        return f"reached a loss of {self._limits.target:g}" if loss <= self._limits.target else None
 
     def _result(self, status: Status, message: str) -> Result:
         return Result(

@@ -30,7 +30,7 @@ class Paging:
     """Pages are fixed, so that every copy of the chain holds signatures at the same places."""
 
     def __init__(self, genesis: Genesis) -> None:
-        self.step_bytes = strategies.create(genesis).max_step_bytes
+        self.step_bytes = strategies.create_decoder(genesis).max_step_bytes
         self.records = min(max(PAGE_BYTES // (self.step_bytes + NOTE_BYTES), 1), MAX_PAGE_RECORDS)
 
     def end(self, after: int) -> int:

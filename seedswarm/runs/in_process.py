@@ -7,18 +7,19 @@ from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.objectives.loading import Problem, build
 from seedswarm.parameters.state import Parameters
-from seedswarm.runs.runfile import RunFile, Stop
-from seedswarm.search.driver import Search
+from seedswarm.runs.runfile import RunFile
+from seedswarm.search.driver import SearchDriver
 from seedswarm.search.evaluator import Evaluator
 from seedswarm.search.rounds import Round
+from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats
 
 
 class Solo:
     def __init__(self, genesis: Genesis, problem: Problem) -> None:
         self.problem = problem
-        self.search = Search(genesis)
-        self.parameters = Parameters(problem.space, self.search.strategy.rule, genesis.contents.seed)
+        self.search = SearchDriver(genesis)
+        self.parameters = Parameters(problem.space, self.search.decoder.rule, genesis.contents.seed)
         self.records: list[Record] = []
         self._evaluator = Evaluator(problem.objective, self.parameters)
 
@@ -45,11 +46,16 @@ class Solo:
             self.parameters.apply(move)
         self.records.append(record)
 
+    def step(self, stopping: Stopping) -> Record | None:
+        """Find and commit the next record, unless the run is over."""
+        if stopping.reason(self.search) or not stopping.admits(record := self.find()):
+            return None
+        self.commit(record)
+        return record
+
     def run(self, stop: Stop) -> Solo:
-        """Go on until a count or a loss of `stop`. Parameters that meet the loss are not stepped from."""
-        while not stop.spent(self.search.generation, self.search.evaluations, 0):
-            record = self.find()
-            if stop.met(record.loss):
-                break
-            self.commit(record)
+        """Go on until a count or a loss of `stop`."""
+        stopping = Stopping(stop)
+        while self.step(stopping):
+            pass
         return self

@@ -10,7 +10,6 @@ from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Parameters
 from seedswarm.parameters.updates import Rule
 from seedswarm.search import strategies
-from seedswarm.search.strategies.totals import TotalsStrategy, unpack_totals
 
 
 class Replay:
@@ -19,26 +18,26 @@ class Replay:
     def __init__(
         self, genesis: Genesis, space: Space, hold: Callable[[Space, Rule, int], Parameters] = Parameters
     ) -> None:
-        self._genesis, self.strategy = genesis, strategies.create(genesis)
-        self.parameters = hold(space, self.strategy.rule, genesis.contents.seed)
+        self._genesis, self.decoder = genesis, strategies.create_decoder(genesis)
+        self.parameters = hold(space, self.decoder.rule, genesis.contents.seed)
 
     def restart(self, checkpoint: Checkpoint | None) -> None:
         """Go back to the start, and from there to a checkpoint."""
-        self.strategy = strategies.create(self._genesis)
+        self.decoder = strategies.create_decoder(self._genesis)
         self.parameters.reset()
         if checkpoint:
             self.jump(checkpoint.generation, checkpoint.totals)
 
     @property
     def generation(self) -> int:
-        return self.strategy.generation
+        return self.decoder.generation
 
     def apply(self, steps: Iterable[bytes]) -> None:
-        if moves := [move for move in map(self.strategy.advance, steps) if move]:
+        if moves := [move for move in map(self.decoder.advance, steps) if move]:
             self.parameters.apply(*moves)
 
     def jump(self, generation: int, totals: bytes) -> None:
         """Go from the start straight to `generation`."""
-        if self.generation or not isinstance(self.strategy, TotalsStrategy):
-            raise ValueError("totals can only begin a `subspace` or `snake` replay")
-        self.parameters.apply(*self.strategy.restore(generation, unpack_totals(totals)))
+        if self.generation:
+            raise ValueError("totals can only begin a replay")
+        self.parameters.apply(*self.decoder.restore(generation, totals))

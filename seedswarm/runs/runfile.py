@@ -10,48 +10,16 @@ from pydantic import Field, JsonValue
 
 from seedswarm.chain.genesis import Description, Genesis, Name, Proposal, Seed
 from seedswarm.errors import UserError
-from seedswarm.limits import MAX_GENERATIONS
 from seedswarm.objectives.loading import check_use
 from seedswarm.objectives.local import Local
 from seedswarm.search import strategies
-from seedswarm.search.strategies.base import Settings
+from seedswarm.search.stopping import Stop
+from seedswarm.search.strategies.settings import Settings
 from seedswarm.trust.policy import Trust
 from seedswarm.util.settings import Table, parse_toml, read_toml
 
 # `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
 _COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
-
-
-class Stop(Table):
-    """The run ends at the first of these that it reaches. With none, it goes on until it is interrupted."""
-
-    generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)
-    loss: float | None = None
-    evaluations: int | None = Field(default=None, ge=0)
-    minutes: float | None = Field(default=None, ge=0)
-
-    def spent(self, generation: int, evaluations: int, seconds: float) -> str | None:
-        """Why no further generation may start, if so."""
-        if self.generations is not None and generation >= self.generations:
-            return f"reached {self.generations:,} generations"
-        if self.evaluations is not None and evaluations >= self.evaluations:
-            return f"reached {self.evaluations:,} evaluations"
-        if self.minutes is not None and seconds >= 60 * self.minutes:
-            return f"reached {self.minutes:g} minutes"
-        return None
-
-    def counts(self, generation: int, evaluations: int, seconds: float) -> dict[str, tuple[float, float]]:
-        """For each key that is a count, and is set: how far the run has come, and the limit."""
-        done = {"generations": generation, "evaluations": evaluations, "minutes": seconds / 60}
-        return {key: (value, limit) for key, value in done.items() if (limit := getattr(self, key))}
-
-    def share(self, generation: int, evaluations: int, seconds: float) -> float | None:
-        """Of the way to the nearest count. A loss may end the run sooner."""
-        counts = self.counts(generation, evaluations, seconds).values()
-        return max((min(1.0, done / limit) for done, limit in counts), default=None)
-
-    def met(self, loss: float) -> str | None:
-        return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
 
 
 class _Top(Table):

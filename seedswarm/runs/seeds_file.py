@@ -14,7 +14,6 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError, printable
 from seedswarm.limits import MAX_MODEL_BYTES
 from seedswarm.search import strategies
-from seedswarm.search.strategies.totals import TotalsStrategy, pack_totals, unpack_totals
 from seedswarm.util.files import reading, writing
 
 if TYPE_CHECKING:
@@ -42,15 +41,14 @@ class Model:
         cls, genesis: Genesis, steps: Iterable[bytes], head: bytes, start: tuple[int, bytes] | None = None
     ) -> Model:
         """`start` is the generation and the totals from which the steps go on, if not from the genesis."""
-        strategy, body = strategies.create(genesis), bytearray()
-        if start and isinstance(strategy, TotalsStrategy):
-            strategy.restore(start[0], unpack_totals(start[1]))
+        decoder, body = strategies.create_decoder(genesis), bytearray()
+        has_steps = decoder.packed_totals() is None
+        if start:
+            decoder.restore(*start)
         for step in steps:
-            strategy.advance(step)
-            if not isinstance(strategy, TotalsStrategy):
-                body += step
-        packed = pack_totals(strategy.totals) if isinstance(strategy, TotalsStrategy) else bytes(body)
-        return cls(genesis, strategy.generation, head, packed)
+            decoder.advance(step)
+            body += step * has_steps
+        return cls(genesis, decoder.generation, head, decoder.packed_totals() or bytes(body))
 
     def to_bytes(self) -> bytes:
         digest = bytes.fromhex(self.digest) if self.digest else _NO_DIGEST
@@ -98,29 +96,29 @@ class Model:
 
     @property
     def has_steps(self) -> bool:
-        return not isinstance(strategies.create(self.genesis), TotalsStrategy)
+        return strategies.create_decoder(self.genesis).packed_totals() is None
 
     def steps(self) -> Iterator[bytes]:
-        strategy, rest = strategies.create(self.genesis), memoryview(self.body)
+        decoder, rest = strategies.create_decoder(self.genesis), memoryview(self.body)
         while rest:
-            length = strategy.step_bytes(rest)
+            length = decoder.step_bytes(rest)
             yield bytes(rest[:length])
             rest = rest[length:]
 
     def _check(self) -> None:
         try:
-            strategy = strategies.create(self.genesis)
+            decoder = strategies.create_decoder(self.genesis)
         except UserError as error:
             cause = printable(str(error), 200)
             raise UserError(f"its settings are damaged, or need a newer seedswarm: {cause}") from None
         try:
-            if isinstance(strategy, TotalsStrategy):
-                strategy.restore(self.generation, unpack_totals(self.body))
-            else:
+            if self.has_steps:
                 for step in self.steps():
-                    strategy.advance(step)
-            if strategy.generation != self.generation:
-                raise ValueError(f"it holds {strategy.generation} steps, not {self.generation}")
+                    decoder.advance(step)
+            else:
+                decoder.restore(self.generation, self.body)
+            if decoder.generation != self.generation:
+                raise ValueError(f"it holds {decoder.generation} steps, not {self.generation}")
         except ValueError as error:
             raise UserError(f"it is malformed: {error}") from None
 
@@ -131,8 +129,8 @@ class Model:
         replay = Replay(self.genesis, space)
         if self.has_steps:
             steps = self.steps()
-            while page := list(islice(steps, 256)):
-                replay.apply(page)
+            while batch := list(islice(steps, 256)):
+                replay.apply(batch)
         else:
             replay.jump(self.generation, self.body)
         if self.digest not in (None, found := replay.parameters.digest()):

@@ -13,7 +13,6 @@ from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.verifier import Tip
 from seedswarm.runs.seeds_file import Model
 from seedswarm.search import strategies
-from seedswarm.search.strategies.totals import TotalsStrategy, unpack_totals
 
 if TYPE_CHECKING:
     from seedswarm.parameters.space import Space
@@ -47,7 +46,10 @@ class Copy:
                 f"this folder holds generations {self.first:,} to {self.generation:,}, not {until:,}"
             )
         run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
-        tip, strategy = Tip(run, self.genesis, lineage, 0, self.genesis.head), strategies.create(self.genesis)
+        tip, decoder = (
+            Tip(run, self.genesis, lineage, 0, self.genesis.head),
+            strategies.create_decoder(self.genesis),
+        )
         if start := self._checkpoint:
             try:
                 tip.jump(start)
@@ -55,10 +57,9 @@ class Copy:
                 raise ChainError(
                     0, f"the checkpoint at {start.generation} is not signed by the run's key"
                 ) from None
-            if isinstance(strategy, TotalsStrategy):
-                strategy.restore(start.generation, unpack_totals(start.totals))
+            decoder.restore(start.generation, start.totals)
         entries, whole = self._store.entries(self.first, until), until == self.generation
-        for _ in retrace(tip, entries, lambda record: strategy.advance(record.step), whole, every_signature):
+        for _ in retrace(tip, entries, lambda record: decoder.advance(record.step), whole, every_signature):
             pass
         if tip.generation != until:
             raise ChainError(tip.generation, "it is missing")

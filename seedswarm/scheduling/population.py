@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, Pace
-from seedswarm.search.strategies.base import Budget
+from seedswarm.search.strategies.search import Budget
 
 ROUND_TRIPS = 10
 EVALUATIONS_EACH = 4

@@ -1,31 +1,35 @@
-"""A strategy at the head of its chain, as ask and tell. The coordinator and `minimize` both drive this."""
+"""Drives a strategy's search by ask and tell, and keeps the chain's head. The coordinator and `minimize` share it."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.parameters.updates import Move
 from seedswarm.search import strategies
 from seedswarm.search.rounds import Round
-from seedswarm.search.strategies.base import Asking, Budget
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.search import Asking, Budget
 from seedswarm.util.arrays import Floats
 
 
-class Search:
+class SearchDriver:
     def __init__(self, genesis: Genesis) -> None:
         self.genesis = genesis
-        self.strategy = strategies.create(genesis)
+        self._search = strategies.create_search(genesis)
+        self.decoder: Decoder[Any] = self._search.decoder
         self.head = genesis.head
         self.evaluations = 0
         self._asking: Asking[Record] | None = None
 
     @property
     def generation(self) -> int:
-        return self.strategy.generation
+        return self.decoder.generation
 
     def ask(self, budget: Budget | None = None) -> Round:
         """The first round of the next generation. Any unfinished generation is dropped."""
-        self._asking = self.strategy.search(budget or Budget())
+        self._asking = self._search.find(budget or Budget())
         return next(self._asking)
 
     def tell(self, answers: list[Floats]) -> Round | Record:
@@ -39,7 +43,7 @@ class Search:
 
     def commit(self, record: Record) -> Move | None:
         """Extend the chain, with a new record or with one from history."""
-        move = self.strategy.learn(record)
+        move = self._search.learn(record)
         self.head = record.link(self.head)
         self.evaluations += record.evaluations
         return move

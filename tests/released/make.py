@@ -12,8 +12,9 @@ from pathlib import Path
 from commands import Shell
 from seedswarm import __version__
 from seedswarm.runs.in_process import Solo
-from seedswarm.runs.runfile import RunFile, Stop
+from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import Model
+from seedswarm.search.stopping import Stop
 
 SPHERE = 'use = "sphere"\ndimensions = 101'
 RUNS = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seedswarm.hub.store import HubStore
-from seedswarm.runs.runfile import Stop
+from seedswarm.search.stopping import Stop
 from seedswarm_coordinator import status
 from seedswarm_coordinator.dashboard.curve import Curve, wants_log_scale
 

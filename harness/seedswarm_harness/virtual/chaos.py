@@ -9,6 +9,7 @@ from functools import partial
 from seedswarm.chain.store import Store
 from seedswarm.runs.in_process import Solo
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search.stopping import Stopping
 from seedswarm_harness.links import PRESETS
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.node import VirtualNode
@@ -137,9 +138,8 @@ def _set_full(store: Store, full: bool) -> None:
 
 def _undisturbed(run: RunFile) -> list[tuple[bytes, str]]:
     """The head and the parameters' digest at each generation."""
-    solo = Solo.of(run)
+    solo, stopping = Solo.of(run), Stopping(run.stop)
     history = [(solo.search.head, solo.parameters.digest())]
-    while not run.stop.spent(solo.search.generation, 0, 0):
-        solo.commit(solo.find())
+    while solo.step(stopping):
         history.append((solo.search.head, solo.parameters.digest()))
     return history

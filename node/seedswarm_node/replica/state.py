@@ -137,6 +137,6 @@ class Replica:
         if last is None or last.head != head:
             return
         for entry in self._store.entries(self.generation, generation):
-            self._replay.strategy.advance(entry.record.step)
+            self._replay.decoder.advance(entry.record.step)
         snapshots.load_into(self.parameters.arrays(), path)
         self.head, self.loss, self._saved = last.head, last.record.loss, generation

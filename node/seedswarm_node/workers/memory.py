@@ -75,7 +75,7 @@ def _vector(genesis: Genesis) -> int:
 
 def _stepping(genesis: Genesis) -> int:
     """The position, and an optimiser's moments or the origin; and the 64-bit sums, unless a step needs none."""
-    rule = strategies.create(genesis).rule
+    rule = strategies.create_decoder(genesis).rule
     rows, count = state_shape(rule, genesis.contents.description.count)
     spans = isinstance(rule, Span)
     return (rows + spans) * _vector(genesis) + 8 * count * (spans or rule.noise != "walsh")
@@ -85,6 +85,6 @@ def _evaluating(genesis: Genesis) -> int:
     """The kernels, cached codes, and a gradient if the run asks for one."""
     count, backprop = (
         genesis.contents.description.count,
-        genesis.contents.strategy.get("probes") == "backprop",
+        strategies.read(genesis.contents.strategy).uses_gradient,
     )
     return _KERNEL_BYTES + 2 * count * (count <= CACHED_CODES) + _vector(genesis) * backprop

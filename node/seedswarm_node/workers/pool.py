@@ -104,7 +104,7 @@ class Pool:
             return None
         if not self.has_followers:
             description = genesis.contents.description
-            shape = state_shape(strategies.create(genesis).rule, description.count)
+            shape = state_shape(strategies.create_decoder(genesis).rule, description.count)
             self._attach = replace(self._attach, shared=Shared(path, shape, description.dtype))
             assert self._attach.shared is not None
             self._attach.shared.create()

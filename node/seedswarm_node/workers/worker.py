@@ -63,7 +63,7 @@ class Worker:
         genesis, space = attach.genesis, problem.space
         if attach.shared:
             space.park(None)
-            rule, position = strategies.create(genesis).rule, attach.shared.map(writable=False)[0]
+            rule, position = strategies.create_decoder(genesis).rule, attach.shared.map(writable=False)[0]
             candidates = Candidates(space, rule, genesis.contents.seed, position)
         else:
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters

@@ -7,6 +7,7 @@ learning", 2017. A step is the rate and one coefficient a direction; the optimis
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,12 @@ from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.parameters.updates import Move, Optimizer, Walk
 from seedswarm.search.strategies import coefficients
-from seedswarm.search.strategies.base import Asking, Budget, bounded
-from seedswarm.search.strategies.slopes import SlopeSettings, SlopeStrategy
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.search import Asking, Budget
+from seedswarm.search.strategies.settings import FunctionTraits, bounded
+from seedswarm.search.strategies.slopes import SlopeSearch, SlopeSettings
+
+FEW_PARAMETERS, MANY_PARAMETERS = 32, 1000
 
 
 class GradientSettings(SlopeSettings):
@@ -35,31 +40,51 @@ class GradientSettings(SlopeSettings):
             directions = min(4096, max(directions, count // 4))
         return super().defaults(description) | {"population": max(2, directions * self.sides)}
 
+    @classmethod
+    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
+        """scripts/quality/coco.py measures those for a function without noise."""
+        defaults = super().function_defaults(function, given)
+        if function.noisy or given.get("probes", defaults.get("probes")) == "backprop":
+            return defaults
+        # Probing each parameter then costs about what random directions do, and lets Adam find each one's scale.
+        if few := function.count <= FEW_PARAMETERS and not {"noise", "population"} & given.keys():
+            defaults["noise"] = "coordinate"
+        # Where the size of the region is known, wide probes see past its nearest valleys.
+        if (
+            function.scaled
+            and function.count <= MANY_PARAMETERS
+            and not {"sigma", "learning_rate"} & given.keys()
+        ):
+            defaults |= {"sigma": 0.1, "momentum": 0.8}
+            defaults |= {"learning_rate": 0.1, "beta2": 0.9} if few else {"learning_rate": 0.03}
+        return defaults
 
-class Gradient(SlopeStrategy[GradientSettings]):
-    settings_type = GradientSettings
 
-    def __init__(self, settings: GradientSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
+class GradientDecoder(Decoder[GradientSettings]):
+    def __init__(self, settings: GradientSettings, description: Description) -> None:
+        super().__init__(settings, description)
         self.rule = Walk(settings.noise, settings.optimizer, settings.momentum, settings.beta2)
-        self._most = min(
+        self.most_directions = min(
             MAX_DIRECTIONS, description.count if settings.noise == "coordinate" else MAX_DIRECTIONS
         )
-        widest = self._most if settings.population == "auto" else self._plan(Budget(), self._most)[0]
-        self.max_step_bytes = coefficients.packed_bytes(widest, settings.bits)
-        self._fixed_width = 0 if settings.population == "auto" else widest
+        self._fixed_width = settings.fixed_width(self.most_directions)
+        self.max_step_bytes = coefficients.packed_bytes(
+            self._fixed_width or self.most_directions, settings.bits
+        )
         self._next_coordinate = 0
         self._powers = 1.0, 1.0
 
-    def _basis(self) -> int:
+    @property
+    def basis(self) -> int:
+        """The basis of the next step's directions."""
         return self._next_coordinate if self.settings.noise == "coordinate" else self.generation
 
     def step_bytes(self, data: memoryview) -> int:
         return coefficients.length(data, self.settings.bits)
 
-    def _read(self, step: bytes) -> Move | None:
+    def _decode(self, step: bytes) -> Move | None:
         rate, values = coefficients.unpack(step, self.settings.bits)
-        basis = self._basis()
+        basis = self.basis
         self._next_coordinate = (basis + (len(values) or self._fixed_width or 1)) % self.description.count
         if not np.count_nonzero(values):
             return None
@@ -72,8 +97,12 @@ class Gradient(SlopeStrategy[GradientSettings]):
         self._powers = first, second
         return math.sqrt(1 - second) / (1 - first) if self.settings.optimizer == "adam" else 1.0
 
-    def search(self, budget: Budget) -> Asking[Record]:
-        useful = self._most if self._fixed_width else min(self._most, 2 * self.description.count)
-        found = yield from self._measure(self._basis(), 0, useful, budget)
+
+class GradientSearch(SlopeSearch[GradientSettings, GradientDecoder]):
+    def find(self, budget: Budget) -> Asking[Record]:
+        useful = self.decoder.most_directions
+        if self.settings.population == "auto":
+            useful = min(useful, 2 * self.decoder.description.count)
+        found = yield from self._measure(self.decoder.basis, 0, useful, budget)
         values, _ = coefficients.quantise(found.descent, self.settings.bits)
         return found.record(coefficients.pack(bounded(self._rate()), values, self.settings.bits))

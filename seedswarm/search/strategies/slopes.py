@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -14,17 +15,10 @@ from seedswarm.errors import UserError
 from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
 from seedswarm.parameters.updates import Move
 from seedswarm.search.rounds import Kind, Round
-from seedswarm.search.strategies.base import (
-    Asking,
-    Budget,
-    Samples,
-    Size,
-    Strategy,
-    bounded,
-    first_size,
-    parent_notes,
-)
 from seedswarm.search.strategies.coefficients import Bits, Shaping, shape
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.settings import FunctionTraits, Samples, Size, bounded, first_size
 from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
 from seedswarm.util.arrays import Floats
 
@@ -48,12 +42,26 @@ class SlopeSettings(SizeSettings):
         """How much of the population one direction takes."""
         return 2 if self.probes in ("mirrored", "slopes") else 1
 
+    @property
+    def uses_gradient(self) -> bool:
+        return self.probes == "backprop"
+
+    def fixed_width(self, most: int) -> int:
+        """The directions of a step, if the population is fixed, and otherwise 0."""
+        return 0 if self.population == "auto" else min(self.population // self.sides, most)
+
+    @classmethod
+    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
+        return super().function_defaults(function, given) | (
+            {"probes": "backprop"} if function.has_gradient else {}
+        )
+
     def defaults(self, description: Description) -> dict[str, Any]:
         rate = self.given("learning_rate", first_size(description))
         return {"learning_rate": rate, "sigma": bounded(rate / 10)}
 
     def check(self, description: Description) -> None:
-        if self.probes == "backprop" and "gradient" not in description.offers:
+        if self.uses_gradient and "gradient" not in description.offers:
             raise UserError('strategy.probes = "backprop" needs an objective with a `gradient` method')
         if self.population == "auto":
             return
@@ -76,11 +84,12 @@ class Measurement:
 
 
 S = TypeVar("S", bound=SlopeSettings)
+D = TypeVar("D", bound=Decoder[Any])
 
 
-class SlopeStrategy(Strategy[S]):
-    def __init__(self, settings: S, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
+class SlopeSearch(Search[S, D]):
+    def __init__(self, settings: S, decoder: D, seed: int) -> None:
+        super().__init__(settings, decoder, seed)
         self._size = StepSize(settings)
 
     def learn(self, record: Record) -> Move | None:
@@ -94,8 +103,8 @@ class SlopeStrategy(Strategy[S]):
     def _plan(self, budget: Budget, most: int) -> tuple[int, int]:
         """Directions and samples. "auto" adds useful directions while they fit the links, then samples."""
         settings = self.settings
-        if settings.population != "auto":
-            return min(settings.population // settings.sides, most), settings.samples
+        if width := settings.fixed_width(most):
+            return width, settings.samples
         carried = min(most, max(FEWEST_AUTO_DIRECTIONS, budget.directions * 8 // settings.bits))
         if settings.probes == "backprop":
             return carried, min(MAX_SAMPLES, max(settings.samples, budget.evaluations))

@@ -21,8 +21,9 @@ from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
 from seedswarm.parameters.updates import Move, Span
 from seedswarm.search.rounds import Kind, single
-from seedswarm.search.strategies.base import Asking, Budget, Samples, Settings, first_size, parent_notes
-from seedswarm.search.strategies.totals import RESOLUTION, TotalsStrategy
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.settings import Samples, Settings, first_size
+from seedswarm.search.strategies.totals import RESOLUTION, TotalsDecoder
 from seedswarm.util.arrays import Floats, Integers
 
 _STEP = struct.Struct("<Iq")
@@ -78,20 +79,14 @@ class _Typical:
         self._idle = 0 if change else self._idle + 1
 
 
-class Snake(TotalsStrategy[SnakeSettings]):
-    settings_type = SnakeSettings
+class SnakeDecoder(TotalsDecoder[SnakeSettings]):
     max_step_bytes = _STEP.size
 
-    def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
-        self._resolution = settings.sigma * RESOLUTION
-        self.rule = Span(settings.noise, self._resolution)
+    def __init__(self, settings: SnakeSettings, description: Description) -> None:
+        super().__init__(settings, description)
+        self.resolution = settings.sigma * RESOLUTION
+        self.rule = Span(settings.noise, self.resolution)
         self._lengths: list[int] = []
-        # Re-fits are much shorter than new segments, and would stunt them.
-        self._growing, self._refitting = _Typical(), _Typical()
-        self._refitted = 0
-        self._samples = settings.samples
-        self._notes: deque[tuple[float, float]] = deque(maxlen=NOISE_GENERATIONS)
 
     @property
     def totals(self) -> Integers:
@@ -101,47 +96,60 @@ class Snake(TotalsStrategy[SnakeSettings]):
     def totals(self, totals: Integers) -> None:
         self._lengths = totals.tolist()
 
+    @property
+    def segments(self) -> int:
+        return len(self._lengths)
+
+    def length(self, segment: int) -> int:
+        return self._lengths[segment] if segment < len(self._lengths) else 0
+
     def step_bytes(self, data: memoryview) -> int:
         return _STEP.size
 
-    def _read(self, step: bytes) -> Move | None:
+    def _decode(self, step: bytes) -> Move | None:
         segment, change = _STEP.unpack(step)
-        if segment > len(self._lengths) or abs(self._length(segment) + change) > MAX_TOTAL:
+        if segment > len(self._lengths) or abs(self.length(segment) + change) > MAX_TOTAL:
             raise ValueError("a step names a segment or a length out of range")
-        if self.settings.adapt:
-            self._typical(segment).learn(abs(change))
         if segment == len(self._lengths):
             self._lengths.append(0)
-        else:
-            self._refitted = segment
         self._lengths[segment] += change
         return Move(segment, 0, np.array([change], np.int64)) if change else None
-
-    def learn(self, record: Record) -> Move | None:
-        move = super().learn(record)
-        self._notes.append((record.loss, record.gap))
-        self._samples = max(self.settings.samples, self.settings.noisy_samples * self._is_noisy())
-        return move
-
-    def _is_noisy(self) -> bool:
-        """Whether samples change the loss about as much as steps do. Rounding, or a small lie, does not."""
-        changes = [abs(new - old) for (old, _), (new, _) in pairwise(self._notes) if math.isfinite(new - old)]
-        gaps = sorted(gap for _, gap in self._notes)
-        return gaps[3 * len(gaps) // 4] > NOISY_SHARE * median(changes or [0.0])
-
-    def _typical(self, segment: int) -> _Typical:
-        return self._refitting if segment < len(self._lengths) else self._growing
-
-    def _length(self, segment: int) -> int:
-        return self._lengths[segment] if segment < len(self._lengths) else 0
 
     def _moves(self, totals: Integers) -> list[Move]:
         return [
             Move(segment, 0, totals[segment : segment + 1]) for segment in np.flatnonzero(totals).tolist()
         ]
 
+
+class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
+    def __init__(self, settings: SnakeSettings, decoder: SnakeDecoder, seed: int) -> None:
+        super().__init__(settings, decoder, seed)
+        # Re-fits are much shorter than new segments, and would stunt them.
+        self._growing, self._refitting = _Typical(), _Typical()
+        self._refitted = 0
+        self._samples = settings.samples
+        self._latest: deque[Record] = deque(maxlen=NOISE_GENERATIONS)
+
+    def learn(self, record: Record) -> Move | None:
+        grown = self.decoder.segments
+        move = super().learn(record)
+        segment, change = _STEP.unpack(record.step)
+        if segment < grown:
+            self._refitted = segment
+        if self.settings.adapt:
+            (self._refitting if segment < grown else self._growing).learn(abs(change))
+        self._latest.append(record)
+        self._samples = max(self.settings.samples, self.settings.noisy_samples * self._is_noisy())
+        return move
+
+    def _is_noisy(self) -> bool:
+        """Whether samples change the loss about as much as steps do. Rounding, or a small lie, does not."""
+        changes = (abs(new.loss - old.loss) for old, new in pairwise(self._latest))
+        gaps = sorted(record.gap for record in self._latest)
+        return gaps[3 * len(gaps) // 4] > NOISY_SHARE * median([*filter(math.isfinite, changes)] or [0.0])
+
     def _segment(self) -> int:
-        grown = len(self._lengths)
+        grown = self.decoder.segments
         if grown != self.settings.segments and self.generation % (self.settings.refit + 1) == 0:
             return grown
         # Backwards, since a turn that went forwards would chase the growing end and never come round.
@@ -153,16 +161,17 @@ class Snake(TotalsStrategy[SnakeSettings]):
             return self.settings.population, self._samples
         return POINTS, min(MAX_SAMPLES, max(self._samples, budget.evaluations // POINTS))
 
-    def search(self, budget: Budget) -> Asking[Record]:
+    def find(self, budget: Budget) -> Asking[Record]:
         segment, (count, samples) = self._segment(), self._plan(budget)
-        typical = self._typical(segment).length * self._resolution
+        resolution = self.decoder.resolution
+        typical = (self._refitting if segment < self.decoder.segments else self._growing).length * resolution
         points = tuple((0, single(rung * typical)) for rung in _ladder(count))
         round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
         lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
         best = _best_length(lengths, losses.mean(axis=0)) * _confidence(lengths, losses)
-        length = self._length(segment)
-        change = min(max(length + int(best / self._resolution), -MAX_TOTAL), MAX_TOTAL) - length
+        length = self.decoder.length(segment)
+        change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
         return Record(_STEP.pack(segment, change), *parent_notes(round, answers), evaluations)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from seedswarm.chain.records import Record
-from seedswarm.search.strategies.base import Settings, bounded
+from seedswarm.search.strategies.settings import Settings, bounded
 
 GROW, SHRINK = 1.1, 0.7
 # A change in the loss counts when it is this many times the RMS gap between two samples.

@@ -18,9 +18,9 @@ from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.parameters.updates import Move, Span
 from seedswarm.search.rounds import single
 from seedswarm.search.strategies import coefficients
-from seedswarm.search.strategies.base import Asking, Budget
-from seedswarm.search.strategies.slopes import SlopeSettings, SlopeStrategy
-from seedswarm.search.strategies.totals import RESOLUTION, TotalsStrategy, check_totals
+from seedswarm.search.strategies.search import Asking, Budget
+from seedswarm.search.strategies.slopes import SlopeSearch, SlopeSettings
+from seedswarm.search.strategies.totals import RESOLUTION, TotalsDecoder, check_totals
 from seedswarm.util.arrays import Integers
 
 # With fewer parameters a coefficient than this, walsh directions lose rank.
@@ -41,36 +41,32 @@ class SubspaceSettings(SlopeSettings):
         }
 
 
-class Subspace(SlopeStrategy[SubspaceSettings], TotalsStrategy[SubspaceSettings]):
-    settings_type = SubspaceSettings
+class SubspaceDecoder(TotalsDecoder[SubspaceSettings]):
+    offers_checkpoints = True
 
-    def __init__(self, settings: SubspaceSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
+    def __init__(self, settings: SubspaceSettings, description: Description) -> None:
+        super().__init__(settings, description)
         # So that `learning_rate` is the RMS step of a parameter, as it is for `gradient`.
         overlap = 1 if settings.noise == "coordinate" else settings.dimensions
-        self._resolution = settings.learning_rate * RESOLUTION / math.sqrt(overlap)
-        self.rule = Span(settings.noise, self._resolution)
+        self.rule = Span(settings.noise, settings.learning_rate * RESOLUTION / math.sqrt(overlap))
         self.max_step_bytes = 2 + coefficients.packed_bytes(settings.dimensions, settings.bits)
         self.totals = np.zeros(settings.dimensions, np.int64)
-        self._velocity = np.zeros(settings.dimensions)
-        self._next = 0
 
     def step_bytes(self, data: memoryview) -> int:
         return 2 + coefficients.length(data[2:], self.settings.bits)
 
-    def _read(self, step: bytes) -> Move | None:
-        first = int.from_bytes(step[:2], "little")
-        size, values = coefficients.unpack(step[2:], self.settings.bits)
+    def unpack(self, step: bytes) -> tuple[int, float, Integers]:
+        """A step's first direction, what one integer of it is worth, and its integers."""
+        return int.from_bytes(step[:2], "little"), *coefficients.unpack(step[2:], self.settings.bits)
+
+    def _decode(self, step: bytes) -> Move | None:
+        first, size, values = self.unpack(step)
         block = slice(first, first + len(values))
         if block.stop > len(self.totals) or size * np.abs(values).max(initial=0) > 2 * MAX_TOTAL:
             raise ValueError("a step leaves the subspace")
         changes = np.rint(values * size).astype(np.int64)
         check_totals(self.totals[block] + changes)
         self.totals[block] += changes
-        self._velocity[block] = values * size / self._units()
-        self._next = (first + (len(values) or self._plan(Budget(), len(self.totals) - first)[0])) % len(
-            self.totals
-        )
         return Move(0, first, changes) if changes.any() else None
 
     def _moves(self, totals: Integers) -> list[Move]:
@@ -78,13 +74,29 @@ class Subspace(SlopeStrategy[SubspaceSettings], TotalsStrategy[SubspaceSettings]
             raise ValueError(f"there are {len(totals)} totals for {len(self.totals)} dimensions")
         return [Move(0, 0, totals)]
 
+
+class SubspaceSearch(SlopeSearch[SubspaceSettings, SubspaceDecoder]):
+    def __init__(self, settings: SubspaceSettings, decoder: SubspaceDecoder, seed: int) -> None:
+        super().__init__(settings, decoder, seed)
+        self._velocity = np.zeros(settings.dimensions)
+        self._next = 0
+        """The first direction of the next step."""
+
+    def learn(self, record: Record) -> Move | None:
+        units, dimensions = self._units(), self.settings.dimensions
+        move = super().learn(record)
+        first, size, values = self.decoder.unpack(record.step)
+        self._velocity[first : first + len(values)] = values * size / units
+        self._next = (first + (len(values) or self._plan(Budget(), dimensions - first)[0])) % dimensions
+        return move
+
     def _units(self) -> float:
         """The step size, in integers of a total."""
         return self._size.factor(self.generation) / RESOLUTION
 
-    def search(self, budget: Budget) -> Asking[Record]:
-        settings, first = self.settings, self._next
-        found = yield from self._measure(0, first, len(self.totals) - first, budget)
+    def find(self, budget: Budget) -> Asking[Record]:
+        settings, first, totals = self.settings, self._next, self.decoder.totals
+        found = yield from self._measure(0, first, len(totals) - first, budget)
         width = len(found.descent)
         block, changes = slice(first, first + width), np.zeros(width)
         if found.descent.any():
@@ -92,9 +104,9 @@ class Subspace(SlopeStrategy[SubspaceSettings], TotalsStrategy[SubspaceSettings]
             changes = self._units() * (
                 settings.momentum * self._velocity[block] + (1 - settings.momentum) * descent
             )
-            changes -= min(1.0, self._rate() * settings.weight_decay) * self.totals[block]
+            changes -= min(1.0, self._rate() * settings.weight_decay) * totals[block]
         # Half the room that is left, so that rounding cannot carry a total out of range.
-        room = (MAX_TOTAL - float(np.abs(self.totals[block]).max())) // 2
+        room = (MAX_TOTAL - float(np.abs(totals[block]).max())) // 2
         values, size = coefficients.quantise(np.clip(changes, -room, room), settings.bits)
         return found.record(
             first.to_bytes(2, "little") + coefficients.pack(single(size), values, settings.bits)

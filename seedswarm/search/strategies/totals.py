@@ -9,7 +9,8 @@ import numpy as np
 
 from seedswarm.limits import MAX_TOTAL
 from seedswarm.parameters.updates import Move
-from seedswarm.search.strategies.base import Settings, Strategy
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.settings import Settings
 from seedswarm.util.arrays import Integers
 
 # One integer of a total is this share of the first step size. Totals then take four bytes, and steps can
@@ -19,18 +20,20 @@ RESOLUTION = 2.0**-20
 S = TypeVar("S", bound=Settings)
 
 
-class TotalsStrategy(Strategy[S]):
+class TotalsDecoder(Decoder[S]):
     totals: Integers
 
     @abstractmethod
     def _moves(self, totals: Integers) -> list[Move]:
         """The moves from the start to `totals`. Raises ValueError if there are too many or too few."""
 
-    def restore(self, generation: int, totals: Integers) -> list[Move]:
-        """Stand at `generation` without its history; returns the moves from the start. For replay only."""
-        check_totals(totals)
+    def packed_totals(self) -> bytes:
+        return pack_totals(self.totals)
+
+    def restore(self, generation: int, packed_totals: bytes) -> list[Move]:
+        check_totals(totals := unpack_totals(packed_totals))
         moves = self._moves(totals)
-        self.generation, self.totals = generation, totals.copy()
+        self.generation, self.totals = generation, totals
         return moves
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any, ClassVar
@@ -20,16 +21,9 @@ from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES, MAX_UNITS
 from seedswarm.parameters.updates import Move, Walk
 from seedswarm.search.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
-from seedswarm.search.strategies.base import (
-    Asking,
-    Budget,
-    Samples,
-    Settings,
-    Strategy,
-    bounded,
-    first_size,
-    parent_notes,
-)
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.settings import FunctionTraits, Samples, Settings, bounded, first_size
 from seedswarm.util.arrays import Floats
 
 # Among 256 children in few dimensions, ±1 directions repeat themselves.
@@ -59,41 +53,53 @@ class VoteSettings(Settings):
         pace = {} if self.runoff else {"grow": 1.001, "shrink": 0.85}
         return {"population": MAX_CHILDREN, "noise": noise, "sigma": first_size(description)} | pace
 
+    @classmethod
+    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
+        """Without noise, a second ballot would repeat the first."""
+        return super().function_defaults(function, given) | (
+            {} if function.noisy else {"ballots": 1, "samples": 1}
+        )
 
-class Vote(Strategy[VoteSettings]):
-    settings_type = VoteSettings
+
+class VoteDecoder(Decoder[VoteSettings]):
     max_step_bytes = 1
 
-    def __init__(self, settings: VoteSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
+    def __init__(self, settings: VoteSettings, description: Description) -> None:
+        super().__init__(settings, description)
         self.rule = Walk(settings.noise)
-        self._sigma = settings.sigma
-        self._children = min(
+        self.sigma = settings.sigma
+        self.children = min(
             MAX_CHILDREN if settings.population == "auto" else settings.population, MAX_CHILDREN - 1
         )
 
-    def _basis(self) -> int:
+    @property
+    def basis(self) -> int:
+        """The basis of the next step's directions."""
         if self.settings.noise == "coordinate":
-            return self.generation * (self._children // 2) % self.description.count
+            return self.generation * (self.children // 2) % self.description.count
         return self.generation
 
     def step_bytes(self, data: memoryview) -> int:
         return 1
 
-    def _read(self, step: bytes) -> Move | None:
-        winner, sigma = step[0], single(self._sigma)
+    def _decode(self, step: bytes) -> Move | None:
+        winner, sigma = step[0], single(self.sigma)
         if self.settings.adapt:
             factor = {NO_DIFFERENCE: 2.0, PARENT: self.settings.shrink}.get(winner, self.settings.grow)
-            self._sigma = bounded(self._sigma * factor)
+            self.sigma = bounded(self.sigma * factor)
         if winner <= PARENT:
             return None
-        return Move(self._basis(), winner >> 1, np.array([-1 if winner & 1 else 1], np.int64), sigma)
+        return Move(self.basis, winner >> 1, np.array([-1 if winner & 1 else 1], np.int64), sigma)
 
-    def search(self, budget: Budget) -> Asking[Record]:
-        ballots, pieces = self._plan(budget)
-        round = self._round(Kind.BALLOT, self._basis(), self._sigma, self._children, ballots, first=PARENT)
+
+class VoteSearch(Search[VoteSettings, VoteDecoder]):
+    def find(self, budget: Budget) -> Asking[Record]:
+        decoder, (ballots, pieces) = self.decoder, self._plan(budget)
+        round = self._round(
+            Kind.BALLOT, decoder.basis, decoder.sigma, decoder.children, ballots, first=PARENT
+        )
         if pieces > 1:
-            round = replace(round, unit=-(-self._children // pieces))
+            round = replace(round, unit=-(-decoder.children // pieces))
         round, answers, evaluations = yield from self._ask(round, resize=False)
         ranking = _ranking(round.table(answers))
         winner = ranking[0] if ranking else NO_DIFFERENCE
@@ -112,7 +118,7 @@ class Vote(Strategy[VoteSettings]):
         """
         if self.settings.population != "auto":
             return self.settings.ballots, 1
-        affordable = budget.evaluations // self._children
+        affordable = budget.evaluations // self.decoder.children
         splits = affordable < budget.workers and not self.settings.unit
         pieces = min(MAX_PIECES, max(1, math.isqrt(budget.workers // 2))) if splits else 1
         return min(MAX_SAMPLES, MAX_UNITS // pieces, max(affordable, budget.workers // pieces)), pieces

@@ -1,4 +1,4 @@
-"""What every strategy is: settings, a reader of steps, and a search that makes the next record."""
+"""The half of a strategy that asks for rounds and makes the next record. It may improve in any release."""
 
 from __future__ import annotations
 
@@ -7,72 +7,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from pydantic import Field, field_validator
 
-from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.limits import (
     MAX_DIRECTIONS,
     MAX_FAILED_ROUNDS,
-    MAX_SAMPLES,
-    MAX_STEP_SIZE,
     MAX_UNITS,
-    MIN_STEP_SIZE,
 )
-from seedswarm.parameters.noise.reference import Noise
-from seedswarm.parameters.updates import Move, Rule
+from seedswarm.parameters.updates import Move
 from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, single
+from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.search.strategies.settings import Settings, bounded
 from seedswarm.util.arrays import Floats
-from seedswarm.util.settings import Table
-
-Size = Annotated[float, Field(ge=MIN_STEP_SIZE, le=MAX_STEP_SIZE)]
-Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
 
 _T = TypeVar("_T")
 Asking = Generator[Round, list[Floats], _T]
 """Yields rounds, is sent each one's answers in the order of its units, and returns a result."""
-
-
-class Settings(Table):
-    """A `[strategy]` table. The defaults here are placeholders wherever `defaults` has a value."""
-
-    use: str
-    population: int | Literal["auto"] = 32
-    noise: Noise = "walsh"
-    sigma: Size = 0.01
-    unit: int | None = Field(default=None, ge=1, le=MAX_DIRECTIONS)
-    parent_samples: Samples = 2
-
-    populations: ClassVar[range] = range(2, 2 * MAX_DIRECTIONS + 1)
-
-    @field_validator("population", mode="before")
-    @classmethod
-    def _check_population(cls, value: object) -> object:
-        if value != "auto" and (type(value) is not int or value not in cls.populations):
-            raise ValueError(
-                f'{value!r:.40} should be {cls.populations[0]} to {cls.populations[-1]:,}, or "auto"'
-            )
-        return value
-
-    def defaults(self, description: Description) -> dict[str, Any]:
-        """Values that depend on the problem or on other settings."""
-        return {}
-
-    def check(self, description: Description) -> None:
-        """Raise UserError for settings that do not go together."""
-
-    def given(self, key: str, otherwise: _T) -> _T:
-        return getattr(self, key) if key in self.model_fields_set else otherwise
-
-    def resolved(self, description: Description) -> Self:
-        """These settings with every default filled in."""
-        settings = self.read(self.defaults(description) | self.model_dump(exclude_unset=True), "strategy")
-        settings.check(description)
-        return settings
 
 
 @dataclass(frozen=True)
@@ -86,56 +40,31 @@ class Budget:
     """How many units it can evaluate at once."""
 
 
-def first_size(description: Description) -> float:
-    """The default step of one parameter. In a large model, this makes the whole step one unit long."""
-    return min(0.02, float(f"{1 / math.sqrt(description.count):.2g}"))
-
-
-def bounded(size: float) -> float:
-    return min(max(size, MIN_STEP_SIZE), MAX_STEP_SIZE)
-
-
 S = TypeVar("S", bound=Settings)
+D = TypeVar("D", bound=Decoder[Any])
 
 
-class Strategy(ABC, Generic[S]):
-    """`advance` must be exact: nodes and model files use it. `learn` and `search` run on the coordinator.
+class Search(ABC, Generic[S, D]):
+    """Runs on the coordinator. All its state follows from the records.
 
-    All state follows from the records. `search` may be dropped at any point, so it changes nothing.
+    `find` may be dropped at any point, so it changes nothing.
     """
 
-    settings_type: ClassVar[type[Settings]]
-    rule: Rule
-    max_step_bytes: int
-
-    def __init__(self, settings: S, description: Description, seed: int) -> None:
-        self.settings, self.description, self.seed = settings, description, seed
-        self.generation = 0
+    def __init__(self, settings: S, decoder: D, seed: int) -> None:
+        self.settings, self.decoder, self.seed = settings, decoder, seed
         self._reference = 0.0
 
-    @abstractmethod
-    def step_bytes(self, data: memoryview) -> int:
-        """The length of the step with which `data` begins."""
+    @property
+    def generation(self) -> int:
+        return self.decoder.generation
 
     @abstractmethod
-    def _read(self, step: bytes) -> Move | None:
-        """Decode the next step, or raise ValueError before changing anything."""
-
-    @abstractmethod
-    def search(self, budget: Budget) -> Asking[Record]:
+    def find(self, budget: Budget) -> Asking[Record]:
         """Find the next record."""
 
-    def advance(self, step: bytes) -> Move | None:
-        """Pass the next step and return its move, if it moves. Raises ValueError for a malformed one."""
-        if not 0 < len(step) <= self.max_step_bytes or len(step) != self.step_bytes(memoryview(step)):
-            raise ValueError(f"the step of generation {self.generation + 1} has the wrong length")
-        move = self._read(step)
-        self.generation += 1
-        return move
-
     def learn(self, record: Record) -> Move | None:
-        """`advance`, and take in the record's notes."""
-        move = self.advance(record.step)
+        """Decode a record's step and learn from it. A malformed one raises ValueError, and changes nothing."""
+        move = self.decoder.advance(record.step)
         if math.isfinite(record.loss):
             self._reference = record.loss
         return move
@@ -144,7 +73,7 @@ class Strategy(ABC, Generic[S]):
         """A first round. Its units are small enough to share out evenly, and large enough to batch."""
         if kind in (Kind.GRADIENT, Kind.BALLOT):
             unit = width
-        elif "losses" in self.description.offers:
+        elif "losses" in self.decoder.description.offers:
             unit = max(4, -(-width // 256))
         else:
             unit = -(-width // 512)

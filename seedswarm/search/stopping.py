@@ -1,0 +1,61 @@
+"""When a run ends: the run file's `[stop]` table, and the one rule that applies it."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from seedswarm.chain.records import Record
+from seedswarm.limits import MAX_GENERATIONS
+from seedswarm.search.driver import SearchDriver
+from seedswarm.util.settings import Table
+
+
+class Stop(Table):
+    """The run ends at the first of these that it reaches. With none, it goes on until it is interrupted."""
+
+    generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)
+    loss: float | None = None
+    evaluations: int | None = Field(default=None, ge=0)
+    minutes: float | None = Field(default=None, ge=0)
+
+    def spent(self, generation: int, evaluations: int, seconds: float) -> str | None:
+        """Why no further generation may start, if so."""
+        if self.generations is not None and generation >= self.generations:
+            return f"reached {self.generations:,} generations"
+        if self.evaluations is not None and evaluations >= self.evaluations:
+            return f"reached {self.evaluations:,} evaluations"
+        if self.minutes is not None and seconds >= 60 * self.minutes:
+            return f"reached {self.minutes:g} minutes"
+        return None
+
+    def counts(self, generation: int, evaluations: int, seconds: float) -> dict[str, tuple[float, float]]:
+        """For each key that is a count, and is set: how far the run has come, and the limit."""
+        done = {"generations": generation, "evaluations": evaluations, "minutes": seconds / 60}
+        return {key: (value, limit) for key, value in done.items() if (limit := getattr(self, key))}
+
+    def share(self, generation: int, evaluations: int, seconds: float) -> float | None:
+        """Of the way to the nearest count. A loss may end the run sooner."""
+        counts = self.counts(generation, evaluations, seconds).values()
+        return max((min(1.0, done / limit) for done, limit in counts), default=None)
+
+    def met(self, loss: float) -> str | None:
+        return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
+
+
+class Stopping:
+    """Applies a `Stop` to a search. Ask `reason` before each generation, and `admits` before each commit."""
+
+    def __init__(self, stop: Stop, loss: float | None = None) -> None:
+        self.stop = stop
+        self.loss = loss
+        """That of the current parameters, if it has ever ended the run."""
+
+    def reason(self, search: SearchDriver, seconds: float = 0.0) -> str | None:
+        """Why the run is over, if it is."""
+        met = None if self.loss is None else self.stop.met(self.loss)
+        return met or self.stop.spent(search.generation, search.evaluations, seconds)
+
+    def admits(self, record: Record) -> bool:
+        """Whether to commit a record. A run ends on the parameters that met its target, not one step beyond them."""
+        self.loss = record.loss if self.stop.met(record.loss) else None
+        return self.loss is None

@@ -1,0 +1,49 @@
+"""The half of a strategy that turns steps into updates. It runs on every node, and is frozen once released."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from seedswarm.chain.genesis import Description
+from seedswarm.parameters.updates import Move, Rule
+from seedswarm.search.strategies.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+class Decoder(ABC, Generic[S]):
+    """Its results must have the same bits on every machine, and in every release."""
+
+    rule: Rule
+    max_step_bytes: int
+    offers_checkpoints: ClassVar[bool] = False
+    """Whether a node that is far behind is sent `totals` in place of the history."""
+
+    def __init__(self, settings: S, description: Description) -> None:
+        self.settings, self.description = settings, description
+        self.generation = 0
+
+    @abstractmethod
+    def step_bytes(self, data: memoryview) -> int:
+        """The length of the step with which `data` begins."""
+
+    @abstractmethod
+    def _decode(self, step: bytes) -> Move | None:
+        """Decode the next step, or raise ValueError before changing anything."""
+
+    def advance(self, step: bytes) -> Move | None:
+        """Pass the next step and return its move, if it moves. Raises ValueError for a malformed one."""
+        if not 0 < len(step) <= self.max_step_bytes or len(step) != self.step_bytes(memoryview(step)):
+            raise ValueError(f"the step of generation {self.generation + 1} has the wrong length")
+        move = self._decode(step)
+        self.generation += 1
+        return move
+
+    def packed_totals(self) -> bytes | None:
+        """What stands for all the steps so far, if less than the steps themselves can."""
+        return None
+
+    def restore(self, generation: int, packed_totals: bytes) -> list[Move]:
+        """Stand at `generation` without its history, and return the moves from the start. Raises ValueError."""
+        raise ValueError(f"a `{self.settings.use}` run cannot begin from totals")

@@ -1,0 +1,93 @@
+"""What every `[strategy]` table has, and how its defaults are filled in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import Field, field_validator
+
+from seedswarm.chain.genesis import Description
+from seedswarm.limits import (
+    MAX_DIRECTIONS,
+    MAX_SAMPLES,
+    MAX_STEP_SIZE,
+    MIN_STEP_SIZE,
+)
+from seedswarm.parameters.noise.reference import Noise
+from seedswarm.util.settings import Table
+
+Size = Annotated[float, Field(ge=MIN_STEP_SIZE, le=MAX_STEP_SIZE)]
+Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class FunctionTraits:
+    """What `minimize` or an `Optimizer` knows of its function."""
+
+    count: int
+    noisy: bool
+    has_gradient: bool
+    scaled: bool
+    """It has bounds or a scale."""
+
+
+class Settings(Table):
+    """A `[strategy]` table. The defaults here are placeholders wherever `defaults` has a value."""
+
+    use: str
+    population: int | Literal["auto"] = 32
+    noise: Noise = "walsh"
+    sigma: Size = 0.01
+    unit: int | None = Field(default=None, ge=1, le=MAX_DIRECTIONS)
+    parent_samples: Samples = 2
+
+    populations: ClassVar[range] = range(2, 2 * MAX_DIRECTIONS + 1)
+
+    @field_validator("population", mode="before")
+    @classmethod
+    def _check_population(cls, value: object) -> object:
+        if value != "auto" and (type(value) is not int or value not in cls.populations):
+            raise ValueError(
+                f'{value!r:.40} should be {cls.populations[0]} to {cls.populations[-1]:,}, or "auto"'
+            )
+        return value
+
+    @property
+    def uses_gradient(self) -> bool:
+        """Whether nodes are asked for the objective's gradient."""
+        return False
+
+    def defaults(self, description: Description) -> dict[str, Any]:
+        """Values that depend on the problem or on other settings."""
+        return {}
+
+    @classmethod
+    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
+        """Values for a function in this process, where there are no nodes to share units among."""
+        return {} if function.noisy else {"unit": MAX_DIRECTIONS}
+
+    def check(self, description: Description) -> None:
+        """Raise UserError for settings that do not go together."""
+
+    def given(self, key: str, otherwise: _T) -> _T:
+        return getattr(self, key) if key in self.model_fields_set else otherwise
+
+    def resolved(self, description: Description) -> Self:
+        """These settings with every default filled in."""
+        settings = self.read(self.defaults(description) | self.model_dump(exclude_unset=True), "strategy")
+        settings.check(description)
+        return settings
+
+
+def first_size(description: Description) -> float:
+    """The default step of one parameter. In a large model, this makes the whole step one unit long."""
+    return min(0.02, float(f"{1 / math.sqrt(description.count):.2g}"))
+
+
+def bounded(size: float) -> float:
+    return min(max(size, MIN_STEP_SIZE), MAX_STEP_SIZE)
