@@ -16,7 +16,7 @@ def generate(folder: str) -> dict[str, str]:
         # The virtual prefix makes the stubs import each other by their place in the package.
         f"--proto_path={PACKAGE.as_posix()}=protos",
         f"--plugin=protoc-gen-mypy={plugin}",
-        *(f"--{kind}_out={folder}" for kind in ("python", "grpc_python")),
+        f"--python_out={folder}",
         f"--mypy_out=quiet:{folder}",
     ]
     subprocess.run(

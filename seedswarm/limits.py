@@ -50,6 +50,8 @@ MAX_UPDATE_BYTES = 1 << 20
 MAX_REASON_BYTES = 400
 MAX_NAME_BYTES = 40
 MAX_METRICS = 256
+# Names in a Hello. Each release adds a few.
+MAX_FEATURES = 256
 MAX_WORKERS = 4096
 # Lines that a run's folder keeps for the page. The log has them all.
 MAX_EVENTS = 1000

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from seedswarm.chain.signing import Key
 from seedswarm.errors import PeerError, UserError
-from seedswarm.wire import bounds, seedswarm_pb2_grpc, tls
+from seedswarm.wire import bounds, tls
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import PREFIX, Invite
 from support import ROOT
@@ -154,9 +154,7 @@ def test_the_stubs_are_current_and_the_dependency_floors_match_them():
         .split("Protobuf Python Version: ")[1]
         .split()[0]
     )
-    assert {f"grpcio>={seedswarm_pb2_grpc.GRPC_GENERATED_VERSION}", f"protobuf>={protobuf}"} <= set(
-        dependencies
-    )
+    assert f"protobuf>={protobuf}" in dependencies
 
 
 def test_every_code_is_documented():

@@ -17,8 +17,8 @@ from seedswarm.wire.invites import Invite
 from seedswarm_cli.join_run import Options, Shift, Vet
 from seedswarm_cli.output import terminal
 from seedswarm_node import next_run
-from seedswarm_node.connection import OtherRunError
 from seedswarm_node.folder import NodeFolder
+from seedswarm_node.recovery import OtherRunError
 
 # In the user's own folder. It names the node's folder that joined last.
 LAST_FILE = "last.json"

@@ -88,7 +88,7 @@ class Shift:
         engine.status = self._status
         kind = RelayVolunteer if options.relay else Volunteer
         volunteer = self._volunteer = kind(self.invite, self.folder, options.name or platform.node(), engine)
-        volunteer.vet, volunteer.stays = self.vet, bool(options.stay)
+        volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
         volunteer.on_joined = partial(self._open, engine)
         if options.relay and isinstance(volunteer, RelayVolunteer):
             volunteer.relay_at(options.relay, list(options.advertise or ()), _announce)

@@ -17,7 +17,7 @@ from seedswarm_coordinator import admin, status
 from seedswarm_coordinator.folder import RunFolder, owner_key
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.server import Server
-from seedswarm_harness.processes import Orders, keep_running
+from seedswarm_node.supervised.parent import Orders, keep_running
 
 
 @dataclass(frozen=True)

@@ -172,9 +172,10 @@ class Coordinator(Hub):
         if not self.generations:
             self._found(ready.description)
         if self.generations:
-            for member, other in self.gate.online.items():
+            for member, other in list(self.gate.online.items()):
                 if other is session or other.stage is Stage.WAITING:
-                    self._welcome(other, member)
+                    with self._refusing(other.stream):
+                        self._welcome(other, member)
 
     def _found(self, description: bytes) -> None:
         try:

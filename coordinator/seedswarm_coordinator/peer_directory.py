@@ -23,8 +23,7 @@ class Directory:
         self._sharers[sharer] = None
         for session in sessions:
             if session.peers_told < MAX_PEERS and _suits(sharer, session):
-                session.peers_told += 1
-                session.extras.peers.append(sharer.shared_at)
+                session.introduce(sharer.shared_at)
 
     def remove(self, session: Session) -> None:
         self._sharers.pop(session, None)
@@ -34,8 +33,7 @@ class Directory:
         some = self._rng.sample(list(self._sharers), min(CANDIDATES, len(self._sharers)))
         some.sort(key=lambda sharer: (not sharer.live, not (sharer.member and sharer.member.counts)))
         addresses = [sharer.shared_at for sharer in some if _suits(sharer, session)][:MAX_PEERS]
-        session.peers_told = len(addresses)
-        del session.extras.peers[:]
+        session.welcomed_with(addresses)
         return addresses
 
 

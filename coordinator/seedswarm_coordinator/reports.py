@@ -33,7 +33,7 @@ class Reports:
         self._anchor = next((s for member, s in online.items() if member.is_anchor and s.live), None)
         self._due = now + INTERVAL_SECONDS
         if self._anchor:
-            self._anchor.extras.report = True
+            self._anchor.ask_for_report()
 
     def answered(self, with_figures: bool, seconds: float, age: float, now: float) -> None:
         interval = min(AGE_SHARE * age, LONGEST_SECONDS) if with_figures else LONGEST_SECONDS

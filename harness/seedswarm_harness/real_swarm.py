@@ -20,10 +20,11 @@ from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.server import Server
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
-from seedswarm_harness.processes import NodeProcess, Orders, keep_running
 from seedswarm_harness.proxy import Proxy
+from seedswarm_harness.real_node import SimulatedOrders
 from seedswarm_harness.results import Results
 from seedswarm_harness.scenario import Group, Scenario
+from seedswarm_node.supervised.parent import NodeProcess, Orders, keep_running
 
 # Each node is two Python processes.
 MAX_NODES = 64
@@ -95,7 +96,7 @@ class LocalSwarm:
             self.proxies[name] = proxy
             settings = group.workers, group.slowdown, group.liar, self._run.trust.tolerance, group.relay
             text = replace(invite, addresses=(proxy.address,)).encode()
-            orders = Orders(text, str(self._path(name)), name, self._run.local, *settings)
+            orders = SimulatedOrders(text, str(self._path(name)), name, self._run.local, *settings)
             try:
                 await (keep_running(orders) if name == "anchor" else self._churn(orders, group, rng))
             finally:

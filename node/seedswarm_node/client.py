@@ -4,40 +4,34 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import random
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from seedswarm.chain.genesis import Genesis, Proposal
-from seedswarm.errors import LostError, PeerError, UserError
-from seedswarm.history.archive import Archive
+from seedswarm.errors import LostError, UserError
+from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.util.units import counted
 from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
-from seedswarm_node import protocol
-from seedswarm_node.backoff import Backoff
-from seedswarm_node.connection import Connection, OtherRunError, connect
+from seedswarm_node import protocol, recovery
+from seedswarm_node.connection import Connection, connect
 from seedswarm_node.engine import Engine
-from seedswarm_node.faults import Faults
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
 from seedswarm_node.peers import fetch
 from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
 
 log = logging.getLogger("seedswarm")
 # For a connection that is lost or refused, which the other end logs too.
 link_log = log.getChild("link")
-
-# A node that has been without its coordinator this long asks its peers for the steps that it missed.
-ALONE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -55,14 +49,11 @@ class Volunteer:
         self.vet: Callable[[Proposal], Awaitable[None]] | None = None
         """Awaited once, before any of the objective's code runs."""
         self.on_joined: Callable[[Prepare], None] = lambda prepare: None
-        self.stays = False
-        """Whether another run at the address ends this one, with OtherRunError."""
         self.certificate = b""
         self._invite, self._folder = invite, folder
-        self._backoff, self._faults = Backoff(random.Random()), Faults(folder.path)
-        self._has_joined = folder.store.note("run") == invite.run.hex()
-        self._trouble = ""
-        self._ask_peers_at = asyncio.get_running_loop().time() + ALONE_SECONDS
+        self._now = asyncio.get_running_loop().time
+        is_member = folder.store.note("run") == invite.run.hex()
+        self.recovery = Recovery(folder.path, is_member, random.Random(), self._now())
         self._stack = AsyncExitStack()
 
     async def share(self, address: str, bytes_per_second: float) -> Sharer:
@@ -80,18 +71,11 @@ class Volunteer:
             while True:
                 try:
                     return await self._attempt()
-                except (OSError, sqlite3.Error) as error:
-                    self._complain(self._faults.note(error))
-                except (LostError, TryLaterError) as error:
-                    # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
-                    if isinstance(error, OtherRunError) and not self._has_joined:
-                        raise UserError(str(error)) from None
-                    if isinstance(error, OtherRunError) and self.stays:
-                        raise
-                    self._complain(str(error), link_log)
-                except PeerError as error:
-                    self._complain(f"the coordinator broke the protocol: {error}")
-                await asyncio.sleep(self._backoff.next())
+                except Exception as error:
+                    retry = self.recovery.failed(error)
+                if retry.complaint:
+                    (link_log if retry.about_link else log).warning("%s; trying again", retry.complaint)
+                await asyncio.sleep(retry.seconds)
 
     @property
     def workers(self) -> int:
@@ -110,34 +94,38 @@ class Volunteer:
     def notify(self, notice: pb.Notice) -> None:
         log.info("%s", protocol.explain(notice))
 
-    def _complain(self, trouble: str, logger: logging.Logger = log) -> None:
-        if trouble != self._trouble:
-            logger.warning("%s; trying again", trouble)
-        self._trouble = trouble
-
     async def _attempt(self) -> Ending:
-        now = asyncio.get_running_loop().time
-        if now() >= self._ask_peers_at and (genesis := self._folder.store.genesis()) and self._folder.peers:
-            self._ask_peers_at = math.inf
-            await self._catch_up(genesis, self._folder.peers, alone=True)
+        folder = self._folder
+        if self.recovery.turns_to_peers(folder.peers, self._now()) and (genesis := folder.store.genesis()):
+            await self._catch_up(genesis, folder.peers, alone=True)
         async with connect(self._invite) as connection:
             inbox, self.certificate = Inbox(connection), connection.certificate
             try:
                 return await self._converse(connection, inbox)
             except UserError as error:
-                cause = (
-                    divergence.keep_evidence(self._folder, error)
-                    if isinstance(error, DivergedError)
-                    else error
-                )
+                cause = self._with_evidence(error)
                 await connection.leave(protocol.goodbye(str(cause)))
                 raise cause from None
             except asyncio.CancelledError:
                 await connection.leave(protocol.goodbye())
                 raise
             finally:
-                self._ask_peers_at = now() + ALONE_SECONDS
+                self.recovery.disconnected(self._now())
                 inbox.close()
+
+    def _with_evidence(self, error: UserError) -> UserError:
+        """The error to stop with. If it shows a conflict of signed histories, the proof is kept."""
+        folder, run = self._folder, self._invite.run
+        try:
+            if isinstance(error, DivergedError):
+                recovery.check_divergence(
+                    run, stored_lineage(folder.store), folder.store.last(), error.theirs
+                )
+        except ConflictError as conflict:
+            error = conflict
+        return (
+            divergence.keep_evidence(folder.path, run, error) if isinstance(error, ConflictError) else error
+        )
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
@@ -182,21 +170,24 @@ class Volunteer:
         if (genesis := prepare.genesis) is None:
             return talk.describe(await self.engine.build(prepare))
         replica = await self.engine.load(prepare, genesis)
-        if divergence.is_ahead(self._folder, genesis, prepare.lineage, prepare.generation):
+        store = self._folder.store
+        if recovery.is_ahead(stored_lineage(store), replica.generation, prepare):
             return talk.offer(self._archive().offer())
-        if divergence.align(self._folder, prepare.lineage):
+        if divergence.follow_restore(store, replica.generation, prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.ticket:
             self._folder.store.set_notes(ticket=prepare.ticket.hex())
         if prepare.series:
             self._folder.keep_series(prepare.series, prepare.series_ticket)
-        if (addresses := self._meet(prepare.peers, connection)) and talk.wants_peers(replica.generation):
+        if (addresses := self._meet(prepare.peers, connection)) and recovery.wants_peers(
+            replica.generation, prepare, self.role
+        ):
             await self._catch_up(genesis, addresses)
         replica = await self.engine.load(prepare, genesis)
         self.on_joined(prepare)
         log.info("joined %s at %s", prepare.proposal.title, connection.address)
         await self.loaded(prepare)
-        self._has_joined, self._trouble = True, ""
+        self.recovery.joined()
         return talk.ready(replica.generation, replica.head, self.workers)
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
@@ -215,7 +206,7 @@ class Volunteer:
         if task.notice.code:
             self.notify(task.notice)
         digest = await self.follow(task)
-        self._backoff.reset()
+        self.recovery.followed()
         began = time.monotonic()
         figures, error = await self.engine.pool.report() if task.report else ({}, "")
         seconds = time.monotonic() - began
@@ -235,7 +226,7 @@ class Volunteer:
         await asyncio.wait([evaluation])
         work = None if evaluation.cancelled() else evaluation.result()
         if work:
-            self._faults.reset()
+            self.recovery.evaluated()
             self.engine.status.evaluations += sum(map(task.round.cost, task.units))
             self.engine.status.busy_seconds += work.seconds
         return work

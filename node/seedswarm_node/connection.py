@@ -15,6 +15,7 @@ from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import tls, transport
 from seedswarm.wire.invites import Invite
+from seedswarm_node.recovery import OtherRunError
 
 # The next address is tried after this, without giving up the earlier ones.
 STAGGER_SECONDS = 0.3
@@ -24,10 +25,6 @@ GOODBYE_SECONDS = 3.0
 _Call = grpc.aio.StreamStreamCall[Any, Any]
 _Found = tuple[str, bytes, str]
 """An address, the certificate there, and the IP address that answered."""
-
-
-class OtherRunError(LostError):
-    """Every address that answers belongs to another run."""
 
 
 class Connection:

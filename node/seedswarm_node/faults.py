@@ -21,8 +21,8 @@ class Faults:
     def reset(self) -> None:
         self._count = 0
 
-    def note(self, error: OSError | sqlite3.Error) -> str:
-        """Returns the cause in a line. Raises UserError once trying again seems pointless."""
+    def count(self, error: OSError | sqlite3.Error) -> str:
+        """Count a failure, and return its cause in a line. Raises UserError once trying again seems pointless."""
         self._count += not shortages.is_shortage(error)
         if self._count >= ATTEMPTS:
             raise UserError(f"{self._cause(error)}; put that right, and start this node again") from None

@@ -16,7 +16,7 @@ from seedswarm.errors import BannedError, PeerError, UserError, printable
 from seedswarm.history.pages import Paging
 from seedswarm.history.verifier import Tip
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
-from seedswarm.search import strategies
+from seedswarm.search import features
 from seedswarm.search.rounds import Round
 from seedswarm.trust.policy import Trust
 from seedswarm.util.arrays import Floats
@@ -142,13 +142,6 @@ class Conversation:
         self._expected = "fetch"
         return pb.FromNode(offer=offer)
 
-    def wants_peers(self, generation: int) -> bool:
-        """Less than a page is not worth a connection, and a checkpoint is less than any history."""
-        genesis, keeps_history = self._prepare.genesis, self._role.relay or self._role.share_port
-        assert genesis is not None
-        far = self._prepare.generation - generation > Paging(genesis).records
-        return far and bool(keeps_history or not strategies.create_decoder(genesis).offers_checkpoints)
-
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
         assert self._prepare.genesis is not None
         self._tip = Tip(self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head)
@@ -167,6 +160,7 @@ class Conversation:
         hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
         hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
         hello.series_ticket = role.series_ticket
+        hello.features.extend(features.supported())
         return pb.FromNode(hello=hello)
 
     def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:

@@ -8,6 +8,7 @@ from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_WORKERS
 from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.scheduling.leases import Lease
+from seedswarm.search import features
 from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -16,12 +17,19 @@ from seedswarm.wire import seedswarm_pb2 as pb
 class Feed:
     def __init__(self, pages: Pages, dispatcher: Dispatcher) -> None:
         self.pages, self._dispatcher = pages, dispatcher
+        self._needed = features.needed(pages.genesis)
         self._sessions: dict[Member, Session] = {}
         self._stirred: dict[Session, None] = {}
         """Those that may be owed an update. Only a new head or the finish makes that everyone."""
         self._state: tuple[int, str | None] = pages.generation, None
 
     def welcome(self, session: Session, timeout: float | None) -> pb.Welcome:
+        if lacking := sorted(self._needed - session.features):
+            raise RefusalError(
+                pb.Notice.VERSION,
+                f"this run needs the {' and the '.join(lacking)}, which this node's seedswarm lacks; "
+                "install it again from where the owner's invitation says, with `pip install --upgrade`",
+            )
         session.stage, pages = Stage.WELCOMED, self.pages
         relay = session.member and session.member.relay
         return pb.Welcome(

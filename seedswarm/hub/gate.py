@@ -10,7 +10,13 @@ from seedswarm.hub.controls import secret_hash
 from seedswarm.hub.output import RefusalError
 from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import Session
-from seedswarm.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
+from seedswarm.limits import (
+    FAREWELL_SECONDS,
+    HANDSHAKE_SECONDS,
+    MAX_NAME_BYTES,
+    MAX_PENDING_HANDSHAKES,
+    RETURN_SECONDS,
+)
 from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -71,6 +77,7 @@ class Gate:
     def seat(self, session: Session, member: Member, hello: pb.Hello, now: float) -> None:
         del self._pending[session.stream]
         member.relay, session.round_trip = hello.relay, now - session.heard_at
+        session.features = frozenset(name[:MAX_NAME_BYTES] for name in hello.features)
         if session.host and 0 < hello.share_port < 1 << 16:
             session.shared_at = join_address(session.host, hello.share_port)
         self.dropped.pop(member, None)

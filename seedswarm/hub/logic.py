@@ -193,7 +193,7 @@ class Hub(ABC):
         if session is None:
             self._out.changes.digests[generation] = digest.hex()
         for other in self._digests.differing(session, generation, digest):
-            other.extras.rebuild = True
+            other.ask_to_rebuild()
             other.notify(pb.Notice.DIGEST, f"at generation {generation}")
 
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
@@ -234,7 +234,8 @@ class Hub(ABC):
         else:
             code = pb.Notice.TRUSTED if news.change is Change.TRUSTED else pb.Notice.REJECTED
             session.notify(code, news.reason)
-            session.extras.rebuild |= news.rebuild
+            if news.rebuild:
+                session.ask_to_rebuild()
 
     @contextmanager
     def _refusing(self, stream: int) -> Iterator[None]:

@@ -58,13 +58,15 @@ class Session:
     """How far the updates sent so far take the node."""
     live: bool = False
     """It has replayed the history, so a lease would not wait behind pages."""
-    extras: pb.Update = field(default_factory=pb.Update)
-    """These ride on the next update: one of their own would replace the lease in hand."""
     round_trip: float = 0.0
     """From the challenge to the hello."""
     shared_at: str = ""
     """Where it says that it serves history."""
+    features: frozenset[str] = frozenset()
+    """What it says that it can do."""
     peers_told: int = 0
+    _extras: pb.Update = field(default_factory=pb.Update)
+    """These ride on the next update: one of their own would replace the lease in hand."""
     _notices: dict[int, pb.Notice] = field(default_factory=dict)
     """By topic. Each update takes one."""
     _round: Round | None = None
@@ -85,10 +87,26 @@ class Session:
         """Queue a notice. Only a later one about the node's standing replaces an earlier one."""
         self._notices[pb.Notice.TRUSTED if code == pb.Notice.REJECTED else code] = codec.notice(code, reason)
 
+    def ask_to_rebuild(self) -> None:
+        self._extras.rebuild = True
+
+    def ask_for_report(self) -> None:
+        self._extras.report = True
+
+    def introduce(self, address: str) -> None:
+        """Tell the node of one more peer."""
+        self.peers_told += 1
+        self._extras.peers.append(address)
+
+    def welcomed_with(self, addresses: list[str]) -> None:
+        """Its Welcome names these peers, in place of any that were to be introduced."""
+        self.peers_told = len(addresses)
+        del self._extras.peers[:]
+
     def update(self, pages: Pages, lease: Lease | None = None) -> pb.FromCoordinator:
         """The next update, with as much history as one may hold."""
-        message = pb.FromCoordinator(update=self.extras)
-        self.extras.Clear()
+        message = pb.FromCoordinator(update=self._extras)
+        self._extras.Clear()
         update = message.update
         update.number = self._answered + len(self._window)
         if self._notices:
@@ -116,8 +134,8 @@ class Session:
 
     def dispute(self, round: Round, unit: int) -> None:
         """A relay can recheck an answer only until it takes the next step."""
-        if round.generation == self.generation and len(self.extras.disputes) < MAX_DISPUTES:
-            self.extras.disputes.add(round=round.number, unit=unit)
+        if round.generation == self.generation and len(self._extras.disputes) < MAX_DISPUTES:
+            self._extras.disputes.add(round=round.number, unit=unit)
 
     def answered(self, number: int) -> Sent:
         if number < self._answered:

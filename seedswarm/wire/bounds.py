@@ -25,6 +25,7 @@ BOUNDS = {
     "Hello.name": limits.MAX_NAME_BYTES,
     "Hello.ticket": SIGNATURE_BYTES,
     "Hello.series_ticket": SIGNATURE_BYTES,
+    "Hello.features": limits.MAX_FEATURES,
     "Welcome.series": KEY_BYTES,
     "Welcome.series_ticket": SIGNATURE_BYTES,
     "Welcome.genesis": limits.MAX_GENESIS_BYTES,

@@ -165,6 +165,7 @@ class Hello(_message.Message):
     RELAY_FIELD_NUMBER: _builtins.int
     SHARE_PORT_FIELD_NUMBER: _builtins.int
     SERIES_TICKET_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version that this stream will use: at most the challenge's."""
     key: _builtins.bytes
@@ -182,6 +183,10 @@ class Hello(_message.Message):
     """It serves history on this port. The host is the one that it dials from."""
     series_ticket: _builtins.bytes
     """From the Welcome of an earlier run of the same series. It stands in for the public invite's secret."""
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it can do beyond release 0.1.0, such as "strategy NAME". Names that the hub does not know are passed over."""
+
     def __init__(
         self,
         *,
@@ -194,10 +199,11 @@ class Hello(_message.Message):
         relay: _builtins.bool = ...,
         share_port: _builtins.int = ...,
         series_ticket: _builtins.bytes = ...,
+        features: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -570,7 +576,7 @@ Global___Lease: _TypeAlias = Lease  # noqa: Y015
 
 @_typing.final
 class Round(_message.Message):
-    """seedswarm/rounds.py derives each unit's sample and probes from these. With a `width` of 0, the fields `kind`
+    """seedswarm/search/rounds.py derives each unit's sample and probes from these. With a `width` of 0, the fields `kind`
     and `first` to `shared` are those of the stream's previous lease.
     """
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from seedswarm.chain.signing import Key
+from seedswarm.errors import LostError
 from seedswarm.limits import MAX_WORKERS
 from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round
 from seedswarm.util.arrays import Floats
@@ -144,7 +145,7 @@ class AdversaryNode(VirtualNode):
         code = message.update.notice.code or message.refusal.code
         if stream is self.stream and self._plan.returns and code in (pb.Notice.REJECTED, pb.Notice.BANNED):
             self._key, self._trusted = Key(self.rng.randbytes(32)), False
-            self._reconnect(stream)
+            self._reconnect()
             return
         self._trusted |= code == pb.Notice.TRUSTED
         super().received(stream, message)
@@ -158,7 +159,7 @@ class AdversaryNode(VirtualNode):
             if self._plan.mishap == "refusal":
                 self._let_go(stream)
             elif self._plan.mishap == "disconnection":
-                self._reconnect(stream)
+                self._reconnect()
             else:
                 # A copy is not the task for which its timer waits.
                 self._in_hand = replace(task), digest
@@ -175,9 +176,8 @@ class AdversaryNode(VirtualNode):
             work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, plan.error)
         stream.send_up(protocol.report(task, work, digest))
 
-    def _reconnect(self, stream: Stream) -> None:
-        stream.close_up()
-        self._retry()
+    def _reconnect(self) -> None:
+        self._failed(LostError("it hung up"))
 
     def _acts(self, round: Round) -> bool:
         plan = self._plan

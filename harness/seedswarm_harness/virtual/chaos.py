@@ -56,6 +56,7 @@ class Chaos:
         )
         self.swarm = VirtualSwarm(run, Scenario(groups, seed=seed, evaluation_ms=rng.choice([50, 200, 500])))
         self.swarm.world.on_step, self.swarm.coordinator.on_poll = self._check_node, self._check_dispatcher
+        self._store = self.swarm.coordinator.folder.store
         self.swarm.clock.after(rng.uniform(0, 3), self._strike)
 
     def run(self) -> None:
@@ -65,7 +66,7 @@ class Chaos:
         except Exception as error:
             raise BrokenPromiseError(f"seed {self._seed}: {error!r}") from error
         self._require(over, "the run did not finish after the faults stopped")
-        _set_full(self.swarm.coordinator.folder.store, False)
+        _set_locked(self._store, False)
         result = self.swarm.result()
         self._require(
             result["head"] == self._history[-1][0].hex(), "the head is not that of an undisturbed run"
@@ -84,7 +85,7 @@ class Chaos:
         """Every step that any node ever sees is the undisturbed run's, and is already on the coordinator's disk."""
         found = replica.head, replica.parameters.digest()
         self._require(found == self._history[replica.generation], f"generation {replica.generation} changed")
-        last = self.swarm.coordinator.folder.store.last()
+        last = self._store.last()
         self._require(
             replica.generation <= (last.generation if last else 0), "a step was sent before it was stored"
         )
@@ -127,13 +128,24 @@ class Chaos:
             setattr(node.stream, self._rng.choice(["duplicate_up", "duplicate_down"]), True)
 
     def _fill_disk(self, node: VirtualNode, seconds: float) -> Callable[[], None]:
-        store = self._rng.choice([node.store, self.swarm.coordinator.folder.store])
-        _set_full(store, True)
-        return partial(_set_full, store, False)
+        fill = self._rng.choice([partial(_set_full, node.store), partial(_set_locked, self._store)])
+        fill(True)
+        return partial(fill, False)
+
+
+def _set_locked(store: Store, locked: bool) -> None:
+    """Fail every write."""
+    store.db.execute(f"PRAGMA query_only = {int(locked)}")
 
 
 def _set_full(store: Store, full: bool) -> None:
-    store.db.execute(f"PRAGMA query_only = {int(full)}")
+    """Fail each new record with the error of a full disk, by making it need more pages than there are."""
+    store.db.executescript(
+        "CREATE TABLE IF NOT EXISTS ballast (bytes); PRAGMA max_page_count = 1000; "
+        "CREATE TRIGGER IF NOT EXISTS full BEFORE INSERT ON records BEGIN INSERT INTO ballast SELECT zeroblob(1e7); END"
+        if full
+        else "DROP TRIGGER IF EXISTS full"
+    )
 
 
 def _undisturbed(run: RunFile) -> list[tuple[bytes, str]]:

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.chain.store import Store
 
 
 class Shelf(Store):
-    """Only as much of a store as a replica uses."""
+    """Only as much of a store as a node uses in a run that is never restored."""
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._checkpoint: Checkpoint | None = None
+        self._notes: dict[str, object] = {}
+
+    def note(self, name: str, default: Any = None) -> Any:
+        return self._notes.get(name, default)
+
+    def set_notes(self, **notes: object) -> None:
+        self._notes |= notes
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:

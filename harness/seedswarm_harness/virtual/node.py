@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import random
-import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import LostError, UserError
+from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.hub.controls import LOCAL, PUBLIC
 from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.loading import Problem, report
@@ -26,9 +27,10 @@ from seedswarm_harness.scenario import Group
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.list_store import Shelf
 from seedswarm_harness.virtual.network import Access, Clock, Stream
-from seedswarm_node import protocol
-from seedswarm_node.backoff import Backoff
+from seedswarm_node import protocol, recovery
 from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.recovery import Recovery
+from seedswarm_node.replica import divergence
 from seedswarm_node.replica.state import Replica
 
 
@@ -65,7 +67,7 @@ class VirtualNode:
         self.objective = world.problem.objective
         self._world, self._key = world, Key(rng.randbytes(32))
         self._invite = upstream.folder.invite((LOCAL if name == "anchor" else PUBLIC).name, ["virtual:0"])
-        self._backoff = Backoff(rng)
+        self._recovery = Recovery(Path(name), False, rng, world.clock.now)
         self._replica: Replica | None = None
         self._in_hand: tuple[Task, str] | None = None
         self._figures = protocol.NO_FIGURES
@@ -91,7 +93,7 @@ class VirtualNode:
 
     def closed(self, stream: Stream) -> None:
         if stream is self.stream:
-            self._retry()
+            self._failed(LostError("the other end closed the connection"))
 
     def received(self, stream: Stream, message: pb.FromCoordinator) -> None:
         if stream is not self.stream:
@@ -105,27 +107,34 @@ class VirtualNode:
                     stream.send_up(self._prepare(prepare))
                 case Task() as task:
                     self._do(stream, task)
-        except (TryLaterError, PeerError, sqlite3.OperationalError) as error:
+        except Exception as error:
             if not isinstance(error, TryLaterError):
                 self._replica = None
-            stream.close_up()
-            self._retry()
-        except UserError as error:
-            self._leave(stream, protocol.goodbye(str(error)))
-            self._world.on_exit(self, error)
+            self._failed(error)
 
     def _later(self, seconds: float, action: Callable[[], None]) -> None:
         life = self._life
         self._world.clock.after(seconds, lambda: action() if life == self._life else None)
 
-    def _retry(self) -> None:
+    def _failed(self, error: Exception) -> None:
+        """Connect again later, or stop, as the real node would."""
+        try:
+            retry = self._recovery.failed(error)
+        except UserError as cause:
+            assert self.stream is not None
+            self._leave(self.stream, protocol.goodbye(str(cause)))
+            self._world.on_exit(self, cause)
+            return
+        if self.stream:
+            self.stream.close_up()
+            self._recovery.disconnected(self._world.clock.now)
         self.stream = self._in_hand = None
-        self._later(self._backoff.next() + self.access.connect_seconds, self._connect)
+        self._later(retry.seconds + self.access.connect_seconds, self._connect)
 
     def _connect(self) -> None:
         world = self._world
         if not self.upstream.up or world.clock.now < self.access.cut_until:
-            self._retry()
+            self._failed(LostError("cannot reach the coordinator"))
             return
         self._talk = Conversation(self._key, self._invite, self.role, CERTIFICATE)
         self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
@@ -139,6 +148,12 @@ class VirtualNode:
             check_same(problem.description, genesis.contents.description)
             self._replica = Replica(genesis, problem.space, self.store, None, None)
             self._replica.load(_ignore)
+            self.store.set_notes(run=self._invite.run.hex())
+        if recovery.is_ahead(stored_lineage(self.store), self._replica.generation, prepare):
+            return self._talk.offer(Archive(self.store, genesis).offer())
+        if divergence.follow_restore(self.store, self._replica.generation, prepare.lineage, None):
+            self._replica.load(_ignore)
+        self._recovery.joined()
         return self._ready(prepare)
 
     def _ready(self, prepare: Prepare) -> pb.FromNode:
@@ -152,7 +167,7 @@ class VirtualNode:
             self.liar.trusted = True
         replica.follow(task, _ignore)
         self._world.on_step(replica)
-        self._backoff.reset()
+        self._recovery.followed()
         self._followed(stream, task, replica.parameters.digest() if task.digest or task.finish else "")
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
@@ -189,6 +204,7 @@ class VirtualNode:
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, answers)
             self.seen.lies += lies
+        self._recovery.evaluated()
         self._report(stream, task, Work(answers, seconds, error), digest)
 
     def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:

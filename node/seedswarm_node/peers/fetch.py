@@ -18,6 +18,7 @@ from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node import protocol
 from seedswarm_node.connection import Connection, connect_peer
 from seedswarm_node.folder import NodeFolder
+from seedswarm_node.recovery import ConflictError
 from seedswarm_node.replica import divergence
 
 log = logging.getLogger("seedswarm")
@@ -32,7 +33,11 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
         sources = await _open_all(folder, genesis, addresses, stack)
         if alone and sources:
             lineages = (source.offer.lineage for source in sources)
-            divergence.align(folder, max(lineages, key=lambda lineage: lineage.epoch))
+            latest = max(lineages, key=lambda lineage: lineage.epoch)
+            try:
+                divergence.follow_restore(folder.store, folder.store.tip(genesis)[0], latest, folder.path)
+            except ConflictError as conflict:
+                raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
         tip = Tip(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
         await Download(folder.store, tip, sources).run()
         starts = [

@@ -33,7 +33,6 @@ class RelayVolunteer(Volunteer):
         self._announce: Callable[[HubFolder], None] | None = announce
         self._server: HubServer[Relay] | None = None
         self._serving = AsyncExitStack()
-        self._now = asyncio.get_running_loop().time
         self._hub_error: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._stack.push_async_callback(self._serving.aclose)
 

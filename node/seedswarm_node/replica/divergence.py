@@ -1,4 +1,4 @@
-"""What a node does when its chain is not the coordinator's: offer it, roll it back, or keep the proof."""
+"""Rolls a node's chain back, or keeps the proof of a conflict, as `recovery` decides."""
 
 from __future__ import annotations
 
@@ -6,67 +6,44 @@ import json
 import logging
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
-from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.signing import verifies
+from seedswarm.chain.store import Store
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.util.files import replacing
-from seedswarm_node.folder import NodeFolder
-from seedswarm_node.protocol import DivergedError
+from seedswarm_node import recovery
+from seedswarm_node.recovery import ConflictError
 
 log = logging.getLogger("seedswarm")
 
 EVIDENCE_FILE = "evidence.json"
 
 
-def is_ahead(folder: NodeFolder, genesis: Genesis, lineage: Lineage, generation: int) -> bool:
-    return (stored_lineage(folder.store).epoch, folder.store.tip(genesis)[0]) > (lineage.epoch, generation)
-
-
-def align(folder: NodeFolder, lineage: Lineage) -> bool:
-    """Take on a later restore. Returns whether that left some of this copy behind, which is then set aside."""
-    own, genesis = stored_lineage(folder.store), folder.store.genesis()
-    if lineage.epoch == own.epoch and lineage != own:
-        raise _evidence(folder, {"lineages": [own.data.hex(), lineage.data.hex()]})
-    if lineage.epoch <= own.epoch or genesis is None:
+def follow_restore(store: Store, generation: int, lineage: Lineage, folder: Path | None) -> bool:
+    """Take on a later restore, and return whether that rolled the chain back. The old one is kept in `folder`."""
+    restore = recovery.restore_to_follow(stored_lineage(store), generation, lineage)
+    if restore is None:
         return False
-    before, shared = folder.store.tip(genesis)[0], own.shared(lineage)
-    aside = folder.path / f"before-restore-{lineage.epoch}.db"
-    if before > shared:
-        with closing(sqlite3.connect(aside)) as copy:
-            folder.store.db.backup(copy)
-    with folder.store.transaction():
-        folder.store.cut(int(min(before, shared)))
-        folder.store.set_notes(lineage=lineage.data.hex())
-    if before > shared:
+    if restore.rolls_back and folder:
+        with closing(sqlite3.connect(aside := folder / f"before-restore-{lineage.epoch}.db")) as copy:
+            store.db.backup(copy)
         log.warning(
             "the run was restored from generation %s while this node held %s; "
             "it rolls back, and keeps its old chain in %s",
-            *(f"{shared:,}", f"{before:,}", aside),
+            *(f"{restore.kept:,}", f"{restore.held:,}", aside),
         )
-    return before > shared
+    with store.transaction():
+        store.cut(restore.kept)
+        store.set_notes(lineage=lineage.data.hex())
+    return restore.rolls_back
 
 
-def keep_evidence(folder: NodeFolder, error: DivergedError) -> UserError:
-    """If the run's key has signed both histories, write that down. Returns the error to stop with."""
-    theirs, mine, lineage = error.theirs, folder.store.last(), stored_lineage(folder.store)
-    statement = lineage.head_statement(theirs.generation, theirs.head)
-    if not mine or mine.generation != theirs.generation or mine.head == theirs.head:
-        return error
-    if not verifies(folder.run, theirs.signature, statement):
-        return error
-    heads = [{"head": signed.head.hex(), "signature": signed.signature.hex()} for signed in (mine, theirs)]
-    return _evidence(
-        folder, {"epoch": lineage.epoch_at(mine.generation), "generation": mine.generation, "heads": heads}
-    )
-
-
-def _evidence(folder: NodeFolder, facts: dict[str, object]) -> UserError:
-    with replacing(folder.path / EVIDENCE_FILE) as file:
-        file.write(json.dumps({"format": 1, "run": folder.run.hex(), **facts}, indent=2).encode())
+def keep_evidence(folder: Path, run: bytes, conflict: ConflictError) -> UserError:
+    """Write the proof of a conflict down. Returns the error to stop with."""
+    with replacing(folder / EVIDENCE_FILE) as file:
+        file.write(json.dumps({"format": 1, "run": run.hex(), **conflict.evidence}, indent=2).encode())
     return UserError(
-        "the run's key has signed two different histories in one epoch, so this node stops; "
-        f"the proof is in {folder.path / EVIDENCE_FILE}. Tell the owner, and keep this folder"
+        f"{conflict}; the proof is in {folder / EVIDENCE_FILE}. Tell the owner, and keep this folder"
     )

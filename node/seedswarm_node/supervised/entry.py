@@ -1,6 +1,8 @@
-"""Where the other end of `processes` begins."""
+"""Where a supervised node's process begins. It starts a worker before it imports the rest."""
 
 import asyncio
+import importlib
+import json
 import logging
 import signal
 import sys
@@ -12,9 +14,8 @@ from seedswarm_node.workers.process import head_start
 async def _run(orders: str) -> bool:
     async with head_start(polite=False):
         with garbage.importing():
-            from seedswarm_harness import actor
-
-        return await actor.run(orders)
+            runner = importlib.import_module(sys.argv[1])
+        return bool(await runner.run(json.loads(orders)))
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""A node in a child process, which ends when its parent does, however that happens."""
+"""Starts and watches a node in a child process, which ends when its parent does, however that happens."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
+from typing import ClassVar
 
 from seedswarm.errors import BannedError, UserError, printable
 from seedswarm.objectives.local import Local
@@ -22,21 +23,20 @@ CRASHES, HEALTHY_SECONDS = 3, 60.0
 
 @dataclass(frozen=True)
 class Orders:
-    """Sent on standard input, since anyone can read a command line."""
+    """What the child is to do. They go by standard input, since anyone can read a command line."""
 
     invite: str
     folder: str
     name: str
     local: Local
     workers: int = 1
-    slowdown: float = 1.0
-    liar: str | None = None
-    tolerance: float = 0.0
-    relay: bool = False
+
+    runner: ClassVar[str] = "seedswarm_node.supervised.child"
+    """The module whose `run` is given these fields in the child."""
 
 
 Listener = Callable[[dict[str, str]], None]
-"""Is told each fact that a child reports: a `lie`, or a relay's `invite`."""
+"""Is given each fact that a child passes to `child.tell`."""
 
 
 class NodeProcess:
@@ -48,7 +48,10 @@ class NodeProcess:
     @classmethod
     @asynccontextmanager
     async def running(cls, orders: Orders, listener: Listener | None = None) -> AsyncIterator[NodeProcess]:
-        pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", "seedswarm_harness.child")
+        pipe, command = (
+            asyncio.subprocess.PIPE,
+            (sys.executable, "-P", "-m", "seedswarm_node.supervised.entry", orders.runner),
+        )
         process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
         assert process.stdin is not None
         child = cls(process, orders.name, listener)

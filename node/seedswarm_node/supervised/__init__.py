@@ -1,0 +1,1 @@
+"""A node in a child process, such as the anchor that `serve` starts."""

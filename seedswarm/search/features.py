@@ -1,0 +1,28 @@
+"""Names what a run needs of a node, and what this release's nodes can do, beyond what every release can.
+
+A node lists its features in its Hello. A new strategy or noise becomes one by being registered.
+"""
+
+from __future__ import annotations
+
+from typing import get_args
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.parameters.noise.reference import Noise
+from seedswarm.search.strategies import STRATEGIES, create_decoder
+
+# Release 0.1.0 has these, and lists nothing. Never add to them.
+_UNIVERSAL = frozenset(
+    [f"strategy {name}" for name in ("gradient", "vote", "subspace", "snake")]
+    + [f"noise {name}" for name in ("walsh", "gaussian", "coordinate")]
+)
+
+
+def supported() -> list[str]:
+    names = [f"strategy {name}" for name in STRATEGIES] + [f"noise {name}" for name in get_args(Noise)]
+    return sorted(set(names) - _UNIVERSAL)
+
+
+def needed(genesis: Genesis) -> set[str]:
+    settings = create_decoder(genesis).settings
+    return {f"strategy {settings.use}", f"noise {settings.noise}"} - _UNIVERSAL
