@@ -14,7 +14,7 @@ class UserError(Exception):
     """Something the user can put right. The message is one line: the value, the cause, the next step."""
 
 
-class PeerError(Exception):
+class ProtocolError(Exception):
     """The other end of a connection broke the protocol."""
 
 

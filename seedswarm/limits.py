@@ -45,7 +45,7 @@ MAX_LEASE_VALUES = 2 * MAX_DIRECTIONS
 # Work lost with a node is at most this, or one unit.
 MAX_LEASE_SECONDS = 30.0
 # The largest legal message, with room to spare: a report of a full lease, and a checkpoint with a page.
-MAX_REPORT_BYTES = 1 << 19
+MAX_REPLY_BYTES = 1 << 19
 MAX_UPDATE_BYTES = 1 << 20
 MAX_REASON_BYTES = 400
 MAX_NAME_BYTES = 40

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 

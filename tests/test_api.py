@@ -13,9 +13,9 @@ import scipy.optimize
 
 import seedswarm
 from seedswarm import Optimizer, UserError, load, minimize, normal
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm.search.stopping import Stop
 from support import ROOT
 

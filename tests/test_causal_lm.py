@@ -13,9 +13,9 @@ from seedswarm.objectives.builtin import causal_lm
 from seedswarm.objectives.data import jsonl
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm_cli import export
 from support import ROOT, run_text
 

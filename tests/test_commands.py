@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from commands import Shell, wait_for
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm.wire.invites import Invite

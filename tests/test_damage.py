@@ -16,13 +16,14 @@ from commands import wait_for
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Entry
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
-from seedswarm.history.verifier import Tip
+from seedswarm.errors import ProtocolError as PeerError
+from seedswarm.errors import UserError
+from seedswarm.history.verifier import ChainVerifier as Tip
 from seedswarm.hub.output import Changes
 from seedswarm.hub.store import HubStore
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.verify import StoredChain as Copy
 from seedswarm.trust.members import Member, Standing
 from seedswarm.wire import codec
 from seedswarm_coordinator.folder import RunFolder

@@ -10,7 +10,7 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.strategies.totals import pack_totals
 from seedswarm.wire import seedswarm_pb2 as pb

@@ -18,7 +18,7 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.parameters.space import Space
 from seedswarm.runs.replay import Replay
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm.search.rounds import Kind, Round
 from support import ROOT
 

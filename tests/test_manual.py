@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app

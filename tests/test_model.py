@@ -12,7 +12,7 @@ import seedswarm
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError
 from seedswarm.parameters.space import Space
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 
 RELEASED = Path(__file__).with_name("released")
 DIGESTS = json.loads((RELEASED / "digests.json").read_text())

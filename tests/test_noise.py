@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 from seedswarm.limits import MAX_DIRECTIONS, MAX_GENERATIONS, MAX_TOTAL, MIN_STEP_SIZE, TINY
+from seedswarm.parameters.moves import Move, Span, Walk
 from seedswarm.parameters.noise import directions, kernels, normal, reference, threads
 from seedswarm.parameters.noise.directions import KINDS
 from seedswarm.parameters.space import Space, digest
 from seedswarm.parameters.state import Parameters, unit_gain
-from seedswarm.parameters.updates import Move, Span, Walk
 
 SEED = 0x0123456789ABCDEF
 NOISES = list(KINDS)

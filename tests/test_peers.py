@@ -18,7 +18,7 @@ from commands import free_address, wait_for
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError as PeerError
 from seedswarm.history import download
 from seedswarm.history.archive import Archive, Offer
 from seedswarm.runs.runfile import RunFile

@@ -8,7 +8,7 @@ from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from support import ROOT
 

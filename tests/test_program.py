@@ -23,7 +23,7 @@ from seedswarm.objectives.builtin.programs import split
 from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from support import ROOT, alive

@@ -12,7 +12,8 @@ from seedswarm import limits
 from seedswarm.chain.genesis import Proposal
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError as PeerError
+from seedswarm.errors import UserError
 from seedswarm.hub.store import HubStore
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
@@ -96,7 +97,7 @@ class Node:
                 self.replica.follow(task, lambda generation: None)
                 evaluator = Evaluator(problem.objective, self.replica.parameters)
                 work = Work([evaluator.answer(task.round, unit) for unit in task.units], 0)
-                return protocol.report(task, work, self.replica.parameters.digest() if task.digest else "")
+                return protocol.reply(task, work, self.replica.parameters.digest() if task.digest else "")
             case pb.FromNode() as reply:
                 return reply
 

@@ -13,12 +13,12 @@ from torch import nn
 import test_noise
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import inspect_objective
+from seedswarm.parameters.moves import Walk
 from seedswarm.parameters.noise import reference
 from seedswarm.parameters.space import Space, digest
 from seedswarm.parameters.state import Parameters
-from seedswarm.parameters.updates import Walk
 from seedswarm.pytorch import TorchObjective, device
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from support import ROOT, alone, exported

@@ -15,7 +15,7 @@ from seedswarm.chain.store import Store
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.verify import StoredChain as Copy
 from seedswarm_coordinator import restore as restoring
 from seedswarm_coordinator.folder import RunFolder
 from support import SLOW, alone, refusal, run_text

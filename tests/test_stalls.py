@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from commands import wait_for
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder

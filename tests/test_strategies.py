@@ -12,9 +12,9 @@ from seedswarm.errors import ObjectiveError, UserError
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.objectives.builtin.functions import Rosenbrock, Sphere
 from seedswarm.objectives.loading import inspect_objective
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm.search import strategies
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.stopping import Stop

@@ -13,7 +13,7 @@ from seedswarm.objectives.builtin.classify import Classify
 from seedswarm.objectives.builtin.regress import Regress
 from seedswarm.objectives.data import datasets, tables
 from seedswarm.objectives.data.examples import Columns
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from support import ROOT, exported
 

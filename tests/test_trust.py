@@ -8,7 +8,7 @@ import pytest
 import audits
 import liars
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.verify import StoredChain as Copy
 from seedswarm.trust import agreement
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials

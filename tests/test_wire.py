@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedswarm.chain.signing import Key
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError as PeerError
+from seedswarm.errors import UserError
 from seedswarm.wire import bounds, tls
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import PREFIX, Invite

@@ -20,8 +20,8 @@ from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.objectives.loading import Problem, build, report
 from seedswarm.objectives.local import Local
 from seedswarm.parameters.space import digest
-from seedswarm.runs.seeds_file import Model
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.seeds_file import SeedsFile
+from seedswarm.runs.verify import StoredChain
 from seedswarm.util.arrays import Floats
 from seedswarm.util.files import writing
 from seedswarm.util.units import counted
@@ -32,7 +32,7 @@ SUFFIXES = (".seeds", ".npy", ".safetensors")
 
 @dataclass(frozen=True)
 class Selection:
-    model: Model
+    model: SeedsFile
     local: Local
 
     def rebuild(self) -> tuple[Problem, Floats]:
@@ -47,14 +47,14 @@ def select(
     if best and at is not None:
         raise UserError("choose --at or --best, not both")
     if not source.is_dir():
-        model = Model.read(source)
+        model = SeedsFile.read(source)
         if best or at not in (None, model.generation):
             raise UserError(
                 f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
             )
         return Selection(model, Local().updated(objective, values))
     with Store.existing(source) as store, store.transaction(write=False):
-        copy = Copy(store)
+        copy = StoredChain(store)
         generation = copy.best() if best else copy.generation if at is None else at
         return Selection(copy.model(generation), Local(**store.note("local")).updated(objective, values))
 
@@ -125,7 +125,7 @@ def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
         return
     if source.is_dir():
         with Store.existing(source) as store, store.transaction(write=False):
-            found, matches = Copy(store).replay(space)
+            found, matches = StoredChain(store).replay(space)
     else:
         found, matches = digest(model.parameters(space)), int(model.digest is not None)
     print(f"  digest  {found}")

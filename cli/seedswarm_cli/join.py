@@ -14,7 +14,7 @@ from seedswarm.objectives.local import Local
 from seedswarm.util import folders
 from seedswarm.util.files import replacing
 from seedswarm.wire.invites import Invite
-from seedswarm_cli.join_run import Options, Shift, Vet
+from seedswarm_cli.join_run import JoinedRun, Options, Vet
 from seedswarm_cli.output import terminal
 from seedswarm_node import next_run
 from seedswarm_node.folder import NodeFolder
@@ -59,25 +59,25 @@ async def join(
     options.check()
     with NodeFolder.claim(path, invite.run) as folder:
         local, vet = named.resolve(folder)
-        shift = Shift(invite, folder, local, options)
-        shift.vet, shift.on_joined = vet, partial(_remember, invite, folder, options)
+        joined = JoinedRun(invite, folder, local, options)
+        joined.vet, joined.on_joined = vet, partial(_remember, invite, folder, options)
         try:
             async with asyncio.timeout(seconds):
-                await (_stay(shift) if options.stay else shift.work())
+                await (_stay(joined) if options.stay else joined.work())
         except TimeoutError:
             terminal.say("the time is up; `seedswarm join` alone goes on, as the same node")
 
 
-async def _stay(first: Shift) -> None:
+async def _stay(first: JoinedRun) -> None:
     """Once the node has been set up, no run's failure ends it."""
     invite, home = first.invite, first.folder
     while True:
         own = invite.run == first.invite.run
         with nullcontext(home) if own else home.successor(invite.run) as folder:
-            shift = first if own else Shift(invite, folder, first.local, first.options)
-            shift.vet = first.vet
+            joined = first if own else JoinedRun(invite, folder, first.local, first.options)
+            joined.vet = first.vet
             try:
-                await shift.work()
+                await joined.work()
             except OtherRunError:
                 pass
             except UserError as error:
@@ -87,7 +87,7 @@ async def _stay(first: Shift) -> None:
         if not home.series[0]:
             raise UserError("this run's coordinator names no owner, so there is no next run to wait for")
         terminal.say("waiting for the owner's next run with this objective")
-        invite = await next_run.next_run(invite, home.series[0], shift.certificate)
+        invite = await next_run.next_run(invite, home.series[0], joined.certificate)
 
 
 def _remember(invite: Invite, folder: NodeFolder, options: Options) -> None:

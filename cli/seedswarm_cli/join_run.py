@@ -55,7 +55,7 @@ class Options:
             check_addresses(self.advertise)
 
 
-class Shift:
+class JoinedRun:
     def __init__(self, invite: Invite, folder: NodeFolder, local: Local, options: Options) -> None:
         self.invite, self.folder, self.local, self.options = invite, folder, local, options
         self.vet: Vet | None = None

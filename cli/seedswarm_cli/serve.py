@@ -68,7 +68,7 @@ async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
     server.core.reports.begin()
     async with server.listening(folder.same_port(listen)) as port, watch.page(folder.path, options.page):
         advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
-        folder.note_addresses(listen, port, advertise)
+        folder.store_addresses(listen, port, advertise)
         companions = [_announce(run, folder, server, anchored=bool(options.workers))]
         if options.workers:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()

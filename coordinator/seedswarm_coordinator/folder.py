@@ -85,9 +85,9 @@ class RunFolder(HubFolder):
 
     def adopt(self, run: RunFile) -> None:
         with self.store.transaction():
-            self.note_run(run)
+            self.store_run(run)
 
-    def note_run(self, run: RunFile) -> None:
+    def store_run(self, run: RunFile) -> None:
         self.store.set_notes(
             role="coordinator",
             run=self.key.public.hex(),

@@ -13,9 +13,9 @@ from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Record
 from seedswarm.errors import UserError
 from seedswarm.objectives.local import Local
-from seedswarm.parameters.updates import Move
+from seedswarm.parameters.moves import Move
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.verify import StoredChain
 from seedswarm.search import strategies
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger
@@ -23,7 +23,7 @@ from seedswarm_coordinator.ledger import Ledger
 
 def fork(source: RunFolder, generation: int, target: Path, run: RunFile | None) -> None:
     """With `run`, go on under its settings, provided that the steps so far mean the same under them."""
-    copy = Copy(source.store)
+    copy = StoredChain(source.store)
     copy.check(generation)
     if (target / store.FILE).exists():
         raise UserError(f"{target} already holds a run; choose another --dir")

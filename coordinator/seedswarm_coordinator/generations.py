@@ -11,10 +11,10 @@ from seedswarm.errors import ObjectiveError
 from seedswarm.hub.output import Changes
 from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling.dispatcher import Dispatcher
-from seedswarm.scheduling.population import Planner
+from seedswarm.scheduling.population import PopulationPlanner
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stopping
-from seedswarm.search.strategies.search import all_failed, parent_notes
+from seedswarm.search.strategies.search import all_failed, parent_loss_and_gap
 from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.ledger import Ledger
 
@@ -46,7 +46,7 @@ class Generations:
         self._observers, self._best = observers, best
         self._began = 0.0
         self._dispatcher = dispatcher
-        self._planner = Planner(run.generation_seconds)
+        self._planner = PopulationPlanner(run.generation_seconds)
         self._reopened = before is not None
         self._auto = run.strategy.population == "auto"
         self._stopping = Stopping(
@@ -58,7 +58,7 @@ class Generations:
         dispatcher = self._dispatcher
         while dispatcher.anchored:
             tally = dispatcher.anchored.pop(0)
-            self._note_best(tally.round, tally.anchors_parents(), changes)
+            self._keep_best(tally.round, tally.anchors_parents(), changes)
         if dispatcher.done and not self._needs_anchor():
             self._close(seconds, changes)
         elif self._overrun():
@@ -72,9 +72,11 @@ class Generations:
         if self._reopened:
             self._reopened, changes.notes["outcome"] = False, {}
         if may_begin:
-            roll = dispatcher.roll
+            online = dispatcher.online
             budget = (
-                self._planner.budget(roll.typical(), roll.speed, len(roll.counting)) if self._auto else None
+                self._planner.budget(online.typical(), online.speed, len(online.counting))
+                if self._auto
+                else None
             )
             dispatcher.begin(search.ask(budget))
             self._began = seconds
@@ -84,9 +86,9 @@ class Generations:
         self.outcome = Outcome(self.ledger.generation, reason, self._stopping.loss, failed)
         changes.notes["outcome"] = asdict(self.outcome)
 
-    def _note_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
+    def _keep_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
         """Keep the lowest loss that cannot be a lie, for `export --best`."""
-        loss = parent_notes(round, parents)[0]
+        loss = parent_loss_and_gap(round, parents)[0]
         if loss <= self._best[1] and loss < math.inf:
             self._best = changes.notes["best"] = round.generation, loss
 
@@ -95,9 +97,9 @@ class Generations:
         backlog = self._dispatcher.backlog
         assert backlog is not None
         tally, answers, units = backlog.tally, backlog.tally.choices(), []
-        if tally.checks and self._stopping.stop.met(parent_notes(tally.round, answers)[0]):
+        if tally.checks and self._stopping.stop.met(parent_loss_and_gap(tally.round, answers)[0]):
             units += tally.parents
-        if (tally.checks or self._dispatcher.roll.anchors) and all_failed(tally.round, answers):
+        if (tally.checks or self._dispatcher.online.anchors) and all_failed(tally.round, answers):
             units += tally.probes[:1]
         tally.require_anchor(units)
         backlog.review(units)
@@ -109,7 +111,7 @@ class Generations:
             return False
         round = backlog.tally.round
         left = len(backlog.for_anyone) * round.cost(round.parents)
-        return self._planner.overrun(left, self._dispatcher.roll.speed)
+        return self._planner.overrun(left, self._dispatcher.online.speed)
 
     def _close(self, seconds: float, changes: Changes) -> None:
         tally = self._dispatcher.tally
@@ -119,7 +121,7 @@ class Generations:
         if not tally.round.number:
             self._planner.delivered(tally.cost, seconds - self._began)
         if not tally.checks:
-            self._note_best(tally.round, answers, changes)
+            self._keep_best(tally.round, answers, changes)
         for observer in self._observers:
             observer(tally.round, answers)
         try:

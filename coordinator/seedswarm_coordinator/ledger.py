@@ -8,10 +8,10 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.chain.signing import Key
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
-from seedswarm.history.verifier import Tip
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.search.driver import SearchDriver
 
 REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
@@ -27,7 +27,7 @@ class Ledger(Pages):
         self.search = SearchDriver(genesis)
         self._key = key
         self._checkpoint: Checkpoint | None = None
-        tip = Tip(key.public, genesis, lineage, 0, genesis.head)
+        tip = ChainVerifier(key.public, genesis, lineage, 0, genesis.head)
         try:
             for entry in retrace(tip, history(0, 1 << 62), self.search.commit):
                 self.add(entry)
@@ -43,7 +43,7 @@ class Ledger(Pages):
         try:
             self._paging.check(record, self.generation + 1)
             self.search.commit(record)
-        except (PeerError, ValueError) as error:
+        except (ProtocolError, ValueError) as error:
             raise RecordError(
                 f"generation {self.generation + 1} was not signed, since nodes would refuse it: {error}; "
                 "the chain is sound, and serving it again repeats that generation"

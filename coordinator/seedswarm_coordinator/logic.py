@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from seedswarm.chain import signing
 from seedswarm.chain.genesis import Description, Genesis
 from seedswarm.chain.lineage import Lineage
-from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.history.archive import Offer
 from seedswarm.history.pages import History
 from seedswarm.hub.feed import Feed
@@ -28,7 +28,7 @@ from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.delays import Delays
 from seedswarm_coordinator.generations import Generations, Observer, Outcome
 from seedswarm_coordinator.ledger import Ledger
-from seedswarm_coordinator.peer_directory import Directory
+from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
 
 # A wait shorter than this is only nodes starting up, and not worth a line.
@@ -63,7 +63,7 @@ class Coordinator(Hub):
         self.generations: Generations | None = None
         self.seconds = saved.seconds
         self._run, self._key, self._saved = run, key, saved
-        self._directory = Directory(rng)
+        self._directory = PeerDirectory(rng)
         self._delays, self._delay = Delays(), ""
         self._situation, self._situation_at, self._polled_at = "", math.inf, now
         if saved.genesis:
@@ -181,7 +181,7 @@ class Coordinator(Hub):
         try:
             genesis = self._run.genesis(Description.model_validate_json(description))
         except ValidationError:
-            raise PeerError("the objective's description is malformed") from None
+            raise ProtocolError("the objective's description is malformed") from None
         except UserError as error:
             self._fail(str(error))
         else:
@@ -195,11 +195,11 @@ class Coordinator(Hub):
             f"generation {offer.generation:,}; bring it up to date with `seedswarm restore`"
         )
 
-    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
-        sent = super()._report(session, report, now)
+    def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
+        sent = super()._replied(session, reply, now)
         if sent.report:
-            self.reports.answered(bool(report.report), report.report_seconds, self.seconds, now)
-            self._keep_report(sent.generation, report.report)
+            self.reports.answered(bool(reply.report), reply.report_seconds, self.seconds, now)
+            self._keep_report(sent.generation, reply.report)
         return sent
 
     def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:

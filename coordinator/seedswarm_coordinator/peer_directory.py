@@ -13,7 +13,7 @@ from seedswarm.wire.scopes import in_scope
 CANDIDATES = 4 * MAX_PEERS
 
 
-class Directory:
+class PeerDirectory:
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
         self._sharers: dict[Session, None] = {}

@@ -13,10 +13,10 @@ from pathlib import Path
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.history.archive import Archive, Offer, stored_lineage
 from seedswarm.history.download import Download, Source
-from seedswarm.history.verifier import Tip
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.limits import MAX_NAME_BYTES
 from seedswarm.runs.runfile import RunFile
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -63,7 +63,7 @@ class Poll:
 
         try:
             self._add(path, Source(str(path), Offer.read(archive.offer(), self._run), fetch))
-        except PeerError as error:
+        except ProtocolError as error:
             log.warning("no history is taken from %s: %s", path, error)
 
     @asynccontextmanager
@@ -79,7 +79,7 @@ class Poll:
             hello = await stream.greet_member(self._run, self._identity.certificate)
             await stream.send(pb.FromCoordinator(welcome=pb.Welcome(restoring=True)))
             offer = Offer.read((await stream.expect("offer")).offer, self._run)
-        except (PeerError, TimeoutError):
+        except (ProtocolError, TimeoutError):
             pass
         else:
             self._add(hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _Member(stream).fetch))
@@ -150,7 +150,7 @@ async def _fetch(
             scratch.append(
                 base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
             )
-    tip = Tip(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
+    tip = ChainVerifier(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
     await Download(scratch, tip, sources).run()
     return Found(offer.genesis, offer.lineage, tip.generation, scratch)
 
@@ -171,7 +171,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
             genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, best=[], lost=False
         )
         store.distrust_all(run.trust.check)
-        folder.note_run(run)
+        folder.store_run(run)
 
 
 def _check_settings(run: RunFile, genesis: Genesis) -> None:

@@ -9,10 +9,10 @@ from typing import Self
 from pydantic import Field
 
 from seedswarm.errors import UserError
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 
-class Lane(Table):
+class Lane(StrictSettings):
     """One direction of a link. Faults come at random; each `_every_s` is the mean quiet time between two."""
 
     bandwidth_kbps: float | None = Field(default=None, ge=0.001)
@@ -31,7 +31,7 @@ class Lane(Table):
         return math.inf if self.bandwidth_kbps is None else self.bandwidth_kbps * 1000 / 8
 
 
-class Link(Table):
+class Link(StrictSettings):
     """`up` carries bytes from the client to the server."""
 
     up: Lane = Lane()

@@ -14,7 +14,7 @@ from pydantic import Field
 from seedswarm.chain.genesis import Seed
 from seedswarm.errors import UserError
 from seedswarm.limits import INVITE_USES, MAX_WORKERS
-from seedswarm.util.settings import Table, parse_toml, read_toml
+from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 
@@ -22,7 +22,7 @@ from seedswarm_harness.links import Link
 MAX_NODES = 200_000
 
 
-class Machine(Table):
+class Machine(StrictSettings):
     link: str = "perfect"
     workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
     slowdown: float = Field(default=1, ge=1)
@@ -49,7 +49,7 @@ class Group(Machine):
         return rng.expovariate(1 / self.down_s)
 
 
-class _Top(Table):
+class _Top(StrictSettings):
     seed: Seed = 0
     evaluation_ms: float | None = Field(default=None, gt=0)
     anchor: dict[str, Any] = {}

@@ -141,8 +141,8 @@ class Volunteer:
                     await connection.send(await self._prepare(talk, prepare, connection))
                 case Task(finish=None) as task:
                     self._meet(task.peers, connection)
-                    report = await self._work(task, inbox)
-                    await connection.send(talk.resized(report, self.workers))
+                    reply = await self._work(task, inbox)
+                    await connection.send(talk.resized(reply, self.workers))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
                 case pb.Welcome(restoring=True):
@@ -212,7 +212,7 @@ class Volunteer:
         seconds = time.monotonic() - began
         if error:
             log.warning("%s", error)
-        return protocol.report(task, await self._lease(task, inbox), digest, figures, seconds)
+        return protocol.reply(task, await self._lease(task, inbox), digest, figures, seconds)
 
     async def _lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Nothing, if a later update replaces it."""

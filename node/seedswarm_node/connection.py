@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from seedswarm.errors import LostError, PeerError
+from seedswarm.errors import LostError, ProtocolError
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import tls, transport
@@ -42,7 +42,7 @@ class Connection:
         try:
             return pb.FromCoordinator.FromString(data)
         except DecodeError:
-            raise PeerError("a message cannot be decoded") from None
+            raise ProtocolError("a message cannot be decoded") from None
 
     async def send(self, message: pb.FromNode) -> None:
         """A failure shows in `receive`, after whatever the coordinator said last."""

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from seedswarm.chain.genesis import Description, Genesis
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.limits import SNAPSHOT_SECONDS
 from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local
@@ -94,7 +94,7 @@ class Engine:
         if self.replica is None:
             self.replica, self._genesis = await self._set_up(prepare, genesis), genesis
         elif genesis != self._genesis:
-            raise PeerError("the run's genesis has changed")
+            raise ProtocolError("the run's genesis has changed")
         replica = self.replica
         if not self._sound:
             self.status.target = self._folder.store.tip(genesis)[0]

@@ -17,7 +17,7 @@ from seedswarm.errors import UserError
 from seedswarm.history.damage import ChainError
 from seedswarm.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
-from seedswarm.runs.verify import Copy
+from seedswarm.runs.verify import StoredChain
 from seedswarm.util import folders
 from seedswarm.util.folders import NODE_KEY
 from seedswarm_node.pruning import prune
@@ -59,14 +59,14 @@ class NodeFolder:
         """Cut the chain back to its sound part. The rest is fetched again, as by any node that is behind."""
         while self.store.note("genesis"):
             try:
-                copy = Copy(self.store)
+                copy = StoredChain(self.store)
                 copy.check(copy.generation, every_signature=False)
                 return
             except ChainError as error:
                 log.warning("in %s, %s; this node fetches it again from there", self.path, str(error))
                 with self.store.transaction():
                     self.store.cut(error.sound)
-                if Copy(self.store).generation == copy.generation:
+                if StoredChain(self.store).generation == copy.generation:
                     raise ValueError(str(error)) from None
 
     @classmethod

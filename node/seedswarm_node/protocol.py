@@ -12,9 +12,9 @@ from seedswarm.chain import signing
 from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry
-from seedswarm.errors import BannedError, PeerError, UserError, printable
+from seedswarm.errors import BannedError, ProtocolError, UserError, printable
 from seedswarm.history.pages import Paging
-from seedswarm.history.verifier import Tip
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
 from seedswarm.search import features
 from seedswarm.search.rounds import Round
@@ -70,7 +70,7 @@ class Prepare:
 
 @dataclass(frozen=True)
 class Task:
-    """One update, checked. Do its parts in this order, then send its `report`, or `goodbye` after a finish."""
+    """One update, checked. Do its parts in this order, then send its `reply`, or `goodbye` after a finish."""
 
     number: int
     notice: pb.Notice
@@ -110,7 +110,7 @@ _NOTICES = {
 
 
 class Conversation:
-    """One connection. Raises PeerError if the coordinator breaks the protocol, and UserError if it refuses."""
+    """One connection. Raises ProtocolError if the coordinator breaks the protocol, and UserError if it refuses."""
 
     def __init__(self, key: signing.Key, invite: Invite, role: Role, certificate: bytes) -> None:
         self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
@@ -125,7 +125,7 @@ class Conversation:
         if kind == "refusal":
             raise _refusal(message.refusal)
         if kind is None or kind != self._expected:
-            raise PeerError(f"a {kind or 'message of no known kind'} was not expected")
+            raise ProtocolError(f"a {kind or 'message of no known kind'} was not expected")
         if kind == "challenge":
             return self._hello(message.challenge)
         if kind == "fetch":
@@ -144,12 +144,14 @@ class Conversation:
 
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
         assert self._prepare.genesis is not None
-        self._tip = Tip(self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head)
+        self._tip = ChainVerifier(
+            self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head
+        )
         self._expected, self._workers = "update", workers
         return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
 
     def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
-        """A report, with the number of workers if that has changed."""
+        """A reply, with the number of workers if that has changed."""
         if workers != self._workers:
             message.report.workers = self._workers = workers
         return message
@@ -171,7 +173,7 @@ class Conversation:
             proposal = genesis.contents if genesis else Proposal.model_validate_json(welcome.proposal)
             trust = Trust.model_validate_json(welcome.trust or "{}", extra="ignore")
         except ValidationError:
-            raise PeerError("the run's settings are malformed") from None
+            raise ProtocolError("the run's settings are malformed") from None
         if genesis:
             Paging(genesis)  # Refuses settings that no strategy takes.
         self._expected, self._prepare = (
@@ -193,10 +195,10 @@ class Conversation:
 
     def _task(self, update: pb.Update) -> Task:
         if update.number != self._updates:
-            raise PeerError(f"update {update.number} came in place of {self._updates}")
+            raise ProtocolError(f"update {update.number} came in place of {self._updates}")
         tip, round, units = self._tip, None, list[int]()
         if update.HasField("checkpoint") and self._role.relay:
-            raise PeerError("a relay was sent a checkpoint in place of the history")
+            raise ProtocolError("a relay was sent a checkpoint in place of the history")
         checkpoint = (
             tip.jump(codec.decode_checkpoint(update.checkpoint)) if update.HasField("checkpoint") else None
         )
@@ -243,7 +245,7 @@ def _refusal(notice: pb.Notice) -> Exception:
     return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
 
 
-def report(
+def reply(
     task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
 ) -> pb.FromNode:
     """`seconds` is what the `figures` took."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Entry
 from seedswarm.chain.signing import verifies
-from seedswarm.errors import LostError, PeerError, UserError
+from seedswarm.errors import LostError, ProtocolError, UserError
 from seedswarm.history.pages import Paging
 from seedswarm.search import strategies
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -83,7 +83,7 @@ class Recovery:
                 raise error
             case LostError() | TryLaterError():
                 return self._retry(str(error), about_link=True)
-            case PeerError():
+            case ProtocolError():
                 return self._retry(f"the coordinator broke the protocol: {error}")
             case OSError() | sqlite3.Error():
                 return self._retry(self._faults.count(error))

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from commands import Command, Shell, wait_for
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
 RUN = """
@@ -90,7 +90,7 @@ def main() -> None:
         outputs = [command.succeed() for command in running.values()]
         head = shell.status()["head"]
     run = RunFile.parse(RUN.format(wait=0.002, generations=generations))
-    solo = Solo.of(run).run(run.stop)
+    solo = InProcessRun.of(run).run(run.stop)
     same = head == solo.search.head.hex() and all(solo.parameters.digest() in output for output in outputs)
     print(
         f"{kills} kills, {victims.count('serve')} of the coordinator; the run was moving before {moved} of them"

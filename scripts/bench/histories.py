@@ -8,16 +8,16 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Record
 from seedswarm.objectives.local import Local
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_node.folder import NodeFolder
 
 
-def solve(path: Path, run: RunFile, generations: int) -> Solo:
+def solve(path: Path, run: RunFile, generations: int) -> InProcessRun:
     """Leaves the run's folder at `path`."""
-    solo = Solo.of(run).run(run.stop.model_copy(update={"generations": generations}))
+    solo = InProcessRun.of(run).run(run.stop.model_copy(update={"generations": generations}))
     write_run(path, run, solo.search.genesis, solo.records)
     return solo
 

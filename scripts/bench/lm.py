@@ -19,7 +19,7 @@ import psutil
 
 from commands import Command, Shell
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile
 
 RUN = Path(__file__).parents[2] / "examples/lm/tickets.toml"
 DATA = RUN.with_name("tickets.jsonl")
@@ -103,7 +103,7 @@ def main() -> None:
         named = "--set", f"model={keys['model']}", "--set", f"data={DATA}"
         rebuilt = shell.json("evaluate", "model.seeds", *named, "--samples", 1)["digest"]
         size = (shell.folder / "model.seeds").stat().st_size
-        weights = 4 * Model.read(shell.folder / "model.seeds").genesis.contents.description.count
+        weights = 4 * SeedsFile.read(shell.folder / "model.seeds").genesis.contents.description.count
 
     after, traffic = result["report"]["loss"], result["bytes_up"] + result["bytes_down"]
     digests, allowed = {node["digest"] for node in result["nodes"]}, inference + 1.5 * weights

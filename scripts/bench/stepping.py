@@ -14,10 +14,10 @@ import numba
 import numpy as np
 
 from seedswarm.chain.genesis import Description, Genesis, Proposal
+from seedswarm.parameters.moves import Move, Walk
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Parameters
-from seedswarm.parameters.updates import Move, Walk
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search import strategies
 from seedswarm.search.strategies.coefficients import pack
 from seedswarm.util.arrays import Floats, Integers
@@ -121,7 +121,7 @@ def replayer(count: int, generations: int, threads: int) -> Callable[[], object]
     description = Description(count=count, dtype="float32", digests=space.digests())
     settings = strategies.read({}).resolved(description).model_dump()
     genesis = Genesis.create(Proposal(name="replay", seed=1, use="sphere", keys={}), description, settings)
-    model = Model.of_steps(genesis, [pack(RATE, coefficients(32), 8)] * generations, bytes(32))
+    model = SeedsFile.of_steps(genesis, [pack(RATE, coefficients(32), 8)] * generations, bytes(32))
 
     def work() -> object:
         # seedswarm takes its number of threads from here.

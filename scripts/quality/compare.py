@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from runs import Tables, changed, example, model_bytes, run_file, score
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats
 
 
-class Metered(Solo):
+class Metered(InProcessRun):
     answer_bytes = 0
 
     def answers(self, round: Round) -> list[Floats]:

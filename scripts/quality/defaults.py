@@ -8,7 +8,7 @@ from functools import partial
 from runs import example, run_file
 from seedswarm import minimize
 from seedswarm.objectives.builtin.functions import Ellipsoid, Function, Rosenbrock, Sphere
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.util.arrays import Floats
 
 SEEDS = range(1, 4)
@@ -28,7 +28,7 @@ def share(function: Function) -> float:
 
 
 def digits(seed: int) -> str:
-    objective = Solo.of(run_file(example("digits"))).problem.objective
+    objective = InProcessRun.of(run_file(example("digits"))).problem.objective
     start = objective.initial(seed)
     result = minimize(objective.loss, start, noisy=True, maxfev=DIGITS_EVALUATIONS, seed=seed)
     return f"{objective.report(result.x)['accuracy']:.1%}"

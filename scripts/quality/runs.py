@@ -7,9 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -33,23 +33,23 @@ def run_file(tables: Tables) -> RunFile:
     return RunFile.parse("\n".join(f"{key} = {inline(value)}" for key, value in tables.items()))
 
 
-def train(tables: Tables) -> Solo:
+def train(tables: Tables) -> InProcessRun:
     run = run_file(tables)
-    return Solo.of(run).run(run.stop)
+    return InProcessRun.of(run).run(run.stop)
 
 
-def score(solo: Solo) -> float:
+def score(solo: InProcessRun) -> float:
     """Accuracy on held-out examples, or the mean return of unseen episodes."""
     report: dict[str, float] = solo.problem.objective.report(solo.parameters.current())
     return report["accuracy" if "accuracy" in report else "return"]
 
 
-def model_bytes(solo: Solo) -> int:
+def model_bytes(solo: InProcessRun) -> int:
     steps = (record.step for record in solo.records)
-    return len(Model.of_steps(solo.search.genesis, steps, solo.search.head).to_bytes())
+    return len(SeedsFile.of_steps(solo.search.genesis, steps, solo.search.head).to_bytes())
 
 
-def summary(solo: Solo) -> str:
+def summary(solo: InProcessRun) -> str:
     return (
         f"{score(solo):.2%} after {solo.search.generation:,} generations and "
         f"{solo.search.evaluations:,} evaluations; "

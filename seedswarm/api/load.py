@@ -15,7 +15,7 @@ from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.loading import IN_PROCESS, build
 from seedswarm.objectives.local import Local, is_file
 from seedswarm.parameters.space import Space
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.util.arrays import Floats
 
 _Path = str | os.PathLike[str]
@@ -35,7 +35,7 @@ def load(
     The start comes from the objective: a built-in, or `objective="file.py:Name"`, with paths for its local
     keys in `local`. Or give `x0`, with the run's `bounds` and `scale`, and no objective is built.
     """
-    model = Model.read(Path(path))
+    model = SeedsFile.read(Path(path))
     contents = model.genesis.contents
     if x0 is None:
         if bounds is not None or scale is not None:

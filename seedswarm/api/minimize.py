@@ -23,11 +23,11 @@ from seedswarm.errors import ObjectiveError, UserError
 from seedswarm.limits import MAX_GENERATIONS, MAX_WORKERS
 from seedswarm.objectives.loading import Problem
 from seedswarm.parameters.space import Space
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 DEFAULT_TOL = 1e-8
 # The budget when the caller sets none.
@@ -46,7 +46,7 @@ class Status(IntEnum):
     CALLBACK = 99
 
 
-class _Limits(Table):
+class _Limits(StrictSettings):
     tol: float = Field(default=DEFAULT_TOL, ge=0)
     target: float | None = None
     maxiter: float = Field(default=math.inf, ge=0, allow_inf_nan=True)
@@ -102,7 +102,7 @@ def minimize(
     return result
 
 
-class _Minimizer(Solo):
+class _Minimizer(InProcessRun):
     def __init__(
         self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
     ) -> None:

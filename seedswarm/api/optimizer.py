@@ -12,7 +12,7 @@ from seedswarm.api.arguments import Bounds, genesis_of, space_of
 from seedswarm.api.result import Point
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import Problem
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats, Integers
 
@@ -33,24 +33,24 @@ class Optimizer:
     ) -> None:
         space = space_of(x0, bounds, scale)
         genesis = genesis_of(space, seed, strategy, settings, noisy, offers=[])
-        self._solo = Solo(genesis, Problem(None, space, genesis.contents.description))
+        self._run = InProcessRun(genesis, Problem(None, space, genesis.contents.description))
         self._round: Round | None = None
         self._asked = False
 
     @property
     def x(self) -> Floats:
         """The parameters after the last step."""
-        return self._solo.parameters.current()
+        return self._run.parameters.current()
 
     @property
     def fun(self) -> float:
         """The loss from which the last step started."""
-        return self._solo.records[-1].loss if self._solo.records else math.inf
+        return self._run.records[-1].loss if self._run.records else math.inf
 
     @property
     def nit(self) -> int:
         """Steps taken. A step may take more than one `tell`."""
-        return self._solo.search.generation
+        return self._run.search.generation
 
     @property
     def samples(self) -> Integers:
@@ -60,7 +60,7 @@ class Optimizer:
 
     def ask(self) -> Floats:
         """One candidate a row. Until `tell`, asking again gives the same ones."""
-        round, parameters = self._open_round(), self._solo.parameters
+        round, parameters = self._open_round(), self._run.parameters
         candidates = np.empty((round.evaluations, len(parameters.position)), parameters.position.dtype)
         for unit, rows in enumerate(_by_unit(round, candidates)):
             parameters.write(rows, round.basis, *round.probes(unit))
@@ -75,18 +75,18 @@ class Optimizer:
         parts = _by_unit(round, _checked(losses, round.evaluations))
         # If the strategy gives up, the next `ask` begins the generation again.
         self._round, self._asked = None, False
-        told = self._solo.search.tell([round.answer(unit, part) for unit, part in enumerate(parts)])
+        told = self._run.search.tell([round.answer(unit, part) for unit, part in enumerate(parts)])
         if isinstance(told, Round):
             self._round = told
         else:
-            self._solo.commit(told)
+            self._run.commit(told)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps that lead from `x0` to `x` as a `.seeds` file."""
-        Point.of(self._solo).save(path)
+        Point.of(self._run).save(path)
 
     def _open_round(self) -> Round:
-        self._round = self._round or self._solo.search.ask()
+        self._round = self._round or self._run.search.ask()
         return self._round
 
 

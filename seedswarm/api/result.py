@@ -11,8 +11,8 @@ from typing import Any
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.parameters.space import digest
-from seedswarm.runs.in_process import Solo
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.in_process import InProcessRun
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.util.arrays import Floats
 
 
@@ -27,13 +27,13 @@ class Point:
     head: bytes
 
     @classmethod
-    def of(cls, solo: Solo) -> Point:
-        search = solo.search
-        return cls(solo.parameters.current(), search.genesis, solo.records, search.generation, search.head)
+    def of(cls, run: InProcessRun) -> Point:
+        search = run.search
+        return cls(run.parameters.current(), search.genesis, run.records, search.generation, search.head)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         steps = (record.step for record in self.records[: self.generation])
-        replace(Model.of_steps(self.genesis, steps, self.head), digest=digest(self.x)).save(Path(path))
+        replace(SeedsFile.of_steps(self.genesis, steps, self.head), digest=digest(self.x)).save(Path(path))
 
 
 @dataclass(eq=False)

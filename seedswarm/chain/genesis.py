@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, ValidationError
 
 from seedswarm.errors import UserError, explain, printable
 from seedswarm.limits import MAX_GENESIS_BYTES, MAX_PARAMETERS, MAX_STEP_BYTES
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 GENESIS_FORMAT = 1
 
@@ -21,7 +21,7 @@ Name = Annotated[str, Field(min_length=1, max_length=100)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
-class Description(Table):
+class Description(StrictSettings):
     """What a node finds when it builds the objective. Every node of a run must find the same."""
 
     count: int = Field(ge=1, le=MAX_PARAMETERS)
@@ -32,7 +32,7 @@ class Description(Table):
     digests: dict[Word, Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]] = Field(max_length=40)
 
 
-class Proposal(Table):
+class Proposal(StrictSettings):
     """What a node needs to build the objective."""
 
     name: Name

@@ -13,7 +13,7 @@ from functools import cached_property
 
 from seedswarm.chain import signing
 from seedswarm.chain.signing import SIGNATURE_BYTES
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 
 _RESTORE = struct.Struct("<II")
 
@@ -30,7 +30,7 @@ class Lineage:
             len(restores) % _RESTORE.size
             or not signing.verifies(run, signature, signing.lineage_statement(restores))
         ):
-            raise PeerError("the list of restores is not signed by the run's key")
+            raise ProtocolError("the list of restores is not signed by the run's key")
         return cls(data)
 
     @cached_property

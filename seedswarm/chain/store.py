@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seedswarm.chain.records import Checkpoint, Entry, Record
-from seedswarm.errors import PeerError, UserError, printable
+from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.util.shortages import is_shortage
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Store:
             for (value,) in self.db.execute("SELECT value FROM notes").fetchall():
                 json.loads(value)
             yield
-        except (ValueError, TypeError, LookupError, AttributeError, PeerError, sqlite3.Error) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, ProtocolError, sqlite3.Error) as error:
             if isinstance(error, sqlite3.Error) and is_shortage(error):
                 raise
             raise UserError(f"{self._path} is damaged ({printable(str(error), 200)}); {way_out}") from None

@@ -9,7 +9,7 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.history.pages import Paging
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -18,7 +18,7 @@ from seedswarm.wire import seedswarm_pb2 as pb
 def stored_lineage(store: Store) -> Lineage:
     try:
         return Lineage.read(bytes.fromhex(store.note("lineage", "")), bytes.fromhex(store.note("run", "")))
-    except (PeerError, ValueError):
+    except (ProtocolError, ValueError):
         raise UserError("the stored list of restores is damaged; move chain.db away") from None
 
 
@@ -39,7 +39,7 @@ class Archive:
     def page(self, after: int) -> pb.Page:
         entries = list(self._store.entries(after, self._paging.end(after)))
         if not entries or entries[0].generation != after + 1:
-            raise PeerError(f"generation {after + 1} was asked for, and not offered")
+            raise ProtocolError(f"generation {after + 1} was asked for, and not offered")
         return codec.encode_page(entries)
 
 
@@ -63,12 +63,12 @@ class Offer:
         if end.generation:
             statements.append((end.signature, lineage.head_statement(end.generation, end.head)))
         if not all(signing.verifies(run, *signed) for signed in statements):
-            raise PeerError("the history on offer is not signed by the run's key")
+            raise ProtocolError("the history on offer is not signed by the run's key")
         try:
             genesis = Genesis.parse(message.genesis)
             Paging(genesis)
         except UserError as error:
-            raise PeerError(str(error)) from None
+            raise ProtocolError(str(error)) from None
         return cls(genesis, lineage, start, max(end.generation, start.generation if start else 0))
 
     @property

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from seedswarm.chain.store import Store
-from seedswarm.errors import LostError, PeerError
+from seedswarm.errors import LostError, ProtocolError
 from seedswarm.history.archive import Offer
-from seedswarm.history.verifier import Tip
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.limits import PAGE_SECONDS
 from seedswarm.util.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -27,23 +27,23 @@ class Source:
     name: str
     offer: Offer
     fetch: Callable[[int], Awaitable[pb.Page]]
-    """The page that follows a generation. Raises PeerError or LostError."""
+    """The page that follows a generation. Raises ProtocolError or LostError."""
 
 
 class Download:
-    """Extends `store` from `tip` as far as any source truly goes. One that lies, stalls or breaks is dropped."""
+    """Extends `store` from `verifier` as far as any source truly goes. One that lies, stalls or breaks is dropped."""
 
     def __init__(
-        self, store: Store, tip: Tip, sources: list[Source], page_seconds: float = PAGE_SECONDS
+        self, store: Store, verifier: ChainVerifier, sources: list[Source], page_seconds: float = PAGE_SECONDS
     ) -> None:
-        self._store, self._tip, self._page_seconds = store, tip, page_seconds
+        self._store, self._verifier, self._page_seconds = store, verifier, page_seconds
         self._ends = {source: self._end(source.offer) for source in sources}
         self._fetches: dict[asyncio.Task[pb.Page], tuple[Source, int]] = {}
         self._arrived: dict[int, tuple[Source, pb.Page]] = {}
 
     async def run(self) -> None:
         try:
-            while self._tip.generation < max(self._ends.values(), default=0):
+            while self._verifier.generation < max(self._ends.values(), default=0):
                 self._ask()
                 if not self._fetches:
                     return
@@ -56,11 +56,11 @@ class Download:
 
     def _end(self, offer: Offer) -> int:
         """Of a source that has missed a restore, only the whole pages before it are of use."""
-        shared, records = self._tip.lineage.shared(offer.lineage), self._tip.paging.records
+        shared, records = self._verifier.lineage.shared(offer.lineage), self._verifier.paging.records
         return offer.generation if offer.generation <= shared else int(shared) // records * records
 
     def _ask(self) -> None:
-        paging, first = self._tip.paging, self._tip.generation
+        paging, first = self._verifier.paging, self._verifier.generation
         starts = [first, *(paging.end(first) + page * paging.records for page in range(WINDOW_PAGES - 1))]
         # The link may be a modem, which all of the fetches share.
         seconds = self._page_seconds * min(len(self._ends), MAX_FETCHES)
@@ -83,22 +83,22 @@ class Download:
         source, after = self._fetches.pop(fetch)
         try:
             page = fetch.result()
-            if after + len(page.steps) < min(self._tip.paging.end(after), self._ends.get(source, 0)):
-                raise PeerError("it cut a page short")
-            if after + len(page.steps) > self._tip.paging.end(after):
-                raise PeerError("it sent more than a page")
-        except (PeerError, LostError, TimeoutError) as error:
+            if after + len(page.steps) < min(self._verifier.paging.end(after), self._ends.get(source, 0)):
+                raise ProtocolError("it cut a page short")
+            if after + len(page.steps) > self._verifier.paging.end(after):
+                raise ProtocolError("it sent more than a page")
+        except (ProtocolError, LostError, TimeoutError) as error:
             self._drop(source, str(error) or "it is too slow")
         else:
-            if source in self._ends and after >= self._tip.generation:
+            if source in self._ends and after >= self._verifier.generation:
                 self._arrived.setdefault(after, (source, page))
 
     def _keep(self) -> None:
-        while arrived := self._arrived.pop(self._tip.generation, None):
+        while arrived := self._arrived.pop(self._verifier.generation, None):
             source, page = arrived
             try:
-                entries = self._tip.extend(page)
-            except PeerError as error:
+                entries = self._verifier.extend(page)
+            except ProtocolError as error:
                 self._drop(source, str(error))
             else:
                 with self._store.transaction():

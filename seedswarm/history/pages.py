@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry, Record
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.limits import MAX_GENERATIONS, MAX_PAGE_RECORDS, PAGE_BYTES
 from seedswarm.search import strategies
 from seedswarm.search.rounds import FLOAT32_MAX
@@ -23,7 +23,7 @@ History = Callable[[int, int], Iterable[Entry]]
 RECENT_ENTRIES = 64
 CACHED_PAGES = 16
 # A record's notes, as they travel.
-NOTE_BYTES = 16
+LOSS_BYTES = 16
 
 
 class Paging:
@@ -31,23 +31,23 @@ class Paging:
 
     def __init__(self, genesis: Genesis) -> None:
         self.step_bytes = strategies.create_decoder(genesis).max_step_bytes
-        self.records = min(max(PAGE_BYTES // (self.step_bytes + NOTE_BYTES), 1), MAX_PAGE_RECORDS)
+        self.records = min(max(PAGE_BYTES // (self.step_bytes + LOSS_BYTES), 1), MAX_PAGE_RECORDS)
 
     def end(self, after: int) -> int:
         """The last generation of the page that follows `after`."""
         return (after // self.records + 1) * self.records
 
     def check(self, record: Record, generation: int) -> None:
-        """Raise PeerError for a record that no page may hold.
+        """Raise ProtocolError for a record that no page may hold.
 
         Nodes run this on what they are sent, the coordinator on what it is about to sign, and both on what
         they have stored. Whether the step can be decoded is for the strategy to say.
         """
         if len(record.step) > self.step_bytes or generation > MAX_GENERATIONS:
-            raise PeerError("a step, or the chain, is too long")
+            raise ProtocolError("a step, or the chain, is too long")
         gap_fits = 0 <= record.gap <= FLOAT32_MAX or record.gap == math.inf
         if not (record.loss > -math.inf and gap_fits and 0 <= record.evaluations < 1 << 63):
-            raise PeerError(
+            raise ProtocolError(
                 f"a record's notes are out of range (loss {record.loss}, gap {record.gap}, "
                 f"{record.evaluations} evaluations)"
             )

@@ -6,14 +6,14 @@ from seedswarm.chain import signing
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.history.pages import Paging
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
 
-class Tip:
-    """Its methods raise PeerError before they change anything."""
+class ChainVerifier:
+    """Its methods raise ProtocolError before they change anything."""
 
     def __init__(self, run: bytes, genesis: Genesis, lineage: Lineage, generation: int, head: bytes) -> None:
         self.generation, self.head, self.lineage = generation, head, lineage
@@ -25,7 +25,9 @@ class Tip:
         for entry in entries:
             self.paging.check(entry.record, entry.generation)
         if not self.signed(last := entries[-1]):
-            raise PeerError(f"the chain up to generation {last.generation} is not signed by the run's key")
+            raise ProtocolError(
+                f"the chain up to generation {last.generation} is not signed by the run's key"
+            )
         self.generation, self.head = last.generation, last.head
         return entries
 
@@ -40,6 +42,6 @@ class Tip:
         if checkpoint.generation <= self.generation or not signing.verifies(
             self._run, checkpoint.signature, statement
         ):
-            raise PeerError("a checkpoint is stale, or not signed by the run's key")
+            raise ProtocolError("a checkpoint is stale, or not signed by the run's key")
         self.generation, self.head = checkpoint.generation, checkpoint.head
         return checkpoint

@@ -67,18 +67,18 @@ class Feed:
             self._stirred.pop(session, None)
             self._dispatcher.leave(session.node)
 
-    def report(self, session: Session, report: pb.Report, now: float) -> Sent:
-        sent = session.answered(report.update)
+    def replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
+        sent = session.answered(reply.update)
         self._stirred[session] = None
-        if report.workers and session.node:
-            session.node.pace.claimed_workers = min(report.workers, MAX_WORKERS)
+        if reply.workers and session.node:
+            session.node.pace.claimed_workers = min(reply.workers, MAX_WORKERS)
         if sent.lease:
-            answers = codec.decode_answers(report, sent.lease.tally.round, sent.lease.units)
+            answers = codec.decode_answers(reply, sent.lease.tally.round, sent.lease.units)
             # Only an anchor is asked for the objective's report, which is no part of the lease's time.
-            sent.lease.issued += min(report.report_seconds, now - sent.lease.issued) if sent.report else 0.0
-            self._dispatcher.settle(sent.lease, answers, codec.reason(report.error), report.seconds, now)
-        elif report.parents or report.values:
-            raise RefusalError(pb.Notice.UNASKED, f"update {report.update} held no lease")
+            sent.lease.issued += min(reply.report_seconds, now - sent.lease.issued) if sent.report else 0.0
+            self._dispatcher.settle(sent.lease, answers, codec.reason(reply.error), reply.seconds, now)
+        elif reply.parents or reply.values:
+            raise RefusalError(pb.Notice.UNASKED, f"update {reply.update} held no lease")
         return sent
 
     def supply(self, finish: str | None, now: float, out: Output) -> list[Lease]:

@@ -65,7 +65,7 @@ class HubFolder:
             return address
         return listen
 
-    def note_addresses(self, listen: str, port: int, advertise: list[str]) -> None:
+    def store_addresses(self, listen: str, port: int, advertise: list[str]) -> None:
         addresses = advertise or listening.addresses(listen, port)
         self.store.set_notes(listen=listen, port=port, advertise=advertise, addresses=addresses)
 

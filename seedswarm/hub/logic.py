@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.history.archive import Offer
 from seedswarm.hub.controls import LOCAL, Controls, Order
 from seedswarm.hub.digests import DigestCheck
@@ -113,7 +113,7 @@ class Hub(ABC):
             elif kind == "offer":
                 self._offered(session, Offer.read(message.offer, self._run_key))
             else:
-                self._report(session, message.report, now)
+                self._replied(session, message.report, now)
             session.heard_at = now
         self._spread_news()
 
@@ -178,14 +178,14 @@ class Hub(ABC):
         if (offer.lineage.epoch, offer.generation) > (pages.lineage.epoch, pages.generation):
             self._overtaken(session.member, offer)
 
-    def _report(self, session: Session, report: pb.Report, now: float) -> Sent:
+    def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         assert self._feed is not None and session.member is not None
-        sent = self._feed.report(session, report, now)
-        if report.error and now >= self._error_at:
+        sent = self._feed.replied(session, reply, now)
+        if reply.error and now >= self._error_at:
             self._error_at = now + ERROR_SECONDS
-            self._say(f"an evaluation failed on {session.member.name}: {codec.reason(report.error)}")
-        if sent.digest and report.digest:
-            self._compare(None if session.member.is_anchor else session, sent.generation, report.digest)
+            self._say(f"an evaluation failed on {session.member.name}: {codec.reason(reply.error)}")
+        if sent.digest and reply.digest:
+            self._compare(None if session.member.is_anchor else session, sent.generation, reply.digest)
         return sent
 
     def _compare(self, session: Session | None, generation: int, digest: bytes) -> None:
@@ -241,7 +241,7 @@ class Hub(ABC):
     def _refusing(self, stream: int) -> Iterator[None]:
         try:
             yield
-        except (RefusalError, PeerError) as error:
+        except (RefusalError, ProtocolError) as error:
             if (session := self.gate.sessions.get(stream)) and session.member:
                 self._say(f"{session.member.name} was refused: {error}")
             refusal = (

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from seedswarm.chain.genesis import Word
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"
@@ -17,7 +17,7 @@ MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"
 _Text = Annotated[str, Field(max_length=4096)]
 
 
-class Manifest(Table):
+class Manifest(StrictSettings):
     """Paths start at FILES."""
 
     format: Literal[1] = 1

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seedswarm.parameters.moves import Move, Rule, Span, Walk
 from seedswarm.parameters.noise import kernels, reference
 from seedswarm.parameters.noise.directions import KINDS, Writer
 from seedswarm.parameters.space import Space, digest
-from seedswarm.parameters.updates import Move, Rule, Span, Walk
 from seedswarm.util.arrays import Floats, Integers, aligned
 
 _ROWS = {"sgd": 1, "momentum": 2, "adam": 3}

@@ -14,12 +14,12 @@ import torch
 
 from seedswarm.errors import UserError
 from seedswarm.limits import TINY
+from seedswarm.parameters.moves import Move, Rule, Span, Walk
 from seedswarm.parameters.noise import normal, reference
 from seedswarm.parameters.noise.directions import CACHED_CODES, KINDS, Writer, walsh_sums
 from seedswarm.parameters.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 from seedswarm.parameters.space import Space, blocks, digest
 from seedswarm.parameters.state import Parameters, state_shape, step_rates, unit_gain
-from seedswarm.parameters.updates import Move, Rule, Span, Walk
 from seedswarm.util.arrays import Floats, Integers
 
 # Parameters at a time: enough to keep a GPU busy, with temporaries of tens of megabytes.

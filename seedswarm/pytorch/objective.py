@@ -10,9 +10,9 @@ import safetensors.torch
 import torch
 
 from seedswarm.errors import UserError, printable
+from seedswarm.parameters.moves import Rule
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Host, Parameters
-from seedswarm.parameters.updates import Rule
 from seedswarm.pytorch.device import DeviceParameters, check_bits
 from seedswarm.pytorch.seeding import portable
 from seedswarm.pytorch.weights import Weights

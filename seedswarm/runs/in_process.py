@@ -15,7 +15,7 @@ from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats
 
 
-class Solo:
+class InProcessRun:
     def __init__(self, genesis: Genesis, problem: Problem) -> None:
         self.problem = problem
         self.search = SearchDriver(genesis)
@@ -24,7 +24,7 @@ class Solo:
         self._evaluator = Evaluator(problem.objective, self.parameters)
 
     @classmethod
-    def of(cls, run: RunFile) -> Solo:
+    def of(cls, run: RunFile) -> InProcessRun:
         problem = build(run.proposal, run.local)
         return cls(run.genesis(problem.description), problem)
 
@@ -53,7 +53,7 @@ class Solo:
         self.commit(record)
         return record
 
-    def run(self, stop: Stop) -> Solo:
+    def run(self, stop: Stop) -> InProcessRun:
         """Go on until a count or a loss of `stop`."""
         stopping = Stopping(stop)
         while self.step(stopping):

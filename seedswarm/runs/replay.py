@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Checkpoint
+from seedswarm.parameters.moves import Rule
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Parameters
-from seedswarm.parameters.updates import Rule
 from seedswarm.search import strategies
 
 

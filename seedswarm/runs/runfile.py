@@ -16,13 +16,13 @@ from seedswarm.search import strategies
 from seedswarm.search.stopping import Stop
 from seedswarm.search.strategies.settings import Settings
 from seedswarm.trust.policy import Trust
-from seedswarm.util.settings import Table, parse_toml, read_toml
+from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 
 # `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
 _COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
 
 
-class _Top(Table):
+class _Top(StrictSettings):
     name: Name
     seed: Seed = 0
     timeout: float | None = Field(default=None, gt=0, le=1e6)

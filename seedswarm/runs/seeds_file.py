@@ -28,7 +28,7 @@ _NO_DIGEST = bytes(32)
 
 
 @dataclass(frozen=True)
-class Model:
+class SeedsFile:
     genesis: Genesis
     generation: int
     head: bytes
@@ -39,7 +39,7 @@ class Model:
     @classmethod
     def of_steps(
         cls, genesis: Genesis, steps: Iterable[bytes], head: bytes, start: tuple[int, bytes] | None = None
-    ) -> Model:
+    ) -> SeedsFile:
         """`start` is the generation and the totals from which the steps go on, if not from the genesis."""
         decoder, body = strategies.create_decoder(genesis), bytearray()
         has_steps = decoder.packed_totals() is None
@@ -57,7 +57,7 @@ class Model:
         return content + hashlib.sha256(content).digest()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Model:
+    def from_bytes(cls, data: bytes) -> SeedsFile:
         if not data.startswith(MAGIC):
             raise UserError("it is not a .seeds model, or was altered by being treated as text")
         if (version := int.from_bytes(data[8:10], "little")) > VERSION:
@@ -85,7 +85,7 @@ class Model:
             file.write(self.to_bytes())
 
     @classmethod
-    def read(cls, path: Path) -> Model:
+    def read(cls, path: Path) -> SeedsFile:
         with reading(path):
             try:
                 if path.stat().st_size > MAX_MODEL_BYTES:

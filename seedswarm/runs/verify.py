@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.history.damage import ChainError, retrace
-from seedswarm.history.verifier import Tip
-from seedswarm.runs.seeds_file import Model
+from seedswarm.history.verifier import ChainVerifier
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search import strategies
 
 if TYPE_CHECKING:
     from seedswarm.parameters.space import Space
 
 
-class Copy:
+class StoredChain:
     def __init__(self, store: Store) -> None:
         genesis = store.genesis()
         if genesis is None:
@@ -47,13 +47,13 @@ class Copy:
             )
         run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
         tip, decoder = (
-            Tip(run, self.genesis, lineage, 0, self.genesis.head),
+            ChainVerifier(run, self.genesis, lineage, 0, self.genesis.head),
             strategies.create_decoder(self.genesis),
         )
         if start := self._checkpoint:
             try:
                 tip.jump(start)
-            except PeerError:
+            except ProtocolError:
                 raise ChainError(
                     0, f"the checkpoint at {start.generation} is not signed by the run's key"
                 ) from None
@@ -65,10 +65,12 @@ class Copy:
             raise ChainError(tip.generation, "it is missing")
         return tip.head
 
-    def model(self, generation: int) -> Model:
+    def model(self, generation: int) -> SeedsFile:
         head, start = self.check(generation), self._checkpoint
         steps = (entry.record.step for entry in self._store.entries(self.first, generation))
-        model = Model.of_steps(self.genesis, steps, head, (start.generation, start.totals) if start else None)
+        model = SeedsFile.of_steps(
+            self.genesis, steps, head, (start.generation, start.totals) if start else None
+        )
         digest = self._store.digests().get(generation, "")
         return replace(model, digest=digest if len(digest) == 64 else None)
 

@@ -9,7 +9,7 @@ from itertools import count
 
 from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.leases import Lease, Node
-from seedswarm.scheduling.online import Roll
+from seedswarm.scheduling.online import OnlineNodes
 from seedswarm.trust.tally import Need
 
 # A node whose speed is unknown gets no more than this many units a worker.
@@ -18,7 +18,7 @@ FIRST_LEASE_UNITS = 4
 DRAWS = 8
 
 
-class Sharing:
+class Allocation:
     """One pass over the backlog. A lease stops growing at `horizon` seconds of work.
 
     A lease is in time if it ends within `limit` seconds. One that is planned for a busy node is its `queued` one.
@@ -27,7 +27,7 @@ class Sharing:
     def __init__(
         self,
         backlog: Backlog,
-        roll: Roll,
+        online: OnlineNodes,
         rng: random.Random,
         now: float,
         horizon: float,
@@ -40,7 +40,7 @@ class Sharing:
         self._limits = limit, anchors_limit
         self.full: set[Node] = set()
         """Those that get no ordinary work in this pass."""
-        self._backlog, self._roll, self._rng, self._now, self._horizon = backlog, roll, rng, now, horizon
+        self._backlog, self._online, self._rng, self._now, self._horizon = backlog, online, rng, now, horizon
         self._round = backlog.tally.round
         self._heap: list[tuple[float, int, int, Node]] = []
         self._order = count()
@@ -54,7 +54,7 @@ class Sharing:
         """When a node would be done with one more unit, in seconds from now."""
         lease, pace = self.lease(node), node.pace
         expected = pace.expected(len(lease.units) + 1, lease.cost + self._round.cost(unit))
-        return node.busy_for(self._now) + expected + pace.lateness * self._roll.unit_seconds
+        return node.busy_for(self._now) + expected + pace.lateness * self._online.unit_seconds
 
     def can_take(self, node: Node, unit: int) -> bool:
         return node.available and not (node.lease and node.lease.overdue) and self.lease(node).fits(unit)
@@ -78,7 +78,7 @@ class Sharing:
 
     def worth_waiting_for(self, node: Node) -> bool:
         """Whether a unit is better given to this node than kept for the next one that is free."""
-        soon = self.end(node, self._round.parents) <= self._limits[0] + self._roll.unit_seconds
+        soon = self.end(node, self._round.parents) <= self._limits[0] + self._online.unit_seconds
         return soon and not node.pace.doubted
 
     def share_work(self, nodes: Iterable[Node]) -> None:
@@ -127,29 +127,29 @@ class Sharing:
 
     def _auditor(self, unit: int, need: Need | None) -> Node | None:
         """An anchor that has time, or else a node by lot. Were it the fastest, colluders would check each other."""
-        backlog, roll = self._backlog, self._roll
+        backlog, online = self._backlog, self._online
         if need is Need.ANCHOR:
-            return self._soonest(roll.anchors, unit)
-        for node in roll.anchors:
+            return self._soonest(online.anchors, unit)
+        for node in online.anchors:
             if self.in_time(node, unit) and not backlog.involves(node.member, unit):
                 return node
         drawn = []
-        for _ in range(DRAWS if roll.auditors else 0):
-            if not backlog.involves((node := roll.auditors.draw(self._rng)).member, unit):
+        for _ in range(DRAWS if online.auditors else 0):
+            if not backlog.involves((node := online.auditors.draw(self._rng)).member, unit):
                 if self.can_take(node, unit) if need is Need.JUROR else self._has_time(node, unit):
                     return node
                 drawn.append(node)
         if soonest := self._soonest(drawn, unit):
             return soonest
-        if others := [node for node in roll.counting if not backlog.involves(node.member, unit)]:
+        if others := [node for node in online.counting if not backlog.involves(node.member, unit)]:
             return self._soonest(others, unit)
         # With nobody else to ask, a failure is tried again where it happened.
-        again = roll.anchors if backlog.tally.checks else roll.counting
+        again = online.anchors if backlog.tally.checks else online.counting
         return None if unit in backlog.holders else self._soonest(again, unit)
 
     def _has_time(self, node: Node, unit: int) -> bool:
         """Within a round, a node that is busy may take one audit late. Otherwise only the fastest would audit."""
-        late = self._roll.unit_seconds if node.lease and node not in self.grown else 0.0
+        late = self._online.unit_seconds if node.lease and node not in self.grown else 0.0
         return self.can_take(node, unit) and self.end(node, unit) <= self._limits[0] + late
 
     def _soonest(self, nodes: Iterable[Node], unit: int) -> Node | None:

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from itertools import islice
 
 from seedswarm.limits import MAX_LEASE_SECONDS, MAX_WORKERS
-from seedswarm.scheduling.allocation import Sharing
+from seedswarm.scheduling.allocation import Allocation
 from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.exams import Examiner
 from seedswarm.scheduling.leases import Lease, Node
-from seedswarm.scheduling.online import Roll
-from seedswarm.scheduling.speed import Pace
+from seedswarm.scheduling.online import OnlineNodes
+from seedswarm.scheduling.speed import SpeedEstimate
 from seedswarm.search.rounds import Round
 from seedswarm.trust.agreement import sound
 from seedswarm.trust.judge import Judge
@@ -37,13 +37,13 @@ EXAMINING_HORIZON = 1 / 8
 class Dispatcher:
     def __init__(self, judge: Judge, rng: random.Random) -> None:
         self.judge, self.reputations = judge, judge.reputations
-        self.roll = Roll()
+        self.online = OnlineNodes()
         self.backlog: Backlog | None = None
         self.anchored: list[Tally] = []
         """Tallies, open or not, in which an anchor has just answered for the parent. The caller clears this."""
         self._rng = rng
-        self._examiner = Examiner(self.reputations, self.roll, rng)
-        self._paces: dict[Member, Pace] = {}
+        self._examiner = Examiner(self.reputations, self.online, rng)
+        self._paces: dict[Member, SpeedEstimate] = {}
         """Kept across connections, so that reconnecting clears no record."""
         self._repeats: list[Lease] = []
         self._fresh = False
@@ -51,7 +51,7 @@ class Dispatcher:
 
     @property
     def nodes(self) -> dict[Member, Node]:
-        return self.roll.nodes
+        return self.online.nodes
 
     @property
     def tally(self) -> Tally | None:
@@ -62,7 +62,7 @@ class Dispatcher:
         return (
             self.backlog is not None
             and not self.backlog.open
-            and not any(node.lags and not node.can_lag for node in self.roll.anchors)
+            and not any(node.lags and not node.can_lag for node in self.online.anchors)
         )
 
     @property
@@ -70,13 +70,13 @@ class Dispatcher:
         return self.backlog.deadline if self.backlog else math.inf
 
     def join(self, member: Member, workers: int, round_trip: float) -> Node:
-        pace = self._paces.setdefault(member, Pace(workers))
+        pace = self._paces.setdefault(member, SpeedEstimate(workers))
         pace.claimed_workers, pace.round_trip = workers, round_trip
         if member.is_anchor:
             pace.believed_workers = MAX_WORKERS
         self.reputations.joined(member)
         node = self.nodes[member] = Node(member, pace)
-        self.roll.update(node)
+        self.online.update(node)
         return node
 
     def leave(self, node: Node) -> None:
@@ -86,21 +86,21 @@ class Dispatcher:
             node.pace.misses += 1
         self._withdraw(node)
         node.available, node.lease = False, None
-        self.roll.update(node)
+        self.online.update(node)
 
     def set_available(self, node: Node, available: bool) -> None:
         if node.available != available:
             node.available = available
-            self.roll.seat(node)
+            self.online.seat(node)
 
     def begin(self, round: Round, units: list[int] | None = None, for_anchors: bool = False) -> None:
         """A relay gives the units of its lease."""
         self.end()
-        tally, roll = Tally(round, units or range(round.units), self.judge, self._rng), self.roll
+        tally, online = Tally(round, units or range(round.units), self.judge, self._rng), self.online
         if for_anchors:
             tally.require_anchor(tally.parents + tally.probes)
-        self.reputations.begin(round.generation, len(roll.nodes))
-        roll.begin(round.cost(round.parents))
+        self.reputations.begin(round.generation, len(online.nodes))
+        online.begin(round.cost(round.parents))
         self._examiner.begin(len(tally.probes))
         self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * round.judged
         self._ideal_seconds = self._seconds_for(tally.cost)
@@ -113,21 +113,21 @@ class Dispatcher:
                 node.pace.misses += node.lease.overdue
                 node.lease = None
             node.queued = None
-            self.roll.seat(node)
+            self.online.seat(node)
         self.backlog = None
 
     def assign(self, now: float) -> list[Lease]:
         """The leases to send now."""
         leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
         if backlog := self.backlog:
-            if self.roll.outgrown:
-                self.roll.survey()
+            if self.online.outgrown:
+                self.online.survey()
                 self._ideal_seconds = self._seconds_for(backlog.tally.cost)
             backlog.set_panel(self._panel())
             for lease in backlog.expire(now):
                 if lease is lease.node.queued:
                     lease.node.queued = None
-                    self.roll.seat(lease.node)
+                    self.online.seat(lease.node)
                 elif lease.node.pace.measured and now > lease.issued + lease.expected:
                     lease.node.pace.let_down()
             leases += self._plan(backlog, now)
@@ -137,7 +137,7 @@ class Dispatcher:
         return leases
 
     def settle(self, lease: Lease, answers: list[Floats] | None, error: str, busy: float, now: float) -> None:
-        """Take a lease's report. Without answers the node let it go. `busy` is its own account of its time."""
+        """Take the reply to a lease. Without answers the node let it go. `busy` is its own account of its time."""
         node, in_hand = lease.node, lease.node.lease is lease
         if answers is not None:
             self._measure(lease, answers, busy, now - lease.issued)
@@ -151,7 +151,7 @@ class Dispatcher:
         if in_hand and answers is not None:
             node.lease = None
             self._repeat(lease, answers)
-        self.roll.update(node)
+        self.online.update(node)
 
     def take_news(self) -> list[News]:
         """Act on the verdicts so far, and pass them on. Call this before looking at `done`."""
@@ -163,28 +163,30 @@ class Dispatcher:
                 if node.lease:
                     node.lease.trial = True
             if node:
-                self.roll.update(node)
+                self.online.update(node)
             if self.backlog and fallen:
                 self.backlog.review(self.backlog.tally.void(item.member))
         return news
 
     def check(self) -> None:
-        """Assert that the backlog, the roll and the leases agree. It is slow, and for simulations."""
-        self.roll.check()
+        """Assert that the backlog, the nodes and their leases agree. It is slow, and for simulations."""
+        self.online.check()
         if backlog := self.backlog:
             leases = (lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease)
             backlog.check([lease for lease in leases if lease.tally is backlog.tally])
 
     def _panel(self) -> Panel:
         """More auditors than twice the largest quorum change nothing."""
-        roll = self.roll
-        few_trusted = 3 * len(roll.counting) <= 2 * len(roll.nodes)
-        return Panel(min(len(roll.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(roll.anchors))
+        online = self.online
+        few_trusted = 3 * len(online.counting) <= 2 * len(online.nodes)
+        return Panel(min(len(online.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(online.anchors))
 
     def _seconds_for(self, evaluations: float) -> float:
         """How long the whole swarm would take, at best."""
-        roll = self.roll
-        return max(roll.usual.latency + evaluations / (roll.speed or roll.usual.speed), roll.unit_seconds)
+        online = self.online
+        return max(
+            online.usual.latency + evaluations / (online.speed or online.usual.speed), online.unit_seconds
+        )
 
     def _withdraw(self, node: Node) -> None:
         for lease in (node.lease, node.queued):
@@ -229,65 +231,67 @@ class Dispatcher:
             self._repeats.append(node.lease)
 
     def _plan(self, backlog: Backlog, now: float) -> list[Lease]:
-        sharing, candidates = self._sharing(backlog, now), self._candidates(backlog)
+        allocation, candidates = self._allocation(backlog, now), self._candidates(backlog)
         leases = []
         if backlog.tally.checks:
-            leases = self._start(self._examiner.set_checks(backlog, sharing, candidates), now)
-        sharing.share_audits()
+            leases = self._start(self._examiner.set_checks(backlog, allocation, candidates), now)
+        allocation.share_audits()
         if backlog.for_anyone:
             takers = self._takers(backlog)
-            sharing.share_work(filter(sharing.worth_waiting_for, takers))
+            allocation.share_work(filter(allocation.worth_waiting_for, takers))
             if not backlog.holders:
-                sharing.share_work(takers)
-        leases += self._send_or_queue(backlog, sharing, now)
-        for lease in (*leases, *(node.queued for node in self.roll.anchors if node.queued)):
+                allocation.share_work(takers)
+        leases += self._send_or_queue(backlog, allocation, now)
+        for lease in (*leases, *(node.queued for node in self.online.anchors if node.queued)):
             if lease.node.member.is_anchor:
-                self._examiner.note(lease)
+                self._examiner.planned(lease)
         leases += self._start(self._examiner.set_exams(backlog, candidates), now)
         return leases + (self._start(self._spares(backlog.tally), now) if self._fresh else [])
 
     def _candidates(self, backlog: Backlog) -> list[Node]:
         """Newcomers to examine. Without checks nobody is, and a node that was set aside is simply tried again."""
         if backlog.tally.checks:
-            return self._examiner.candidates() if self.roll.anchors and not backlog.tally.round.judged else []
-        for node in self.roll.newcomers:
-            if not (self.roll.counting and self.reputations.resting(node.member)):
+            return (
+                self._examiner.candidates() if self.online.anchors and not backlog.tally.round.judged else []
+            )
+        for node in self.online.newcomers:
+            if not (self.online.counting and self.reputations.resting(node.member)):
                 self.reputations.promote(node.member)
         return []
 
-    def _sharing(self, backlog: Backlog, now: float) -> Sharing:
-        roll, round = self.roll, backlog.tally.round
+    def _allocation(self, backlog: Backlog, now: float) -> Allocation:
+        online, round = self.online, backlog.tally.round
         unit_cost = round.cost(round.parents)
         # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
         # count, because they may be trusted before the round is over.
-        speed = (roll.speed or 1.0) * len(roll.nodes) / max(1, len(roll.counting))
+        speed = (online.speed or 1.0) * len(online.nodes) / max(1, len(online.counting))
         horizon = min(MAX_LEASE_SECONDS, 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9))
-        if len(roll.counting) == len(roll.anchors) < len(roll.nodes):
+        if len(online.counting) == len(online.anchors) < len(online.nodes):
             horizon *= EXAMINING_HORIZON
         left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
         limit = PATIENCE * self._seconds_for(left)
-        return Sharing(backlog, roll, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
+        return Allocation(backlog, online, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
 
     def _takers(self, backlog: Backlog) -> list[Node]:
         """Within a round, the nodes that answered last are enough, and looking at all would be quadratic."""
-        idle = self.roll.idle
+        idle = self.online.idle
         latest = idle if self._fresh else islice(reversed(idle), 2 * len(backlog.for_anyone) + 16)
-        anchors = (node for node in self.roll.anchors if node in idle or node.lags)
+        anchors = (node for node in self.online.anchors if node in idle or node.lags)
         return list(dict.fromkeys((*latest, *anchors)))
 
-    def _send_or_queue(self, backlog: Backlog, sharing: Sharing, now: float) -> list[Lease]:
-        for node in sharing.grown:
-            lease = node.queued = sharing.lease(node)
+    def _send_or_queue(self, backlog: Backlog, allocation: Allocation, now: float) -> list[Lease]:
+        for node in allocation.grown:
+            lease = node.queued = allocation.lease(node)
             backlog.set_due(lease, now + self._allowed(lease, node.busy_for(now)))
-            self.roll.seat(node)
+            self.online.seat(node)
         leases = []
-        for node in self.roll.due:
+        for node in self.online.due:
             assert node.queued is not None
             leases.append(lease := node.queued)
             node.queued = None
             # The order must not show which units are audits.
             lease.units.sort()
-            if node not in sharing.grown:
+            if node not in allocation.grown:
                 backlog.set_due(lease, now + self._allowed(lease))
         return self._start(leases, now)
 
@@ -295,15 +299,15 @@ class Dispatcher:
         started = list(leases)
         for lease in started:
             lease.node.lease, lease.node.rested, lease.issued = lease, 0, now
-            self.roll.seat(lease.node)
+            self.online.seat(lease.node)
         return started
 
     def _allowed(self, lease: Lease, wait: float = 0.0) -> float:
         """A lease that is far longer than the round should be is duplicated as soon as a faster node is free."""
-        usual = self.roll.usual
+        usual = self.online.usual
         if not usual.measured:
             return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
-        longest = 1.5 * max(self._ideal_seconds + self.roll.unit_seconds, self._runoff_seconds)
+        longest = 1.5 * max(self._ideal_seconds + self.online.unit_seconds, self._runoff_seconds)
         stretch = PATIENCE + (0 if lease.node.pace.misses else 2 * usual.wobble)
         return min(wait + lease.expected, longest) * stretch + GRACE_SECONDS
 
@@ -313,6 +317,6 @@ class Dispatcher:
             return []
         return [
             Lease.in_background(node, tally, [self._rng.choice(tally.probes)])
-            for node in self.roll.idle
+            for node in self.online.idle
             if node.pace.doubted or node.rested > SPARE_ROUNDS
         ]

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 import random
 
-from seedswarm.scheduling.allocation import Sharing
+from seedswarm.scheduling.allocation import Allocation
 from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.leases import Lease, Node
-from seedswarm.scheduling.online import Roll
+from seedswarm.scheduling.online import OnlineNodes
 from seedswarm.trust.reputation import Reputations
 
 MAX_UNITS, MAX_IN_A_ROUND = 8, 6
@@ -25,8 +25,8 @@ PARENT_ROUNDS = 4
 
 
 class Examiner:
-    def __init__(self, reputations: Reputations, roll: Roll, rng: random.Random) -> None:
-        self._reputations, self._roll, self._rng = reputations, roll, rng
+    def __init__(self, reputations: Reputations, online: OnlineNodes, rng: random.Random) -> None:
+        self._reputations, self._online, self._rng = reputations, online, rng
         self._spot_checks = 0.0
         """Those that are due."""
         self._papers: list[int] = []
@@ -47,36 +47,38 @@ class Examiner:
         """The newcomers that could sit an exam now."""
         return [
             node
-            for node in self._roll.newcomers
+            for node in self._online.newcomers
             if not self._reputations.resting(node.member) and self._sat.get(node, (0, 0))[0] < MAX_IN_A_ROUND
         ]
 
-    def set_checks(self, backlog: Backlog, sharing: Sharing, candidates: list[Node]) -> list[Lease]:
+    def set_checks(self, backlog: Backlog, allocation: Allocation, candidates: list[Node]) -> list[Lease]:
         """Give anchors their checks before any other work. Returns the leases of those that are too slow."""
         tally, leases = backlog.tally, []
         unserved = [node for node in candidates if self._sat.get(node, (0, 0))[1] == len(self._papers)]
         exam = max(map(self._length, unserved), default=0)
-        for anchor in self._roll.anchors if len(self._roll.nodes) > len(self._roll.anchors) else ():
+        for anchor in self._online.anchors if len(self._online.nodes) > len(self._online.anchors) else ():
             fresh = anchor not in self._on_duty
             if not anchor.available or not (fresh or (exam and not anchor.lease)):
                 continue
             probes = tally.probes if fresh else [u for u in backlog.for_anyone if u >= tally.round.parents]
             spot = (
-                int(self._spot_checks) if fresh and len(self._roll.counting) > len(self._roll.anchors) else 0
+                int(self._spot_checks)
+                if fresh and len(self._online.counting) > len(self._online.anchors)
+                else 0
             )
             units = self._rng.sample(probes, min(len(probes), max(spot, exam)))
-            if sharing.in_time(anchor, units[0] if units else tally.round.parents - bool(tally.parents)):
-                given = self._in_round(anchor, units, spot, backlog, sharing)
+            if allocation.in_time(anchor, units[0] if units else tally.round.parents - bool(tally.parents)):
+                given = self._in_round(anchor, units, spot, backlog, allocation)
                 # While most nodes wait for a verdict, more work would only hold it up.
-                if given >= anchor.pace.workers and len(unserved) >= len(self._roll.counting):
-                    sharing.full.add(anchor)
-            elif fresh and not anchor.lease and not anchor.queued and len(self._roll.counting) > 2:
+                if given >= anchor.pace.workers and len(unserved) >= len(self._online.counting):
+                    allocation.full.add(anchor)
+            elif fresh and not anchor.lease and not anchor.queued and len(self._online.counting) > 2:
                 units = units[: BACKGROUND_UNITS * anchor.pace.workers]
                 given = len(units)
                 if units := tally.parents + units:
                     leases.append(Lease.in_background(anchor, tally, units))
-            elif len(self._roll.counting) <= 2 and units and sharing.can_take(anchor, units[0]):
-                given = self._in_round(anchor, units, spot, backlog, sharing)
+            elif len(self._online.counting) <= 2 and units and allocation.can_take(anchor, units[0]):
+                given = self._in_round(anchor, units, spot, backlog, allocation)
             else:
                 continue
             self._on_duty.add(anchor)
@@ -84,8 +86,8 @@ class Examiner:
             exam = max(0, exam - given)
         return leases
 
-    def note(self, lease: Lease) -> None:
-        """Note a lease that has been planned for an anchor."""
+    def planned(self, lease: Lease) -> None:
+        """Take the probes of a lease that has been planned for an anchor as material for exams."""
         known = set(self._papers)
         if min(lease.units) < lease.tally.round.parents:
             self._rounds_since_parent = 0
@@ -104,19 +106,21 @@ class Examiner:
     def _length(self, node: Node) -> int:
         return min(max(math.ceil(self._reputations.confirmations_lacking(node.member)), 2), MAX_UNITS)
 
-    def _in_round(self, anchor: Node, units: list[int], spot: int, backlog: Backlog, sharing: Sharing) -> int:
+    def _in_round(
+        self, anchor: Node, units: list[int], spot: int, backlog: Backlog, allocation: Allocation
+    ) -> int:
         """Give an anchor as many units as it has time for, and at least one. Others get the first `spot` too."""
         if self._rounds_since_parent >= PARENT_ROUNDS:
             for unit in (
                 parents := [unit for unit in backlog.tally.parents if unit in backlog.for_auditors][:1]
             ):
-                sharing.give(anchor, unit)
+                allocation.give(anchor, unit)
             backlog.review(parents)
         given = 0
         for unit in units:
-            if given and not sharing.in_time(anchor, unit):
+            if given and not allocation.in_time(anchor, unit):
                 break
-            sharing.give(anchor, unit, awaited=given >= spot and backlog.need(unit) is not None)
+            allocation.give(anchor, unit, awaited=given >= spot and backlog.need(unit) is not None)
             given += 1
         backlog.review(units[:given])
         return given

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from seedswarm.limits import MAX_LEASE_UNITS, MAX_LEASE_VALUES
-from seedswarm.scheduling.speed import Pace
+from seedswarm.scheduling.speed import SpeedEstimate
 from seedswarm.search.rounds import Round
 from seedswarm.trust.agreement import nudged
 from seedswarm.trust.members import Member
@@ -18,7 +18,7 @@ class Node:
     """A member while it is connected."""
 
     member: Member
-    pace: Pace
+    pace: SpeedEstimate
     available: bool = False
     """It has the head of the chain, and room for another update."""
     can_lag: bool = True

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 
 from seedswarm.scheduling.leases import Node
-from seedswarm.scheduling.speed import LATENESS_FADE, Pace, typical
+from seedswarm.scheduling.speed import LATENESS_FADE, SpeedEstimate, typical
 from seedswarm.trust.members import Member, Standing
 
 # An auditor takes at most this many times as long over a unit as the typical node.
@@ -45,7 +45,7 @@ class Nodes:
                 self._list[place], self._places[last] = last, place
 
 
-class Roll:
+class OnlineNodes:
     """Every set follows from the nodes themselves. Call `update` after any change to one."""
 
     def __init__(self) -> None:
@@ -59,12 +59,12 @@ class Roll:
         """Those of `idle` for which a lease is queued."""
         self.speed = 0.0
         """Evaluations a second, of all that count."""
-        self.usual = Pace(1)
+        self.usual = SpeedEstimate(1)
         self.unit_seconds = 0.0
         """What the typical node takes to answer a lease of one unit in the open round."""
         self._unit_cost, self._surveyed = 1, 0
 
-    def typical(self) -> Pace:
+    def typical(self) -> SpeedEstimate:
         return typical([node.pace for node in self.counting])
 
     def begin(self, unit_cost: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, Pace
+from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate
 from seedswarm.search.strategies.search import Budget
 
 ROUND_TRIPS = 10
@@ -20,7 +20,7 @@ GROWTH = 2.0
 OVERRUN = 4.0
 
 
-class Planner:
+class PopulationPlanner:
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
         self._directions = float(FEWEST_DIRECTIONS)
@@ -31,7 +31,7 @@ class Planner:
         """Note a round that was answered and checked."""
         self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
 
-    def budget(self, usual: Pace, speed: float, nodes: int) -> Budget:
+    def budget(self, usual: SpeedEstimate, speed: float, nodes: int) -> Budget:
         """Called once a generation. Steps widen until they begin to queue on the typical link."""
         if not usual.measured:
             return Budget(0, FEWEST_DIRECTIONS)

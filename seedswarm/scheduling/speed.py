@@ -22,7 +22,7 @@ MOST_LATENESS, LATENESS_FADE = 6.0, 0.96
 
 
 @dataclass
-class Pace:
+class SpeedEstimate:
     claimed_workers: int
     believed_workers: int = FIRST_WORKERS
     round_trip: float = math.inf
@@ -92,10 +92,12 @@ def _blend(old: float, new: float, weight: float) -> float:
     return math.pow(old, 1 - weight) * math.pow(new, weight)
 
 
-def typical(paces: Sequence[Pace]) -> Pace:
+def typical(paces: Sequence[SpeedEstimate]) -> SpeedEstimate:
     """The median in each respect, which a minority cannot move beyond the others' range."""
     known = [pace for pace in paces if pace.measured]
     if not known:
-        return Pace(1)
+        return SpeedEstimate(1)
     names = "claimed_workers", "believed_workers", "round_trip", "seconds", "latency", "wobble", "queueing"
-    return Pace(**{name: median_low(getattr(pace, name) for pace in known) for name in names}, measured=True)
+    return SpeedEstimate(
+        **{name: median_low(getattr(pace, name) for pace in known) for name in names}, measured=True
+    )

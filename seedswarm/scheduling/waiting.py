@@ -13,16 +13,16 @@ NAMED_NODES = 4
 
 def shortage(dispatcher: Dispatcher) -> str:
     """Who is missing, if the run cannot go on as usual."""
-    roll, backlog = dispatcher.roll, dispatcher.backlog
-    if roll.anchors or (roll.counting and not dispatcher.judge.trust.check):
+    online, backlog = dispatcher.online, dispatcher.backlog
+    if online.anchors or (online.counting and not dispatcher.judge.trust.check):
         return ""
-    if not roll.nodes:
+    if not online.nodes:
         return "waiting for nodes"
-    if len(roll.counting) < 2:
+    if len(online.counting) < 2:
         return "waiting for an anchor: fewer than two trusted nodes are online"
     if backlog and any(backlog.need(unit) is Need.ANCHOR for unit in backlog.for_auditors):
         return "waiting for an anchor: only one can confirm a result that would end the run"
-    if backlog and backlog.for_auditors and len(roll.idle) == len(roll.counting):
+    if backlog and backlog.for_auditors and len(online.idle) == len(online.counting):
         return "waiting for an anchor: trusted nodes disagree"
     return "no anchor is online: going on by agreement between trusted nodes"
 
@@ -32,7 +32,7 @@ def outstanding(dispatcher: Dispatcher) -> str:
     backlog = dispatcher.backlog
     assert backlog is not None
     owed: Counter[str] = Counter()
-    for node in dispatcher.roll.counting:
+    for node in dispatcher.online.counting:
         if (lease := node.lease) and lease.tally is backlog.tally:
             owed[node.member.name] += sum(unit in backlog.open for unit in lease.units)
         if node.queued:
@@ -40,7 +40,9 @@ def outstanding(dispatcher: Dispatcher) -> str:
     units = counted(len(backlog.open), "unit")
     if names := [name for name, _ in (+owed).most_common()]:
         return f"waiting for {units} from {_listed(names)}"
-    if names := [node.member.name for node in dispatcher.roll.counting if node not in dispatcher.roll.idle]:
+    if names := [
+        node.member.name for node in dispatcher.online.counting if node not in dispatcher.online.idle
+    ]:
         return f"waiting for {_listed(names)} to catch up or finish earlier work, and take {units}"
     return f"waiting for a node that can take {units}"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
-from seedswarm.parameters.updates import Move
+from seedswarm.parameters.moves import Move
 from seedswarm.search import strategies
 from seedswarm.search.rounds import Round
 from seedswarm.search.strategies.decoder import Decoder

@@ -7,10 +7,10 @@ from pydantic import Field
 from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_GENERATIONS
 from seedswarm.search.driver import SearchDriver
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 
-class Stop(Table):
+class Stop(StrictSettings):
     """The run ends at the first of these that it reaches. With none, it goes on until it is interrupted."""
 
     generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)

@@ -25,7 +25,7 @@ class Answer:
     error: str
     sound: bool
     magnitude: float
-    met_peers: bool = False
+    met_others: bool = False
     met_anchor: bool = False
     outvoted: bool = False
     """A jury found against it, which also shows that the unit can be repeated."""

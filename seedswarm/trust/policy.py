@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 
-class Trust(Table):
+class Trust(StrictSettings):
     check: bool = True
     """Without it every node is trusted at once, and nothing is audited."""
     audit: float = Field(default=0.1, ge=0, le=1)

@@ -248,7 +248,7 @@ class Tally:
             agreeing = [answer for answer in unit.trials if not self._gap(index, answer, anchor)]
             self._compare_with_anchor(index, unit, anchor, agreeing)
         if unit.choice and len(unit.answers) > 1:
-            self._compare_peers(index, unit, unit.choice)
+            self._compare_with_others(index, unit, unit.choice)
 
     def _compare_with_anchor(self, index: int, unit: _Unit, anchor: Answer, answers: list[Answer]) -> None:
         for answer in answers:
@@ -257,7 +257,7 @@ class Tally:
                 self._judge.weigh(self.round, index, answer, anchor)
         unit.trials = [answer for answer in unit.trials if not answer.met_anchor]
 
-    def _compare_peers(self, index: int, unit: _Unit, choice: Answer) -> None:
+    def _compare_with_others(self, index: int, unit: _Unit, choice: Answer) -> None:
         gaps = {other: self._gap(index, choice, other) for other in unit.answers if other is not choice}
         for other, gap in gaps.items():
             if gap:
@@ -275,8 +275,8 @@ class Tally:
                 if verdict and not answer.outvoted:
                     answer.outvoted = True
                     self._judge.weigh(self.round, index, answer, right)
-            elif not answer.met_peers and (right.sound or answer is not choice):
-                answer.met_peers = True
+            elif not answer.met_others and (right.sound or answer is not choice):
+                answer.met_others = True
                 self._judge.weigh(self.round, index, answer, right)
 
     def _is_dispute(self, index: int, unit: _Unit, gap: Gap, choice: Answer, other: Answer) -> bool:

@@ -16,7 +16,7 @@ from seedswarm.util.files import reading
 _T = TypeVar("_T")
 
 
-class Table(BaseModel):
+class StrictSettings(BaseModel):
     """Settings that refuse unknown keys, wrong types, NaN and infinity."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)

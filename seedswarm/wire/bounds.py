@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from seedswarm import limits
 from seedswarm.chain.signing import SIGNATURE_BYTES
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 
 HASH_BYTES = KEY_BYTES = NONCE_BYTES = 32
 SECRET_BYTES = 16
@@ -78,7 +78,7 @@ def check(message: Message) -> None:
     for field, value in message.ListFields():
         bound, nested = _rule(field)
         if bound is not None and len(value.encode() if isinstance(value, str) else value) > bound:
-            raise PeerError(f"{field.full_name} is longer than {bound}")
+            raise ProtocolError(f"{field.full_name} is longer than {bound}")
         if nested:
             for part in value if field.is_repeated else [value]:
                 check(part)

@@ -1,4 +1,4 @@
-"""Between the library's objects and the schema's messages. Decoding raises PeerError for nonsense."""
+"""Between the library's objects and the schema's messages. Decoding raises ProtocolError for nonsense."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from seedswarm import limits
 from seedswarm.chain.records import Checkpoint, Entry, Record
-from seedswarm.errors import PeerError, printable
+from seedswarm.errors import ProtocolError, printable
 from seedswarm.search.rounds import NO_DIFFERENCE, Kind, Round
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -47,7 +47,7 @@ def decode_page(page: pb.Page, generation: int, head: bytes) -> list[Entry]:
     count = len(page.steps)
     gaps = page.gaps or [0.0] * count
     if not 0 < count == len(page.losses) == len(gaps) == len(page.evaluations):
-        raise PeerError("a page's columns differ in length")
+        raise ProtocolError("a page's columns differ in length")
     entries = []
     for place, fields in enumerate(zip(page.steps, page.losses, gaps, page.evaluations, strict=True), 1):
         record = Record(*fields)
@@ -90,7 +90,7 @@ def decode_lease(
 ) -> tuple[Round, list[int]]:
     message, units = update.lease.round, list(update.lease.units)
     if message.kind not in pb.Round.Kind.values() or len(message.directions) != len(message.lengths):
-        raise PeerError("a lease has an unknown kind, or uneven points")
+        raise ProtocolError("a lease has an unknown kind, or uneven points")
     points = tuple(zip(message.directions, message.lengths, strict=True))
     kind, first, width, unit, samples, parents, shared = shape(
         previous if previous and not message.width else message
@@ -113,22 +113,22 @@ def decode_lease(
         and max(units) < round.units
         and sum(round.size(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
     ):
-        raise PeerError("a lease is out of range")
+        raise ProtocolError("a lease is out of range")
     return round, units
 
 
-def encode_answers(report: pb.Report, round: Round, units: list[int], answers: list[Floats]) -> None:
+def encode_answers(reply: pb.Report, round: Round, units: list[int], answers: list[Floats]) -> None:
     for unit, answer in zip(units, answers, strict=True):
-        (report.parents if unit < round.parents else report.values).extend(answer.tolist())
+        (reply.parents if unit < round.parents else reply.values).extend(answer.tolist())
 
 
-def decode_answers(report: pb.Report, round: Round, units: list[int]) -> list[Floats] | None:
+def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> list[Floats] | None:
     """None if the node let the lease go."""
-    if not report.parents and not report.values:
+    if not reply.parents and not reply.values:
         return None
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
-    parents = np.array(_unsigned(report.parents))
-    values = np.array(report.values[:] if round.kind is Kind.SLOPES else _unsigned(report.values))
+    parents = np.array(_unsigned(reply.parents))
+    values = np.array(reply.values[:] if round.kind is Kind.SLOPES else _unsigned(reply.values))
     answers: list[Floats] = []
     parents_used = values_used = 0
     for unit in units:
@@ -137,7 +137,7 @@ def decode_answers(report: pb.Report, round: Round, units: list[int]) -> list[Fl
         else:
             answers.append(values[values_used : (values_used := values_used + round.size(unit))])
     if (parents_used, values_used) != (len(parents), len(values)):
-        raise PeerError("a report has too many or too few values for its lease")
+        raise ProtocolError("a reply has too many or too few values for its lease")
     if round.kind is Kind.BALLOT:
         _check_ballots(round, units, answers)
     return answers
@@ -150,4 +150,4 @@ def _unsigned(values: Sequence[float]) -> list[float]:
 def _check_ballots(round: Round, units: list[int], answers: list[Floats]) -> None:
     for unit, answer in zip(units, answers, strict=True):
         if unit >= round.parents and answer[0] != NO_DIFFERENCE and float(answer[0]) not in round.span(unit):
-            raise PeerError("a ballot names a child that is not on it")
+            raise ProtocolError("a ballot names a child that is not on it")

@@ -16,7 +16,7 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from seedswarm.chain import signing
-from seedswarm.errors import LostError, PeerError
+from seedswarm.errors import LostError, ProtocolError
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import bounds, codec, tls, transport
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -51,7 +51,7 @@ class Stream:
     async def expect(self, kind: str) -> pb.FromNode:
         bounds.check(message := await self.receive())
         if message.WhichOneof("body") != kind:
-            raise PeerError(f"it did not send the {kind} that was due")
+            raise ProtocolError(f"it did not send the {kind} that was due")
         return message
 
     async def send(self, message: pb.FromCoordinator) -> None:
@@ -70,9 +70,9 @@ class Stream:
             await self.send(pb.FromCoordinator(challenge=pb.Challenge(version=codec.VERSION, nonce=nonce)))
             hello = (await self.expect("hello")).hello
         if not signing.verifies(hello.key, hello.proof, signing.join_statement(run, certificate, nonce)):
-            raise PeerError("the node's proof of its key is wrong")
+            raise ProtocolError("the node's proof of its key is wrong")
         if not signing.verifies(run, hello.ticket, signing.ticket_statement(hello.key)):
-            raise PeerError("the node has no ticket of this run")
+            raise ProtocolError("the node has no ticket of this run")
         return hello
 
 

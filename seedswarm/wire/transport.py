@@ -25,7 +25,7 @@ def server() -> grpc.aio.Server:
         # Otherwise two coordinators silently share a port.
         "grpc.so_reuseport": 0,
         "grpc.http2.min_ping_interval_without_data_ms": 500 * limits.KEEPALIVE_SECONDS,
-        "grpc.max_receive_message_length": limits.MAX_REPORT_BYTES,
+        "grpc.max_receive_message_length": limits.MAX_REPLY_BYTES,
         "grpc.max_concurrent_streams": 1,
         "grpc.server_handshake_timeout_ms": int(1000 * limits.HANDSHAKE_SECONDS),
         "grpc.max_connection_idle_ms": int(1000 * limits.HANDSHAKE_SECONDS),

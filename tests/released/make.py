@@ -11,9 +11,9 @@ from pathlib import Path
 
 from commands import Shell
 from seedswarm import __version__
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import Model
+from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm.search.stopping import Stop
 
 SPHERE = 'use = "sphere"\ndimensions = 101'

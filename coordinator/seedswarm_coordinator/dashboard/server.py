@@ -41,7 +41,7 @@ _HEADERS = {
 }
 
 
-class Page:
+class Dashboard:
     def __init__(self, path: Path, store: HubStore, private: bool) -> None:
         self._path, self._viewer, self._private = path, Viewer(store), private
         self._now = asyncio.get_running_loop().time
@@ -137,7 +137,7 @@ async def showing(path: Path, address: str) -> AsyncIterator[str]:
     listening.check_free(address)
     host, port = split_address(address)
     with HubStore.existing(path) as store:
-        page = Page(path, store, _is_loopback(host))
+        page = Dashboard(path, store, _is_loopback(host))
         runner = web.AppRunner(page.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30)
         await runner.setup()
         try:

@@ -168,13 +168,13 @@ class AdversaryNode(VirtualNode):
         delay = self._plan.delay * self._world.evaluation_seconds * self._plan.speedup
         return super()._duration(round, units) + delay * self._acts(round)
 
-    def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
+    def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
         plan, round = self._plan, task.round
         assert round is not None
         if self._acts(round):
             answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
             work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, plan.error)
-        stream.send_up(protocol.report(task, work, digest))
+        stream.send_up(protocol.reply(task, work, digest))
 
     def _reconnect(self) -> None:
         self._failed(LostError("it hung up"))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from seedswarm.chain.store import Store
-from seedswarm.runs.in_process import Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stopping
 from seedswarm_harness.links import PRESETS
@@ -150,7 +150,7 @@ def _set_full(store: Store, full: bool) -> None:
 
 def _undisturbed(run: RunFile) -> list[tuple[bytes, str]]:
     """The head and the parameters' digest at each generation."""
-    solo, stopping = Solo.of(run), Stopping(run.stop)
+    solo, stopping = InProcessRun.of(run), Stopping(run.stop)
     history = [(solo.search.head, solo.parameters.digest())]
     while solo.step(stopping):
         history.append((solo.search.head, solo.parameters.digest()))

@@ -10,7 +10,7 @@ from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.chain.store import Store
 
 
-class Shelf(Store):
+class ListStore(Store):
     """Only as much of a store as a node uses in a run that is never restored."""
 
     def __init__(self) -> None:

@@ -25,7 +25,7 @@ from seedswarm_harness.links import Link
 from seedswarm_harness.results import Observed
 from seedswarm_harness.scenario import Group
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
-from seedswarm_harness.virtual.list_store import Shelf
+from seedswarm_harness.virtual.list_store import ListStore
 from seedswarm_harness.virtual.network import Access, Clock, Stream
 from seedswarm_node import protocol, recovery
 from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError, Work
@@ -59,7 +59,7 @@ class VirtualNode:
     ) -> None:
         self.name, self.group, self.seen, self.rng = name, group, seen, rng
         self.access = Access(Link.parse(group.link), rng)
-        self.store = Shelf() if group.behind else Store(":memory:")
+        self.store = ListStore() if group.behind else Store(":memory:")
         self.role, self.upstream = Role(name), upstream
         self.stream: Stream | None = None
         self.done = False
@@ -177,7 +177,7 @@ class VirtualNode:
         if task.finish:
             self._leave(stream, protocol.goodbye("", digest, self._figures))
         elif task.round is None:
-            stream.send_up(protocol.report(task, None, digest, self._figures))
+            stream.send_up(protocol.reply(task, None, digest, self._figures))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -205,15 +205,15 @@ class VirtualNode:
             answers, lies = liars.falsify(liar, round, task.units, answers)
             self.seen.lies += lies
         self._recovery.evaluated()
-        self._report(stream, task, Work(answers, seconds, error), digest)
+        self._reply(stream, task, Work(answers, seconds, error), digest)
 
-    def _report(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(protocol.report(task, work, digest, self._figures))
+    def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
+        stream.send_up(protocol.reply(task, work, digest, self._figures))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(protocol.report(task, None, digest, self._figures))
+            stream.send_up(protocol.reply(task, None, digest, self._figures))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

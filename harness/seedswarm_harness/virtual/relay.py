@@ -74,7 +74,7 @@ class VirtualRelay(VirtualNode):
             self.hub.crash(silently=False)
         elif self._in_hand and self.stream and (work := core.work(now)):
             (task, digest), self._in_hand = self._in_hand, None
-            self.stream.send_up(self._talk.resized(protocol.report(task, work, digest), self.workers))
+            self.stream.send_up(self._talk.resized(protocol.reply(task, work, digest), self.workers))
         elif lease := core.take_own():
             seconds = self._duration(lease.tally.round, lease.units)
             self._later(seconds, partial(self._answer_own, lease, seconds))

@@ -7,10 +7,10 @@ import logging
 from contextlib import AsyncExitStack
 
 from seedswarm.chain.genesis import Genesis
-from seedswarm.errors import LostError, PeerError
+from seedswarm.errors import LostError, ProtocolError
 from seedswarm.history.archive import Offer, stored_lineage
 from seedswarm.history.download import Download, Source
-from seedswarm.history.verifier import Tip
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.util.tasks import stop
 from seedswarm.wire import bounds, codec
@@ -38,7 +38,7 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
                 divergence.follow_restore(folder.store, folder.store.tip(genesis)[0], latest, folder.path)
             except ConflictError as conflict:
                 raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
-        tip = Tip(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
+        tip = ChainVerifier(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
         await Download(folder.store, tip, sources).run()
         starts = [
             s.offer.checkpoint for s in sources if s.offer.checkpoint and s.offer.lineage == tip.lineage
@@ -70,7 +70,7 @@ async def _open_all(
                 try:
                     sources.append(task.result())
                     deadline = min(deadline, 2 * now() - start + LATE_SECONDS)
-                except (LostError, PeerError) as error:
+                except (LostError, ProtocolError) as error:
                     log.warning("no history is taken from %s: %s", address, error)
     finally:
         for address in waiting.values():
@@ -87,7 +87,7 @@ async def _open(folder: NodeFolder, genesis: Genesis, address: str, stack: Async
     await connection.send(pb.FromNode(hello=hello))
     offer = Offer.read((await _expect(connection, "offer")).offer, folder.run)
     if offer.genesis != genesis:
-        raise PeerError("it serves another run")
+        raise ProtocolError("it serves another run")
 
     async def fetch(after: int) -> pb.Page:
         await connection.send(pb.FromNode(fetch=pb.Fetch(after=after)))
@@ -99,5 +99,7 @@ async def _open(folder: NodeFolder, genesis: Genesis, address: str, stack: Async
 async def _expect(connection: Connection, kind: str) -> pb.FromCoordinator:
     bounds.check(message := await connection.receive())
     if message.WhichOneof("body") != kind:
-        raise PeerError(codec.reason(message.refusal.reason) or f"it did not send the {kind} that was due")
+        raise ProtocolError(
+            codec.reason(message.refusal.reason) or f"it did not send the {kind} that was due"
+        )
     return message

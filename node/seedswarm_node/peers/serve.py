@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.history.archive import Archive
 from seedswarm.limits import MAX_PEER_STREAMS, PAGE_SECONDS
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -52,7 +52,7 @@ class Sharer:
         try:
             with suppress(TimeoutError):
                 await self._serve(stream, Archive(self._store, genesis))
-        except PeerError as error:
+        except ProtocolError as error:
             await stream.refuse(pb.Notice.MALFORMED, str(error))
         finally:
             self._streams -= 1

@@ -84,7 +84,7 @@ class RelayVolunteer(Volunteer):
         core.gate.series = series
         self._server = HubServer(core, folder, identity)
         port = await self._serving.enter_async_context(self._server.listening(folder.same_port(self._listen)))
-        folder.note_addresses(self._listen, port, self._advertise)
+        folder.store_addresses(self._listen, port, self._advertise)
         self._running = asyncio.create_task(self._server.run())
         self._running.add_done_callback(self._hub_ended)
         self._serving.push_async_callback(stop, self._running)

@@ -11,7 +11,7 @@ from pathlib import Path
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.chain.store import Store
-from seedswarm.errors import PeerError, UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Parameters
 from seedswarm.runs.replay import Replay
@@ -92,7 +92,7 @@ class Replica:
                 self._apply(entries[start : start + _BATCH])
                 progress(self.generation)
         except ValueError as error:
-            raise PeerError(str(error)) from None
+            raise ProtocolError(str(error)) from None
         with self._store.transaction():
             self._store.append(entries)
 
@@ -100,7 +100,7 @@ class Replica:
         try:
             self._start(checkpoint)
         except ValueError as error:
-            raise PeerError(str(error)) from None
+            raise ProtocolError(str(error)) from None
         with self._store.transaction():
             self._store.start_from(checkpoint)
 

@@ -9,9 +9,9 @@ import psutil
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError
+from seedswarm.parameters.moves import Span
 from seedswarm.parameters.noise.directions import CACHED_CODES
 from seedswarm.parameters.state import state_shape
-from seedswarm.parameters.updates import Span
 from seedswarm.search import strategies
 from seedswarm.util.units import counted
 from seedswarm_node.workers.messages import Built

@@ -24,7 +24,7 @@ from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import Process, Runner, threads_each
 from seedswarm_node.workers.shared_memory import Shared
-from seedswarm_node.workers.slot import Board, Lane, Lease, set_up
+from seedswarm_node.workers.slot import Board, Lease, Slot, set_up
 
 if TYPE_CHECKING:
     from seedswarm_node.workers.cluster import Cluster
@@ -60,7 +60,7 @@ class Pool:
         self._first: Runner | None = None
         self._cluster: Cluster | None = None
         self._devices: tuple[str, ...] = ()
-        self._lanes: dict[Lane, asyncio.Task[None]] = {}
+        self._lanes: dict[Slot, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = self._starts = 0
         self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -177,9 +177,9 @@ class Pool:
     async def _spawn(self) -> Runner:
         return await (self._cluster.spawn(self._crew.polite) if self._cluster else self._spawn_here())
 
-    def _add_lane(self) -> Lane:
+    def _add_lane(self) -> Slot:
         device = self._devices[len(self._lanes) % len(self._devices)] if self._devices else None
-        lane = Lane(self._board, self._spawn, self._build, replace(self._attach, device=device))
+        lane = Slot(self._board, self._spawn, self._build, replace(self._attach, device=device))
         self._lanes[lane] = self._watch(lane.run())
         return lane
 

@@ -67,7 +67,7 @@ async def set_up(runner: Runner, request: object) -> Any:
     return reply
 
 
-class Lane:
+class Slot:
     def __init__(
         self,
         board: Board,

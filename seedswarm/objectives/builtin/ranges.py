@@ -13,7 +13,7 @@ from typing import Self
 from pydantic import ValidationError, model_validator
 
 from seedswarm.errors import UserError, explain
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 # A place has 53 bits, which must tell whole numbers apart.
 MAX_INTEGER = 10**12
@@ -22,7 +22,7 @@ DIGITS = 12
 _EXACT = Context(prec=40)
 
 
-class Range(Table):
+class Range(StrictSettings):
     min: float
     max: float
     start: float | None = None

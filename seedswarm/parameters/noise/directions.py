@@ -9,10 +9,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from seedswarm.parameters.moves import Move
 from seedswarm.parameters.noise import kernels, reference, threads
 from seedswarm.parameters.noise.reference import WORD, Noise
 from seedswarm.parameters.space import blocks
-from seedswarm.parameters.updates import Move
 from seedswarm.util.arrays import Floats, Integers
 
 # The most parameters whose codes are kept between candidates, at two bytes each. A larger model's loss

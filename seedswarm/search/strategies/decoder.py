@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
 from seedswarm.chain.genesis import Description
-from seedswarm.parameters.updates import Move, Rule
+from seedswarm.parameters.moves import Move, Rule
 from seedswarm.search.strategies.settings import Settings
 
 S = TypeVar("S", bound=Settings)

@@ -16,7 +16,7 @@ from pydantic import Field
 from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.parameters.updates import Move, Optimizer, Walk
+from seedswarm.parameters.moves import Move, Optimizer, Walk
 from seedswarm.search.strategies import coefficients
 from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.search import Asking, Budget

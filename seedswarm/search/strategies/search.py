@@ -18,7 +18,7 @@ from seedswarm.limits import (
     MAX_FAILED_ROUNDS,
     MAX_UNITS,
 )
-from seedswarm.parameters.updates import Move
+from seedswarm.parameters.moves import Move
 from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, single
 from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.settings import Settings, bounded
@@ -92,7 +92,9 @@ class Search(ABC, Generic[S, D]):
             evaluations += round.evaluations
             if not all_failed(round, answers):
                 return round, answers, evaluations
-            factor = (0.125 if math.isfinite(parent_notes(round, answers)[0]) else 4.0) if resize else 1.0
+            factor = (
+                (0.125 if math.isfinite(parent_loss_and_gap(round, answers)[0]) else 4.0) if resize else 1.0
+            )
             points = tuple((index, single(length * factor)) for index, length in round.points)
             # One-sided probes may all point into the region that fails, however long they are.
             kind = Kind.PAIRS if round.kind is Kind.SIDES else round.kind
@@ -109,7 +111,7 @@ def all_failed(round: Round, answers: list[Floats]) -> bool:
     return not np.isfinite(table[:, 1::2] if round.kind is Kind.BALLOT else table).any()
 
 
-def parent_notes(round: Round, answers: list[Floats]) -> tuple[float, float]:
+def parent_loss_and_gap(round: Round, answers: list[Floats]) -> tuple[float, float]:
     """The `loss` and `gap` of a record."""
     losses = [float(answer[0]) for answer in answers[: round.parents] if math.isfinite(answer[0])]
     if not losses:

@@ -17,7 +17,7 @@ from seedswarm.limits import (
     MIN_STEP_SIZE,
 )
 from seedswarm.parameters.noise.reference import Noise
-from seedswarm.util.settings import Table
+from seedswarm.util.settings import StrictSettings
 
 Size = Annotated[float, Field(ge=MIN_STEP_SIZE, le=MAX_STEP_SIZE)]
 Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
@@ -36,7 +36,7 @@ class FunctionTraits:
     """It has bounds or a scale."""
 
 
-class Settings(Table):
+class Settings(StrictSettings):
     """A `[strategy]` table. The defaults here are placeholders wherever `defaults` has a value."""
 
     use: str

@@ -13,11 +13,11 @@ from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
-from seedswarm.parameters.updates import Move
+from seedswarm.parameters.moves import Move
 from seedswarm.search.rounds import Kind, Round
 from seedswarm.search.strategies.coefficients import Bits, Shaping, shape
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import FunctionTraits, Samples, Size, bounded, first_size
 from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
 from seedswarm.util.arrays import Floats
@@ -126,7 +126,7 @@ class SlopeSearch(Search[S, D]):
             round = replace(round, unit=min(round.unit, -(-width * samples // units)))
         round, answers, evaluations = yield from self._ask(round)
         descent = -shape(_mean_slopes(_differences(round, answers)), self.settings.shaping)
-        return Measurement(descent, *parent_notes(round, answers), evaluations)
+        return Measurement(descent, *parent_loss_and_gap(round, answers), evaluations)
 
 
 def _differences(round: Round, answers: list[Floats]) -> Floats:

@@ -19,9 +19,9 @@ from pydantic import Field
 from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
-from seedswarm.parameters.updates import Move, Span
+from seedswarm.parameters.moves import Move, Span
 from seedswarm.search.rounds import Kind, single
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import Samples, Settings, first_size
 from seedswarm.search.strategies.totals import RESOLUTION, TotalsDecoder
 from seedswarm.util.arrays import Floats, Integers
@@ -172,7 +172,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         best = _best_length(lengths, losses.mean(axis=0)) * _confidence(lengths, losses)
         length = self.decoder.length(segment)
         change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
-        return Record(_STEP.pack(segment, change), *parent_notes(round, answers), evaluations)
+        return Record(_STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
 
 
 def _confidence(lengths: Floats, losses: Floats) -> float:

@@ -15,7 +15,7 @@ from pydantic import Field
 from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
-from seedswarm.parameters.updates import Move, Span
+from seedswarm.parameters.moves import Move, Span
 from seedswarm.search.rounds import single
 from seedswarm.search.strategies import coefficients
 from seedswarm.search.strategies.search import Asking, Budget

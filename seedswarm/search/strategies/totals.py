@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from seedswarm.limits import MAX_TOTAL
-from seedswarm.parameters.updates import Move
+from seedswarm.parameters.moves import Move
 from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.settings import Settings
 from seedswarm.util.arrays import Integers

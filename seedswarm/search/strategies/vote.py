@@ -19,10 +19,10 @@ from pydantic import Field
 from seedswarm.chain.genesis import Description
 from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES, MAX_UNITS
-from seedswarm.parameters.updates import Move, Walk
+from seedswarm.parameters.moves import Move, Walk
 from seedswarm.search.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_notes
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import FunctionTraits, Samples, Settings, bounded, first_size
 from seedswarm.util.arrays import Floats
 
@@ -108,7 +108,7 @@ class VoteSearch(Search[VoteSettings, VoteDecoder]):
             runoff = self._runoff(round, runners)
             winner = _judge(runners, runoff.table((yield runoff)), winner)
             evaluations += runoff.evaluations
-        return Record(bytes([winner]), parent_notes(round, answers)[0], 0.0, evaluations)
+        return Record(bytes([winner]), parent_loss_and_gap(round, answers)[0], 0.0, evaluations)
 
     def _plan(self, budget: Budget) -> tuple[int, int]:
         """Ballots, and the pieces of each.
