@@ -18,6 +18,7 @@ from seedswarm.hub.store import HubStore
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search import features
 from seedswarm.search.evaluator import Evaluator
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator import admin
@@ -404,3 +405,21 @@ def test_a_node_knows_when_it_cannot_catch_up():
     lag = Lag()
     reports = [(900, 0), (950, 10), (500, 31), (600, 62), (0, 70), (700, 200)]
     assert [lag.growing(behind, now) for behind, now in reports] == [False, False, False, True, False, False]
+
+
+def test_a_node_that_lacks_what_the_run_needs_is_told_how_to_upgrade(monkeypatch):
+    assert pb.Hello(features=features.supported()).SerializeToString() == b""
+    monkeypatch.setattr(features, "_UNIVERSAL", features._UNIVERSAL - {"strategy gradient"})
+    table, supported = Table(), features.supported
+    monkeypatch.setattr(features, "supported", list)
+    early = table.node("early")
+    monkeypatch.setattr(features, "supported", supported)
+    anchor = table.node("anchor", "local")
+    monkeypatch.setattr(features, "supported", lambda: ["noise from a later release"])
+    late = table.node("late", greet=False)
+    late.act()
+    for node in (early, late):
+        assert node.refusal() == "VERSION"
+        assert "needs the strategy gradient" in node.inbox[-2].refusal.reason
+        assert "pip install --upgrade" in node.inbox[-2].refusal.reason
+    table.play(anchor, until=2)
