@@ -1,4 +1,4 @@
-"""From a caller's arguments to the space and the genesis of a run."""
+"""Turns a caller's arguments into the space and the genesis of a run."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from seedswarm.util.arrays import Floats
 
 
 class Box(Protocol):
-    """Such as `scipy.optimize.Bounds`."""
+    """Bounds given as two arrays, such as `scipy.optimize.Bounds`."""
 
     lb: Any
     ub: Any
@@ -28,12 +28,12 @@ Bounds = Box | Sequence[Sequence[float | None]] | Floats
 
 
 def plain(value: object) -> object:
-    """Settings are checked strictly, and a NumPy integer is no `int`."""
+    """Turn a NumPy scalar into Python's own. Settings are checked strictly, and a NumPy integer is no `int`."""
     return value.item() if isinstance(value, np.generic) else value
 
 
 def space_of(x0: ArrayLike, bounds: Bounds | None, scale: ArrayLike | None) -> Space:
-    """As in SciPy, a start outside the bounds is moved onto them."""
+    """Build the space from a caller's arguments. As in SciPy, a start outside the bounds is moved onto them."""
     try:
         start = Space(np.atleast_1d(x0)).start
         if bounds is None:

@@ -1,4 +1,4 @@
-"""When a search has nothing more to gain. Every test is a ratio, so units do not matter."""
+"""Detects that a search has nothing more to gain. Every test is a ratio, so units do not matter."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ WINDOW_GENERATIONS = 50
 
 
 class Convergence:
+    """Tests, after each window of generations, whether the loss or the position has stopped changing."""
+
     def __init__(self, tol: float, origin: Floats, window: int = WINDOW_GENERATIONS) -> None:
         self._tol, self._window = tol, window
         self._origin = self._mark = origin.astype(np.float64)

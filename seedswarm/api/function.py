@@ -21,7 +21,11 @@ class Raised(BaseException):
 
 
 class Function:
-    """It may keep or modify the arrays that it is given. The calls of `fill` are for the caller to count."""
+    """Adapts a caller's function, and its gradient, to the evaluator.
+
+    The function may keep or modify the arrays that it is given. `fill` does not count its calls in `nfev`: its
+    caller does.
+    """
 
     def __init__(
         self,

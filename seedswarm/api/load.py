@@ -1,4 +1,4 @@
-"""`load`: the parameters of a `.seeds` file. Only the caller ever names code to run or files to read."""
+"""`load` rebuilds the parameters of a `.seeds` file. Only the caller ever names code to run or files to read."""
 
 from __future__ import annotations
 

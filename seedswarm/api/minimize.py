@@ -36,7 +36,7 @@ EVALUATIONS_A_PARAMETER = 1000
 
 
 class Status(IntEnum):
-    """SciPy's numbers, where it has them."""
+    """Why `minimize` ended. The numbers are SciPy's, where it has them."""
 
     RUNNING = -1
     CONVERGED = 0
@@ -54,8 +54,8 @@ class _Limits(StrictSettings):
     workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
 
 
-class _Spent(Exception):
-    """The next round does not fit the budget."""
+class _OutOfBudget(Exception):
+    """Raised when the next round would exceed `maxfev`."""
 
 
 def minimize(
@@ -130,7 +130,7 @@ class _Minimizer(InProcessRun):
         self._calls += round.evaluations
         # One call is kept for the loss after the last step.
         if self._calls + 1 > self._limits.maxfev:
-            raise _Spent
+            raise _OutOfBudget
         return super().answers(round)
 
     def find(self) -> Record:
@@ -143,7 +143,7 @@ class _Minimizer(InProcessRun):
         while True:
             try:
                 record = self.step(self._stopping)
-            except _Spent:
+            except _OutOfBudget:
                 return self._end(
                     Status.MAXFEV, f"reached the budget of {self._limits.maxfev:,.0f} evaluations"
                 )
@@ -200,7 +200,7 @@ def _stops(callback: Callable[..., object], result: Result) -> bool:
 
 
 def _takes_result(callback: Callable[..., object]) -> bool:
-    """SciPy's rule: the parameter's name chooses the style."""
+    """Whether a callback takes the whole result, not just `x`. As in SciPy, its parameter's name decides."""
     try:
         return set(inspect.signature(callback).parameters) == {"intermediate_result"}
     except ValueError:  # Some built-ins, such as `print`, have no signature.

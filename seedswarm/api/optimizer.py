@@ -49,7 +49,7 @@ class Optimizer:
 
     @property
     def nit(self) -> int:
-        """Steps taken. A step may take more than one `tell`."""
+        """The number of steps taken. A step may take more than one `tell`."""
         return self._run.search.generation
 
     @property
@@ -59,7 +59,7 @@ class Optimizer:
         return np.repeat([round.sample(unit) for unit in range(round.units)], _costs(round))
 
     def ask(self) -> Floats:
-        """One candidate a row. Until `tell`, asking again gives the same ones."""
+        """Return the candidates to evaluate, one a row. Until `tell`, asking again gives the same ones."""
         round, parameters = self._open_round(), self._run.parameters
         candidates = np.empty((round.evaluations, len(parameters.position)), parameters.position.dtype)
         for unit, rows in enumerate(_by_unit(round, candidates)):
@@ -68,7 +68,7 @@ class Optimizer:
         return candidates
 
     def tell(self, losses: ArrayLike) -> None:
-        """One loss for each row of `ask`, in order. NaN or infinity marks a failure."""
+        """Give one loss for each row of `ask`, in order. NaN or infinity marks a failure."""
         if not self._asked:
             raise UserError("there are no candidates to tell about; call ask() before each tell()")
         round = self._open_round()

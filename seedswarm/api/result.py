@@ -38,7 +38,7 @@ class Point:
 
 @dataclass(eq=False)
 class Result:
-    """The fields are those of SciPy's `OptimizeResult`. SciPy's own callers assign to them."""
+    """The outcome of `minimize`, with the fields of SciPy's `OptimizeResult`. SciPy's own callers assign to them."""
 
     x: Floats
     fun: float

@@ -20,7 +20,7 @@ ROWS_A_TURN = 4
 
 
 class Caller(Evaluator):
-    """The function may keep or modify a candidate, and yet none is copied."""
+    """Evaluates units on a caller's function. It may keep or modify a candidate, although none is copied."""
 
     def __init__(
         self, function: Function, candidates: Candidates, pool: ThreadPoolExecutor, workers: int
@@ -31,7 +31,7 @@ class Caller(Evaluator):
         self._rows = batch_rows(candidates.position, function.vectorized)
         if workers > 1:
             self._rows = max(self._rows, min(ROWS_A_TURN, BATCH_BYTES // 2 // candidates.position.nbytes))
-        self._papers = [_Paper(candidates.position) for _ in range(workers)]
+        self._buffers = [_CandidateBuffer(candidates.position) for _ in range(workers)]
 
     def parent(self) -> Floats:
         return self._candidates.current()
@@ -41,10 +41,10 @@ class Caller(Evaluator):
         parts = [(losses[part], indices[part], lengths[part]) for part in blocks(len(losses), rows)]
         waiting = iter(parts)
 
-        def work(paper: _Paper) -> None:
+        def work(buffer: _CandidateBuffer) -> None:
             try:
                 for part, part_indices, part_lengths in waiting:
-                    write(batch := paper.take(len(part)), part_indices, part_lengths)
+                    write(batch := buffer.take(len(part)), part_indices, part_lengths)
                     self._function.fill(part, batch, sample)
                     del batch
             finally:
@@ -52,14 +52,14 @@ class Caller(Evaluator):
                 for _ in waiting:
                     pass
 
-        others = [self._pool.submit(work, paper) for paper in self._papers[1 : len(parts)]]
-        work(self._papers[0])
+        others = [self._pool.submit(work, buffer) for buffer in self._buffers[1 : len(parts)]]
+        work(self._buffers[0])
         for other in others:
             other.result()
         self._function.nfev += len(losses)
 
 
-class _Paper:
+class _CandidateBuffer:
     """One thread's memory for candidates. It is used again, and so stays in the cache, unless a view is kept."""
 
     def __init__(self, position: Floats) -> None:

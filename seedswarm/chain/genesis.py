@@ -46,6 +46,8 @@ class Proposal(StrictSettings):
 
 
 class Contents(Proposal):
+    """The fields of a genesis: the proposal, what building it must give, and the strategy."""
+
     format: Literal[1]
     description: Description
     strategy: dict[str, JsonValue]
@@ -56,7 +58,7 @@ class Contents(Proposal):
 
 @dataclass(frozen=True)
 class Genesis:
-    """The bytes are what is hashed and stored; they are never encoded a second time."""
+    """A genesis, as bytes and parsed. The bytes are what is hashed and stored, and are never encoded again."""
 
     data: bytes
     contents: Contents

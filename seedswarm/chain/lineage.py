@@ -1,4 +1,4 @@
-"""A run's restores, which say what epoch each generation is signed in.
+"""Lists a run's restores, which determine the epoch in which each generation is signed.
 
 A restore may leave steps behind that only an absent node holds. Their signatures are of an earlier epoch
 than the lineage now gives their generations, so nobody takes them.
@@ -20,6 +20,8 @@ _RESTORE = struct.Struct("<II")
 
 @dataclass(frozen=True)
 class Lineage:
+    """The signed list of a run's restores. It is empty if the run was never restored."""
+
     data: bytes = b""
     """For each restore its epoch and the generation that it went on from, then the run's signature."""
 
@@ -45,7 +47,7 @@ class Lineage:
         return next((epoch for epoch, after in reversed(self.restores) if after < generation), 0)
 
     def shared(self, other: Lineage) -> float:
-        """The last generation up to which the two name the same history."""
+        """The last generation up to which this lineage and `other` name the same history."""
         starts = sorted(after for _, after in self.restores + other.restores)
         return next((g for g in starts if self.epoch_at(g + 1) != other.epoch_at(g + 1)), math.inf)
 

@@ -9,7 +9,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Record:
-    """One generation. `loss` is that of the parameters that the step starts from; +infinity if it failed."""
+    """One generation's step and measurements.
+
+    `loss` is that of the parameters that the step starts from, or +infinity if evaluating them failed.
+    """
 
     step: bytes
     loss: float
@@ -18,13 +21,13 @@ class Record:
     evaluations: int
 
     def link(self, head: bytes) -> bytes:
-        notes = struct.pack("<dfQ", self.loss, self.gap, self.evaluations)
-        return hashlib.sha256(head + notes + self.step).digest()
+        measurements = struct.pack("<dfQ", self.loss, self.gap, self.evaluations)
+        return hashlib.sha256(head + measurements + self.step).digest()
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A record in its place: with it, `generation` steps are committed and the hash is `head`."""
+    """A record with its place in the chain: after it, `generation` steps are committed and the hash is `head`."""
 
     generation: int
     record: Record

@@ -20,6 +20,8 @@ _FILE_PREFIX = "seedswarm-key-1:"
 
 
 class Key:
+    """An Ed25519 private key, with its public key in `public`."""
+
     def __init__(self, secret: bytes) -> None:
         self._private = Ed25519PrivateKey.from_private_bytes(secret)
         self.public = self._private.public_key().public_bytes_raw()
@@ -51,7 +53,7 @@ class Key:
         return self._private.sign(statement)
 
     def derive(self, purpose: str) -> bytes:
-        """A secret that only this key's holder can make again."""
+        """Derive a secret for `purpose`, which only this key's holder can make again."""
         return hmac.digest(self._private.private_bytes_raw(), purpose.encode(), "sha256")
 
 

@@ -45,7 +45,10 @@ CREATE TABLE reports (generation INTEGER PRIMARY KEY, figures TEXT NOT NULL);
 
 
 class Store:
-    """Notes are named JSON values: `role`, `run` (the public key), `lineage`, `genesis`, `local` and a role's own."""
+    """The SQLite database of a run or a node: the chain, its digests, and notes.
+
+    Notes are named JSON values: `role`, `run` (the public key), `lineage`, `genesis`, `local` and a role's own.
+    """
 
     synchronous = "NORMAL"
 
@@ -93,7 +96,7 @@ class Store:
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
-        """All or nothing; or without `write`, one consistent view of a live run."""
+        """Run the block as one transaction. Without `write`, it only reads one consistent view of a live run."""
         with self.db:
             self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
@@ -165,14 +168,14 @@ class Store:
         return Checkpoint(*row) if row else None
 
     def start_from(self, checkpoint: Checkpoint) -> None:
-        """Replace this copy's history: its records always follow on from the checkpoint."""
+        """Replace the stored history with a checkpoint, from which later records follow on."""
         self.db.execute("DELETE FROM records")
         self.db.execute("DELETE FROM checkpoint")
         row = checkpoint.generation, checkpoint.head, checkpoint.totals, checkpoint.signature
         self.db.execute("INSERT INTO checkpoint VALUES (?, ?, ?, ?)", row)
 
     def cut(self, generation: int) -> None:
-        """Drop all after the last signed record, or checkpoint, up to `generation`."""
+        """Drop everything after the last signed record or checkpoint that is no later than `generation`."""
         self.db.execute("DELETE FROM checkpoint WHERE generation > ?", (generation,))
         self.db.execute(
             "DELETE FROM records WHERE generation > "

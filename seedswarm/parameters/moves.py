@@ -13,7 +13,7 @@ Optimizer = Literal["sgd", "momentum", "adam"]
 
 @dataclass(frozen=True)
 class Walk:
-    """Each move adds to the position, through an optimiser that runs on the node."""
+    """The rule under which each move adds to the position, through an optimiser that runs on the node."""
 
     noise: Noise
     optimizer: Optimizer = "sgd"
@@ -23,9 +23,10 @@ class Walk:
 
 @dataclass(frozen=True)
 class Span:
-    """Each move adds to integer totals, and the position is the start plus `resolution` times their sum.
+    """The rule under which each move adds to integer totals, one for each direction.
 
-    Integer sums do not depend on order, so the totals alone rebuild the same bits as the whole history.
+    The position is the start plus `resolution` times the totals' sum of directions. Integer sums do not depend
+    on order, so the totals alone rebuild the same bits as the whole history.
     """
 
     noise: Noise
@@ -37,7 +38,7 @@ Rule = Walk | Span
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """Σ coefficients[i] × direction(basis, first + i). `rate` and `keep` matter to a walk only."""
+    """One step's change: Σ coefficients[i] × direction(basis, first + i). Only a `Walk` uses `rate` and `keep`."""
 
     basis: int
     first: int

@@ -31,7 +31,11 @@ def digest(*arrays: Floats) -> str:
 
 
 class Space:
-    """The position is the parameters; with bounds or a scale, it counts scales from the start."""
+    """Maps the search's position to parameters.
+
+    Without bounds or a scale the two are the same. With either, the position is the distance from the start, in
+    units of the scale.
+    """
 
     def __init__(
         self,
@@ -88,11 +92,11 @@ class Space:
                 raise UserError(f"{self._start} was cut short while this node ran; start the node again")
 
     def vectors(self) -> tuple[Floats, ...]:
-        """Of a scaled space: the start, the scale, the parameters' two bounds and the position's."""
+        """A scaled space's vectors: the start, the scale, the parameters' two bounds and the position's two."""
         return self.start, self._scale, self._lower, self._upper, *self._reach
 
     def confine(self, position: Floats) -> None:
-        """Keep a position from wandering where the bounds would hide every probe."""
+        """Clip a position to the bounds, so that it cannot wander where they would hide every probe."""
         if self.scaled:
             _clip(position, *self._reach)
 
@@ -112,7 +116,7 @@ class Space:
 
 
 def _clip(values: Floats, lower: Floats, upper: Floats) -> None:
-    """Unlike `np.clip`, comparisons leave no doubt about the sign of a zero."""
+    """Clip in place. Unlike `np.clip`, comparisons leave no doubt about the sign of a zero."""
     np.copyto(values, lower, where=values < lower)
     np.copyto(values, upper, where=values > upper)
 

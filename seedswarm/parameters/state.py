@@ -16,17 +16,17 @@ from seedswarm.parameters.space import Space, digest
 from seedswarm.util.arrays import Floats, Integers, aligned
 
 _ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
-# Their tables take at most 16 MB.
+# Moves that are applied in one pass. Their tables take at most 16 MB.
 _BATCH_MOVES = 32
 
 
 def state_shape(rule: Rule, count: int) -> tuple[int, int]:
-    """Row 0 is the position; an optimiser's moments follow."""
+    """The shape of the optimiser's state. Row 0 is the position, and any moments follow."""
     return (_ROWS[rule.optimizer] if isinstance(rule, Walk) else 1), count
 
 
 class Candidates:
-    """Reads a position that someone else moves. Each worker has one."""
+    """Writes candidates around a position that it reads but never moves. Each worker has one."""
 
     def __init__(self, space: Space, rule: Rule, seed: int, position: Floats) -> None:
         self.space = space
@@ -61,7 +61,7 @@ class Candidates:
 
 
 class Parameters(Candidates):
-    """Owns the position. `state` may be memory that workers share."""
+    """Owns the position, and applies moves to it. `state` may be memory that workers share."""
 
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
         if state is None:
@@ -90,7 +90,7 @@ class Parameters(Candidates):
         return digest(self.current() if self.space.scaled else self.position)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """All that moves have changed. Copy these for a snapshot, and write into them to restore one."""
+        """The arrays that moves change. Copy these for a snapshot, and write into them to restore one."""
         return {"state": self._state, "sums": self._sums}
 
     def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
@@ -118,7 +118,7 @@ class Host(ABC):
 
 
 def step_rates(rule: Walk, moves: tuple[Move, ...], space: Space) -> Floats:
-    """A row for each move."""
+    """The optimiser's rates, one row for each move: (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
     betas = rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2
     return np.array([(move.rate, move.keep, *betas) for move in moves], space.dtype)
 

@@ -16,6 +16,8 @@ from seedswarm.util.arrays import Floats
 
 
 class InProcessRun:
+    """Runs a search, evaluates its rounds and applies its steps, keeping the records in memory."""
+
     def __init__(self, genesis: Genesis, problem: Problem) -> None:
         self.problem = problem
         self.search = SearchDriver(genesis)
@@ -29,7 +31,7 @@ class InProcessRun:
         return cls(run.genesis(problem.description), problem)
 
     def find(self) -> Record:
-        """Evaluate the next generation."""
+        """Evaluate the next generation, and return its record without committing it."""
         asked: Round | Record = self.search.ask()
         try:
             while isinstance(asked, Round):
@@ -54,7 +56,7 @@ class InProcessRun:
         return record
 
     def run(self, stop: Stop) -> InProcessRun:
-        """Go on until a count or a loss of `stop`."""
+        """Take steps until `stop` ends the run."""
         stopping = Stopping(stop)
         while self.step(stopping):
             pass

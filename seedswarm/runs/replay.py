@@ -13,7 +13,7 @@ from seedswarm.search import strategies
 
 
 class Replay:
-    """Its methods raise ValueError for malformed steps or totals."""
+    """Rebuilds a run's parameters from its steps or totals. Malformed ones raise ValueError."""
 
     def __init__(
         self, genesis: Genesis, space: Space, hold: Callable[[Space, Rule, int], Parameters] = Parameters

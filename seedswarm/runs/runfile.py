@@ -22,7 +22,7 @@ from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 _COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
 
 
-class _Top(StrictSettings):
+class _TopLevel(StrictSettings):
     name: Name
     seed: Seed = 0
     timeout: float | None = Field(default=None, gt=0, le=1e6)
@@ -35,6 +35,8 @@ class _Top(StrictSettings):
 
 @dataclass(frozen=True)
 class RunFile:
+    """A run file, parsed and checked."""
+
     text: str
     proposal: Proposal
     strategy: Settings
@@ -42,7 +44,7 @@ class RunFile:
     timeout: float | None
     """Seconds that one evaluation may take."""
     generation_seconds: float | None
-    """What `population = "auto"` aims for."""
+    """The length of a generation that `population = "auto"` aims for."""
     trust: Trust
     local: Local
 
@@ -52,8 +54,8 @@ class RunFile:
 
     @classmethod
     def parse(cls, text: str, folder: Path = Path(), name: str = "run") -> RunFile:
-        """Paths in the text are relative to `folder`."""
-        top = _Top.read({"name": name} | parse_toml(text))
+        """Parse and check a run file's text. Paths in it are relative to `folder`."""
+        top = _TopLevel.read({"name": name} | parse_toml(text))
         keys = dict(top.objective)
         use = check_use(keys.pop("use", None))
         # Only a file's name is part of the run, so that its folder may move.
@@ -73,7 +75,7 @@ class RunFile:
         return Genesis.create(self.proposal, description, self.strategy.resolved(description).model_dump())
 
     def edits(self, before: RunFile, description: Description) -> dict[str, str]:
-        """What changed, by key. `[stop]` does not count, nor a local path, whose content the nodes check."""
+        """Describe what changed, by key. `[stop]` does not count, nor a local path, whose content nodes check."""
         old, new = before._settings(description), self._settings(description)
         return {
             key: f"{key} was {_shown(old.get(key))} and is now {_shown(new.get(key))}"

@@ -29,18 +29,23 @@ _NO_DIGEST = bytes(32)
 
 @dataclass(frozen=True)
 class SeedsFile:
+    """The contents of a `.seeds` file. `body` holds the steps, or the packed totals that stand for them."""
+
     genesis: Genesis
     generation: int
     head: bytes
     body: bytes
     digest: str | None = None
-    """Of the parameters, where it was known."""
+    """The parameters' digest, if it was known."""
 
     @classmethod
     def of_steps(
         cls, genesis: Genesis, steps: Iterable[bytes], head: bytes, start: tuple[int, bytes] | None = None
     ) -> SeedsFile:
-        """`start` is the generation and the totals from which the steps go on, if not from the genesis."""
+        """Build a file's contents from a run's steps.
+
+        `start` is the generation and the totals from which the steps go on, if not from the genesis.
+        """
         decoder, body = strategies.create_decoder(genesis), bytearray()
         has_steps = decoder.packed_totals() is None
         if start:

@@ -1,4 +1,4 @@
-"""Reads a stored copy of the chain, a run's or a node's: checking it, and making a model of it."""
+"""Checks a stored chain, a run's or a node's, and exports or replays it."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class StoredChain:
+    """The chain in a store, from generation `first` to `generation`."""
+
     def __init__(self, store: Store) -> None:
         genesis = store.genesis()
         if genesis is None:
@@ -46,24 +48,24 @@ class StoredChain:
                 f"this folder holds generations {self.first:,} to {self.generation:,}, not {until:,}"
             )
         run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
-        tip, decoder = (
-            ChainVerifier(run, self.genesis, lineage, 0, self.genesis.head),
-            strategies.create_decoder(self.genesis),
-        )
+        verifier = ChainVerifier(run, self.genesis, lineage, 0, self.genesis.head)
+        decoder = strategies.create_decoder(self.genesis)
         if start := self._checkpoint:
             try:
-                tip.jump(start)
+                verifier.jump(start)
             except ProtocolError:
                 raise ChainError(
                     0, f"the checkpoint at {start.generation} is not signed by the run's key"
                 ) from None
             decoder.restore(start.generation, start.totals)
         entries, whole = self._store.entries(self.first, until), until == self.generation
-        for _ in retrace(tip, entries, lambda record: decoder.advance(record.step), whole, every_signature):
+        for _ in retrace(
+            verifier, entries, lambda record: decoder.advance(record.step), whole, every_signature
+        ):
             pass
-        if tip.generation != until:
-            raise ChainError(tip.generation, "it is missing")
-        return tip.head
+        if verifier.generation != until:
+            raise ChainError(verifier.generation, "it is missing")
+        return verifier.head
 
     def model(self, generation: int) -> SeedsFile:
         head, start = self.check(generation), self._checkpoint
@@ -75,7 +77,7 @@ class StoredChain:
         return replace(model, digest=digest if len(digest) == 64 else None)
 
     def replay(self, space: Space) -> tuple[str, int]:
-        """The parameters' digest at the end, and how many of the swarm's own digests the replay matched."""
+        """Replay the chain. Returns the final parameters' digest, and how many stored digests it matched."""
         from seedswarm.runs.replay import Replay  # numba: the other methods do without it.
 
         replay, known = Replay(self.genesis, space), self._store.digests()

@@ -14,14 +14,15 @@ from seedswarm.trust.tally import Need
 
 # A node whose speed is unknown gets no more than this many units a worker.
 FIRST_LEASE_UNITS = 4
-# Auditors that are drawn in search of one that has time.
+# How many auditors are drawn in search of one that has time.
 DRAWS = 8
 
 
 class Allocation:
-    """One pass over the backlog. A lease stops growing at `horizon` seconds of work.
+    """Plans leases for the waiting units, in one pass over the backlog.
 
-    A lease is in time if it ends within `limit` seconds. One that is planned for a busy node is its `queued` one.
+    A lease stops growing at `horizon` seconds of work, and is in time if it ends within `limit` seconds. One
+    that is planned for a busy node is that node's `queued` lease.
     """
 
     def __init__(
@@ -36,10 +37,10 @@ class Allocation:
     ) -> None:
         self._leases: dict[Node, Lease] = {}
         self.grown: dict[Node, None] = {}
-        """Those whose leases this pass has added to."""
+        """The nodes whose leases this pass has added to."""
         self._limits = limit, anchors_limit
         self.full: set[Node] = set()
-        """Those that get no ordinary work in this pass."""
+        """The nodes that get no ordinary work in this pass."""
         self._backlog, self._online, self._rng, self._now, self._horizon = backlog, online, rng, now, horizon
         self._round = backlog.tally.round
         self._heap: list[tuple[float, int, int, Node]] = []
@@ -126,7 +127,10 @@ class Allocation:
             self.give(node, unit)
 
     def _auditor(self, unit: int, need: Need | None) -> Node | None:
-        """An anchor that has time, or else a node by lot. Were it the fastest, colluders would check each other."""
+        """Choose who checks a unit: an anchor that has time, or else a node drawn at random.
+
+        If the fastest node were chosen, colluders would check each other.
+        """
         backlog, online = self._backlog, self._online
         if need is Need.ANCHOR:
             return self._soonest(online.anchors, unit)
@@ -148,7 +152,10 @@ class Allocation:
         return None if unit in backlog.holders else self._soonest(again, unit)
 
     def _has_time(self, node: Node, unit: int) -> bool:
-        """Within a round, a node that is busy may take one audit late. Otherwise only the fastest would audit."""
+        """Whether a node can audit a unit in time.
+
+        Within a round, a node that is busy may take one audit late. Otherwise only the fastest would audit.
+        """
         late = self._online.unit_seconds if node.lease and node not in self.grown else 0.0
         return self.can_take(node, unit) and self.end(node, unit) <= self._limits[0] + late
 

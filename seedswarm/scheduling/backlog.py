@@ -17,12 +17,14 @@ Units = dict[int, None]
 
 
 class Backlog:
+    """Tracks who holds each unsettled unit of a round, what it still needs, and when each lease is due."""
+
     def __init__(self, tally: Tally, panel: Panel) -> None:
         self.tally, tally.panel = tally, panel
         self.open: Units = {}
         self.for_anyone: Units = {}
         self.for_auditors: Units = {}
-        """And for anchors."""
+        """The units that wait for an auditor, a juror or an anchor."""
         self.holders: dict[int, list[Member]] = {}
         self._deadlines: list[tuple[float, int, Lease]] = []
         self._order = count()
@@ -45,7 +47,7 @@ class Backlog:
         return member in self.holders.get(unit, ()) or self.tally.has_answered(member, unit)
 
     def review(self, units: Iterable[int]) -> None:
-        """Call this for units whose answers or holders have changed."""
+        """Sort units again by what they need. Call this for those whose answers or holders have changed."""
         for unit in units:
             unsettled = self.tally.need(unit, ())
             need = self.need(unit) if unsettled and unit in self.holders else unsettled
@@ -54,7 +56,7 @@ class Backlog:
             _keep(self.for_auditors, unit, need not in (None, Need.ANYONE))
 
     def hold(self, lease: Lease, unit: int) -> None:
-        """Count on a lease for a unit."""
+        """Record that the round counts on a lease for a unit."""
         lease.awaited.append(unit)
         self.holders.setdefault(unit, []).append(lease.node.member)
         self.tally.entrust(lease.node.member, unit)

@@ -35,6 +35,8 @@ EXAMINING_HORIZON = 1 / 8
 
 
 class Dispatcher:
+    """Leases the open round's units to nodes, and passes their answers to its tally."""
+
     def __init__(self, judge: Judge, rng: random.Random) -> None:
         self.judge, self.reputations = judge, judge.reputations
         self.online = OnlineNodes()
@@ -43,8 +45,8 @@ class Dispatcher:
         """Tallies, open or not, in which an anchor has just answered for the parent. The caller clears this."""
         self._rng = rng
         self._examiner = Examiner(self.reputations, self.online, rng)
-        self._paces: dict[Member, SpeedEstimate] = {}
-        """Kept across connections, so that reconnecting clears no record."""
+        self._estimates: dict[Member, SpeedEstimate] = {}
+        """Each member's speed. It is kept across connections, so that reconnecting does not clear it."""
         self._repeats: list[Lease] = []
         self._fresh = False
         self._ideal_seconds = self._runoff_seconds = 0.0
@@ -70,7 +72,7 @@ class Dispatcher:
         return self.backlog.deadline if self.backlog else math.inf
 
     def join(self, member: Member, workers: int, round_trip: float) -> Node:
-        pace = self._paces.setdefault(member, SpeedEstimate(workers))
+        pace = self._estimates.setdefault(member, SpeedEstimate(workers))
         pace.claimed_workers, pace.round_trip = workers, round_trip
         if member.is_anchor:
             pace.believed_workers = MAX_WORKERS
@@ -94,7 +96,7 @@ class Dispatcher:
             self.online.seat(node)
 
     def begin(self, round: Round, units: list[int] | None = None, for_anchors: bool = False) -> None:
-        """A relay gives the units of its lease."""
+        """Open a round, ending any earlier one. A relay passes the `units` of its lease; the default is all."""
         self.end()
         tally, online = Tally(round, units or range(round.units), self.judge, self._rng), self.online
         if for_anchors:
@@ -117,7 +119,7 @@ class Dispatcher:
         self.backlog = None
 
     def assign(self, now: float) -> list[Lease]:
-        """The leases to send now."""
+        """Expire overdue leases, plan new ones, and return those to send now."""
         leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
         if backlog := self.backlog:
             if self.online.outgrown:
@@ -137,7 +139,10 @@ class Dispatcher:
         return leases
 
     def settle(self, lease: Lease, answers: list[Floats] | None, error: str, busy: float, now: float) -> None:
-        """Take the reply to a lease. Without answers the node let it go. `busy` is its own account of its time."""
+        """Take a node's reply to a lease.
+
+        `answers` is None if the node gave the lease up. `busy` is the time that it says it worked.
+        """
         node, in_hand = lease.node, lease.node.lease is lease
         if answers is not None:
             self._measure(lease, answers, busy, now - lease.issued)
@@ -176,7 +181,7 @@ class Dispatcher:
             backlog.check([lease for lease in leases if lease.tally is backlog.tally])
 
     def _panel(self) -> Panel:
-        """More auditors than twice the largest quorum change nothing."""
+        """Describe who can audit now. More auditors than twice the largest quorum change nothing."""
         online = self.online
         few_trusted = 3 * len(online.counting) <= 2 * len(online.nodes)
         return Panel(min(len(online.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(online.anchors))
@@ -249,7 +254,10 @@ class Dispatcher:
         return leases + (self._start(self._spares(backlog.tally), now) if self._fresh else [])
 
     def _candidates(self, backlog: Backlog) -> list[Node]:
-        """Newcomers to examine. Without checks nobody is, and a node that was set aside is simply tried again."""
+        """Return the newcomers to examine.
+
+        With checks off there are none, and a node that was set aside is simply trusted again.
+        """
         if backlog.tally.checks:
             return (
                 self._examiner.candidates() if self.online.anchors and not backlog.tally.round.judged else []
@@ -273,7 +281,10 @@ class Dispatcher:
         return Allocation(backlog, online, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
 
     def _takers(self, backlog: Backlog) -> list[Node]:
-        """Within a round, the nodes that answered last are enough, and looking at all would be quadratic."""
+        """The nodes to offer ordinary work to.
+
+        Within a round, the nodes that answered last are enough, and looking at all would be quadratic.
+        """
         idle = self.online.idle
         latest = idle if self._fresh else islice(reversed(idle), 2 * len(backlog.for_anyone) + 16)
         anchors = (node for node in self.online.anchors if node in idle or node.lags)
@@ -303,7 +314,10 @@ class Dispatcher:
         return started
 
     def _allowed(self, lease: Lease, wait: float = 0.0) -> float:
-        """A lease that is far longer than the round should be is duplicated as soon as a faster node is free."""
+        """The seconds that a lease may take before it is overdue.
+
+        A lease that is far longer than the round should be is duplicated as soon as a faster node is free.
+        """
         usual = self.online.usual
         if not usual.measured:
             return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
@@ -312,7 +326,7 @@ class Dispatcher:
         return min(wait + lease.expected, longest) * stretch + GRACE_SECONDS
 
     def _spares(self, tally: Tally) -> list[Lease]:
-        """Copies of others' work, for nodes that are given none of their own."""
+        """Lease copies of others' work to nodes that are given none of their own."""
         if not tally.probes or tally.round.judged:
             return []
         return [

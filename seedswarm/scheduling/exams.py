@@ -25,36 +25,41 @@ PARENT_ROUNDS = 4
 
 
 class Examiner:
+    """Gives anchors the units that check other nodes, and gives newcomers copies of them as exams."""
+
     def __init__(self, reputations: Reputations, online: OnlineNodes, rng: random.Random) -> None:
         self._reputations, self._online, self._rng = reputations, online, rng
         self._spot_checks = 0.0
-        """Those that are due."""
-        self._papers: list[int] = []
+        """How many spot checks are due."""
+        self._exam_units: list[int] = []
         """The probes that anchors have been given in this round."""
-        self._sat: dict[Node, tuple[int, int]] = {}
-        """For each newcomer, its exams in this round, and how many of the papers they have used up."""
+        self._exams_taken: dict[Node, tuple[int, int]] = {}
+        """For each newcomer, its exams in this round, and how many of `_exam_units` they have used up."""
         self._on_duty: set[Node] = set()
         self._rounds_since_parent = 0
 
     def begin(self, probes: int) -> None:
-        self._papers, self._sat, self._on_duty = [], {}, set()
+        self._exam_units, self._exams_taken, self._on_duty = [], {}, set()
         self._rounds_since_parent += 1
         if audit := self._reputations.trust.audit:
             due = max(SPOT_SHARE * audit * probes, FEWEST_SPOT_CHECKS)
             self._spot_checks = min(self._spot_checks, 1.0) + due
 
     def candidates(self) -> list[Node]:
-        """The newcomers that could sit an exam now."""
+        """The newcomers that could take an exam now."""
         return [
             node
             for node in self._online.newcomers
-            if not self._reputations.resting(node.member) and self._sat.get(node, (0, 0))[0] < MAX_IN_A_ROUND
+            if not self._reputations.resting(node.member)
+            and self._exams_taken.get(node, (0, 0))[0] < MAX_IN_A_ROUND
         ]
 
     def set_checks(self, backlog: Backlog, allocation: Allocation, candidates: list[Node]) -> list[Lease]:
         """Give anchors their checks before any other work. Returns the leases of those that are too slow."""
         tally, leases = backlog.tally, []
-        unserved = [node for node in candidates if self._sat.get(node, (0, 0))[1] == len(self._papers)]
+        unserved = [
+            node for node in candidates if self._exams_taken.get(node, (0, 0))[1] == len(self._exam_units)
+        ]
         exam = max(map(self._length, unserved), default=0)
         for anchor in self._online.anchors if len(self._online.nodes) > len(self._online.anchors) else ():
             fresh = anchor not in self._on_duty
@@ -88,18 +93,18 @@ class Examiner:
 
     def planned(self, lease: Lease) -> None:
         """Take the probes of a lease that has been planned for an anchor as material for exams."""
-        known = set(self._papers)
+        known = set(self._exam_units)
         if min(lease.units) < lease.tally.round.parents:
             self._rounds_since_parent = 0
         probes = [unit for unit in lease.units if unit >= lease.tally.round.parents and unit not in known]
-        self._papers += probes[:MAX_UNITS]
+        self._exam_units += probes[:MAX_UNITS]
 
     def set_exams(self, backlog: Backlog, candidates: list[Node]) -> list[Lease]:
         leases = []
         for node in candidates:
-            sat, used = self._sat.get(node, (0, 0))
-            if units := self._papers[used:][: self._length(node)]:
-                self._sat[node] = sat + 1, len(self._papers)
+            taken, used = self._exams_taken.get(node, (0, 0))
+            if units := self._exam_units[used:][: self._length(node)]:
+                self._exams_taken[node] = taken + 1, len(self._exam_units)
                 leases.append(Lease.in_background(node, backlog.tally, units))
         return leases
 

@@ -20,16 +20,16 @@ class Node:
     member: Member
     pace: SpeedEstimate
     available: bool = False
-    """It has the head of the chain, and room for another update."""
+    """Whether it has the head of the chain, and room for another update."""
     can_lag: bool = True
-    """It can stay on old parameters to finish a lease. A relay's own workers cannot."""
+    """Whether it can stay on old parameters to finish a lease. A relay's own workers cannot."""
     lease: Lease | None = None
     queued: Lease | None = None
-    """Sent as soon as `lease` is answered."""
+    """The lease to send as soon as `lease` is answered."""
     rested: int = 1
     """Rounds begun since it last had work."""
     speed: float = 0.0
-    """Its part of the swarm's total."""
+    """The evaluations a second that it adds to the swarm's total."""
 
     @property
     def lags(self) -> bool:
@@ -43,14 +43,16 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Lease:
+    """Some units of a round, given to one node."""
+
     node: Node
     tally: Tally
     issued: float = 0.0
     due: float = 0.0
     trial: bool = False
-    """Its answers are only compared with an anchor's."""
+    """Whether its answers are only compared with an anchor's."""
     background: bool = False
-    """No round waits for it, and it may outlast its own."""
+    """Whether it runs in the background: no round waits for it, and it may outlast its own round."""
     overdue: bool = False
     units: list[int] = field(default_factory=list)
     awaited: list[int] = field(default_factory=list)
@@ -62,7 +64,7 @@ class Lease:
 
     @classmethod
     def in_background(cls, node: Node, tally: Tally, units: list[int]) -> Lease:
-        """A lease of work that others do as well."""
+        """Make a background lease, of work that others do as well."""
         lease = cls(node, tally, trial=not node.member.counts, background=True)
         for unit in units:
             if lease.fits(unit):
@@ -71,7 +73,7 @@ class Lease:
 
     @property
     def round(self) -> Round:
-        """As the node is told it."""
+        """The round as it is sent to the node: nudged, if the lease is a repeat."""
         return self.tally.round if self.repeats is None else nudged(self.tally.round)
 
     @property

@@ -14,7 +14,7 @@ SLOWEST_AUDITOR = 2.0
 
 
 class Nodes:
-    """A set from which one can be drawn at random. Its order repeats, as a simulation must."""
+    """A set of nodes from which one can be drawn at random. Its order is deterministic, for simulations."""
 
     def __init__(self) -> None:
         self._list: list[Node] = []
@@ -46,29 +46,29 @@ class Nodes:
 
 
 class OnlineNodes:
-    """Every set follows from the nodes themselves. Call `update` after any change to one."""
+    """Keeps the online nodes in sets, by standing and availability. Call `update` after any change to a node."""
 
     def __init__(self) -> None:
         self.nodes: dict[Member, Node] = {}
         self.anchors, self.counting = Nodes(), Nodes()
         self.auditors = Nodes()
-        """Those that count, and answer in good time."""
+        """The nodes whose answers count, and come in good time."""
         self.idle, self.newcomers = Nodes(), Nodes()
-        """Those that are free for a lease: the ones that count, and the ones on probation."""
+        """The nodes that are free for a lease: the ones whose answers count, and the ones on probation."""
         self.due = Nodes()
-        """Those of `idle` for which a lease is queued."""
+        """The nodes of `idle` for which a lease is queued."""
         self.speed = 0.0
-        """Evaluations a second, of all that count."""
+        """Evaluations a second, summed over the nodes whose answers count."""
         self.usual = SpeedEstimate(1)
         self.unit_seconds = 0.0
-        """What the typical node takes to answer a lease of one unit in the open round."""
+        """The seconds that the typical node takes to answer a lease of one unit in the open round."""
         self._unit_cost, self._surveyed = 1, 0
 
     def typical(self) -> SpeedEstimate:
         return typical([node.pace for node in self.counting])
 
     def begin(self, unit_cost: int) -> None:
-        """Note a new round."""
+        """Start a new round: fade each node's lateness, and survey the nodes again."""
         self._unit_cost = unit_cost
         for node in self.nodes.values():
             node.rested += 1
@@ -77,11 +77,11 @@ class OnlineNodes:
 
     @property
     def outgrown(self) -> bool:
-        """Whether most of those that count were not there to be surveyed."""
+        """Whether the nodes whose answers count have more than doubled since the last `survey`."""
         return len(self.counting) > 2 * self._surveyed
 
     def survey(self) -> None:
-        """Find what is usual, and sort the nodes by that."""
+        """Estimate the typical node's speed, and update every node's sets by it."""
         self.usual, self._surveyed = self.typical(), len(self.counting)
         self.unit_seconds = self.usual.expected(1, self._unit_cost)
         for node in self.nodes.values():
@@ -105,7 +105,7 @@ class OnlineNodes:
         self.seat(node)
 
     def seat(self, node: Node) -> None:
-        """The part of `update` that a change of lease or availability needs."""
+        """Update `idle`, `due` and `newcomers` for a node. That is enough after a change of lease or availability."""
         free = node.available and node.lease is None
         self.idle.keep(node, free and node.member.counts)
         self.due.keep(node, free and node.queued is not None)

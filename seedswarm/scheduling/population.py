@@ -21,6 +21,8 @@ OVERRUN = 4.0
 
 
 class PopulationPlanner:
+    """Sets each generation's budget from the swarm's measured speed and links."""
+
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
         self._directions = float(FEWEST_DIRECTIONS)
@@ -28,11 +30,14 @@ class PopulationPlanner:
         self._planned_speed = self._planned_seconds = 0.0
 
     def delivered(self, evaluations: int, seconds: float) -> None:
-        """Note a round that was answered and checked."""
+        """Record the throughput of a round that was answered and checked."""
         self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
 
     def budget(self, usual: SpeedEstimate, speed: float, nodes: int) -> Budget:
-        """Called once a generation. Steps widen until they begin to queue on the typical link."""
+        """Plan the next generation's budget.
+
+        Called once a generation. Steps widen until they begin to queue on the typical link.
+        """
         if not usual.measured:
             return Budget(0, FEWEST_DIRECTIONS)
         seconds = self._seconds or max(

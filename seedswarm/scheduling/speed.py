@@ -1,4 +1,4 @@
-"""How fast each node is, by the hub's clock alone."""
+"""Estimates how fast each node is, by the hub's clock alone."""
 
 from __future__ import annotations
 
@@ -23,12 +23,14 @@ MOST_LATENESS, LATENESS_FADE = 6.0, 0.96
 
 @dataclass
 class SpeedEstimate:
+    """A running estimate of how long one node takes to answer a lease."""
+
     claimed_workers: int
     believed_workers: int = FIRST_WORKERS
     round_trip: float = math.inf
-    """The soonest that it has answered anything, its handshake included."""
+    """The shortest time in which it has answered anything, its handshake included."""
     seconds: float = 0.01
-    """For one evaluation on one worker."""
+    """The time of one evaluation on one worker."""
     latency: float = MIN_LATENCY_SECONDS
     """The part of a lease's time that does not grow with it."""
     wobble: float = 0.25
@@ -83,21 +85,21 @@ class SpeedEstimate:
         self.measured, self.misses = True, 0
 
     def let_down(self) -> None:
-        """Others had to redo its lease, which was overdue or failed."""
+        """Record that others had to redo the node's lease, which was overdue or failed."""
         self.lateness = min(MOST_LATENESS, self.lateness + 1)
 
 
 def _blend(old: float, new: float, weight: float) -> float:
-    """A geometric mean, so that one frozen hour is soon forgotten."""
+    """Take a weighted geometric mean, so that one frozen hour is soon forgotten."""
     return math.pow(old, 1 - weight) * math.pow(new, weight)
 
 
-def typical(paces: Sequence[SpeedEstimate]) -> SpeedEstimate:
-    """The median in each respect, which a minority cannot move beyond the others' range."""
-    known = [pace for pace in paces if pace.measured]
+def typical(estimates: Sequence[SpeedEstimate]) -> SpeedEstimate:
+    """Combine estimates by the median of each field, which a minority cannot move beyond the others' range."""
+    known = [estimate for estimate in estimates if estimate.measured]
     if not known:
         return SpeedEstimate(1)
     names = "claimed_workers", "believed_workers", "round_trip", "seconds", "latency", "wobble", "queueing"
     return SpeedEstimate(
-        **{name: median_low(getattr(pace, name) for pace in known) for name in names}, measured=True
+        **{name: median_low(getattr(estimate, name) for estimate in known) for name in names}, measured=True
     )

@@ -12,7 +12,7 @@ NAMED_NODES = 4
 
 
 def shortage(dispatcher: Dispatcher) -> str:
-    """Who is missing, if the run cannot go on as usual."""
+    """Say which nodes are missing, if the run cannot go on as usual."""
     online, backlog = dispatcher.online, dispatcher.backlog
     if online.anchors or (online.counting and not dispatcher.judge.trust.check):
         return ""
@@ -28,7 +28,7 @@ def shortage(dispatcher: Dispatcher) -> str:
 
 
 def outstanding(dispatcher: Dispatcher) -> str:
-    """The units that are not settled, and the nodes that have work on them."""
+    """Say how many units are not settled, and which nodes have work on them."""
     backlog = dispatcher.backlog
     assert backlog is not None
     owed: Counter[str] = Counter()

@@ -28,12 +28,12 @@ class SearchDriver:
         return self.decoder.generation
 
     def ask(self, budget: Budget | None = None) -> Round:
-        """The first round of the next generation. Any unfinished generation is dropped."""
+        """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
         self._asking = self._search.find(budget or Budget())
         return next(self._asking)
 
     def tell(self, answers: list[Floats]) -> Round | Record:
-        """A further round, or the generation's record, which counts once it is committed."""
+        """Take a round's answers. Returns a further round, or the record, which counts once it is committed."""
         assert self._asking is not None, "tell follows ask"
         try:
             return self._asking.send(answers)

@@ -18,15 +18,19 @@ from seedswarm.util.arrays import Floats, Integers, aligned
 
 
 def batch_rows(position: Floats, batched: bool) -> int:
-    """An objective that takes no batches reads each candidate once, so few are written ahead of it."""
+    """How many candidates to write at a time.
+
+    An objective that takes no batches reads each candidate once, so few are written ahead of it.
+    """
     return min(1024, max(1, (BATCH_BYTES if batched else BATCH_BYTES // 32) // position.nbytes))
 
 
 class Evaluator:
-    """Whatever the objective raises or returns becomes a failed probe, and `error` says why.
+    """Writes a unit's candidates, calls the objective on them, and returns the unit's answer.
 
-    `guard(calls)` is entered around each call of the objective. A worker uses it to keep time, and to leave
-    a stale unit by raising.
+    An exception or an unusable result from the objective becomes a failed probe, and `error` says why.
+    `guard(calls)` is entered around each call of the objective. A worker uses it to keep time, and to leave a
+    stale unit by raising.
     """
 
     def __init__(

@@ -44,7 +44,10 @@ def child_probes(children: Integers, sigma: float) -> tuple[Integers, Floats]:
 
 @dataclass(frozen=True)
 class Round:
-    """Units 0 to `parents` − 1 evaluate the parent. The rest cover `width` probes, once for each sample."""
+    """The evaluations that a strategy asks for at once, divided into units.
+
+    Units 0 to `parents` − 1 evaluate the parent. The rest cover `width` probes, once for each sample.
+    """
 
     seed: int
     generation: int
@@ -59,12 +62,12 @@ class Round:
     samples: int
     parents: int
     shared: bool
-    """A repeat has one sample, as has the parent unit of its number. Otherwise each unit has its own."""
+    """Whether pass n over the probes has one sample, that of parent unit n. Otherwise each unit has its own."""
     reference: float
-    """Losses are answered as float32 differences from this, which keeps them precise near any optimum."""
+    """The loss from which answers are float32 differences, which keeps them precise near any optimum."""
     points: tuple[tuple[int, float], ...] = ()
     judged: bool = False
-    """Every unit is decisive, as in a run-off, so no one node's answer is enough. This never leaves the coordinator."""
+    """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
 
     @cached_property
     def chunks(self) -> int:
@@ -84,19 +87,19 @@ class Round:
         return range(start, min(start + self.unit, self.first + self.width))
 
     def cost(self, index: int) -> int:
-        """Calls of the objective that a unit takes."""
+        """How many calls of the objective a unit takes."""
         if index < self.parents or self.kind is Kind.GRADIENT:
             return 1
         return self._length(index) * (2 if self.kind in _MIRRORED else 1)
 
     def size(self, index: int) -> int:
-        """Numbers in a unit's answer."""
+        """How many numbers a unit's answer holds."""
         if index < self.parents:
             return 1
         return 2 if self.kind is Kind.BALLOT else self._length(index) * (2 if self.kind is Kind.PAIRS else 1)
 
     def _length(self, index: int) -> int:
-        """Of `span`, without making it."""
+        """The length of `span(index)`, without making the range."""
         left = self.width - (index - self.parents) % self.chunks * self.unit
         return left if left < self.unit else self.unit
 

@@ -11,7 +11,7 @@ from seedswarm.util.settings import StrictSettings
 
 
 class Stop(StrictSettings):
-    """The run ends at the first of these that it reaches. With none, it goes on until it is interrupted."""
+    """The `[stop]` table. A run ends at the first limit that it reaches; with none, only when it is interrupted."""
 
     generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)
     loss: float | None = None
@@ -34,7 +34,7 @@ class Stop(StrictSettings):
         return {key: (value, limit) for key, value in done.items() if (limit := getattr(self, key))}
 
     def share(self, generation: int, evaluations: int, seconds: float) -> float | None:
-        """Of the way to the nearest count. A loss may end the run sooner."""
+        """The share of the way to the nearest limit that is a count. A loss may end the run sooner."""
         counts = self.counts(generation, evaluations, seconds).values()
         return max((min(1.0, done / limit) for done, limit in counts), default=None)
 
@@ -48,7 +48,7 @@ class Stopping:
     def __init__(self, stop: Stop, loss: float | None = None) -> None:
         self.stop = stop
         self.loss = loss
-        """That of the current parameters, if it has ever ended the run."""
+        """The loss of the current parameters, if it has ever ended the run."""
 
     def reason(self, search: SearchDriver, seconds: float = 0.0) -> str | None:
         """Why the run is over, if it is."""

@@ -46,6 +46,8 @@ AUDITS = 32
 
 
 class Gap(IntEnum):
+    """How far apart two answers are: within the tolerance, a near miss, or far apart."""
+
     MATCH = 0
     NEAR = 1
     FAR = 2
@@ -84,12 +86,15 @@ def nudged(round: Round) -> Round:
 
 
 class AnswerComparer:
-    """Lasts as long as its hub. No result depends on the order of the two answers."""
+    """Compares two answers to a unit, and learns from anchors how far honest ones differ.
+
+    It lasts as long as its hub. No result depends on the order of the two answers.
+    """
 
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
         self._measures: defaultdict[Kind | None, _Measures] = defaultdict(_Measures)
-        """By the kind of the probes. None stands for the parent."""
+        """The measures for each kind of probe. None stands for the parent."""
         self._failures: deque[bool] = deque(maxlen=FAILURE_ANSWERS)
         self._close_matches = 0
         self._audits: deque[bool] = deque(maxlen=AUDITS)
@@ -172,7 +177,10 @@ class AnswerComparer:
             self._measures[round.kind].spreads.append(spread)
 
     def saw_gap(self, round: Round, unit: int, gap: Gap, exact: bool, with_anchor: bool) -> None:
-        """Answers that differ by more than rounding ask for repeats, which say how common that is."""
+        """Learn from a comparison.
+
+        Answers that differ by more than rounding ask for repeats, which say how common that is.
+        """
         measures = self._of(round, unit)
         if gap:
             measures.owed = min(MOST_OWED, measures.owed + REPEATS_A_MISMATCH)
@@ -185,7 +193,7 @@ class AnswerComparer:
         self._audits.append(exact)
 
     def to_repeat(self, round: Round, units: list[int]) -> list[int]:
-        """Those of an anchor's latest units that it should answer again, in the `nudged` round."""
+        """Choose which of an anchor's latest units it should answer again, in the `nudged` round."""
         chosen: list[int] = []
         for part in ([u for u in units if u < round.parents], [u for u in units if u >= round.parents]):
             if not part:
@@ -222,7 +230,7 @@ class AnswerComparer:
         return self._trust.tolerance * min(spread, STALE_SPREAD * own)
 
     def _noise(self, round: Round, unit: int) -> float:
-        """The part that repeats have measured.
+        """The part of the tolerance that repeats have measured.
 
         The parent cannot be nudged, so it borrows from the probes. They borrow from it until they are measured.
         """
@@ -241,7 +249,10 @@ def magnitude(round: Round, unit: int, answer: Floats) -> float:
 
 
 def alignment(round: Round, unit: int, one: Floats, other: Floats) -> float:
-    """Positive if two answers point the same way, negative if opposite ways, and zero if that cannot be said."""
+    """Compare the ways in which two answers point.
+
+    The result is positive for the same way, negative for opposite ways, and zero if that cannot be said.
+    """
     if unit < round.parents or not (sound(one) and sound(other)):
         return 0.0
     if _is_ballot(round, unit):
@@ -264,7 +275,7 @@ def describe(round: Round, unit: int, theirs: Floats, right: Floats, witness: st
 
 
 def _slopes(round: Round, answer: Floats) -> Floats:
-    """What a step takes from an answer. An error that all its losses share is no part of that."""
+    """The slopes that a step takes from an answer. An error that all its losses share drops out."""
     if round.kind is Kind.PAIRS:
         return answer[0::2] - answer[1::2]
     return answer - answer.mean() if round.kind in (Kind.SIDES, Kind.POINTS) else answer

@@ -20,6 +20,8 @@ OUTSIZED, OUTSIZED_ROUNDS = 4.0, 8
 
 @dataclass(eq=False, slots=True)
 class Answer:
+    """One member's answer to one unit, and what it has been compared with."""
+
     member: Member
     values: Floats
     error: str
@@ -28,7 +30,7 @@ class Answer:
     met_others: bool = False
     met_anchor: bool = False
     outvoted: bool = False
-    """A jury found against it, which also shows that the unit can be repeated."""
+    """Whether a jury found against it, which also shows that the unit can be repeated."""
 
 
 class Judge:

@@ -20,7 +20,7 @@ _COUNTING = Standing.TRUSTED, Standing.ANCHOR
 
 @dataclass(eq=False)
 class Member:
-    """All of this is stored, so a field added later needs a default."""
+    """A node's identity, standing and counts in a run. All of it is stored, so a field added later needs a default."""
 
     key: str
     name: str
@@ -29,29 +29,29 @@ class Member:
     relay: bool = False
     evaluations: int = 0
     rechecks: int = 0
-    """Those of its evaluations that repeated another's, or its own."""
+    """How many of its evaluations repeated another's, or its own."""
     checked: int = 0
-    """Those that it answered in time while it was trusted, and so open to audit."""
+    """The evaluations that it answered in time while it was trusted, which were therefore open to audit."""
     seconds: float = 0.0
-    """Spent on them all, by its own account."""
+    """The time spent on all its evaluations, by its own account."""
     message_bytes: int = 0
-    """Both ways, without the framing of HTTP/2 and TLS."""
+    """The bytes sent both ways, without the framing of HTTP/2 and TLS."""
     confirmations: float = 0.0
-    """Since it was last put on probation."""
+    """Its credit for matching answers since it was last put on probation."""
     lies: int = 0
     """Times that it was set aside for answers that did not match."""
     strikes: float = 0.0
-    """Times that this cost it its trust, less what it has made up for."""
+    """Times that mismatches cost it its trust, less what it has made up for."""
     opposed: int = 0
-    """Generations in a row in which its answers pointed against an anchor's,"""
+    """Generations in a row in which its answers pointed against an anchor's."""
     struck_at: int = -1
-    """and the last of those."""
+    """The last generation in which its answers pointed against an anchor's."""
     errors: float = 0.0
     """Unused. Release 0.1.0 stored it."""
     evidence: float = 0.0
-    """The log odds that its answers are wrong,"""
+    """The log odds that its answers are wrong."""
     failures: float = 0.0
-    """and that it fails more often than a sound machine."""
+    """The log odds that it fails more often than a sound machine."""
     setbacks: int = 0
     """Times that it has been set aside since it last gave a sound answer that counted."""
     rests_until: int = 0
@@ -61,7 +61,7 @@ class Member:
     unchecked: list[list[int]] = field(default_factory=list)
     """First and last generations of the stretches in which an answer of its own was committed unaudited."""
     digest: str | None = None
-    """Of its parameters when the run finished."""
+    """The digest of its parameters when the run finished."""
 
     @property
     def counts(self) -> bool:
@@ -88,6 +88,6 @@ class Member:
 
 
 def unchecked_text(ranges: list[list[int]]) -> str:
-    """Completes "its answers ..."."""
+    """Describe the unchecked generations, in words that complete "its answers ..."."""
     listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
     return f"went unchecked in generations {listed}" if listed else "never went unchecked"

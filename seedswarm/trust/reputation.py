@@ -52,13 +52,15 @@ class Change(Enum):
 
 @dataclass(frozen=True)
 class News:
+    """A change in a member's standing, or a dispute, for the hub to act on."""
+
     member: Member
     change: Change
     reason: str = ""
     unit: tuple[Round, int] | None = None
-    """The one that is disputed."""
+    """The round and the unit that are disputed."""
     rebuild: bool = False
-    """Damaged parameters look like a lie until they are rebuilt."""
+    """Whether the node should rebuild its parameters. Damaged ones look like a lie until then."""
 
     def __str__(self) -> str:
         line = f"{self.member.name} {self.change.value}"
@@ -78,18 +80,20 @@ def _spoilt(likelihood_ratio: float) -> float:
 
 
 class Reputations:
+    """Updates members' standings from the results of comparisons, and sets how often each is audited."""
+
     def __init__(self, trust: Trust) -> None:
         self.trust = trust
         self.generation = 0
         self.news: list[News] = []
-        """For the caller to act on and clear."""
+        """The changes so far, for the caller to act on and clear."""
         self._alarm = 0.0
         self._online = 1
         self._alarms_at_joining: dict[Member, float] = {}
         self._doubts: defaultdict[Member, float] = defaultdict(float)
 
     def begin(self, generation: int, online: int) -> None:
-        """Note a new round, and how many nodes are online."""
+        """Start a new round with `online` nodes, and let the alarm fade."""
         self._alarm *= ALARM_FADE ** max(0, generation - self.generation)
         if generation != self.generation:
             self._doubts.clear()
@@ -99,7 +103,10 @@ class Reputations:
         self._alarms_at_joining.setdefault(member, self._alarm)
 
     def audit_rate(self, member: Member) -> float:
-        """Half for the newly trusted, falling to the floor. Strikes, evidence and an alarm raise it."""
+        """The share of a member's units to audit.
+
+        It is half for the newly trusted, falling to the floor. Strikes, evidence and an alarm raise it.
+        """
         newness = (1 + self._wariness(member)) / 2 * CONFIRMATIONS / max(member.confirmations, CONFIRMATIONS)
         suspicion = (member.evidence - CLEAR) / SUSPECT
         return max(self.trust.audit * 2**member.strikes, newness, suspicion, ALARM_RATE * self._alarm)
@@ -142,7 +149,10 @@ class Reputations:
             member.setbacks = 0
 
     def failed(self, member: Member, error: str, chance: float) -> None:
-        """A unit failed here and not elsewhere. `chance` is how often one fails on a sound machine."""
+        """Count against a member a unit that failed on its machine and not elsewhere.
+
+        `chance` is how often one fails on a sound machine.
+        """
         if not self.resting(member) and not member.is_anchor:
             member.failures += _spoilt(1 / chance)
             if member.failures >= SET_ASIDE:
@@ -152,7 +162,10 @@ class Reputations:
         member.opposed = 0
 
     def opposed(self, member: Member, generation: int) -> None:
-        """Its answer points against an anchor's, where other machines match. A generation counts once."""
+        """Count an answer that points against an anchor's where other machines match, and ban after too many.
+
+        A generation counts once.
+        """
         if generation > member.struck_at:
             member.struck_at, member.opposed = generation, member.opposed + 1
         if member.opposed >= OPPOSED_GENERATIONS:

@@ -38,10 +38,12 @@ class Panel:
 
     size: int = 0
     suspect: bool = False
-    """So few of those online are trusted that colluders may be most of them, and an anchor must stand in for a jury."""
+    """Whether so few nodes are trusted that colluders may be most of them. An anchor then stands in for a jury."""
 
 
 class Need(Enum):
+    """Whose answer a unit needs next."""
+
     ANYONE = "the answer of any node that counts"
     AUDITOR = "the answer of an anchor, or of a node that is drawn from those that have time"
     JUROR = "the answer of an anchor, or of a node that is drawn from all, so that being fast gives no weight"
@@ -51,9 +53,9 @@ class Need(Enum):
 @dataclass(slots=True)
 class _Unit:
     answers: list[Answer] = field(default_factory=list)
-    """Those that count."""
+    """The answers that count."""
     trials: list[Answer] = field(default_factory=list)
-    """Those of nodes on probation that wait for an anchor's. They are never committed."""
+    """The answers of nodes on probation that wait for an anchor's. They are never committed."""
     choice: Answer | None = None
     lead: int = 0
     """The answers that agree with the choice, less those that do not."""
@@ -61,12 +63,15 @@ class _Unit:
     audits: int = 0
     disputed: bool = False
     accused: tuple[Member, ...] = ()
-    """The two whose dispute has gone to a jury."""
+    """The two members whose dispute has gone to a jury."""
     for_anchor: bool = False
 
 
 class Tally:
-    """`rng` must be unknown to nodes: it chooses the audits. `units` is the whole round, or a relay's lease."""
+    """Collects and compares the answers to one round, and chooses which to commit.
+
+    `rng` must be unknown to nodes: it chooses the audits. `units` is the whole round, or a relay's lease.
+    """
 
     def __init__(self, round: Round, units: Sequence[int], judge: Judge, rng: random.Random) -> None:
         self.round = round
@@ -106,7 +111,7 @@ class Tally:
             self._units[index].for_anchor = True
 
     def entrust(self, member: Member, index: int) -> None:
-        """Note that a unit is leased to a member whose answer counts, and decide whether to audit it."""
+        """Record that a unit is leased to a member whose answer counts, and decide whether to audit it."""
         unit = self._units[index]
         unit.entrusted += 1
         if member.is_anchor or not self.checks or self.is_decisive(index):
@@ -161,7 +166,7 @@ class Tally:
         return bool(unit.accused) and unit.lead < len(unit.answers)
 
     def _has_verdict(self, unit: _Unit) -> bool:
-        """A jury that cannot grow any more decides by two to one."""
+        """Whether a unit's jury has decided. One that cannot grow any more decides by two to one."""
         given = len(unit.answers)
         clear = unit.lead >= CLEAR_LEAD or (given >= self._largest_jury and 3 * unit.lead >= given)
         return bool(unit.accused) and clear and not self.panel.suspect
@@ -287,7 +292,10 @@ class Tally:
         return not choice.sound or self._judge.would_suspect(self.round, index, gap, members)
 
     def _dispute(self, index: int, unit: _Unit, choice: Answer, other: Answer) -> None:
-        """Over probes, a node stands before one jury at a time: that is enough to catch it, and juries are dear."""
+        """Mark a unit as disputed, and call a jury if the two parties are free for one.
+
+        Over probes, a node stands before one jury at a time: that is enough to catch it, and juries are costly.
+        """
         unit.disputed, parties = True, (choice.member, other.member)
         free = index < self.round.parents or self._accused.isdisjoint(parties)
         if other.sound and not unit.accused and free:

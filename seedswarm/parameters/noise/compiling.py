@@ -12,11 +12,12 @@ from numba.core.runtime import rtsys
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-class _Loading:
-    """Before it loads machine code, numba refreshes its context, which imports all that it could compile.
+class _LoadingContext:
+    """Wraps numba's context so that loading a cached kernel does not import the compiler.
 
-    That takes tens of megabytes in a node and in each worker. Loading needs only the runtime, and a
-    compilation refreshes the context for itself.
+    Before it loads machine code, numba refreshes its context, which imports all that it could compile. That
+    takes tens of megabytes in a node and in each worker. Loading needs only the runtime, and a compilation
+    refreshes the context for itself.
     """
 
     def __init__(self, context: Any) -> None:
@@ -31,7 +32,7 @@ class _Loading:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        return super().load_overload(signature, _Loading(context))
+        return super().load_overload(signature, _LoadingContext(context))
 
 
 def kernel(function: _F, **options: object) -> _F:
@@ -41,5 +42,5 @@ def kernel(function: _F, **options: object) -> _F:
 
 
 def inlined(function: _F) -> _F:
-    """A kernel too brief for the cost of a call from another."""
+    """Compile a kernel that is inlined into others, because it is too brief to be worth a call."""
     return kernel(function, inline="always")

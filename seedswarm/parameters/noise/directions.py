@@ -1,4 +1,4 @@
-"""The three kinds of noise behind one interface, on the kernels."""
+"""Puts the three kinds of noise behind one interface, implemented with the kernels."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Directions(ABC):
         self.count = count
         self.threads = thread_count or threads.available()
         self.callers = 1
-        """Threads that share a writer."""
+        """How many threads share a writer."""
         self._key = (seed & WORD, seed >> 32)
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Directions(ABC):
 
     @abstractmethod
     def writer(self, x: Floats, basis: int) -> Writer:
-        """Of x + length × direction.
+        """Return a function that writes the candidates x + length × direction.
 
         A large candidate pushes the interpreter out of the cache, so that every line of Python between two
         of them is slow. All that they share is therefore bound once, here.
@@ -100,7 +100,7 @@ class Walsh(Directions):
         return slopes[first : first + width]
 
     def _kept(self, basis: int) -> kernels.Halves:
-        """All candidates of a generation share these."""
+        """The codes of a basis, cached because all candidates of a generation share them."""
         cached = self._cached
         if cached is None or cached[0] != basis:
             halves = np.empty((2, self.count), np.uint8)
@@ -110,7 +110,7 @@ class Walsh(Directions):
 
 
 def walsh_sums(first: int, coefficients: Integers) -> Integers:
-    """A move's sum at a parameter is this table's entry for its code, modulo the table's length."""
+    """Tabulate a move's sum of directions. A parameter's entry is at its code, modulo the table's length."""
     even = np.empty(_table_size(first + len(coefficients)), np.int64)
     kernels.walsh_table(even, first, coefficients, 1)
     return np.stack((even, -even), axis=1).ravel()
@@ -144,7 +144,7 @@ class Gaussian(Directions):
 
 
 class Coordinate(Directions):
-    """One parameter at a time: plain finite differences."""
+    """Directions that each change one parameter: plain finite differences."""
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
         np.add.at(sums, self._places(basis, first + np.arange(len(coefficients))), coefficients)

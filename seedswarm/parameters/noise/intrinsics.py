@@ -27,7 +27,7 @@ _COUNTER, _KEY = UniTuple(numba.int64, 4), UniTuple(numba.int64, 2)
 
 
 def _blocks(ops: Any, counter: Any, key: Any, after_round: Callable[[int], None] = lambda _: None) -> Any:
-    """Philox: BLOCKS blocks of eight codes, from `counter` on, as a vector of words.
+    """Generate BLOCKS Philox blocks of eight codes, from `counter` on, as a vector of words.
 
     Left to itself the compiler keeps one short vector in flight and waits on each product, at a quarter of
     this speed. Lanes are 64-bit so that a product is one instruction.
@@ -68,7 +68,9 @@ def _philox(typing: Any, out: Any, at: Any, counter: Any, key: Any) -> Any:
 def _advance(
     typing: Any, out: Any, at: Any, table: Any, places: Any, counter: Any, key: Any, shift: Any
 ) -> Any:
-    """out[at + j] = table[places[j]] for a batch; then places[j] = (code j from `counter` on >> shift) % len(table).
+    """Look up one batch of table values, and generate the places of the next batch.
+
+    out[at + j] = table[places[j]] for a batch; then places[j] = (code j from `counter` on >> shift) % len(table).
 
     If `places` has two rows, the second keeps the codes, and the value of an odd code is negated.
 
@@ -118,7 +120,9 @@ def _negated(ops: Any, floats: Any, codes: Any, width: int) -> Any:
 
 
 def _nudge(typing: Any, out: Any, x: Any, low: Any, high: Any, at: Any, mask: Any, length: Any) -> Any:
-    """out[j] = x[j] ± length for LANES values of j from `at`; minus where code j & mask has an odd number of bits.
+    """Add `length` to LANES values, each with the sign of a walsh direction.
+
+    out[j] = x[j] ± length for LANES values of j from `at`; minus where code j & mask has an odd number of bits.
 
     `low` and `high` hold the codes' bytes. The compiler would work on them at the width of the floats, which
     takes twice as long.

@@ -18,13 +18,13 @@ from seedswarm.util.arrays import Codes, Floats, Integers
 
 # Parameters handled at a time: their codes and sums stay in the first-level cache.
 TILE = 2048
-# And these, with Adam's moments, in the second.
+# This many parameters, with Adam's moments, stay in the second-level cache.
 STRETCH = 16 * TILE
-# Far enough for memory to answer in time.
+# How far ahead to prefetch: enough for memory to answer in time.
 AHEAD = 4 * BATCH
 # A look at a flag takes about as long as writing this many values, so a wait is about as long as the writing.
 VALUES_A_LOOK = 8
-# Each call pays one off, so a slow objective costs a wait in vain once in 32 calls.
+# A wait in vain adds to a debt, and each call pays one off. So a slow objective costs such a wait once in 32 calls.
 DEBT_A_MISS, MAX_DEBT = 32, 128
 
 Key = tuple[int, int]
@@ -37,7 +37,7 @@ Halves = NDArray[np.uint8]
 
 @kernel
 def fill_codes(words: NDArray[np.uint64], start: int, size: int, stream: Stream, key: Key) -> Codes:
-    """The codes of `size` parameters from `start`. `words` must have room for whole tiles."""
+    """Generate the codes of `size` parameters from `start`. `words` must have room for whole tiles."""
     for block in range(0, (size + 7) // 8, BLOCKS):
         philox(words, 2 * block, (start // 8 + block, *stream), key)
     return words.view(np.uint16)
@@ -86,7 +86,7 @@ def _look_up(
 
 @inlined
 def update(state: Floats, at: int, g: Floats, size: int, rates: Floats) -> None:
-    """`reference.descend` on `size` columns from `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
+    """Apply `reference.descend` to `size` columns from `at`. `rates` is (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
     real = state.dtype.type
     zero, tiny, epsilon = real(0), real(TINY), real(ADAM_EPSILON)
     rate, keep, beta1, rest1, beta2, rest2 = rates[0], rates[1], rates[2], rates[3], rates[4], rates[5]
@@ -110,7 +110,7 @@ def update(state: Floats, at: int, g: Floats, size: int, rates: Floats) -> None:
 
 @kernel
 def sum_squares(coefficients: Integers) -> int:
-    """Or −1, where that might overflow 64 bits."""
+    """The sum of the coefficients' squares, or −1 where that might overflow 64 bits."""
     total = largest = 0
     for i in range(len(coefficients)):
         total += coefficients[i] * coefficients[i]
@@ -120,7 +120,10 @@ def sum_squares(coefficients: Integers) -> int:
 
 @kernel
 def walsh_table(table: NDArray[Any], first: int, coefficients: Integers, gain: Any) -> None:
-    """`gain` times the sum of directions at each even code. The lowest bit is in every mask, so it negates a sum."""
+    """Fill `table` with `gain` times the sum of directions at each even code.
+
+    The lowest bit is in every mask, so the sum at an odd code is the negative of that at the even one before it.
+    """
     sums = np.zeros(len(table), np.int64)
     placed = sums[first:]
     for i in range(len(coefficients)):
@@ -141,7 +144,7 @@ def descend_walsh(
     key: Key,
     rates: Floats,
 ) -> None:
-    """Several steps. Each stretch of parameters takes them all while it is in the cache."""
+    """Apply several steps. Each stretch of parameters takes them all while it is in the cache."""
     places, g = np.empty((2, BATCH), np.uint16), np.empty(BATCH, state.dtype)
     for stretch in range(start, stop, STRETCH):
         end = min(stretch + STRETCH, stop)
@@ -222,7 +225,10 @@ def fill_halves(start: int, stop: int, halves: Halves, basis: int, key: Key) -> 
 def _write_signs(
     out: Floats, at: int, x: Floats, halves: Halves, column: int, indices: Integers, lengths: Floats
 ) -> None:
-    """`x` holds the parameters from `at`, whose codes begin at `column`. All must be contiguous."""
+    """Write `x` ± length into each row of `out`, with the signs of that row's walsh direction.
+
+    `x` holds the parameters from `at`, whose codes begin at `column`. All must be contiguous.
+    """
     for row in range(len(out)):
         target, length, mask = out[row, at:], lengths[row], 2 * indices[row] + 1
         # Where the mask hides the high bytes, any will do in their place.
@@ -249,7 +255,7 @@ def write_walsh(
     indices: Integers,
     lengths: Floats,
 ) -> None:
-    """With no `kept` codes, it makes them."""
+    """Write a candidate into each row of `out`. If `kept` is empty, the codes are generated here."""
     if len(kept):
         # Backwards: an objective reads forwards, so each then begins with what the other left in the cache.
         for end in range(stop, start, -STRETCH // 2):
@@ -307,7 +313,7 @@ def write_gaussian(
 
 @kernel
 def bucket(buckets: Floats, gradient: Floats, basis: int, key: Key) -> None:
-    """The transpose of the table look-up."""
+    """Add each entry of `gradient` to the bucket of its code: the transpose of the table look-up."""
     words, mask = np.empty(TILE // 4, np.uint64), np.uint32(len(buckets) - 1)
     for at in range(0, len(gradient), TILE):
         tile = gradient[at : at + TILE]

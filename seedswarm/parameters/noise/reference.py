@@ -38,7 +38,7 @@ def philox(counters: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
 
 
 def codes(seed: int, use: int, basis: int, index: int, count: int) -> Codes:
-    """One 16-bit code a parameter; each block of the generator yields eight."""
+    """Generate one 16-bit code for each parameter. Each block of the generator yields eight."""
     counters = np.empty(((count + 7) // 8, 4), np.uint32)
     counters[:, 0] = np.arange(len(counters))
     counters[:, 1:] = index, basis, use

@@ -26,8 +26,9 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def spread(kernel: Callable[..., None], count: int, threads: int, passes: float = 1) -> Callable[..., None]:
-    """`kernel` without its first two arguments. It is run on ranges that cover `count` and start on a tile.
+    """Wrap `kernel` so that threads run it on ranges that cover `count`, each starting on a tile.
 
+    The wrapper supplies the kernel's first two arguments, the range's start and stop.
     `passes` is the kernel's work for a parameter, in steps.
     """
     if threads == 1 or count * passes <= MIN_SHARE:

@@ -14,6 +14,8 @@ from seedswarm.search.strategies.settings import FunctionTraits, Settings
 
 
 class Strategy(NamedTuple):
+    """The three classes that make up a strategy."""
+
     settings: type[Settings]
     decoder: type[Decoder[Any]]
     search: type[Search[Any, Any]]

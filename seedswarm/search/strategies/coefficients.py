@@ -1,4 +1,4 @@
-"""Coefficients: from slopes to small integers, and from those to bytes and back."""
+"""Turns slopes into small integer coefficients, and packs and unpacks those."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ CLIP = 6.0
 
 
 def shape(slopes: Floats, shaping: Shaping) -> Floats:
-    """Bound what one answer can do. Equal slopes stay equal, and zero stays zero."""
+    """Rank or clip slopes, to bound what one answer can do. Equal slopes stay equal, and zero stays zero."""
     sizes = np.abs(slopes)
     if shaping == "none" or not sizes.any():
         return slopes
@@ -32,7 +32,7 @@ def shape(slopes: Floats, shaping: Shaping) -> Floats:
 
 
 def quantise(values: Floats, bits: Bits) -> tuple[Integers, float]:
-    """Integers, and what one of them is worth. There are none if all values are zero."""
+    """Round values to integers, and return those with what 1 is worth. All zeros give no integers."""
     largest = float(np.abs(values).max())
     if not largest:
         return np.zeros(0, np.int64), 0.0

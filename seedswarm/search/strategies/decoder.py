@@ -13,7 +13,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Decoder(ABC, Generic[S]):
-    """Its results must have the same bits on every machine, and in every release."""
+    """Turns a run's steps into moves, in order. The results must have the same bits on every machine and release."""
 
     rule: Rule
     max_step_bytes: int
@@ -33,7 +33,7 @@ class Decoder(ABC, Generic[S]):
         """Decode the next step, or raise ValueError before changing anything."""
 
     def advance(self, step: bytes) -> Move | None:
-        """Pass the next step and return its move, if it moves. Raises ValueError for a malformed one."""
+        """Decode the next step and return its move, if it moves. Raises ValueError for a malformed one."""
         if not 0 < len(step) <= self.max_step_bytes or len(step) != self.step_bytes(memoryview(step)):
             raise ValueError(f"the step of generation {self.generation + 1} has the wrong length")
         move = self._decode(step)
@@ -41,9 +41,9 @@ class Decoder(ABC, Generic[S]):
         return move
 
     def packed_totals(self) -> bytes | None:
-        """What stands for all the steps so far, if less than the steps themselves can."""
+        """The totals that stand for all the steps so far, or None if the strategy keeps none."""
         return None
 
     def restore(self, generation: int, packed_totals: bytes) -> list[Move]:
-        """Stand at `generation` without its history, and return the moves from the start. Raises ValueError."""
+        """Jump to `generation` from its totals, and return the moves from the start. Raises ValueError."""
         raise ValueError(f"a `{self.settings.use}` run cannot begin from totals")

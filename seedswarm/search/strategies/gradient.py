@@ -42,7 +42,10 @@ class GradientSettings(SlopeSettings):
 
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
-        """scripts/quality/coco.py measures those for a function without noise."""
+        """Choose defaults for a function in this process.
+
+        scripts/quality/coco.py measures the ones for a function without noise.
+        """
         defaults = super().function_defaults(function, given)
         if function.noisy or given.get("probes", defaults.get("probes")) == "backprop":
             return defaults

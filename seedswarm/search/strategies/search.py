@@ -45,9 +45,9 @@ D = TypeVar("D", bound=Decoder[Any])
 
 
 class Search(ABC, Generic[S, D]):
-    """Runs on the coordinator. All its state follows from the records.
+    """Finds each generation's record, by asking for rounds. It runs on the coordinator.
 
-    `find` may be dropped at any point, so it changes nothing.
+    All its state follows from the records. `find` may be dropped at any point, so it changes nothing.
     """
 
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
@@ -70,7 +70,7 @@ class Search(ABC, Generic[S, D]):
         return move
 
     def _round(self, kind: Kind, basis: int, sigma: float, width: int, samples: int, **changes: Any) -> Round:
-        """A first round. Its units are small enough to share out evenly, and large enough to batch."""
+        """Build a first round. Its units are small enough to share out evenly, and large enough to batch."""
         if kind in (Kind.GRADIENT, Kind.BALLOT):
             unit = width
         elif "losses" in self.decoder.description.offers:

@@ -33,7 +33,7 @@ class FunctionTraits:
     noisy: bool
     has_gradient: bool
     scaled: bool
-    """It has bounds or a scale."""
+    """Whether it has bounds or a scale."""
 
 
 class Settings(StrictSettings):
@@ -63,12 +63,12 @@ class Settings(StrictSettings):
         return False
 
     def defaults(self, description: Description) -> dict[str, Any]:
-        """Values that depend on the problem or on other settings."""
+        """The defaults that depend on the problem or on other settings."""
         return {}
 
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
-        """Values for a function in this process, where there are no nodes to share units among."""
+        """The defaults for a function in this process, where there are no nodes to share units among."""
         return {} if function.noisy else {"unit": MAX_DIRECTIONS}
 
     def check(self, description: Description) -> None:

@@ -24,7 +24,7 @@ from seedswarm.util.arrays import Floats
 
 _KINDS = {"mirrored": Kind.PAIRS, "one-sided": Kind.SIDES, "slopes": Kind.SLOPES, "backprop": Kind.GRADIENT}
 FEWEST_AUTO_DIRECTIONS = 16
-# With fewer, leases cannot end together.
+# With fewer units for each worker, leases cannot end together.
 UNITS_A_WORKER = 16
 
 
@@ -73,6 +73,8 @@ class SlopeSettings(SizeSettings):
 
 @dataclass(frozen=True)
 class Measurement:
+    """What one round of probes found: a way downhill, and the measurements for its record."""
+
     descent: Floats
     """For each direction, how much to go along it; only the proportions mean anything."""
     loss: float
@@ -88,6 +90,8 @@ D = TypeVar("D", bound=Decoder[Any])
 
 
 class SlopeSearch(Search[S, D]):
+    """A search that measures slopes along many directions, and adapts its step size."""
+
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
         super().__init__(settings, decoder, seed)
         self._size = StepSize(settings)
@@ -101,7 +105,10 @@ class SlopeSearch(Search[S, D]):
         return self.settings.learning_rate * self._size.factor(self.generation)
 
     def _plan(self, budget: Budget, most: int) -> tuple[int, int]:
-        """Directions and samples. "auto" adds useful directions while they fit the links, then samples."""
+        """Choose how many directions and samples to ask for.
+
+        "auto" adds useful directions while they fit the links, and then samples.
+        """
         settings = self.settings
         if width := settings.fixed_width(most):
             return width, settings.samples
@@ -130,7 +137,10 @@ class SlopeSearch(Search[S, D]):
 
 
 def _differences(round: Round, answers: list[Floats]) -> Floats:
-    """One row a sample. An infinity says which side failed, and NaN that nothing is known."""
+    """The difference in loss along each direction, one row a sample.
+
+    An infinity says which side failed, and NaN that nothing is known.
+    """
     table = round.table(answers)
     with np.errstate(invalid="ignore", over="ignore"):
         if round.kind is Kind.PAIRS:
@@ -143,7 +153,10 @@ def _differences(round: Round, answers: list[Floats]) -> Floats:
 
 
 def _mean_slopes(differences: Floats) -> Floats:
-    """A failed side counts as the steepest sound slope, so that the search turns away from it."""
+    """Average the slopes over the samples.
+
+    A failed side counts as the steepest sound slope, so that the search turns away from it.
+    """
     sound = np.isfinite(differences)
     if not sound.all():
         steepest = float(np.abs(differences[sound]).max(initial=0)) or 1.0

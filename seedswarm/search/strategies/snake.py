@@ -57,8 +57,8 @@ class SnakeSettings(Settings):
         }
 
 
-class _Typical:
-    """The length around which the ladder is built, in integers of a total."""
+class _TypicalLength:
+    """Tracks the length around which the line search's points are placed, in integers of a total."""
 
     def __init__(self) -> None:
         self._length = 1 / RESOLUTION
@@ -66,7 +66,10 @@ class _Typical:
 
     @property
     def length(self) -> float:
-        """No change may mean a plateau or a wall, so it is followed by looks in both ways."""
+        """The length to search around now.
+
+        A step of no change may mean a plateau or a wall, so shorter and longer lengths are then tried in turn.
+        """
         turn = self._idle % (2 * SWEEP_POWERS + 1)
         power = -((turn + 1) // 2) if turn % 2 else turn // 2
         return min(max(1.0, self._length * SWEEP**power), MAX_TOTAL)
@@ -125,7 +128,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
     def __init__(self, settings: SnakeSettings, decoder: SnakeDecoder, seed: int) -> None:
         super().__init__(settings, decoder, seed)
         # Re-fits are much shorter than new segments, and would stunt them.
-        self._growing, self._refitting = _Typical(), _Typical()
+        self._growing, self._refitting = _TypicalLength(), _TypicalLength()
         self._refitted = 0
         self._samples = settings.samples
         self._latest: deque[Record] = deque(maxlen=NOISE_GENERATIONS)
@@ -156,7 +159,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         return (self._refitted - 1) % grown
 
     def _plan(self, budget: Budget) -> tuple[int, int]:
-        """Lengths and samples."""
+        """Choose how many lengths and samples to ask for."""
         if self.settings.population != "auto":
             return self.settings.population, self._samples
         return POINTS, min(MAX_SAMPLES, max(self._samples, budget.evaluations // POINTS))

@@ -57,7 +57,7 @@ class Trend:
         """Whether steps have ever changed the loss by more than its noise."""
 
     def learn(self, loss: float, gap: float) -> float:
-        """What to multiply the step size by. `gap` is the RMS difference between two samples."""
+        """Take one loss, and return a factor for the step size. `gap` is the RMS difference between two samples."""
         self._losses.append(loss)
         if len(self._losses) < self._length:
             return 1.0
@@ -76,11 +76,13 @@ class Trend:
 
 
 class StepSize:
+    """Adapts the step size, and the probes' reach, to the losses in the records."""
+
     def __init__(self, settings: SizeSettings) -> None:
         self._settings = settings
         self._factor = 1.0
         self.reach = 1.0
-        """Widens the probes, but not the step, while they find no difference."""
+        """A factor that widens the probes, but not the step, while they find no difference."""
         self._loss = math.nan
         self._gap_squares = self._weight = 0.0
         self._jumps = 0

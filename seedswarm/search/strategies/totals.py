@@ -21,6 +21,8 @@ S = TypeVar("S", bound=Settings)
 
 
 class TotalsDecoder(Decoder[S]):
+    """A decoder whose whole state is its totals, so that it can be restored from them."""
+
     totals: Integers
 
     @abstractmethod
@@ -43,7 +45,7 @@ def check_totals(totals: Integers) -> None:
 
 
 def pack_totals(totals: Integers) -> bytes:
-    """One byte for the width that the largest needs, then each as a little-endian integer of that width."""
+    """Pack totals: one byte for the width that the largest needs, then each little-endian at that width."""
     width = int(np.abs(totals).max(initial=0)).bit_length() // 8 + 1
     return bytes([width]) + totals.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
 

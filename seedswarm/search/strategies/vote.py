@@ -40,7 +40,7 @@ class VoteSettings(Settings):
     runoff: bool = True
     leaders: int = Field(default=8, ge=1, le=MAX_CHILDREN - 2)
     samples: Samples = 8
-    """Of the run-off."""
+    """The samples of the run-off."""
     grow: float = Field(default=1.02, ge=1, le=4)
     shrink: float = Field(default=0.5, ge=0.25, le=1)
     adapt: bool = True
@@ -55,7 +55,7 @@ class VoteSettings(Settings):
 
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
-        """Without noise, a second ballot would repeat the first."""
+        """Default to one ballot for a function without noise, where a second would repeat the first."""
         return super().function_defaults(function, given) | (
             {} if function.noisy else {"ballots": 1, "samples": 1}
         )
@@ -106,12 +106,12 @@ class VoteSearch(Search[VoteSettings, VoteDecoder]):
         if self.settings.runoff and (leaders := [child for child in ranking if child != PARENT]):
             runners = [PARENT, *leaders[: self.settings.leaders]]
             runoff = self._runoff(round, runners)
-            winner = _judge(runners, runoff.table((yield runoff)), winner)
+            winner = _runoff_winner(runners, runoff.table((yield runoff)), winner)
             evaluations += runoff.evaluations
         return Record(bytes([winner]), parent_loss_and_gap(round, answers)[0], 0.0, evaluations)
 
     def _plan(self, budget: Budget) -> tuple[int, int]:
-        """Ballots, and the pieces of each.
+        """Choose how many ballots to ask for, and into how many pieces to split each.
 
         A step is one direction however many agree on it, so "auto" spends only part of a large swarm on
         ballots. The rest shortens the generation, by sharing each ballot out.
@@ -131,7 +131,7 @@ class VoteSearch(Search[VoteSettings, VoteDecoder]):
 
 
 def _ranking(table: Floats) -> list[int]:
-    """Children by their votes, earlier ballots first on a tie. A ballot split into units takes their best."""
+    """Rank children by votes, earlier ballots first on a tie. A ballot split into units takes their best."""
     votes: Counter[int] = Counter()
     for ballot in table:
         choices, losses = ballot[0::2], ballot[1::2]
@@ -141,8 +141,8 @@ def _ranking(table: Floats) -> list[int]:
     return [child for child, _ in votes.most_common()]
 
 
-def _judge(runners: list[int], losses: Floats, favourite: int) -> int:
-    """The best mean loss. A run-off that finds no difference leaves the ballots' favourite."""
+def _runoff_winner(runners: list[int], losses: Floats, favourite: int) -> int:
+    """Pick the runner with the best mean loss. If there is no difference, the ballots' favourite stays."""
     means = losses.mean(axis=0)
     if np.isfinite(means[0]) and (means == means[0]).all():
         return favourite
