@@ -30,7 +30,7 @@ def invite(
     source: str | None,
     kit: Path | None,
 ) -> None:
-    """With a `source` to install from, print a whole message."""
+    """Print an invite or, given a `source` to install from, a whole message for a volunteer."""
     with HubFolder.visit(path) as folder:
         made = admin.invite(
             folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses

@@ -32,6 +32,8 @@ SUFFIXES = (".seeds", ".npy", ".safetensors")
 
 @dataclass(frozen=True)
 class Selection:
+    """One generation of a run, with the local files that its objective needs."""
+
     model: SeedsFile
     local: Local
 
@@ -43,7 +45,10 @@ class Selection:
 def select(
     source: Path, at: int | None, best: bool, objective: str | None, values: dict[str, str]
 ) -> Selection:
-    """A folder remembers what was named for it. A model file, which may be a stranger's, names nothing."""
+    """Choose a generation from a run's folder or a .seeds file.
+
+    A folder remembers its objective and local values. A file, which may be a stranger's, supplies neither.
+    """
     if best and at is not None:
         raise UserError("choose --at or --best, not both")
     if not source.is_dir():
@@ -54,9 +59,9 @@ def select(
             )
         return Selection(model, Local().updated(objective, values))
     with Store.existing(source) as store, store.transaction(write=False):
-        copy = StoredChain(store)
-        generation = copy.best() if best else copy.generation if at is None else at
-        return Selection(copy.model(generation), Local(**store.note("local")).updated(objective, values))
+        chain = StoredChain(store)
+        generation = chain.best() if best else chain.generation if at is None else at
+        return Selection(chain.model(generation), Local(**store.note("local")).updated(objective, values))
 
 
 def export(selection: Selection, output: Path) -> None:
@@ -71,17 +76,17 @@ def export(selection: Selection, output: Path) -> None:
 
 
 def _writer(selection: Selection, output: Path) -> Callable[[BinaryIO], object]:
-    """An objective's `exports` are the suffixes that its own `export` writes."""
+    """Choose the writer for the output's suffix. An objective's own `export` writes those in its `exports`."""
     problem, suffix = build(selection.model.genesis.contents, selection.local), output.suffix.lower()
     own = getattr(problem.objective, "exports", ())
     if suffix not in (known := dict.fromkeys((*SUFFIXES, *own))):
         raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(known)}")
-    parameters, notes = selection.model.parameters(problem.space), {"head": selection.model.head.hex()}
+    parameters, metadata = selection.model.parameters(problem.space), {"head": selection.model.head.hex()}
     if suffix in own:
         return lambda file: problem.objective.export(parameters, file, suffix)
     if suffix == ".npy":
         return lambda file: np.save(file, parameters)
-    return lambda file: file.write(safetensors.numpy.save({"parameters": parameters}, notes))
+    return lambda file: file.write(safetensors.numpy.save({"parameters": parameters}, metadata))
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:

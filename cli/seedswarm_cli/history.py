@@ -53,14 +53,17 @@ def write(path: Path, output: Path | None, nodes: bool, events: bool) -> None:
     ):
         table = _events(store) if events else _generations(store)
         rows = _nodes(store, folders.in_use(path)) if nodes else table
-        # Without the mark, Excel misreads names that are not ASCII.
+        # Without the byte order mark, Excel misreads names that are not ASCII.
         text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
         csv.writer(text).writerows(map(_cell, row) for row in rows)
         text.detach()
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run a stranger's text as a formula, also where it splits cells at a semicolon."""
+    """Make a value safe for a CSV cell.
+
+    A spreadsheet would run a stranger's text as a formula, also where it splits cells at a semicolon.
+    """
     if isinstance(value, str):
         return ";".join(
             f"'{part}" if part.lstrip(' "')[:1] in tuple("=+-@") else part for part in value.split(";")

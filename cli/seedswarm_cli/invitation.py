@@ -20,7 +20,7 @@ _QUOTES = "'‘’‚‛"
 
 
 def naming(use: str, local: Local, keys: list[str]) -> list[str]:
-    """The options that name a volunteer's own copies of the files."""
+    """The `join` options that name a volunteer's own copies of the run's files."""
     words = ["--objective", use] if is_file(use) else []
     for key in keys:
         value = local.named(key)

@@ -20,7 +20,7 @@ from seedswarm_node import next_run
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.recovery import OtherRunError
 
-# In the user's own folder. It names the node's folder that joined last.
+# A file in the user's own folder, which names the folder of the node that joined last.
 LAST_FILE = "last.json"
 
 
@@ -69,7 +69,7 @@ async def join(
 
 
 async def _stay(first: JoinedRun) -> None:
-    """Once the node has been set up, no run's failure ends it."""
+    """Work for one run after another, for `--stay`. Once the node has joined, a failed run does not end it."""
     invite, home = first.invite, first.folder
     while True:
         own = invite.run == first.invite.run
@@ -91,7 +91,7 @@ async def _stay(first: JoinedRun) -> None:
 
 
 def _remember(invite: Invite, folder: NodeFolder, options: Options) -> None:
-    """A member is known by its key, so the secret need not be kept."""
+    """Store what `join` needs to resume. The invite's secret is left out, since a member is known by its key."""
     folder.store.set_notes(invite=invite.without_secret().encode(), options=asdict(options))
     # Without a home to write to, `join --dir` still resumes.
     with suppress(OSError):

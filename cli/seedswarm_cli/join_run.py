@@ -1,4 +1,4 @@
-"""A volunteer's work for one run: what it says at the start, meanwhile, and at the end."""
+"""A volunteer's work for one run, and what it prints at the start, meanwhile and at the end."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ Vet = Callable[[Proposal], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Options:
-    """A node's folder stores these, so a field added later needs a default. None is one that was not given."""
+    """The options of `join`, with None for one that was not given.
+
+    A node's folder stores these, so a field added later needs a default.
+    """
 
     workers: int | None = None
     name: str | None = None
@@ -56,6 +59,8 @@ class Options:
 
 
 class JoinedRun:
+    """Runs a node for one run, shows its progress, and prints a summary at the end."""
+
     def __init__(self, invite: Invite, folder: NodeFolder, local: Local, options: Options) -> None:
         self.invite, self.folder, self.local, self.options = invite, folder, local, options
         self.vet: Vet | None = None
@@ -67,7 +72,7 @@ class JoinedRun:
 
     @property
     def certificate(self) -> bytes:
-        """The coordinator's, when this node last reached it."""
+        """The coordinator's certificate, from when this node last reached it."""
         return self._volunteer.certificate if self._volunteer else b""
 
     async def work(self) -> None:
@@ -77,9 +82,9 @@ class JoinedRun:
                 ending = await (self._run() if self.options.on_battery else power.while_plugged_in(self._run))
         except asyncio.CancelledError:
             if self.has_joined:
-                self._sum_up(f"Leaving {self._status.run}", "")
+                self._print_summary(f"Leaving {self._status.run}", "")
             raise
-        self._sum_up(f"{self._status.run} {ending.reason}", ending.digest)
+        self._print_summary(f"{self._status.run} {ending.reason}", ending.digest)
 
     async def _run(self) -> Ending:
         options = self.options
@@ -89,7 +94,7 @@ class JoinedRun:
         kind = RelayVolunteer if options.relay else Volunteer
         volunteer = self._volunteer = kind(self.invite, self.folder, options.name or platform.node(), engine)
         volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
-        volunteer.on_joined = partial(self._open, engine)
+        volunteer.on_joined = partial(self._joined, engine)
         if options.relay and isinstance(volunteer, RelayVolunteer):
             volunteer.relay_at(options.relay, list(options.advertise or ()), _announce)
         if options.share:
@@ -98,7 +103,7 @@ class JoinedRun:
             )
         return await volunteer.run()
 
-    def _open(self, engine: Engine, prepare: Prepare) -> None:
+    def _joined(self, engine: Engine, prepare: Prepare) -> None:
         if self.has_joined:
             return
         self.has_joined, self.vet = True, None
@@ -116,7 +121,7 @@ class JoinedRun:
             f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
         )
 
-    def _sum_up(self, title: str, digest: str) -> None:
+    def _print_summary(self, title: str, digest: str) -> None:
         status, sent = self._status, sum(sharer.bytes_sent for sharer in self._sharers)
         shared = f", and shared {units.size(sent)} of history" if self._sharers else ""
         made = f"{units.counted(status.evaluations, 'evaluation')} in {units.duration(status.busy_seconds)}"

@@ -53,7 +53,7 @@ async def vet(kit: Kit, agreed: bool, run: Proposal) -> None:
 
 
 def _listed(files: list[str]) -> list[str]:
-    """Code comes first, so that no amount of data can hide it."""
+    """The lines that list a kit's files. Code comes first, so that no amount of data can hide it."""
     files = sorted(files, key=lambda name: not name.endswith(".py"))
     rest = [f"and {len(files) - LISTED_FILES:,} more"] if len(files) > LISTED_FILES else []
     return [f"  {printable(name, 200)}" for name in (*files[:LISTED_FILES], *rest)]

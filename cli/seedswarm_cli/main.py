@@ -29,7 +29,7 @@ def app() -> None:
 
 
 def main() -> None:
-    # gRPC's own log repeats, less clearly, what the commands report.
+    # gRPC's own log repeats, less clearly, what the commands print.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # A name that the terminal cannot show must not end a command.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -45,5 +45,5 @@ def main() -> None:
         # Such as a full disk behind standard output.
         logs.fail(printable(str(error), 2000))
     finally:
-        # Spares the interpreter a last search through all that was imported.
+        # Spares the interpreter a last garbage collection over all that was imported.
         gc.freeze()

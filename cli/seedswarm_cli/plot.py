@@ -16,7 +16,7 @@ from seedswarm_coordinator.dashboard.curve import Curve, wants_log_scale
 
 POINTS, MAX_FIGURES = 1200, 3
 _STYLE: Any = {
-    # A name with dollars in it is no formula.
+    # Dollar signs in a name must not make it a formula.
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,

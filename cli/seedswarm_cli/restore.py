@@ -1,4 +1,4 @@
-"""What is left to do when the coordinator is gone: `seedswarm restore` for the owner, `sync` for a member."""
+"""Commands for when the coordinator is gone: `seedswarm restore` for the owner, `sync` for a member."""
 
 from __future__ import annotations
 

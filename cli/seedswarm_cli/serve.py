@@ -1,4 +1,4 @@
-"""`seedswarm serve`."""
+"""`seedswarm serve`: runs the coordinator, with its anchor and its dashboard."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Options:
     listen: str | None
     advertise: list[str]
     workers: int
-    """The anchor's; with none there is no anchor."""
+    """The anchor's worker processes. Zero means no anchor."""
     wait_for: int
-    page: str | None
+    dashboard: str | None
 
 
 def serve(run_path: Path, path: Path, options: Options) -> None:
@@ -66,7 +66,10 @@ async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
     )
     server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
     server.core.reports.begin()
-    async with server.listening(folder.same_port(listen)) as port, watch.page(folder.path, options.page):
+    async with (
+        server.listening(folder.same_port(listen)) as port,
+        watch.dashboard(folder.path, options.dashboard),
+    ):
         advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
         folder.store_addresses(listen, port, advertise)
         companions = [_announce(run, folder, server, anchored=bool(options.workers))]
@@ -83,7 +86,7 @@ async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
 
 
 async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: bool) -> None:
-    """With an anchor here, wait until it has shown that the objective works."""
+    """Print the join commands. With a local anchor, first wait until it has shown that the objective works."""
     if anchored:
         await server.working.wait()
     if server.core.outcome:

@@ -1,4 +1,4 @@
-"""`seedswarm simulate`."""
+"""`seedswarm simulate`: runs a whole swarm on this machine, in real or virtual time."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def choose(nodes: int | None, link: str | None, liars: tuple[str, ...], scenario
 
 
 def simulate(
-    run_path: Path, scenario: Scenario, virtual: bool, path: Path | None, page: str | None, as_json: bool
+    run_path: Path, scenario: Scenario, virtual: bool, path: Path | None, dashboard: str | None, as_json: bool
 ) -> None:
     run = RunFile.read(run_path)
     if run.stop == Stop() and path is None:
@@ -45,42 +45,47 @@ def simulate(
     # What an objective prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         # Without a folder, a virtual run stays in memory.
-        if path is None and (page or not virtual):
+        if path is None and (dashboard or not virtual):
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seedswarm-")))
         folder = stack.enter_context(RunFolder.claim(path, run)) if path else None
         work = (
-            _real(run, scenario, folder, page)
+            _real(run, scenario, folder, dashboard)
             if folder and not virtual
-            else _virtual(run, scenario, folder, page)
+            else _virtual(run, scenario, folder, dashboard)
         )
         summary = terminal.run(work, farewell)
     summaries.show(summary, as_json)
 
 
-async def _real(run: RunFile, scenario: Scenario, folder: RunFolder, page: str | None) -> Summary:
+async def _real(run: RunFile, scenario: Scenario, folder: RunFolder, dashboard: str | None) -> Summary:
     swarm = LocalSwarm(run, scenario, folder)
-    async with _watched(run, swarm.server.core, folder, page):
+    async with _watched(run, swarm.server.core, folder, dashboard):
         return await swarm.run()
 
 
-async def _virtual(run: RunFile, scenario: Scenario, folder: RunFolder | None, page: str | None) -> Summary:
+async def _virtual(
+    run: RunFile, scenario: Scenario, folder: RunFolder | None, dashboard: str | None
+) -> Summary:
     from seedswarm_harness.virtual.swarm import VirtualSwarm  # numba, which a real coordinator does without.
 
     swarm = VirtualSwarm(run, scenario, folder)
-    async with _watched(run, swarm.coordinator.core, swarm.coordinator.folder, page):
+    async with _watched(run, swarm.coordinator.core, swarm.coordinator.folder, dashboard):
         while not swarm.run(until=swarm.clock.now + 0.1):
-            await asyncio.sleep(0)  # A signal takes effect here, and the page is served.
+            await asyncio.sleep(0)  # A signal takes effect here, and the dashboard is served.
         return swarm.result()
 
 
 @asynccontextmanager
 async def _watched(
-    run: RunFile, core: Coordinator, folder: HubFolder, page: str | None
+    run: RunFile, core: Coordinator, folder: HubFolder, dashboard: str | None
 ) -> AsyncIterator[None]:
-    """Reports take an anchor's time and bytes, so an experiment has them only if it asks for the page."""
-    if page:
+    """Show progress, and any dashboard, while the block runs.
+
+    Reports take an anchor's time and bytes, so they are asked for only when there is a dashboard.
+    """
+    if dashboard:
         core.reports.begin()
     with terminal.Display().showing() as display:
         display.read = partial(serve.reading, run, core)
-        async with watch.page(folder.path, page):
+        async with watch.dashboard(folder.path, dashboard):
             yield

@@ -1,4 +1,4 @@
-"""The page, for `serve`, `simulate` and `seedswarm watch`."""
+"""Starts the dashboard, for `serve`, `simulate` and `seedswarm watch`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ HOST, PORT = "127.0.0.1", 7448
 
 
 def choose(address: str | None) -> str:
-    """An address that was named must be free. Otherwise a second run on this machine takes any port."""
+    """Choose the dashboard's address: the named one, which must be free, or the default port, or any port."""
     try:
         listening.check_free(address or f"{HOST}:{PORT}")
     except UserError:
@@ -26,8 +26,8 @@ def choose(address: str | None) -> str:
 
 
 @asynccontextmanager
-async def page(path: Path, address: str | None) -> AsyncIterator[None]:
-    """None without an address."""
+async def dashboard(path: Path, address: str | None) -> AsyncIterator[None]:
+    """Serve the dashboard while the block runs. Without an address, do nothing."""
     if address is None:
         yield
         return
@@ -40,7 +40,7 @@ async def page(path: Path, address: str | None) -> AsyncIterator[None]:
 
 def watch(path: Path, address: str | None) -> None:
     async def until_stopped() -> None:
-        async with page(path, choose(address)):
+        async with dashboard(path, choose(address)):
             await asyncio.Future()
 
     terminal.run(until_stopped(), "stopped")

@@ -29,7 +29,7 @@ def invite(
     seconds: float | None,
     addresses: list[str],
 ) -> Invite:
-    """Make an invite, or give one that exists again."""
+    """Make an invite, or return the existing one of that name."""
     limited = uses is not None or seconds is not None
     if name is None and limited:
         raise UserError("an invite with limits needs a name, by which it can be revoked: add --name")
@@ -61,7 +61,10 @@ def invite(
 
 
 def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
-    """Returns the members that it admitted. Its anchors stop being anchors; the others stay unless banned."""
+    """Revoke an invite, and return the members that it admitted.
+
+    Its anchors stop being anchors; the others stay unless banned.
+    """
     if name not in invites(folder):
         raise UserError(f"there is no invite named {name!r:.60}; there are {', '.join(invites(folder))}")
     members = [member for member in folder.store.members() if member.invite == name]

@@ -12,12 +12,12 @@ from seedswarm.util.units import duration
 
 # A generation is late after this many times the median of the latest ones, and no sooner than this.
 LATE_FACTOR, GENERATIONS, LEAST_SECONDS = 4.0, 15, 8.0
-# Before any generation has been timed.
+# A generation is late after this, while none has been timed yet.
 FIRST_SECONDS = 30.0
 
 
 class Delays:
-    """Times are the run's age, which stands still while it is paused or has no nodes."""
+    """Times each generation by the run's age, which stands still while the run is paused or has no nodes."""
 
     def __init__(self) -> None:
         self._durations: deque[float] = deque(maxlen=GENERATIONS)
@@ -25,7 +25,7 @@ class Delays:
         self._text, self._late_after = "", math.inf
 
     def describe(self, dispatcher: Dispatcher, age: float) -> str:
-        """Nothing while the open generation is on time. The text is renewed each time that the wait doubles."""
+        """Say why the open generation is late, or "" if it is not. The text is renewed as the wait doubles."""
         if dispatcher.tally is None:
             return ""
         if (generation := dispatcher.tally.round.generation) != self._generation:

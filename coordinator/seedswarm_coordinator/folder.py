@@ -26,7 +26,7 @@ from seedswarm_coordinator.logic import Saved
 
 
 def owner_key() -> Key | None:
-    """This user's, which links one run to the next. There is none where the user's folder cannot be written."""
+    """Read or create this user's key, which links one run to the next. None if its folder cannot be written."""
     path = folders.home() / OWNER_KEY
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ class RunFolder(HubFolder):
                 yield folder
 
     def _check(self, run: RunFile, restoring: bool) -> None:
-        """Read all that a coordinator will, apart from the records, which its ledger checks."""
+        """Raise if the folder is damaged, or `run` does not continue it. The ledger checks the records later."""
         database, key = self.store, self.key.public.hex()
         if database.note("run", key) != key:
             raise UserError(

@@ -22,14 +22,17 @@ from seedswarm_coordinator.ledger import Ledger
 
 
 def fork(source: RunFolder, generation: int, target: Path, run: RunFile | None) -> None:
-    """With `run`, go on under its settings, provided that the steps so far mean the same under them."""
-    copy = StoredChain(source.store)
-    copy.check(generation)
+    """Start a run in `target` with the steps of `source` up to `generation`.
+
+    With `run`, go on under its settings, provided that the steps so far mean the same under them.
+    """
+    chain = StoredChain(source.store)
+    chain.check(generation)
     if (target / store.FILE).exists():
         raise UserError(f"{target} already holds a run; choose another --dir")
-    before = RunFile.parse(source.store.note("run_file"), name=copy.genesis.contents.name)
+    before = RunFile.parse(source.store.note("run_file"), name=chain.genesis.contents.name)
     records = [entry.record for entry in source.store.entries(0, generation)]
-    genesis = _rebased(copy.genesis, before, run, records) if run else copy.genesis
+    genesis = _rebased(chain.genesis, before, run, records) if run else chain.genesis
     run = run or replace(before, local=Local(**source.store.note("local")))
     with RunFolder.claim(target, run) as folder:
         ledger = Ledger(genesis, folder.key, Lineage(), folder.store.entries)

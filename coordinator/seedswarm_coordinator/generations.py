@@ -19,19 +19,23 @@ from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.ledger import Ledger
 
 Observer = Callable[[Round, list[Floats]], None]
-"""Is shown the answers that each round commits."""
+"""A callback that is given each round and the answers that it commits."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How and where a run ended."""
+
     generation: int
     reason: str
     loss: float | None = None
-    """Of the final parameters, where it was that which ended the run."""
+    """The loss of the final parameters, if that loss is what ended the run."""
     failed: bool = False
 
 
 class Generations:
+    """Opens each round, passes its answers to the strategy, and commits the steps that result."""
+
     def __init__(
         self,
         run: RunFile,
@@ -87,7 +91,7 @@ class Generations:
         changes.notes["outcome"] = asdict(self.outcome)
 
     def _keep_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
-        """Keep the lowest loss that cannot be a lie, for `export --best`."""
+        """Keep the lowest loss that a volunteer cannot have faked, for `export --best`."""
         loss = parent_loss_and_gap(round, parents)[0]
         if loss <= self._best[1] and loss < math.inf:
             self._best = changes.notes["best"] = round.generation, loss

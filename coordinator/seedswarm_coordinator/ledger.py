@@ -22,14 +22,16 @@ class RecordError(UserError):
 
 
 class Ledger(Pages):
+    """Signs and serves the chain. At the start it checks and replays the stored records."""
+
     def __init__(self, genesis: Genesis, key: Key, lineage: Lineage, history: History) -> None:
         super().__init__(genesis, lineage, history)
         self.search = SearchDriver(genesis)
         self._key = key
         self._checkpoint: Checkpoint | None = None
-        tip = ChainVerifier(key.public, genesis, lineage, 0, genesis.head)
+        verifier = ChainVerifier(key.public, genesis, lineage, 0, genesis.head)
         try:
-            for entry in retrace(tip, history(0, 1 << 62), self.search.commit):
+            for entry in retrace(verifier, history(0, 1 << 62), self.search.commit):
                 self.add(entry)
         except ChainError as error:
             raise UserError(
@@ -54,7 +56,7 @@ class Ledger(Pages):
         return entry
 
     def checkpoint(self, after: int, keeps_history: bool) -> Checkpoint | None:
-        """The totals, for a node so far behind that history would cost it much more."""
+        """A signed checkpoint for a node so far behind that history would cost it much more; otherwise None."""
         decoder = self.search.decoder
         if keeps_history or not decoder.offers_checkpoints or self.generation - after <= RECENT_ENTRIES:
             return None

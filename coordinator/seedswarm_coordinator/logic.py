@@ -43,7 +43,7 @@ class Saved:
     genesis: Genesis | None = None
     lineage: Lineage = field(default_factory=Lineage)
     members: dict[Member, bool] = field(default_factory=dict)
-    """Each with whether it was online."""
+    """Each member, and whether it was online."""
     seconds: float = 0.0
     outcome: Outcome | None = None
     best: tuple[int, float] | None = None
@@ -92,7 +92,7 @@ class Coordinator(Hub):
         return changes
 
     def dialled(self, stream: int, reached: bool) -> None:
-        """Whether a sharing node's own key answered at its address."""
+        """Record whether a peer answered with its own key at the address that it gave, and tell it so."""
         if (session := self.gate.sessions.get(stream)) and session.member:
             code = pb.Notice.SHARING if reached else pb.Notice.UNREACHABLE
             session.notify(code, session.shared_at)
@@ -144,7 +144,10 @@ class Coordinator(Hub):
         self.dispatcher.reputations.generation = ledger.generation
 
     def _best(self) -> tuple[int, float]:
-        """A history that came without the note, from a fork, a restore or release 0.1.0, is taken at its word."""
+        """The best generation so far, and its loss.
+
+        Without a `best` note (after a fork, a restore or release 0.1.0), the records' own losses are trusted.
+        """
         if self._saved.best:
             return self._saved.best
         losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(0, 1 << 62))
@@ -170,14 +173,14 @@ class Coordinator(Hub):
                 self._out.dials.append((session.stream, session.shared_at, bytes.fromhex(session.member.key)))
             return
         if not self.generations:
-            self._found(ready.description)
+            self._create_genesis(ready.description)
         if self.generations:
             for member, other in list(self.gate.online.items()):
                 if other is session or other.stage is Stage.WAITING:
                     with self._refusing(other.stream):
                         self._welcome(other, member)
 
-    def _found(self, description: bytes) -> None:
+    def _create_genesis(self, description: bytes) -> None:
         try:
             genesis = self._run.genesis(Description.model_validate_json(description))
         except ValidationError:
@@ -189,7 +192,10 @@ class Coordinator(Hub):
             self._begin(genesis)
 
     def _overtaken(self, member: Member, offer: Offer) -> None:
-        """Going on would sign a second history. The nodes are not sent away: a restore needs them."""
+        """Stop, because a member holds signed history that this folder lacks.
+
+        Going on would sign a second history. The nodes are not sent away: a restore needs them.
+        """
         self.failure = (
             f"this folder is a stale copy of the run: {member.name} holds signed history that it lacks, up to "
             f"generation {offer.generation:,}; bring it up to date with `seedswarm restore`"

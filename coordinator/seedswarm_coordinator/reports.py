@@ -11,12 +11,12 @@ from seedswarm.trust.members import Member
 INTERVAL_SECONDS = 2.0
 # The run may wait for the anchor meanwhile, so a report takes at most this share of the time.
 SHARE = 0.03
-# They thin out as the run ages, up to this interval. It also follows one that gave no figures.
+# The interval grows as this share of the run's age, up to the longest, which also follows an empty report.
 AGE_SHARE, LONGEST_SECONDS = 0.005, 600.0
 
 
 class Reports:
-    """Asks for none until `begin`."""
+    """Schedules the requests for reports. It asks for none until `begin`."""
 
     def __init__(self) -> None:
         self._due = math.inf
@@ -26,7 +26,7 @@ class Reports:
         self._due = -math.inf
 
     def ask(self, online: Mapping[Member, Session], now: float) -> None:
-        """Call this at a new generation, so that the request travels with the step."""
+        """Ask an anchor for a report if one is due. Call at a new generation, so it travels with the step."""
         waiting = self._anchor and self._anchor.member and online.get(self._anchor.member) is self._anchor
         if now < self._due or waiting:
             return

@@ -27,8 +27,8 @@ from seedswarm_coordinator.ledger import Ledger
 log = logging.getLogger("seedswarm")
 
 
-class _Member:
-    """Answers requests in order, also after one whose asker gave up."""
+class _PageFetcher:
+    """Fetches pages from one member. Requests and pages stay paired, even after a caller gives up."""
 
     def __init__(self, stream: streams.Stream) -> None:
         self._stream, self._turn = stream, asyncio.Lock()
@@ -45,7 +45,10 @@ class _Member:
 
 
 class Poll:
-    """Nodes only dial out, so a restore waits for them where the coordinator was."""
+    """Collects offers of history from members and from folders.
+
+    Nodes only dial out, so it waits for them at the coordinator's address.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.sources: dict[bytes | Path, Source] = {}
@@ -82,7 +85,9 @@ class Poll:
         except (ProtocolError, TimeoutError):
             pass
         else:
-            self._add(hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _Member(stream).fetch))
+            self._add(
+                hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _PageFetcher(stream).fetch)
+            )
             await self._over.wait()
         await stream.refuse(pb.Notice.BUSY, "the run is being restored")
 
@@ -98,6 +103,8 @@ class Poll:
 
 @dataclass(frozen=True)
 class Found:
+    """A verified copy of the chain, from its start up to `generation`."""
+
     genesis: Genesis
     lineage: Lineage
     generation: int
@@ -105,24 +112,27 @@ class Found:
 
     @property
     def rank(self) -> tuple[int, int]:
-        """By what its last step is signed in: anyone can show a later list of restores."""
+        """The epoch of its last step, then its length. Not its latest epoch: anyone can show a later lineage."""
         return self.lineage.epoch_at(self.generation), self.generation
 
 
 async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) -> Found:
-    """The latest history that can be had whole, the folder's own included. An offer counts only once delivered."""
+    """Fetch the latest history that can be had whole, the folder's own included.
+
+    An offer counts only once it has been delivered.
+    """
     own, best = folder.store, None
     if genesis := own.genesis():
         # The ledger refuses a damaged copy, which would otherwise be restored as it is.
         ledger = Ledger(genesis, folder.key, stored_lineage(own), own.entries)
         best = Found(genesis, ledger.lineage, ledger.generation, own)
     tried: set[tuple[bytes, Lineage]] = set()
-    for offer in sorted((source.offer for source in sources), key=_promise, reverse=True):
-        if (best and best.rank >= _promise(offer)) or (offer.genesis.head, offer.lineage) in tried:
+    for offer in sorted((source.offer for source in sources), key=_claimed_rank, reverse=True):
+        if (best and best.rank >= _claimed_rank(offer)) or (offer.genesis.head, offer.lineage) in tried:
             continue
         tried.add((offer.genesis.head, offer.lineage))
         alike = [source for source in sources if source.offer.genesis == offer.genesis]
-        # A backup saves fetching what it holds, unless it has gone its own way since.
+        # A backup saves fetching what it holds, unless it has diverged since.
         for base in (own, None) if genesis == offer.genesis else (None,):
             found = await _fetch(folder.key.public, offer, alike, base, stack.enter_context(Store("")))
             if found.generation and (not best or found.rank > best.rank):
@@ -138,7 +148,7 @@ async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) ->
     return best
 
 
-def _promise(offer: Offer) -> tuple[int, int]:
+def _claimed_rank(offer: Offer) -> tuple[int, int]:
     return offer.lineage.epoch_at(offer.generation), offer.generation
 
 
@@ -150,9 +160,9 @@ async def _fetch(
             scratch.append(
                 base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
             )
-    tip = ChainVerifier(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
-    await Download(scratch, tip, sources).run()
-    return Found(offer.genesis, offer.lineage, tip.generation, scratch)
+    verifier = ChainVerifier(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
+    await Download(scratch, verifier, sources).run()
+    return Found(offer.genesis, offer.lineage, verifier.generation, scratch)
 
 
 def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Lineage]) -> None:
@@ -175,7 +185,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
 
 
 def _check_settings(run: RunFile, genesis: Genesis) -> None:
-    """Only what the run file spells out is compared: defaults may have changed since."""
+    """Raise if the run file contradicts the genesis. Defaults may have changed since, so they are skipped."""
     theirs, mine = genesis.contents, run.genesis(genesis.contents.description).contents
     values = {key: (getattr(mine, key), getattr(theirs, key)) for key in ("name", "seed")}
     values["objective.use"] = mine.use, theirs.use

@@ -1,4 +1,4 @@
-"""The coordinator's shell: a hub's, which also dials sharing nodes back."""
+"""The coordinator's I/O: a hub's server that also dials peers back, to check their addresses."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from seedswarm_coordinator.logic import Coordinator
 
 class Server(HubServer[Coordinator]):
     def __init__(self, run: RunFile, folder: RunFolder, owner: Key | None = None) -> None:
-        """With the `owner`'s key, nodes may stay on from one of the owner's runs to the next."""
+        """Set up the coordinator. With the `owner`'s key, nodes may stay on for the owner's next run."""
         series, now = owner and owner.series(run.proposal.use), asyncio.get_running_loop().time()
         identity = tls.Identity.create(folder.key, series, folder.key.public)
         core = Coordinator(run, folder.key, identity.certificate, folder.saved(), random.SystemRandom(), now)
@@ -33,7 +33,7 @@ class Server(HubServer[Coordinator]):
 
     @asynccontextmanager
     async def listening(self, address: str) -> AsyncIterator[int]:
-        """The folder is left as it was unless the port is free."""
+        """Listen, and only then write the run to its folder, so that a busy port leaves the folder as it was."""
         async with super().listening(address) as port:
             self._adopt()
             yield port

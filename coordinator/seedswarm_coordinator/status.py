@@ -14,7 +14,7 @@ Summary = dict[str, Any]
 
 
 def read(folder: Path) -> Summary:
-    """A node's folder has the chain, and lists nodes only if it is a relay's."""
+    """Summarise the run in a folder. A node's folder has the chain, but lists nodes only if it is a relay's."""
     with HubStore.existing(folder) as store:
         return summary(store, folders.in_use(folder))
 
@@ -61,7 +61,7 @@ def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:
 
 
 def finite(value: float | None) -> float | None:
-    """JSON has no infinity."""
+    """The value if it is finite, or None, since JSON has no infinity."""
     return value if value is not None and math.isfinite(value) else None
 
 

@@ -16,14 +16,14 @@ from seedswarm.util.arrays import Floats
 
 
 class Liar:
-    """Subclass this and override `lie`. Answers are laid out as `Kind` describes."""
+    """A way for a node to lie. Subclass it and override `lie`; answers are laid out as `Kind` describes."""
 
     computes = True
-    """Without it, `lie` is given zeros at no cost in time."""
+    """Whether it evaluates at all. If not, `lie` is given zeros, at no cost in time."""
     answers = True
-    """Without it, the node takes leases and never reports."""
+    """Whether it answers. If not, the node takes leases and never replies."""
     returns = False
-    """Once banned, it comes back with a new key."""
+    """Whether it comes back with a new key once it is banned."""
 
     def __init__(self, rng: random.Random, tolerance: float) -> None:
         self.rng, self.tolerance = rng, tolerance
@@ -57,6 +57,8 @@ class Flip(Liar):
 
 
 class Random(Liar):
+    """Answers with random values of about the honest size."""
+
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         size = float(np.abs(honest[np.isfinite(honest)]).max(initial=0)) or 1.0
         values = np.array([self.rng.gauss(0, size) for _ in honest])
@@ -75,6 +77,8 @@ class Lazy(Liar):
 
 
 class Huge(Random):
+    """Answers with enormous values of random sign."""
+
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         values = super().lie(round, unit, honest)
         start = int(_is_ballot(round, unit))
@@ -110,6 +114,8 @@ class Subtle(Liar):
 
 
 class Sleeper(Flip):
+    """Is honest until it is trusted, and then lies as `Flip` does."""
+
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         return super().lie(round, unit, honest) if self.trusted else honest
 
@@ -123,6 +129,8 @@ class Collude(Sleeper):
 
 
 class Sybil(Sleeper):
+    """A sleeper that comes back with a new key after each ban."""
+
     returns = True
 
 
@@ -183,6 +191,6 @@ def falsify(
 
 
 def fingerprint(round: Round, unit: int, answer: Floats) -> str:
-    """The same for an answer as it was sent and as the coordinator reads it."""
+    """Identify an answer by a text that is the same as it was sent and as the coordinator reads it."""
     values = np.where(np.isfinite(answer), answer, np.inf)
     return f"{round.generation} {round.number} {unit} {hashlib.sha256(values.tobytes()).hexdigest()[:16]}"

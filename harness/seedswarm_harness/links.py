@@ -17,7 +17,7 @@ class Lane(StrictSettings):
 
     bandwidth_kbps: float | None = Field(default=None, ge=0.001)
     latency_ms: float = Field(default=0, ge=0)
-    """One way."""
+    """The one-way delay."""
     jitter_ms: float = Field(default=0, ge=0)
     """The latency varies evenly by this much either way."""
     stall_every_s: float | None = Field(default=None, ge=0.01)
@@ -32,7 +32,7 @@ class Lane(StrictSettings):
 
 
 class Link(StrictSettings):
-    """`up` carries bytes from the client to the server."""
+    """A network link with a lane each way. `up` carries bytes from the client to the server."""
 
     up: Lane = Lane()
     down: Lane = Lane()

@@ -24,10 +24,10 @@ WINDOW_PIECES = 128
 AHEAD_S = 0.05
 
 _Piece = tuple[float, bytes]
-"""When it arrives, and its bytes. No bytes mean the end of the stream."""
+"""A piece's arrival time, and its bytes. No bytes mean the end of the stream."""
 
 
-class _Way:
+class _Direction:
     """Carries one direction of every connection."""
 
     def __init__(self, lane: Lane, rng: Random) -> None:
@@ -50,7 +50,7 @@ class _Way:
         return arrival is not None
 
     async def carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Return when the sender has finished or the receiver has gone."""
+        """Copy one connection's bytes, until the sender has finished or the receiver has gone."""
         try:
             if self._instant:
                 await self._read(reader, partial(self._deliver, writer))
@@ -103,7 +103,7 @@ class _Way:
 
 
 async def _receive(reader: asyncio.StreamReader, size: int) -> bytes:
-    """A broken connection ends like a closed one, after the bytes that are under way."""
+    """Read up to `size` bytes. A broken connection ends like a closed one, after the bytes under way."""
     try:
         return await reader.read(size)
     except OSError:
@@ -116,14 +116,17 @@ async def _swallow(reader: asyncio.StreamReader) -> None:
 
 
 def _reset(writer: asyncio.StreamWriter) -> None:
-    """Lingering for no time makes the close a TCP reset."""
+    """Close a connection with a TCP reset, by lingering for no time."""
     if (connection := writer.get_extra_info("socket")).fileno() >= 0:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         writer.transport.abort()
 
 
 class Proxy:
-    """Use it with `async with`. asyncio sets TCP_NODELAY on every connection."""
+    """Forwards TCP connections to `target` over a simulated link.
+
+    Use it with `async with`. asyncio sets TCP_NODELAY on every connection.
+    """
 
     def __init__(self, target: tuple[str, int], link: Link | None = None, seed: int = 0) -> None:
         self.target = target
@@ -135,12 +138,12 @@ class Proxy:
         self._writers: set[asyncio.StreamWriter] = set()
 
     async def __aenter__(self) -> Self:
-        self._up = _Way(self.link.up, Random(f"{self._seed} up"))
-        self._down = _Way(self.link.down, Random(f"{self._seed} down"))
+        self._up = _Direction(self.link.up, Random(f"{self._seed} up"))
+        self._down = _Direction(self.link.down, Random(f"{self._seed} down"))
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, backlog=socket.SOMAXCONN)
         self.port: int = self._server.sockets[0].getsockname()[1]
-        for way in (self._up, self._down):
-            _start(self._timers, self._reset_at_random(way.line))
+        for direction in (self._up, self._down):
+            _start(self._timers, self._reset_at_random(direction.line))
         return self
 
     async def __aexit__(self, *_: object) -> None:

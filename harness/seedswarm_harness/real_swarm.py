@@ -32,6 +32,8 @@ _HOST = "127.0.0.1"
 
 
 class LocalSwarm:
+    """Plays a scenario in real time, with a process and a proxy for each node."""
+
     def __init__(self, run: RunFile, scenario: Scenario, folder: RunFolder) -> None:
         if len(scenario.nodes()) > MAX_NODES + 1:
             raise UserError(f"a simulation with real processes takes up to {MAX_NODES} nodes; add --virtual")
@@ -42,7 +44,7 @@ class LocalSwarm:
         self._port = 0
         self._relays = scenario.relays()
         self._invites: defaultdict[str, asyncio.Future[Invite]] = defaultdict(asyncio.Future)
-        """Each relay's, once it listens."""
+        """Each relay's invite, which is known once it listens."""
 
     async def run(self) -> status.Summary:
         core, nodes = self.server.core, self._scenario.nodes()
@@ -52,27 +54,27 @@ class LocalSwarm:
         for name, group in nodes.items():
             self._results.nodes[name].liar = group.liar
         async with self.server.listening(join_address(_HOST, 0)) as self._port:
-            await self.server.run_beside(*(self._live(name, group) for name, group in nodes.items()))
-        labs = {
+            await self.server.run_beside(*(self._run_node(name, group) for name, group in nodes.items()))
+        relayed = {
             name: status.read(self._path(name))["nodes"]
             for name, invite in self._invites.items()
             if invite.done() and not invite.cancelled()
         }
-        return self._results.extend(status.summary(self._folder.store, live=False), labs, virtual=False)
+        return self._results.extend(status.summary(self._folder.store, live=False), relayed, virtual=False)
 
     def _path(self, name: str) -> Path:
         return self._folder.path / ("anchor" if name == "anchor" else f"nodes/{name}")
 
-    async def _live(self, name: str, group: Group) -> None:
-        """One place in the scenario, through its deaths and, for a sybil, its new identities."""
+    async def _run_node(self, name: str, group: Group) -> None:
+        """Run one node of the scenario, through its restarts and, for a sybil, its new identities."""
         if name != "anchor":
-            # The anchor compiles any kernels first, and reports a bad objective once.
+            # The anchor compiles any kernels first, and a bad objective then fails only once.
             await self.server.working.wait()
             await asyncio.sleep(group.join_after_s)
         for attempt in count(1):
             identity = name if attempt == 1 else f"{name}.{attempt}"
             try:
-                await self._linked(identity, group, self._relays.get(name))
+                await self._run_behind_proxy(identity, group, self._relays.get(name))
                 return
             except BannedError:
                 self.server.core.wait_for = max(0, self.server.core.wait_for - (not group.behind))
@@ -81,7 +83,7 @@ class LocalSwarm:
             if not (group.liar and liars.find(group.liar).returns):
                 return
 
-    async def _linked(self, name: str, group: Group, relay: str | None) -> None:
+    async def _run_behind_proxy(self, name: str, group: Group, relay: str | None) -> None:
         rng, seen = random.Random(f"{self._scenario.seed} {name}"), self._results.nodes[name]
         seen.liar = group.liar
         if relay:
@@ -104,7 +106,7 @@ class LocalSwarm:
 
     async def _churn(self, orders: Orders, group: Group, rng: random.Random) -> None:
         while True:
-            async with NodeProcess.running(orders, partial(self._hear, orders.name)) as child:
+            async with NodeProcess.running(orders, partial(self._record_fact, orders.name)) as child:
                 with suppress(TimeoutError):
                     if await asyncio.wait_for(child.wait(), group.lifetime(rng)):
                         return
@@ -112,7 +114,7 @@ class LocalSwarm:
                 child.kill()
             await asyncio.sleep(group.absence(rng))
 
-    def _hear(self, name: str, fact: dict[str, str]) -> None:
+    def _record_fact(self, name: str, fact: dict[str, str]) -> None:
         if "lie" in fact:
             self._results.nodes[name].lies.append(fact["lie"])
         if "invite" in fact and not self._invites[name].done():

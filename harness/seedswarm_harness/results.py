@@ -13,7 +13,7 @@ from seedswarm_harness.liars import fingerprint
 
 @dataclass
 class Observed:
-    """What the harness saw of one identity, which the coordinator cannot."""
+    """What the harness saw of one identity, and the coordinator cannot see."""
 
     liar: str | None = None
     bytes_up: int = 0
@@ -22,6 +22,8 @@ class Observed:
 
 
 class Results:
+    """Collects what the harness observes during a simulation."""
+
     def __init__(self) -> None:
         self.nodes: defaultdict[str, Observed] = defaultdict(Observed)
         self._committed: set[str] = set()
@@ -29,10 +31,13 @@ class Results:
     def observe(self, round: Round, answers: list[Floats]) -> None:
         self._committed.update(fingerprint(round, unit, answer) for unit, answer in enumerate(answers))
 
-    def extend(self, summary: Summary, labs: dict[str, list[Summary]], virtual: bool) -> Summary:
-        """`labs` holds each relay's nodes. Idle is the share of the run's time not spent on finished leases."""
+    def extend(self, summary: Summary, relayed: dict[str, list[Summary]], virtual: bool) -> Summary:
+        """Add each node's bytes, lies and idle share to a run's summary.
+
+        `relayed` holds each relay's nodes. Idle is the share of the run's time not spent on finished leases.
+        """
         seconds, places = summary["seconds"], {name: place for place, name in enumerate(self.nodes)}
-        members = [node | {"behind": relay} for relay, lab in labs.items() for node in lab]
+        members = [node | {"behind": relay} for relay, behind in relayed.items() for node in behind]
         nodes = sorted(summary["nodes"] + members, key=lambda node: places.get(node["name"], len(places)))
         for node in nodes:
             seen = self.nodes[node["name"]]

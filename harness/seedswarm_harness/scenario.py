@@ -18,11 +18,13 @@ from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 
-# Each takes some 30 kB in virtual time.
+# Each node takes some 30 kB in virtual time.
 MAX_NODES = 200_000
 
 
 class Machine(StrictSettings):
+    """A simulated node's link and speed."""
+
     link: str = "perfect"
     workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
     slowdown: float = Field(default=1, ge=1)
@@ -30,13 +32,15 @@ class Machine(StrictSettings):
 
 
 class Group(Machine):
+    """Some nodes that are alike, as a [[group]] table describes them."""
+
     name: str = Field(default="node", pattern=r"^[A-Za-z0-9_-]{1,24}$")
     nodes: int = Field(default=1, ge=0, le=MAX_NODES)
     join_after_s: float = Field(default=0, ge=0)
     up_s: float | None = Field(default=None, ge=0.1)
-    """The mean time until a node is killed,"""
+    """The mean time until a node is killed."""
     down_s: float = Field(default=5, ge=0.01)
-    """and until it comes back."""
+    """The mean time until a killed node comes back."""
     liar: str | None = None
     relay: bool = False
     behind: str | None = None
@@ -49,7 +53,7 @@ class Group(Machine):
         return rng.expovariate(1 / self.down_s)
 
 
-class _Top(StrictSettings):
+class _TopLevel(StrictSettings):
     seed: Seed = 0
     evaluation_ms: float | None = Field(default=None, gt=0)
     anchor: dict[str, Any] = {}
@@ -91,7 +95,7 @@ class Scenario:
 
     @classmethod
     def parse(cls, text: str, folder: Path = Path()) -> Self:
-        top = _Top.read(parse_toml(text))
+        top = _TopLevel.read(parse_toml(text))
         groups = [Group.read(table, f"group {number}") for number, table in enumerate(top.group, 1)]
         located = (group.model_copy(update={"liar": liars.locate(group.liar, folder)}) for group in groups)
         return cls(tuple(located), Machine.read(top.anchor, "anchor"), top.seed, top.evaluation_ms)
@@ -100,7 +104,7 @@ class Scenario:
     def simple(
         cls, nodes: int, link: str = "perfect", dishonest: tuple[str, ...] = (), seed: int = 0
     ) -> Self:
-        """`dishonest` holds texts like "3:flip". Those nodes are among `nodes`."""
+        """A scenario of `nodes` nodes on one kind of link. `dishonest` makes some of them lie, as in "3:flip"."""
         groups = []
         for text in dishonest:
             count, _, kind = text.partition(":")
@@ -114,7 +118,7 @@ class Scenario:
         return cls((Group.read({"nodes": honest, "link": link}), *groups), seed=seed)
 
     def nodes(self) -> dict[str, Group]:
-        """By name, the anchor first."""
+        """Each node's group, by the node's name, the anchor first."""
         named, taken = {"anchor": Group(name="anchor", **self.anchor.model_dump())}, dict[str, int]()
         for group in self.groups:
             first = taken.get(group.name, 0)
@@ -133,7 +137,7 @@ class Scenario:
 
     @property
     def present_at_start(self) -> int:
-        """The run waits for these, so that start-up is no part of what is measured."""
+        """How many nodes the run waits for, so that start-up is no part of what is measured."""
         return 1 + sum(
             group.nodes for group in self.groups if not (group.join_after_s or group.up_s or group.behind)
         )

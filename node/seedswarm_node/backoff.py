@@ -1,4 +1,4 @@
-"""A node's two clocks of patience: between attempts to connect, and while it catches up."""
+"""Reconnection back-off, and a test of whether the chain grows faster than this node replays it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ TREND_SECONDS = 30.0
 
 
 class Backoff:
-    """Jitter keeps a swarm that lost its coordinator from coming back all at once."""
+    """Growing waits between attempts to connect. Jitter keeps a swarm from coming back all at once."""
 
     def __init__(self, rng: random.Random) -> None:
         self._rng, self._seconds = rng, MIN_BACKOFF_SECONDS
@@ -26,6 +26,8 @@ class Backoff:
 
 
 class Lag:
+    """Tracks how far behind the chain a node is while it catches up."""
+
     def __init__(self) -> None:
         self._since, self._behind = math.inf, 0
 

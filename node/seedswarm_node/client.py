@@ -1,4 +1,4 @@
-"""The node's shell: it connects for ever, and carries out what the logic makes of each message."""
+"""The node's I/O: it keeps a connection open, and carries out what `protocol` makes of each message."""
 
 from __future__ import annotations
 
@@ -30,24 +30,29 @@ from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
 
 log = logging.getLogger("seedswarm")
-# For a connection that is lost or refused, which the other end logs too.
+# The log for a connection that is lost or refused, which the other end logs too.
 link_log = log.getChild("link")
 
 
 @dataclass(frozen=True)
 class Ending:
+    """Why and where the run finished, as this node saw it."""
+
     reason: str
     generation: int
     digest: str
 
 
 class Volunteer:
-    """The methods that are public, `run` and `share` apart, are for a relay or a simulated node to override."""
+    """A node that works for one run, and reconnects whenever it must.
+
+    Its public methods, apart from `run` and `share`, are for a relay or a simulated node to override.
+    """
 
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
         self.engine, self.role = engine, Role(name)
         self.vet: Callable[[Proposal], Awaitable[None]] | None = None
-        """Awaited once, before any of the objective's code runs."""
+        """A check of the proposal, awaited once before any of the objective's code runs."""
         self.on_joined: Callable[[Prepare], None] = lambda prepare: None
         self.certificate = b""
         self._invite, self._folder = invite, folder
@@ -65,7 +70,7 @@ class Volunteer:
         return sharer
 
     async def run(self) -> Ending:
-        """Until the run reaches its stop. Raises UserError if this node cannot take part."""
+        """Work until the run reaches its stop. Raises UserError if this node cannot take part."""
         self._stack.push_async_callback(self.engine.close)
         async with self._stack:
             while True:
@@ -82,7 +87,7 @@ class Volunteer:
         return self.engine.pool.size
 
     async def loaded(self, prepare: Prepare) -> None:
-        """The parameters are at the end of the stored chain, and the node is about to say that it is ready."""
+        """A hook, called when the stored chain has been replayed and just before the node says it is ready."""
 
     async def follow(self, task: Task) -> str:
         return await self.engine.follow(task)
@@ -129,25 +134,25 @@ class Volunteer:
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
-        talk = Conversation(self._folder.key, self._invite, role, connection.certificate)
+        conversation = Conversation(self._folder.key, self._invite, role, connection.certificate)
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
             raise LostError(f"{connection.address} does not answer")
         while True:
-            match talk.receive(await inbox.take()):
+            match conversation.receive(await inbox.take()):
                 case pb.FromNode() as message:
                     await connection.send(message)
                 case Prepare() as prepare:
-                    await connection.send(await self._prepare(talk, prepare, connection))
+                    await connection.send(await self._prepare(conversation, prepare, connection))
                 case Task(finish=None) as task:
-                    self._meet(task.peers, connection)
+                    self._add_peers(task.peers, connection)
                     reply = await self._work(task, inbox)
-                    await connection.send(talk.resized(reply, self.workers))
+                    await connection.send(conversation.resized(reply, self.workers))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
                 case pb.Welcome(restoring=True):
                     log.info("the owner is restoring the run; offering this node's copy of the chain")
-                    await connection.send(talk.offer(self._archive().offer()))
+                    await connection.send(conversation.offer(self._archive().offer()))
                 case pb.Fetch(after=after):
                     await connection.send(pb.FromNode(page=self._archive().page(after)))
                 case _:
@@ -158,28 +163,30 @@ class Volunteer:
             raise TryLaterError("the run is being restored")
         return Archive(self._folder.store, genesis)
 
-    def _meet(self, addresses: list[str], connection: Connection) -> list[str]:
+    def _add_peers(self, addresses: list[str], connection: Connection) -> list[str]:
         usable = [address for address in addresses if scopes.in_scope(address, connection.host)]
         self._folder.add_peers(usable)
         return usable
 
-    async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
+    async def _prepare(
+        self, conversation: Conversation, prepare: Prepare, connection: Connection
+    ) -> pb.FromNode:
         if self.vet:
             await self.vet(prepare.proposal)
             self.vet = None
         if (genesis := prepare.genesis) is None:
-            return talk.describe(await self.engine.build(prepare))
+            return conversation.describe(await self.engine.build(prepare))
         replica = await self.engine.load(prepare, genesis)
         store = self._folder.store
         if recovery.is_ahead(stored_lineage(store), replica.generation, prepare):
-            return talk.offer(self._archive().offer())
+            return conversation.offer(self._archive().offer())
         if divergence.follow_restore(store, replica.generation, prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.ticket:
             self._folder.store.set_notes(ticket=prepare.ticket.hex())
         if prepare.series:
             self._folder.keep_series(prepare.series, prepare.series_ticket)
-        if (addresses := self._meet(prepare.peers, connection)) and recovery.wants_peers(
+        if (addresses := self._add_peers(prepare.peers, connection)) and recovery.wants_peers(
             replica.generation, prepare, self.role
         ):
             await self._catch_up(genesis, addresses)
@@ -188,7 +195,7 @@ class Volunteer:
         log.info("joined %s at %s", prepare.proposal.title, connection.address)
         await self.loaded(prepare)
         self.recovery.joined()
-        return talk.ready(replica.generation, replica.head, self.workers)
+        return conversation.ready(replica.generation, replica.head, self.workers)
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
         before = self._folder.store.tip(genesis)
@@ -212,10 +219,10 @@ class Volunteer:
         seconds = time.monotonic() - began
         if error:
             log.warning("%s", error)
-        return protocol.reply(task, await self._lease(task, inbox), digest, figures, seconds)
+        return protocol.reply(task, await self._evaluate_lease(task, inbox), digest, figures, seconds)
 
-    async def _lease(self, task: Task, inbox: Inbox) -> Work | None:
-        """Nothing, if a later update replaces it."""
+    async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
+        """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""
         if task.round is None or inbox.waiting:
             return None
         evaluation = asyncio.create_task(self.evaluate(task))
@@ -235,6 +242,6 @@ class Volunteer:
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self.engine.remember(generation, digest)
-        metrics, error = await self.engine.pool.report() if finish.report else ({}, "")
-        await connection.leave(protocol.goodbye(error, digest, metrics))
+        figures, error = await self.engine.pool.report() if finish.report else ({}, "")
+        await connection.leave(protocol.goodbye(error, digest, figures))
         return Ending(codec.reason(finish.reason), generation, digest)

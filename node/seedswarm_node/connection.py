@@ -45,13 +45,13 @@ class Connection:
             raise ProtocolError("a message cannot be decoded") from None
 
     async def send(self, message: pb.FromNode) -> None:
-        """A failure shows in `receive`, after whatever the coordinator said last."""
+        """Send a message. A failure shows only in `receive`, after whatever the coordinator said last."""
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             # Cancelling a write would cancel the whole call, and with it the goodbye.
             await asyncio.shield(self._call.write(message))
 
     async def leave(self, goodbye: pb.FromNode) -> None:
-        """Wait a little for the coordinator to close, which shows that the goodbye arrived."""
+        """Say goodbye, and wait a little for the other end to close, which shows that it arrived."""
         with suppress(TimeoutError):
             async with asyncio.timeout(GOODBYE_SECONDS):
                 await self.send(goodbye)
@@ -66,7 +66,7 @@ async def connect(invite: Invite) -> AsyncIterator[Connection]:
 
 @asynccontextmanager
 async def connect_peer(address: str) -> AsyncIterator[Connection]:
-    """Any certificate will do: a peer is sent no secret, and all that it sends is checked."""
+    """Connect to a peer. Any certificate will do: it is sent no secret, and all that it sends is checked."""
     async with _open(await reach(address)) as connection:
         yield connection
 
@@ -91,7 +91,7 @@ async def reach(address: str) -> _Found:
 
 
 async def _find(invite: Invite) -> _Found:
-    """The first address whose certificate the invite's issuer vouches for. The secret goes nowhere else."""
+    """Find the first address whose certificate the invite's issuer vouches for. The secret goes only there."""
 
     async def attempt(place: int, address: str) -> _Found | LostError:
         await asyncio.sleep(place * STAGGER_SECONDS)

@@ -1,4 +1,4 @@
-"""What outlives a node's connections: its workers and its replica, and the doing of each task with them."""
+"""A node's workers and its replica, which outlive its connections."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import memory, messages
-from seedswarm_node.workers.pool import Crew, Pool
+from seedswarm_node.workers.pool import Pool, PoolOptions
 
 log = logging.getLogger("seedswarm")
 
@@ -35,17 +35,17 @@ DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
 
 @dataclass
 class Status:
-    """For a display to read at any time."""
+    """A node's progress, for a display to read at any time."""
 
     run: str = ""
     generation: int = 0
     target: int = 0
-    """Beyond `generation` while the node catches up."""
+    """The generation to reach, which is beyond `generation` while the node catches up."""
     loss: float | None = None
     evaluations: int = 0
     busy_seconds: float = 0.0
     memory_bytes: int = 0
-    """An estimate for this machine, once the run is loaded. What a call of the objective allocates is extra."""
+    """Estimated memory use on this machine, once the run is loaded, less what a call of the objective allocates."""
 
 
 class _InterruptedError(Exception):
@@ -53,6 +53,8 @@ class _InterruptedError(Exception):
 
 
 class Engine:
+    """Applies each task to the replica, and keeps the workers in step with it."""
+
     def __init__(
         self,
         folder: NodeFolder,
@@ -65,15 +67,15 @@ class Engine:
         if ray is not None:
             extras.require("join --ray", "ray", "ray")
         devices = tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
-        self.pool = Pool(Crew(workers, ray, devices, polite), local)
+        self.pool = Pool(PoolOptions(workers, ray, devices, polite), local)
         self._workers_here = workers if ray is None else 0
         self.status = Status()
         self.replica: Replica | None = None
         self._folder, self._run, self._local = folder, run, local
         self._built: messages.Built | None = None
         self._genesis: Genesis | None = None
-        self._sound = False
-        """The parameters are those of the stored chain's end."""
+        self._in_sync = False
+        """Whether the parameters are those of the stored chain's end."""
         self._stop = threading.Event()
         self._lag = Lag()
         self._now = asyncio.get_running_loop().time
@@ -87,16 +89,16 @@ class Engine:
         return self._built.description
 
     async def load(self, prepare: Prepare, genesis: Genesis) -> Replica:
-        """Be ready to work from the end of the stored chain."""
+        """Start the workers if need be, and bring the replica to the end of the stored chain."""
         if self.pool.failed:
             await self.close()
-            self.replica, self._sound = None, False
+            self.replica, self._in_sync = None, False
         if self.replica is None:
             self.replica, self._genesis = await self._set_up(prepare, genesis), genesis
         elif genesis != self._genesis:
             raise ProtocolError("the run's genesis has changed")
         replica = self.replica
-        if not self._sound:
+        if not self._in_sync:
             self.status.target = self._folder.store.tip(genesis)[0]
             await self._change(lambda: replica.load(self._progress))
         self.pool.resume(replica)
@@ -117,7 +119,7 @@ class Engine:
         return Replica(genesis, built.space, self._folder.store, path / SNAPSHOT_FILE, state)
 
     async def follow(self, task: Task) -> str:
-        """Do a task up to its lease; returns the digest if that asks for one."""
+        """Do the parts of a task that come before its lease. Returns the digest, if the task asks for one."""
         replica = self.replica
         assert replica is not None and self._genesis is not None
         if task.entries or task.checkpoint or task.rebuild:
@@ -134,13 +136,13 @@ class Engine:
         if self._now() >= self._save_at:
             await self._save(replica)
         digest = await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
-        if self._sound:
+        if self._in_sync:
             self.pool.resume(replica, digest)
         return digest
 
     def invalidate(self) -> None:
-        """The stored chain has been cut back or extended, so the next `load` starts afresh."""
-        self._sound = False
+        """Mark the replica as out of step with the stored chain, so that the next `load` starts afresh."""
+        self._in_sync = False
         self.pool.pause()
 
     def remember(self, generation: int, digest: str) -> None:
@@ -150,7 +152,7 @@ class Engine:
         await self.pool.close()
         with suppress(OSError):
             (self._folder.path / START_FILE).unlink()
-        if self.replica and self._sound:
+        if self.replica and self._in_sync:
             with suppress(OSError, sqlite3.Error):
                 self.replica.save()
 
@@ -174,11 +176,14 @@ class Engine:
             change()
         else:
             await self._off_loop(change)
-        self._sound = True
+        self._in_sync = True
         self.status.generation, self.status.loss = self.replica.generation, self.replica.loss
 
     async def _off_loop(self, work: Callable[[], None]) -> None:
-        """If this is cancelled, the thread is stopped and waited for: nothing else may touch the replica."""
+        """Run `work` in a thread.
+
+        If this is cancelled, the thread is stopped and waited for: nothing else may touch the replica.
+        """
         thread = asyncio.ensure_future(asyncio.to_thread(work))
         try:
             await asyncio.shield(thread)

@@ -37,7 +37,7 @@ class NodeFolder:
     @classmethod
     @contextmanager
     def claim(cls, path: Path | None, run: bytes, wait: float = 0.3) -> Iterator[NodeFolder]:
-        """Without a path, take this user's first free folder for the run."""
+        """Lock and open a node's folder, or make one. Without a path, take this user's first free one."""
         with ExitStack() as stack:
             if path:
                 stack.enter_context(folders.claimed(path, NODE_KEY, wait))
@@ -59,14 +59,14 @@ class NodeFolder:
         """Cut the chain back to its sound part. The rest is fetched again, as by any node that is behind."""
         while self.store.note("genesis"):
             try:
-                copy = StoredChain(self.store)
-                copy.check(copy.generation, every_signature=False)
+                chain = StoredChain(self.store)
+                chain.check(chain.generation, every_signature=False)
                 return
             except ChainError as error:
                 log.warning("in %s, %s; this node fetches it again from there", self.path, str(error))
                 with self.store.transaction():
                     self.store.cut(error.sound)
-                if StoredChain(self.store).generation == copy.generation:
+                if StoredChain(self.store).generation == chain.generation:
                     raise ValueError(str(error)) from None
 
     @classmethod
@@ -93,7 +93,7 @@ class NodeFolder:
 
     @property
     def series(self) -> tuple[bytes, bytes]:
-        """Its key, and this node's ticket for its runs."""
+        """The key of the owner's series of runs, and this node's ticket for them."""
         key, ticket = map(bytes.fromhex, self.store.note("series", ["", ""]))
         return key, ticket
 
@@ -120,7 +120,7 @@ class NodeFolder:
             self.store.set_notes(peers=list(dict.fromkeys(addresses + self.peers))[: 2 * MAX_PEERS])
 
     def adopt(self, run: bytes, genesis: Genesis, local: Local) -> None:
-        """Once the objective has proved to be the run's."""
+        """Record the run in this folder. Call it once the objective has proved to be the run's."""
         if self.store.genesis() not in (None, genesis):
             raise UserError(
                 f"{self.path} holds a run with the same key but other settings; choose another --dir"

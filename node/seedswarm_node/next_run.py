@@ -16,7 +16,11 @@ LOOK_SECONDS = 3.0
 
 
 async def next_run(invite: Invite, series: bytes, done: bytes) -> Invite:
-    """`done` is the certificate of a coordinator that has no more work for this node. Each start makes a new one."""
+    """Wait for the next run of a series, and return an invite to it.
+
+    `done` is the certificate of a coordinator that has no more work for this node. Each start makes a new
+    one.
+    """
     while True:
         await asyncio.sleep(LOOK_SECONDS * random.uniform(0.5, 1))
         for found in asyncio.as_completed(map(reach, invite.addresses)):

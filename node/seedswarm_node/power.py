@@ -19,13 +19,16 @@ _T = TypeVar("_T")
 
 
 def on_battery() -> bool:
-    """False where the system cannot tell."""
+    """Whether this machine runs on its battery. False where the system cannot tell."""
     battery = psutil.sensors_battery() if hasattr(psutil, "sensors_battery") else None
     return battery is not None and battery.power_plugged is False
 
 
 async def while_plugged_in(start: Callable[[], Coroutine[None, None, _T]]) -> _T:
-    """The work is cancelled when the power goes, which frees its memory too, and started again when it is back."""
+    """Run some work only while this machine is plugged in.
+
+    It is cancelled when the power goes, which frees its memory too, and started again when the power is back.
+    """
     while True:
         if on_battery():
             log.info("pausing until this machine is plugged in; --on-battery works regardless")

@@ -54,7 +54,7 @@ class Role:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Build the objective. With a genesis, also replay the local copy of the chain; then say `ready`."""
+    """An instruction to build the objective and, with a genesis, to replay the stored chain and say `ready`."""
 
     proposal: Proposal
     genesis: Genesis | None
@@ -89,6 +89,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Work:
+    """The answers to a lease, the time that they took, and the first error."""
+
     answers: list[Floats]
     seconds: float
     error: str = ""
@@ -110,7 +112,10 @@ _NOTICES = {
 
 
 class Conversation:
-    """One connection. Raises ProtocolError if the coordinator breaks the protocol, and UserError if it refuses."""
+    """The node's state in one connection: it turns each message into a response or a thing to do.
+
+    Raises ProtocolError if the coordinator breaks the protocol, and UserError if it refuses.
+    """
 
     def __init__(self, key: signing.Key, invite: Invite, role: Role, certificate: bytes) -> None:
         self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
@@ -119,7 +124,10 @@ class Conversation:
         self._updates = self._workers = 0
 
     def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | pb.Welcome | pb.Fetch:
-        """Returns a message to send, or a thing to do. A Welcome is one that waits for an anchor, or restores."""
+        """Check a message, and return one to send or a thing to do.
+
+        A Welcome is returned only if the run is waiting for an anchor, or is being restored.
+        """
         bounds.check(message)
         kind = message.WhichOneof("body")
         if kind == "refusal":
@@ -133,25 +141,25 @@ class Conversation:
         return self._welcome(message.welcome) if kind == "welcome" else self._task(message.update)
 
     def describe(self, description: Description) -> pb.FromNode:
-        """The answer to a Prepare without a genesis."""
+        """The message that describes the objective, in answer to a Prepare without a genesis."""
         self._expected = "welcome"
         return pb.FromNode(ready=pb.Ready(description=description.model_dump_json().encode()))
 
     def offer(self, offer: pb.Offer) -> pb.FromNode:
-        """The answer to a restore, and to a Prepare whose chain is behind this node's."""
+        """The message that offers this node's chain, to a restore or to a coordinator that is behind it."""
         self._expected = "fetch"
         return pb.FromNode(offer=offer)
 
     def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
         assert self._prepare.genesis is not None
-        self._tip = ChainVerifier(
+        self._verifier = ChainVerifier(
             self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head
         )
         self._expected, self._workers = "update", workers
         return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
 
     def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
-        """A reply, with the number of workers if that has changed."""
+        """Add the number of workers to a reply, if that number has changed."""
         if workers != self._workers:
             message.report.workers = self._workers = workers
         return message
@@ -196,16 +204,18 @@ class Conversation:
     def _task(self, update: pb.Update) -> Task:
         if update.number != self._updates:
             raise ProtocolError(f"update {update.number} came in place of {self._updates}")
-        tip, round, units = self._tip, None, list[int]()
+        verifier, round, units = self._verifier, None, list[int]()
         if update.HasField("checkpoint") and self._role.relay:
             raise ProtocolError("a relay was sent a checkpoint in place of the history")
         checkpoint = (
-            tip.jump(codec.decode_checkpoint(update.checkpoint)) if update.HasField("checkpoint") else None
+            verifier.jump(codec.decode_checkpoint(update.checkpoint))
+            if update.HasField("checkpoint")
+            else None
         )
-        entries = tip.extend(update.page) if update.HasField("page") else []
+        entries = verifier.extend(update.page) if update.HasField("page") else []
         if update.HasField("lease"):
             round, units = codec.decode_lease(
-                update, self._prepare.proposal.seed, tip.generation, self._round
+                update, self._prepare.proposal.seed, verifier.generation, self._round
             )
             self._round = round
         self._updates += 1
@@ -248,7 +258,7 @@ def _refusal(notice: pb.Notice) -> Exception:
 def reply(
     task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
 ) -> pb.FromNode:
-    """`seconds` is what the `figures` took."""
+    """Build the reply to an update. `seconds` is the time that the report's `figures` took."""
     message = pb.FromNode(
         report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )

@@ -12,10 +12,10 @@ from seedswarm.errors import UserError
 from seedswarm.util import folders
 from seedswarm.util.folders import NODE_KEY
 
-# The latest ones, the current run's among them. An owner may resume a recent run, or restore it from its members.
+# How many runs keep their folders, the current one included. An owner may resume or restore a recent run.
 KEPT_RUNS = 3
-# Proof of two histories, a chain that a restore left behind, and the later runs of a folder that stayed itself.
-_PRECIOUS = "evidence.json", "before-restore-*.db", "runs"
+# A folder is kept if it has proof of two histories, a chain from before a restore, or later runs of its own.
+_KEEP_PATTERNS = "evidence.json", "before-restore-*.db", "runs"
 
 
 def prune(runs: Path) -> None:
@@ -25,12 +25,12 @@ def prune(runs: Path) -> None:
         for folder in (key.parent for key in keys[:-KEPT_RUNS] if not key.parent.is_symlink()):
             # A folder that is in use, or cannot be read, stays.
             with suppress(UserError, sqlite3.Error, ValueError), folders.claimed(folder, NODE_KEY, wait=0):
-                if not _is_precious(folder):
+                if not _must_keep(folder):
                     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _is_precious(folder: Path) -> bool:
-    if any(any(folder.glob(pattern)) for pattern in _PRECIOUS):
+def _must_keep(folder: Path) -> bool:
+    if any(any(folder.glob(pattern)) for pattern in _KEEP_PATTERNS):
         return True
     # Only a folder that the volunteer named to `join` remembers an invite.
     with Store(folder / FILE) as store:

@@ -40,18 +40,18 @@ class ConflictError(UserError):
 
 @dataclass(frozen=True)
 class Retry:
-    """Connect again after `seconds`."""
+    """A decision to connect again after `seconds`."""
 
     seconds: float
     complaint: str
-    """Empty if it would repeat the last one."""
+    """The cause, for the log. Empty if it would repeat the last one."""
     about_link: bool
-    """The other end sees this too."""
+    """Whether the cause is a lost or refused connection, which the other end sees too."""
 
 
 @dataclass(frozen=True)
 class Restore:
-    """Take on the lineage of a restore, and keep only the generations that it shares."""
+    """A decision to take on the lineage of a restore, and keep only the generations that it shares."""
 
     lineage: Lineage
     held: int
@@ -63,7 +63,10 @@ class Restore:
 
 
 class Recovery:
-    """Says what follows an error. Messages name `folder`, and a member is a node that has joined before."""
+    """Decides whether and when a node tries again after an error.
+
+    `folder` is only for messages. A member is a node that has joined before.
+    """
 
     def __init__(self, folder: Path, is_member: bool, rng: random.Random, now: float) -> None:
         self.stays = False
@@ -74,7 +77,7 @@ class Recovery:
         self._alone_at = now + ALONE_SECONDS
 
     def failed(self, error: Exception) -> Retry:
-        """When to try again. Raises if the node should stop."""
+        """Decide when to try again after an error. Raises if the node should stop."""
         match error:
             case OtherRunError() if not self._is_member:
                 # To a member, another run at the address is an outage; to a newcomer, a wrong invite.
@@ -93,11 +96,11 @@ class Recovery:
         self._is_member, self._complaint = True, ""
 
     def followed(self) -> None:
-        """An update has been applied, so the connection is sound."""
+        """Reset the back-off: an update has been applied, so the connection is sound."""
         self._backoff.reset()
 
     def evaluated(self) -> None:
-        """A lease has been answered, so the machine is sound."""
+        """Reset the count of faults: a lease has been answered, so the machine is sound."""
         self._faults.reset()
 
     def disconnected(self, now: float) -> None:

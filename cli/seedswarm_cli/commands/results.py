@@ -34,12 +34,12 @@ def status(folder: Path, as_json: bool) -> None:
 
 @group.command()
 @FOLDER
-@option("--page", "HOST:PORT", "[default: 127.0.0.1:7448]")
-def watch(folder: Path, page: str | None) -> None:
+@option("--page dashboard", "HOST:PORT", "[default: 127.0.0.1:7448]")
+def watch(folder: Path, dashboard: str | None) -> None:
     """Serve the page of a run, live or not."""
     from seedswarm_cli import watch
 
-    watch.watch(folder, page)
+    watch.watch(folder, dashboard)
 
 
 @group.command()

@@ -40,17 +40,17 @@ def init(folder: Path) -> None:
 @option("--scenario", "FILE.toml", "Groups of nodes, in place of those three.", type=PATH)
 @flag("--virtual", "In virtual time, in one process.")
 @option("--dir folder", "DIR", "Keep the run here.", type=PATH)
-@option("--page", "HOST:PORT", "Show the run's page here.")
+@option("--page dashboard", "HOST:PORT", "Show the run's page here.")
 @JSON
 @LOG_JSON
 def simulate(
-    run: Path, virtual: bool, folder: Path | None, page: str | None, as_json: bool, **nodes: Any
+    run: Path, virtual: bool, folder: Path | None, dashboard: str | None, as_json: bool, **nodes: Any
 ) -> None:
     """Run a whole swarm on this machine."""
     with garbage.importing():
         from seedswarm_cli import simulate
 
-    simulate.simulate(run, simulate.choose(**nodes), virtual, folder, page, as_json)
+    simulate.simulate(run, simulate.choose(**nodes), virtual, folder, dashboard, as_json)
 
 
 @group.command()
@@ -61,8 +61,8 @@ def simulate(
 @flag("--no-anchor", "Run no objective here; print an anchor invite.")
 @option("--workers", "N", "The anchor's worker processes.", type=_WORKERS, default=1)
 @option("--wait-for", "N", "Begin when N nodes have joined.", type=click.IntRange(0), default=0)
-@option("--page", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
-@flag("--no-page", "Serve no page.")
+@option("--page dashboard", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
+@flag("--no-page no_dashboard", "Serve no page.")
 @LOG_JSON
 def serve(
     run: Path,
@@ -72,15 +72,15 @@ def serve(
     no_anchor: bool,
     workers: int,
     wait_for: int,
-    page: str | None,
-    no_page: bool,
+    dashboard: str | None,
+    no_dashboard: bool,
 ) -> None:
     """Coordinate a run, or resume it, and print the join command."""
     with garbage.importing():
         from seedswarm_cli import serve, watch
 
     garbage.expect_crowds()
-    shown = None if no_page else watch.choose(page)
+    shown = None if no_dashboard else watch.choose(dashboard)
     options = serve.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown)
     serve.serve(run, folder or Path("runs", run.stem), options)
 

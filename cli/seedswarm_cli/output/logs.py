@@ -10,7 +10,7 @@ from datetime import datetime
 
 
 class _Lines(logging.Handler):
-    """Looks standard error up each time, because a live display replaces it."""
+    """Prints each log record. It looks standard error up each time, because a live display replaces it."""
 
     as_json = False
 

@@ -27,6 +27,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Reading:
+    """A command's progress at one moment, for a `Display` to show."""
+
     label: str
     done: float
     total: float | None
@@ -42,7 +44,7 @@ def command(*words: object) -> str:
 
 
 def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
-    """On Ctrl-C or SIGTERM, let the work clean up, then exit as shells expect."""
+    """Run a command's work. On Ctrl-C or SIGTERM, let it clean up, then exit as shells expect."""
     logs.begin()
     received: list[int] = []
 
@@ -71,7 +73,7 @@ def say(text: str) -> None:
 
 
 async def confirm(question: str) -> bool:
-    """In a thread that a stopped command need not wait for."""
+    """Ask a yes-or-no question. The answer is read in a thread that a stopped command need not wait for."""
     answer = Future[bytes]()
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer.set_running_or_notify_cancel()
@@ -90,7 +92,7 @@ async def confirm(question: str) -> bool:
 
 
 class Display:
-    """Set `read` once there is something to show."""
+    """Shows progress as a live bar on a terminal, or as lines in a log. Set `read` once there is some."""
 
     def __init__(self) -> None:
         self.read: Callable[[], Reading | None] = lambda: None
@@ -115,7 +117,7 @@ class Display:
                 shown = reading
 
     def _draw(self) -> None:
-        # Until then the terminal is free for a question.
+        # Draw nothing before the first reading, so that the terminal is free for a question.
         while not self.read():
             if self._closed.wait(REFRESH_SECONDS):
                 return

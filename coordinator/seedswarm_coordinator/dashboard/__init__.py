@@ -1,1 +1,1 @@
-"""The read-only page and the metrics. All that they show comes from the run's database."""
+"""The read-only dashboard and the metrics. All that they show comes from the run's database."""

@@ -15,7 +15,7 @@ FROM records INDEXED BY curve WHERE generation > :after AND abs(loss) < 1e300 GR
 
 @dataclass(frozen=True)
 class Point:
-    """Some generations in a row."""
+    """The mean, lowest and highest loss of some consecutive generations."""
 
     generation: float
     mean: float
@@ -24,7 +24,7 @@ class Point:
 
 
 class Curve:
-    """Each update reads only the generations that are new, unless the points have to widen."""
+    """Groups a run's losses into points. An update reads only new generations, unless the points must widen."""
 
     def __init__(self, most: int) -> None:
         self.width = 1

@@ -1,4 +1,4 @@
-"""Serves the page over HTTP. It has no route that changes anything, and none that holds a secret."""
+"""Serves the dashboard over HTTP. It has no route that changes anything, and none that holds a secret."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from seedswarm_coordinator.dashboard.view import View, Viewer
 
 # However many watch, the database is read at most this often, and for at most this share of the time.
 FRESH_SECONDS, READING_SHARE = 0.5, 0.05
-# Someone who asked this lately is still watching, and is given as long to fetch the run's end.
+# A browser that asked within this time is still watching, and gets as long again to fetch the run's end.
 WATCHING_SECONDS = 2.5
 ROWS, MAX_ROWS = 25, 20_000
 
@@ -42,6 +42,8 @@ _HEADERS = {
 
 
 class Dashboard:
+    """The HTTP routes for one run. If `private`, it answers only requests addressed to loopback."""
+
     def __init__(self, path: Path, store: HubStore, private: bool) -> None:
         self._path, self._viewer, self._private = path, Viewer(store), private
         self._now = asyncio.get_running_loop().time
@@ -57,7 +59,8 @@ class Dashboard:
         )
         return app
 
-    async def see_off(self) -> None:
+    async def wait_for_last_fetch(self) -> None:
+        """Give anyone who is still watching a moment to fetch the run's final state."""
         async with self._reading:
             self._stale_at = -math.inf
             self._fetched.clear()
@@ -67,7 +70,7 @@ class Dashboard:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Otherwise any web site could read a private page, by pointing its own name at 127.0.0.1.
+        # Otherwise any web site could read a private dashboard, by pointing its own name at 127.0.0.1.
         if self._private and not _is_loopback(request.url.host or ""):
             raise web.HTTPForbidden(text="This page is on loopback, and answers only to localhost.\n")
         response = await handler(request)
@@ -117,7 +120,7 @@ async def _chart_library(request: web.Request) -> web.Response:
 
 @cache
 def _plotly(packed: bool) -> bytes:
-    """Plotly's Python package ships the script, and need not be imported for it."""
+    """Read Plotly's script from its Python package, without importing that."""
     spec = importlib.util.find_spec("plotly")
     assert spec is not None and spec.origin is not None
     script = (Path(spec.origin).parent / "package_data/plotly.min.js").read_bytes()
@@ -133,17 +136,19 @@ def _is_loopback(host: str) -> bool:
 
 @asynccontextmanager
 async def showing(path: Path, address: str) -> AsyncIterator[str]:
-    """Serve the run in a folder; yields the page's URL."""
+    """Serve the dashboard of the run in a folder, and yield its URL."""
     listening.check_free(address)
     host, port = split_address(address)
     with HubStore.existing(path) as store:
-        page = Dashboard(path, store, _is_loopback(host))
-        runner = web.AppRunner(page.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30)
+        dashboard = Dashboard(path, store, _is_loopback(host))
+        runner = web.AppRunner(
+            dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30
+        )
         await runner.setup()
         try:
             await web.TCPSite(runner, host, port).start()
             port = runner.addresses[0][1]
             yield f"http://{listening.addresses(join_address(host, port), port)[0]}/"
-            await page.see_off()
+            await dashboard.wait_for_last_fetch()
         finally:
             await runner.cleanup()

@@ -1,4 +1,4 @@
-"""What the page shows of a run: its status, and what follows from its history."""
+"""What the dashboard shows of a run: its status, and what follows from its history."""
 
 from __future__ import annotations
 
@@ -20,13 +20,15 @@ PACE_GENERATIONS = 50
 
 @dataclass(frozen=True)
 class View:
+    """All that the dashboard can show of a run at one moment."""
+
     run: status.Summary
     nodes: list[status.Summary]
-    """Anchors and banned nodes first, then those online."""
+    """Every member: anchors and banned nodes first, then those online."""
     reports: dict[int, dict[str, float]]
 
     def select(self, find: str, rows: int, figure: str) -> dict[str, Any]:
-        """With some of the nodes, and the curve of one figure of the report."""
+        """The run's status, with up to `rows` nodes that match `find`, and the curve of one report figure."""
         find = find.casefold()
         nodes = [node for node in self.nodes if find in node["name"].casefold() or find == node["state"]]
         figure = figure if figure in self.run["report"] else next(iter(self.run["report"]), "")
@@ -43,6 +45,8 @@ class View:
 
 
 class Viewer:
+    """Builds views from a run's database, keeping the curve and the reports from one to the next."""
+
     def __init__(self, store: HubStore) -> None:
         self._store, self._curve = store, Curve(POINTS)
         self._reports: dict[int, dict[str, float]] = {}
@@ -67,7 +71,7 @@ class Viewer:
             "log_scale": wants_log_scale(points),
         }
         for node in nodes:
-            # Up to 64 ranges, which the page does not show.
+            # Up to 64 ranges, which the dashboard does not show.
             del node["unchecked"]
         nodes.sort(key=lambda n: (n["state"] not in ("anchor", "banned"), not n["online"], n["name"]))
         # Only the newest can have changed. An earlier view may still be reading the old dictionary.
@@ -75,7 +79,7 @@ class Viewer:
         return View(run, nodes, self._reports)
 
     def _pace(self) -> dict[str, float] | None:
-        """In generations and evaluations a second."""
+        """The recent speed, in generations and evaluations a second."""
         query = "SELECT generation, seconds FROM moments ORDER BY generation DESC LIMIT ?"
         moments = self._store.db.execute(query, (PACE_GENERATIONS + 1,)).fetchall()
         if not moments:
@@ -89,7 +93,7 @@ class Viewer:
         return {"generations": (last - first) / span, "evaluations": evaluations / span} if span > 0 else None
 
     def _parameters(self) -> dict[str, int]:
-        """Averaging them would send all of them to each node, and back, in every generation."""
+        """Count the parameters, and the bytes of sending them to each node and back in every generation."""
         genesis = self._store.genesis()
         if genesis is None:
             return {"parameters": 0, "parameter_bytes": 0}

@@ -35,10 +35,14 @@ _STRATEGIES = {
 
 
 class BrokenPromiseError(Exception):
+    """A disturbed run did something that an undisturbed one would not."""
+
     pass
 
 
 class Chaos:
+    """One random swarm and its random faults, all drawn from a seed."""
+
     def __init__(self, seed: int) -> None:
         self.faults = 0
         self._seed, self._rng = seed, random.Random(seed)
@@ -57,10 +61,10 @@ class Chaos:
         self.swarm = VirtualSwarm(run, Scenario(groups, seed=seed, evaluation_ms=rng.choice([50, 200, 500])))
         self.swarm.world.on_step, self.swarm.coordinator.on_poll = self._check_node, self._check_dispatcher
         self._store = self.swarm.coordinator.folder.store
-        self.swarm.clock.after(rng.uniform(0, 3), self._strike)
+        self.swarm.clock.after(rng.uniform(0, 3), self._inject_fault)
 
     def run(self) -> None:
-        """Raises BrokenPromiseError, with the seed that repeats it."""
+        """Play the run and check its result. Raises BrokenPromiseError, with the seed that repeats it."""
         try:
             over = self.swarm.run(STORM_SECONDS + CALM_SECONDS)
         except Exception as error:
@@ -82,7 +86,7 @@ class Chaos:
             raise BrokenPromiseError(f"seed {self._seed}: {complaint}")
 
     def _check_node(self, replica: Replica) -> None:
-        """Every step that any node ever sees is the undisturbed run's, and is already on the coordinator's disk."""
+        """Check that a node's step is the undisturbed run's, and is already on the coordinator's disk."""
         found = replica.head, replica.parameters.digest()
         self._require(found == self._history[replica.generation], f"generation {replica.generation} changed")
         last = self._store.last()
@@ -93,7 +97,7 @@ class Chaos:
     def _check_dispatcher(self) -> None:
         self.swarm.coordinator.core.dispatcher.check()
 
-    def _strike(self) -> None:
+    def _inject_fault(self) -> None:
         rng, clock = self._rng, self.swarm.clock
         node, seconds = rng.choice(list(self.swarm.nodes.values())), rng.choice([0.1, 2.0, 10.0, 90.0])
         faults = (
@@ -107,7 +111,7 @@ class Chaos:
             clock.after(seconds, heal)
         self.faults += 1
         if clock.now < STORM_SECONDS:
-            clock.after(rng.expovariate(1 / 3), self._strike)
+            clock.after(rng.expovariate(1 / 3), self._inject_fault)
 
     def _crash_coordinator(self, node: VirtualNode, seconds: float) -> Callable[[], None] | None:
         coordinator = self.swarm.coordinator
@@ -139,7 +143,7 @@ def _set_locked(store: Store, locked: bool) -> None:
 
 
 def _set_full(store: Store, full: bool) -> None:
-    """Fail each new record with the error of a full disk, by making it need more pages than there are."""
+    """Fail each new record with the error of a full disk, by making it outgrow the database's limit."""
     store.db.executescript(
         "CREATE TABLE IF NOT EXISTS ballast (bytes); PRAGMA max_page_count = 1000; "
         "CREATE TRIGGER IF NOT EXISTS full BEFORE INSERT ON records BEGIN INSERT INTO ballast SELECT zeroblob(1e7); END"
@@ -150,8 +154,8 @@ def _set_full(store: Store, full: bool) -> None:
 
 def _undisturbed(run: RunFile) -> list[tuple[bytes, str]]:
     """The head and the parameters' digest at each generation."""
-    solo, stopping = InProcessRun.of(run), Stopping(run.stop)
-    history = [(solo.search.head, solo.parameters.digest())]
-    while solo.step(stopping):
-        history.append((solo.search.head, solo.parameters.digest()))
+    in_process, stopping = InProcessRun.of(run), Stopping(run.stop)
+    history = [(in_process.search.head, in_process.parameters.digest())]
+    while in_process.step(stopping):
+        history.append((in_process.search.head, in_process.parameters.digest()))
     return history

@@ -25,6 +25,8 @@ _H = TypeVar("_H", bound=Hub)
 
 
 class VirtualHub(Generic[_H]):
+    """Runs a coordinator's or a relay's logic: it passes events in, stores the changes, then sends."""
+
     def __init__(self, folder: HubFolder, clock: Clock, make: Callable[[], _H]) -> None:
         self.folder = folder
         self.up = self.over = False
@@ -42,7 +44,7 @@ class VirtualHub(Generic[_H]):
         self._wake(self._clock.now)
 
     def crash(self, silently: bool) -> None:
-        """All that is not stored is lost. A power cut is silent; a killed process closes its sockets."""
+        """Stop, and lose all that is not stored. A power cut is silent; a killed process closes its sockets."""
         for stream in self._streams.values():
             stream.sever() if silently else stream.close_down()
         self.up, self._streams, self._held, self._due = False, {}, None, math.inf

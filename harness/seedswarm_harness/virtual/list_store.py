@@ -11,7 +11,7 @@ from seedswarm.chain.store import Store
 
 
 class ListStore(Store):
-    """Only as much of a store as a node uses in a run that is never restored."""
+    """An in-memory store, with only what a node uses in a run that is never restored."""
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []

@@ -32,7 +32,7 @@ class FlawedObjective:
 
 
 def rounding(rng: random.Random) -> Flaw:
-    """Up to eight float32 roundings."""
+    """An error of up to eight float32 roundings."""
     return lambda loss: loss * (1 + rng.uniform(-8, 8) * FLOAT32_EPSILON)
 
 
@@ -43,17 +43,17 @@ def coarse_rounding(rng: random.Random, share: float = 0.02) -> Flaw:
 
 
 def glitches(rng: random.Random, rate: float = 0.002) -> Flaw:
-    """A share `rate` of calls is far off."""
+    """A large error in a share `rate` of the calls."""
     return lambda loss: loss * (1 + abs(rng.gauss(0, 0.5))) if rng.random() < rate else loss
 
 
 def true_noise(rng: random.Random, size: float = 0.002) -> Flaw:
-    """An error of about a share `size` of the loss, heavy-tailed and deaf to the sample."""
+    """An error of about a share `size` of the loss, heavy-tailed and independent of the sample."""
     return lambda loss: loss * (1 + rng.gauss(0, size) / rng.uniform(0.05, 1) ** 0.5)
 
 
 def outages(is_down: Callable[[], bool]) -> Flaw:
-    """Every call raises while `is_down`."""
+    """A failure of every call while `is_down` is true."""
 
     def flaw(loss: float) -> float:
         if is_down():

@@ -22,6 +22,8 @@ SILENCE_SECONDS = KEEPALIVE_SECONDS + KEEPALIVE_TIMEOUT_SECONDS
 
 
 class Clock:
+    """Virtual time: a queue of actions, each run at its time."""
+
     def __init__(self) -> None:
         self.now = 0.0
         self._events: list[tuple[float, int, Callable[[], None]]] = []
@@ -59,12 +61,15 @@ class NodeEnd(Protocol):
 
 
 class Stream:
-    """Ordered and reliable until it breaks. Each end ignores a stream that it has closed or forgotten."""
+    """A connection between a node and a hub, ordered and reliable until it breaks.
+
+    Each end ignores a stream that it has closed or forgotten.
+    """
 
     def __init__(self, number: int, clock: Clock, access: Access, server: ServerEnd, node: NodeEnd) -> None:
         self.number = number
         self.duplicate_up = self.duplicate_down = False
-        """Deliver the next message twice."""
+        """Whether to deliver the next message in that direction twice."""
         self._clock, self._access, self._server, self._node = clock, access, server, node
         self._broken = False
         reset = min(access.up.next_reset(clock.now), access.down.next_reset(clock.now))

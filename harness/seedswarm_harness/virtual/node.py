@@ -48,6 +48,8 @@ class World:
 
 
 class VirtualNode:
+    """A simulated node, which the virtual clock and its stream drive."""
+
     def __init__(
         self,
         world: World,
@@ -72,7 +74,7 @@ class VirtualNode:
         self._in_hand: tuple[Task, str] | None = None
         self._figures = protocol.NO_FIGURES
         self._life = 0
-        """Timers of an earlier life are void."""
+        """A count of its crashes and exits. A timer set before the latest one does nothing."""
         self.running = False
 
     @property
@@ -85,7 +87,7 @@ class VirtualNode:
             self._later(self.access.connect_seconds, self._connect)
 
     def crash(self, silently: bool = False) -> None:
-        """Only the key and the store survive."""
+        """Stop at once, and lose all but the key and the store."""
         if self.stream:
             self.stream.sever() if silently else self.stream.close_up()
         self.running, self.stream, self._replica, self._in_hand = False, None, None, None
@@ -100,7 +102,7 @@ class VirtualNode:
             return
         self._let_go(stream)
         try:
-            match self._talk.receive(message):
+            match self._conversation.receive(message):
                 case pb.FromNode() as reply:
                     stream.send_up(reply)
                 case Prepare() as prepare:
@@ -136,21 +138,21 @@ class VirtualNode:
         if not self.upstream.up or world.clock.now < self.access.cut_until:
             self._failed(LostError("cannot reach the coordinator"))
             return
-        self._talk = Conversation(self._key, self._invite, self.role, CERTIFICATE)
+        self._conversation = Conversation(self._key, self._invite, self.role, CERTIFICATE)
         self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
         self.upstream.accept(self.stream)
 
     def _prepare(self, prepare: Prepare) -> pb.FromNode:
         problem, genesis = self._world.problem, prepare.genesis
         if genesis is None:
-            return self._talk.describe(problem.description)
+            return self._conversation.describe(problem.description)
         if self._replica is None:
             check_same(problem.description, genesis.contents.description)
             self._replica = Replica(genesis, problem.space, self.store, None, None)
             self._replica.load(_ignore)
             self.store.set_notes(run=self._invite.run.hex())
         if recovery.is_ahead(stored_lineage(self.store), self._replica.generation, prepare):
-            return self._talk.offer(Archive(self.store, genesis).offer())
+            return self._conversation.offer(Archive(self.store, genesis).offer())
         if divergence.follow_restore(self.store, self._replica.generation, prepare.lineage, None):
             self._replica.load(_ignore)
         self._recovery.joined()
@@ -158,7 +160,7 @@ class VirtualNode:
 
     def _ready(self, prepare: Prepare) -> pb.FromNode:
         assert self._replica is not None
-        return self._talk.ready(self._replica.generation, self._replica.head, self.workers)
+        return self._conversation.ready(self._replica.generation, self._replica.head, self.workers)
 
     def _do(self, stream: Stream, task: Task) -> None:
         replica = self._replica
@@ -192,7 +194,7 @@ class VirtualNode:
         return computes * max(loads) * self._world.evaluation_seconds * self.group.slowdown
 
     def _answer(self, stream: Stream, task: Task, digest: str, seconds: float) -> None:
-        """Evaluated when its time is up, so that a lease that is let go costs the simulation nothing."""
+        """Evaluate a lease and reply. This runs when its time is up, so a dropped lease costs nothing."""
         if not self._in_hand or self._in_hand[0] is not task:
             return
         assert task.round is not None and self._replica is not None

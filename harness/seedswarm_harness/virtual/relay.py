@@ -22,10 +22,10 @@ from seedswarm_node.relay.logic import Relay
 
 
 class VirtualRelay(VirtualNode):
-    """Rechecks take no virtual time."""
+    """A simulated node that is also a hub for its members. Its rechecks take no virtual time."""
 
     def equip(self) -> None:
-        """Call this before `start`."""
+        """Give the relay its store and its hub. Call this before `start`."""
         self.store = store = HubStore(":memory:")
         store.set_notes(run=self._invite.run.hex())
         self.role = replace(self.role, relay=True)
@@ -74,7 +74,7 @@ class VirtualRelay(VirtualNode):
             self.hub.crash(silently=False)
         elif self._in_hand and self.stream and (work := core.work(now)):
             (task, digest), self._in_hand = self._in_hand, None
-            self.stream.send_up(self._talk.resized(protocol.reply(task, work, digest), self.workers))
+            self.stream.send_up(self._conversation.resized(protocol.reply(task, work, digest), self.workers))
         elif lease := core.take_own():
             seconds = self._duration(lease.tally.round, lease.units)
             self._later(seconds, partial(self._answer_own, lease, seconds))

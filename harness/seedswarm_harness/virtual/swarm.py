@@ -29,9 +29,10 @@ RETURN_SECONDS = 2.0
 
 
 class VirtualSwarm:
-    """Only evaluations and links take virtual time. Without a folder, nothing is written to disk.
+    """A coordinator and a scenario's nodes, in one process and on one virtual clock.
 
-    `kinds` gives the class of a group's nodes, by the group's name.
+    Only evaluations and links take virtual time. Without a folder, nothing is written to disk. `kinds` gives
+    the class of a group's nodes, by the group's name.
     """
 
     def __init__(
@@ -83,11 +84,11 @@ class VirtualSwarm:
         for hub in hubs:
             if hub.up:
                 hub.folder.store.save(hub.core.progress())
-        labs = {
+        relayed = {
             name: status.nodes(relay.hub.folder.store, live=False) for name, relay in self._relays.items()
         }
         return self._results.extend(
-            status.summary(self.coordinator.folder.store, live=False), labs, virtual=True
+            status.summary(self.coordinator.folder.store, live=False), relayed, virtual=True
         )
 
     def _make(self, run: RunFile, folder: RunFolder, rng: random.Random) -> Coordinator:

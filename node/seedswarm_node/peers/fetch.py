@@ -1,4 +1,4 @@
-"""Fetching history from other members into a node's folder."""
+"""Fetches history from peers into a node's folder."""
 
 from __future__ import annotations
 
@@ -23,12 +23,15 @@ from seedswarm_node.replica import divergence
 
 log = logging.getLogger("seedswarm")
 
-# Once one peer has answered, the others get as long again, and this.
+# Once one peer has answered, the others get as long again, plus this.
 LATE_SECONDS = 2.0
 
 
 async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], alone: bool = False) -> bool:
-    """Returns whether any peer answered. A node that is `alone` also learns of restores and checkpoints."""
+    """Fetch the steps that the folder lacks from peers, and return whether any answered.
+
+    A node that is `alone`, without its coordinator, also takes restores and checkpoints from them.
+    """
     async with AsyncExitStack() as stack:
         sources = await _open_all(folder, genesis, addresses, stack)
         if alone and sources:
@@ -38,18 +41,20 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
                 divergence.follow_restore(folder.store, folder.store.tip(genesis)[0], latest, folder.path)
             except ConflictError as conflict:
                 raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
-        tip = ChainVerifier(folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis))
-        await Download(folder.store, tip, sources).run()
+        verifier = ChainVerifier(
+            folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis)
+        )
+        await Download(folder.store, verifier, sources).run()
         starts = [
-            s.offer.checkpoint for s in sources if s.offer.checkpoint and s.offer.lineage == tip.lineage
+            s.offer.checkpoint for s in sources if s.offer.checkpoint and s.offer.lineage == verifier.lineage
         ]
         if (
             alone
             and (start := max(starts, key=lambda c: c.generation, default=None))
-            and start.generation > tip.generation
+            and start.generation > verifier.generation
         ):
             with folder.store.transaction():
-                folder.store.start_from(tip.jump(start))
+                folder.store.start_from(verifier.jump(start))
             await catch_up(folder, genesis, addresses)
     return bool(sources)
 

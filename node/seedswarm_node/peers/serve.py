@@ -31,6 +31,8 @@ class Cap:
 
 
 class Sharer:
+    """The server that makes a node a peer: it answers members' requests for pages."""
+
     def __init__(self, folder: NodeFolder, run: bytes, bytes_per_second: float) -> None:
         self.bytes_sent = 0
         self._folder, self._run, self._cap = folder, run, Cap(bytes_per_second)
@@ -39,7 +41,7 @@ class Sharer:
 
     @asynccontextmanager
     async def listening(self, address: str) -> AsyncIterator[int]:
-        """Yields the port. The node's own connection to its database may be in use on another thread."""
+        """Listen, and yield the port. It opens the database anew: another thread may be using the node's."""
         with Store.existing(self._folder.path) as self._store:
             async with streams.accepting(address, self._identity, self._accept) as port:
                 yield port

@@ -23,10 +23,10 @@ from seedswarm_node.relay.logic import Relay
 
 
 class RelayVolunteer(Volunteer):
-    """Call `relay_at` before `run`."""
+    """A node that runs a hub, and shares its leases out among that hub's members. Call `relay_at` before `run`."""
 
     def relay_at(self, listen: str, advertise: list[str], announce: Callable[[HubFolder], None]) -> None:
-        """`announce` is called once members can join."""
+        """Set the address at which members join. `announce` is called once they can."""
         listening.check_free(listen)
         self.role = replace(self.role, relay=True)
         self._listen, self._advertise = listen, advertise
@@ -37,7 +37,7 @@ class RelayVolunteer(Volunteer):
         self._stack.push_async_callback(self._serving.aclose)
 
     async def run(self) -> Ending:
-        """An error in the hub ends the relay at once, whatever it is waiting for."""
+        """Work as any node does, but stop at once if the hub fails."""
         work = asyncio.create_task(super().run())
         try:
             either: list[asyncio.Future[Any]] = [work, self._hub_error]
@@ -62,7 +62,10 @@ class RelayVolunteer(Volunteer):
         return self._server
 
     async def loaded(self, prepare: Prepare) -> None:
-        """Members stay connected through an outage above, unless the stored chain has changed meanwhile."""
+        """Start the hub, or restart it if the stored chain has changed.
+
+        Otherwise members stay connected through an outage upstream.
+        """
         store, pages = self._folder.store, self._server and self._server.core.pages
         if pages and (pages.lineage, pages.generation) == (
             stored_lineage(store),

@@ -22,7 +22,10 @@ from seedswarm_node.protocol import Prepare, Task, Work
 
 
 class Relay(Hub):
-    """For each update from above: `disputed` and `rechecked`; `follow` once it is stored; then `work`."""
+    """A hub that splits each lease from upstream among its members, and checks their answers.
+
+    For each update from upstream, call `disputed` and `rechecked`; `follow` once it is stored; then `work`.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Relay(Hub):
         self._own.can_lag = False
         self._own_lease: Lease | None = None
         self._tallies: list[Tally] = []
-        """Of this generation."""
+        """The closed tallies of this generation, kept in case of a dispute."""
         self._began, self._doubted = now, False
         self._finish: str | None = None
         self.dispatcher.set_available(self._own, True)
@@ -83,7 +86,7 @@ class Relay(Hub):
             self._units, self._began = task.units, now
 
     def take_own(self) -> Lease | None:
-        """Work for the relay's own workers."""
+        """Take the lease that is waiting for the relay's own workers, if there is one."""
         lease, self._own_lease = self._own_lease, None
         return lease
 
@@ -93,7 +96,7 @@ class Relay(Hub):
         self._spread_news()
 
     def work(self, now: float) -> Work | None:
-        """The checked answers to the lease from above, once there are all of them."""
+        """The checked answers to the lease from upstream, or None until all are in."""
         tally = self.dispatcher.tally
         if tally is None or not self.dispatcher.done:
             return None

@@ -27,7 +27,7 @@ def save(path: Path, generation: int, head: bytes, arrays: Arrays) -> None:
 
 
 def place(path: Path) -> tuple[int, bytes]:
-    """Its generation and head."""
+    """Read a snapshot's generation and head."""
     with np.load(path) as saved:
         version, generation = saved["place"].tolist()
         if version != VERSION:
@@ -36,7 +36,7 @@ def place(path: Path) -> tuple[int, bytes]:
 
 
 def load_into(arrays: Arrays, path: Path) -> None:
-    """After an exception they may be partly overwritten."""
+    """Read a snapshot into existing arrays. After an exception they may be partly overwritten."""
     with zipfile.ZipFile(path) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy") as member:
@@ -44,13 +44,13 @@ def load_into(arrays: Arrays, path: Path) -> None:
 
 
 def _write(array: NDArray[Any], member: IO[bytes]) -> None:
-    """As `np.savez` would, but without its buffers of tens of megabytes."""
+    """Write an array as `np.savez` would, but without its buffers of tens of megabytes."""
     np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
     member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _read_into(array: NDArray[Any], member: IO[bytes]) -> None:
-    """In blocks, where `np.load` would make a second copy. Reading the last one checks the archive's CRC."""
+    """Read an array in blocks, where `np.load` would make a second copy. The last read checks the CRC."""
     np.lib.format.read_magic(member)
     if np.lib.format.read_array_header_1_0(member) != (array.shape, False, array.dtype):
         raise ValueError("the snapshot is of other parameters")

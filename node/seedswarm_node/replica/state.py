@@ -29,7 +29,10 @@ Progress = Callable[[int], None]
 
 
 class Replica:
-    """The snapshot only saves time: one that is missing, damaged or of another chain is passed over."""
+    """Keeps a node's parameters at the end of its stored chain.
+
+    The snapshot only saves time: one that is missing, damaged or of another chain is passed over.
+    """
 
     def __init__(
         self, genesis: Genesis, space: Space, store: Store, snapshot: Path | None, state: Floats | None
@@ -126,7 +129,7 @@ class Replica:
                 raise UserError(
                     f"this node's chain is damaged at generation {entry.generation}; start it again to mend that"
                 )
-        # No head names parameters that are half way through a step.
+        # The head is empty meanwhile, so that parameters half way through a step are never saved.
         self.head = b""
         self._replay.apply(entry.record.step for entry in entries)
         self.head, self.loss = head, entries[-1].record.loss

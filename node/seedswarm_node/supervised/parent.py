@@ -23,7 +23,7 @@ CRASHES, HEALTHY_SECONDS = 3, 60.0
 
 @dataclass(frozen=True)
 class Orders:
-    """What the child is to do. They go by standard input, since anyone can read a command line."""
+    """What the child is to do. Orders go by standard input, since anyone can read a command line."""
 
     invite: str
     folder: str
@@ -36,10 +36,12 @@ class Orders:
 
 
 Listener = Callable[[dict[str, str]], None]
-"""Is given each fact that a child passes to `child.tell`."""
+"""A callback that is given each fact that a child passes to `child.tell`."""
 
 
 class NodeProcess:
+    """The parent's handle on a node in a child process."""
+
     def __init__(self, process: asyncio.subprocess.Process, name: str, listener: Listener | None) -> None:
         self._process, self._name, self._listener = process, name, listener
         self._error, self._banned = "", False
@@ -73,7 +75,7 @@ class NodeProcess:
             self._process.kill()
 
     async def wait(self) -> bool:
-        """Whether the node saw the run finish, rather than crash. Raises UserError if it gave up."""
+        """Wait for the child to end, and return whether it saw the run finish. Raises UserError if it gave up."""
         await asyncio.shield(self._readers)
         code = await self._process.wait()
         if self._error:
@@ -90,7 +92,7 @@ class NodeProcess:
                 self._listener(fact)
 
     async def _pass_output(self) -> None:
-        """What the objective prints, in pieces, since a line may be of any length."""
+        """Log what the child prints. It is read in pieces, since a line may be of any length."""
         assert self._process.stderr is not None
         while piece := await self._process.stderr.read(1 << 16):
             for line in piece.decode(errors="replace").splitlines():

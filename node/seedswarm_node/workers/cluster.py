@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. Each is an ordinary worker process, which an actor starts and relays to.
+"""Workers on a Ray cluster. Each is an ordinary worker process, which an actor starts and passes requests to.
 
 So a time-out, a crash and the objective's output are the same there as on the node's own machine.
 """
@@ -22,7 +22,9 @@ from seedswarm_node.workers.process import Answers, CrashError, GoneError, Proce
 CONNECT_SECONDS = 10.0
 
 
-class _Relay:
+class _WorkerHost:
+    """The Ray actor: it starts one worker process on its machine, and passes requests to it."""
+
     async def spawn(self, polite: bool) -> str:
         self._process = await Process.spawn(1, polite)
         return platform.node()
@@ -37,14 +39,16 @@ class _Relay:
         self._process.drop(lease)
 
 
-class _Actor:
+class _RemoteWorker:
+    """The node's end of a worker on the cluster."""
+
     place = "on the Ray cluster: "
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle
 
     async def spawn(self, polite: bool) -> None:
-        """Waits for as long as the cluster has no room."""
+        """Start the worker, waiting for as long as the cluster has no room."""
         self.place = f"on Ray's machine {await _result(self._handle.spawn.remote(polite))}: "
 
     async def ask(self, request: object) -> Any:
@@ -62,7 +66,7 @@ class _Actor:
             await self._call("wait")
 
     async def end(self) -> None:
-        # Only the relay can end what the objective has started. Without it, the worker ends with its pipe.
+        # Only the actor can end what the objective has started. Without it, the worker ends with its pipe.
         with suppress(CrashError, TimeoutError):
             await asyncio.wait_for(self._call("end"), CONNECT_SECONDS)
         self.kill()
@@ -85,19 +89,21 @@ async def _result(reference: Any) -> Any:
 
 
 def _last_line(error: Exception) -> str:
-    """Ray's messages hold whole tracebacks."""
+    """The last line of an error's message, since Ray's hold whole tracebacks."""
     return printable((str(error).strip() or type(error).__name__).splitlines()[-1], 300)
 
 
 class Cluster:
+    """Starts workers on a Ray cluster, and counts how many it has room for."""
+
     def __init__(self, gpu: bool, memory_bytes: int) -> None:
         self._takes = {"CPU": 1, "GPU": int(gpu), "memory": memory_bytes}
-        self._actor = ray.remote(num_cpus=1, num_gpus=int(gpu), memory=memory_bytes)(_Relay)
+        self._actor = ray.remote(num_cpus=1, num_gpus=int(gpu), memory=memory_bytes)(_WorkerHost)
         self.wants = f"a CPU{', a GPU' * gpu} and {memory_bytes / 1e9:.1f} GB of memory"
 
     @staticmethod
     async def connect(address: str) -> None:
-        """Only ever to a cluster that is running: given "local" or nothing, Ray would start one."""
+        """Connect to a running cluster. The address is checked first: given "local" or "", Ray would start one."""
         try:
             if address != "auto":
                 await _reach(address)
@@ -118,8 +124,8 @@ class Cluster:
             if machine["Alive"]
         )
 
-    async def spawn(self, polite: bool) -> _Actor:
-        actor = _Actor(self._actor.remote())
+    async def spawn(self, polite: bool) -> _RemoteWorker:
+        actor = _RemoteWorker(self._actor.remote())
         try:
             await actor.spawn(polite)
         except BaseException:

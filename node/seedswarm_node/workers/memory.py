@@ -33,7 +33,7 @@ class Needs:
 
     @classmethod
     def least(cls, genesis: Genesis) -> Needs:
-        """From the settings alone, before anything is allocated."""
+        """The least that a run needs, from its settings alone, before anything is allocated."""
         description, vector = genesis.contents.description, _vector(genesis)
         space = _SCALED_VECTORS * vector * ("bounds" in description.digests)
         worker = _PROCESS_BYTES + vector + space + _evaluating(genesis)
@@ -41,17 +41,20 @@ class Needs:
 
     @classmethod
     def measured(cls, genesis: Genesis, built: Built, own_copy: bool) -> Needs:
-        """A worker that maps the node's parameters gives up the start, and a candidate takes its place."""
+        """What a run needs, given the measured size of its first worker.
+
+        A worker that maps the node's parameters gives up the start, and a candidate takes its place.
+        """
         least, own = cls.least(genesis), _vector(genesis) + _stepping(genesis) if own_copy else 0
         worker = max(least.worker, built.memory_bytes + _evaluating(genesis))
         return cls(least.count, least.node, worker + own)
 
     def estimate(self, workers: int) -> int:
-        """With this process as it is now."""
+        """The total bytes for this process as it is now, the node's copy of the run and the workers."""
         return psutil.Process().memory_info().rss + self.node + workers * self.worker
 
     def check(self, workers: int, spent: int = 0) -> None:
-        """`spent` of these bytes are in use already."""
+        """Raise UserError unless the run fits in free memory. `spent` of its bytes are in use already."""
         needed, free = self.node + workers * self.worker, psutil.virtual_memory().available + spent
         if needed <= free:
             return
@@ -74,7 +77,11 @@ def _vector(genesis: Genesis) -> int:
 
 
 def _stepping(genesis: Genesis) -> int:
-    """The position, and an optimiser's moments or the origin; and the 64-bit sums, unless a step needs none."""
+    """The bytes that applying steps takes.
+
+    They hold the position, and an optimiser's moments or the origin; and the 64-bit sums, unless a step needs
+    none.
+    """
     rule = strategies.create_decoder(genesis).rule
     rows, count = state_shape(rule, genesis.contents.description.count)
     spans = isinstance(rule, Span)
@@ -82,7 +89,7 @@ def _stepping(genesis: Genesis) -> int:
 
 
 def _evaluating(genesis: Genesis) -> int:
-    """The kernels, cached codes, and a gradient if the run asks for one."""
+    """The bytes that evaluating takes: the kernels, cached codes, and a gradient if the run asks for one."""
     count, backprop = (
         genesis.contents.description.count,
         strategies.read(genesis.contents.strategy).uses_gradient,

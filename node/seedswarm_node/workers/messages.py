@@ -24,38 +24,40 @@ REPORT_CALLS = 10
 
 @dataclass(frozen=True)
 class Build:
-    """Answered with Built. Like Attach, it may be answered with an exception to raise."""
+    """Asks a worker to build the objective. The reply is Built or, as for Attach, an exception to raise."""
 
     proposal: Proposal
     local: Local
     start_file: Path | None = None
-    """Asks for the space, with its start parked in this file."""
+    """If given, the reply includes the space, with its start parked in this file."""
 
 
 @dataclass(frozen=True)
 class Built:
+    """What a worker found when it built the objective."""
+
     description: Description
     space: Space | None
     movable: bool
-    """The objective can be put on a device."""
+    """Whether the objective can be put on a device."""
     memory_bytes: int
     """The worker's own memory, with the objective and one copy of the start."""
 
 
 @dataclass(frozen=True)
 class Attach:
-    """Answered with None once the worker could evaluate at full speed."""
+    """Gives a worker the run and its parameters. The reply is None, once it could evaluate at full speed."""
 
     genesis: Genesis
     timeout: float | None
     shared: Shared | None
-    """Without it the worker is a follower: it keeps parameters of its own, which only Follow moves."""
+    """The node's parameters. Without them the worker is a follower: it keeps its own, which only Follow moves."""
     device: str | None = None
 
 
 @dataclass(frozen=True)
 class Follow:
-    """Answered with whether the parameters then have the digest, if one is given."""
+    """Asks a follower to apply steps. The reply is whether its parameters then match any `digest` given."""
 
     restart: bool
     checkpoint: Checkpoint | None
@@ -65,7 +67,10 @@ class Follow:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Each unit is answered with its values and an error text; None says that the rest were dropped as stale."""
+    """Asks a worker to evaluate some units.
+
+    Each gets a reply with its values and an error text. None says that the rest were dropped as stale.
+    """
 
     lease: int
     round: Round
@@ -74,14 +79,14 @@ class Evaluate:
 
 @dataclass(frozen=True)
 class Drop:
-    """This lease and all before it are stale. It takes effect at once, and is not answered."""
+    """Tells a worker that this lease and all before it are stale. It takes effect at once, and has no reply."""
 
     lease: int
 
 
 @dataclass(frozen=True)
 class Report:
-    """Answered with the objective's report, and an error text."""
+    """Asks a worker for the objective's report. The reply is the figures and an error text."""
 
 
 def frame(message: object) -> bytes:

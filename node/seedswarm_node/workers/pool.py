@@ -24,14 +24,14 @@ from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import Process, Runner, threads_each
 from seedswarm_node.workers.shared_memory import Shared
-from seedswarm_node.workers.slot import Board, Lease, Slot, set_up
+from seedswarm_node.workers.slot import LeaseProgress, PoolState, Slot, set_up
 
 if TYPE_CHECKING:
     from seedswarm_node.workers.cluster import Cluster
 
 log = logging.getLogger("seedswarm")
 
-# Between looks at a cluster's size.
+# The time between looks at a cluster's size.
 RESIZE_SECONDS = 1.0
 # A report waits this long for a worker to leave a stale lease, and then has it replaced.
 STALE_SECONDS = 5.0
@@ -40,27 +40,30 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Crew:
-    """Where the volunteer wants the workers."""
+class PoolOptions:
+    """How many workers the volunteer wants, and where."""
 
     workers: int
     ray: str | None = None
-    """With a cluster's address, its size takes the place of `workers`."""
+    """A Ray cluster's address. With one, the cluster's size takes the place of `workers`."""
     devices: tuple[str, ...] = ()
-    """Workers take these in turn, if the objective can be moved to one."""
+    """PyTorch devices, which workers take in turn if the objective can be moved to one."""
     polite: bool = False
 
 
 class Pool:
-    """Workers on this machine's CPU map the node's parameters. All others are followers, with their own."""
+    """Starts a node's workers, and shares each lease out among them.
 
-    def __init__(self, crew: Crew, local: Local) -> None:
-        self._crew, self._local = crew, local
-        self._board = Board()
+    Workers on this machine's CPU map the node's parameters. All others are followers, with their own.
+    """
+
+    def __init__(self, options: PoolOptions, local: Local) -> None:
+        self._options, self._local = options, local
+        self._state = PoolState()
         self._first: Runner | None = None
         self._cluster: Cluster | None = None
         self._devices: tuple[str, ...] = ()
-        self._lanes: dict[Slot, asyncio.Task[None]] = {}
+        self._slots: dict[Slot, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = self._starts = 0
         self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -72,22 +75,22 @@ class Pool:
 
     @property
     def size(self) -> int:
-        return self._crew.workers if self._crew.ray is None else max(1, self._board.ready)
+        return self._options.workers if self._options.ray is None else max(1, self._state.ready)
 
     @property
     def on_gpu(self) -> bool:
-        """This and `has_followers` are known once the objective is built."""
+        """Whether the workers use a GPU. Like `has_followers`, it is known once the objective is built."""
         return any(not device.startswith("cpu") for device in self._devices)
 
     @property
     def has_followers(self) -> bool:
-        return self._crew.ray is not None or bool(self._devices)
+        return self._options.ray is not None or bool(self._devices)
 
     async def build(self, proposal: Proposal, start_file: Path) -> messages.Built:
-        """Start one worker first, so that a wrong objective is one message and not one for each."""
+        """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
         self._first = await self._spawn_here()
         built: messages.Built = await set_up(self._first, messages.Build(proposal, self._local, start_file))
-        self._devices = self._crew.devices if built.movable else ()
+        self._devices = self._options.devices if built.movable else ()
         return built
 
     async def start(
@@ -99,8 +102,8 @@ class Pool:
             messages.Attach(genesis, timeout, None),
         )
         self._failed = asyncio.get_running_loop().create_future()
-        if self._crew.ray is not None:
-            await self._start_cluster(self._crew.ray, worker_bytes)
+        if self._options.ray is not None:
+            await self._start_cluster(self._options.ray, worker_bytes)
             return None
         if not self.has_followers:
             description = genesis.contents.description
@@ -108,83 +111,85 @@ class Pool:
             self._attach = replace(self._attach, shared=Shared(path, shape, description.dtype))
             assert self._attach.shared is not None
             self._attach.shared.create()
-        lanes = [self._add_lane() for _ in range(self.size)]
-        lanes[0].runner, self._first = self._first, None
-        for lane in lanes:
-            await self._unless_failed(asyncio.create_task(lane.ready.wait()))
+        slots = [self._add_slot() for _ in range(self.size)]
+        slots[0].runner, self._first = self._first, None
+        for slot in slots:
+            await self._unless_failed(asyncio.create_task(slot.ready.wait()))
         return self._attach.shared.map(writable=True) if self._attach.shared else None
 
     def pause(self) -> None:
-        """The replica, or its stored chain, is about to change."""
-        self._board.replica = None
+        """Give workers nothing more until `resume`, because the replica or its chain is about to change."""
+        self._state.replica = None
 
     def resume(self, replica: Replica, digest: str = "") -> None:
-        """Followers are brought to the replica before they work, and are held to any `digest` of it."""
-        board = self._board
+        """Let workers go on. Followers first catch up with the replica, and must match any `digest` of it."""
+        state = self._state
         if digest or replica.starts != self._starts:
-            board.known, self._starts = (replica.generation, digest), replica.starts
-        board.replica = replica
-        board.changed.set()
+            state.known, self._starts = (replica.generation, digest), replica.starts
+        state.replica = replica
+        state.changed.set()
 
     async def evaluate(self, round: Round, units: list[int]) -> Work:
-        """If this is cancelled, workers leave the lease at their next call of the objective."""
+        """Evaluate some units. If this is cancelled, workers leave them at their next call of the objective."""
         loop = asyncio.get_running_loop()
         start, self._leases = loop.time(), self._leases + 1
-        lease = self._board.lease = Lease(
+        lease = self._state.lease = LeaseProgress(
             self._leases, round, units, deque(range(len(units))), loop.create_future()
         )
-        self._board.changed.set()
+        self._state.changed.set()
         try:
             await self._unless_failed(asyncio.shield(lease.done))
         finally:
-            self._board.lease = None
-            for runner in self._on_leases():
+            self._state.lease = None
+            for runner in self._busy_runners():
                 runner.drop(lease.number)
         return Work([lease.answers[place] for place in range(len(units))], loop.time() - start, lease.error)
 
     async def report(self) -> tuple[dict[str, float], str]:
-        """The objective's report and an error text. Like a lease, it must end before the replica changes."""
-        wanted = self._board.report = asyncio.get_running_loop().create_future()
-        self._board.changed.set()
+        """Get the objective's report and an error text. Like a lease, it must end before the replica changes."""
+        wanted = self._state.report = asyncio.get_running_loop().create_future()
+        self._state.changed.set()
         try:
             await asyncio.wait(
                 [wanted, self._failed], timeout=STALE_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
-            if self._board.report and (stale := self._on_leases()):
+            if self._state.report and (stale := self._busy_runners()):
                 await stale[0].end()
             figures: tuple[dict[str, float], str] = await self._unless_failed(asyncio.shield(wanted))
             return figures
         finally:
-            self._board.report = None
+            self._state.report = None
 
     async def close(self) -> None:
         await stop(*self._tasks)
-        # A lane that was cancelled before it began still has its worker.
-        for runner in (self._first, *(lane.runner for lane in self._lanes)):
+        # A slot that was cancelled before it began still has its worker.
+        for runner in (self._first, *(slot.runner for slot in self._slots)):
             if runner:
                 await runner.end()
-        cluster, self._cluster, self._first, self._lanes = self._cluster, None, None, {}
-        self._board, self._starts = Board(), 0
+        cluster, self._cluster, self._first, self._slots = self._cluster, None, None, {}
+        self._state, self._starts = PoolState(), 0
         if cluster:
             await cluster.leave()
 
-    def _on_leases(self) -> list[Runner]:
-        return [lane.runner for lane in self._lanes if lane.lease and lane.runner]
+    def _busy_runners(self) -> list[Runner]:
+        return [slot.runner for slot in self._slots if slot.lease and slot.runner]
 
     async def _spawn_here(self) -> Runner:
-        return await Process.spawn(threads_each(threads.available(), self._crew.workers), self._crew.polite)
+        return await Process.spawn(
+            threads_each(threads.available(), self._options.workers), self._options.polite
+        )
 
     async def _spawn(self) -> Runner:
-        return await (self._cluster.spawn(self._crew.polite) if self._cluster else self._spawn_here())
+        return await (self._cluster.spawn(self._options.polite) if self._cluster else self._spawn_here())
 
-    def _add_lane(self) -> Slot:
-        device = self._devices[len(self._lanes) % len(self._devices)] if self._devices else None
-        lane = Slot(self._board, self._spawn, self._build, replace(self._attach, device=device))
-        self._lanes[lane] = self._watch(lane.run())
-        return lane
+    def _add_slot(self) -> Slot:
+        device = self._devices[len(self._slots) % len(self._devices)] if self._devices else None
+        slot = Slot(self._state, self._spawn, self._build, replace(self._attach, device=device))
+        self._slots[slot] = self._watch(slot.run())
+        return slot
 
     def _watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        def note(task: asyncio.Task[None]) -> None:
+        def on_done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()) and not self._failed.done():
                 self._failed.set_exception(error)
@@ -192,7 +197,7 @@ class Pool:
                 self._failed.exception()
 
         task = asyncio.create_task(work)
-        task.add_done_callback(note)
+        task.add_done_callback(on_done)
         self._tasks.add(task)
         return task
 
@@ -215,7 +220,7 @@ class Pool:
         self._devices = tuple(device.partition(":")[0] for device in self._devices[:1])
         self._cluster = Cluster(self.on_gpu, worker_bytes)
         self._watch(self._follow_size(self._cluster))
-        while not self._board.ready:
+        while not self._state.ready:
             await self._unless_failed(asyncio.create_task(asyncio.sleep(RESIZE_SECONDS / 10)))
 
     async def _follow_size(self, cluster: Cluster) -> None:
@@ -224,11 +229,11 @@ class Pool:
             room = min(await cluster.room(), MAX_WORKERS)
             if not room and before != 0:
                 log.warning("no machine of the Ray cluster has %s; waiting for one", cluster.wants)
-            while len(self._lanes) < room:
-                self._add_lane()
-            # A lane whose machine has gone would ask the autoscaler for another.
-            unplaced = [lane for lane in self._lanes if not lane.runner]
-            for lane in unplaced[: len(self._lanes) - room]:
-                self._lanes.pop(lane).cancel()
+            while len(self._slots) < room:
+                self._add_slot()
+            # A slot whose machine has gone would ask the autoscaler for another.
+            unplaced = [slot for slot in self._slots if not slot.runner]
+            for slot in unplaced[: len(self._slots) - room]:
+                self._slots.pop(slot).cancel()
             before = room
             await asyncio.sleep(RESIZE_SECONDS)

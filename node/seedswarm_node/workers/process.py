@@ -1,4 +1,4 @@
-"""The node's end of one worker, and such a worker on this machine."""
+"""Starts a worker process on this machine, and talks to it over pipes."""
 
 from __future__ import annotations
 
@@ -45,17 +45,19 @@ class SpawnError(OSError):
 
 @dataclass
 class Answers:
+    """What a worker returned for one Evaluate request."""
+
     values: list[tuple[bytes, str]]
-    """For the first units of a request, with their error texts."""
+    """The values and the error text of each unit that was answered, in order."""
     crash: str = ""
-    """How the worker ended on the next unit."""
+    """How the worker ended, if it crashed on the next unit."""
 
 
 class Runner(Protocol):
-    """It takes one request at a time, and `drop` at any time."""
+    """The node's end of one worker, local or remote. It takes one request at a time, and `drop` at any time."""
 
     place: str
-    """Begins a message about a worker that is not on this machine."""
+    """The prefix for a message about a worker that is not on this machine."""
 
     async def ask(self, request: object) -> Any: ...
 
@@ -64,13 +66,13 @@ class Runner(Protocol):
     def drop(self, lease: int) -> None: ...
 
     async def wait(self) -> None:
-        """Until the worker has ended."""
+        """Wait until the worker has ended."""
 
     async def end(self) -> None: ...
 
 
 def threads_each(cores: int, workers: int) -> int:
-    """One, unless OMP_NUM_THREADS asks for more; and never more than a worker's share of the cores."""
+    """The threads for each worker: one, or what OMP_NUM_THREADS asks for, up to its share of the cores."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(int(wanted) if wanted.isdecimal() else 1, cores // workers))
 
@@ -101,6 +103,8 @@ class _Child(asyncio.subprocess.SubprocessStreamProtocol):
 
 
 class Process:
+    """A `Runner` for a worker on this machine."""
+
     place = ""
 
     def __init__(self, transport: asyncio.SubprocessTransport, child: _Child) -> None:
@@ -143,7 +147,7 @@ class Process:
         await self._process.wait()
 
     async def end(self) -> None:
-        """With whatever the objective has started."""
+        """End the worker, and whatever the objective has started."""
         self._child.kill()
         self._requests.close()
         await self._process.wait()

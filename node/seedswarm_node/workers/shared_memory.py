@@ -12,12 +12,14 @@ from seedswarm.util.arrays import Floats
 
 @dataclass(frozen=True)
 class Shared:
+    """Where the file of parameters is, and the shape of the array in it."""
+
     path: Path
     shape: tuple[int, int]
     dtype: str
 
     def create(self) -> None:
-        """Every byte is written: on a full disk a sparse file would fail later, and fatally."""
+        """Create the file, writing every byte: on a full disk a sparse file would fail later, and fatally."""
         self.path.unlink(missing_ok=True)
         with self.path.open("wb") as file:
             for _ in range(self.shape[0]):

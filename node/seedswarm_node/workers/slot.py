@@ -1,4 +1,4 @@
-"""One place in a node's pool. It keeps a worker there, and gives it whatever is on the board."""
+"""One place in a node's pool. It keeps a worker running there, and gives it the pool's pending work."""
 
 from __future__ import annotations
 
@@ -25,7 +25,9 @@ ATTEMPTS = 4
 
 
 @dataclass
-class Lease:
+class LeaseProgress:
+    """The lease that a pool is evaluating: the units that still wait, and the answers so far."""
+
     number: int
     round: Round
     units: list[int]
@@ -42,15 +44,15 @@ class Lease:
 
 
 @dataclass
-class Board:
-    """What the lanes of a pool look at. Whoever changes it sets `changed`."""
+class PoolState:
+    """The work and the replica that a pool shares with its slots. Whoever changes it sets `changed`."""
 
-    lease: Lease | None = None
+    lease: LeaseProgress | None = None
     report: asyncio.Future[tuple[dict[str, float], str]] | None = None
     replica: Replica | None = None
-    """None while it is changing."""
+    """The node's replica, or None while it is changing."""
     known: tuple[int, str] = (0, "")
-    """The replica's latest digest, and its generation."""
+    """The generation of the replica's latest digest, and that digest."""
     ready: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -70,26 +72,26 @@ async def set_up(runner: Runner, request: object) -> Any:
 class Slot:
     def __init__(
         self,
-        board: Board,
+        state: PoolState,
         spawn: Callable[[], Awaitable[Runner]],
         build: messages.Build,
         attach: messages.Attach,
     ) -> None:
         self.ready = asyncio.Event()
         self.lease = 0
-        """The number of the one that its worker is on."""
+        """The number of the lease that its worker is on, or 0."""
         self.runner: Runner | None = None
-        """One that is put here before `run` has built the objective already."""
-        self._board, self._spawn, self._build, self._attach = board, spawn, build, attach
+        """Its worker. One that is put here before `run` must have built the objective already."""
+        self._state, self._spawn, self._build, self._attach = state, spawn, build, attach
         self._place: tuple[int, int] | None = None
         """A follower's `starts` and `generation`."""
         self._failures = 0
 
     async def run(self) -> None:
-        """Until cancelled. Raises UserError if no worker can be kept here."""
+        """Keep a worker busy here until cancelled, replacing any that is lost. Raises UserError if none lasts."""
         while True:
             try:
-                await self._serve(await self._hire())
+                await self._serve(await self._start_worker())
             except CrashError as error:
                 self._failures += 1
                 if self._failures == ATTEMPTS:
@@ -100,7 +102,7 @@ class Slot:
                 if runner:
                     await runner.end()
 
-    async def _hire(self) -> Runner:
+    async def _start_worker(self) -> Runner:
         if self.runner is None:
             self.runner = await self._spawn()
             await set_up(self.runner, self._build)
@@ -108,43 +110,43 @@ class Slot:
         return self.runner
 
     async def _serve(self, runner: Runner) -> None:
-        """Until the worker has ended."""
-        board, ended = self._board, asyncio.create_task(runner.wait())
-        ended.add_done_callback(lambda _: board.changed.set())
-        board.ready += 1
+        """Give a worker one request after another, until it ends."""
+        state, ended = self._state, asyncio.create_task(runner.wait())
+        ended.add_done_callback(lambda _: state.changed.set())
+        state.ready += 1
         self.ready.set()
         try:
             while not ended.done() and await self._next(runner):
                 pass
         finally:
-            board.ready -= 1
+            state.ready -= 1
             self.ready.clear()
             ended.cancel()
 
     async def _next(self, runner: Runner) -> bool:
         """Do one thing, or wait for one. Returns whether the worker can go on."""
-        board, replica = self._board, self._board.replica
+        state, replica = self._state, self._state.replica
         if replica and not self._attach.shared and self._place != (replica.starts, replica.generation):
             await self._follow(runner, replica)
-        elif replica and board.report:
-            return await self._report(runner, board.report)
-        elif replica and board.lease and board.lease.waiting:
-            return await self._evaluate(runner, board.lease)
+        elif replica and state.report:
+            return await self._report(runner, state.report)
+        elif replica and state.lease and state.lease.waiting:
+            return await self._evaluate(runner, state.lease)
         else:
-            board.changed.clear()
-            await board.changed.wait()
+            state.changed.clear()
+            await state.changed.wait()
         return True
 
     async def _follow(self, runner: Runner, replica: Replica) -> None:
         starts = replica.starts
         at = self._place[1] if self._place and self._place[0] == starts else None
-        reached, request = replica.lead(at, self._board.known)
+        reached, request = replica.lead(at, self._state.known)
         if not await runner.ask(request):
             raise CrashError(f"{runner.place}its parameters differ from the node's at generation {reached:,}")
         self._place = starts, reached
 
     async def _report(self, runner: Runner, wanted: asyncio.Future[tuple[dict[str, float], str]]) -> bool:
-        self._board.report = None
+        self._state.report = None
         try:
             wanted.set_result(await runner.ask(messages.Report()))
         except GoneError:
@@ -155,17 +157,17 @@ class Slot:
             return False
         finally:
             if not wanted.done():
-                self._board.report = self._board.report or wanted
-                self._board.changed.set()
+                self._state.report = self._state.report or wanted
+                self._state.changed.set()
         return True
 
     def _or_timed_out(self, calls: int) -> str:
         timeout = self._attach.timeout
         return f" or passed the time-out of {calls * timeout:g} s" if timeout else ""
 
-    async def _evaluate(self, runner: Runner, lease: Lease) -> bool:
+    async def _evaluate(self, runner: Runner, lease: LeaseProgress) -> bool:
         # Shrinking shares: few messages, and yet the workers end together.
-        workers = self._board.ready
+        workers = self._state.ready
         share = len(lease.waiting) if workers == 1 else -(-len(lease.waiting) // (2 * workers))
         places, self.lease = deque(lease.waiting.popleft() for _ in range(share)), lease.number
         try:
@@ -182,4 +184,4 @@ class Slot:
             self.lease = 0
             if places:
                 lease.waiting.extend(places)
-                self._board.changed.set()
+                self._state.changed.set()

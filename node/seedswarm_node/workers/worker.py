@@ -26,11 +26,11 @@ from seedswarm_node.workers import messages
 
 
 class _StaleError(BaseException):
-    """Passes through the evaluator, which takes any Exception for the objective's."""
+    """Abandons a stale lease. It is no Exception, which the evaluator would take for the objective's."""
 
 
 class _Pipes:
-    """Out of the objective's reach: what it prints goes to standard error."""
+    """The pipes to the node, moved out of the objective's reach: what that prints goes to standard error."""
 
     def __init__(self) -> None:
         requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -46,7 +46,7 @@ class _Pipes:
         self._replies.flush()
 
     def _listen(self, pipe: BinaryIO) -> None:
-        """The pipe closes however the node ends, and that ends this process even within an evaluation."""
+        """Read requests until the pipe closes, as it does however the node ends; then exit, even mid-evaluation."""
         while len(header := pipe.read(messages.LENGTH.size)) == messages.LENGTH.size:
             request = pickle.loads(pipe.read(messages.LENGTH.unpack(header)[0]))
             if isinstance(request, messages.Drop):
@@ -57,6 +57,8 @@ class _Pipes:
 
 
 class Worker:
+    """Carries out the node's requests, once the objective is built."""
+
     def __init__(self, problem: Problem, attach: messages.Attach, pipes: _Pipes) -> None:
         self._objective, self._timeout, self._pipes = problem.objective, attach.timeout, pipes
         self._lease = 0
@@ -143,7 +145,7 @@ def _serve(pipes: _Pipes) -> None:
 
 
 def _end() -> None:
-    """Take along whatever the objective has started: the node may no longer be there to do so."""
+    """End this process and whatever the objective has started: the node may no longer be there to do so."""
     reaper.end(psutil.Process())
 
 
