@@ -1,4 +1,4 @@
-"""Errors, sorted by whose fault they are. Any other exception is ours."""
+"""The error types, sorted by whose fault they are. Any other exception is a bug in seedswarm."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ class ProtocolError(Exception):
 
 
 class BannedError(UserError):
-    """This node may not take part."""
+    """This node may not take part in the run."""
 
 
 class LostError(Exception):
-    """No connection, for a reason that may pass."""
+    """A connection was lost or could not be made, for a reason that may pass."""
 
 
 class ObjectiveError(UserError):
@@ -31,7 +31,7 @@ class ObjectiveError(UserError):
 
 
 def explain(error: ValidationError, table: str = "") -> UserError:
-    """Turn pydantic's report into one line that names each bad key."""
+    """Turn pydantic's validation error into one line that names each bad key."""
     faults: dict[str, str] = {}
     for fault in error.errors():
         key = ".".join(part for part in (table, *map(str, fault["loc"][:1])) if part)
@@ -48,7 +48,7 @@ def explain(error: ValidationError, table: str = "") -> UserError:
 
 
 def describe(error: BaseException) -> str:
-    """An objective's exception in one line, with the place that raised it."""
+    """Describe an objective's exception in one line, with the place that raised it."""
     if isinstance(error, UserError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

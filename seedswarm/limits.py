@@ -44,7 +44,7 @@ MAX_LEASE_UNITS = 4096
 MAX_LEASE_VALUES = 2 * MAX_DIRECTIONS
 # Work lost with a node is at most this, or one unit.
 MAX_LEASE_SECONDS = 30.0
-# The largest legal message, with room to spare: a report of a full lease, and a checkpoint with a page.
+# The largest legal message, with room to spare: a reply to a full lease, and a checkpoint with a page.
 MAX_REPLY_BYTES = 1 << 19
 MAX_UPDATE_BYTES = 1 << 20
 MAX_REASON_BYTES = 400
@@ -53,7 +53,7 @@ MAX_METRICS = 256
 # Names in a Hello. Each release adds a few.
 MAX_FEATURES = 256
 MAX_WORKERS = 4096
-# Lines that a run's folder keeps for the page. The log has them all.
+# Lines that a run's folder keeps for the dashboard. The log has them all.
 MAX_EVENTS = 1000
 MAX_ADDRESSES = 8
 # Peers that a node is told of. It remembers twice as many.
@@ -63,7 +63,7 @@ MAX_PEER_STREAMS = 64
 SHARE_BYTES_PER_SECOND = 250_000
 # A peer that takes longer over a page is slower than half a modem, and is dropped.
 PAGE_SECONDS = 20.0
-# Each takes eight bytes of every Welcome.
+# Each restore takes eight bytes of every Welcome.
 MAX_RESTORES = 1024
 # Disputed answers that a relay rechecks before its next step.
 MAX_DISPUTES = 8
@@ -80,7 +80,7 @@ RECONNECT_BURST = 20
 # queued on a modem.
 KEEPALIVE_SECONDS = 20
 KEEPALIVE_TIMEOUT_SECONDS = 45
-# Between attempts to reconnect, before jitter.
+# The wait between attempts to reconnect, before jitter.
 MIN_BACKOFF_SECONDS = 0.2
 MAX_BACKOFF_SECONDS = 30.0
 # A finished run waits this long for nodes that dropped out just before, and for connected ones to catch up.

@@ -1,4 +1,4 @@
-"""A member's stored chain as others see it: an offer of what it holds, and pages on request."""
+"""Serves a member's stored chain to others: an offer of what it holds, and pages on request."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def stored_lineage(store: Store) -> Lineage:
 
 
 class Archive:
+    """Makes offers and pages from a store."""
+
     def __init__(self, store: Store, genesis: Genesis) -> None:
         self._store, self._genesis, self._paging = store, genesis, Paging(genesis)
 
@@ -45,7 +47,10 @@ class Archive:
 
 @dataclass(frozen=True)
 class Offer:
-    """The run's key has signed `generation`. Whether the genesis and the pages lead there is yet to be seen."""
+    """What a source of history says that it holds.
+
+    The run's key has signed `generation`. Whether the genesis and the pages lead there is not yet checked.
+    """
 
     genesis: Genesis
     lineage: Lineage
@@ -73,5 +78,5 @@ class Offer:
 
     @property
     def first(self) -> int:
-        """Its pages follow on from this generation."""
+        """The generation from which the source's pages follow on."""
         return self.checkpoint.generation if self.checkpoint else 0

@@ -12,7 +12,7 @@ _COLUMNS = bytes, float, float, int, bytes
 
 
 class ChainError(UserError):
-    """A stored chain can be used only up to the generation `sound`."""
+    """A stored chain is damaged, and can be used only up to the generation `sound`."""
 
     def __init__(self, sound: int, cause: str) -> None:
         super().__init__(f"the chain is damaged at generation {sound + 1}: {cause}")

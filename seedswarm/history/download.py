@@ -24,14 +24,19 @@ MAX_FETCHES = 8
 
 @dataclass(eq=False)
 class Source:
+    """Someone from whom history can be fetched, with its offer."""
+
     name: str
     offer: Offer
     fetch: Callable[[int], Awaitable[pb.Page]]
-    """The page that follows a generation. Raises ProtocolError or LostError."""
+    """Fetches the page that follows a generation. Raises ProtocolError or LostError."""
 
 
 class Download:
-    """Extends `store` from `verifier` as far as any source truly goes. One that lies, stalls or breaks is dropped."""
+    """Extends `store` from `verifier`, as far as any source's signed history goes.
+
+    A source that lies, stalls or breaks is dropped.
+    """
 
     def __init__(
         self, store: Store, verifier: ChainVerifier, sources: list[Source], page_seconds: float = PAGE_SECONDS
@@ -55,7 +60,10 @@ class Download:
             await stop(*self._fetches)
 
     def _end(self, offer: Offer) -> int:
-        """Of a source that has missed a restore, only the whole pages before it are of use."""
+        """The last generation to take from a source.
+
+        If it has missed a restore, only the whole pages before that are of use.
+        """
         shared, records = self._verifier.lineage.shared(offer.lineage), self._verifier.paging.records
         return offer.generation if offer.generation <= shared else int(shared) // records * records
 

@@ -1,4 +1,4 @@
-"""A chain as a hub hands it out: in fixed pages, the latest from memory."""
+"""Divides a chain into the fixed pages that a hub hands out, keeping the latest in memory."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
 History = Callable[[int, int], Iterable[Entry]]
-"""The stored entries after one generation, up to and with another."""
+"""Reads the stored entries after one generation, up to and including another."""
 
 # Live nodes are served from memory, as are records that the shell has yet to store.
 RECENT_ENTRIES = 64
 CACHED_PAGES = 16
-# A record's notes, as they travel.
+# The size of a record's measurements, as they travel.
 LOSS_BYTES = 16
 
 
 class Paging:
-    """Pages are fixed, so that every copy of the chain holds signatures at the same places."""
+    """Divides a run's chain into pages. They are fixed, so that every copy holds signatures at the same places."""
 
     def __init__(self, genesis: Genesis) -> None:
         self.step_bytes = strategies.create_decoder(genesis).max_step_bytes
@@ -54,7 +54,10 @@ class Paging:
 
 
 class Pages:
-    """`start` is the checkpoint that the stored history follows on from, if it does not reach back to the genesis."""
+    """Serves a hub's chain in pages, from memory or from the stored history.
+
+    `start` is the checkpoint that the stored history follows on from, if it does not reach back to the genesis.
+    """
 
     def __init__(
         self, genesis: Genesis, lineage: Lineage, history: History, start: Checkpoint | None = None
@@ -95,7 +98,7 @@ class Pages:
         return self._pages[span]
 
     def checkpoint(self, after: int, keeps_history: bool) -> Checkpoint | None:
-        """What a node at `after` takes in place of history, if anything."""
+        """The checkpoint that a node at `after` takes in place of history, if any."""
         return self._start if after < self._first else None
 
     def _entries(self, after: int, until: int) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""The end of a chain that someone else supplies. Nothing extends it without the run's signature."""
+"""Verifies a chain that someone else supplies. Nothing extends it without the run's signature."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 
 class ChainVerifier:
-    """Its methods raise ProtocolError before they change anything."""
+    """Tracks a chain's head, and moves it on only by pages and checkpoints that the run's key has signed.
+
+    Its methods raise ProtocolError before they change anything.
+    """
 
     def __init__(self, run: bytes, genesis: Genesis, lineage: Lineage, generation: int, head: bytes) -> None:
         self.generation, self.head, self.lineage = generation, head, lineage

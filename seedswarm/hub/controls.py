@@ -35,6 +35,8 @@ TICKET = Terms("(restored)", False, 0)
 
 @dataclass(frozen=True)
 class Order:
+    """The owner's order to ban or unban the member with `key`."""
+
     number: int
     action: Literal["ban", "unban"]
     key: str
@@ -45,6 +47,6 @@ class Controls:
     """All that the owner can change while a run is live. Times are on the coordinator's clock."""
 
     invites: dict[bytes, Terms]
-    """By the hash of the secret."""
+    """Each invite's terms, by the hash of its secret."""
     paused: bool = False
     orders: list[Order] = field(default_factory=list)

@@ -6,7 +6,7 @@ from seedswarm.hub.sessions import Session
 
 
 class DigestCheck:
-    """Only the latest generation at which digests were asked for is compared."""
+    """Finds the nodes whose digest differs from an anchor's, at the latest generation that was asked for."""
 
     def __init__(self) -> None:
         self._generation = 0
@@ -14,7 +14,7 @@ class DigestCheck:
         self._waiting: dict[Session, bytes] = {}
 
     def differing(self, session: Session | None, generation: int, digest: bytes) -> list[Session]:
-        """Take a session's digest, or else an anchor's; returns the sessions that are now known to differ."""
+        """Take a session's digest, or with no session an anchor's. Returns the sessions now known to differ."""
         if generation < self._generation:
             return []
         if generation > self._generation:

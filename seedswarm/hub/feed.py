@@ -15,12 +15,14 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 
 class Feed:
+    """Decides which update each working node is sent next, and passes its replies to the dispatcher."""
+
     def __init__(self, pages: Pages, dispatcher: Dispatcher) -> None:
         self.pages, self._dispatcher = pages, dispatcher
         self._needed = features.needed(pages.genesis)
         self._sessions: dict[Member, Session] = {}
-        self._stirred: dict[Session, None] = {}
-        """Those that may be owed an update. Only a new head or the finish makes that everyone."""
+        self._pending: dict[Session, None] = {}
+        """The sessions that may be owed an update. Only a new head or the finish adds them all."""
         self._state: tuple[int, str | None] = pages.generation, None
 
     def welcome(self, session: Session, timeout: float | None) -> pb.Welcome:
@@ -54,7 +56,7 @@ class Feed:
         workers = min(max(ready.workers, 1), MAX_WORKERS)
         session.node = self._dispatcher.join(member, workers, session.round_trip)
         self._sessions[member] = session
-        self._stirred[session] = None
+        self._pending[session] = None
         # The last stream may have ended before it carried the news.
         if member.reason and not member.counts:
             session.notify(pb.Notice.REJECTED, member.reason)
@@ -64,12 +66,12 @@ class Feed:
     def remove(self, session: Session) -> None:
         if session.node:
             del self._sessions[session.node.member]
-            self._stirred.pop(session, None)
+            self._pending.pop(session, None)
             self._dispatcher.leave(session.node)
 
     def replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         sent = session.answered(reply.update)
-        self._stirred[session] = None
+        self._pending[session] = None
         if reply.workers and session.node:
             session.node.pace.claimed_workers = min(reply.workers, MAX_WORKERS)
         if sent.lease:
@@ -82,12 +84,15 @@ class Feed:
         return sent
 
     def supply(self, finish: str | None, now: float, out: Output) -> list[Lease]:
-        """`finish` is why the run has ended, if it has. Returns the leases of a node that has no stream."""
+        """Add the updates that are due to `out`, and return the leases of a node that has no stream.
+
+        `finish` is why the run has ended, if it has.
+        """
         if self._state != (self.pages.generation, finish):
             self._state = self.pages.generation, finish
-            self._stirred = dict.fromkeys(self._sessions.values())
-        stirred, self._stirred = self._stirred, {}
-        for session in stirred:
+            self._pending = dict.fromkeys(self._sessions.values())
+        pending, self._pending = self._pending, {}
+        for session in pending:
             self._mark(session)
         own = []
         for lease in self._dispatcher.assign(now) if finish is None else ():
@@ -96,7 +101,7 @@ class Feed:
                 self._mark(holder)
             else:
                 own.append(lease)
-        for session in stirred:
+        for session in pending:
             self._catch_up(session, finish, out)
         return own
 

@@ -21,6 +21,8 @@ from seedswarm.wire.invites import Invite, join_address, split_address
 
 @dataclass(frozen=True)
 class HubFolder:
+    """A hub's open folder, with its key and store. It makes invites and keeps their addresses."""
+
     path: Path
     key: Key
     store: HubStore
@@ -58,7 +60,7 @@ class HubFolder:
         )
 
     def same_port(self, listen: str) -> str:
-        """Asked for any port, take last time's if it is free: the old invites name it."""
+        """The address to listen on. For port 0, it has last time's port if that is free: old invites name it."""
         host, port = split_address(listen)
         with suppress(UserError):
             listening.check_free(address := join_address(host, port or self.store.note("port", 0)))
@@ -70,7 +72,7 @@ class HubFolder:
         self.store.set_notes(listen=listen, port=port, advertise=advertise, addresses=addresses)
 
     def _secret(self, terms: Terms) -> bytes:
-        """Derived from the key, so that an invite can be printed again without being stored.
+        """Derive an invite's secret from the key, so that it can be printed again without being stored.
 
         A restore may have forgotten that an anchor invite was revoked, so those change with the epoch.
         """

@@ -1,4 +1,4 @@
-"""The open streams: their handshake, up to the point where a node is a member, and their end."""
+"""Tracks the open streams: their handshake, up to the point where a node is a member, and their end."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ RECENT_SECONDS = 60.0
 
 
 class Gate:
+    """Opens and closes sessions, and checks each node's key and invite."""
+
     def __init__(self, run: bytes, certificate: bytes, roster: Roster, rng: random.Random) -> None:
         self.sessions: dict[int, Session] = {}
         self.online: dict[Member, Session] = {}
@@ -36,7 +38,7 @@ class Gate:
         self.takes_tickets = False
         """Whether the run's ticket admits a node that the roster has lost. It does not at a relay."""
         self.series: signing.Key | None = None
-        """Its tickets, from earlier runs, stand in for the public invite."""
+        """The key of the run's series. Its tickets, from earlier runs, stand in for the public invite."""
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
 
@@ -104,7 +106,7 @@ class Gate:
         return next(iter(self._pending))
 
     def farewell(self, finished_at: float) -> float:
-        """Until when a finished run waits. An anchor may take its time: its report can be slow."""
+        """The time until which a finished run waits for nodes. An anchor has no limit: its report can be slow."""
         until = finished_at
         for member, session in self.online.items():
             until = max(

@@ -35,9 +35,10 @@ ERROR_SECONDS = 10.0
 
 
 class Hub(ABC):
-    """`rng` chooses nonces and audits, so outside a simulation it must be the system's.
+    """The logic that a coordinator and a relay share: it handles nodes' messages and the owner's controls.
 
-    `members` holds each with whether it was online.
+    `rng` chooses nonces and audits, so outside a simulation it must be the system's. `members` maps each member
+    to whether it was online.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Hub(ABC):
 
     @abstractmethod
     def _overtaken(self, member: Member, offer: Offer) -> None:
-        """A member holds signed history that this hub lacks."""
+        """Handle a member that holds signed history which this hub lacks."""
 
     @property
     def deadline(self) -> float:
@@ -189,7 +190,10 @@ class Hub(ABC):
         return sent
 
     def _compare(self, session: Session | None, generation: int, digest: bytes) -> None:
-        """Without a session, the digest is an anchor's."""
+        """Compare a digest with an anchor's, and ask the nodes that differ to rebuild.
+
+        Without a session, the digest is an anchor's.
+        """
         if session is None:
             self._out.changes.digests[generation] = digest.hex()
         for other in self._digests.differing(session, generation, digest):

@@ -21,7 +21,10 @@ _RELEASED = {
 
 
 def read_members(rows: Iterable[tuple[bytes, object, bytes]]) -> dict[Member, bool]:
-    """Each row has the key, whether the member was online, and its fields as JSON."""
+    """Parse rows into members, each with whether it was online.
+
+    A row has the key, that flag, and the member's fields as JSON.
+    """
     found: dict[str, tuple[Member, bool]] = {}
     for raw_key, online, text in rows:
         key = raw_key.decode(errors="replace")
@@ -47,7 +50,7 @@ def _parse(text: bytes) -> Member:
 
 
 def _typed(value: Any, kind: Any) -> Any:
-    """The value as that type, or ValueError. pydantic would do this, but would double the time of `status`."""
+    """Return the value as `kind`, or raise ValueError. pydantic could, but would double the time of `status`."""
     origin, parts = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return None if value is None and type(None) in parts else _typed(value, parts[0])

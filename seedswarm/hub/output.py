@@ -11,11 +11,11 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 @dataclass
 class Changes:
-    """To be stored in one transaction."""
+    """What the shell must store, in one transaction."""
 
     entries: list[Entry] = field(default_factory=list)
     members: dict[Member, bool] = field(default_factory=dict)
-    """Each with whether it is online."""
+    """The members to store, each with whether it is online."""
     digests: dict[int, str] = field(default_factory=dict)
     notes: dict[str, object] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
@@ -30,11 +30,14 @@ class Changes:
 
 @dataclass
 class Output:
-    """No message may leave before the changes are on disk, or a restart could sign a second history."""
+    """What one poll asks the shell to store, send and dial.
+
+    No message may leave before the changes are on disk, or a restart could sign a second history.
+    """
 
     changes: Changes = field(default_factory=Changes)
     messages: list[tuple[int, pb.FromCoordinator | None]] = field(default_factory=list)
-    """By stream. None closes it."""
+    """Each stream's number, with a message to send on it. None closes the stream."""
     dials: list[tuple[int, str, bytes]] = field(default_factory=list)
     """Streams whose nodes say that they share, each with the address to try and the key that must answer."""
 

@@ -15,19 +15,24 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 
 class Roster:
+    """Holds the members and the invites, and admits or refuses each node that connects."""
+
     def __init__(self, members: Iterable[Member], check: bool) -> None:
         self.members = {member.key: member for member in members}
         self.invites: dict[bytes, Terms] = {}
         self.newcomer = Standing.PROBATION if check else Standing.TRUSTED
         self._names = {member.name for member in self.members.values()}
         self._uses = Counter(member.invite for member in self.members.values())
-        self._rested_at: dict[Member, float] = {}
+        self._debt_ends_at: dict[Member, float] = {}
 
     def public(self) -> Terms | None:
         return next((terms for terms in self.invites.values() if terms.name == PUBLIC.name), None)
 
     def admit(self, key: bytes, terms: Terms | None, name: str, ticketed: bool, now: float) -> Member:
-        """A member is known by its key, and needs an invite again only to become an anchor."""
+        """Return the member with `key`, enrolling it if it is new, or raise RefusalError.
+
+        A member is known by its key, and needs an invite again only to become an anchor.
+        """
         member = self.members.get(key.hex())
         if member is None:
             try:
@@ -82,8 +87,8 @@ class Roster:
         return name
 
     def _limit_rate(self, member: Member, now: float) -> None:
-        """Each connection is a second of debt."""
-        rested_at = max(now, self._rested_at.get(member, now)) + 1
-        if rested_at > now + RECONNECT_BURST:
+        """Refuse a member that connects too often. Each connection adds a second of debt."""
+        debt_ends_at = max(now, self._debt_ends_at.get(member, now)) + 1
+        if debt_ends_at > now + RECONNECT_BURST:
             raise RefusalError(pb.Notice.BUSY, "this node connects too often")
-        self._rested_at[member] = rested_at
+        self._debt_ends_at[member] = debt_ends_at

@@ -29,10 +29,12 @@ _Outbox = asyncio.Queue[pb.FromCoordinator | None]
 
 
 class HubServer(Generic[_H]):
+    """Runs a hub's logic, `core`, on asyncio, with its gRPC streams and its store."""
+
     def __init__(self, core: _H, folder: HubFolder, identity: tls.Identity) -> None:
         self.core = core
         self.stirred = asyncio.Event()
-        """Set this after any call of `core`."""
+        """Wakes `run`. Set it after any call of `core`."""
         self.polled = asyncio.Event()
         self._folder, self._identity = folder, identity
         self._now = asyncio.get_running_loop().time
@@ -52,7 +54,7 @@ class HubServer(Generic[_H]):
                 self._hang_up()
 
     async def run(self) -> None:
-        """Until the run is over. Raises UserError if it failed, and whatever `core` has raised in any task."""
+        """Poll `core` until the run is over. Raises UserError if it failed, and whatever `core` raised in any task."""
         try:
             while True:
                 self.stirred.clear()
@@ -74,7 +76,7 @@ class HubServer(Generic[_H]):
             raise UserError(self.core.failure)
 
     async def run_beside(self, *companions: Coroutine[None, None, None]) -> None:
-        """`run`, with tasks that last no longer. An error in one of them ends the run."""
+        """Call `run`, with companion tasks that last no longer. An error in one of them ends the run."""
         main, *others = tasks = [asyncio.create_task(work) for work in (self.run(), *companions)]
         try:
             for finished in asyncio.as_completed(tasks):
@@ -120,7 +122,7 @@ class HubServer(Generic[_H]):
             log.info("%s", event)
 
     async def _save(self, changes: Changes) -> None:
-        """A full disk holds the run up, and loses nothing."""
+        """Store changes, trying until there is room. A full disk holds the run up, and loses nothing."""
         self._unsaved = changes
         for attempt in count():
             try:
@@ -137,7 +139,7 @@ class HubServer(Generic[_H]):
         self._unsaved = Changes()
 
     def _save_last(self) -> None:
-        """Keep the counters. Whatever else is unsaved, no node has seen."""
+        """Store the counters on the way out. No node has seen anything else that is unsaved."""
         if not self._unsaved and not self._error:
             with suppress(sqlite3.OperationalError):
                 self._folder.store.save(self.core.progress())

@@ -17,6 +17,8 @@ from seedswarm.wire import seedswarm_pb2 as pb
 
 
 class Stage(Enum):
+    """How far a stream has come, from the challenge to the finish."""
+
     CHALLENGED = auto()
     WAITING = auto()  # for the first anchor to supply the genesis
     PROPOSED = auto()
@@ -38,6 +40,8 @@ EXPECTED: dict[Stage, tuple[str, ...]] = {
 
 @dataclass(frozen=True, slots=True)
 class Sent:
+    """What an update that is not yet answered carried and asked for."""
+
     generation: int
     lease: Lease | None
     digest: bool
@@ -47,6 +51,8 @@ class Sent:
 
 @dataclass(eq=False)
 class Session:
+    """The hub's state for one stream. It builds the node's updates, and matches replies to them."""
+
     stream: int
     host: str
     nonce: bytes
@@ -57,18 +63,18 @@ class Session:
     generation: int = 0
     """How far the updates sent so far take the node."""
     live: bool = False
-    """It has replayed the history, so a lease would not wait behind pages."""
+    """Whether the node has replayed the history, so that a lease would not wait behind pages."""
     round_trip: float = 0.0
-    """From the challenge to the hello."""
+    """The seconds from the challenge to the hello."""
     shared_at: str = ""
-    """Where it says that it serves history."""
+    """The address at which the node says that it serves history."""
     features: frozenset[str] = frozenset()
-    """What it says that it can do."""
+    """What the node says that it can do."""
     peers_told: int = 0
     _extras: pb.Update = field(default_factory=pb.Update)
-    """These ride on the next update: one of their own would replace the lease in hand."""
+    """Fields to add to the next update. An update of their own would replace the lease in hand."""
     _notices: dict[int, pb.Notice] = field(default_factory=dict)
-    """By topic. Each update takes one."""
+    """The notices that wait to be sent, by topic. Each update takes one."""
     _round: Round | None = None
     _window: deque[Sent] = field(default_factory=deque)
     _answered: int = 0
@@ -99,12 +105,12 @@ class Session:
         self._extras.peers.append(address)
 
     def welcomed_with(self, addresses: list[str]) -> None:
-        """Its Welcome names these peers, in place of any that were to be introduced."""
+        """Record that the node's Welcome names these peers, in place of any that were to be introduced."""
         self.peers_told = len(addresses)
         del self._extras.peers[:]
 
     def update(self, pages: Pages, lease: Lease | None = None) -> pb.FromCoordinator:
-        """The next update, with as much history as one may hold."""
+        """Build the next update, with as much history as one may hold."""
         message = pb.FromCoordinator(update=self._extras)
         self._extras.Clear()
         update = message.update
@@ -133,7 +139,7 @@ class Session:
         update.behind = pages.generation - self.generation
 
     def dispute(self, round: Round, unit: int) -> None:
-        """A relay can recheck an answer only until it takes the next step."""
+        """Ask a relay to recheck a unit. It can do so only until it takes the next step."""
         if round.generation == self.generation and len(self._extras.disputes) < MAX_DISPUTES:
             self._extras.disputes.add(round=round.number, unit=unit)
 

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class HubStore(Store):
-    """The owner's commands write `invites`, `orders` and the note `paused`; the hub writes all else."""
+    """Reads and writes a hub's members, invites, orders, events and reports, as well as its chain.
+
+    The owner's commands write `invites`, `orders` and the note `paused`; the hub writes all else.
+    """
 
     # A record that nodes have seen must survive a power cut.
     synchronous = "FULL"
@@ -40,7 +43,7 @@ class HubStore(Store):
         self.db.execute("DELETE FROM events WHERE number <= last_insert_rowid() - ?", (MAX_EVENTS,))
 
     def events(self, most: int = MAX_EVENTS) -> list[tuple[float, str]]:
-        """The latest first, each with its time in seconds since 1970."""
+        """The lines for the owner, latest first, each with its time in seconds since 1970."""
         return self.db.execute(
             "SELECT time, text FROM events ORDER BY number DESC LIMIT ?", (most,)
         ).fetchall()
@@ -50,7 +53,7 @@ class HubStore(Store):
         return {generation: json.loads(figures) for generation, figures in rows}
 
     def reached(self) -> int:
-        """The latest generation that anything but the chain tells of."""
+        """The latest generation that has a moment or a digest, whatever the chain holds."""
         query = "SELECT max(generation) FROM (SELECT generation FROM moments UNION ALL SELECT generation FROM digests)"
         return self.db.execute(query).fetchone()[0] or 0
 
@@ -66,13 +69,16 @@ class HubStore(Store):
         )
 
     def members(self) -> dict[Member, bool]:
-        """In the order of joining, each with whether it was online when last stored."""
+        """The members in the order of joining, each with whether it was online when last stored."""
         # As bytes, since damaged text may not be UTF-8.
         query = "SELECT CAST(key AS BLOB), online, CAST(fields AS BLOB) FROM members ORDER BY rowid"
         return read_members(self.db.execute(query))
 
     def distrust_all(self, check: bool) -> None:
-        """After a restore, which may have forgotten a strike or a revocation. Bans stay."""
+        """Delete the anchor invites, and make every trusted member and anchor a newcomer again. Bans stay.
+
+        This follows a restore, which may have forgotten a strike or a revocation.
+        """
         self.db.execute("DELETE FROM invites WHERE anchor")
         members = [member for member in self.members() if member.counts]
         for member in members:
@@ -80,7 +86,7 @@ class HubStore(Store):
         self._put_members(dict.fromkeys(members, False))
 
     def add_invite(self, secret_hash: bytes, terms: Terms) -> None:
-        """`terms.expires` is in seconds since 1970. An invite that is there already is left as it is."""
+        """Store an invite, unless it is there already. `terms.expires` is in seconds since 1970."""
         row = secret_hash, terms.name, terms.anchor, terms.uses, terms.expires, terms.revoked
         self.db.execute("INSERT OR IGNORE INTO invites VALUES (?, ?, ?, ?, ?, ?)", row)
 
@@ -91,7 +97,7 @@ class HubStore(Store):
         self.db.execute("INSERT INTO orders (action, key) VALUES (?, ?)", (action, key))
 
     def controls(self, now: float = math.nan) -> Controls:
-        """Given `now`, expiries are moved on to that clock."""
+        """Read the invites, the pause and any new orders. Given `now`, expiries are moved on to that clock."""
         shift = 0.0 if math.isnan(now) else now - time.time()
         invites = {
             secret_hash: Terms(name, bool(anchor), uses, expires + shift, bool(revoked))
@@ -103,5 +109,5 @@ class HubStore(Store):
         return Controls(invites, self.note("paused", False), [Order(*row) for row in rows])
 
     def edition(self) -> int:
-        """Changes whenever another process has written."""
+        """A number that changes whenever another process has written to the database."""
         return self._pragma("data_version")

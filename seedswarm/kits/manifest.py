@@ -1,4 +1,4 @@
-"""A kit is a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. docs/format.md describes it."""
+"""The layout of a kit: a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. See docs/format.md."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ _Text = Annotated[str, Field(max_length=4096)]
 
 
 class Manifest(StrictSettings):
-    """Paths start at FILES."""
+    """Names a kit's objective, and the values of its local keys. Paths start at FILES."""
 
     format: Literal[1] = 1
     use: _Text
     objective: _Text | None = None
-    """As `--objective` takes it."""
+    """The objective's file and class, as `--objective` takes them."""
     values: dict[Word, _Text] = Field(default={}, max_length=32)
-    """As `--set` takes them."""
+    """The values of local keys, as `--set` takes them."""
     imports: list[Annotated[str, Field(pattern=r"^\w{1,100}$")]] = Field(default=[], max_length=1000)
     """Modules that the requirements provide."""
 
 
 def leaves_folder(path: str) -> bool:
-    """On any system."""
+    """Whether a path could lead out of the folder that it starts from, on any system."""
     pure = PureWindowsPath(path)
     return bool(pure.anchor) or ".." in pure.parts or pure.parts[:1] == ("~",)
 

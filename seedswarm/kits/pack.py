@@ -21,7 +21,10 @@ from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
 
 
 class Packer:
-    """Files below the run file's folder keep their places. Any other goes into a folder named after its key."""
+    """Collects the files that a run's objective needs, and writes them as a kit.
+
+    Files below the run file's folder keep their places. Any other goes into a folder named after its key.
+    """
 
     def __init__(self, run: RunFile, folder: Path, includes: Iterable[Path]) -> None:
         self.files: dict[str, Path] = {}
@@ -65,7 +68,7 @@ class Packer:
             raise UserError(f"cannot pack {error.filename or output}: {error.strerror}") from None
 
     def _requirements(self) -> bytes:
-        """The owner's own file, or else the versions that are installed here."""
+        """The kit's requirements: the owner's own file, or else the versions that are installed here."""
         with suppress(FileNotFoundError):
             return (self._folder / REQUIREMENTS).read_bytes()
         lines = {*requirements.of_objective(self._run.proposal, self._run.local), *self._packages.values()}
@@ -83,7 +86,7 @@ class Packer:
         return value.text
 
     def _add(self, path: Path, key: str) -> str:
-        """Returns its place in the kit."""
+        """Add a file, with any modules beside it that it imports, or a folder. Returns its place in the kit."""
         path = _tidy(path)
         inside = path.is_relative_to(self._folder)
         base, prefix = (self._folder, "") if inside else (path.parent, f"_{key}/")
@@ -101,11 +104,11 @@ class Packer:
 
 
 def _tidy(path: Path) -> Path:
-    """Without `..`, but with any links left as they are."""
+    """Make a path absolute and free of `..`, leaving any links as they are."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def _files_below(folder: Path) -> Iterable[Path]:
-    """Those that a folder's digest covers."""
+    """The files below a folder that its digest covers."""
     for child in contents(folder):
         yield from _files_below(child) if child.is_dir() else [child]

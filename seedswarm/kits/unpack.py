@@ -23,12 +23,14 @@ _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, Runtim
 
 @dataclass(frozen=True)
 class Kit:
+    """A kit that has been unpacked into `folder`."""
+
     folder: Path
     manifest: Manifest
 
     @classmethod
     def unpack(cls, path: Path, home: Path) -> Kit:
-        """Into a folder below `home` that is named after the archive's content."""
+        """Unpack a kit into a folder below `home` that is named after the archive's content."""
         try:
             with path.open("rb") as file, zipfile.ZipFile(file) as archive:
                 manifest = _manifest(archive)
@@ -61,7 +63,10 @@ class Kit:
         return [name for name in self.manifest.imports if not importlib.util.find_spec(name)]
 
     def check(self, run: Proposal) -> None:
-        """The data is checked when the objective is built, since the objective may say what in it counts."""
+        """Raise UserError unless the kit's objective and code are the run's.
+
+        The data is checked when the objective is built, since the objective may say what in it counts.
+        """
         if self.manifest.use != run.use:
             raise UserError(
                 f"the kit is for the objective {self.manifest.use!r:.80}, and this run uses {run.use!r}"
@@ -92,7 +97,10 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
 
 
 def _extract(archive: zipfile.ZipFile, folder: Path) -> None:
-    """zipfile stops each file at its declared size, and writes a link as a plain file."""
+    """Extract an archive into `folder`, whole or not at all.
+
+    zipfile stops each file at its declared size, and writes a link as a plain file.
+    """
     size, free = sum(entry.file_size for entry in archive.infolist()), shutil.disk_usage(folder.parent).free
     if size > free:
         raise UserError(f"it unpacks to {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free")

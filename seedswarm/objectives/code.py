@@ -14,22 +14,24 @@ from seedswarm.util.files import reading
 
 
 def read_source(path: Path) -> bytes:
-    """A text file, without the marks that editors and checkouts add."""
+    """Read a text file, without the byte-order mark and the line-ending differences that editors add."""
     with reading(path):
         return b"\n".join(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()).rstrip() + b"\n"
 
 
 @dataclass(frozen=True)
 class Code:
+    """The source of a user's objective, read but not yet run."""
+
     path: Path
     sources: dict[Path, bytes]
-    """The file and its neighbours."""
+    """The text of the file, and of the modules beside it that it imports."""
     packages: set[str]
-    """What else they import, the standard library apart."""
+    """The other packages that those import, apart from the standard library."""
 
     @classmethod
     def read(cls, path: Path) -> Code:
-        """Runs nothing, so it sees `import` statements only."""
+        """Read a file and the modules beside it that it imports. It runs nothing, so sees `import` statements only."""
         code, waiting = cls(path, {}, set()), [path]
         while waiting:
             if (file := waiting.pop()) not in code.sources:
@@ -41,7 +43,7 @@ class Code:
         return code
 
     def digest(self, name: str) -> str:
-        """Of the class `name` in this code. The main file may have any name."""
+        """Digest this code, with the class `name`. The main file may have any name."""
         state = hashlib.sha256(name.encode() + b"\n" + self.sources[self.path])
         others = {file.relative_to(self.path.parent).as_posix(): text for file, text in self.sources.items()}
         for place in sorted(others.keys() - {self.path.name}):
@@ -62,7 +64,7 @@ def _imports(source: bytes) -> Iterator[str]:
     try:
         nodes = ast.walk(ast.parse(source))
     except (SyntaxError, ValueError):
-        # Python reports it, with its place, if the file is ever run.
+        # Python raises it, with its place, if the file is ever run.
         return
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -72,7 +74,7 @@ def _imports(source: bytes) -> Iterator[str]:
 
 
 def _module_files(folder: Path, name: str) -> list[Path]:
-    """A package counts whole."""
+    """The files in `folder` of the module `name`. A package counts whole."""
     files = [folder / f"{name}.py", *(folder / name).rglob("*.py")]
     return [
         file

@@ -47,7 +47,10 @@ _NAME = re.compile(r"[\w.-]{1,200}(?<!\.py)", re.ASCII)
 
 
 def check_use(use: object) -> str:
-    """Any name passes, since a coordinator need not have a plug-in installed. `build` looks it up."""
+    """Check the form of `objective.use`.
+
+    Any name passes, since a coordinator need not have a plug-in installed. `build` looks it up.
+    """
     if isinstance(use, str) and not use.isprintable() and is_file(use):
         raise UserError(
             f"objective.use = {use!r:.80} has an escape in it; put a Windows path in 'single quotes'"
@@ -60,6 +63,8 @@ def check_use(use: object) -> str:
 
 @dataclass(frozen=True)
 class Problem:
+    """A built objective, with its space and its description."""
+
     objective: Any
     space: Space
     description: Description
@@ -152,7 +157,10 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
 def _local_values(
     proposal: Proposal, local: Local, declared: set[str], named: Container[str]
 ) -> dict[str, str | Named]:
-    """Absolute paths; but a key in `named` may be a program's or a model's name, so it is passed as typed."""
+    """The values of the local keys, as absolute paths.
+
+    A key in `named` may be a program's or a model's name, so it is passed as typed.
+    """
     known = proposal.description.local if isinstance(proposal, Contents) else proposal.keys
     needed = sorted(declared.intersection(known))
     if not local.owner and (extra := set(local.values).difference(needed)):

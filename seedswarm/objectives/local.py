@@ -33,15 +33,15 @@ class Named:
 
 @dataclass(frozen=True)
 class Local:
-    """All of this is stored, in a run's folder and in a node's."""
+    """The objective file and local keys that were named on this machine. Run and node folders store all of it."""
 
     objective: str | None = None
-    """`file.py:Name`, with an absolute path."""
+    """The objective as `file.py:Name`, with an absolute path."""
     values: dict[str, str] = field(default_factory=dict)
     folders: dict[str, str] = field(default_factory=dict)
-    """For each value, where it was named."""
+    """For each value, the folder in which it was named."""
     owner: bool = False
-    """`values` holds every text key of a run file, not just those that turn out to be local."""
+    """Whether `values` holds every text key of a run file, not just those that turn out to be local."""
 
     @classmethod
     def of_owner(cls, use: str, keys: Mapping[str, object], folder: Path) -> Local:
@@ -49,7 +49,7 @@ class Local:
         return cls(owner=True).updated(use if is_file(use) else None, values, folder)
 
     def updated(self, objective: str | None, values: Mapping[str, str], folder: Path = Path()) -> Local:
-        """This, with what a command line in `folder` names."""
+        """Return a copy that adds what a command line in `folder` names."""
         if objective is not None and not is_file(objective):
             raise UserError(f"--objective {objective} should look like file.py:Name")
         folder = folder.absolute()

@@ -12,7 +12,10 @@ GROUP = "seedswarm.objectives"
 
 
 def find(use: str, built_in: Iterable[str]) -> EntryPoint:
-    """Imports nothing. The name may be a stranger's, so no message suggests a package to install."""
+    """Find a plug-in's entry point, without importing it.
+
+    The name may be a stranger's, so no message suggests a package to install.
+    """
     offered = entry_points(group=GROUP)
     found = list(offered.select(name=use))
     if not found:
@@ -28,6 +31,9 @@ def find(use: str, built_in: Iterable[str]) -> EntryPoint:
 
 
 def digest(point: EntryPoint) -> str:
-    """The release stands for the code, which may span many files and be compiled for each system."""
+    """Digest a plug-in's entry point and version.
+
+    The release stands for the code, which may span many files and be compiled for each system.
+    """
     assert point.dist is not None
     return hashlib.sha256(f"{point.value}\n{point.dist.version}".encode()).hexdigest()

@@ -45,7 +45,10 @@ def _of_extra(name: str) -> list[str]:
 
 
 def providing(modules: Iterable[str]) -> dict[str, str]:
-    """A line for each module that a package here provides. Other systems have other builds of a version."""
+    """Give a requirement line for each of `modules` that an installed package provides.
+
+    A version's `+` suffix is left out, because other systems have other builds of it.
+    """
     wanted = set(modules)
     return {
         module: f"{names[0]}=={metadata.version(names[0]).partition('+')[0]}"

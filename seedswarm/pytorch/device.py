@@ -28,7 +28,7 @@ _CHECKED_PARAMETERS = 1 << 12
 
 
 def codes(seed: int, use: int, basis: int, index: int, start: int, stop: int, device: Any) -> Any:
-    """`reference.codes` from `start`, which is a multiple of eight."""
+    """Compute `reference.codes` on a device, from `start`, which is a multiple of eight."""
     a = torch.arange(start // 8, (stop + 7) // 8, device=device)
     b, c, d = (torch.full_like(a, word) for word in (index, basis, use))
     key0, key1 = seed & WORD, seed >> 32
@@ -50,12 +50,15 @@ def _clip(values: Any, lower: Any, upper: Any) -> Any:
 
 
 def _root(values: Any) -> Any:
-    """On a CPU, PyTorch may take it from a vector library that does not round correctly."""
+    """Take square roots. On a CPU it uses NumPy, since PyTorch's vector library may not round correctly."""
     return torch.from_numpy(np.sqrt(values.numpy())) if values.is_cpu else values.sqrt()
 
 
 class DeviceParameters(Parameters):
-    """`position`, and the `out` of `read` and `write`, are tensors. Projections, being inexact, use the CPU."""
+    """Parameters that are kept and updated on a PyTorch device.
+
+    `position`, and the `out` of `read` and `write`, are tensors. Projections, being inexact, use the CPU.
+    """
 
     position: Any
     _state: Any

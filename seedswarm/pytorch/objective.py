@@ -73,7 +73,7 @@ class TorchObjective(Host):
             return {name: float(value) for name, value in self.__report(self.__built.load(params)).items()}
 
     def digests(self) -> dict[str, str]:
-        """The frozen weights, and the content of each path in `local`, which a subclass keeps as an attribute."""
+        """Digest the frozen weights, and each path in `local`, which a subclass keeps as an attribute."""
         found = {}
         for key in set(getattr(self, "local", ())).difference(getattr(self, "named", ())):
             if not hasattr(self, key):
@@ -83,7 +83,7 @@ class TorchObjective(Host):
         return found | self._frozen_digest()
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        """The whole `state_dict`. A tied weight is written under each name, as `load_state_dict` expects."""
+        """Write the whole `state_dict`. A tied weight is written under each name, as `load_state_dict` expects."""
         state = self.__built.load(params).state_dict()
         copies = {name: value.to("cpu", copy=True).contiguous() for name, value in state.items()}
         file.write(safetensors.torch.save(copies, {"format": "pt"}))

@@ -26,7 +26,10 @@ _WIDENED = ("erfinv_", "linalg_qr")
 
 @contextmanager
 def portable(seed: int) -> Iterator[None]:
-    """Other draws, such as integers, come from PyTorch's generator with this seed."""
+    """Within the block, take PyTorch's uniform and normal draws from the project's noise.
+
+    Other draws, such as integers, come from PyTorch's generator with this seed.
+    """
     with torch.random.fork_rng(devices=[]), _Draws(seed):
         torch.manual_seed(seed)
         yield
@@ -39,7 +42,7 @@ class _Draws(TorchDispatchMode):  # type: ignore[misc]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first operation imports PyTorch's compiler, which is slow and large."""
+        """Say no, or the first operation would import PyTorch's compiler, which is slow and large."""
         return False
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -58,7 +61,7 @@ class _Draws(TorchDispatchMode):  # type: ignore[misc]
         return operation(*args, **kwargs)
 
     def _fill(self, tensor: Any, kind: str, first: float = 0.0, second: float = 1.0) -> Any:
-        """`first` and `second` are the two ends, or the mean and the deviation."""
+        """Fill a tensor with portable draws. `first` and `second` are the two ends, or the mean and deviation."""
         if tensor.is_meta:
             return tensor
         values, draw = torch.empty(tensor.numel(), dtype=tensor.dtype), self._draws

@@ -12,7 +12,10 @@ from seedswarm.util.arrays import Floats
 
 
 class Weights:
-    """A trainable parameter is a view of `flat`, or in half precision a rounded copy of one."""
+    """Ties a model's trainable parameters to one flat vector.
+
+    A trainable parameter is a view of `flat`, or in half precision a rounded copy of one.
+    """
 
     def __init__(self, model: Any) -> None:
         if not isinstance(model, torch.nn.Module):
@@ -42,7 +45,10 @@ class Weights:
         return self._joined([value.detach() for value in self._trained])
 
     def bind(self, device: str) -> None:
-        """This gives up the trainable values, so that there is never a spare copy. `load` sets them."""
+        """Allocate `flat` on a device, and make the trainable parameters views of it.
+
+        This gives up the trainable values, so that there is never a spare copy. `load` sets them.
+        """
         self.flat = torch.empty(sum(self._sizes), dtype=self._real, device=device)
         self._views = list(zip(self._trained, self._split(self.flat), strict=True))
         for value, view in self._views:
@@ -69,7 +75,7 @@ class Weights:
         return self._joined(torch.autograd.grad(loss, self._trained, materialize_grads=True))
 
     def frozen_digest(self) -> str:
-        """All of the `state_dict` that is not trained, and the layout of what is."""
+        """Digest all of the `state_dict` that is not trained, and the layout of what is."""
         state, trained = hashlib.sha256(), set(map(id, self._trained))
         for name, value in sorted(self.model.state_dict(keep_vars=True).items()):
             if not isinstance(value, torch.Tensor):

@@ -14,7 +14,10 @@ CACHE_LINE_BYTES = 64
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
-    """As `np.empty`, whose arrays begin within a cache line, so that every wide load straddles two."""
+    """Make an empty array that begins on a cache line.
+
+    Those of `np.empty` begin within one, so that every wide load straddles two.
+    """
     size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     start = -memory.__array_interface__["data"][0] % CACHE_LINE_BYTES

@@ -15,6 +15,6 @@ def missing(feature: str, extra: str) -> UserError:
 
 
 def require(feature: str, extra: str, *modules: str) -> None:
-    """Call this before importing them."""
+    """Raise UserError unless `modules` are installed. Call this before importing them."""
     if not all(map(importlib.util.find_spec, modules)):
         raise missing(feature, extra)

@@ -14,7 +14,7 @@ from seedswarm.errors import UserError
 
 @contextmanager
 def replacing(path: Path, secret: bool = False) -> Iterator[BinaryIO]:
-    """A crash leaves either the old file or the new one."""
+    """Open a file that replaces `path` when the block ends. A crash leaves either the old file or the new one."""
     temporary = path.with_name(f".{path.name}.part")
     mode = 0o600 if secret else 0o666
     try:
@@ -29,7 +29,7 @@ def replacing(path: Path, secret: bool = False) -> Iterator[BinaryIO]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """`replacing`, for a file that the user named."""
+    """Use `replacing` on a file that the user named, and turn any OSError into a UserError."""
     if path.is_dir():
         raise UserError(f"cannot write {path}: it is a folder; name a file")
     try:
@@ -50,7 +50,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def digest_path(path: Path) -> str:
-    """A file's content; or a folder's names and contents."""
+    """Digest a file's content, or a folder's names and contents."""
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -59,6 +59,6 @@ def digest_path(path: Path) -> str:
 
 
 def contents(folder: Path) -> list[Path]:
-    """Without what systems and Python leave behind."""
+    """List a folder in order, without the hidden files and caches that systems and Python leave behind."""
     names = (child.name for child in folder.iterdir())
     return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__pycache__"]

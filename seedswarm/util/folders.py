@@ -1,4 +1,4 @@
-"""A folder that one process at a time works in: a run's, or a node's."""
+"""Locks a run's or a node's folder, so that one process at a time works in it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LOCK = "lock"
 
 
 class InUseError(UserError):
-    pass
+    """Another process holds the folder's lock."""
 
 
 def home() -> Path:

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules last as long as the process, so looking for garbage among them, then or later, is wasted."""
+    """Turn the collector off during imports, and freeze what they made.
+
+    Modules last as long as the process, so looking for garbage among them, then or later, is wasted.
+    """
     gc.disable()
     try:
         yield
@@ -17,8 +20,9 @@ def importing() -> Iterator[None]:
 
 
 def expect_crowds() -> None:
-    """A round of thousands of nodes holds tens of thousands of objects for a second, and leaves no cycles.
+    """Raise the collector's thresholds, for a hub with thousands of nodes.
 
-    With its usual thresholds, the collector takes them for long-lived, and searches the whole heap again and again.
+    Such a round holds tens of thousands of objects for a second, and leaves no cycles. With its usual
+    thresholds, the collector takes them for long-lived, and searches the whole heap again and again.
     """
     gc.set_threshold(50_000, 2, 2)

@@ -30,7 +30,7 @@ class StrictSettings(BaseModel):
 
 
 def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
-    """Any error names the file."""
+    """Read a TOML file, and give its text to `parse`. Any error names the file."""
     with reading(path), path.open(encoding="utf-8-sig") as file:
         text = file.read(MAX_RUN_FILE_BYTES + 1)
     try:

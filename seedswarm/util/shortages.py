@@ -7,7 +7,7 @@ import sqlite3
 
 NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _SYSTEM = NO_ROOM | {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
-# SQLite reports a quota as an I/O error, and a lack of descriptors as a file that it cannot open.
+# SQLite gives a quota as an I/O error, and a lack of descriptors as a file that it cannot open.
 _DATABASE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:
-    """Cancel them and wait for their clean-up. How they ended is no longer of interest."""
+    """Cancel tasks and wait for their clean-up, ignoring how they ended."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -12,7 +12,7 @@ def seconds(text: str) -> float:
 
 
 def rate(text: str) -> float:
-    """In bytes a second."""
+    """Parse a rate, such as `2MB/s`, into bytes a second."""
     units = {"kB/s": 1e3, "KB/s": 1e3, "MB/s": 1e6, "kbit/s": 1e3 / 8, "Mbit/s": 1e6 / 8}
     return _read(text, units, "a rate, such as 100kB/s, 2MB/s or 5Mbit/s")
 

@@ -70,7 +70,7 @@ _BY_FULL_NAME = {f"seedswarm.v1.{name}": bound for name, bound in BOUNDS.items()
 
 @cache
 def _rule(field: FieldDescriptor) -> tuple[int | None, bool]:
-    """Its bound, and whether it holds messages. Asking a descriptor is slow."""
+    """A field's bound, and whether it holds messages. It is cached because asking a descriptor is slow."""
     return _BY_FULL_NAME.get(field.full_name), field.message_type is not None
 
 

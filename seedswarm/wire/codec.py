@@ -1,4 +1,4 @@
-"""Between the library's objects and the schema's messages. Decoding raises ProtocolError for nonsense."""
+"""Converts between the library's objects and the schema's messages. Decoding raises ProtocolError for nonsense."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SHAPE = ("kind", "first", "width", "unit", "samples", "parents", "shared")
 
 
 def reason(text: str) -> str:
-    """Text that is about to travel, or just has."""
+    """Make text printable and short enough for a message, before it is sent or after it is received."""
     return printable(text, limits.MAX_REASON_BYTES)
 
 
@@ -123,7 +123,7 @@ def encode_answers(reply: pb.Report, round: Round, units: list[int], answers: li
 
 
 def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> list[Floats] | None:
-    """None if the node let the lease go."""
+    """Split a reply into one answer for each unit. Returns None if the node gave the lease up."""
     if not reply.parents and not reply.values:
         return None
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.

@@ -35,6 +35,8 @@ def check_addresses(addresses: Sequence[str]) -> None:
 
 @dataclass(frozen=True)
 class Invite:
+    """What a node needs to reach a run and join it."""
+
     addresses: tuple[str, ...]
     run: bytes
     secret: bytes = field(repr=False)
@@ -49,7 +51,7 @@ class Invite:
         return self.relay or self.run
 
     def without_secret(self) -> Invite:
-        """Enough for a node that is a member already."""
+        """A copy with the secret zeroed, which is enough for a node that is a member already."""
         return replace(self, secret=bytes(len(self.secret)))
 
     def encode(self) -> str:

@@ -16,7 +16,10 @@ DEFAULT = "0.0.0.0:7447"
 
 
 def check_free(address: str) -> None:
-    """gRPC says only that it failed, and on its own log; a plain socket says why."""
+    """Raise UserError if `address` cannot be listened on.
+
+    gRPC says only that it failed, and on its own log; a plain socket says why.
+    """
     host, port = split_address(address)
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
@@ -39,13 +42,13 @@ def _is_wildcard(host: str) -> bool:
 
 
 def own_address(listen: str, port: int) -> str:
-    """How this machine reaches the coordinator."""
+    """The address at which this machine reaches its own listener."""
     host, _ = split_address(listen)
     return join_address("127.0.0.1" if _is_wildcard(host) else host, port)
 
 
 def addresses(listen: str, port: int) -> list[str]:
-    """For invites, when the owner advertises none: each IPv4 address that the coordinator listens on."""
+    """The addresses for invites when the owner advertises none: each IPv4 one that is listened on."""
     if not _is_wildcard(split_address(listen)[0]):
         return [own_address(listen, port)]
     found = (

@@ -1,4 +1,4 @@
-"""Which peers' addresses a node may be sent to."""
+"""Decides which peers' addresses a node may be given."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from seedswarm.wire.invites import split_address
 
 
 def _width(host: str) -> int:
-    """0 for one machine, 1 for a private network, 2 for the internet; -1 for what no peer can be."""
+    """How far a host reaches: 0 one machine, 1 a private network, 2 the internet; -1 for what no peer can be."""
     address = ipaddress.ip_address(host)
     address = getattr(address, "ipv4_mapped", None) or address
     if address.is_loopback:
@@ -20,9 +20,10 @@ def _width(host: str) -> int:
 
 
 def in_scope(peer: str, host: str) -> bool:
-    """`host` is one end of a node's connection to its coordinator, as the other end sees it.
+    """Whether a peer's address is on a network at least as wide as that of `host`.
 
-    An address on a narrower network than that would mean some other machine to the node, perhaps its own.
+    `host` is one end of a node's connection to its coordinator, as the other end sees it. An address on a
+    narrower network would mean some other machine to the node, perhaps its own.
     """
     try:
         return _width(split_address(peer)[0]) >= max(_width(host), 0)

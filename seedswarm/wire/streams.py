@@ -29,6 +29,8 @@ _Context = grpc.aio.ServicerContext[bytes, pb.FromCoordinator]
 
 
 class Stream:
+    """One stream that a node has opened, as the listener sees it."""
+
     def __init__(self, context: _Context) -> None:
         self._context = context
 
@@ -40,7 +42,7 @@ class Stream:
         return str(getattr(address, "ipv4_mapped", None) or address)
 
     async def receive(self) -> pb.FromNode:
-        """Bytes that are no message give one of no known kind."""
+        """Read the next message. Bytes that do not parse give a message of no known kind."""
         if not isinstance(data := await self._context.read(), bytes):
             raise LostError("the connection closed")
         try:
@@ -64,7 +66,7 @@ class Stream:
         await self.send(pb.FromCoordinator(refusal=codec.notice(code, reason)))
 
     async def greet_member(self, run: bytes, certificate: bytes) -> pb.Hello:
-        """The handshake where there is no roster: a member shows its ticket, and proves the key in it."""
+        """Do the handshake where there is no roster: a member shows its ticket, and proves the key in it."""
         nonce = secrets.token_bytes(bounds.NONCE_BYTES)
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             await self.send(pb.FromCoordinator(challenge=pb.Challenge(version=codec.VERSION, nonce=nonce)))

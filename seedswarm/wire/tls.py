@@ -28,10 +28,12 @@ _VOUCHER, _SERIES = "urn:seedswarm:1:", "urn:seedswarm:series:1:"
 
 @dataclass(frozen=True)
 class Identity:
+    """A self-signed TLS certificate that its issuer's key vouches for, and its private key."""
+
     certificate: bytes
-    """DER."""
+    """The certificate, as DER."""
     private_key: bytes
-    """PEM. It is never stored."""
+    """The TLS key, as PEM. It is never stored."""
 
     @classmethod
     def create(cls, issuer: Key, series: Key | None = None, run: bytes = b"") -> Identity:
@@ -63,7 +65,10 @@ def vouched(certificate: bytes, run: bytes) -> bool:
 
 
 def names_another_run(certificate: bytes, run: bytes) -> bool:
-    """A relay keeps its key from one run to the next, so its signature alone does not tell."""
+    """Whether a certificate says that it belongs to a run other than `run`.
+
+    A relay keeps its key from one run to the next, so its signature alone does not tell.
+    """
     return _claim(certificate, _SERIES)[1][:KEY_BYTES] not in (b"", run)
 
 

@@ -36,11 +36,11 @@ MAX_HELD_OUT = 256
 class _Tokens:
     ids: NDArray[np.int32]
     given: int
-    """How many of them are the prompt."""
+    """How many of `ids` are the prompt."""
 
 
 class CausalLM(TorchObjective):
-    """Mean cross-entropy of the completions' tokens, on a batch that the sample draws."""
+    """Minimises the mean cross-entropy of the completions' tokens, on a batch that the sample draws."""
 
     local: ClassVar[tuple[str, ...]] = ("model", "data")
     named: ClassVar[tuple[str, ...]] = ("model",)
@@ -76,7 +76,10 @@ class CausalLM(TorchObjective):
         self._training = [tokens for i, tokens in enumerate(self._examples) if i not in held]
 
     def digests(self) -> dict[str, str]:
-        """Tokens stand for the file and the tokenizer together, however the file was saved."""
+        """Digest the examples' tokens and the frozen weights.
+
+        Tokens stand for the file and the tokenizer together, however the file was saved.
+        """
         state = hashlib.sha256()
         for tokens in self._examples:
             state.update(np.array([len(tokens.ids), tokens.given, *tokens.ids], "<i4").data)
@@ -129,7 +132,7 @@ class CausalLM(TorchObjective):
 
 
 def _tokenize(tokenizer: Any, example: jsonl.Example, length: int, path: str) -> _Tokens:
-    """The prompt is tokenized alone, as it will be when the model is used."""
+    """Tokenize an example. The prompt is tokenized alone, as it will be when the model is used."""
     prompt, place = example.prompt, f"{path}, line {example.line:,}"
     if isinstance(prompt, list):
         if not tokenizer.chat_template:
@@ -156,14 +159,20 @@ def _tokenize(tokenizer: Any, example: jsonl.Example, length: int, path: str) ->
 
 
 def _cross_entropy(model: Any, examples: list[_Tokens], batch: int) -> Any:
-    """No pass is larger than a batch, so a report takes no more memory than training."""
+    """The mean cross-entropy of the completions' tokens.
+
+    No pass is larger than a batch, so a report takes no more memory than training.
+    """
     rows = max(1, min(batch, PASS_TOKENS // max(len(tokens.ids) for tokens in examples)))
     total = sum(_summed(model, examples[at : at + rows]) for at in range(0, len(examples), rows))
     return total / sum(len(tokens.ids) - tokens.given for tokens in examples)
 
 
 def _summed(model: Any, examples: list[_Tokens]) -> Any:
-    """Padding comes last, where a causal model's earlier tokens cannot see it."""
+    """The summed cross-entropy of the completions' tokens, in one pass.
+
+    Padding comes last, where a causal model's earlier tokens cannot see it.
+    """
     ids = np.zeros((len(examples), max(len(tokens.ids) for tokens in examples)), np.int64)
     scored = np.zeros(ids.shape, bool)
     for row, tokens in enumerate(examples):

@@ -18,7 +18,7 @@ from seedswarm.util.arrays import Floats
 
 
 class Classify(Supervised):
-    """Mean cross-entropy."""
+    """Trains a classifier by minimising its mean cross-entropy."""
 
     @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
     def __init__(

@@ -26,7 +26,9 @@ NAME = re.compile(rf"[A-Za-z_][A-Za-z0-9_]{{0,{MAX_NAME_BYTES - 1}}}")
 
 
 class Command:
-    """The parameters are places in the ranges, from 0 to 1, in the order of their names.
+    """Minimises the number that a program prints for some named values.
+
+    The parameters are places in the ranges, from 0 to 1, in the order of their names.
 
     Names and values come from the coordinator, so they reach the program on its standard input alone: never in
     an argument, the environment or a file's name.
@@ -75,7 +77,7 @@ class Command:
         file.write(json.dumps(self.report(params), indent=2).encode() + b"\n")
 
     def digests(self) -> dict[str, str]:
-        """The program has none: each system has its own build of it."""
+        """Digest `source`, if it is given. The program has no digest: each system has its own build of it."""
         if self._source is None:
             return {}
         return {"source": hashlib.sha256(read_source(Path(self._source))).hexdigest()}

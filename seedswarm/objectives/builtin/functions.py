@@ -20,7 +20,7 @@ MAX_SHIFT = 1e12
 MAX_WAIT_SECONDS = 3600
 # `losses` takes this much of a batch at a time, so that its temporaries stay in cache.
 BLOCK_BYTES = 1 << 16
-# Apart from each other and from stream 0, which a start is likely to use.
+# Noise streams that are apart from each other and from stream 0, which a start is likely to use.
 SHIFT_STREAM, NOISE_STREAM = 1, 2
 
 

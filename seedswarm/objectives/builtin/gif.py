@@ -22,7 +22,7 @@ MAX_SIDE_PIXELS = 640
 
 
 def record(env: gymnasium.Env[Any, Any], steps: Iterable[object], file: BinaryIO) -> None:
-    """Draws as `steps` moves the environment on. The film runs in the environment's own time."""
+    """Write a GIF, drawing frames as `steps` moves the environment on. It plays in the environment's own time."""
     # pygame would otherwise look for a display and a sound card, and complain where there is none.
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")

@@ -39,7 +39,7 @@ Options = Annotated[dict[str, float | int | bool], Field(max_length=64)]
 
 
 class Gym:
-    """Minus the mean return of a linear policy, or of a tanh network if `hidden` lists layers.
+    """Minimises minus the mean return of a linear policy, or of a tanh network if `hidden` lists layers.
 
     A linear policy has no biases, unless `bias` is true. Every policy starts with outputs of zero.
     """
@@ -87,14 +87,14 @@ class Gym:
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         if suffix == ".gif":
-            self._film(params, file)
+            self._write_gif(params, file)
             return
         inputs = self._network.widths[0]
         centre, scale = self._scaling or (np.zeros(inputs), np.ones(inputs))
         file.write(json.dumps(self._network.described(params, "tanh", centre, scale)).encode())
 
-    def _film(self, params: Floats, file: BinaryIO) -> None:
-        """The first episode of the report."""
+    def _write_gif(self, params: Floats, file: BinaryIO) -> None:
+        """Write a GIF of the report's first episode."""
         extras.require("a GIF", "gif", "PIL")
         from seedswarm.objectives.builtin import gif
 
@@ -140,7 +140,7 @@ class Gym:
         return reduce(add, self._episode(self._env, policy, seed), 0.0)
 
     def _episode(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> Iterator[float]:
-        """Takes a step for each reward that it yields."""
+        """Play an episode, taking one step for each reward that is yielded."""
         step, observe, act = env.step, self._observe, self._act
         observation, _ = env.reset(seed=seed)
         for _ in range(self._max_steps):

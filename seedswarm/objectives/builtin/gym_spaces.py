@@ -1,4 +1,4 @@
-"""Between a Gymnasium environment's spaces and a policy's vectors."""
+"""Converts between a Gymnasium environment's spaces and a policy's vectors."""
 
 from __future__ import annotations
 

@@ -26,7 +26,10 @@ Activation = Callable[[Floats], Floats]
 
 
 class Network:
-    """The layout: for each layer its weights, as rows of one output each, then its biases."""
+    """The shape of a multilayer perceptron, and its layout in one flat vector.
+
+    Each layer has its weights, as rows of one output each, and then its biases.
+    """
 
     def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, bias: bool = True) -> None:
         self.widths = (inputs, *hidden, outputs)
@@ -39,7 +42,7 @@ class Network:
             )
 
     def layers(self, params: Floats) -> list[Layer]:
-        """Views of one vector, or of each row of a batch of vectors. Biases are columns."""
+        """Each layer's weights and biases, as views of one vector or of each row of a batch. Biases are columns."""
         stack = params.shape[:-1]
         layers: list[Layer] = []
         end = 0
@@ -51,7 +54,7 @@ class Network:
         return layers
 
     def initial(self, seed: int, dtype: type[np.floating], hidden_gain: float, output_gain: float) -> Floats:
-        """Zero biases, and portable normal weights whose variance is the gain over the layer's inputs."""
+        """Make a start: zero biases, and portable normal weights whose variance is the gain over the layer's inputs."""
         params = np.zeros(self.size, dtype)
         gains = [hidden_gain] * (len(self.widths) - 2) + [output_gain]
         for stream, ((weights, _), gain) in enumerate(zip(self.layers(params), gains, strict=True)):

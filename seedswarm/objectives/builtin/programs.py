@@ -22,7 +22,7 @@ from seedswarm.objectives.local import Named
 
 # Only this much of a line is kept, and only the latest line, so that a program may print without end.
 MAX_LINE_BYTES = 4096
-# For a program that is ending to finish doing so, and for its pipes to drain.
+# The time that a program has to finish ending, and its pipes to drain.
 GRACE_SECONDS = 2.0
 
 
@@ -31,13 +31,15 @@ class ProgramError(UserError):
 
 
 def split(text: str) -> list[str]:
-    """Words, which quotes may group. A backslash is plain text, so that Windows paths work."""
+    """Split a command line into words, which quotes may group. A backslash is plain text, for Windows paths."""
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.escape, words.commenters = True, "", ""
     return list(words)
 
 
 class Program:
+    """A program that answers a line with a number. It is started for each question, or else kept running."""
+
     def __init__(self, line: Named, keep_running: bool, timeout: float) -> None:
         self._runner = _Runner(_locate(line), line.folder)
         self._keep_running, self._timeout = keep_running, timeout
@@ -78,7 +80,7 @@ def _locate(line: Named) -> list[str]:
 
 
 class _Runner:
-    """Has at most one process, and a reaper that knows of it."""
+    """Starts and stops a program's one process, and tells a reaper of it."""
 
     def __init__(self, words: list[str], folder: Path) -> None:
         self._words, self._folder = words, folder
@@ -119,7 +121,7 @@ class _Output:
         threading.Thread(target=self._follow, args=(pipe,), daemon=True).start()
 
     def wait(self, seconds: float, lines: float = float("inf")) -> None:
-        """Until the pipe closes, or has given this many lines that are not blank."""
+        """Wait until the pipe closes, or has given this many lines that are not blank."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self.lines >= lines, seconds)
 
@@ -185,7 +187,7 @@ class _Process:
         self._errors.wait(GRACE_SECONDS)
 
     def _run(self, question: str) -> str:
-        """Returns what went wrong, if anything. A program need not read its input."""
+        """Ask once and wait for the exit. Returns what went wrong, if anything. A program need not read its input."""
         with suppress(OSError), self._input:
             self._input.write(question.encode() + b"\n")
         status = self._child.wait()
@@ -193,7 +195,10 @@ class _Process:
         return _ending(status) if status else "" if self._output.lines else "printed nothing"
 
     def _converse(self, question: str, timeout: float) -> str:
-        """Returns what went wrong, if anything. A line too many would be taken for the next answer."""
+        """Ask a program that keeps running, and return what went wrong, if anything.
+
+        A line too many is a fault, since it would be taken for the next answer.
+        """
         if self._output.lines == self._asked:
             self._asked += 1
             with suppress(OSError):

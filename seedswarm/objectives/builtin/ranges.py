@@ -23,6 +23,8 @@ _EXACT = Context(prec=40)
 
 
 class Range(StrictSettings):
+    """The values that one named parameter may take."""
+
     min: float
     max: float
     start: float | None = None
@@ -75,7 +77,7 @@ class Range(StrictSettings):
 
     @cached_property
     def _line(self) -> tuple[Decimal, Decimal]:
-        """Where places begin, and their width. An integer's ends get as much room as those between."""
+        """Where places begin on the range's scale, and their width. An integer's ends get as much room as the rest."""
         margin = 0.5 * self.integer
         low = self._warped(self.min - margin)
         return low, _EXACT.subtract(self._warped(self.max + margin), low)

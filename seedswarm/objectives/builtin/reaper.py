@@ -1,4 +1,4 @@
-"""Ends a program with all that it started; and, run as a script, does so for a parent that no longer can.
+"""Kills a program and all that it started. Run as a script, it does so once its parent has ended.
 
 A worker may be killed at any moment, so it cannot be the only one to clean up. It writes the id of its running
 program, or 0, to the script's standard input, which closes however the worker ends.

@@ -17,7 +17,7 @@ from seedswarm.util.arrays import Floats
 
 
 class Regress(Supervised):
-    """Mean squared error of the standardised targets, so that predicting their mean has a loss of one."""
+    """Minimises the mean squared error of the standardised targets. Predicting their mean has a loss of one."""
 
     @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
     def __init__(
@@ -39,7 +39,7 @@ class Regress(Supervised):
         self._deviation = np.where(deviation > 0, deviation, 1)
 
     def report(self, params: Floats) -> dict[str, float]:
-        """In the targets' own units. `r2` needs test targets that differ."""
+        """Measure the test set's errors in the targets' own units. `r2` needs test targets that differ."""
         errors = np.hstack([outputs - self._standardised(y) for outputs, y in self._tested(params)])
         errors *= self._deviation
         squares, variance = np.mean(errors**2), self._data.test.y.var(axis=0, dtype=np.float64).mean()
@@ -47,7 +47,7 @@ class Regress(Supervised):
         return figures | ({"r2": float(1 - squares / variance)} if variance else {})
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        """With a last layer that gives the targets in their own units."""
+        """Write the network as JSON, with a last layer that gives the targets in their own units."""
         params = params.astype(np.float64)
         weights, biases = self._network.layers(params)[-1]
         assert biases is not None

@@ -39,7 +39,7 @@ def table(
 
 
 class Supervised(ABC):
-    """The sample draws a batch from the training set, with replacement.
+    """Fits a ReLU network to a data set. The sample draws a batch from the training set, with replacement.
 
     A batch as large as the training set is the whole set, so the loss no longer depends on the sample.
     """
@@ -56,11 +56,11 @@ class Supervised(ABC):
 
     @abstractmethod
     def _error(self, outputs: Floats, y: Array) -> Floats:
-        """The mean over examples, for outputs whose last axis is the example. May overwrite them."""
+        """The mean error over examples, for outputs whose last axis is the example. May overwrite them."""
 
     @abstractmethod
     def _error_gradient(self, outputs: Floats, y: Array) -> Floats:
-        """With respect to the outputs of one network."""
+        """The gradient of `_error` with respect to the outputs of one network."""
 
     def initial(self, seed: int) -> Floats:
         # A gain of 2 makes up for the half that ReLU removes (He, Zhang, Ren and Sun, 2015).

@@ -101,7 +101,7 @@ def _read_idx(path: Path) -> Array:
 
 
 def _parse_idx(content: bytes) -> Array:
-    """Two zero bytes, the type, the number of axes, their big-endian lengths, then the values."""
+    """Parse IDX: two zero bytes, the type, the number of axes, their big-endian lengths, then the values."""
     if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in IDX_TYPES:
         raise ValueError("it has no IDX header" if content else "it is empty")
     dtype, start = np.dtype(IDX_TYPES[content[2]]), 4 + 4 * content[3]

@@ -11,7 +11,7 @@ from seedswarm.util.arrays import Integers
 
 
 def batch(sample: int, size: int, count: int) -> Integers:
-    """With replacement; but a batch as large as the set is the whole set."""
+    """Draw `size` indices below `count`, with replacement. A batch as large as the set is the whole set."""
     if size >= count:
         return np.arange(count)
     return (_words(b"batch %d" % sample, size) % count).astype(np.int64)

@@ -1,4 +1,4 @@
-"""What a column's text means: numbers as people write them, or categories."""
+"""Reads a column's text as numbers, in the ways that people write them, or as categories."""
 
 from __future__ import annotations
 
@@ -66,7 +66,10 @@ class Numbers:
         return next(iter(self._readings)) if len(self._readings) == 1 else None
 
     def values(self, shown: str | None, implied: str | None) -> Floats:
-        """`shown` is the mark that other columns or the settings show; `implied` that of the format."""
+        """Return the column's numbers, choosing a decimal mark if both suit it.
+
+        `shown` is the mark that other columns or the settings show; `implied` that of the format.
+        """
         first, *others = self._readings.values()
         if others and (differ := first != others[0]).any():
             # Between commas 1.234 is plain, but a quoted "1,234" comes from spreadsheets of either kind.
@@ -84,7 +87,7 @@ class Numbers:
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    """Without a currency sign, which every cell must share, and with a percentage as an exponent."""
+    """Drop a currency sign, which every cell must share, and write a percentage as an exponent."""
     if cells.str.fullmatch(r"[-+.,\deE]*").all():
         return cells
     space = "[ \u00a0\u202f]*"
@@ -111,13 +114,18 @@ def _parse(bare: pd.Series, mark: str) -> Floats:
 
 @dataclass(frozen=True)
 class Categories:
+    """A column of categories: their names, and for each row the index of its name."""
+
     names: list[str]
-    """Sorted without regard to case, so that TRUE and true take the same place."""
+    """The names, sorted without regard to case, so that TRUE and true take the same place."""
     codes: Integers
 
     @classmethod
     def of(cls, cells: pd.Series, asked: bool) -> Categories:
-        """`asked` says that the settings list this column, so that whatever it holds is meant."""
+        """Read a column as categories.
+
+        `asked` says that the settings list this column, so that whatever it holds is meant.
+        """
         if is_typed(cells):
             cells = cells.map(lambda value: "" if pd.isna(value) else str(value).removesuffix(".0"))
         codes, found = pd.factorize(cells)
@@ -127,13 +135,13 @@ class Categories:
             raise fault(cells, broken, f"spans lines; look for a stray quote, or {AS_IS}")
         first: dict[str, str] = {}
         for code, name in enumerate(spelled):
-            if first.setdefault(_gist(name), name) != name and not asked:
-                complaint = f"is nearly {first[_gist(name)]!r:.60}; spell both one way, or {AS_IS}"
+            if first.setdefault(_loose_spelling(name), name) != name and not asked:
+                complaint = f"is nearly {first[_loose_spelling(name)]!r:.60}; spell both one way, or {AS_IS}"
                 raise fault(cells, codes == code, complaint)
         places = {name: place for place, name in enumerate(names)}
         return cls(names, np.array([places[name] for name in spelled], np.int64)[codes])
 
 
-def _gist(name: str) -> str:
-    """Without what is more often a slip than a meaning: case, width, unseen characters and a full stop."""
+def _loose_spelling(name: str) -> str:
+    """Drop what is more often a slip than a meaning: case, width, unseen characters and a full stop."""
     return "".join(filter(str.isprintable, key(unicodedata.normalize("NFKC", name)))).rstrip(".")

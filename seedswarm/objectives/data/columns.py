@@ -14,16 +14,19 @@ from seedswarm.objectives.data.cells import Categories, Numbers
 from seedswarm.objectives.data.examples import Array, Columns, DataError, Found
 from seedswarm.util.arrays import Floats
 
-# A column with more is a name or a note rather than a category.
+# A column with more different texts holds names or free text rather than categories.
 MAX_CATEGORIES = 256
-# So is one whose texts hardly repeat, unless they are this few.
+# So does one whose texts hardly repeat, unless they are this few.
 FEW_CATEGORIES = 8
 # Categories multiply a table's size.
 MAX_INPUT_VALUES = 1 << 28
 
 
 def read(path: Path, wanted: Columns, numeric: bool) -> Found:
-    """Inputs are in the order of their columns' names, so that moving a column changes nothing."""
+    """Read a table as inputs and labels.
+
+    Inputs are in the order of their columns' names, so that moving a column changes nothing.
+    """
     sheet = tables.read(path, wanted.target)
     (target,) = _keys(sheet, "target", [wanted.target])
     ignored, asked = _keys(sheet, "ignore", wanted.ignore), _keys(sheet, "categories", wanted.categories)
@@ -72,7 +75,7 @@ def _labels(column: pd.Series, values: Floats | Categories, numeric: bool) -> tu
 
 
 def _inputs(columns: list[tuple[pd.Series, Floats | Categories, bool]]) -> tuple[Array, list[str]]:
-    """One input for each category; but of two, the second says all."""
+    """Build the inputs and their names. Each category is one input, but a column of two needs only the second."""
     sources: list[tuple[str, Array, int | None]] = []
     for column, values, asked in columns:
         if not isinstance(values, Categories):

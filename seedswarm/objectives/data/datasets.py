@@ -24,7 +24,10 @@ def digits(holdout: float) -> Dataset:
 
 
 def read(path: Path, holdout: float, table: Columns | None = None, numeric: bool = False) -> Dataset:
-    """Labels are classes, or `numeric` targets. Without a test set, `holdout` of the examples become one."""
+    """Read and check a data set.
+
+    Labels are classes, or `numeric` targets. Without a test set, `holdout` of the examples become one.
+    """
     try:
         if table is None:
             return _assemble(arrays.read(path), holdout, numeric)

@@ -16,7 +16,7 @@ Parts = list[tuple[Array, Array]]
 
 
 class DataError(Exception):
-    """The cause and the next step; `datasets.read` puts the path in front."""
+    """A fault in a data file. The message gives the cause and the next step; `datasets.read` adds the path."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,20 @@ class Columns:
 
 @dataclass(frozen=True)
 class Found:
+    """What a reader found in a file, before it is checked."""
+
     parts: Parts
     inputs: list[str] | None = None
     outputs: list[str] | None = None
-    """Names, where the file has them."""
+    """The names of the inputs and of the outputs, where the file has them."""
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows of uint8 where that holds the values, else of float32, and for each its class number or float32 targets."""
+    """Inputs and their labels, one row an example.
+
+    `x` is uint8 where that holds the values, and otherwise float32. `y` holds class numbers or float32 targets.
+    """
 
     x: Array
     y: Array

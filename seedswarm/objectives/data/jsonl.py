@@ -19,7 +19,10 @@ _FORMS = '"text", "prompt" and "completion", or "messages"'
 
 @dataclass(frozen=True)
 class Example:
-    """The model is scored on `completion` alone. A conversation's prompt is its earlier messages."""
+    """One line's prompt and completion.
+
+    The model is scored on `completion` alone. A conversation's prompt is its earlier messages.
+    """
 
     line: int
     prompt: str | list[dict[str, str]]

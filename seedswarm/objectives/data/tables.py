@@ -30,19 +30,24 @@ SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's columns, as they were read from a file."""
+
     columns: dict[str, pd.Series]
-    """By `key` of the name, sorted. Each holds numbers or stripped text, and is indexed by row number."""
+    """The columns by `key` of the name, sorted. Each holds numbers or stripped text, indexed by row number."""
     decimal: str | None
     """The decimal mark that the format implies."""
 
 
 def key(name: str) -> str:
-    """Names that look the same are the same."""
+    """Normalise a name, so that names which look the same are equal."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def read(path: Path, target: str) -> Sheet:
-    """The header is the first row that names the target, so that no title can be taken for it."""
+    """Read a CSV or Parquet table.
+
+    The header is the first row that names the target, so that no title can be taken for it.
+    """
     with path.open("rb") as file:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes; save it as .npz")
@@ -126,7 +131,7 @@ def _find_header(text: str, target: str) -> tuple[str, int, int]:
 
 
 def _is_used(place: int, name: str, cells: pd.Series) -> bool:
-    """pandas and R number the rows in a first column with no name."""
+    """Whether to keep a column. pandas and R number the rows in a first column with no name, which is dropped."""
     if name:
         return True
     filled = cells[cells != ""]
