@@ -167,6 +167,41 @@ def test_a_machine_that_fails_for_a_while_is_set_aside_and_comes_back_by_itself(
     assert result["head"] == alone(text)[0]
 
 
+@pytest.mark.parametrize(("others", "fault"), [(1, "fails"), (1, "says zero"), (2, "fails")])
+def test_a_passing_fault_while_the_anchor_is_away_leaves_nobody_idle(others, fault):
+    text = run_text(None, "population = 32, unit = 1")
+    swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=others), Group(name="broken"))))
+    node, sound = swarm.nodes["broken-1"], swarm.world.problem.objective
+    audits.run_to(swarm, 10)
+    swarm.nodes["anchor"].crash()
+    flaw = machines.outages(lambda: True) if fault == "fails" else lambda loss: 0.0
+    node.objective = machines.FlawedObjective(sound, flaw)
+    swarm.run(swarm.clock.now + 20)
+    assert ("answers of broken-1, node-1 differ" in swarm.coordinator.core.situation()) == (others == 1)
+    node.objective, before = sound, by_name(swarm.result())["broken-1"]["checked"]
+    swarm.run(swarm.clock.now + 40)
+    after = by_name(swarm.result())["broken-1"]
+    assert (after["state"], after["checked"] > before + 200) == ("trusted", True)
+
+
+def test_an_anchors_failure_is_not_blamed_on_a_volunteer():
+    swarm = VirtualSwarm(RunFile.parse(run_text(40, "population = 32, unit = 1")), Scenario((Group(),)))
+    audits.run_to(swarm, 10)
+    anchor = swarm.nodes["anchor"]
+    anchor.objective = machines.FlawedObjective(anchor.objective, machines.outages(lambda: True))
+    swarm.run(1000)
+    assert not [line for line in events(swarm) if "set aside" in line]
+
+
+def test_a_simulation_goes_on_without_a_liar_that_breaks_the_protocol():
+    text = run_text(10, 'use = "vote", population = 8')
+    swarm = VirtualSwarm(RunFile.parse(text), Scenario.simple(3, dishonest=("1:flip",)))
+    swarm.nodes["flip-1"].liar.lie = lambda round, unit, honest: -3 * honest
+    assert swarm.run(1000)
+    assert swarm.result()["head"] == alone(text)[0]
+    assert any("flip-1 was refused: a ballot names a child" in line for line in events(swarm))
+
+
 def test_nobody_is_banned_where_the_steps_have_sunk_below_every_machines_rounding():
     strategy = 'use = "vote", population = 8, ballots = 6, sigma = 1e-8'
     swarm = audits.swarm_of(strategy, (Group(nodes=8),), 60, 0, audits.MIXES["coarse rounding"])

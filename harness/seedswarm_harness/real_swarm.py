@@ -79,6 +79,9 @@ class LocalSwarm:
             except BannedError:
                 self.server.core.wait_for = max(0, self.server.core.wait_for - (not group.behind))
             except UserError as error:
+                if group.liar and not self.server.core.wait_for:
+                    # It told a lie that the protocol does not allow, and was refused.
+                    return
                 raise UserError(str(error) if name == "anchor" else f"{identity}: {error}") from None
             if not (group.liar and liars.find(group.liar).returns):
                 return

@@ -102,8 +102,8 @@ _REFUSALS = {
 }
 _NOTICES = {
     pb.Notice.TRUSTED: "this node's answers were confirmed, and now count",
-    pb.Notice.REJECTED: "this node is set aside: {}. It is tried again by itself; if this goes on, compare its "
-    "library versions with the owner's",
+    pb.Notice.REJECTED: "this node is set aside: {}. It is examined again by itself while an anchor is online; "
+    "if this goes on, compare its library versions with the owner's",
     pb.Notice.DIGEST: "the parameters differ from an anchor's {}; rebuilding them",
     pb.Notice.SHARING: "other members are being sent to {} for the history",
     pb.Notice.UNREACHABLE: "the coordinator cannot reach this node at {}, so it sends nobody here; open or "

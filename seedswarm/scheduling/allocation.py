@@ -16,6 +16,8 @@ from seedswarm.trust.tally import Need
 FIRST_LEASE_UNITS = 4
 # How many auditors are drawn in search of one that has time.
 DRAWS = 8
+# The seconds before a disputed unit is asked again grow by this factor.
+RETRY_GROWTH = 1.2
 
 
 class Allocation:
@@ -147,9 +149,22 @@ class Allocation:
             return soonest
         if others := [node for node in online.counting if not backlog.involves(node.member, unit)]:
             return self._soonest(others, unit)
-        # With nobody else to ask, a failure is tried again where it happened.
-        again = online.anchors if backlog.tally.checks else online.counting
-        return None if unit in backlog.holders else self._soonest(again, unit)
+        return None if unit in backlog.holders else self._asked_again(unit)
+
+    def _asked_again(self, unit: int) -> Node | None:
+        """Choose who answers a unit once more, when nobody else is left to ask.
+
+        Without an anchor, nodes that disagree take turns, ever more rarely, in case the fault has passed.
+        """
+        backlog, online = self._backlog, self._online
+        if online.anchors or not backlog.tally.checks:
+            return self._soonest(online.anchors if backlog.tally.checks else online.counting, unit)
+        turns, due = backlog.retries.get(unit, (0, 0.0))
+        if len(online.counting) < 2 or self._now < due:
+            return None
+        if node := self._soonest([list(online.counting)[turns % len(online.counting)]], unit):
+            backlog.retries[unit] = turns + 1, self._now + online.unit_seconds + RETRY_GROWTH**turns
+        return node
 
     def _has_time(self, node: Node, unit: int) -> bool:
         """Whether a node can audit a unit in time.

@@ -26,6 +26,8 @@ class Backlog:
         self.for_auditors: Units = {}
         """The units that wait for an auditor, a juror or an anchor."""
         self.holders: dict[int, list[Member]] = {}
+        self.retries: dict[int, tuple[int, float]] = {}
+        """For a unit that nobody new can answer: how often it has been asked again, and when that is next due."""
         self._deadlines: list[tuple[float, int, Lease]] = []
         self._order = count()
         # The parent's cheap units go last, to even out the ends.

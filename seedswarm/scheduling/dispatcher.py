@@ -256,14 +256,14 @@ class Dispatcher:
     def _candidates(self, backlog: Backlog) -> list[Node]:
         """Return the newcomers to examine.
 
-        With checks off there are none, and a node that was set aside is simply trusted again.
+        Where no exam can be set, a node whose only fault was to fail is simply trusted again after its rest.
         """
-        if backlog.tally.checks:
-            return (
-                self._examiner.candidates() if self.online.anchors and not backlog.tally.round.judged else []
-            )
-        for node in self.online.newcomers:
-            if not (self.online.counting and self.reputations.resting(node.member)):
+        checks, online = backlog.tally.checks, self.online
+        if checks and online.anchors:
+            return [] if backlog.tally.round.judged else self._examiner.candidates()
+        for node in online.newcomers:
+            rests = len(online.counting) > checks and self.reputations.resting(node.member)
+            if not rests and (not checks or node.member in self.reputations.only_failed):
                 self.reputations.promote(node.member)
         return []
 

@@ -22,8 +22,12 @@ def shortage(dispatcher: Dispatcher) -> str:
         return "waiting for an anchor: fewer than two trusted nodes are online"
     if backlog and any(backlog.need(unit) is Need.ANCHOR for unit in backlog.for_auditors):
         return "waiting for an anchor: only one can confirm a result that would end the run"
-    if backlog and backlog.for_auditors and len(online.idle) == len(online.counting):
-        return "waiting for an anchor: trusted nodes disagree"
+    if (
+        backlog
+        and (unit := next((unit for unit in backlog.retries if unit in backlog.open), None)) is not None
+    ):
+        names = sorted(member.name for member in backlog.tally.answerers(unit))
+        return f"waiting for an anchor or another trusted node, since the answers of {_listed(names)} differ"
     return "no anchor is online: going on by agreement between trusted nodes"
 
 

@@ -64,7 +64,8 @@ class Judge:
         if gap and not answer.sound:
             reputations.failed(member, answer.error or "the loss was not a number", comparer.failure_chance)
             return
-        if not self.trust.check or member.is_anchor:
+        # An anchor's failure may be its own.
+        if not self.trust.check or member.is_anchor or (gap and by_anchor and not right.sound):
             return
         exact = not comparer.distance(round, unit, answer.values, right.values)
         comparer.saw_gap(round, unit, gap, exact, by_anchor)

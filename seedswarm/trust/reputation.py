@@ -87,6 +87,8 @@ class Reputations:
         self.generation = 0
         self.news: list[News] = []
         """The changes so far, for the caller to act on and clear."""
+        self.only_failed: set[Member] = set()
+        """Members that were trusted until their evaluations failed, and have given no wrong answer since."""
         self._alarm = 0.0
         self._online = 1
         self._alarms_at_joining: dict[Member, float] = {}
@@ -137,6 +139,7 @@ class Reputations:
             self._confirm(member, chances.far + chances.near * (gap is Gap.NEAR))
             return
         member.lies += 1
+        self.only_failed.discard(member)
         if member.counts:
             # Only a trusted liar says anything about the others; a stranger must not be able to slow the run.
             self._alarm = min(1.0, self._alarm + 1 / (ALARMING_SHARE * self._online))
@@ -156,6 +159,8 @@ class Reputations:
         if not self.resting(member) and not member.is_anchor:
             member.failures += _spoilt(1 / chance)
             if member.failures >= SET_ASIDE:
+                if member.counts and member.evidence < SUSPECT:
+                    self.only_failed.add(member)
                 self._set_aside(member, f"its evaluations fail where others succeed: {error}")
 
     def aligned(self, member: Member) -> None:

@@ -101,6 +101,9 @@ class Tally:
     def has_answered(self, member: Member, index: int) -> bool:
         return any(answer.member is member for answer in self._units[index].answers)
 
+    def answerers(self, index: int) -> list[Member]:
+        return [answer.member for answer in self._units[index].answers]
+
     def anchors_parents(self) -> list[Floats]:
         """The answers that anchors have given for the parent."""
         choices = (self._units[index].choice for index in self.parents)
@@ -183,6 +186,9 @@ class Tally:
             member.rechecks += round.cost(index)
         if member.is_anchor:
             self._judge.comparer.saw_anchor(round, index, values)
+        if self.checks and not (trial or member.is_anchor):
+            # Nobody's word counts twice.
+            unit.answers = [earlier for earlier in unit.answers if earlier.member is not member]
         (unit.trials if trial else unit.answers).append(answer)
         if len(unit.answers) == 1 and not unit.trials:
             unit.choice, unit.lead = answer, 1

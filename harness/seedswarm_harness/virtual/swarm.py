@@ -116,9 +116,9 @@ class VirtualSwarm:
 
     def _exited(self, node: VirtualNode, error: UserError) -> None:
         core = self.coordinator.core
-        if not isinstance(error, BannedError):
+        if not (isinstance(error, BannedError) or node.liar):
             raise error
         core.wait_for = max(0, core.wait_for - (not node.group.behind))
-        if node.liar and node.liar.returns:
+        if node.liar and node.liar.returns and isinstance(error, BannedError):
             name, _, attempt = node.name.partition(".")
             self._add(f"{name}.{int(attempt or 1) + 1}", node.group, node.upstream, RETURN_SECONDS)
