@@ -6,6 +6,12 @@ MAX_DIRECTIONS = 1 << 15
 MAX_STEP_BYTES = 4 * MAX_DIRECTIONS + 8
 # A winner is one byte.
 MAX_CHILDREN = 256
+# `cma` keeps a square matrix over its coordinates, and their geometry must fit the genesis.
+MAX_COORDINATES = 512
+# Candidates in one ranking. The longest step sets the length of a page.
+MAX_RANKED = 8192
+# A coordinate stays within this, so that no float32 parameter can overflow.
+MAX_COORDINATE = 2.0**66
 # Settings from a coordinator must not make a node allocate without bound.
 MAX_PARAMETERS = 1 << 31
 MAX_SAMPLES = 1 << 14

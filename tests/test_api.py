@@ -19,7 +19,7 @@ from seedswarm.runs.seeds_file import SeedsFile as Model
 from seedswarm.search.stopping import Stop
 from support import ROOT
 
-STRATEGIES = ["gradient", "vote", "subspace", "snake"]
+STRATEGIES = ["cma", "gradient", "vote", "subspace", "snake"]
 OPTIMUM = np.array([1.0, -2.0, 0.5])
 X0 = np.zeros(3)
 
@@ -105,15 +105,15 @@ def test_every_strategy_converges_and_saves(strategy, tmp_path):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("maxfev", [1, 2, 19, 258, 1e3])
 def test_maxfev_is_never_exceeded(strategy, maxfev):
-    watched = Watched()
+    watched = Watched(lambda x: sphere(x) + 9 * np.sin(50 * x).sum() * (strategy == "cma"))
     result = minimize(watched, X0, strategy=strategy, maxfev=maxfev)
     assert maxfev - 300 < result.nfev == len(watched.seen) <= maxfev
-    assert (result.success, result.status, result.fun) == (False, 1, sphere(result.x))
+    assert (result.success, result.status, result.fun) == (False, 1, watched.function(result.x))
 
 
 @pytest.mark.parametrize("maxiter", [0, 1, np.int64(7)])
 def test_maxiter(maxiter):
-    result = minimize(sphere, X0, maxiter=maxiter)
+    result = minimize(sphere, X0, strategy="gradient", maxiter=maxiter)
     assert (result.nit, result.status) == (maxiter, 2)
     assert (result.fun < sphere(X0)) == (maxiter > 0)
 
@@ -195,7 +195,7 @@ def test_a_scale_serves_physical_units(tmp_path):
 @pytest.mark.parametrize(("fun", "jac"), [(sphere, slope), (lambda x: (sphere(x), slope(x)), True)])
 def test_a_gradient_replaces_the_probes(through, fun, jac):
     result = through(fun, X0, jac=jac)
-    assert result.fun < 1e-10 and result.njev == result.nit and result.nfev <= 3 * result.nit
+    assert result.fun < 1e-10 and result.njev > result.nit / 2 and result.nfev < minimize(sphere, X0).nfev
 
 
 def test_callbacks_of_both_styles():
@@ -232,7 +232,7 @@ def test_an_exception_reaches_the_caller():
 def test_failed_probes():
     fenced = minimize(lambda x: np.nan if x[0] > 1.01 else sphere(x), X0, target=1e-6)
     assert fenced.success
-    watched = Watched(lambda x: sphere(x) if len(watched.seen) < 200 else np.nan)
+    watched = Watched(lambda x: sphere(x) if len(watched.seen) < 12 else np.nan)
     tired = minimize(watched, X0)
     assert tired.status == 3 and tired.fun == sphere(tired.x) < sphere(X0)
     with pytest.raises(UserError, match=r"every evaluation failed.*nan"):
@@ -253,7 +253,7 @@ def test_failed_probes():
         ({"x0": np.zeros((2, 3))}, "one row"),
         ({"x0": [1, [2]]}, "must hold numbers"),
         ({"x0": [0, np.nan, 0]}, "parameter 1 starts as NaN"),
-        ({"bounds": (0, 1)}, r"a \(low, high\) pair"),
+        ({"bounds": (0, 1, 2)}, r"a \(low, high\) pair"),
         ({"bounds": [(0, 1), (2, 1), (0, 1)]}, r"bounds\[1\]"),
         ({"bounds": [("a", 1)]}, "must hold numbers"),
         ({"scale": [1, 0, 1]}, "parameter 1 needs a scale"),
@@ -287,7 +287,7 @@ def test_ask_and_tell_makes_the_model_of_minimize(strategy, tmp_path):
 
 
 def test_the_optimizer_survives_misuse():
-    optimizer = Optimizer(X0)
+    optimizer = Optimizer(X0, strategy="gradient")
     with pytest.raises(UserError, match="call ask"):
         optimizer.tell([1])
     candidates = optimizer.ask()

@@ -408,7 +408,6 @@ def test_a_node_knows_when_it_cannot_catch_up():
 
 
 def test_a_node_that_lacks_what_the_run_needs_is_told_how_to_upgrade(monkeypatch):
-    assert pb.Hello(features=features.supported()).SerializeToString() == b""
     monkeypatch.setattr(features, "_UNIVERSAL", features._UNIVERSAL - {"strategy gradient"})
     table, supported = Table(), features.supported
     monkeypatch.setattr(features, "supported", list)

@@ -103,9 +103,10 @@ ALL_OPTIONS = [
     ),
     *options("snake", *NOISES, *each("population", 3, 4, "auto"), {"samples": 2}, {"refit": 1}),
     *options("snake", {"segments": 12}),
+    *options("cma", {}, {"quasi_newton": False}, {"dimensions": 12}, {"samples": 2}, {"population": "auto"}),
 ]
 VOTE = {"use": "vote", "population": 16, "ballots": 2, "samples": 2}
-STRATEGIES = [{"use": "gradient"}, {"use": "subspace"}, VOTE, {"use": "snake"}]
+STRATEGIES = [{"use": "gradient"}, {"use": "subspace"}, VOTE, {"use": "snake"}, {"use": "cma"}]
 ANSWER_KINDS = [*STRATEGIES, *options("gradient", *PROBES, {"bits": 1}), VOTE | {"runoff": False}]
 
 
@@ -119,9 +120,11 @@ def test_converges_and_replays(settings):
     assert model.parameters(solo.problem.space).tobytes() == found.tobytes()
 
 
-@named([*ANSWER_KINDS[:6], {"use": "snake", "refit": 2}, {"use": "subspace", "population": 6}])
-def test_records_alone_give_the_next_round_and_record(settings):
-    objective = Sphere(dimensions=6, noise=0.3)
+@named([*ANSWER_KINDS[:7], {"use": "snake", "refit": 2}, {"use": "subspace", "population": 6}])
+@pytest.mark.parametrize(
+    "objective", [Sphere(dimensions=6, noise=0.3), Rosenbrock(dimensions=9)], ids=["noisy", "exact"]
+)
+def test_records_alone_give_the_next_round_and_record(settings, objective):
     solo = train(objective, settings, 70)
     rebuilt = start(objective, settings)
     for record in solo.records:
@@ -281,7 +284,7 @@ def test_the_run_off_overrules_ballots_that_agree_on_a_bad_child():
     assert solo.search.tell(solo.answers(runoff)).step == bytes([honest])
 
 
-@pytest.mark.parametrize("use", strategies.STRATEGIES)
+@pytest.mark.parametrize("use", ["gradient", "vote", "subspace", "snake"])
 def test_auto_fills_the_budget(use):
     search = start(Sphere(dimensions=5000), {"use": use, "population": "auto"}).search
     assert 3500 <= search.ask(Budget(4096, MAX_DIRECTIONS)).evaluations <= 4096 + 2

@@ -57,6 +57,7 @@ AFTER_THE_HANDSHAKE = {
     "update.lease.round.reference": "double",
     "update.lease.round.directions": "uint32 list 256",
     "update.lease.round.lengths": "float list 256",
+    "update.lease.round.vector": "float list 512",
     "update.lease.units": "uint32 list 4096",
     "update.finish.reason": "string 400",
     "update.finish.report": "bool",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from seedswarm.chain import signing
-from seedswarm.chain.genesis import Description, Genesis
+from seedswarm.chain.genesis import Description, Genesis, Geometry
 from seedswarm.chain.lineage import Lineage
 from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.history.archive import Offer
@@ -22,6 +22,7 @@ from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_NAME_BYTES
 from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling import waiting
+from seedswarm.search import features, strategies
 from seedswarm.trust.members import Member
 from seedswarm.wire import bounds
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -161,6 +162,7 @@ class Coordinator(Hub):
             welcome.peers.extend(self._directory.choose(session))
             self.gate.offer_series(member, welcome)
         elif member.is_anchor:
+            session.require(features.needed_to_describe(self._run.strategy))
             session.stage, welcome.proposal = Stage.PROPOSED, self._run.proposal.model_dump_json().encode()
         else:
             session.stage = Stage.WAITING
@@ -173,16 +175,20 @@ class Coordinator(Hub):
                 self._out.dials.append((session.stream, session.shared_at, bytes.fromhex(session.member.key)))
             return
         if not self.generations:
-            self._create_genesis(ready.description)
+            self._create_genesis(ready)
         if self.generations:
             for member, other in list(self.gate.online.items()):
                 if other is session or other.stage is Stage.WAITING:
                     with self._refusing(other.stream):
                         self._welcome(other, member)
 
-    def _create_genesis(self, description: bytes) -> None:
+    def _create_genesis(self, ready: pb.Ready) -> None:
         try:
-            genesis = self._run.genesis(Description.model_validate_json(description))
+            geometry = Geometry.model_validate_json(ready.geometry) if ready.geometry else None
+            description = Description.model_validate_json(ready.description).model_copy(
+                update={"geometry": geometry}
+            )
+            genesis = self._run.genesis(description)
         except ValidationError:
             raise ProtocolError("the objective's description is malformed") from None
         except UserError as error:
@@ -190,6 +196,10 @@ class Coordinator(Hub):
         else:
             self._out.changes.notes["genesis"] = genesis.data.decode()
             self._begin(genesis)
+            if not self._run.names_strategy and (
+                advice := strategies.advice(self._run.strategy, description)
+            ):
+                self._say(advice)
 
     def _overtaken(self, member: Member, offer: Offer) -> None:
         """Stop, because a member holds signed history that this folder lacks.

@@ -143,7 +143,9 @@ class Conversation:
     def describe(self, description: Description) -> pb.FromNode:
         """The message that describes the objective, in answer to a Prepare without a genesis."""
         self._expected = "welcome"
-        return pb.FromNode(ready=pb.Ready(description=description.model_dump_json().encode()))
+        plain, geometry = description.without_geometry().model_dump_json(), description.geometry
+        extra = geometry.model_dump_json() if geometry else ""
+        return pb.FromNode(ready=pb.Ready(description=plain.encode(), geometry=extra.encode()))
 
     def offer(self, offer: pb.Offer) -> pb.FromNode:
         """The message that offers this node's chain, to a restore or to a coordinator that is behind it."""

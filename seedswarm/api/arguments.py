@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.errors import UserError
+from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.parameters.space import Space
 from seedswarm.search import strategies
@@ -32,20 +33,42 @@ def plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def space_of(x0: ArrayLike, bounds: Bounds | None, scale: ArrayLike | None) -> Space:
+def numbers_of(value: Any) -> Any:
+    """Turn a PyTorch tensor, or a list of them, into what NumPy takes. Anything else stays as it is."""
+    if hasattr(value, "detach"):
+        tensor = value.detach().cpu()
+        return (tensor.float() if tensor.element_size() < 4 else tensor).numpy()
+    return [numbers_of(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def space_of(
+    x0: ArrayLike, bounds: Bounds | None, scale: ArrayLike | None, integrality: ArrayLike | None = None
+) -> Space:
     """Build the space from a caller's arguments. As in SciPy, a start outside the bounds is moved onto them."""
     try:
-        start = Space(np.atleast_1d(x0)).start
-        if bounds is None:
-            return Space(start, None, scale)
-        lower, upper = _limits(bounds, len(start))
-        return Space(np.clip(start, lower, upper).astype(start.dtype), (lower, upper), scale)
+        start = Space(np.atleast_1d(numbers_of(x0))).start
+        whole = np.broadcast_to(np.asarray(False if integrality is None else integrality, bool), start.shape)
+        if bounds is None and not whole.any():
+            return Space(start, None, numbers_of(scale))
+        lower, upper = _limits([(None, None)] if bounds is None else numbers_of(bounds), len(start))
+        # The first and the last whole number get as much room as the others.
+        lower, upper = (
+            np.where(whole, np.ceil(lower) - 0.499, lower),
+            np.where(whole, np.floor(upper) + 0.499, upper),
+        )
+        if (lower > upper).any():
+            raise UserError(f"bounds[{(lower > upper).argmax()}] holds no whole number")
+        inside = np.clip(start, lower, upper).astype(start.dtype)
+        return Space(inside, (lower, upper), numbers_of(scale), whole if whole.any() else None)
     except (TypeError, ValueError) as error:
-        raise UserError(f"x0, bounds and scale must hold numbers: {error}") from None
+        raise UserError(
+            f"x0, bounds, scale and integrality must hold numbers, one for each parameter: {error}"
+        ) from None
 
 
 def _limits(bounds: Any, count: int) -> tuple[Floats, Floats]:
     pairs = np.column_stack([bounds.lb, bounds.ub]) if hasattr(bounds, "lb") else np.array(bounds, object)
+    pairs = pairs[None] if pairs.shape == (2,) and not any(map(np.ndim, pairs)) else pairs
     if pairs.shape not in ((1, 2), (count, 2)):
         raise UserError(
             f"bounds has shape {pairs.shape}; give a (low, high) pair for each of {count:,} values"
@@ -59,16 +82,25 @@ def _limits(bounds: Any, count: int) -> tuple[Floats, Floats]:
 
 
 def genesis_of(
-    space: Space, seed: int, strategy: str, settings: Mapping[str, object], noisy: bool, offers: list[str]
+    space: Space,
+    seed: int,
+    strategy: str | None,
+    settings: Mapping[str, object],
+    noisy: bool,
+    offers: list[str],
+    tolerance: float | None = None,
 ) -> Genesis:
+    """Without a `strategy`, any of the `settings` means `gradient`, as it did before there was `auto`."""
     proposal = Proposal.read({"name": IN_PROCESS, "seed": plain(seed), "use": IN_PROCESS, "keys": {}})
-    description = describe(space, offers)
-    given = {key: plain(value) for key, value in settings.items()}
-    traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled)
-    table = strategies.for_function({"use": strategy} | given, traits)
-    return Genesis.create(proposal, description, strategies.read(table).resolved(description).model_dump())
+    description = describe(space, offers, bool(noisy))
+    use = ("gradient" if settings else "auto") if strategy is None else strategy
+    given = strategies.read({key: plain(value) for key, value in settings.items()} | {"use": use})
+    traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled, tolerance)
+    return strategies.create_genesis(
+        proposal, description, strategies.for_function(given, description, traits)
+    )
 
 
-def describe(space: Space, offers: list[str]) -> Description:
-    count, dtype = len(space.start), space.start.dtype.name
-    return Description.read({"count": count, "dtype": dtype, "offers": offers, "digests": space.digests()})
+def describe(space: Space, offers: list[str], noisy: bool = False) -> Description:
+    fields = {"count": space.count, "dtype": space.dtype.name, "offers": offers, "digests": space.digests()}
+    return Description.read(fields | {"geometry": geometry_of(space, space.integers, noisy)})

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from seedswarm.api.arguments import numbers_of
 from seedswarm.errors import UserError
 from seedswarm.util.arrays import Floats
 
@@ -75,7 +76,7 @@ class Function:
 
 def _numbers(returned: Any, count: int, source: str) -> Floats:
     try:
-        return np.asarray(returned).astype(np.float64, casting="same_kind").reshape(count)
+        return np.asarray(numbers_of(returned)).astype(np.float64, casting="same_kind").reshape(count)
     except (TypeError, ValueError):
         wanted = "one real number" if count == 1 else f"{count:,} real numbers"
         found = " ".join(repr(returned).split())

@@ -29,6 +29,7 @@ def load(
     x0: ArrayLike | None = None,
     bounds: Bounds | None = None,
     scale: ArrayLike | None = None,
+    integrality: ArrayLike | None = None,
 ) -> Floats:
     """Replay a `.seeds` file from its start, which it does not hold.
 
@@ -43,7 +44,7 @@ def load(
         return model.parameters(_built_space(contents, objective, local or {}))
     if objective or local:
         raise UserError("give either x0, or objective and local; with x0 no objective is built")
-    return model.parameters(_given_space(contents, space_of(x0, bounds, scale)))
+    return model.parameters(_given_space(contents, space_of(x0, bounds, scale, integrality)))
 
 
 def _built_space(contents: Contents, objective: str | None, local: Mapping[str, _Path]) -> Space:
@@ -64,6 +65,6 @@ def _built_space(contents: Contents, objective: str | None, local: Mapping[str, 
 
 def _given_space(contents: Contents, space: Space) -> Space:
     run = contents.description
-    digests = {part: run.digests[part] for part in ("start", "bounds") if part in run.digests}
+    digests = {part: run.digests[part] for part in ("start", "bounds", "integers") if part in run.digests}
     check_same(describe(space, []), run.model_copy(update={"digests": digests}))
     return space

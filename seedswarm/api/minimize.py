@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
@@ -15,6 +16,7 @@ from pydantic import Field
 from seedswarm.api.arguments import Bounds, genesis_of, plain, space_of
 from seedswarm.api.convergence import WINDOW_GENERATIONS, Convergence
 from seedswarm.api.function import Function, Raised
+from seedswarm.api.neighbours import look_around
 from seedswarm.api.result import Point, Result
 from seedswarm.api.threads import Caller
 from seedswarm.chain.genesis import Genesis
@@ -22,17 +24,21 @@ from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError, UserError
 from seedswarm.limits import MAX_GENERATIONS, MAX_WORKERS
 from seedswarm.objectives.loading import Problem
+from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.space import Space
+from seedswarm.runs.detour import Detour
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stop, Stopping
-from seedswarm.util.arrays import Floats
+from seedswarm.util.arrays import Floats, Integers
 from seedswarm.util.settings import StrictSettings
 
 DEFAULT_TOL = 1e-8
 # The budget when the caller sets none.
 BASE_EVALUATIONS = 100_000
 EVALUATIONS_A_PARAMETER = 1000
+# A search that has come to rest this often beside a better point has stalled.
+FALSE_ENDINGS = 4
 
 
 class Status(IntEnum):
@@ -43,6 +49,7 @@ class Status(IntEnum):
     MAXFEV = 1
     MAXITER = 2
     FAILED = 3
+    STALLED = 4
     CALLBACK = 99
 
 
@@ -66,6 +73,7 @@ def minimize(
     jac: Callable[..., Any] | bool | None = None,
     bounds: Bounds | None = None,
     scale: ArrayLike | None = None,
+    integrality: ArrayLike | None = None,
     callback: Callable[..., object] | None = None,
     tol: float | None = None,
     target: float | None = None,
@@ -75,7 +83,7 @@ def minimize(
     vectorized: bool = False,
     workers: int = 1,
     seed: int = 0,
-    strategy: str = "gradient",
+    strategy: str | None = None,
     disp: bool = False,
     hess: object = None,
     hessp: object = None,
@@ -89,12 +97,17 @@ def minimize(
     """
     if constraints:
         raise UserError("minimize takes bounds but no constraints; add a penalty to the function instead")
-    space, function = space_of(x0, bounds, scale), Function(fun, jac, args, bool(noisy), bool(vectorized))
+    space, function = (
+        space_of(x0, bounds, scale, integrality),
+        Function(fun, jac, args, bool(noisy), bool(vectorized)),
+    )
     if maxiter is None and maxfev is None:
         maxfev = BASE_EVALUATIONS + EVALUATIONS_A_PARAMETER * len(space.start)
     given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
     limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
-    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers)
+    genesis = genesis_of(
+        space, seed, strategy, settings, noisy, function.offers, None if tol is None else limits.tol
+    )
     with ThreadPoolExecutor(limits.workers) as pool:
         result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
     if disp:
@@ -107,10 +120,10 @@ class _Minimizer(InProcessRun):
         self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
     ) -> None:
         super().__init__(genesis, Problem(function, space, genesis.contents.description))
-        self._evaluator = Caller(function, self.parameters, pool, limits.workers)
+        self._evaluator = self._caller = Caller(function, self.parameters, pool, limits.workers)
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
-        self._calls = 0
+        self._calls = self._false_endings = 0
         self._stopping = Stopping(
             Stop(generations=int(min(limits.maxiter, MAX_GENERATIONS)), loss=limits.target)
         )
@@ -127,52 +140,86 @@ class _Minimizer(InProcessRun):
         raise error  # Out here, its traceback does not show the carrier.
 
     def answers(self, round: Round) -> list[Floats]:
-        self._calls += round.evaluations
-        # One call is kept for the loss after the last step.
-        if self._calls + 1 > self._limits.maxfev:
-            raise _OutOfBudget
+        self._spend(round.evaluations)
         return super().answers(round)
 
     def find(self) -> Record:
-        record = super().find()
+        try:
+            record = super().find()
+        except (_OutOfBudget, ObjectiveError):
+            self._keep_best(math.inf)
+            raise
         self._repeatable &= not record.gap
         self._keep_best(record.loss)
         return record
 
+    def _spend(self, calls: int) -> None:
+        # One call is kept for the loss after the last step.
+        if self._calls + calls + 1 > self._limits.maxfev:
+            raise _OutOfBudget
+        self._calls += calls
+
     def _descend(self, callback: Callable[..., object] | None) -> tuple[Status, str]:
-        while True:
-            try:
-                record = self.step(self._stopping)
-            except _OutOfBudget:
-                return self._end(
-                    Status.MAXFEV, f"reached the budget of {self._limits.maxfev:,.0f} evaluations"
-                )
-            except ObjectiveError as error:
-                if self._loss == math.inf:
-                    raise
-                return Status.FAILED, str(error)
-            if record is None:
-                reason = self._stopping.reason(self.search) or ""
-                return (
-                    self._end(Status.MAXITER, reason)
-                    if self._stopping.loss is None
-                    else (Status.CONVERGED, reason)
-                )
-            if callback is not None and _stops(callback, self._result(Status.RUNNING, "running")):
-                return Status.CALLBACK, "the callback raised StopIteration"
-            if converged := self._convergence.reason(record.loss, self.parameters.position):
-                return Status.CONVERGED, converged
+        try:
+            while not (ending := self._generation(callback)):
+                pass
+        except _OutOfBudget:
+            return self._end(Status.MAXFEV, f"reached the budget of {self._limits.maxfev:,.0f} evaluations")
+        return ending
+
+    def _generation(self, callback: Callable[..., object] | None) -> tuple[Status, str] | None:
+        """Take one step, and say how the search ends, if it does."""
+        try:
+            record = self.step(self._stopping)
+        except ObjectiveError as error:
+            if self._loss == math.inf:
+                raise
+            return Status.FAILED, str(error)
+        if record is None:
+            reason = self._stopping.reason(self.search) or ""
+            return (
+                self._end(Status.MAXITER, reason)
+                if self._stopping.loss is None
+                else (Status.CONVERGED, reason)
+            )
+        if callback is not None and _stops(callback, self._result(Status.RUNNING, "running")):
+            return Status.CALLBACK, "the callback raised StopIteration"
+        if met := self._stopping.stop.met(self._loss):
+            return Status.CONVERGED, met
+        if (converged := self.search.converged) is None:
+            converged = self._convergence.reason(record.loss, self.parameters.position)
+        return self._confirm(converged) if converged else None
+
+    def _confirm(self, converged: str) -> tuple[Status, str] | None:
+        """End a search that has come to rest, unless a nearby point is better. Under noise that cannot be told."""
+        beaten = False
+        if self._repeatable:
+            self._best, self._loss, beaten = look_around(
+                self._best, self._loss, self._limits.tol, self._evaluate
+            )
+        self._false_endings += beaten
+        if self._false_endings >= FALSE_ENDINGS:
+            return Status.STALLED, "the search came to rest, but nearby points are better"
+        return None if beaten else (Status.CONVERGED, converged)
+
+    def _evaluate(self, write: Writer, indices: Integers, lengths: Floats) -> Floats:
+        self._spend(len(indices))
+        return self._caller.evaluate(write, indices, lengths, 0)
 
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""
-        self._keep_best(loss := float(self._evaluator.answer(self.search.ask(), 0)[0]))
-        reason = self._stopping.stop.met(loss)
+        parent = replace(self.search.ask(), parents=1)
+        self._keep_best(float(self._evaluator.answer(parent, 0)[0]))
+        reason = self._stopping.stop.met(self._loss)
         return (Status.CONVERGED, reason) if reason else (status, message)
 
-    def _keep_best(self, loss: float) -> None:
-        """Keep the best parent; under noise the latest, since the lowest loss is merely the luckiest."""
-        if loss < (self._loss if self._repeatable else math.inf):
-            self._best, self._loss = Point.of(self), loss
+    def _keep_best(self, parent: float) -> None:
+        """Keep the best point evaluated; under noise, where that is merely the luckiest, the latest parent."""
+        (loss, detour), self._caller.lowest = self._caller.lowest, (math.inf, Detour())
+        if not self._repeatable and parent < math.inf:
+            self._best, self._loss = Point.of(self), parent
+        elif self._repeatable and loss < self._loss:
+            self._best, self._loss = Point.of(self, detour), loss
 
     def _result(self, status: Status, message: str) -> Result:
         return Result(

@@ -8,13 +8,18 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seedswarm.api.arguments import Bounds, genesis_of, space_of
+from seedswarm.api.arguments import Bounds, genesis_of, numbers_of, space_of
 from seedswarm.api.result import Point
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.records import Record
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import Problem
+from seedswarm.parameters.space import Space
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats, Integers
+
+_State = tuple[Genesis, Space, list[Record], list[list[Floats]], bool]
 
 
 class Optimizer:
@@ -26,16 +31,34 @@ class Optimizer:
         *,
         bounds: Bounds | None = None,
         scale: ArrayLike | None = None,
+        integrality: ArrayLike | None = None,
         noisy: bool = False,
         seed: int = 0,
-        strategy: str = "gradient",
+        strategy: str | None = None,
         **settings: object,
     ) -> None:
-        space = space_of(x0, bounds, scale)
-        genesis = genesis_of(space, seed, strategy, settings, noisy, offers=[])
+        space = space_of(x0, bounds, scale, integrality)
+        self.__setstate__(
+            (genesis_of(space, seed, strategy, settings, noisy, offers=[]), space, [], [], False)
+        )
+
+    def __getstate__(self) -> _State:
+        """All that it has been told. A copy replays that, since a search in mid-generation cannot be copied."""
+        run = self._run
+        return run.search.genesis, run.problem.space, run.records, self._told, self._asked
+
+    def __setstate__(self, state: _State) -> None:
+        genesis, space, records, told, asked = state
         self._run = InProcessRun(genesis, Problem(None, space, genesis.contents.description))
         self._round: Round | None = None
-        self._asked = False
+        self._told: list[list[Floats]] = []
+        """The answers to the open generation's rounds."""
+        for record in records:
+            self._run.commit(record)
+        for answers in told:
+            self._open_round()
+            self._take(answers)
+        self._asked = asked
 
     @property
     def x(self) -> Floats:
@@ -63,7 +86,10 @@ class Optimizer:
         round, parameters = self._open_round(), self._run.parameters
         candidates = np.empty((round.evaluations, len(parameters.position)), parameters.position.dtype)
         for unit, rows in enumerate(_by_unit(round, candidates)):
-            parameters.write(rows, round.basis, *round.probes(unit))
+            if (coordinates := self._run.search.decoder.locate(round, unit)) is None:
+                parameters.write(rows, round.basis, *round.probes(unit))
+            else:
+                parameters.placer(coordinates)(rows, np.arange(len(rows)), coordinates[:, 0])
         self._asked = True
         return candidates
 
@@ -73,13 +99,15 @@ class Optimizer:
             raise UserError("there are no candidates to tell about; call ask() before each tell()")
         round = self._open_round()
         parts = _by_unit(round, _checked(losses, round.evaluations))
+        self._take([round.answer(unit, part) for unit, part in enumerate(parts)])
+
+    def _take(self, answers: list[Floats]) -> None:
         # If the strategy gives up, the next `ask` begins the generation again.
-        self._round, self._asked = None, False
-        told = self._run.search.tell([round.answer(unit, part) for unit, part in enumerate(parts)])
-        if isinstance(told, Round):
-            self._round = told
+        so_far, self._round, self._told, self._asked = self._told, None, [], False
+        if isinstance(found := self._run.search.tell(answers), Round):
+            self._round, self._told = found, [*so_far, answers]
         else:
-            self._run.commit(told)
+            self._run.commit(found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps that lead from `x0` to `x` as a `.seeds` file."""
@@ -100,6 +128,6 @@ def _by_unit(round: Round, rows: Floats) -> list[Floats]:
 
 def _checked(losses: ArrayLike, count: int) -> Floats:
     try:
-        return np.asarray(losses, np.float64).reshape(count)
+        return np.asarray(numbers_of(losses), np.float64).reshape(count)
     except (TypeError, ValueError) as error:
         raise UserError(f"tell() needs {count:,} losses, one for each row of ask(): {error}") from None

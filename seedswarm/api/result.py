@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
-from seedswarm.parameters.space import digest
+from seedswarm.parameters.space import Space, digest
+from seedswarm.runs.detour import Detour, Probe, probed
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.util.arrays import Floats
@@ -20,24 +22,43 @@ from seedswarm.util.arrays import Floats
 class Point:
     """Parameters with their place in a chain, which may grow further."""
 
-    x: Floats
+    position: Floats
+    space: Space
     genesis: Genesis
     records: Sequence[Record]
     generation: int
     head: bytes
+    detour: Detour
 
     @classmethod
-    def of(cls, run: InProcessRun) -> Point:
-        search = run.search
-        return cls(run.parameters.current(), search.genesis, run.records, search.generation, search.head)
+    def of(cls, run: InProcessRun, detour: Detour | None = None) -> Point:
+        """A run's current parameters, or a candidate around them."""
+        search, detour = run.search, detour or Detour()
+        position = detour.position(run.parameters, search.genesis.contents.seed)
+        return cls(
+            position, run.problem.space, search.genesis, run.records, search.generation, search.head, detour
+        )
+
+    @cached_property
+    def x(self) -> Floats:
+        if not self.space.scaled:
+            return self.position
+        self.space.to_parameters(values := self.position.copy())
+        return values
+
+    def then(self, probe: Probe) -> Point:
+        position = probed(self.position, self.genesis.contents.seed, probe)
+        return replace(self, position=position, detour=self.detour.then(probe))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        steps = (record.step for record in self.records[: self.generation])
-        replace(SeedsFile.of_steps(self.genesis, steps, self.head), digest=digest(self.x)).save(Path(path))
+        model = SeedsFile.of_steps(
+            self.genesis, (record.step for record in self.records[: self.generation]), self.head
+        )
+        replace(model, digest=digest(self.x), detour=self.detour).save(Path(path))
 
 
 @dataclass(eq=False)
-class Result:
+class Result(MutableMapping[str, Any]):
     """The outcome of `minimize`, with the fields of SciPy's `OptimizeResult`. SciPy's own callers assign to them."""
 
     x: Floats
@@ -51,7 +72,25 @@ class Result:
     _point: Point = field(repr=False)
 
     def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
+        return self._fields()[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        del vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields())
+
+    def __len__(self) -> int:
+        return len(self._fields())
+
+    # A mapping's own comparison would compare arrays.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_point"}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps that lead from `x0` to `x` as a `.seeds` file."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,9 @@ from seedswarm.limits import BATCH_BYTES
 from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.space import blocks
 from seedswarm.parameters.state import Candidates
+from seedswarm.runs.detour import Detour, Probe
 from seedswarm.search.evaluator import Evaluator, batch_rows
+from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats, Integers, aligned
 
 # Threads pass the GIL to each other once a batch, so theirs are no smaller than this, where memory allows.
@@ -27,6 +30,8 @@ class Caller(Evaluator):
     ) -> None:
         super().__init__(function, candidates)
         self._function, self._pool, self._workers = function, pool, workers
+        self.lowest: tuple[float, Detour] = math.inf, Detour()
+        """The lowest loss since the caller last cleared this, and the way from the parent to its candidate."""
         candidates.directions.callers = workers
         self._rows = batch_rows(candidates.position, function.vectorized)
         if workers > 1:
@@ -35,6 +40,21 @@ class Caller(Evaluator):
 
     def parent(self) -> Floats:
         return self._candidates.current()
+
+    def _losses(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
+        losses = super()._losses(round, index, coordinates)
+        best = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
+        if -math.inf < losses[best] < self.lowest[0]:
+            self.lowest = float(losses[best]), self._detour(round, index, coordinates, best)
+        return losses
+
+    def _detour(self, round: Round, index: int, coordinates: Floats | None, row: int) -> Detour:
+        if coordinates is not None:
+            return Detour(tuple(coordinates[row].tolist()))
+        direction, length = (each[row].item() for each in round.probes(index))
+        return Detour(
+            probes=(Probe(self._candidates.noise, round.basis, direction, length),) if length else ()
+        )
 
     def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
         rows = min(self._rows, -(-len(losses) // self._workers))

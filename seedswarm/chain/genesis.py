@@ -6,19 +6,57 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, JsonValue, ValidationError
 
 from seedswarm.errors import UserError, explain, printable
-from seedswarm.limits import MAX_GENESIS_BYTES, MAX_PARAMETERS, MAX_STEP_BYTES
+from seedswarm.limits import (
+    MAX_COORDINATE,
+    MAX_COORDINATES,
+    MAX_GENESIS_BYTES,
+    MAX_PARAMETERS,
+    MAX_STEP_BYTES,
+    MAX_STEP_SIZE,
+    MIN_STEP_SIZE,
+)
 from seedswarm.util.settings import StrictSettings
+
+if TYPE_CHECKING:
+    from seedswarm.util.arrays import Floats
 
 GENESIS_FORMAT = 1
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_ ]{0,63}$")]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+_SOME = Field(min_length=1, max_length=MAX_COORDINATES)
+_Below = Annotated[list[Annotated[float, Field(ge=-MAX_COORDINATE, le=0)]], _SOME]
+_Above = Annotated[list[Annotated[float, Field(ge=0, le=MAX_COORDINATE)]], _SOME]
+_Sizes = Annotated[list[Annotated[float, Field(ge=MIN_STEP_SIZE, le=MAX_STEP_SIZE)]], _SOME]
+
+
+class Geometry(StrictSettings):
+    """What a search may know of a small problem, in units of the position. A list of one holds for all parameters."""
+
+    low: _Below = [-MAX_COORDINATE]
+    high: _Above = [MAX_COORDINATE]
+    sizes: _Sizes = [1.0]
+    """What a large change is."""
+    grains: _Above = [0.0]
+    """The distance between whole numbers, where a parameter is one."""
+    noisy: bool = False
+    """Whether the objective says that its loss depends on the sample."""
+
+    def arrays(self, count: int) -> tuple[Floats, ...]:
+        """The four lists, with `count` values each."""
+        import numpy as np  # Commands that only read a genesis do without it.
+
+        return tuple(
+            np.resize(np.array(each), count) for each in (self.low, self.high, self.sizes, self.grains)
+        )
 
 
 class Description(StrictSettings):
@@ -30,6 +68,11 @@ class Description(StrictSettings):
     local: list[Word] = Field(default=[], max_length=32)
     """The keys whose values each node gives for itself."""
     digests: dict[Word, Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]] = Field(max_length=40)
+    geometry: Geometry | None = Field(default=None, exclude_if=lambda geometry: geometry is None)
+    """Release 0.1.0 refuses this key, so only the genesis of a strategy that needs it holds it."""
+
+    def without_geometry(self) -> Description:
+        return self.model_copy(update={"geometry": None})
 
 
 class Proposal(StrictSettings):

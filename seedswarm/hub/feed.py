@@ -26,12 +26,7 @@ class Feed:
         self._state: tuple[int, str | None] = pages.generation, None
 
     def welcome(self, session: Session, timeout: float | None) -> pb.Welcome:
-        if lacking := sorted(self._needed - session.features):
-            raise RefusalError(
-                pb.Notice.VERSION,
-                f"this run needs the {' and the '.join(lacking)}, which this node's seedswarm lacks; "
-                "install it again from where the owner's invitation says, with `pip install --upgrade`",
-            )
+        session.require(self._needed)
         session.stage, pages = Stage.WELCOMED, self.pages
         relay = session.member and session.member.relay
         return pb.Welcome(

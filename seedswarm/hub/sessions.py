@@ -93,6 +93,15 @@ class Session:
         """Queue a notice. Only a later one about the node's standing replaces an earlier one."""
         self._notices[pb.Notice.TRUSTED if code == pb.Notice.REJECTED else code] = codec.notice(code, reason)
 
+    def require(self, needed: set[str]) -> None:
+        """Refuse a node that lacks any of these features."""
+        if lacking := sorted(needed - self.features):
+            raise RefusalError(
+                pb.Notice.VERSION,
+                f"this run needs the {' and the '.join(lacking)}, which this node's seedswarm lacks; "
+                "install it again from where the owner's invitation says, with `pip install --upgrade`",
+            )
+
     def ask_to_rebuild(self) -> None:
         self._extras.rebuild = True
 

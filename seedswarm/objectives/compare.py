@@ -9,6 +9,7 @@ _PARTS = {
     "code": "the objective's code",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
+    "integers": "the integrality",
     "version": "the plug-in's version",
 }
 

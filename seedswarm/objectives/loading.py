@@ -103,12 +103,15 @@ def _build(proposal: Proposal, local: Local) -> Problem:
 
 
 def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict[str, str]) -> Problem:
+    from seedswarm.objectives.geometry import geometry_of
     from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
 
     for method in ("initial", "loss"):
         if not hasattr(objective, method):
             raise UserError(f"the objective {type(objective).__name__} has no method `{method}`")
-    bounds, scale, own = (getattr(objective, name, None) for name in ("bounds", "scale", "digests"))
+    bounds, scale, grains, own = (
+        getattr(objective, name, None) for name in ("bounds", "scale", "grains", "digests")
+    )
     space = Space(objective.initial(seed), *(part() if callable(part) else None for part in (bounds, scale)))
     description = {
         "count": len(space.start),
@@ -116,6 +119,9 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
         "offers": [name for name in ("losses", "gradient") if hasattr(objective, name)],
         "local": local,
         "digests": (own() if own else {}) | digests | space.digests(),
+        "geometry": geometry_of(
+            space, grains() if callable(grains) else None, getattr(objective, "noisy", 0) is True
+        ),
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from seedswarm.parameters.noise.reference import Noise
-from seedswarm.util.arrays import Integers
+from seedswarm.util.arrays import Floats, Integers
 
 Optimizer = Literal["sgd", "momentum", "adam"]
 
@@ -33,7 +35,17 @@ class Span:
     resolution: float
 
 
-Rule = Walk | Span
+@dataclass(frozen=True)
+class Placement:
+    """The rule under which each move names the position's coordinates outright.
+
+    With `coordinate` noise they are the position less the origin. With any other, they weigh fixed directions.
+    """
+
+    noise: Noise
+
+
+Rule = Walk | Span | Placement
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +57,9 @@ class Move:
     coefficients: Integers
     rate: float = 0.0
     keep: float = 1.0
+    target: Floats | None = None
+    """The coordinates, under a `Placement`."""
+
+    @classmethod
+    def to(cls, target: Floats) -> Move:
+        return cls(0, 0, np.zeros(0, np.int64), target=target)

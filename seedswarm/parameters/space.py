@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seedswarm.errors import UserError
-from seedswarm.limits import MAX_PARAMETERS, MAX_STEP_SIZE, MIN_STEP_SIZE
+from seedswarm.limits import MAX_COORDINATE, MAX_PARAMETERS, MAX_STEP_SIZE, MIN_STEP_SIZE
 from seedswarm.parameters.noise.reference import flush
 from seedswarm.util.arrays import Floats
 
 # Parameters worked on at a time, where a temporary of the whole vector would be one more copy of a model.
 BLOCK = 1 << 18
+# Without a scale, a large change is this many times the start, or the whole box if that is at most so many times more.
+START_SIZES, WIDEST_BOX = 5.0, 200.0
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
@@ -42,18 +44,22 @@ class Space:
         start: ArrayLike,
         bounds: tuple[ArrayLike, ArrayLike] | None = None,
         scale: ArrayLike | None = None,
+        integers: ArrayLike | None = None,
     ) -> None:
         checked = _checked_start(start)
         self.count, self.dtype = len(checked), checked.dtype
         self._start: Floats | Path | None = checked
-        self.scaled = bounds is not None or scale is not None
+        self.scaled = bounds is not None or scale is not None or integers is not None
+        self._has_own_scale = scale is not None
+        self.integers = None if integers is None else self._vector(integers, "integrality") != 0
+        """Which parameters are rounded to whole numbers."""
         if not self.scaled:
             return
         lower, upper = (-np.inf, np.inf) if bounds is None else bounds
         self._lower, self._upper = self._vector(lower, "lower bound"), self._vector(upper, "upper bound")
         _require((self._lower <= self.start) & (self.start <= self._upper), "starts outside its bounds")
         width = self._upper - self._lower
-        usable = np.isfinite(width) & (width > 0)
+        usable = (width <= MAX_STEP_SIZE) & (width > 0)
         self._scale = self._vector(np.where(usable, width, 1) if scale is None else scale, "scale")
         _require(
             (self._scale >= MIN_STEP_SIZE) & (self._scale <= MAX_STEP_SIZE), "needs a scale of 1e-18 to 1e18"
@@ -105,6 +111,8 @@ class Space:
         if self.scaled:
             positions[...] = flush(self.start + self._scale * positions)
             _clip(positions, self._lower, self._upper)
+            if self.integers is not None:
+                np.copyto(positions, np.rint(positions) + 0, where=self.integers)
 
     def to_slopes(self, gradient: Floats) -> Floats:
         """The gradient with respect to the position."""
@@ -112,7 +120,40 @@ class Space:
 
     def digests(self) -> dict[str, str]:
         limits = {"bounds": digest(self._lower, self._upper, self._scale)} if self.scaled else {}
-        return {"start": digest(self.start), **limits}
+        whole = {} if self.integers is None else {"integers": digest(self.integers.astype(self.dtype))}
+        return {"start": digest(self.start), **limits, **whole}
+
+    def scales(self) -> Floats:
+        """How far each parameter moves for one unit of the position."""
+        return self._scale.astype(np.float64) if self.scaled else np.ones(self.count)
+
+    def extents(self) -> tuple[Floats, Floats, Floats]:
+        """The position's two bounds, and the size of a large change in it.
+
+        A box says what a large change is, unless it dwarfs the start: it may then only stand for "no limit".
+        """
+        low, high = (
+            np.array(self._reach, np.float64)
+            if self.scaled
+            else np.full((2, self.count), [[-np.inf], [np.inf]])
+        )
+        start = np.abs(self.start.astype(np.float64))
+        usual = (
+            np.where((start == 0) | (start > 1e-3), np.maximum(start, 1.0), 10 * start)
+            * START_SIZES
+            / self.scales()
+        )
+        sizes = np.where(
+            high - low <= WIDEST_BOX * usual,
+            high - low,
+            np.exp2(np.rint(np.log2(usual / START_SIZES))) * START_SIZES,
+        )
+        sizes = np.ones(self.count) if self._has_own_scale else np.clip(sizes, MIN_STEP_SIZE, MAX_STEP_SIZE)
+        # A little wider, so that a position on its bound gives a parameter exactly on its own.
+        reach = np.clip(
+            np.array([low, high]) * (1 + 4 * float(np.finfo(self.dtype).eps)), -MAX_COORDINATE, MAX_COORDINATE
+        )
+        return reach[0], reach[1], sizes
 
 
 def _clip(values: Floats, lower: Floats, upper: Floats) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seedswarm.parameters.moves import Move, Rule, Span, Walk
+from seedswarm.limits import TINY
+from seedswarm.parameters.moves import Move, Placement, Rule, Span, Walk
 from seedswarm.parameters.noise import kernels, reference
 from seedswarm.parameters.noise.directions import KINDS, Writer
 from seedswarm.parameters.space import Space, digest
@@ -18,20 +19,22 @@ from seedswarm.util.arrays import Floats, Integers, aligned
 _ROWS = {"sgd": 1, "momentum": 2, "adam": 3}
 # Moves that are applied in one pass. Their tables take at most 16 MB.
 _BATCH_MOVES = 32
+# A placement's weights are rounded to integers of this many bits, whose sums with any directions fit in 64.
+_WEIGHT_BITS = 36
 
 
 def state_shape(rule: Rule, count: int) -> tuple[int, int]:
-    """The shape of the optimiser's state. Row 0 is the position, and any moments follow."""
-    return (_ROWS[rule.optimizer] if isinstance(rule, Walk) else 1), count
+    """The shape of the optimiser's state. Row 0 is the position. Any moments follow, or a placement's origin."""
+    return (_ROWS[rule.optimizer] if isinstance(rule, Walk) else 1 + isinstance(rule, Placement)), count
 
 
 class Candidates:
     """Writes candidates around a position that it reads but never moves. Each worker has one."""
 
-    def __init__(self, space: Space, rule: Rule, seed: int, position: Floats) -> None:
-        self.space = space
-        self.position = position
-        self.directions = KINDS[rule.noise](seed, len(position))
+    def __init__(self, space: Space, rule: Rule, seed: int, state: Floats) -> None:
+        self.space, self._rule, self._state = space, rule, state
+        self.position, self.noise = state[0], rule.noise
+        self.directions = KINDS[rule.noise](seed, space.count)
 
     def current(self) -> Floats:
         """A copy of the parameters themselves."""
@@ -56,6 +59,28 @@ class Candidates:
 
         return write_scaled if self.space.scaled else write
 
+    def placer(self, coordinates: Floats) -> Writer:
+        """A writer whose indices are rows of `coordinates`, under a placement."""
+
+        def write(out: Floats, indices: Integers, lengths: Floats) -> None:
+            self.place(out, coordinates[indices])
+            self.space.to_parameters(out)
+
+        return write
+
+    def place(self, out: Floats, coordinates: Floats) -> None:
+        """Write the position that each row of `coordinates` names into a row of `out`."""
+        if self._rule.noise == "coordinate":
+            out[:] = self._state[1] + coordinates
+            out[np.abs(out) < TINY] = 0
+            return
+        for position, weights in zip(out, coordinates, strict=True):
+            grain = math.ldexp(1, math.frexp(float(np.abs(weights).max()))[1] - _WEIGHT_BITS)
+            sums = np.zeros(self.space.count, np.int64)
+            self.directions.add(sums, 0, 0, np.rint(weights / grain).astype(np.int64))
+            gain = grain * reference.unit(self._rule.noise) / math.sqrt(len(weights))
+            self.directions.spread(kernels.place)(position, self._state[1], sums, gain)
+
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
 
@@ -66,8 +91,7 @@ class Parameters(Candidates):
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats | None = None) -> None:
         if state is None:
             state = aligned(state_shape(rule, space.count), space.dtype)
-        super().__init__(space, rule, seed, state[0])
-        self._rule, self._state = rule, state
+        super().__init__(space, rule, seed, state)
         self._sums = np.zeros(space.count if isinstance(rule, Span) else 0, np.int64)
         self._origin = space.origin() if isinstance(rule, Span) else None
         self.reset()
@@ -76,10 +100,16 @@ class Parameters(Candidates):
         """Go back to before the first move."""
         self.space.begin(self.position)
         self._state[1:], self._sums[:] = 0, 0
+        if isinstance(self._rule, Placement):
+            self._state[1] = self.position
 
     def apply(self, *moves: Move) -> None:
         if isinstance(self._rule, Span):
             self._add(self._rule, moves)
+        elif isinstance(self._rule, Placement):
+            for move in moves[-1:]:
+                assert move.target is not None
+                self.place(self._state[:1], move.target[None])
         else:
             # Bounds act between steps.
             batch = 1 if self.space.scaled else _BATCH_MOVES

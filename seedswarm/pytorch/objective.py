@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 from seedswarm.errors import UserError, printable
-from seedswarm.parameters.moves import Rule
+from seedswarm.parameters.moves import Placement, Rule
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Host, Parameters
 from seedswarm.pytorch.device import DeviceParameters, check_bits
@@ -93,6 +93,8 @@ class TorchObjective(Host):
         return flat if self.__built.moved else flat.numpy()
 
     def move_to(self, device: str, space: Space, rule: Rule, seed: int) -> Parameters:
+        if isinstance(rule, Placement):
+            raise UserError("`cma` keeps its parameters on the CPU; unset SEEDSWARM_DEVICE for this run")
         try:
             check_bits(device, rule, space.dtype)
             self.__built.move(device)

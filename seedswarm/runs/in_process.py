@@ -41,7 +41,8 @@ class InProcessRun:
         return asked
 
     def answers(self, round: Round) -> list[Floats]:
-        return [self._evaluator.answer(round, index) for index in range(round.units)]
+        locate = self.search.decoder.locate
+        return [self._evaluator.answer(round, index, locate(round, index)) for index in range(round.units)]
 
     def commit(self, record: Record) -> None:
         if move := self.search.commit(record):

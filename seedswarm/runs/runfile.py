@@ -71,8 +71,14 @@ class RunFile:
             Local.of_owner(use, keys, folder),
         )
 
+    @property
+    def names_strategy(self) -> bool:
+        """Whether the owner has chosen one, by its name or by a key that only some have."""
+        table = parse_toml(self.text).get("strategy", {})
+        return "use" in table or strategies.read({**table, "use": "auto"}).use != "auto"
+
     def genesis(self, description: Description) -> Genesis:
-        return Genesis.create(self.proposal, description, self.strategy.resolved(description).model_dump())
+        return strategies.create_genesis(self.proposal, description, self.strategy)
 
     def edits(self, before: RunFile, description: Description) -> dict[str, str]:
         """Describe what changed, by key. `[stop]` does not count, nor a local path, whose content nodes check."""
@@ -112,10 +118,7 @@ class RunFile:
 
 def _strategy(objective: str, table: dict[str, Any]) -> Settings:
     settings = strategies.read(table)
-    if objective != "command":
-        return settings
-    defaults = {key: value for key, value in _COMMAND_DEFAULTS.items() if key in type(settings).model_fields}
-    return strategies.read(defaults | table)
+    return settings.with_defaults(_COMMAND_DEFAULTS) if objective == "command" else settings
 
 
 def _shown(value: object) -> str:

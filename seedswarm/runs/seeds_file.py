@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError, printable
 from seedswarm.limits import MAX_MODEL_BYTES
+from seedswarm.parameters.space import digest as digest_of
+from seedswarm.runs.detour import Detour
 from seedswarm.search import strategies
 from seedswarm.util.files import reading, writing
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from seedswarm.util.arrays import Floats
 
 MAGIC = b"\x89SEEDS\r\n"
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct("<8sHII32s32s")
 _CHECKSUM_BYTES = 32
 _NO_DIGEST = bytes(32)
@@ -37,6 +39,8 @@ class SeedsFile:
     body: bytes
     digest: str | None = None
     """The parameters' digest, if it was known."""
+    detour: Detour = field(default_factory=Detour)
+    """With one the file has format 2. Without, it has format 1, which every release reads."""
 
     @classmethod
     def of_steps(
@@ -57,8 +61,9 @@ class SeedsFile:
 
     def to_bytes(self) -> bytes:
         digest = bytes.fromhex(self.digest) if self.digest else _NO_DIGEST
-        header = _HEADER.pack(MAGIC, VERSION, len(self.genesis.data), self.generation, self.head, digest)
-        content = header + self.genesis.data + self.body
+        version, detour = (2, self.detour.pack()) if self.detour else (1, b"")
+        header = _HEADER.pack(MAGIC, version, len(self.genesis.data), self.generation, self.head, digest)
+        content = header + self.genesis.data + detour + self.body
         return content + hashlib.sha256(content).digest()
 
     @classmethod
@@ -81,7 +86,11 @@ class SeedsFile:
             )
         genesis = Genesis.parse(content[_HEADER.size : _HEADER.size + length])
         body = content[_HEADER.size + length :]
-        model = cls(genesis, generation, head, body, None if digest == _NO_DIGEST else digest.hex())
+        try:
+            detour, body = Detour.unpack(body) if version > 1 else (Detour(), body)
+        except ValueError as error:
+            raise UserError(f"it is malformed: {error}") from None
+        model = cls(genesis, generation, head, body, None if digest == _NO_DIGEST else digest.hex(), detour)
         model._check()
         return model
 
@@ -122,6 +131,8 @@ class SeedsFile:
                     decoder.advance(step)
             else:
                 decoder.restore(self.generation, self.body)
+            if len(self.detour.coordinates) not in (0, decoder.coordinates):
+                raise ValueError(f"its detour has {len(self.detour.coordinates)} coordinates")
             if decoder.generation != self.generation:
                 raise ValueError(f"it holds {decoder.generation} steps, not {self.generation}")
         except ValueError as error:
@@ -138,6 +149,8 @@ class SeedsFile:
                 replay.apply(batch)
         else:
             replay.jump(self.generation, self.body)
-        if self.digest not in (None, found := replay.parameters.digest()):
+        values = self.detour.position(replay.parameters, self.genesis.contents.seed)
+        space.to_parameters(values)
+        if self.digest not in (None, found := digest_of(values)):
             raise UserError(f"the replay gives parameters with digest {found}, but the run had {self.digest}")
-        return replay.parameters.current()
+        return values

@@ -27,6 +27,11 @@ class SearchDriver:
     def generation(self) -> int:
         return self.decoder.generation
 
+    @property
+    def converged(self) -> str | None:
+        """Why the last record left nothing to gain, or an empty text. None if the strategy cannot tell."""
+        return self._search.converged if self._search.judges_convergence else None
+
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
         self._asking = self._search.find(budget or Budget())

@@ -59,21 +59,32 @@ class Evaluator:
         """Load the kernels, so that this is not mistaken for a slow objective."""
         self._candidates.write(self._scratch[:1], 0, np.zeros(1, np.int64), np.zeros(1))
 
-    def answer(self, round: Round, index: int) -> Floats:
+    def answer(self, round: Round, index: int, coordinates: Floats | None = None) -> Floats:
+        """Evaluate a unit. `coordinates` is what the decoder's `locate` gives for it."""
         self.error = ""
         if round.kind is Kind.GRADIENT and index >= round.parents:
-            results, source = self._slopes(round, index), "gradient"
+            results, source = self._slopes(round, index, coordinates), "gradient"
         else:
-            results, source = self._losses(round, index), "loss"
+            results, source = self._losses(round, index, coordinates), "loss"
         if not self.error and not np.isfinite(results).all():
             self.error = f"the {source} was {results[~np.isfinite(results)][0]}"
         return round.answer(index, results)
 
-    def _losses(self, round: Round, index: int) -> Floats:
-        indices, lengths = round.probes(index)
+    def _losses(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
+        if coordinates is None:
+            write, (indices, lengths) = self._candidates.writer(round.basis), round.probes(index)
+        else:
+            write, indices, lengths = (
+                self._candidates.placer(coordinates),
+                np.arange(len(coordinates)),
+                coordinates[:, 0],
+            )
+        return self.evaluate(write, indices, lengths, round.sample(index))
+
+    def evaluate(self, write: Writer, indices: Integers, lengths: Floats, sample: int) -> Floats:
+        """The losses of the candidates that a writer makes."""
         losses = np.full(len(indices), np.nan)
-        write, dtype = self._candidates.writer(round.basis), self._candidates.space.dtype
-        self._fill(losses, write, indices, lengths.astype(dtype), round.sample(index))
+        self._fill(losses, write, indices, lengths.astype(self._candidates.space.dtype), sample)
         return losses
 
     def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
@@ -90,13 +101,16 @@ class Evaluator:
                 with self._calling(1):
                     losses[row] = float(self._objective.loss(candidate, sample))
 
-    def _slopes(self, round: Round, index: int) -> Floats:
+    def _slopes(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
         span, parent, space = round.span(index), self.parent(), self._candidates.space
+        if coordinates is not None:
+            self._candidates.placer(coordinates)(parent[None], np.zeros(1, np.int64), np.zeros(1))
+        basis = round.basis if coordinates is None else 0
         with self._calling(1):
             gradient = np.ascontiguousarray(
                 self._objective.gradient(parent, round.sample(index)), space.dtype
             )
-            return self._candidates.project(gradient.reshape(space.count), round.basis, span.start, len(span))
+            return self._candidates.project(gradient.reshape(space.count), basis, span.start, len(span))
         return np.full(len(span), np.nan)
 
     @contextmanager

@@ -10,19 +10,32 @@ from typing import get_args
 from seedswarm.chain.genesis import Genesis
 from seedswarm.parameters.noise.reference import Noise
 from seedswarm.search.strategies import STRATEGIES, create_decoder
+from seedswarm.search.strategies.settings import Settings
 
 # Release 0.1.0 has these, and lists nothing. Never add to them.
 _UNIVERSAL = frozenset(
     [f"strategy {name}" for name in ("gradient", "vote", "subspace", "snake")]
     + [f"noise {name}" for name in ("walsh", "gaussian", "coordinate")]
 )
+NEWER_KEYS = ("elite",)
 
 
 def supported() -> list[str]:
-    names = [f"strategy {name}" for name in STRATEGIES] + [f"noise {name}" for name in get_args(Noise)]
-    return sorted(set(names) - _UNIVERSAL)
+    names = [f"strategy {name}" for name in ("auto", *STRATEGIES)] + [
+        f"noise {name}" for name in get_args(Noise)
+    ]
+    return sorted({*names, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
 
 
 def needed(genesis: Genesis) -> set[str]:
     settings = create_decoder(genesis).settings
-    return {f"strategy {settings.use}", f"noise {settings.noise}"} - _UNIVERSAL
+    return {
+        f"strategy {settings.use}",
+        f"noise {settings.noise}",
+        *(f"key {key}" for key in settings.newer_keys),
+    } - _UNIVERSAL
+
+
+def needed_to_describe(settings: Settings) -> set[str]:
+    """What the first anchor needs, since the genesis is made from its description."""
+    return {f"strategy {settings.use}"} - _UNIVERSAL

@@ -66,6 +66,8 @@ class Round:
     reference: float
     """The loss from which answers are float32 differences, which keeps them precise near any optimum."""
     points: tuple[tuple[int, float], ...] = ()
+    vector: tuple[float, ...] = ()
+    """Float32 values from which a decoder locates the candidates, if it does."""
     judged: bool = False
     """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
 

@@ -82,6 +82,7 @@ def encode_lease(update: pb.Update, round: Round, units: list[int], previous: Ro
     for direction, length in round.points:
         message.directions.append(direction)
         message.lengths.append(length)
+    message.vector.extend(round.vector)
     update.lease.units.extend(units)
 
 
@@ -102,13 +103,14 @@ def decode_lease(
         if message.HasField("reference") or not update.page.losses
         else update.page.losses[-1],
         points=points,
+        vector=tuple(message.vector),
     )
     most = {Kind.BALLOT: limits.MAX_CHILDREN, Kind.POINTS: len(points)}.get(round.kind, limits.MAX_DIRECTIONS)
     if not (
         round.unit > 0
         and 0 < round.width <= most - round.first
         and all(direction < limits.MAX_DIRECTIONS for direction in message.directions)
-        and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths)))
+        and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths, *message.vector)))
         and units
         and max(units) < round.units
         and sum(round.size(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES

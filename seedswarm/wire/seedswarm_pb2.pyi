@@ -358,12 +358,15 @@ class Ready(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
+    GEOMETRY_FIELD_NUMBER: _builtins.int
     description: _builtins.bytes
     """Only in answer to a proposal: JSON with the parameters' count and type, and digests."""
     generation: _builtins.int
     """How far the node's own copy of the chain goes, and its hash there."""
     head: _builtins.bytes
     workers: _builtins.int
+    geometry: _builtins.bytes
+    """With `description`, as JSON: its `geometry`, which release 0.1.0 would refuse there."""
     def __init__(
         self,
         *,
@@ -371,10 +374,11 @@ class Ready(_message.Message):
         generation: _builtins.int = ...,
         head: _builtins.bytes = ...,
         workers: _builtins.int = ...,
+        geometry: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "generation", b"generation", "head", b"head", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "generation", b"generation", "geometry", b"geometry", "head", b"head", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -616,6 +620,7 @@ class Round(_message.Message):
     REFERENCE_FIELD_NUMBER: _builtins.int
     DIRECTIONS_FIELD_NUMBER: _builtins.int
     LENGTHS_FIELD_NUMBER: _builtins.int
+    VECTOR_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts the rounds of a generation."""
     kind: Global___Round.Kind.ValueType
@@ -638,6 +643,10 @@ class Round(_message.Message):
 
     @_builtins.property
     def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For `cma`: the vector along which its candidates lie, or the length of each finite difference."""
+
     def __init__(
         self,
         *,
@@ -654,10 +663,11 @@ class Round(_message.Message):
         reference: _builtins.float | None = ...,
         directions: _abc.Iterable[_builtins.int] | None = ...,
         lengths: _abc.Iterable[_builtins.float] | None = ...,
+        vector: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "unit", b"unit", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "unit", b"unit", "vector", b"vector", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
     _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015

@@ -7,10 +7,11 @@ import json
 import tempfile
 import zipfile
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 from commands import Shell
-from seedswarm import __version__
+from seedswarm import __version__, minimize
 from seedswarm.runs.in_process import InProcessRun as Solo
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile as Model
@@ -22,6 +23,7 @@ RUNS = {
     "vote": ('use = "rosenbrock"\ndimensions = 5', ""),
     "subspace": (SPHERE, "dimensions = 5"),
     "snake": (f'{SPHERE}\ndtype = "float32"', "refit = 1"),
+    "cma": ('use = "rastrigin"\ndimensions = 4', ""),
 }
 RUN = 'objective = { use = "sphere", dimensions = 40 }\nstop = { generations = 70 }\n'
 
@@ -46,13 +48,16 @@ def models():
     digests = json.loads(index.read_text()) if index.exists() else {}
     for use, (objective, settings) in RUNS.items():
         text = f'seed = 1\n[objective]\n{objective}\n[strategy]\nuse = "{use}"\n{settings}'
-        solo = Solo.of(RunFile.parse(text, name=use)).run(Stop(generations=20))
+        solo = Solo.of(RunFile.parse(text, name=use)).run(Stop(generations=200 if use == "cma" else 20))
         model = Model.of_steps(
             solo.search.genesis, (record.step for record in solo.records), solo.search.head
         )
         name = f"{__version__}-{use}.seeds"
         digests[name] = solo.parameters.digest()
         replace(model, digest=digests[name]).save(index.with_name(name))
+    result = minimize(lambda x: abs(x - 0.5).sum(), [0.0] * 5, sigma=0.1, learning_rate=1e-3, maxiter=3)
+    result.save(index.with_name(f"{__version__}-detour.seeds"))
+    digests[f"{__version__}-detour.seeds"] = sha256(result.x.tobytes()).hexdigest()
     index.write_text(json.dumps(digests, indent=2) + "\n")
 
 

@@ -201,7 +201,8 @@ class VirtualNode:
         round, liar, evaluator = task.round, self.liar, Evaluator(self.objective, self._replica.parameters)
         self._in_hand, answers, error = None, [], ""
         for unit in task.units if not liar or liar.computes else ():
-            answers.append(evaluator.answer(round, liar.instead(round, unit) if liar else unit))
+            done = liar.instead(round, unit) if liar else unit
+            answers.append(evaluator.answer(round, done, self._replica.locate(round, done)))
             error = error or evaluator.error
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, answers)

@@ -88,4 +88,5 @@ class VirtualRelay(VirtualNode):
     def _evaluate(self, round: Round, units: list[int]) -> Work:
         assert self._replica is not None
         evaluator = Evaluator(self.objective, self._replica.parameters)
-        return Work([evaluator.answer(round, unit) for unit in units], 0.0, evaluator.error)
+        answers = [evaluator.answer(round, unit, self._replica.locate(round, unit)) for unit in units]
+        return Work(answers, 0.0, evaluator.error)

@@ -15,6 +15,7 @@ from seedswarm.errors import ProtocolError, UserError
 from seedswarm.parameters.space import Space
 from seedswarm.parameters.state import Parameters
 from seedswarm.runs.replay import Replay
+from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats
 from seedswarm_node.protocol import Task
 from seedswarm_node.replica import snapshots
@@ -52,6 +53,10 @@ class Replica:
     @property
     def parameters(self) -> Parameters:
         return self._replay.parameters
+
+    def locate(self, round: Round, unit: int) -> Floats | None:
+        """The coordinates of a unit's candidates, if the strategy names them outright."""
+        return self._replay.decoder.locate(round, unit)
 
     def load(self, progress: Progress, from_snapshot: bool = True) -> None:
         """Bring the parameters to the end of the stored chain."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from seedswarm.objectives.local import Local
     from seedswarm.parameters.space import Space
     from seedswarm.search.rounds import Round
+    from seedswarm.util.arrays import Floats
     from seedswarm_node.workers.shared_memory import Shared
 
 LENGTH = struct.Struct("<Q")
@@ -75,6 +76,8 @@ class Evaluate:
     lease: int
     round: Round
     units: list[int]
+    coordinates: list[Floats | None]
+    """For each unit, what the decoder's `locate` gives."""
 
 
 @dataclass(frozen=True)

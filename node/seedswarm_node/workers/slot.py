@@ -131,7 +131,7 @@ class Slot:
         elif replica and state.report:
             return await self._report(runner, state.report)
         elif replica and state.lease and state.lease.waiting:
-            return await self._evaluate(runner, state.lease)
+            return await self._evaluate(runner, replica, state.lease)
         else:
             state.changed.clear()
             await state.changed.wait()
@@ -165,13 +165,15 @@ class Slot:
         timeout = self._attach.timeout
         return f" or passed the time-out of {calls * timeout:g} s" if timeout else ""
 
-    async def _evaluate(self, runner: Runner, lease: LeaseProgress) -> bool:
+    async def _evaluate(self, runner: Runner, replica: Replica, lease: LeaseProgress) -> bool:
         # Shrinking shares: few messages, and yet the workers end together.
         workers = self._state.ready
         share = len(lease.waiting) if workers == 1 else -(-len(lease.waiting) // (2 * workers))
         places, self.lease = deque(lease.waiting.popleft() for _ in range(share)), lease.number
         try:
-            request = messages.Evaluate(lease.number, lease.round, [lease.units[place] for place in places])
+            units = [lease.units[place] for place in places]
+            located = [replica.locate(lease.round, unit) for unit in units]
+            request = messages.Evaluate(lease.number, lease.round, units, located)
             answers = await runner.evaluate(request)
             self._failures = 0
             for values, error in answers.values:

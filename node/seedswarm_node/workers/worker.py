@@ -65,8 +65,8 @@ class Worker:
         genesis, space = attach.genesis, problem.space
         if attach.shared:
             space.park(None)
-            rule, position = strategies.create_decoder(genesis).rule, attach.shared.map(writable=False)[0]
-            candidates = Candidates(space, rule, genesis.contents.seed, position)
+            rule, state = strategies.create_decoder(genesis).rule, attach.shared.map(writable=False)
+            candidates = Candidates(space, rule, genesis.contents.seed, state)
         else:
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
             self._replay = Replay(genesis, space, hold)
@@ -83,8 +83,8 @@ class Worker:
     def evaluate(self, request: messages.Evaluate) -> None:
         self._lease = request.lease
         try:
-            for unit in request.units:
-                values = self._evaluator.answer(request.round, unit)
+            for unit, coordinates in zip(request.units, request.coordinates, strict=True):
+                values = self._evaluator.answer(request.round, unit, coordinates)
                 self._pipes.send((values.tobytes(), self._evaluator.error))
         except _StaleError:
             self._pipes.send(None)

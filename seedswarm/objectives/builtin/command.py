@@ -65,6 +65,9 @@ class Command:
     def bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
 
+    def grains(self) -> list[float]:
+        return [span.grain() for span in self._ranges.values()]
+
     def loss(self, params: Floats, sample: int) -> float:
         values = self.report(params) | {"sample": sample}
         return self._program.ask(" ".join(f"{name}={value}" for name, value in values.items()))

@@ -52,7 +52,7 @@ class Function(ABC):
             )
         shift = self.default_shift if shift is None else shift
         self.optimum = (self.unshifted_optimum + shift * normal(0, dimensions, SHIFT_STREAM)).astype(dtype)
-        self._noise = noise
+        self._noise, self.noisy = noise, noise > 0
         self._wait = wait
         self._latest = (-1, self.optimum, 0.0)
 

@@ -45,6 +45,7 @@ class Gym:
     """
 
     local: ClassVar[tuple[str, ...]] = ("register",)
+    noisy: ClassVar[bool] = True
     exports: ClassVar[tuple[str, ...]] = (".gif", ".json")
 
     @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
@@ -59,13 +60,18 @@ class Gym:
         report_episodes: Episodes = 100,
         max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None,
         options: Options | None = None,
+        training_options: Options | None = None,
         register: str | None = None,
     ) -> None:
         if register is not None:
             gym_environments.register(register)
         spec = gym_environments.find(env)
         self._make = partial(gym_environments.make, spec, options or {})
-        self._env = self._make()
+        self._env = self._training_env = self._make()
+        if training_options:
+            self._training_env = gym_environments.make(spec, (options or {}) | training_options)
+        self.steps = 0
+        """The steps that losses have taken in the environment."""
         inputs, self._observe = gym_spaces.encoder(env, self._env.observation_space)
         outputs, self._act = gym_spaces.decoder(env, self._env.action_space)
         self._network = mlp.Network(inputs, hidden or [], outputs, bool(hidden) if bias is None else bias)
@@ -79,11 +85,13 @@ class Gym:
 
     def loss(self, params: Floats, sample: int) -> float:
         seeds = range(sample * self._episodes, (sample + 1) * self._episodes)
-        return -self._mean_return(params, (seed % SAMPLE_RANGE for seed in seeds))
+        return -self._mean_return(self._training_env, params, (seed % SAMPLE_RANGE for seed in seeds))
 
     def report(self, params: Floats) -> dict[str, float]:
         unseen = range(SAMPLE_RANGE, SAMPLE_RANGE + self._report_episodes)
-        return {"return": self._mean_return(params, unseen)}
+        trained, figures = self.steps, {"return": self._mean_return(self._env, params, unseen)}
+        self.steps = trained
+        return figures
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         if suffix == ".gif":
@@ -130,14 +138,16 @@ class Gym:
         centre, scale = self._scaling
         return lambda inputs: network((inputs - centre) * scale)
 
-    def _mean_return(self, params: Floats, seeds: Iterable[int]) -> float:
+    def _mean_return(self, env: gymnasium.Env[Any, Any], params: Floats, seeds: Iterable[int]) -> float:
         policy = self._policy(params)
-        returns = [self._play(policy, seed) for seed in seeds]
+        returns = [self._play(env, policy, seed) for seed in seeds]
         return sum(returns) / len(returns)
 
-    def _play(self, policy: Policy, seed: int) -> float:
+    def _play(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> float:
         # Not `sum`, whose rounding depends on the version of Python.
-        return reduce(add, self._episode(self._env, policy, seed), 0.0)
+        rewards = list(self._episode(env, policy, seed))
+        self.steps += len(rewards)
+        return reduce(add, rewards, 0.0)
 
     def _episode(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> Iterator[float]:
         """Play an episode, taking one step for each reward that is yielded."""

@@ -62,6 +62,10 @@ class Range(StrictSettings):
         with localcontext(_EXACT):
             return float((self._warped(self.start) - low) / width)
 
+    def grain(self) -> float:
+        """The distance between the places of whole numbers; on a log scale, in the middle of the range."""
+        return 1 / (float(self._line[1]) * (self.value(0.5) if self.log else 1)) if self.integer else 0.0
+
     def value(self, place: float) -> float:
         low, width = self._line
         with localcontext(_EXACT):

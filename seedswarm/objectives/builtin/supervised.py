@@ -45,6 +45,7 @@ class Supervised(ABC):
     """
 
     local: ClassVar[tuple[str, ...]] = ("data",)
+    noisy: ClassVar[bool] = True
     exports: ClassVar[tuple[str, ...]] = (".json",)
 
     def __init__(self, data: Dataset, hidden: list[int] | None, batch: int) -> None:

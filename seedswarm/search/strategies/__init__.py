@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.errors import UserError
-from seedswarm.search.strategies import gradient, snake, subspace, vote
+from seedswarm.search.strategies import auto, gradient, snake, subspace, vote
+from seedswarm.search.strategies.cma.decoder import CmaDecoder
+from seedswarm.search.strategies.cma.search import CmaSearch
+from seedswarm.search.strategies.cma.settings import CmaSettings
 from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.search import Search
 from seedswarm.search.strategies.settings import FunctionTraits, Settings
@@ -22,6 +25,7 @@ class Strategy(NamedTuple):
 
 
 STRATEGIES = {
+    "cma": Strategy(CmaSettings, CmaDecoder, CmaSearch),
     "gradient": Strategy(gradient.GradientSettings, gradient.GradientDecoder, gradient.GradientSearch),
     "vote": Strategy(vote.VoteSettings, vote.VoteDecoder, vote.VoteSearch),
     "subspace": Strategy(subspace.SubspaceSettings, subspace.SubspaceDecoder, subspace.SubspaceSearch),
@@ -31,19 +35,43 @@ STRATEGIES = {
 
 def read(table: Mapping[str, object]) -> Settings:
     """Check a `[strategy]` table."""
-    return _named(table).settings.read({"use": "gradient", **table}, "strategy")
+    use = table.get("use", "gradient")
+    if use == "auto" and table.keys() <= auto.KEYS:
+        return auto.AutoSettings.read(table, "strategy")
+    use = "gradient" if use == "auto" else use
+    if not isinstance(use, str) or use not in STRATEGIES:
+        raise UserError(f"strategy.use = {use!r:.60} is not a strategy; choose auto, {', '.join(STRATEGIES)}")
+    return STRATEGIES[use].settings.read({**table, "use": use}, "strategy")
 
 
-def for_function(table: Mapping[str, object], function: FunctionTraits) -> dict[str, object]:
-    """Add to a table the defaults that suit a function which is called in this process."""
-    return _named(table).settings.function_defaults(function, table) | dict(table)
+def for_function(settings: Settings, description: Description, function: FunctionTraits) -> Settings:
+    """Add the defaults that suit a function which is called in this process."""
+    chosen = settings.chosen(description)
+    return chosen.with_defaults(chosen.function_defaults(function, chosen.model_dump(exclude_unset=True)))
+
+
+def advice(settings: Settings, description: Description) -> str:
+    """What to tell an owner whose run file names no strategy, if `auto` would choose another."""
+    chosen = read({"use": "auto"}).chosen(description)
+    if chosen.use == settings.use:
+        return ""
+    return (
+        f'the run file names no strategy, so it uses `{settings.use}`; [strategy] use = "auto" would choose '
+        f"`{chosen.use}`, which usually needs far fewer evaluations here, but shuts out nodes of release 0.1.0"
+    )
+
+
+def create_genesis(proposal: Proposal, description: Description, settings: Settings) -> Genesis:
+    settings = settings.resolved(description)
+    kept = description if settings.uses_geometry else description.without_geometry()
+    return Genesis.create(proposal, kept, settings.model_dump())
 
 
 def create_decoder(genesis: Genesis) -> Decoder[Any]:
     """A run's decoder, before its first step."""
     contents = genesis.contents
     settings = read(contents.strategy).resolved(contents.description)
-    decoder = STRATEGIES[settings.use].decoder(settings, contents.description)
+    decoder = STRATEGIES[settings.use].decoder(settings, contents.description, contents.seed)
     decoder.max_step_bytes = max(decoder.max_step_bytes, contents.inherited_step_bytes)
     return decoder
 
@@ -52,10 +80,3 @@ def create_search(genesis: Genesis) -> Search[Any, Any]:
     """A run's search, with its own decoder, before the first record."""
     decoder = create_decoder(genesis)
     return STRATEGIES[decoder.settings.use].search(decoder.settings, decoder, genesis.contents.seed)
-
-
-def _named(table: Mapping[str, object]) -> Strategy:
-    use = table.get("use", "gradient")
-    if not isinstance(use, str) or use not in STRATEGIES:
-        raise UserError(f"strategy.use = {use!r:.60} is not a strategy; choose {', '.join(STRATEGIES)}")
-    return STRATEGIES[use]

@@ -7,7 +7,9 @@ from typing import ClassVar, Generic, TypeVar
 
 from seedswarm.chain.genesis import Description
 from seedswarm.parameters.moves import Move, Rule
+from seedswarm.search.rounds import Round
 from seedswarm.search.strategies.settings import Settings
+from seedswarm.util.arrays import Floats
 
 S = TypeVar("S", bound=Settings)
 
@@ -17,11 +19,13 @@ class Decoder(ABC, Generic[S]):
 
     rule: Rule
     max_step_bytes: int
+    coordinates = 0
+    """How many a `Placement` has."""
     offers_checkpoints: ClassVar[bool] = False
     """Whether a node that is far behind is sent `totals` in place of the history."""
 
-    def __init__(self, settings: S, description: Description) -> None:
-        self.settings, self.description = settings, description
+    def __init__(self, settings: S, description: Description, seed: int) -> None:
+        self.settings, self.description, self.seed = settings, description, seed
         self.generation = 0
 
     @abstractmethod
@@ -39,6 +43,10 @@ class Decoder(ABC, Generic[S]):
         move = self._decode(step)
         self.generation += 1
         return move
+
+    def locate(self, round: Round, unit: int) -> Floats | None:
+        """The coordinates of a unit's candidates, a row each. None if they lie along directions from the parent."""
+        return None
 
     def packed_totals(self) -> bytes | None:
         """The totals that stand for all the steps so far, or None if the strategy keeps none."""

@@ -64,8 +64,8 @@ class GradientSettings(SlopeSettings):
 
 
 class GradientDecoder(Decoder[GradientSettings]):
-    def __init__(self, settings: GradientSettings, description: Description) -> None:
-        super().__init__(settings, description)
+    def __init__(self, settings: GradientSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
         self.rule = Walk(settings.noise, settings.optimizer, settings.momentum, settings.beta2)
         self.most_directions = min(
             MAX_DIRECTIONS, description.count if settings.noise == "coordinate" else MAX_DIRECTIONS

@@ -6,8 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -50,7 +49,11 @@ class Search(ABC, Generic[S, D]):
     All its state follows from the records. `find` may be dropped at any point, so it changes nothing.
     """
 
+    judges_convergence: ClassVar[bool] = False
+
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
+        self.converged = ""
+        """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
         self.settings, self.decoder, self.seed = settings, decoder, seed
         self._reference = 0.0
 
@@ -78,8 +81,16 @@ class Search(ABC, Generic[S, D]):
         else:
             unit = -(-width // 512)
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))
-        start = partial(Round, self.seed, self.generation, 0, kind, basis, single(bounded(sigma)), 0, width)
-        return replace(start(unit, samples, self.settings.parent_samples, True, self._reference), **changes)
+        usual = {"number": 0, "first": 0, "parents": self.settings.parent_samples, "shared": True}
+        shape = {"kind": kind, "basis": basis, "sigma": single(bounded(sigma)), "width": width, "unit": unit}
+        fields: dict[str, Any] = {
+            **usual,
+            **shape,
+            "samples": samples,
+            "reference": self._reference,
+            **changes,
+        }
+        return Round(self.seed, self.generation, **fields)
 
     def _ask(self, round: Round, resize: bool = True) -> Asking[tuple[Round, list[Floats], int]]:
         """Ask until some probe succeeds. Returns the round that did, its answers, and the evaluations spent.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
@@ -34,6 +34,7 @@ class FunctionTraits:
     has_gradient: bool
     scaled: bool
     """Whether it has bounds or a scale."""
+    tolerance: float | None = None
 
 
 class Settings(StrictSettings):
@@ -47,6 +48,7 @@ class Settings(StrictSettings):
     parent_samples: Samples = 2
 
     populations: ClassVar[range] = range(2, 2 * MAX_DIRECTIONS + 1)
+    uses_geometry: ClassVar[bool] = False
 
     @field_validator("population", mode="before")
     @classmethod
@@ -62,6 +64,11 @@ class Settings(StrictSettings):
         """Whether nodes are asked for the objective's gradient."""
         return False
 
+    @property
+    def newer_keys(self) -> list[str]:
+        """The keys in use that the first release of this strategy lacked. Each is a feature."""
+        return []
+
     def defaults(self, description: Description) -> dict[str, Any]:
         """The defaults that depend on the problem or on other settings."""
         return {}
@@ -74,10 +81,19 @@ class Settings(StrictSettings):
     def check(self, description: Description) -> None:
         """Raise UserError for settings that do not go together."""
 
+    def with_defaults(self, defaults: Mapping[str, object]) -> Settings:
+        """These settings, with those of an objective's `defaults` that they have a key for."""
+        known = {key: value for key, value in defaults.items() if key in type(self).model_fields}
+        return self.read(known | self.model_dump(exclude_unset=True), "strategy")
+
     def given(self, key: str, otherwise: _T) -> _T:
         return getattr(self, key) if key in self.model_fields_set else otherwise
 
-    def resolved(self, description: Description) -> Self:
+    def chosen(self, description: Description) -> Settings:
+        """The settings of the strategy that these stand for."""
+        return self
+
+    def resolved(self, description: Description) -> Settings:
         """These settings with every default filled in."""
         settings = self.read(self.defaults(description) | self.model_dump(exclude_unset=True), "strategy")
         settings.check(description)

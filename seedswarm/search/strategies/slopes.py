@@ -36,6 +36,8 @@ class SlopeSettings(SizeSettings):
     bits: Bits = 8
     momentum: float = Field(default=0.9, ge=0, le=0.9999)
     weight_decay: float = Field(default=0.0, ge=0)
+    elite: float = Field(default=1.0, gt=0, le=1, exclude_if=lambda elite: elite == 1)
+    """The share of the directions, those with the lowest losses, that a step follows. Release 0.1.0 lacks it."""
 
     @property
     def sides(self) -> int:
@@ -45,6 +47,10 @@ class SlopeSettings(SizeSettings):
     @property
     def uses_gradient(self) -> bool:
         return self.probes == "backprop"
+
+    @property
+    def newer_keys(self) -> list[str]:
+        return ["elite"] * (self.elite < 1)
 
     def fixed_width(self, most: int) -> int:
         """The directions of a step, if the population is fixed, and otherwise 0."""
@@ -63,6 +69,8 @@ class SlopeSettings(SizeSettings):
     def check(self, description: Description) -> None:
         if self.uses_gradient and "gradient" not in description.offers:
             raise UserError('strategy.probes = "backprop" needs an objective with a `gradient` method')
+        if self.elite < 1 and self.probes != "mirrored":
+            raise UserError('strategy.elite needs probes = "mirrored"')
         if self.population == "auto":
             return
         if self.population % self.sides:
@@ -132,7 +140,12 @@ class SlopeSearch(Search[S, D]):
             units = min(UNITS_A_WORKER * budget.workers, MAX_UNITS // 2)
             round = replace(round, unit=min(round.unit, -(-width * samples // units)))
         round, answers, evaluations = yield from self._ask(round)
-        descent = -shape(_mean_slopes(_differences(round, answers)), self.settings.shaping)
+        slopes = _mean_slopes(_differences(round, answers))
+        if self.settings.elite < 1:
+            # As in Mania, Guy and Recht, "Simple random search provides a competitive approach to RL", 2018.
+            lowest = round.table(answers).mean(axis=0).reshape(-1, 2).min(axis=1)
+            slopes[lowest.argsort(kind="stable")[max(1, int(self.settings.elite * width)) :]] = 0
+        descent = -shape(slopes, self.settings.shaping)
         return Measurement(descent, *parent_loss_and_gap(round, answers), evaluations)
 
 

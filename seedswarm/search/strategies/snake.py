@@ -85,8 +85,8 @@ class _TypicalLength:
 class SnakeDecoder(TotalsDecoder[SnakeSettings]):
     max_step_bytes = _STEP.size
 
-    def __init__(self, settings: SnakeSettings, description: Description) -> None:
-        super().__init__(settings, description)
+    def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
         self.resolution = settings.sigma * RESOLUTION
         self.rule = Span(settings.noise, self.resolution)
         self._lengths: list[int] = []

@@ -86,6 +86,7 @@ class StepSize:
         self._loss = math.nan
         self._gap_squares = self._weight = 0.0
         self._jumps = 0
+        self._stepped = False
         self._trend = Trend()
 
     def factor(self, generation: int) -> float:
@@ -103,5 +104,9 @@ class StepSize:
             self._jumps += 1
             self._trend.felt |= self._jumps > FALSE_JUMPS
             self._factor = bounded(self._factor * (GROW if change < 0 else SHRINK))
+        elif self._stepped and change == 0 and not gap:
+            # A step that changes nothing has been sent into a bound, by probes that reach past the minimum.
+            self._factor = bounded(self._factor * SHRINK)
         elif moved and gap and math.isfinite(change):
             self._factor = bounded(self._factor * self._trend.learn(record.loss, gap))
+        self._stepped = moved and self.reach == 1

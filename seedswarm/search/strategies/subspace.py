@@ -44,8 +44,8 @@ class SubspaceSettings(SlopeSettings):
 class SubspaceDecoder(TotalsDecoder[SubspaceSettings]):
     offers_checkpoints = True
 
-    def __init__(self, settings: SubspaceSettings, description: Description) -> None:
-        super().__init__(settings, description)
+    def __init__(self, settings: SubspaceSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
         # So that `learning_rate` is the RMS step of a parameter, as it is for `gradient`.
         overlap = 1 if settings.noise == "coordinate" else settings.dimensions
         self.rule = Span(settings.noise, settings.learning_rate * RESOLUTION / math.sqrt(overlap))

@@ -64,8 +64,8 @@ class VoteSettings(Settings):
 class VoteDecoder(Decoder[VoteSettings]):
     max_step_bytes = 1
 
-    def __init__(self, settings: VoteSettings, description: Description) -> None:
-        super().__init__(settings, description)
+    def __init__(self, settings: VoteSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
         self.rule = Walk(settings.noise)
         self.sigma = settings.sigma
         self.children = min(

@@ -1,0 +1,84 @@
+"""The numba loops of matrix adaptation. They must give the bits of `adaptation.py`, so none may use fast-math."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from seedswarm.limits import MAX_COORDINATE, MAX_STEP_SIZE, TINY
+from seedswarm.parameters.noise.compiling import inlined, kernel
+from seedswarm.util.arrays import Floats, Integers
+
+
+@inlined
+def _settled(value: float, limit: float) -> float:
+    """Clip a value to ±`limit`, and flush it."""
+    return 0.0 if abs(value) < TINY else min(max(value, -limit), limit)
+
+
+@inlined
+def _add_times(total: Floats, factor: float, row: Floats) -> None:
+    for j in range(len(total)):
+        total[j] += factor * row[j]
+
+
+@kernel
+def transform(directions: Floats, matrix: Floats) -> Floats:
+    steps = np.zeros_like(directions)
+    # A row of the matrix is read once for all directions, since a large matrix does not fit a core's cache.
+    for place in range(len(matrix)):
+        for pair in range(len(directions)):
+            _add_times(steps[pair], directions[pair, place], matrix[place])
+    return steps
+
+
+@kernel
+def spreads(matrix: Floats) -> Floats:
+    squares = np.zeros(len(matrix))
+    for place in range(len(matrix)):
+        row = matrix[place]
+        for j in range(len(row)):
+            squares[j] += row[j] * row[j]
+    return np.sqrt(squares)
+
+
+@kernel
+def adapt(
+    mean: Floats,
+    path: Floats,
+    matrix: Floats,
+    directions: Floats,
+    steps: Floats,
+    ranking: Integers,
+    sigma: float,
+    weights: Floats,
+    rates: tuple[float, float, float, float, float],
+) -> None:
+    """Update the first three in place. `rates` holds the fields of `Rates` from `path` to `keep`."""
+    path_rate, path_gain, rank_one, rank_mu, keep = rates
+    count, lean, stretch = len(mean), np.zeros(len(steps)), np.zeros(len(steps))
+    for rank in range(len(ranking)):
+        weight, pair = weights[rank], ranking[rank] >> 1
+        if weight > 0:
+            lean[pair] += -weight if ranking[rank] & 1 else weight
+            stretch[pair] += weight
+        else:
+            squares = 0.0
+            for j in range(count):
+                squares += directions[pair, j] * directions[pair, j]
+            stretch[pair] += weight * (count / squares)
+    shift, turn, along = np.zeros(count), np.zeros(count), np.zeros(count)
+    for pair in range(len(steps)):
+        _add_times(shift, lean[pair], steps[pair])
+        _add_times(turn, lean[pair], directions[pair])
+    for j in range(count):
+        mean[j] = _settled(mean[j] + sigma * shift[j], MAX_COORDINATE)
+        path[j] = _settled((1 - path_rate) * path[j] + path_gain * turn[j], np.inf)
+        _add_times(along, path[j], matrix[j])
+    for place in range(count):
+        row, factor = matrix[place], rank_one / 2 * path[place]
+        for j in range(count):
+            row[j] = keep * row[j] + factor * along[j]
+        for pair in range(len(steps)):
+            _add_times(row, rank_mu / 2 * stretch[pair] * directions[pair, place], steps[pair])
+        for j in range(count):
+            row[j] = _settled(row[j], MAX_STEP_SIZE)

@@ -1,0 +1,86 @@
+"""The way from the end of a chain to a candidate that was evaluated, but never stepped to."""
+
+from __future__ import annotations
+
+import math
+import struct
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, get_args
+
+import numpy as np
+
+from seedswarm.limits import MAX_COORDINATE, MAX_PARAMETERS
+from seedswarm.parameters.noise.reference import Noise
+from seedswarm.util.arrays import Floats
+
+if TYPE_CHECKING:
+    from seedswarm.parameters.state import Parameters
+
+_HEADER, _PROBE = struct.Struct("<HH"), struct.Struct("<BIId")
+_NOISES: tuple[Noise, ...] = get_args(Noise)
+
+
+class Probe(NamedTuple):
+    noise: Noise
+    basis: int
+    direction: int
+    length: float
+
+
+@dataclass(frozen=True)
+class Detour:
+    """A placement's coordinates, if there are any, and then probes, each from where the last one led."""
+
+    coordinates: tuple[float, ...] = ()
+    probes: tuple[Probe, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.coordinates or self.probes)
+
+    def then(self, probe: Probe) -> Detour:
+        return replace(self, probes=(*self.probes, probe))
+
+    def position(self, parameters: Parameters, seed: int) -> Floats:
+        """Where it leads from some parameters, which stay as they are."""
+        position = parameters.position.copy()
+        if self.coordinates:
+            parameters.place(position[None], np.array([self.coordinates]))
+        for probe in self.probes:
+            position = probed(position, seed, probe)
+        return position
+
+    def pack(self) -> bytes:
+        probes = b"".join(_PROBE.pack(_NOISES.index(noise), *rest) for noise, *rest in self.probes)
+        header = _HEADER.pack(len(self.coordinates), len(self.probes))
+        return header + np.array(self.coordinates, "<f8").tobytes() + probes
+
+    @classmethod
+    def unpack(cls, data: bytes) -> tuple[Detour, bytes]:
+        """The detour with which `data` begins, and the rest. Raises ValueError."""
+        try:
+            count, probes = _HEADER.unpack_from(data)
+            coordinates = struct.unpack_from(f"<{count}d", data, _HEADER.size)
+            start = _HEADER.size + 8 * count
+            rows = [_PROBE.unpack_from(data, start + place * _PROBE.size) for place in range(probes)]
+            found = cls(coordinates, tuple(Probe(_NOISES[noise], *rest) for noise, *rest in rows))
+        except (struct.error, IndexError):
+            raise ValueError("its detour is cut short, or names an unknown noise") from None
+        numbers = *coordinates, *(probe.length for probe in found.probes)
+        if not all(math.fabs(number) <= MAX_COORDINATE for number in numbers) or any(
+            probe.direction >= MAX_PARAMETERS for probe in found.probes
+        ):
+            raise ValueError("its detour is out of range")
+        return found, data[start + probes * _PROBE.size :]
+
+
+def probed(position: Floats, seed: int, probe: Probe) -> Floats:
+    from seedswarm.parameters.noise.directions import (
+        KINDS,  # numba: reading and writing a model do without it.
+    )
+
+    out, write = (
+        np.empty_like(position)[None],
+        KINDS[probe.noise](seed, len(position)).writer(position, probe.basis),
+    )
+    write(out, np.array([probe.direction], np.int64), np.array([probe.length], position.dtype))
+    return out[0]

@@ -1,0 +1,34 @@
+"""`auto`: chooses a strategy from the problem's size, noise, gradient and bounds. The genesis holds what it chose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from seedswarm.chain.genesis import Description
+from seedswarm.search.strategies.cma.settings import CmaSettings
+from seedswarm.search.strategies.gradient import GradientSettings
+from seedswarm.search.strategies.settings import Samples, Settings
+
+# Under noise, a covariance of more parameters than this takes longer to learn than it saves.
+MOST_NOISY_PARAMETERS = 64
+# Any other key of `gradient` chooses that strategy.
+KEYS = {"use", "population", "samples", "unit", "parent_samples"}
+
+
+class AutoSettings(Settings):
+    samples: Samples = 1
+
+    def with_defaults(self, defaults: Mapping[str, object]) -> Settings:
+        return self
+
+    def chosen(self, description: Description) -> Settings:
+        geometry, given = description.geometry, self.model_dump(exclude_unset=True)
+        has_gradient = "gradient" in description.offers
+        # Only a problem that is small enough for `cma` has a geometry.
+        if geometry and not (geometry.noisy and (has_gradient or description.count > MOST_NOISY_PARAMETERS)):
+            return CmaSettings.read(given | {"use": "cma"}, "strategy")
+        probes = {"probes": "backprop"} if has_gradient else {}
+        return GradientSettings.read(given | probes | {"use": "gradient"}, "strategy")
+
+    def resolved(self, description: Description) -> Settings:
+        return self.chosen(description).resolved(description)

@@ -1,0 +1,109 @@
+"""One run of CMA-ES: ranking its candidates, its step size, and when it has nothing more to gain."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from statistics import median
+
+import numpy as np
+
+from seedswarm.limits import MAX_STEP_SIZE
+from seedswarm.parameters import adaptation
+from seedswarm.search.rounds import Round
+from seedswarm.search.strategies.cma import steps
+from seedswarm.search.strategies.cma.decoder import CmaDecoder
+from seedswarm.search.strategies.cma.steps import Ranking
+from seedswarm.search.strategies.settings import bounded
+from seedswarm.util.arrays import Floats
+
+# When all candidates tie, the step size changes by these: on a plateau, and outside a small sound region.
+WIDEN, NARROW = 4.0, 1 / 8
+# A run has converged once every spread is below this share of the tolerance, times the coordinate's size.
+POSITION_SHARE, SMALLEST_SIZE = 0.02, 1e-3
+# It is given up once its losses vary by this share of their distance from the best that is known.
+HOPELESS = 1e-3
+WIDEST_PLATEAU = 1e15
+MOST_HISTORY = 5000
+
+
+def rank(decoder: CmaDecoder, round: Round, table: Floats, known: float) -> Ranking:
+    """Order a round's candidates by their mean losses. `known` is the loss of the decoder's best point."""
+    losses = table[0] if len(table) == 1 else table.mean(axis=0)
+    ordered, best = np.sort(losses), int(losses.argmin())
+    loss, flags = float(losses[best]) + round.reference, 0
+    if ordered[0] == ordered[-1]:
+        flags = steps.HOLD | steps.WIDEN * (ordered[0] <= np.float32(min(known - round.reference, 1e38)))
+    candidates = decoder.samples(round.width, round.sigma)
+    excess = candidates - decoder.confined(candidates)
+    if not excess.any() and (ordered[1:] != ordered[:-1]).all():
+        return Ranking(flags, round.sigma, losses.argsort(), best, loss)
+    # Candidates are evaluated on the bounds, and pay for lying beyond them, as in Hansen et al., "A method for handling
+    # uncertainty in evolutionary optimization", 2009. Ties, such as failures, go to the one nearest the best point.
+    spreads = np.maximum(round.sigma * decoder.spreads(), 1e-150)
+    beyond, away = (np.square(each / spreads).mean(axis=1) for each in (excess, candidates - decoder.best))
+    sound = ordered[np.isfinite(ordered)]
+    usual = float(sound[3 * len(sound) // 4] - sound[len(sound) // 4]) if len(sound) else 0.0
+    return Ranking(flags, round.sigma, np.lexsort((away, beyond, losses + 2 * usual * beyond)), best, loss)
+
+
+class Sampling:
+    """What the search knows of one run of CMA-ES. It follows from the steps."""
+
+    def __init__(self, decoder: CmaDecoder, sigma: float) -> None:
+        self.sigma = sigma
+        self.lowest = math.inf
+        self.converged = self.ended = False
+        self._decoder = decoder
+        self._losses: deque[float] = deque(maxlen=MOST_HISTORY)
+        """The lowest of each generation."""
+        count = decoder.count
+        self._usual_length = math.sqrt(count) * (1 - 1 / (4 * count) + 1 / (21 * count * count))
+
+    def learn(self, ranking: Ranking, known: float) -> None:
+        """Take in a step that the decoder has applied. `known` is the lowest loss of the whole search."""
+        decoder, population = self._decoder, len(ranking.order)
+        narrows = ranking.narrows
+        if ranking.flags & steps.HOLD:
+            factor = NARROW if narrows else WIDEN
+        else:
+            # Cumulative step-size adaptation: equation 44 of Hansen's tutorial.
+            rates = adaptation.rates(population, decoder.count)
+            damping = (
+                1 + rates.path + 2 * max(0, math.sqrt((rates.selection_mass - 1) / (decoder.count + 1)) - 1)
+            )
+            length = math.sqrt(float(decoder.path @ decoder.path))
+            factor = math.exp(min(1.0, rates.path / damping * (length / self._usual_length - 1)))
+        self.sigma, self.lowest = bounded(ranking.sigma * factor), min(self.lowest, ranking.loss)
+        if not ranking.flags & steps.HOLD or not (narrows or self._has_room()):
+            self._losses.append(ranking.loss)
+        # The tests cost as much as a small generation does.
+        if narrows or decoder.generation % 4 == 0:
+            self._judge(10 + 30 * decoder.count // population, known)
+
+    def _has_room(self) -> bool:
+        """Whether wider samples could yet find the edge of a plateau."""
+        decoder = self._decoder
+        reach = np.minimum(decoder.high - decoder.low, WIDEST_PLATEAU * decoder.sizes)
+        return self.sigma < MAX_STEP_SIZE and bool((self.sigma * decoder.spreads() < reach).any())
+
+    def _judge(self, window: int, known: float) -> None:
+        decoder, tolerance, losses = self._decoder, self._decoder.settings.tolerance, self._losses
+        sizes = np.maximum(np.abs(decoder.mean), SMALLEST_SIZE * decoder.sizes)
+        still = (self.sigma * decoder.spreads() < POSITION_SHARE * tolerance * sizes) | (decoder.grains > 0)
+        recent = (
+            [losses[-place] for place in range(1, window + 1)] if len(losses) >= window else [0, math.inf]
+        )
+        variation = max(recent) - min(recent)
+        self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
+        self.converged |= bool(still.all() and not decoder.grains.all())
+        hopeless = variation < HOPELESS * (self.lowest - known)
+        self.ended = self.converged or hopeless or self.sigma == bounded(0) or self._stagnates(110 + window)
+
+    def _stagnates(self, least: int) -> bool:
+        """Whether the latest generations did no better than those some time before."""
+        if len(self._losses) < least or self._decoder.generation % 16:
+            return False
+        history = list(self._losses)[-max(least, len(self._losses) // 5) :]
+        part = 3 * len(history) // 10
+        return median(history[-part:]) >= median(history[:part])
