@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -16,7 +17,7 @@ from support import ROOT, run_text
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a data set, a download or a simulator. test_plugins.py installs and runs `charges`.
-HEAVY = ("fashion", "tickets", "swimmer")
+HEAVY = ("hopper", "cheetah", "fashion", "tickets", "swimmer")
 EXAMPLES = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.stem.startswith(HEAVY))
     for path in sorted((ROOT / "examples").rglob("*.toml"))
@@ -66,6 +67,8 @@ def test_an_example_runs(path):
     run = RunFile.read(path)
     if path.stem.startswith("fashion") and not run.local.named("data").path().exists():
         pytest.skip("needs Debian's dataset-fashion-mnist")
+    if path.stem == "transistor" and not shutil.which("ngspice"):
+        pytest.skip("needs ngspice")
     solo = Solo.of(run).run(Stop(generations=1))
     assert abs(solo.records[0].loss) < float("inf")
 

@@ -26,7 +26,6 @@ def lose_database(path):
         file.unlink()
 
 
-@pytest.mark.slow
 def test_a_run_is_restored_from_its_members_and_ends_on_the_same_head(shell):
     shell.write("run.toml", run_text(None, objective=SLOW))
     server = shell.serve()

@@ -42,7 +42,6 @@ def test_every_strategy_converges_over_grpc_and_replays(shell, strategy):
     assert result["loss"] < 1e-2
 
 
-@pytest.mark.slow
 def test_the_head_survives_late_joiners_and_kill_9(shell):
     text = run_text(None, objective=SLOW)
     shell.write("run.toml", text)

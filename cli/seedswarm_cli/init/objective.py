@@ -9,6 +9,8 @@ Vector = NDArray[np.float64]
 class Curve:
     # Keys that are paths on each machine are declared, so that they never travel:
     # local = ("data",)
+    # The loss depends on the sample:
+    noisy = True
 
     def __init__(self, degree: int = 5, points: int = 64) -> None:
         """Built with the keys of the run file's [objective] table."""
