@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
@@ -26,7 +26,7 @@ def run_text(generations=20, strategy="population = 16", objective="dimensions =
 def alone(text, folder=Path()):
     """The head and the digest of a run with no swarm at all."""
     run = RunFile.parse(text, folder)
-    solo = Solo.of(run).run(run.stop)
+    solo = InProcessRun.of(run).run(run.stop)
     return solo.search.head.hex(), solo.parameters.digest()
 
 

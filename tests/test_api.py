@@ -13,9 +13,9 @@ import scipy.optimize
 
 import seedswarm
 from seedswarm import Optimizer, UserError, load, minimize, normal
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search.stopping import Stop
 from support import ROOT
 
@@ -217,7 +217,7 @@ def test_a_noisy_function_gets_samples_and_the_latest_point(tmp_path):
     result = minimize(noisy_sphere, X0, noisy=True, maxiter=200)
     result.save(tmp_path / "m.seeds")
     assert sphere(result.x) < 0.05
-    assert Model.read(tmp_path / "m.seeds").generation == 200
+    assert SeedsFile.read(tmp_path / "m.seeds").generation == 200
 
 
 def test_an_exception_reaches_the_caller():
@@ -321,9 +321,9 @@ class Fit:
 
 
 def trained(folder, objective):
-    solo = Solo.of(RunFile.parse(f"[objective]\n{objective}", folder)).run(Stop(generations=3))
+    solo = InProcessRun.of(RunFile.parse(f"[objective]\n{objective}", folder)).run(Stop(generations=3))
     steps = [record.step for record in solo.records]
-    Model.of_steps(solo.search.genesis, steps, solo.search.head).save(folder / "m.seeds")
+    SeedsFile.of_steps(solo.search.genesis, steps, solo.search.head).save(folder / "m.seeds")
     return solo.parameters.current()
 
 

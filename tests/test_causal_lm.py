@@ -13,9 +13,9 @@ from seedswarm.objectives.builtin import causal_lm
 from seedswarm.objectives.data import jsonl
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm_cli import export
 from support import ROOT, run_text
 
@@ -68,13 +68,13 @@ def lines(*records):
 
 def test_fine_tuning_gives_a_model_that_rebuilds_and_that_transformers_loads(run_of, tiny, tmp_path):
     run = run_of()
-    solo = Solo.of(run).run(run.stop)
+    solo = InProcessRun.of(run).run(run.stop)
     objective, trained = solo.problem.objective, solo.parameters.current()
     assert objective.report(trained)["loss"] < 0.7 * objective.report(solo.problem.space.start)["loss"]
 
     genesis = run.genesis(solo.problem.description)
     assert not {"model", "data"} & set(genesis.contents.keys)
-    model = Model.of_steps(genesis, [record.step for record in solo.records], solo.search.head)
+    model = SeedsFile.of_steps(genesis, [record.step for record in solo.records], solo.search.head)
     model.save(tmp_path / "m.seeds")
     local = {"model": str(tiny), "data": str(tmp_path / "data.jsonl")}
     assert seedswarm.load(tmp_path / "m.seeds", local=local).tobytes() == trained.tobytes()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from commands import Shell, wait_for
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm.wire.invites import Invite
@@ -135,7 +135,7 @@ def test_a_loss_stop_ends_on_the_parameters_that_met_it(shell):
 
 @pytest.mark.slow
 def test_export_at_a_generation_or_the_best(done):
-    solo = Solo.of(RunFile.parse(TEXT)).run(Stop(generations=70))
+    solo = InProcessRun.of(RunFile.parse(TEXT)).run(Stop(generations=70))
     best = int(np.argmin([record.loss for record in solo.records]))
     for words, generation in [(("--at", 9), 9), (("--best",), best)]:
         done.run("export", "run", *words, "-o", "m.seeds")

@@ -89,6 +89,7 @@ def test_the_owners_commands_act_on_a_live_run(shell):
         shell.join(shell.run("invite", "run", "--name", "old", "--expires", "0.1s"), "b")
     )
 
+    wait_for(lambda: shell.node("a")["unchecked"])
     shell.run("pause", "run")
     wait_for(lambda: shell.status()["reason"] == "paused")
     assert "a is banned; its answers went unchecked in generations" in shell.run("ban", "run", "a")
@@ -120,6 +121,6 @@ def test_liars_among_real_processes(shell):
     nodes = by_name(
         shell.json("simulate", "run.toml", "--nodes", 2, "--liars", "1:mine.py:Half", "--link", "dsl")
     )
-    assert (nodes["node-1"]["state"], nodes["liar-1"]["state"]) == ("trusted", "banned")
+    assert (nodes["node-1"]["state"], nodes["liar-1"]["state"]) == ("trusted", "probation")
     assert nodes["liar-1"]["lies_told"] > nodes["liar-1"]["lies_committed"] == 0
-    assert nodes["liar-1"]["banned_at"] < 40
+    assert "where an anchor got" in nodes["liar-1"]["reason"]

@@ -16,14 +16,13 @@ from commands import wait_for
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Entry
 from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError as PeerError
-from seedswarm.errors import UserError
-from seedswarm.history.verifier import ChainVerifier as Tip
+from seedswarm.errors import ProtocolError, UserError
+from seedswarm.history.verifier import ChainVerifier
 from seedswarm.hub.output import Changes
 from seedswarm.hub.store import HubStore
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import StoredChain as Copy
+from seedswarm.runs.verify import StoredChain
 from seedswarm.trust.members import Member, Standing
 from seedswarm.wire import codec
 from seedswarm_coordinator.folder import RunFolder
@@ -78,8 +77,8 @@ def test_the_ledger_signs_nothing_that_a_node_refuses(shell, solo, change):
     genesis, (good, *_) = solo.search.genesis, solo.records
     with RunFolder.visit(shell.folder / "run") as folder:
         key = folder.key
-    bad, tip = replace(good, **change), Tip(key.public, genesis, Lineage(), 0, genesis.head)
-    with pytest.raises(PeerError) as theirs:
+    bad, tip = replace(good, **change), ChainVerifier(key.public, genesis, Lineage(), 0, genesis.head)
+    with pytest.raises(ProtocolError) as theirs:
         tip.extend(codec.encode_page([signed(key, bad, 1, genesis.head)]))
     ledger = Ledger(genesis, key, Lineage(), lambda after, until: [])
     with pytest.raises(UserError, match=f"generation 1 was not signed.*{re.escape(str(theirs.value))}"):
@@ -93,7 +92,7 @@ def test_a_negative_zero_survives_being_stored(shell, solo):
     records = [replace(solo.records[0], loss=-0.0, gap=-0.0)]
     histories.write_run(shell.folder / "zero", RunFile.parse(TEXT), solo.search.genesis, records)
     with Store.existing(shell.folder / "zero") as store:
-        assert Copy(store).check(1) == store.last().head
+        assert StoredChain(store).check(1) == store.last().head
 
 
 def signed(key, record, generation, head):
@@ -174,7 +173,7 @@ def test_no_flipped_bit_crashes_a_coordinator_or_changes_what_it_serves(shell, s
         except UserError:
             refused += 1
             continue
-        tip = Tip(folder.key.public, genesis, Lineage(), 0, genesis.head)
+        tip = ChainVerifier(folder.key.public, genesis, Lineage(), 0, genesis.head)
         assert tip.extend(page)[-1].head == solo.search.head, bit
         assert core.roster.members["ab"].standing is Standing.BANNED, bit
         assert "public" not in anchors, bit
@@ -194,7 +193,7 @@ def test_no_flipped_bit_crashes_a_node_or_leaves_it_a_chain_that_others_refuse(s
             continue
         reached.add(len(entries))
         if entries:
-            tip = Tip(run, genesis, Lineage(), 0, genesis.head)
+            tip = ChainVerifier(run, genesis, Lineage(), 0, genesis.head)
             assert tip.extend(codec.encode_page(entries))[-1].head == entries[-1].head, bit
     assert len(reached) > 10
 
@@ -203,7 +202,7 @@ def test_no_flipped_bit_in_a_snapshot_changes_the_parameters(tmp_path):
     run, path = RunFile.parse(run_text(2, objective="dimensions = 2000")), tmp_path / "snapshot.npz"
     solo = histories.solve(tmp_path / "run", run, 2)
     with Store.existing(tmp_path / "run") as store:
-        replica = Replica(solo.search.genesis, Solo.of(run).problem.space, store, path, None)
+        replica = Replica(solo.search.genesis, InProcessRun.of(run).problem.space, store, path, None)
         replica.load(lambda generation: None)
         replica.save()
         data = path.read_bytes()

@@ -10,7 +10,7 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.strategies.totals import pack_totals
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -64,7 +64,7 @@ class Rig:
     """An engine beside the same run in this process, which plays the coordinator and knows each answer."""
 
     def __init__(self, path, run, folder, engine):
-        self.path, self.folder, self.engine, self.solo = path, folder, engine, Solo.of(run)
+        self.path, self.folder, self.engine, self.solo = path, folder, engine, InProcessRun.of(run)
         self.run, self.entries = run, []
         self.genesis = run.genesis(self.solo.problem.description)
 
@@ -137,7 +137,7 @@ async def changes_of_the_stored_chain_reach_every_worker(rig):
     await rig.agrees()
     rig.engine.invalidate()
     rig.folder.store.db.execute("DELETE FROM records WHERE generation > 2")
-    rig.solo, rig.entries = Solo.of(rig.run), []
+    rig.solo, rig.entries = InProcessRun.of(rig.run), []
     rig.step(2)
     await rig.load()
     await rig.reports()

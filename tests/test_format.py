@@ -18,7 +18,7 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.parameters.space import Space
 from seedswarm.runs.replay import Replay
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search.rounds import Kind, Round
 from support import ROOT
 
@@ -231,7 +231,7 @@ def test_the_replay_vectors(vector):
     getattr(run, settings["use"])(b"".join(steps))
     assert run.parameters() == expected
 
-    fields = json.loads(Model.from_bytes(FILE).genesis.data) | {"strategy": settings}
+    fields = json.loads(SeedsFile.from_bytes(FILE).genesis.data) | {"strategy": settings}
     fields["description"]["dtype"] = dtype
     replay = Replay(Genesis.parse(json.dumps(fields).encode()), Space(np.array(START, dtype), bounds or None))
     replay.apply(steps)
@@ -239,7 +239,7 @@ def test_the_replay_vectors(vector):
 
 
 def test_the_file_vector():
-    vector, model = VECTORS["file"], Model.from_bytes(FILE)
+    vector, model = VECTORS["file"], SeedsFile.from_bytes(FILE)
     assert replay_file(FILE, START) == model.digest == vector["digest"]
     assert model.parameters(Space(np.array(START, np.float32))).shape == (5,)
     assert model.to_bytes() == FILE

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app
@@ -69,7 +69,7 @@ def test_an_example_runs(path):
         pytest.skip("needs Debian's dataset-fashion-mnist")
     if path.stem == "transistor" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")
-    solo = Solo.of(run).run(Stop(generations=1))
+    solo = InProcessRun.of(run).run(Stop(generations=1))
     assert abs(solo.records[0].loss) < float("inf")
 
 
@@ -93,7 +93,7 @@ def test_the_manuals_liar(shell):
 def test_the_manuals_pytorch_objective(tmp_path):
     (tmp_path / "sine.py").write_text(blocks("docs/pytorch.md", "python")[0])
     run = RunFile.parse(run_text(30, objective='use = "sine.py:Sine"'), tmp_path)
-    records = Solo.of(run).run(run.stop).records
+    records = InProcessRun.of(run).run(run.stop).records
     assert records[-1].loss < records[0].loss / 2
 
 

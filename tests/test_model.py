@@ -12,7 +12,7 @@ import seedswarm
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError
 from seedswarm.parameters.space import Space
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 
 RELEASED = Path(__file__).with_name("released")
 DIGESTS = json.loads((RELEASED / "digests.json").read_text())
@@ -20,7 +20,7 @@ STRATEGIES = ["gradient", "vote", "subspace", "snake"]
 
 
 def released(strategy):
-    return Model.read(RELEASED / f"0.1.0-{strategy}.seeds")
+    return SeedsFile.read(RELEASED / f"0.1.0-{strategy}.seeds")
 
 
 def sealed(content):
@@ -35,7 +35,7 @@ def with_genesis(model, change):
 
 def refusal(data):
     with pytest.raises(UserError) as caught:
-        Model.from_bytes(data)
+        SeedsFile.from_bytes(data)
     assert str(caught.value).isprintable()
     return str(caught.value)
 
@@ -127,7 +127,7 @@ def test_a_model_cannot_name_code(use, tmp_path, monkeypatch):
 def test_paths_that_cannot_be_used(tmp_path):
     for path in (tmp_path, tmp_path / "missing/m.seeds"):
         with pytest.raises(UserError, match="cannot read"):
-            Model.read(path)
+            SeedsFile.read(path)
         with pytest.raises(UserError, match="cannot write"):
             released("vote").save(path)
     assert not any(tmp_path.iterdir())

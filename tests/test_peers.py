@@ -18,7 +18,7 @@ from commands import free_address, wait_for
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError as PeerError
+from seedswarm.errors import ProtocolError
 from seedswarm.history import download
 from seedswarm.history.archive import Archive, Offer
 from seedswarm.runs.runfile import RunFile
@@ -201,7 +201,7 @@ def test_a_damaged_offer_never_claims_more_than_was_signed(runs, place, junk):
         return
     try:
         assert Offer.read(message, run).generation in (0, GENERATIONS)
-    except PeerError:
+    except ProtocolError:
         return
 
 
@@ -213,7 +213,7 @@ def test_a_lineage_gives_each_generation_its_epoch():
     assert [earlier.epoch_at(generation) for generation in (80, 81, 101)] == [0, 7, 7]
     assert [second.shared(other) for other in (Lineage(), first, earlier)] == [100, 150, 80]
     assert Lineage.read(second.data, key.public) == second
-    with pytest.raises(PeerError):
+    with pytest.raises(ProtocolError):
         Lineage.read(second.data[8:], key.public)
 
 

@@ -8,7 +8,7 @@ from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from support import ROOT
 
@@ -47,7 +47,7 @@ def edit(site, name, old, new):
 
 
 def test_an_installed_objective_runs(site):
-    assert Solo.of(RUN).run(RUN.stop).records[-1].loss == pytest.approx(49.16525, abs=0.01)
+    assert InProcessRun.of(RUN).run(RUN.stop).records[-1].loss == pytest.approx(49.16525, abs=0.01)
 
 
 def test_without_the_package_the_name_is_refused():
@@ -62,7 +62,7 @@ def test_a_name_selects_an_entry_point_and_never_a_module(site):
 
 
 def test_another_version_is_refused(site):
-    contents = Solo.of(RUN).search.genesis.contents
+    contents = InProcessRun.of(RUN).search.genesis.contents
     edit(site, "METADATA", "Version: 1.0", "Version: 1.1")
     with pytest.raises(UserError, match="differs from the run in the plug-in's version"):
         build(contents, Local())

@@ -23,7 +23,7 @@ from seedswarm.objectives.builtin.programs import split
 from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from support import ROOT, alive
@@ -56,7 +56,7 @@ def survivors(folder):
 @needs_awk
 @pytest.mark.slow
 def test_the_example_tunes_an_awk_program_across_eleven_orders_of_magnitude():
-    solo = Solo.of(RunFile.read(ROOT / "examples/filter.toml")).run(Stop(generations=100, loss=0.003))
+    solo = InProcessRun.of(RunFile.read(ROOT / "examples/filter.toml")).run(Stop(generations=100, loss=0.003))
     found = solo.problem.objective.report(solo.parameters.current())
     assert found == pytest.approx({"resistance": 2200, "capacitance": 47e-9, "gain": 12}, rel=0.03)
 
@@ -74,7 +74,7 @@ def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_
         f"[objective]\nuse = 'command'\nprogram = '{PYTHON}'\nkeep_running = true\nparameters = {{ {ranges} }}",
         tmp_path,
     )
-    solo = Solo.of(run).run(Stop(generations=80))
+    solo = InProcessRun.of(run).run(Stop(generations=80))
     found = solo.problem.objective.report(solo.parameters.current())
     assert found == pytest.approx({"big": 7000, "small": 2e-4, "n": 4}, rel=0.01)
     assert (tmp_path / "starts").read_text() == "."

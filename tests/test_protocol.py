@@ -12,8 +12,7 @@ from seedswarm import limits
 from seedswarm.chain.genesis import Proposal
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError as PeerError
-from seedswarm.errors import UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.hub.store import HubStore
 from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
@@ -318,7 +317,7 @@ def test_a_coordinators_arbitrary_messages_never_change_a_nodes_chain(strategy, 
         try:
             for _ in messages:
                 node.act()
-        except (PeerError, UserError, TryLaterError):
+        except (ProtocolError, UserError, TryLaterError):
             break
     if (replica := getattr(node, "replica", None)) and replica.generation:
         assert table.core.generations.ledger.holds(replica.generation, replica.head)
@@ -339,7 +338,7 @@ def test_a_lease_out_of_range_is_refused(table, changes):
     anchor = table.node("anchor", "anchor")
     for name, value in changes.items():
         setattr(anchor.inbox[0].update.lease.round, name, value)
-    with pytest.raises(PeerError):
+    with pytest.raises(ProtocolError):
         anchor.act()
 
 

@@ -18,7 +18,7 @@ from seedswarm.parameters.noise import reference
 from seedswarm.parameters.space import Space, digest
 from seedswarm.parameters.state import Parameters
 from seedswarm.pytorch import TorchObjective, device
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from support import ROOT, alone, exported
@@ -159,7 +159,7 @@ def test_mistakes_are_named(attempt, cause):
 
 @pytest.mark.parametrize(("name", "generations"), [("spirals", 60), ("adapters", 200)])
 def test_the_examples_learn(name, generations):
-    solo = Solo.of(RunFile.read(EXAMPLES / f"{name}.toml"))
+    solo = InProcessRun.of(RunFile.read(EXAMPLES / f"{name}.toml"))
     before = solo.problem.objective.report(solo.parameters.current())["accuracy"]
     solo.run(Stop(generations=generations))
     assert solo.problem.objective.report(solo.parameters.current())["accuracy"] > max(0.75, before + 0.3)

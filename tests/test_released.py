@@ -7,12 +7,12 @@ import re
 import shutil
 
 import pytest
-from seedswarm.runfile import RunFile
-from seedswarm.store import Store
 
+from seedswarm.chain.store import Store
 from seedswarm.objectives.loading import build
+from seedswarm.runs.runfile import RunFile
 from seedswarm_node.folder import SNAPSHOT_FILE
-from seedswarm_node.replica import Replica
+from seedswarm_node.replica.state import Replica
 from support import ROOT
 
 

@@ -15,7 +15,7 @@ from seedswarm.chain.store import Store
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import StoredChain as Copy
+from seedswarm.runs.verify import StoredChain
 from seedswarm_coordinator import restore as restoring
 from seedswarm_coordinator.folder import RunFolder
 from support import SLOW, alone, refusal, run_text
@@ -58,7 +58,7 @@ def test_a_run_is_restored_from_its_members_and_ends_on_the_same_head(shell):
         assert digest in node.succeed()
         assert f"{name} joined (probation)" in server.err
         with Store.existing(shell.folder / name) as store:
-            assert Copy(store).check(restored_at + 30).hex() == head
+            assert StoredChain(store).check(restored_at + 30).hex() == head
     assert f"restored from generation {restored_at} while this node held" in nodes["ahead"].err
     assert len(list((shell.folder / "ahead").glob("before-restore-*.db"))) == 1
     assert shell.run("invite", "run", "--anchor") != old_anchor_invite
@@ -81,7 +81,7 @@ def restore(shell, run, *names):
             poll.add_folder(shell.folder / name, stack)
         found = await restoring.longest(folder, list(poll.sources.values()), stack)
         restoring.settle(folder, run, found, ())
-        return Copy(folder.store).check(found.generation).hex(), stored_lineage(folder.store).restores
+        return StoredChain(folder.store).check(found.generation).hex(), stored_lineage(folder.store).restores
 
     with RunFolder.claim(shell.folder / "run", run, restoring=True) as folder, ExitStack() as stack:
         return asyncio.run(play(folder, stack))

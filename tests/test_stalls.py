@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from commands import wait_for
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
@@ -72,7 +72,7 @@ def started(tmp_path):
 async def evaluating(path, timeout):
     """Yields a function that has a real worker evaluate one unit."""
     run = RunFile.parse(run_text(None, objective=OBJECTIVE), path)
-    search = Solo.of(run).search
+    search = InProcessRun.of(run).search
     with NodeFolder.claim(path / "node", bytes(32)) as folder:
         engine = Engine(folder, bytes(32), run.local, 1)
         try:

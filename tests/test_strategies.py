@@ -12,9 +12,9 @@ from seedswarm.errors import ObjectiveError, UserError
 from seedswarm.limits import MAX_DIRECTIONS, MAX_TOTAL
 from seedswarm.objectives.builtin.functions import Rosenbrock, Sphere
 from seedswarm.objectives.loading import inspect_objective
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search import strategies
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.stopping import Stop
@@ -49,7 +49,7 @@ def start(objective, settings, seed=1):
     problem = inspect_objective(objective, seed, [], {})
     table = strategies.read(settings).resolved(problem.description).model_dump()
     proposal = Proposal(name="test", seed=seed, use="test.py:Test", keys={})
-    return Solo(Genesis.create(proposal, problem.description, table), problem)
+    return InProcessRun(Genesis.create(proposal, problem.description, table), problem)
 
 
 def train(objective, settings, generations):
@@ -58,7 +58,7 @@ def train(objective, settings, generations):
 
 def model_of(solo):
     steps = [record.step for record in solo.records]
-    return Model.of_steps(solo.search.genesis, steps, solo.search.head)
+    return SeedsFile.of_steps(solo.search.genesis, steps, solo.search.head)
 
 
 def named(cases):
@@ -116,7 +116,7 @@ def test_converges_and_replays(settings):
     found = solo.parameters.current()
     assert distance(found) < 1e-3 * distance(0)
 
-    model = Model.from_bytes(model_of(solo).to_bytes())
+    model = SeedsFile.from_bytes(model_of(solo).to_bytes())
     assert model.parameters(solo.problem.space).tobytes() == found.tobytes()
 
 
@@ -357,7 +357,7 @@ def test_refitting_comes_round_to_the_oldest_segments(refit):
 
 def example(name, generations, old="", new=""):
     run = RunFile.parse((EXAMPLES / f"{name}.toml").read_text().replace(old, new))
-    solo = Solo.of(run).run(Stop(generations=generations))
+    solo = InProcessRun.of(run).run(Stop(generations=generations))
     return solo, solo.problem.objective.report(solo.parameters.current())
 
 

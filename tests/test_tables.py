@@ -13,7 +13,7 @@ from seedswarm.objectives.builtin.classify import Classify
 from seedswarm.objectives.builtin.regress import Regress
 from seedswarm.objectives.data import datasets, tables
 from seedswarm.objectives.data.examples import Columns
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from support import ROOT, exported
 
@@ -183,7 +183,7 @@ def test_the_examples_learn_and_their_exports_predict():
     table, found = pd.read_csv(ROOT / "examples/plants.csv"), {}
     for name in ("plants", "harvest"):
         run = RunFile.read(ROOT / f"examples/{name}.toml")
-        solo = Solo.of(run).run(run.stop)
+        solo = InProcessRun.of(run).run(run.stop)
         objective, params = solo.problem.objective, solo.parameters.current()
         found |= objective.report(params) | {name: predictions(objective, params, table)}
     assert found["accuracy"] > 0.9 and found["r2"] > 0.9

@@ -8,7 +8,7 @@ import pytest
 import audits
 import liars
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import StoredChain as Copy
+from seedswarm.runs.verify import StoredChain
 from seedswarm.trust import agreement
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials
@@ -125,7 +125,7 @@ def test_the_best_generation_is_one_that_an_anchor_measured():
     swarm.run()
     store = swarm.coordinator.folder.store
     assert min(entry.record.loss for entry in store.entries()) == -5
-    assert Copy(store).best() > 25
+    assert StoredChain(store).best() > 25
 
 
 def test_a_node_that_claims_to_take_no_time_does_not_size_the_round():

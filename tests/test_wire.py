@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedswarm.chain.signing import Key
-from seedswarm.errors import ProtocolError as PeerError
-from seedswarm.errors import UserError
+from seedswarm.errors import ProtocolError, UserError
 from seedswarm.wire import bounds, tls
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import PREFIX, Invite
@@ -143,7 +142,7 @@ def test_each_bound_is_enforced(path):
         return root
 
     bounds.check(message(bound_of(field)))
-    with pytest.raises(PeerError, match=name):
+    with pytest.raises(ProtocolError, match=name):
         bounds.check(message(bound_of(field) + 1))
 
 

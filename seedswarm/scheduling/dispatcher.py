@@ -278,7 +278,9 @@ class Dispatcher:
             horizon *= EXAMINING_HORIZON
         left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
         limit = PATIENCE * self._seconds_for(left)
-        return Allocation(backlog, online, self._rng, now, horizon, limit, max(limit, self._runoff_seconds))
+        # An anchor takes every audit that fits, so its lease gets no margin, or every round would use that up.
+        anchors_limit = max(limit / PATIENCE, PATIENCE * online.unit_seconds, self._runoff_seconds)
+        return Allocation(backlog, online, self._rng, now, horizon, limit, anchors_limit)
 
     def _takers(self, backlog: Backlog) -> list[Node]:
         """The nodes to offer ordinary work to.

@@ -98,6 +98,10 @@ class Tally:
         """Whether one false answer to this unit could change the step's size, or its whole direction."""
         return self.checks and (index < self.round.parents or self.round.judged)
 
+    @property
+    def decisive_quorum(self) -> int:
+        return min(DECISIVE_QUORUM, max(2, self.panel.size))
+
     def has_answered(self, member: Member, index: int) -> bool:
         return any(answer.member is member for answer in self._units[index].answers)
 
@@ -120,7 +124,7 @@ class Tally:
         if member.is_anchor or not self.checks or self.is_decisive(index):
             return
         if not unit.audits:
-            too_much = self._unaudited[member] + 1 > self._most_unaudited
+            too_much = self._unaudited[member] >= self._most_unaudited
             rate = max(self._judge.reputations.audit_rate(member), self._influence)
             unit.audits = int(too_much or self._rng.random() < rate)
             self._unaudited[member] += not unit.audits

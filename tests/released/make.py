@@ -12,9 +12,9 @@ from pathlib import Path
 
 from commands import Shell
 from seedswarm import __version__, minimize
-from seedswarm.runs.in_process import InProcessRun as Solo
+from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile as Model
+from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search.stopping import Stop
 
 SPHERE = 'use = "sphere"\ndimensions = 101'
@@ -48,8 +48,10 @@ def models():
     digests = json.loads(index.read_text()) if index.exists() else {}
     for use, (objective, settings) in RUNS.items():
         text = f'seed = 1\n[objective]\n{objective}\n[strategy]\nuse = "{use}"\n{settings}'
-        solo = Solo.of(RunFile.parse(text, name=use)).run(Stop(generations=200 if use == "cma" else 20))
-        model = Model.of_steps(
+        solo = InProcessRun.of(RunFile.parse(text, name=use)).run(
+            Stop(generations=200 if use == "cma" else 20)
+        )
+        model = SeedsFile.of_steps(
             solo.search.genesis, (record.step for record in solo.records), solo.search.head
         )
         name = f"{__version__}-{use}.seeds"
