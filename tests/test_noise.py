@@ -212,10 +212,9 @@ def test_a_large_candidate_has_the_same_bits_in_threads_and_without_kept_codes(m
 
 
 @pytest.mark.parametrize("real", REALS)
-def test_threads_that_take_turns_write_the_same_bits_and_never_wait_for_good(real):
+def test_threads_that_share_a_writer_write_the_same_bits(real):
     x = start(3 * kernels.TILE - 5, real)
     shared = KINDS["walsh"](SEED, len(x))
-    shared.callers = 3
     write, outs = shared.writer(x, 7), np.empty((60, len(INDICES), len(x)), real)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda out: write(out, INDICES, LENGTHS.astype(real)), outs))

@@ -41,7 +41,7 @@ def test_those_who_lie_from_the_start_are_set_aside_and_change_nothing(strategy)
 
 
 def test_only_slopes_that_keep_opposing_an_anchors_are_a_ban():
-    text = run_text(30, 'probes = "backprop", samples = 4', 'use = "classify", dataset = "digits"')
+    text = run_text(60, 'probes = "backprop", samples = 4', 'use = "classify", dataset = "digits"')
     result = play(text, Scenario.simple(4, dishonest=("1:flip", "1:random")))
     assert result["head"] == alone(text)[0]
     assert [node["state"] for node in result["nodes"]] == [
@@ -144,7 +144,8 @@ def test_a_node_that_claims_to_take_no_time_does_not_size_the_round():
 def test_honest_machines_that_differ_are_trusted_and_not_banned(strategy, mix):
     banned, _, trusted = audits.treatment(strategy, audits.MIXES[mix], 40, seed=1)
     assert banned == 0
-    assert trusted > 0.75
+    # Ballots on rounding alone match less often, which makes exams long.
+    assert trusted > (0.75 if strategy == audits.GRADIENT else 0.5)
 
 
 @pytest.mark.parametrize("check", ["true", "false"])

@@ -32,7 +32,6 @@ class Caller(Evaluator):
         self._function, self._pool, self._workers = function, pool, workers
         self.lowest: tuple[float, Detour] = math.inf, Detour()
         """The lowest loss since the caller last cleared this, and the way from the parent to its candidate."""
-        candidates.directions.callers = workers
         self._rows = batch_rows(candidates.position, function.vectorized)
         if workers > 1:
             self._rows = max(self._rows, min(ROWS_A_TURN, BATCH_BYTES // 2 // candidates.position.nbytes))

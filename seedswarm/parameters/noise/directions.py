@@ -34,8 +34,6 @@ class Directions(ABC):
     def __init__(self, seed: int, count: int, thread_count: int | None = None) -> None:
         self.count = count
         self.threads = thread_count or threads.available()
-        self.callers = 1
-        """How many threads share a writer."""
         self._key = (seed & WORD, seed >> 32)
 
     @abstractmethod
@@ -73,7 +71,6 @@ class Walsh(Directions):
     def __init__(self, seed: int, count: int, thread_count: int | None = None) -> None:
         super().__init__(seed, count, thread_count)
         self._cached: tuple[int, kernels.Halves] | None = None
-        self._turn = np.zeros(2, np.int64)
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
         self.spread(kernels.add_walsh)(sums, walsh_sums(first, coefficients), basis, self._key)
@@ -88,8 +85,6 @@ class Walsh(Directions):
 
     def writer(self, x: Floats, basis: int) -> Writer:
         kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
-        if self.callers > 1 and self.count * _WRITING_PASSES <= threads.MIN_SHARE:
-            return partial(kernels.write_in_turn, self._turn, self.callers - 1, x, kept, basis, self._key)
         return partial(self.spread(kernels.write_walsh, _WRITING_PASSES), x, kept, basis, self._key)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:

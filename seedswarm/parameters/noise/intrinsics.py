@@ -164,16 +164,6 @@ def _prefetch(typing: Any, values: Any, at: Any) -> Any:
     return numba.void(values, numba.int64), generate
 
 
-def _swap(typing: Any, flags: Any, value: Any) -> Any:
-    """Set flags[0] and return what it was, atomically."""
-
-    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> Any:
-        first = context.make_array(signature.args[0])(context, ops, arguments[0]).data
-        return ops.atomic_rmw("xchg", first, arguments[1], "monotonic")
-
-    return numba.int64(flags, numba.int64), generate
-
-
 def _store(ops: Any, vector: Any, first: Any) -> None:
     ops.store(vector, ops.bitcast(first, vector.type.as_pointer()), align=1)
 
@@ -189,4 +179,3 @@ advance = intrinsic(_advance)
 nudge = intrinsic(_nudge)
 philox = intrinsic(_philox)
 prefetch = intrinsic(_prefetch)
-swap = intrinsic(_swap)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from seedswarm.limits import TINY
 from seedswarm.parameters.noise.compiling import inlined, kernel
-from seedswarm.parameters.noise.intrinsics import BATCH, BLOCKS, LANES, advance, nudge, philox, prefetch, swap
+from seedswarm.parameters.noise.intrinsics import BATCH, BLOCKS, LANES, advance, nudge, philox, prefetch
 from seedswarm.parameters.noise.reference import ADAM_EPSILON, GAUSSIAN, WALSH
 from seedswarm.util.arrays import Codes, Floats, Integers
 
@@ -22,10 +22,6 @@ TILE = 2048
 STRETCH = 16 * TILE
 # How far ahead to prefetch: enough for memory to answer in time.
 AHEAD = 4 * BATCH
-# A look at a flag takes about as long as writing this many values, so a wait is about as long as the writing.
-VALUES_A_LOOK = 8
-# A wait in vain adds to a debt, and each call pays one off. So a slow objective costs such a wait once in 32 calls.
-DEBT_A_MISS, MAX_DEBT = 32, 128
 
 Key = tuple[int, int]
 """The two 32-bit halves of a seed."""
@@ -266,34 +262,6 @@ def write_walsh(
     for at in range(start, stop, TILE):
         _split(halves, 0, fill_codes(words, at, TILE, (0, basis, WALSH), key))
         _write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
-
-
-@kernel
-def write_in_turn(
-    turn: Integers,
-    others: int,
-    x: Floats,
-    kept: Halves,
-    basis: int,
-    key: Key,
-    out: Floats,
-    indices: Integers,
-    lengths: Floats,
-) -> None:
-    """`write_walsh`, for a thread that has `others` doing the same, each with a little Python after it.
-
-    A thread that finds the GIL taken goes to sleep, and waking it can take longer than the writing. So it first
-    waits here, awake, for the one in Python to come back. `turn` holds that flag, and the debt from waits in vain.
-    Both are only hints: no result depends on them.
-    """
-    swap(turn, 0)
-    write_walsh(0, len(x), x, kept, basis, key, out, indices, lengths)
-    turn[1] = max(0, turn[1] - 1)
-    if turn[1] < MAX_DEBT:
-        for _ in range(out.size // (VALUES_A_LOOK * others)):
-            if not swap(turn, 1):
-                return
-        turn[1] += DEBT_A_MISS
 
 
 @kernel
