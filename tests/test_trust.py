@@ -81,16 +81,17 @@ def test_a_generated_adversary_finds_no_fault(seed):
     assert trials.judge(*trials.draw(seed)).faults == []
 
 
-def test_the_generator_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
+def test_a_trial_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
     def distance(comparer, round, unit, one, other):
         """Compares only a pair's difference, with slack for the rounding of the larger answer."""
         slack = 1e-5 * max(np.abs(one).max(), np.abs(other).max())
         one, other = (np.diff(each) if len(each) > 1 else each for each in (one, other))
         return max(0.0, float(np.abs(one - other).max() - slack)) if np.isfinite(slack) else np.inf
 
+    lifter = SETTING, Adversary(**FAST_PAIR, probes=(("oppose", 1e6), ("add", 1e12)))
     monkeypatch.setattr(agreement.AnswerComparer, "distance", distance)
     with np.errstate(all="ignore"):
-        assert any(trials.judge(*trials.draw(seed)).faults for seed in range(10))
+        assert trials.play(*lifter).slowdown > trials.SLOWDOWN_ALLOWED
 
 
 SETTING = trials.Setting(0, trials.STRATEGIES[0], nodes=7)
