@@ -48,8 +48,12 @@ WINDOW_UPDATES = 4
 MAX_LEASE_UNITS = 4096
 # Both sides of every direction, which is the largest unit.
 MAX_LEASE_VALUES = 2 * MAX_DIRECTIONS
-# Work lost with a node is at most this, or one unit.
-MAX_LEASE_SECONDS = 30.0
+# Work lost with a node is at most this, or so many evaluations on each of its workers, or one unit.
+MAX_LEASE_SECONDS, MAX_LEASE_TURNS = 30.0, 8
+# Work that takes this long is worth a write to disk as soon as it is done.
+STORED_SECONDS = 0.05
+# Evaluations that take this long are shared among a node's workers one by one, and reported at full precision.
+COSTLY_SECONDS = 1.0
 # The largest legal message, with room to spare: a reply to a full lease, and a checkpoint with a page.
 MAX_REPLY_BYTES = 1 << 19
 MAX_UPDATE_BYTES = 1 << 20
@@ -61,6 +65,10 @@ MAX_FEATURES = 256
 MAX_WORKERS = 4096
 # Lines that a run's folder keeps for the dashboard. The log has them all.
 MAX_EVENTS = 1000
+# A run's folder keeps the latest answers up to this size, and so many rounds with the lowest losses.
+MAX_KEPT_BYTES, BEST_KEPT_ROUNDS = 64 << 20, 16
+# Points are told apart, and listed with their parameters, up to this many parameters. So many are remembered.
+FEW_PARAMETERS, MAX_KNOWN_POINTS = 64, 100_000
 MAX_ADDRESSES = 8
 # Peers that a node is told of. It remembers twice as many.
 MAX_PEERS = 4

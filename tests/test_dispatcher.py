@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seedswarm.scheduling.dispatcher import Dispatcher
-from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.rounds import Kind, Round, Work
 from seedswarm.trust.judge import Judge
 from seedswarm.trust.members import Member, Standing
 from seedswarm.trust.policy import Trust
@@ -46,7 +46,7 @@ class Bench:
             for lease in [lease for lease, end in out.items() if end <= self.now]:
                 took = out.pop(lease) - lease.issued
                 busy = took if claimed is None else claimed
-                dispatcher.settle(lease, list(map(truth, lease.units)), "", busy, self.now)
+                dispatcher.settle(lease, Work(list(map(truth, lease.units)), busy), self.now)
                 answered[lease.node.member.name] += len(lease.units)
             dispatcher.take_news()
         assert [each.tolist() for each in dispatcher.tally.close()] == [

@@ -70,7 +70,7 @@ def test_an_example_runs(path):
     if path.stem == "transistor" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")
     solo = InProcessRun.of(run).run(Stop(generations=1))
-    assert abs(solo.records[0].loss) < float("inf")
+    assert abs(solo.records[0].loss) < float("inf") or solo.problem.description.compares
 
 
 @pytest.mark.slow

@@ -178,7 +178,7 @@ def test_a_killed_worker_leaves_no_process(tmp_path):
     write(tmp_path, "input()" + FAMILY + "time.sleep(60)")
     script = (
         "from pathlib import Path\nfrom seedswarm.objectives.builtin.programs import Named, Program\n"
-        f"Program(Named({PYTHON!r}, Path({str(tmp_path)!r})), False, 60).ask('x=1')"
+        f"Program(Named({PYTHON!r}, Path({str(tmp_path)!r})), False).ask('x=1', 60)"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         wait_for((tmp_path / "ids").exists)

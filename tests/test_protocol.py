@@ -19,13 +19,14 @@ from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import features
 from seedswarm.search.evaluator import Evaluator
+from seedswarm.search.rounds import Work
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator import admin
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_node import protocol
 from seedswarm_node.backoff import Backoff, Lag
-from seedswarm_node.protocol import Conversation, Prepare, Task, TryLaterError, Work
+from seedswarm_node.protocol import Conversation, Prepare, Task, TryLaterError
 from seedswarm_node.replica.state import Replica
 from support import alone, run_text
 
@@ -165,11 +166,13 @@ def test_names_are_made_plain_and_unique(table):
         (lambda report: setattr(report, "update", 7), "UNASKED"),
         (lambda report: report.values.append(1), "MALFORMED"),
         (lambda report: report.values.pop(), "MALFORMED"),
+        (lambda report: report.losses.append(1.0), "MALFORMED"),
         (lambda report: setattr(report, "error", "x" * 401), "MALFORMED"),
     ],
 )
 def test_bad_reports_are_refused(table, spoil, code):
     anchor = table.node("anchor", "anchor")
+    anchor.send(anchor.reply())
     message = anchor.reply()
     spoil(message.report)
     anchor.send(message)
@@ -187,6 +190,7 @@ def test_an_answer_counts_once(table):
 
 def test_a_ballot_must_name_one_of_its_children():
     anchor = Table(run_text(5, 'use = "vote", population = 8')).node("anchor", "anchor")
+    anchor.send(anchor.reply())
     message = anchor.reply()
     message.report.values[0] = 200
     anchor.send(message)

@@ -144,7 +144,10 @@ def test_an_automatic_population_stops_widening_at_what_the_links_carry():
     def last_round(link):
         run = RunFile.parse(
             run_text(
-                40, 'population = "auto", probes = "slopes"', "dimensions = 5000", "generation_seconds = 2"
+                40,
+                'population = "auto", probes = "slopes"',
+                "dimensions = 5000, noise = 0.1",
+                "generation_seconds = 2",
             )
         )
         scenario = Scenario((Group(nodes=2, link=link),), evaluation_ms=4)

@@ -24,6 +24,7 @@ def invite(
     path: Path,
     name: str | None,
     anchor: bool,
+    vouched: bool,
     uses: int | None,
     expires: str | None,
     addresses: list[str],
@@ -33,7 +34,7 @@ def invite(
     """Print an invite or, given a `source` to install from, a whole message for a volunteer."""
     with HubFolder.visit(path) as folder:
         made = admin.invite(
-            folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses
+            folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses, vouched
         )
         print(invitation.message(folder, made, source, kit) if source else made.encode())
 
@@ -41,13 +42,9 @@ def invite(
 def revoke(path: Path, name: str, ban: bool) -> None:
     with HubFolder.visit(path) as folder:
         count = len(admin.revoke(folder, name, ban))
-        fate = (
-            "banned"
-            if ban
-            else "no longer anchors"
-            if admin.invites(folder)[name].anchor
-            else "still members"
-        )
+        terms = admin.invites(folder)[name]
+    fate = "no longer anchors" if terms.anchor else "now audited" if terms.vouched else "still members"
+    fate = "banned" if ban else fate
     _say(
         path,
         f"the invite `{name}` is revoked"

@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from seedswarm.chain.store import Store
 from seedswarm.errors import UserError, describe, printable
+from seedswarm.hub.store import HubStore
 from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.objectives.loading import Problem, build, report
 from seedswarm.objectives.local import Local
@@ -58,10 +59,14 @@ def select(
                 f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
             )
         return Selection(model, Local().updated(objective, values))
-    with Store.existing(source) as store, store.transaction(write=False):
-        chain = StoredChain(store)
-        generation = chain.best() if best else chain.generation if at is None else at
-        return Selection(chain.model(generation), Local(**store.note("local")).updated(objective, values))
+    with HubStore.existing(source) as store:
+        chain, local = StoredChain(store), Local(**store.note("local", {})).updated(objective, values)
+        if best:
+            from seedswarm_cli import points  # numba: a plain .seeds file does without it.
+
+            return Selection(points.best(store, local), local)
+        with store.transaction(write=False):
+            return Selection(chain.model(chain.generation if at is None else at), local)
 
 
 def export(selection: Selection, output: Path) -> None:
@@ -70,8 +75,9 @@ def export(selection: Selection, output: Path) -> None:
     with writing(output) as file:
         write(file)
     count = model.genesis.contents.description.count
+    place = "a candidate of generation" if model.detour else "generation"
     print(
-        f"wrote {output}: generation {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
+        f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
     )
 
 
@@ -96,13 +102,14 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
         figures = report(problem.objective, parameters.copy())
         try:
             losses = [
-                float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i)) for i in range(samples)
+                float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i))
+                for i in range(0 if problem.description.compares else samples)
             ]
         except Exception as error:
             raise UserError(f"the objective failed: {describe(error)}") from error
-    facts = {
+    facts: dict[str, object] = {
         "generation": selection.model.generation,
-        "loss": sum(losses) / samples,
+        "loss": sum(losses) / samples if losses else None,
         "digest": digest(parameters),
     }
     if as_json:

@@ -1,4 +1,4 @@
-"""`seedswarm history`: a run's generations, nodes or events as CSV."""
+"""`seedswarm history`: a run's generations, points, nodes or events as CSV."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import io
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -41,9 +41,17 @@ ORDER BY rows.generation
 """
 
 
-def write(path: Path, output: Path | None, nodes: bool, events: bool) -> None:
-    if nodes and events:
-        raise UserError("choose --nodes or --events, not both")
+def write(
+    path: Path,
+    output: Path | None,
+    nodes: bool,
+    events: bool,
+    points: bool,
+    objective: str | None,
+    values: dict[str, str],
+) -> None:
+    if nodes + events + points > 1:
+        raise UserError("choose only one of --nodes, --events and --points")
     if output and output.suffix.lower() != ".csv":
         raise UserError(f"{output} would hold CSV, so end its name in .csv")
     with (
@@ -51,7 +59,9 @@ def write(path: Path, output: Path | None, nodes: bool, events: bool) -> None:
         store.transaction(write=False),
         writing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        table = _events(store) if events else _generations(store)
+        table = (
+            _points(store, objective, values) if points else _events(store) if events else _generations(store)
+        )
         rows = _nodes(store, folders.in_use(path)) if nodes else table
         # Without the byte order mark, Excel misreads names that are not ASCII.
         text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
@@ -87,6 +97,15 @@ def _generations(store: HubStore) -> Rows:
         if loss is None and outcome.get("generation") == generation:
             loss = outcome["loss"]
         yield generation, loss, *rest, *map(reports.get(generation, {}).get, names)
+
+
+def _points(store: HubStore, objective: str | None, values: dict[str, str]) -> Rows:
+    from seedswarm.objectives.local import Local
+    from seedswarm_cli import points  # numba, which the other tables do without.
+
+    # What an objective prints must not end up in the table.
+    with redirect_stdout(sys.stderr):
+        yield from points.rows(store, Local(**store.note("local", {})).updated(objective, values))
 
 
 def _nodes(store: HubStore, live: bool) -> Rows:

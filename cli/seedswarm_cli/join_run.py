@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import platform
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -142,7 +143,7 @@ def _reading(status: Status) -> terminal.Reading | None:
     if status.target - status.generation > BEHIND:
         detail = f"generation {status.generation:,} of {status.target:,}"
         return terminal.Reading("catching up", status.generation, status.target, detail)
-    loss = "" if status.loss is None else f", loss {status.loss:.5g}"
+    loss = "" if status.loss in (None, math.inf) else f", loss {status.loss:.5g}"
     detail = f"generation {status.generation:,}{loss}, {status.evaluations:,} evaluations here"
     facts = {"generation": status.generation, "loss": status.loss, "evaluations": status.evaluations}
     return terminal.Reading(status.run, 0, None, detail, facts) if status.run else None

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seedswarm.errors import UserError, printable
 from seedswarm.hub.store import HubStore
 from seedswarm.util.files import writing
-from seedswarm_coordinator.dashboard.curve import Curve, wants_log_scale
+from seedswarm_coordinator.dashboard.curve import Curve, Point, wants_log_scale
 
-POINTS, MAX_FIGURES = 1200, 3
+POINTS, MAX_FIGURES, MAX_WITHOUT_LOSS = 1200, 3, 8
 _STYLE: Any = {
     # Dollar signs in a name must not make it a formula.
     "text.parse_math": False,
@@ -40,24 +41,22 @@ def plot(path: Path, output: Path) -> None:
 
 def _draw(store: HubStore, path: Path) -> Figure:
     last, curve, reports = store.last(), Curve(POINTS), store.reports()
-    if not (points := curve.update(store, last.generation if last else 0)):
-        raise UserError(f"{path} holds no generation yet, so there is nothing to plot")
-    names = list(store.last_report()[1])[:MAX_FIGURES] if len(reports) > 1 else []
-    figure = Figure((8, 4 + 1.8 * len(names)), layout="constrained")
-    loss, *others = figure.subplots(
-        1 + len(names), sharex=True, squeeze=False, height_ratios=[2, *[1] * len(names)]
-    )[:, 0]
-    generations = [point.generation for point in points]
-    loss.plot(generations, [point.mean for point in points], linewidth=1.2, marker="." * (len(points) == 1))
-    if curve.width > 1:
-        loss.fill_between(
-            generations, [p.low for p in points], [p.high for p in points], alpha=0.25, linewidth=0
+    points = curve.update(store, last.generation if last else 0)
+    names = (
+        list(store.last_report()[1])[: MAX_FIGURES if points else MAX_WITHOUT_LOSS]
+        if len(reports) > 1
+        else []
+    )
+    if not (points or names):
+        raise UserError(
+            f"{path} holds no {'loss or report' if last else 'generation'} yet, so there is nothing to plot"
         )
-    if wants_log_scale(points):
-        loss.set_yscale("log")
-        loss.yaxis.set_major_formatter("{x:g}")
-        loss.yaxis.set_minor_formatter("")
-    loss.set(title=printable(store.note("name", ""), 100), ylabel="loss")
+    heights = [2] * bool(points) + [1] * len(names)
+    figure = Figure((8, 0.4 + 1.8 * sum(heights)), layout="constrained")
+    others = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
+    others[0].set_title(printable(store.note("name", ""), 100))
+    if points:
+        _draw_loss(others.pop(0), points, curve.width)
     for axes, name in zip(others, names, strict=True):
         series = {generation: figures[name] for generation, figures in reports.items() if name in figures}
         axes.plot(
@@ -70,3 +69,17 @@ def _draw(store: HubStore, path: Path) -> Figure:
         axes.set_ylabel(f"report: {name}")
     figure.axes[-1].set_xlabel("generation")
     return figure
+
+
+def _draw_loss(axes: Axes, points: list[Point], width: int) -> None:
+    generations = [point.generation for point in points]
+    axes.plot(generations, [point.mean for point in points], linewidth=1.2, marker="." * (len(points) == 1))
+    if width > 1:
+        axes.fill_between(
+            generations, [p.low for p in points], [p.high for p in points], alpha=0.25, linewidth=0
+        )
+    if wants_log_scale(points):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    axes.set_ylabel("loss")

@@ -50,7 +50,7 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     share = stop.share(ledger.generation, ledger.search.evaluations, core.seconds)
     parts = [
         f"generation {ledger.generation:,}" + (f" of {stop.generations:,}" if stop.generations else ""),
-        *([] if ledger.loss is None else [f"loss {ledger.loss:.5g}"]),
+        *([] if status.finite(ledger.loss) is None else [f"loss {ledger.loss:.5g}"]),
         units.counted(nodes, "node"),
     ]
     facts = {"generation": ledger.generation, "loss": ledger.loss, "nodes": nodes}

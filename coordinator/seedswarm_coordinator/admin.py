@@ -8,7 +8,7 @@ import time
 from typing import Literal
 
 from seedswarm.errors import UserError
-from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC, Terms
+from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC, VOUCHED, Terms
 from seedswarm.hub.folder import HubFolder
 from seedswarm.limits import INVITE_USES
 from seedswarm.trust.members import Member
@@ -28,12 +28,15 @@ def invite(
     uses: int | None,
     seconds: float | None,
     addresses: list[str],
+    vouched: bool = False,
 ) -> Invite:
     """Make an invite, or return the existing one of that name."""
     limited = uses is not None or seconds is not None
     if name is None and limited:
         raise UserError("an invite with limits needs a name, by which it can be revoked: add --name")
-    name = name or (ANCHOR if anchor else PUBLIC).name
+    if anchor and vouched:
+        raise UserError("choose --anchor or --trusted, not both")
+    name = name or (ANCHOR if anchor else VOUCHED if vouched else PUBLIC).name
     if not re.fullmatch(r"\w[\w.@-]{0,39}", name) or name == LOCAL.name:
         raise UserError(
             f"{name!r:.60} cannot name an invite; use up to 40 letters, digits and hyphens, not `local`"
@@ -49,13 +52,15 @@ def invite(
     known = invites(folder).get(name)
     if known and known.revoked:
         raise UserError(f"the invite `{name}` has been revoked; make another with --name")
-    if known and (limited or known.anchor != anchor):
-        kind = "an anchor" if known.anchor else "a volunteer"
+    if known and (limited or (known.anchor, known.vouched) != (anchor, vouched)):
+        kind = "an anchor" if known.anchor else "a trusted" if known.vouched else "a volunteer"
         raise UserError(
             f"`{name}` is already {kind} invite, and its terms cannot change; choose another --name"
         )
     folder.add_invite(
-        Terms(name, anchor, uses or INVITE_USES, time.time() + seconds if seconds else math.inf)
+        Terms(
+            name, anchor, uses or INVITE_USES, time.time() + seconds if seconds else math.inf, vouched=vouched
+        )
     )
     return folder.invite(name, addresses)
 
@@ -63,7 +68,7 @@ def invite(
 def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
     """Revoke an invite, and return the members that it admitted.
 
-    Its anchors stop being anchors; the others stay unless banned.
+    Its anchors stop being anchors, and those that it vouched for are audited. All stay unless banned.
     """
     if name not in invites(folder):
         raise UserError(f"there is no invite named {name!r:.60}; there are {', '.join(invites(folder))}")

@@ -20,7 +20,8 @@ from seedswarm.hub.store import HubStore
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import folders
 from seedswarm.util.folders import OWNER_KEY, RUN_KEY
-from seedswarm_coordinator.generations import Outcome
+from seedswarm_coordinator.closed_rounds import ClosedRound
+from seedswarm_coordinator.generations import Interrupted, Outcome
 from seedswarm_coordinator.ledger import REBUILD
 from seedswarm_coordinator.logic import Saved
 
@@ -97,11 +98,14 @@ class RunFolder(HubFolder):
             stop=run.stop.model_dump(exclude_none=True),
             situation="",
         )
+        self.store.evaluations.create()
         for terms in (PUBLIC, ANCHOR, LOCAL):
             self.add_invite(terms)
 
     def saved(self) -> Saved:
         database, outcome, best = self.store, self.store.note("outcome"), self.store.note("best")
+        evaluations, generation = database.evaluations, last.generation if (last := database.last()) else 0
+        closed = list(map(ClosedRound.unpack, evaluations.rounds(generation, generation)))
         return Saved(
             database.entries,
             database.genesis(),
@@ -110,4 +114,7 @@ class RunFolder(HubFolder):
             database.note("seconds", 0.0),
             Outcome(**outcome) if outcome else None,
             (int(best[0]), float(best[1])) if best else None,
+            Interrupted(closed, evaluations.journal()),
+            evaluations.known(),
+            database.note("repeats"),
         )

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, astuple, dataclass, field, replace
 
 from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError
 from seedswarm.hub.output import Changes
 from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling.dispatcher import Dispatcher
+from seedswarm.scheduling.journal import Entry
 from seedswarm.scheduling.population import PopulationPlanner
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stopping
-from seedswarm.search.strategies.search import all_failed, parent_loss_and_gap
+from seedswarm.search.strategies.search import Budget, all_failed, parent_loss_and_gap
+from seedswarm.trust.judge import Answer
+from seedswarm.trust.members import Member
 from seedswarm.util.arrays import Floats
+from seedswarm_coordinator.closed_rounds import ClosedRound
+from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
+
+# An evaluation that is quicker than this is not worth looking for among the known points.
+LOOKING_SECONDS = 0.005
+WIDTH_ROUNDS = 8
 
 Observer = Callable[[Round, list[Floats]], None]
 """A callback that is given each round and the answers that it commits."""
@@ -33,6 +43,15 @@ class Outcome:
     failed: bool = False
 
 
+@dataclass(frozen=True)
+class Interrupted:
+    """What a folder holds of the generation that was open when the coordinator last stopped."""
+
+    closed: list[ClosedRound] = field(default_factory=list)
+    journal: list[Entry] = field(default_factory=list)
+    """Its first entry names the open round, and gives the generation's budget."""
+
+
 class Generations:
     """Opens each round, passes its answers to the strategy, and commits the steps that result."""
 
@@ -41,25 +60,47 @@ class Generations:
         run: RunFile,
         ledger: Ledger,
         dispatcher: Dispatcher,
+        known: KnownPoints,
         before: Outcome | None,
         best: tuple[int, float],
         observers: list[Observer],
     ) -> None:
         self.ledger = ledger
         self.outcome: Outcome | None = None
-        self._observers, self._best = observers, best
+        self.widths: deque[int] = deque(maxlen=WIDTH_ROUNDS)
+        """The evaluations in each of the latest rounds, if the population is fixed."""
+        self._observers, self._best, self._known = observers, best, known
         self._began = 0.0
         self._dispatcher = dispatcher
-        self._planner = PopulationPlanner(run.generation_seconds)
+        self._planner, self._budget = PopulationPlanner(run.generation_seconds), Budget()
         self._reopened = before is not None
+        self._journalled = True
+        """Whether the folder may hold a journal."""
         self._auto = run.strategy.population == "auto"
         self._stopping = Stopping(
             run.stop, before.loss if before and before.generation == ledger.generation else None
         )
 
+    def resume(self, interrupted: Interrupted, members: Mapping[str, Member], now: float) -> None:
+        """Go on within a generation, if the search asks for the same rounds as it did before."""
+        search, (first, *entries) = self.ledger.search, interrupted.journal or [{}]
+        if first.get("head") != search.head.hex() or self._stopping.reason(search):
+            return
+        self._budget = Budget(*first["budget"])
+        asked: Round | Record = search.ask(self._budget)
+        for closed in interrupted.closed:
+            if asked == closed.round and closed.round.pack().decode() != first["round"]:
+                asked = search.tell(closed.answers)
+        if not isinstance(asked, Round) or asked.pack().decode() != first["round"]:
+            return
+        if units := self._known.plan(asked, first["looked"]):
+            self._dispatcher.begin(asked, units)
+            self._dispatcher.resume(entries, members, now)
+            self._dispatcher.journal, self._dispatcher.exact = [], self._known.remembers
+
     def advance(self, seconds: float, may_begin: bool, changes: Changes) -> None:
         """Close the open round if it is answered, and open the next. `seconds` is the run's age."""
-        dispatcher = self._dispatcher
+        dispatcher, search = self._dispatcher, self.ledger.search
         while dispatcher.anchored:
             tally = dispatcher.anchored.pop(0)
             self._keep_best(tally.round, tally.anchors_parents(), changes)
@@ -67,23 +108,25 @@ class Generations:
             self._close(seconds, changes)
         elif self._overrun():
             dispatcher.end()
-        if self.outcome or dispatcher.tally:
-            return
-        search = self.ledger.search
-        if reason := self._stopping.reason(search, seconds):
-            self.finish(reason, changes)
-            return
-        if self._reopened:
-            self._reopened, changes.notes["outcome"] = False, {}
-        if may_begin:
+        while not (self.outcome or dispatcher.tally):
+            if reason := self._stopping.reason(search, seconds):
+                self.finish(reason, changes)
+                return
+            if self._reopened:
+                self._reopened, changes.notes["outcome"] = False, {}
+            if not may_begin:
+                return
             online = dispatcher.online
-            budget = (
-                self._planner.budget(online.typical(), online.speed, len(online.counting))
-                if self._auto
-                else None
-            )
-            dispatcher.begin(search.ask(budget))
+            if self._auto:
+                self._budget = self._planner.budget([node.pace for node in online.counting], online.speed)
+            self._budget = replace(self._budget, slow=online.costly, repeats=bool(self._known.repeats))
             self._began = seconds
+            self._go_on(search.ask(self._budget), changes)
+
+    def store_journal(self, changes: Changes) -> None:
+        if self._dispatcher.journal:
+            changes.journal += self._dispatcher.journal
+            self._dispatcher.journal = []
 
     def finish(self, reason: str, changes: Changes, failed: bool = False) -> None:
         self._dispatcher.end()
@@ -100,7 +143,8 @@ class Generations:
         """Whether the round's answers could end the run, and an anchor has yet to confirm them."""
         backlog = self._dispatcher.backlog
         assert backlog is not None
-        tally, answers, units = backlog.tally, backlog.tally.choices(), []
+        tally, units = backlog.tally, []
+        answers = self._known.complete(tally.round, tally.chosen())
         if tally.checks and self._stopping.stop.met(parent_loss_and_gap(tally.round, answers)[0]):
             units += tally.parents
         if (tally.checks or self._dispatcher.online.anchors) and all_failed(tally.round, answers):
@@ -120,20 +164,51 @@ class Generations:
     def _close(self, seconds: float, changes: Changes) -> None:
         tally = self._dispatcher.tally
         assert tally is not None
-        answers = tally.close()
+        tally.close()
         self._dispatcher.end()
         if not tally.round.number:
             self._planner.delivered(tally.cost, seconds - self._began)
         if not tally.checks:
-            self._keep_best(tally.round, answers, changes)
-        for observer in self._observers:
-            observer(tally.round, answers)
-        try:
-            found = self.ledger.search.tell(answers)
-        except ObjectiveError as error:
-            self.finish(f"{error}: {tally.error}", changes, failed=True)
+            self._keep_best(tally.round, tally.choices(), changes)
+        if self._journalled:
+            self._journalled, changes.new_journal, changes.journal = False, True, []
+        self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
+
+    def _go_on(self, asked: Round | Record | None, changes: Changes) -> None:
+        """Open the next round that has anything to evaluate, or commit the generation's record."""
+        dispatcher = self._dispatcher
+        looks = dispatcher.online.usual.seconds >= LOOKING_SECONDS
+        while isinstance(asked, Round) and not (units := self._known.plan(asked, looks)):
+            asked = self._tell(asked, {}, "", changes)
+        if isinstance(asked, Record) and self._stopping.admits(asked):
+            changes.entries.append(self.ledger.commit(asked))
+        if not isinstance(asked, Round):
             return
-        if not isinstance(found, Record):
-            self._dispatcher.begin(found)
-        elif self._stopping.admits(found):
-            changes.entries.append(self.ledger.commit(found))
+        dispatcher.begin(asked, units)
+        dispatcher.exact = self._known.remembers
+        if not self._auto:
+            self.widths.append(asked.evaluations)
+        if dispatcher.worth_keeping:
+            place = {"head": self.ledger.search.head.hex(), "round": asked.pack().decode()}
+            self._journalled = changes.new_journal = True
+            changes.journal, dispatcher.journal = (
+                [place | {"budget": astuple(self._budget), "looked": looks}],
+                [],
+            )
+
+    def _tell(
+        self, round: Round, chosen: dict[int, Answer], error: str, changes: Changes
+    ) -> Round | Record | None:
+        """Commit a round's answers, and return what the search makes of them. None ends the run."""
+        answers = self._known.complete(round, chosen)
+        self._known.learn(round, chosen, changes)
+        nodes = [chosen[unit].member.name if unit in chosen else "" for unit in range(round.units)]
+        exact = {unit: answer.losses for unit, answer in chosen.items() if answer.losses is not None}
+        changes.rounds.append(ClosedRound(round, answers, nodes, exact).row())
+        for observer in self._observers:
+            observer(round, answers)
+        try:
+            return self.ledger.search.tell(answers)
+        except ObjectiveError as cause:
+            self.finish(f"{cause}: {error}", changes, failed=True)
+            return None

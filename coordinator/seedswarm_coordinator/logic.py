@@ -27,7 +27,8 @@ from seedswarm.trust.members import Member
 from seedswarm.wire import bounds
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.delays import Delays
-from seedswarm_coordinator.generations import Generations, Observer, Outcome
+from seedswarm_coordinator.generations import Generations, Interrupted, Observer, Outcome
+from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
@@ -49,6 +50,9 @@ class Saved:
     outcome: Outcome | None = None
     best: tuple[int, float] | None = None
     """The generation whose parameters have the lowest loss that an anchor measured, and that loss."""
+    interrupted: Interrupted = field(default_factory=Interrupted)
+    known: dict[bytes, tuple[float, str]] = field(default_factory=dict)
+    repeats: bool | None = None
 
 
 class Coordinator(Hub):
@@ -65,8 +69,8 @@ class Coordinator(Hub):
         self.seconds = saved.seconds
         self._run, self._key, self._saved = run, key, saved
         self._directory = PeerDirectory(rng)
-        self._delays, self._delay = Delays(), ""
-        self._situation, self._situation_at, self._polled_at = "", math.inf, now
+        self._delays, self._delay, self._idleness = Delays(), "", ""
+        self._situation, self._situation_at = "", math.inf
         if saved.genesis:
             self._begin(saved.genesis)
 
@@ -85,7 +89,7 @@ class Coordinator(Hub):
         if self.wait_for:
             return "waiting for more nodes before it begins"
         shortage = waiting.shortage(self.dispatcher)
-        return shortage if shortage.startswith("waiting") else self._delay or shortage
+        return shortage if shortage.startswith("waiting") else self._delay or shortage or self._idleness
 
     def progress(self) -> Changes:
         changes = super().progress()
@@ -116,6 +120,7 @@ class Coordinator(Hub):
         generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
         if (generation := generations.ledger.generation) > before:
             self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
+            self._idleness = waiting.idleness(self.dispatcher, max(generations.widths, default=0))
             if not generations.outcome:
                 self.reports.ask(self.gate.online, now)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
@@ -124,6 +129,7 @@ class Coordinator(Hub):
             if outcome.failed:
                 self._fail(outcome.reason)
         feed.supply(outcome.reason if outcome else None, now, self._out)
+        generations.store_journal(self._out.changes)
         self._delay = self._delays.describe(self.dispatcher, self.seconds)
 
     def _tell_situation(self, now: float) -> None:
@@ -138,11 +144,14 @@ class Coordinator(Hub):
 
     def _begin(self, genesis: Genesis) -> None:
         ledger = Ledger(genesis, self._key, self._saved.lineage, self._saved.history)
+        saved, members = self._saved, self.roster.members
+        known = KnownPoints(genesis, ledger.search.decoder, members, saved.known, saved.repeats)
         self.generations = Generations(
-            self._run, ledger, self.dispatcher, self._saved.outcome, self._best(), self.observers
+            self._run, ledger, self.dispatcher, known, saved.outcome, self._best(), self.observers
         )
         self._feed = Feed(ledger, self.dispatcher)
         self.dispatcher.reputations.generation = ledger.generation
+        self.generations.resume(saved.interrupted, members, self._polled_at)
 
     def _best(self) -> tuple[int, float]:
         """The best generation so far, and its loss.
@@ -197,7 +206,7 @@ class Coordinator(Hub):
             self._out.changes.notes["genesis"] = genesis.data.decode()
             self._begin(genesis)
             if not self._run.names_strategy and (
-                advice := strategies.advice(self._run.strategy, description)
+                advice := strategies.advice(self._run.strategy_for(description), description)
             ):
                 self._say(advice)
 

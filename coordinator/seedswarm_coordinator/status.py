@@ -70,6 +70,7 @@ def _node(member: Member, online: bool) -> Summary:
         "name": member.name,
         "state": member.standing.value,
         "relay": member.relay,
+        "vouched": member.vouched,
         "evaluations": member.evaluations,
         "checked": member.checked,
         "rechecks": member.rechecks,

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 from seedswarm.hub.controls import PUBLIC
+from seedswarm.search.rounds import Work
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
 from seedswarm_harness import liars
 from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.protocol import Task, Work
+from seedswarm_node.protocol import Task
 from seedswarm_node.relay.client import RelayVolunteer
 from seedswarm_node.supervised import child
 from seedswarm_node.supervised.parent import Orders
@@ -50,14 +51,14 @@ class _SimulatedVolunteer(Volunteer):
             await asyncio.Future()
         work = Work([], 0.0)
         if not liar or liar.computes:
-            work = await self.engine.pool.evaluate(
-                round, [liar.instead(round, u) if liar else u for u in task.units]
+            work = await super().evaluate(
+                replace(task, units=[liar.instead(round, unit) if liar else unit for unit in task.units])
             )
             await asyncio.sleep(work.seconds * (self._slowdown - 1))
         answers, lies = liars.falsify(liar, round, task.units, work.answers) if liar else (work.answers, [])
         for lie in lies:
             child.tell(lie=lie)
-        return Work(answers, work.seconds * self._slowdown, work.error)
+        return Work(answers, work.seconds * self._slowdown, work.error, None if liar else work.losses)
 
 
 def _relay(invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> Volunteer:

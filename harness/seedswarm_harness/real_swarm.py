@@ -12,7 +12,6 @@ from itertools import count
 from pathlib import Path
 
 from seedswarm.errors import BannedError, UserError
-from seedswarm.hub.controls import LOCAL, PUBLIC
 from seedswarm.runs.runfile import RunFile
 from seedswarm.wire.invites import Invite, join_address, split_address
 from seedswarm_coordinator import status
@@ -92,9 +91,8 @@ class LocalSwarm:
         if relay:
             invite = await asyncio.shield(self._invites[relay])
         else:
-            invite = self._folder.invite(
-                (LOCAL if name == "anchor" else PUBLIC).name, [join_address(_HOST, self._port)]
-            )
+            self._folder.add_invite(group.terms(name))
+            invite = self._folder.invite(group.terms(name).name, [join_address(_HOST, self._port)])
         async with Proxy(
             split_address(invite.addresses[0]), Link.parse(group.link), rng.getrandbits(32)
         ) as proxy:

@@ -18,6 +18,8 @@ class Observed:
     liar: str | None = None
     bytes_up: int = 0
     bytes_down: int = 0
+    begun: int = 0
+    """Evaluations that it has begun, in virtual time."""
     lies: list[str] = field(default_factory=list)
 
 

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from seedswarm.chain.genesis import Seed
 from seedswarm.errors import UserError
+from seedswarm.hub.controls import LOCAL, PUBLIC, VOUCHED, Terms
 from seedswarm.limits import INVITE_USES, MAX_WORKERS
 from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 from seedswarm_harness import liars
@@ -42,9 +43,15 @@ class Group(Machine):
     down_s: float = Field(default=5, ge=0.01)
     """The mean time until a killed node comes back."""
     liar: str | None = None
+    trusted: bool = False
+    """Whether the owner vouches for them, as with `invite --trusted`."""
     relay: bool = False
     behind: str | None = None
     """An earlier group of relays, among which these nodes are dealt."""
+
+    def terms(self, name: str) -> Terms:
+        """The invite with which one of these nodes joins."""
+        return LOCAL if name == "anchor" else VOUCHED if self.trusted else PUBLIC
 
     def lifetime(self, rng: random.Random) -> float | None:
         return self.up_s and rng.expovariate(1 / self.up_s)
@@ -56,6 +63,7 @@ class Group(Machine):
 class _TopLevel(StrictSettings):
     seed: Seed = 0
     evaluation_ms: float | None = Field(default=None, gt=0)
+    evaluation_spread: float = Field(default=1, ge=1, le=1e6)
     anchor: dict[str, Any] = {}
     group: list[dict[str, Any]] = []
 
@@ -67,6 +75,8 @@ class Scenario:
     seed: int = 0
     evaluation_ms: float | None = None
     """In virtual time, what one evaluation costs."""
+    evaluation_spread: float = 1.0
+    """In virtual time, how many times as long the slowest point takes as the quickest."""
 
     def __post_init__(self) -> None:
         for machine in (self.anchor, *self.groups):
@@ -77,6 +87,10 @@ class Scenario:
                 liars.find(group.liar)
             if group.behind not in relays:
                 raise UserError(f"behind = {group.behind!r:.40} names no earlier group with relay = true")
+            if group.trusted and group.behind:
+                raise UserError(
+                    f"`{group.name}` is behind a relay, so set trusted = true on that relay instead"
+                )
             if group.relay and (group.liar or group.slowdown > 1 or not group.nodes):
                 raise UserError(
                     f"the relays `{group.name}` need at least one node, and take no liar or slowdown"
@@ -98,7 +112,13 @@ class Scenario:
         top = _TopLevel.read(parse_toml(text))
         groups = [Group.read(table, f"group {number}") for number, table in enumerate(top.group, 1)]
         located = (group.model_copy(update={"liar": liars.locate(group.liar, folder)}) for group in groups)
-        return cls(tuple(located), Machine.read(top.anchor, "anchor"), top.seed, top.evaluation_ms)
+        return cls(
+            tuple(located),
+            Machine.read(top.anchor, "anchor"),
+            top.seed,
+            top.evaluation_ms,
+            top.evaluation_spread,
+        )
 
     @classmethod
     def simple(

@@ -14,6 +14,7 @@ from seedswarm.chain.genesis import Genesis, Proposal
 from seedswarm.errors import LostError, UserError
 from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.search.rounds import Work
 from seedswarm.util.units import counted
 from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -25,7 +26,7 @@ from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
 from seedswarm_node.peers import fetch
 from seedswarm_node.peers.serve import Sharer
-from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
 
@@ -60,6 +61,8 @@ class Volunteer:
         is_member = folder.store.note("run") == invite.run.hex()
         self.recovery = Recovery(folder.path, is_member, random.Random(), self._now())
         self._stack = AsyncExitStack()
+        self._resumes = False
+        """Whether the stream has had no lease yet, so that its first may be the one that the last stream ended on."""
 
     async def share(self, address: str, bytes_per_second: float) -> Sharer:
         """Serve the history from now until `run` ends."""
@@ -94,7 +97,7 @@ class Volunteer:
 
     async def evaluate(self, task: Task) -> Work:
         assert task.round is not None
-        return await self.engine.pool.evaluate(task.round, task.units)
+        return await self.engine.pool.evaluate(task.round, task.units, task.split, resume=self._resumes)
 
     def notify(self, notice: pb.Notice) -> None:
         log.info("%s", protocol.explain(notice))
@@ -135,6 +138,7 @@ class Volunteer:
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
         conversation = Conversation(self._folder.key, self._invite, role, connection.certificate)
+        self._resumes = True
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
             raise LostError(f"{connection.address} does not answer")
@@ -147,6 +151,7 @@ class Volunteer:
                 case Task(finish=None) as task:
                     self._add_peers(task.peers, connection)
                     reply = await self._work(task, inbox)
+                    self._resumes &= task.round is None
                     await connection.send(conversation.resized(reply, self.workers))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
@@ -210,6 +215,8 @@ class Volunteer:
                 )
 
     async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
+        if task.report or not self._resumes:
+            self.engine.pool.drop()
         if task.notice.code:
             self.notify(task.notice)
         digest = await self.follow(task)
@@ -239,6 +246,7 @@ class Volunteer:
         return work
 
     async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
+        self.engine.pool.drop()
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self.engine.remember(generation, digest)

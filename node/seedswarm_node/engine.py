@@ -18,7 +18,7 @@ from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local
 from seedswarm.util import extras
 from seedswarm_node.backoff import Lag
-from seedswarm_node.folder import SHARED_FILE, SNAPSHOT_FILE, NodeFolder
+from seedswarm_node.folder import RESULTS_FILE, SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import memory, messages
@@ -67,7 +67,7 @@ class Engine:
         if ray is not None:
             extras.require("join --ray", "ray", "ray")
         devices = tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
-        self.pool = Pool(PoolOptions(workers, ray, devices, polite), local)
+        self.pool = Pool(PoolOptions(workers, ray, devices, polite), local, folder.path / RESULTS_FILE)
         self._workers_here = workers if ray is None else 0
         self.status = Status()
         self.replica: Replica | None = None

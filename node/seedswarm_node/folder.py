@@ -26,6 +26,7 @@ log = logging.getLogger("seedswarm")
 
 SNAPSHOT_FILE = "snapshot.npz"
 SHARED_FILE = "parameters.tmp"
+RESULTS_FILE = "lease.tmp"
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,8 @@ from seedswarm.history.pages import Paging
 from seedswarm.history.verifier import ChainVerifier
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
 from seedswarm.search import features
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.policy import Trust
-from seedswarm.util.arrays import Floats
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import Invite
@@ -85,15 +84,8 @@ class Task:
     peers: list[str] = field(default_factory=list)
     disputes: list[pb.Dispute] = field(default_factory=list)
     report: bool = False
-
-
-@dataclass(frozen=True)
-class Work:
-    """The answers to a lease, the time that they took, and the first error."""
-
-    answers: list[Floats]
-    seconds: float
-    error: str = ""
+    split: bool = False
+    exact: bool = False
 
 
 _REFUSALS = {
@@ -235,6 +227,8 @@ class Conversation:
             list(update.peers),
             list(update.disputes),
             update.report,
+            update.lease.split,
+            update.lease.exact,
         )
 
 
@@ -265,7 +259,9 @@ def reply(
         report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )
     if task.round and work:
-        codec.encode_answers(message.report, task.round, task.units, work.answers)
+        codec.encode_answers(
+            message.report, task.round, task.units, work.answers, work.losses if task.exact else None
+        )
         message.report.seconds, message.report.error = work.seconds, codec.reason(work.error)
     if task.report:
         message.report.report.extend(_metrics(figures))

@@ -13,7 +13,7 @@ from seedswarm.limits import BATCH_BYTES
 from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.space import blocks
 from seedswarm.parameters.state import Candidates
-from seedswarm.runs.detour import Detour, Probe
+from seedswarm.runs.detour import Detour
 from seedswarm.search.evaluator import Evaluator, batch_rows
 from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats, Integers, aligned
@@ -40,20 +40,15 @@ class Caller(Evaluator):
     def parent(self) -> Floats:
         return self._candidates.current()
 
-    def _losses(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
-        losses = super()._losses(round, index, coordinates)
+    def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
+        losses = super()._losses(round, index, coordinates, rows)
         best = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
         if -math.inf < losses[best] < self.lowest[0]:
-            self.lowest = float(losses[best]), self._detour(round, index, coordinates, best)
+            self.lowest = (
+                float(losses[best]),
+                Detour.to(round, index, coordinates, best, self._candidates.noise),
+            )
         return losses
-
-    def _detour(self, round: Round, index: int, coordinates: Floats | None, row: int) -> Detour:
-        if coordinates is not None:
-            return Detour(tuple(coordinates[row].tolist()))
-        direction, length = (each[row].item() for each in round.probes(index))
-        return Detour(
-            probes=(Probe(self._candidates.noise, round.basis, direction, length),) if length else ()
-        )
 
     def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
         rows = min(self._rows, -(-len(losses) // self._workers))

@@ -64,12 +64,17 @@ class Description(StrictSettings):
 
     count: int = Field(ge=1, le=MAX_PARAMETERS)
     dtype: Literal["float32", "float64"]
-    offers: list[Literal["losses", "gradient"]] = Field(default=[], max_length=2)
+    offers: list[Literal["losses", "gradient", "compare"]] = Field(default=[], max_length=2)
     local: list[Word] = Field(default=[], max_length=32)
     """The keys whose values each node gives for itself."""
     digests: dict[Word, Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]] = Field(max_length=40)
     geometry: Geometry | None = Field(default=None, exclude_if=lambda geometry: geometry is None)
     """Release 0.1.0 refuses this key, so only the genesis of a strategy that needs it holds it."""
+
+    @property
+    def compares(self) -> bool:
+        """Whether the objective has no loss, and can only compare two candidates."""
+        return "compare" in self.offers
 
     def without_geometry(self) -> Description:
         return self.model_copy(update={"geometry": None})

@@ -23,12 +23,16 @@ class Terms:
     uses: int
     expires: float = math.inf
     revoked: bool = False
+    vouched: bool = False
+    """Whether its members are trusted at once, and only spot-checked."""
 
 
 # Every run has these: for volunteers, for the owner's other machines, and for the anchor that `serve` starts.
 PUBLIC = Terms("public", False, INVITE_USES)
 ANCHOR = Terms("anchor", True, INVITE_USES)
 LOCAL = Terms("local", True, INVITE_USES)
+# This one is made when the owner first asks for it.
+VOUCHED = Terms("trusted", False, INVITE_USES, vouched=True)
 # No invite has this name: it stands for the forgotten one of a member that returns after a restore.
 TICKET = Terms("(restored)", False, 0)
 

@@ -49,7 +49,8 @@ class Feed:
         session.stage, session.generation = Stage.WORKING, ready.generation
         session.live = ready.generation == self.pages.generation
         workers = min(max(ready.workers, 1), MAX_WORKERS)
-        session.node = self._dispatcher.join(member, workers, session.round_trip)
+        can_split = features.SPLIT in session.features and not member.relay
+        session.node = self._dispatcher.join(member, workers, session.round_trip, can_split)
         self._sessions[member] = session
         self._pending[session] = None
         # The last stream may have ended before it carried the news.
@@ -58,11 +59,11 @@ class Feed:
         elif member.relay and member.counts:
             session.notify(pb.Notice.TRUSTED, "")
 
-    def remove(self, session: Session) -> None:
+    def remove(self, session: Session, now: float) -> None:
         if session.node:
             del self._sessions[session.node.member]
             self._pending.pop(session, None)
-            self._dispatcher.leave(session.node)
+            self._dispatcher.leave(session.node, None if session.said_goodbye else now)
 
     def replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         sent = session.answered(reply.update)
@@ -70,11 +71,11 @@ class Feed:
         if reply.workers and session.node:
             session.node.pace.claimed_workers = min(reply.workers, MAX_WORKERS)
         if sent.lease:
-            answers = codec.decode_answers(reply, sent.lease.tally.round, sent.lease.units)
+            work = codec.decode_answers(reply, sent.lease.tally.round, sent.lease.units)
             # Only an anchor is asked for the objective's report, which is no part of the lease's time.
             sent.lease.issued += min(reply.report_seconds, now - sent.lease.issued) if sent.report else 0.0
-            self._dispatcher.settle(sent.lease, answers, codec.reason(reply.error), reply.seconds, now)
-        elif reply.parents or reply.values:
+            self._dispatcher.settle(sent.lease, work, now)
+        elif reply.parents or reply.values or reply.losses:
             raise RefusalError(pb.Notice.UNASKED, f"update {reply.update} held no lease")
         return sent
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -44,7 +44,8 @@ class HubFolder:
         return bytes.fromhex(self.store.note("run"))
 
     def add_invite(self, terms: Terms) -> None:
-        self.store.add_invite(secret_hash(self._secret(terms)), terms)
+        with nullcontext() if self.store.db.in_transaction else self.store.transaction():
+            self.store.add_invite(secret_hash(self._secret(terms)), terms)
 
     def check_invites(self) -> None:
         """Raise ValueError for a damaged invite. One flipped bit would make anchors of all who use it."""
@@ -74,7 +75,8 @@ class HubFolder:
     def _secret(self, terms: Terms) -> bytes:
         """Derive an invite's secret from the key, so that it can be printed again without being stored.
 
-        A restore may have forgotten that an anchor invite was revoked, so those change with the epoch.
+        A restore may have forgotten that an invite that bestows trust was revoked, so those change with the epoch.
         """
-        epoch = f" {stored_lineage(self.store).epoch}" if terms.anchor else ""
+        epoch = f" {stored_lineage(self.store).epoch}" if terms.anchor or terms.vouched else ""
+        epoch += " vouched" * terms.vouched
         return self.key.derive(f"invite {terms.name}{epoch}")[:SECRET_BYTES]

@@ -59,8 +59,10 @@ class Hub(ABC):
         self._digests = DigestCheck()
         self._out = Output()
         self._paused, self._last_order = False, 0
-        self._progress_at = self._error_at = now
+        self._progress_at = self._error_at = self._polled_at = now
         self._finished_at = math.inf
+        self._heard = False
+        """Whether any node has sent a message since the counters were last stored."""
         for member in (member for member, online in members.items() if online):
             self.gate.dropped[member] = now
             self._store(member)
@@ -99,6 +101,7 @@ class Hub(ABC):
         if session is None:
             return
         _count(session, message)
+        self._heard = True
         with self._refusing(stream):
             bounds.check(message)
             if kind == "goodbye":
@@ -126,6 +129,9 @@ class Hub(ABC):
                 self._refuse(session.stream, pb.Notice.BUSY, "this node is no longer an anchor")
             member.standing = self.roster.newcomer
             self._store(member)
+        for member in self.roster.no_longer_vouched():
+            member.vouched = False
+            self._store(member)
         for order in controls.orders:
             if order.number > self._last_order:
                 self._obey(order)
@@ -139,6 +145,7 @@ class Hub(ABC):
         if self.dispatcher.reputations.news:
             self._spread_news()
             self._advance(now)
+        self._polled_at = now
         for stream, message in self._out.messages:
             _count(self.gate.sessions.get(stream), message)
         if now >= self._progress_at:
@@ -153,7 +160,8 @@ class Hub(ABC):
 
     def _save_progress(self) -> None:
         progress = self.progress()
-        self._out.changes.members |= progress.members
+        self._out.changes.members |= progress.members if self._heard else {}
+        self._heard = False
         self._out.changes.notes |= progress.notes
 
     def _farewell(self) -> float:
@@ -209,6 +217,7 @@ class Hub(ABC):
                 self._say(
                     f"{member.name} left" + (f": {codec.reason(goodbye.error)}" if goodbye.error else "")
                 )
+        session.said_goodbye = True
         self._close(session.stream)
 
     def _obey(self, order: Order) -> None:
@@ -266,7 +275,7 @@ class Hub(ABC):
         if (session := self.gate.close(stream)) and session.member:
             self._store(session.member)
             if self._feed:
-                self._feed.remove(session)
+                self._feed.remove(session, self._polled_at)
         return session
 
     def _store(self, member: Member) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from seedswarm.chain.records import Entry
 from seedswarm.trust.members import Member
@@ -23,6 +24,13 @@ class Changes:
     moments: list[tuple[int, float, int]] = field(default_factory=list)
     """For each new generation: the run's age, and the nodes online."""
     reports: dict[int, dict[str, float]] = field(default_factory=dict)
+    rounds: list[tuple[int, int, float, bytes]] = field(default_factory=list)
+    """For each round that has closed: its generation, its number, its lowest loss, and its answers."""
+    new_journal: bool = False
+    """Whether to delete the journal of the open round before adding to it."""
+    journal: list[dict[str, Any]] = field(default_factory=list)
+    known: dict[bytes, tuple[float, str] | None] = field(default_factory=dict)
+    """Points that need no further evaluation, each with its loss and who gave that. None deletes one."""
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

@@ -31,7 +31,7 @@ class Roster:
     def admit(self, key: bytes, terms: Terms | None, name: str, ticketed: bool, now: float) -> Member:
         """Return the member with `key`, enrolling it if it is new, or raise RefusalError.
 
-        A member is known by its key, and needs an invite again only to become an anchor.
+        A member is known by its key, and needs an invite again only to become an anchor, or to be vouched for.
         """
         member = self.members.get(key.hex())
         if member is None:
@@ -46,8 +46,8 @@ class Roster:
             self._enrol(member, terms)
         elif member.standing is Standing.BANNED:
             raise RefusalError(pb.Notice.BANNED, member.reason)
-        elif terms and terms.anchor and not member.is_anchor:
-            # A lapsed anchor invite leaves a member what it is.
+        elif terms and not member.is_anchor and (terms.anchor or terms.vouched > member.vouched):
+            # A lapsed invite leaves a member what it is.
             with suppress(RefusalError):
                 self._enrol(member, self._usable(terms, now))
         self._limit_rate(member, now)
@@ -57,6 +57,11 @@ class Roster:
         """Anchors whose invite has been revoked."""
         revoked = {terms.name for terms in self.invites.values() if terms.anchor and terms.revoked}
         return [m for m in self.members.values() if m.is_anchor and m.invite in revoked] if revoked else []
+
+    def no_longer_vouched(self) -> list[Member]:
+        """Members who were vouched for by an invite that has been revoked."""
+        revoked = {terms.name for terms in self.invites.values() if terms.vouched and terms.revoked}
+        return [m for m in self.members.values() if m.vouched and m.invite in revoked] if revoked else []
 
     def _usable(self, terms: Terms | None, now: float) -> Terms:
         if terms is None:
@@ -76,6 +81,9 @@ class Roster:
         member.invite = terms.name
         if terms.anchor:
             member.standing = Standing.ANCHOR
+        elif terms.vouched:
+            member.pardon(Standing.TRUSTED)
+            member.vouched = True
 
     def _unique(self, wanted: str) -> str:
         """The owner's commands name members, so no two share a name."""

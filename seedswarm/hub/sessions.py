@@ -71,6 +71,7 @@ class Session:
     features: frozenset[str] = frozenset()
     """What the node says that it can do."""
     peers_told: int = 0
+    said_goodbye: bool = False
     _extras: pb.Update = field(default_factory=pb.Update)
     """Fields to add to the next update. An update of their own would replace the lease in hand."""
     _notices: dict[int, pb.Notice] = field(default_factory=dict)
@@ -132,6 +133,7 @@ class Session:
             self._add_history(update, pages)
         if lease and round:
             codec.encode_lease(update, round, lease.units, self._round)
+            update.lease.split, update.lease.exact = lease.split, lease.exact
             self._round = round
         self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
         return message

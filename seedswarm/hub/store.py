@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from seedswarm.chain.store import Store
 from seedswarm.hub.controls import Controls, Order, Terms
+from seedswarm.hub.evaluation_store import EvaluationStore
 from seedswarm.hub.member_rows import read_members
 from seedswarm.limits import MAX_EVENTS
 from seedswarm.trust.members import Member, Standing
@@ -20,15 +21,21 @@ if TYPE_CHECKING:
 class HubStore(Store):
     """Reads and writes a hub's members, invites, orders, events and reports, as well as its chain.
 
-    The owner's commands write `invites`, `orders` and the note `paused`; the hub writes all else.
+    The owner's commands write `invites`, `orders` and the notes `paused`, `vouched` and `confirmed`. The hub writes
+    all else.
     """
 
     # A record that nodes have seen must survive a power cut.
     synchronous = "FULL"
 
+    @property
+    def evaluations(self) -> EvaluationStore:
+        return EvaluationStore(self.db)
+
     def save(self, changes: Changes) -> None:
         with self.transaction():
             self.append(changes.entries)
+            self.evaluations.save(changes)
             self.add_digests(changes.digests)
             self.set_notes(**changes.notes)
             self._put_members(changes.members)
@@ -75,20 +82,25 @@ class HubStore(Store):
         return read_members(self.db.execute(query))
 
     def distrust_all(self, check: bool) -> None:
-        """Delete the anchor invites, and make every trusted member and anchor a newcomer again. Bans stay.
+        """Delete the invites that bestow trust, and make every trusted member and anchor a newcomer again. Bans stay.
 
         This follows a restore, which may have forgotten a strike or a revocation.
         """
         self.db.execute("DELETE FROM invites WHERE anchor")
+        self.db.executemany("DELETE FROM invites WHERE name = ?", zip(self.note("vouched", []), strict=True))
+        self.set_notes(vouched=[])
         members = [member for member in self.members() if member.counts]
         for member in members:
             member.standing, member.confirmations = Standing.PROBATION if check else Standing.TRUSTED, 0
+            member.vouched = False
         self._put_members(dict.fromkeys(members, False))
 
     def add_invite(self, secret_hash: bytes, terms: Terms) -> None:
         """Store an invite, unless it is there already. `terms.expires` is in seconds since 1970."""
         row = secret_hash, terms.name, terms.anchor, terms.uses, terms.expires, terms.revoked
         self.db.execute("INSERT OR IGNORE INTO invites VALUES (?, ?, ?, ?, ?, ?)", row)
+        if terms.vouched:
+            self.set_notes(vouched=sorted({terms.name, *self.note("vouched", [])}))
 
     def revoke(self, name: str) -> None:
         self.db.execute("UPDATE invites SET revoked = 1 WHERE name = ?", (name,))
@@ -99,8 +111,9 @@ class HubStore(Store):
     def controls(self, now: float = math.nan) -> Controls:
         """Read the invites, the pause and any new orders. Given `now`, expiries are moved on to that clock."""
         shift = 0.0 if math.isnan(now) else now - time.time()
+        vouched = self.note("vouched", [])
         invites = {
-            secret_hash: Terms(name, bool(anchor), uses, expires + shift, bool(revoked))
+            secret_hash: Terms(name, bool(anchor), uses, expires + shift, bool(revoked), name in vouched)
             for secret_hash, name, anchor, uses, expires, revoked in self.db.execute("SELECT * FROM invites")
         }
         rows = self.db.execute(

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from seedswarm.chain.genesis import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, explain, printable
+from seedswarm.limits import FEW_PARAMETERS
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
@@ -106,7 +107,8 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
     from seedswarm.objectives.geometry import geometry_of
     from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
 
-    for method in ("initial", "loss"):
+    compares = hasattr(objective, "compare") and not hasattr(objective, "loss")
+    for method in ("initial", "compare" if compares else "loss"):
         if not hasattr(objective, method):
             raise UserError(f"the objective {type(objective).__name__} has no method `{method}`")
     bounds, scale, grains, own = (
@@ -116,7 +118,9 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
     description = {
         "count": len(space.start),
         "dtype": space.start.dtype.name,
-        "offers": [name for name in ("losses", "gradient") if hasattr(objective, name)],
+        "offers": ["compare"]
+        if compares
+        else [name for name in ("losses", "gradient") if hasattr(objective, name)],
         "local": local,
         "digests": (own() if own else {}) | digests | space.digests(),
         "geometry": geometry_of(
@@ -126,10 +130,22 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
     return Problem(objective, space, Description.read(description, "the objective's"))
 
 
+def by_name(objective: Any, parameters: Floats) -> dict[str, float]:
+    """Some parameters, under the names that the objective gives them, or else as x0, x1 and so on."""
+    if callable(own := getattr(objective, "by_name", None)):
+        return dict(own(parameters))
+    return {f"x{place}": value for place, value in enumerate(parameters.tolist())}
+
+
 def report(objective: Any, parameters: Floats) -> dict[str, float]:
-    """The objective's own figures for some parameters; none if it has no `report`."""
+    """The objective's own figures for some parameters; none if it has no `report`.
+
+    One that only compares has no loss to show, so its figures include the parameters, if they are few.
+    """
     try:
         figures = objective.report(parameters) if hasattr(objective, "report") else {}
+        if not hasattr(objective, "loss") and len(parameters) <= FEW_PARAMETERS:
+            figures = {**figures, **by_name(objective, parameters)}
         return {str(name): float(value) for name, value in figures.items()}
     except Exception as error:
         raise UserError(f"the objective's report failed: {describe(error)}") from error

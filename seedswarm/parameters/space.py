@@ -110,9 +110,14 @@ class Space:
         """Turn one position, or rows of them, into parameters in place."""
         if self.scaled:
             positions[...] = flush(self.start + self._scale * positions)
-            _clip(positions, self._lower, self._upper)
+            self.clip(positions)
             if self.integers is not None:
                 np.copyto(positions, np.rint(positions) + 0, where=self.integers)
+
+    def clip(self, parameters: Floats) -> None:
+        """Bring parameters, or rows of them, within the bounds in place."""
+        if self.scaled:
+            _clip(parameters, self._lower, self._upper)
 
     def to_slopes(self, gradient: Floats) -> Floats:
         """The gradient with respect to the position."""

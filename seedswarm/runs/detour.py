@@ -11,6 +11,7 @@ import numpy as np
 
 from seedswarm.limits import MAX_COORDINATE, MAX_PARAMETERS
 from seedswarm.parameters.noise.reference import Noise
+from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats
 
 if TYPE_CHECKING:
@@ -33,6 +34,14 @@ class Detour:
 
     coordinates: tuple[float, ...] = ()
     probes: tuple[Probe, ...] = ()
+
+    @classmethod
+    def to(cls, round: Round, unit: int, coordinates: Floats | None, row: int, noise: Noise) -> Detour:
+        """The way to one candidate of a unit. `coordinates` is what the decoder's `locate` gives for the unit."""
+        if coordinates is not None:
+            return cls(tuple(coordinates[row].tolist()))
+        direction, length = (each[row].item() for each in round.probes(unit))
+        return cls(probes=(Probe(noise, round.basis, direction, length),) if length else ())
 
     def __bool__(self) -> bool:
         return bool(self.coordinates or self.probes)

@@ -78,7 +78,19 @@ class RunFile:
         return "use" in table or strategies.read({**table, "use": "auto"}).use != "auto"
 
     def genesis(self, description: Description) -> Genesis:
-        return strategies.create_genesis(self.proposal, description, self.strategy)
+        if description.compares and self.stop.loss is not None:
+            raise UserError(
+                "stop.loss cannot be reached, since this objective only compares; stop on `evaluations`"
+            )
+        return strategies.create_genesis(self.proposal, description, self.strategy_for(description))
+
+    def strategy_for(self, description: Description) -> Settings:
+        """The strategy. Without a name it is `gradient`, for nodes of release 0.1.0, unless there is no loss."""
+        if description.compares and not self.names_strategy:
+            return strategies.read({**parse_toml(self.text).get("strategy", {}), "use": "auto"}).chosen(
+                description
+            )
+        return self.strategy
 
     def edits(self, before: RunFile, description: Description) -> dict[str, str]:
         """Describe what changed, by key. `[stop]` does not count, nor a local path, whose content nodes check."""
@@ -102,7 +114,7 @@ class RunFile:
             "objective": {"use": self.proposal.use} | keys,
             # What was written comes first: one edit can change several defaults.
             "strategy": dict.fromkeys(sorted(self.strategy.model_fields_set, key=lambda key: key != "use"))
-            | self.strategy.resolved(description).model_dump(),
+            | self.strategy_for(description).resolved(description).model_dump(),
             "trust": self.trust.model_dump(),
         }
         top = {
@@ -118,7 +130,11 @@ class RunFile:
 
 def _strategy(objective: str, table: dict[str, Any]) -> Settings:
     settings = strategies.read(table)
-    return settings.with_defaults(_COMMAND_DEFAULTS) if objective == "command" else settings
+    return (
+        settings.with_defaults(_COMMAND_DEFAULTS)
+        if objective == "command" and not settings.compares
+        else settings
+    )
 
 
 def _shown(value: object) -> str:

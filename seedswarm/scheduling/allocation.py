@@ -12,7 +12,7 @@ from seedswarm.scheduling.leases import Lease, Node
 from seedswarm.scheduling.online import OnlineNodes
 from seedswarm.trust.tally import Need
 
-# A node whose speed is unknown gets no more than this many units a worker.
+# A node whose speed is unknown gets no more than this many units a worker, and one unless they are known to be quick.
 FIRST_LEASE_UNITS = 4
 # How many auditors are drawn in search of one that has time.
 DRAWS = 8
@@ -60,7 +60,10 @@ class Allocation:
         return node.busy_for(self._now) + expected + pace.lateness * self._online.unit_seconds
 
     def can_take(self, node: Node, unit: int) -> bool:
-        return node.available and not (node.lease and node.lease.overdue) and self.lease(node).fits(unit)
+        lease, overdue = self.lease(node), node.lease and node.lease.overdue
+        # Until some speed is known, one unit on each worker may already take minutes.
+        blind = len(lease.units) >= node.pace.workers and not self._online.usual.measured
+        return node.available and not (overdue or blind or lease.resumed) and lease.fits(unit)
 
     def in_time(self, node: Node, unit: int) -> bool:
         limit = self._limits[node.member.is_anchor]
@@ -102,13 +105,10 @@ class Allocation:
         lease, pace, unit = self.lease(node), node.pace, self._round.parents
         held = len(lease.units)
         if pace.measured:
-            room = (
-                held % pace.workers
-                or not held
-                or pace.working(held, lease.cost) < max(self._horizon, pace.latency)
-            )
+            short = held and pace.working(held, lease.cost) < max(self._horizon, pace.latency)
+            room = short or pace.leaves_workers_idle(held, lease.cost)
         else:
-            room = held < FIRST_LEASE_UNITS * pace.workers
+            room = held < pace.workers * (FIRST_LEASE_UNITS if self._online.known_quick else 1)
         if room and node not in self.full and self.can_take(node, unit):
             # Nodes of about the same speed take turns when there is not work for all.
             end = self.end(node, unit) * (1 - 0.01 * min(node.rested, 10))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 from seedswarm.scheduling.leases import Lease
@@ -57,11 +57,12 @@ class Backlog:
             _keep(self.for_anyone, unit, need is Need.ANYONE)
             _keep(self.for_auditors, unit, need not in (None, Need.ANYONE))
 
-    def hold(self, lease: Lease, unit: int) -> None:
-        """Record that the round counts on a lease for a unit."""
+    def hold(self, lease: Lease, unit: int, again: bool = False) -> None:
+        """Record that the round counts on a lease for a unit. `again` says that the member has had it before."""
         lease.awaited.append(unit)
         self.holders.setdefault(unit, []).append(lease.node.member)
-        self.tally.entrust(lease.node.member, unit)
+        if not again:
+            self.tally.entrust(lease.node.member, unit)
 
     def withdraw(self, lease: Lease) -> None:
         """Stop counting on a lease."""
@@ -72,19 +73,33 @@ class Backlog:
         lease.awaited = []
         self.review(lease.units)
 
+    def trim(self, lease: Lease) -> None:
+        """Take out of a lease that has not been sent the units that others have settled meanwhile."""
+        if settled := {unit for unit in lease.awaited if unit not in self.open}:
+            awaited, units = lease.awaited, lease.units
+            self.withdraw(lease)
+            lease.units, lease.cost, lease.values = [], 0, 0
+            for unit in (unit for unit in units if unit not in settled):
+                lease.add(unit)
+            for unit in (unit for unit in awaited if unit not in settled):
+                self.hold(lease, unit, again=True)
+            self.review(lease.units)
+
     def set_due(self, lease: Lease, due: float) -> None:
         lease.due = due
         heapq.heappush(self._deadlines, (due, next(self._order), lease))
 
-    def expire(self, now: float) -> Iterator[Lease]:
-        """Withdraw the leases that are overdue, and yield each."""
+    def expire(self, now: float, later: Callable[[Lease], float]) -> Iterator[Lease]:
+        """Withdraw the leases that are overdue, and yield each. `later` may give one a time that is still to come."""
         while self._deadlines:
             due, _, lease = self._deadlines[0]
             current = bool(lease.awaited) and due == lease.due
             if current and due > now:
                 return
             heapq.heappop(self._deadlines)
-            if current:
+            if current and (due := later(lease)) > now:
+                self.set_due(lease, due)
+            elif current:
                 lease.overdue = True
                 self.withdraw(lease)
                 yield lease

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from seedswarm.limits import MAX_LEASE_SECONDS, MAX_WORKERS
+from seedswarm.limits import MAX_LEASE_SECONDS, MAX_LEASE_TURNS, MAX_WORKERS, RETURN_SECONDS, STORED_SECONDS
+from seedswarm.scheduling import journal
+from seedswarm.scheduling.absences import Absences
 from seedswarm.scheduling.allocation import Allocation
 from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.exams import Examiner
 from seedswarm.scheduling.leases import Lease, Node
 from seedswarm.scheduling.online import OnlineNodes
 from seedswarm.scheduling.speed import SpeedEstimate
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.agreement import sound
 from seedswarm.trust.judge import Judge
 from seedswarm.trust.members import Member
@@ -27,7 +29,10 @@ SPARE_ROUNDS = 32
 # A lease is overdue at its expected time, stretched by this and by twice the typical node's wobble.
 PATIENCE = 1.15
 GRACE_SECONDS = 0.05
-UNMEASURED_SECONDS = 1.0
+# Until some node's speed is known, a lease is looked at after the first time, and is overdue after the second.
+UNMEASURED_SECONDS, LONGEST_UNMEASURED_SECONDS = 1.0, 600.0
+# Storing a node's lease and answers takes the hub about this long.
+WRITE_SECONDS = 0.001
 # Anchors answer a run-off by themselves if that takes at most this share of the round before it.
 RUNOFF_SHARE = 1 / 3
 # While only anchors count, their leases are this much shorter, since a newcomer's next exam waits for one to end.
@@ -43,10 +48,16 @@ class Dispatcher:
         self.backlog: Backlog | None = None
         self.anchored: list[Tally] = []
         """Tallies, open or not, in which an anchor has just answered for the parent. The caller clears this."""
+        self.journal: list[journal.Entry] | None = None
+        """If the caller sets this to a list after `begin`, the round's leases and answers are added to it."""
+        self.exact = False
+        """Whether the caller wants the open round's losses at full precision, however quick they are."""
         self._rng = rng
+        self._absences: Absences | None = None
         self._examiner = Examiner(self.reputations, self.online, rng)
         self._estimates: dict[Member, SpeedEstimate] = {}
         """Each member's speed. It is kept across connections, so that reconnecting does not clear it."""
+        self._returned: list[Node] = []
         self._repeats: list[Lease] = []
         self._fresh = False
         self._ideal_seconds = self._runoff_seconds = 0.0
@@ -71,21 +82,41 @@ class Dispatcher:
     def deadline(self) -> float:
         return self.backlog.deadline if self.backlog else math.inf
 
-    def join(self, member: Member, workers: int, round_trip: float) -> Node:
+    @property
+    def worth_keeping(self) -> bool:
+        """Whether the open round's work may cost more than it does to store it as it comes."""
+        online, tally = self.online, self.tally
+        if tally is None or not online.usual.measured:
+            return tally is not None
+        seconds = self._ideal_seconds - online.usual.latency
+        return seconds >= STORED_SECONDS + WRITE_SECONDS * len(online.nodes)
+
+    def join(self, member: Member, workers: int, round_trip: float, can_split: bool = False) -> Node:
         pace = self._estimates.setdefault(member, SpeedEstimate(workers))
+        pace.can_split = can_split
+        if member.evaluation_seconds and not pace.measured:
+            pace.seconds, pace.latency, pace.measured = member.evaluation_seconds, round_trip, True
         pace.claimed_workers, pace.round_trip = workers, round_trip
         if member.is_anchor:
             pace.believed_workers = MAX_WORKERS
         self.reputations.joined(member)
         node = self.nodes[member] = Node(member, pace)
         self.online.update(node)
+        self._returned.append(node)
         return node
 
-    def leave(self, node: Node) -> None:
+    def leave(self, node: Node, broke_at: float | None = None) -> None:
+        """Remove a node. If it did not mean to go, `broke_at` is when its stream broke."""
         del self.nodes[node.member]
-        if node.lease and node.lease.awaited:
+        if node.queued and node.queued.resumed:
+            node.lease, node.queued = node.queued, None
+        if (lease := node.lease) and lease.awaited:
             node.pace.let_down()
             node.pace.misses += 1
+        at_work = lease and lease.tally is self.tally and node.member.counts and not lease.background
+        if lease and at_work and self._absences and broke_at is not None and self.worth_keeping:
+            self._absences.keep(lease, broke_at)
+            node.lease = None
         self._withdraw(node)
         node.available, node.lease = False, None
         self.online.update(node)
@@ -103,10 +134,21 @@ class Dispatcher:
             tally.require_anchor(tally.parents + tally.probes)
         self.reputations.begin(round.generation, len(online.nodes))
         online.begin(round.cost(round.parents))
-        self._examiner.begin(len(tally.probes))
+        self._examiner.begin(len(tally.probes), round.cost(round.parents))
         self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * round.judged
         self._ideal_seconds = self._seconds_for(tally.cost)
         self.backlog, self._fresh = Backlog(tally, self._panel()), True
+        self._absences = Absences(self.backlog)
+
+    def resume(self, entries: list[journal.Entry], members: Mapping[str, Member], now: float) -> None:
+        """Take up the round that has just begun where its journal ends. Nodes have a while to come back."""
+        assert self.backlog is not None and self._absences is not None
+        self.judge.replaying = True
+        leases = journal.play_back(entries, self.backlog, members)
+        self.judge.replaying = False
+        for lease in leases:
+            self._absences.keep(lease, now, RETURN_SECONDS)
+        self._returned += self.nodes.values()
 
     def end(self) -> None:
         """Forget the open round. Late answers to it still measure a node, and judge it."""
@@ -116,46 +158,72 @@ class Dispatcher:
                 node.lease = None
             node.queued = None
             self.online.seat(node)
-        self.backlog = None
+        self.backlog = self._absences = self.journal = None
+        self.exact = False
 
     def assign(self, now: float) -> list[Lease]:
         """Expire overdue leases, plan new ones, and return those to send now."""
         leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
+        returned, self._returned = self._returned, []
         if backlog := self.backlog:
             if self.online.outgrown:
                 self.online.survey()
                 self._ideal_seconds = self._seconds_for(backlog.tally.cost)
             backlog.set_panel(self._panel())
-            for lease in backlog.expire(now):
+            for node in returned:
+                if (
+                    self._absences
+                    and self.nodes.get(node.member) is node
+                    and (lease := self._absences.resume(node))
+                ):
+                    node.queued = lease
+                    backlog.set_due(lease, now + RETURN_SECONDS)
+                    self.online.seat(node)
+            for lease in backlog.expire(now, lambda lease: self._due_at_last(lease, now)):
                 if lease is lease.node.queued:
                     lease.node.queued = None
                     self.online.seat(lease.node)
-                elif lease.node.pace.measured and now > lease.issued + lease.expected:
+                elif (
+                    lease is lease.node.lease
+                    and lease.node.pace.measured
+                    and now > lease.issued + lease.expected
+                ):
                     lease.node.pace.let_down()
             leases += self._plan(backlog, now)
             self._fresh = False
         for lease in leases:
-            lease.issued = now
+            lease.issued, lease.split, lease.exact = (
+                now,
+                lease.node.pace.splits,
+                self.exact or self.online.costly,
+            )
+            if self.journal is not None and not lease.background:
+                self.journal.append(journal.leased(lease))
         return leases
 
-    def settle(self, lease: Lease, answers: list[Floats] | None, error: str, busy: float, now: float) -> None:
-        """Take a node's reply to a lease.
-
-        `answers` is None if the node gave the lease up. `busy` is the time that it says it worked.
-        """
+    def settle(self, lease: Lease, work: Work | None, now: float) -> None:
+        """Take a node's reply to a lease. `work` is None if the node gave the lease up."""
         node, in_hand = lease.node, lease.node.lease is lease
-        if answers is not None:
-            self._measure(lease, answers, busy, now - lease.issued)
-            self._record(lease, answers, error)
+        if work is not None:
+            backlog = self.backlog if lease.tally is self.tally else None
+            if (
+                lease.overdue
+                and lease.split
+                and backlog
+                and all(unit in backlog.open for unit in lease.units)
+            ):
+                node.pace.beat_its_copies()
+            self._measure(lease, work, now - lease.issued)
+            self._record(lease, work)
         elif in_hand:
             node.pace.let_down()
             lease.overdue, lease.background = True, False
         if self.backlog and lease.tally is self.tally:
             self.backlog.withdraw(lease)
         # A node that let its lease go gets no more of this round.
-        if in_hand and answers is not None:
+        if in_hand and work is not None:
             node.lease = None
-            self._repeat(lease, answers)
+            self._repeat(lease, work.answers)
         self.online.update(node)
 
     def take_news(self) -> list[News]:
@@ -177,14 +245,18 @@ class Dispatcher:
         """Assert that the backlog, the nodes and their leases agree. It is slow, and for simulations."""
         self.online.check()
         if backlog := self.backlog:
-            leases = (lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease)
+            leases = [lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease]
+            leases += self._absences.leases.values() if self._absences else ()
             backlog.check([lease for lease in leases if lease.tally is backlog.tally])
 
     def _panel(self) -> Panel:
         """Describe who can audit now. More auditors than twice the largest quorum change nothing."""
         online = self.online
         few_trusted = 3 * len(online.counting) <= 2 * len(online.nodes)
-        return Panel(min(len(online.auditors), 2 * LARGEST_QUORUM), few_trusted and bool(online.anchors))
+        trust, size = self.judge.trust, min(len(online.auditors), 2 * LARGEST_QUORUM)
+        volunteers = len(online.counting) - len(online.anchors)
+        shares_fit = volunteers * trust.share >= 1 or "share" in trust.model_fields_set
+        return Panel(size, few_trusted and bool(online.anchors), shares_fit)
 
     def _seconds_for(self, evaluations: float) -> float:
         """How long the whole swarm would take, at best."""
@@ -199,29 +271,36 @@ class Dispatcher:
                 self.backlog.withdraw(lease)
         node.queued = None
 
-    def _measure(self, lease: Lease, answers: list[Floats], busy: float, elapsed: float) -> None:
+    def _measure(self, lease: Lease, work: Work, elapsed: float) -> None:
         member, pace = lease.node.member, lease.node.pace
-        claimed = min(busy, elapsed) if busy >= 0 else 0.0
+        claimed = min(work.seconds, elapsed) if work.seconds >= 0 else 0.0
         member.seconds += claimed
         member.evaluations += lease.cost
         # A broken machine fails fastest.
-        if not any(map(sound, answers)) and elapsed < lease.expected:
+        if not any(map(sound, work.answers)) and elapsed < lease.expected:
             pace.let_down()
+        elif lease.resumed:
+            pace.misses = 0
         else:
-            pace.observe(len(lease.units), lease.cost, elapsed, claimed)
+            pace.observe(len(lease.units), lease.cost, lease.split, elapsed, claimed)
+            member.evaluation_seconds = pace.seconds if pace.seconds >= STORED_SECONDS else 0.0
+        if member.is_anchor and pace.measured:
+            self.reputations.anchor_seconds = pace.seconds
 
-    def _record(self, lease: Lease, answers: list[Floats], error: str) -> None:
+    def _record(self, lease: Lease, work: Work) -> None:
         member, tally = lease.node.member, lease.tally
         if lease.repeats is not None:
             member.rechecks += lease.cost
-            for unit, first, second in zip(lease.units, lease.repeats, answers, strict=False):
+            for unit, first, second in zip(lease.units, lease.repeats, work.answers, strict=False):
                 self.judge.comparer.saw_repeat(tally.round, unit, first, second)
             return
         trial = lease.trial or not member.counts
         if not trial and tally is self.tally:
             member.checked += lease.cost
-        for unit, values in zip(lease.units, answers, strict=True):
-            tally.add(member, unit, values, error, trial)
+        if self.journal is not None and tally is self.tally:
+            self.journal.append(journal.answered(lease, work, trial))
+        for place, (unit, values) in enumerate(zip(lease.units, work.answers, strict=True)):
+            tally.add(member, unit, values, work.error, trial, work.losses[place] if work.losses else None)
         if tally.checks and member.is_anchor and min(lease.units) < tally.round.parents:
             self.anchored.append(tally)
 
@@ -273,13 +352,23 @@ class Dispatcher:
         # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
         # count, because they may be trusted before the round is over.
         speed = (online.speed or 1.0) * len(online.nodes) / max(1, len(online.counting))
-        horizon = min(MAX_LEASE_SECONDS, 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9))
+        horizon = 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9)
+        # A node's workers wait for each other at the end of a lease, so slow ones shrink by halves.
+        horizon = min(
+            horizon, max(MAX_LEASE_SECONDS, min(horizon / 4, MAX_LEASE_TURNS * online.usual.seconds))
+        )
         if len(online.counting) == len(online.anchors) < len(online.nodes):
             horizon *= EXAMINING_HORIZON
         left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
+        if online.costly and not self._fresh:
+            # Long leases are partly done.
+            left = min(
+                left, len(backlog.for_anyone) * unit_cost * (1 + self.judge.trust.audit) + online.owed(now)
+            )
         limit = PATIENCE * self._seconds_for(left)
         # An anchor takes every audit that fits, so its lease gets no margin, or every round would use that up.
-        anchors_limit = max(limit / PATIENCE, PATIENCE * online.unit_seconds, self._runoff_seconds)
+        early = min(2 * online.unit_seconds, max(0.0, limit - 3 * online.unit_seconds)) * online.costly
+        anchors_limit = max(limit / PATIENCE - early, PATIENCE * online.unit_seconds, self._runoff_seconds)
         return Allocation(backlog, online, self._rng, now, horizon, limit, anchors_limit)
 
     def _takers(self, backlog: Backlog) -> list[Node]:
@@ -298,10 +387,15 @@ class Dispatcher:
             backlog.set_due(lease, now + self._allowed(lease, node.busy_for(now)))
             self.online.seat(node)
         leases = []
-        for node in self.online.due:
+        for node in list(self.online.due):
             assert node.queued is not None
-            leases.append(lease := node.queued)
-            node.queued = None
+            lease, node.queued = node.queued, None
+            if node not in allocation.grown and not lease.resumed:
+                backlog.trim(lease)
+            if not lease.units:
+                self.online.seat(node)
+                continue
+            leases.append(lease)
             # The order must not show which units are audits.
             lease.units.sort()
             if node not in allocation.grown:
@@ -321,11 +415,24 @@ class Dispatcher:
         A lease that is far longer than the round should be is duplicated as soon as a faster node is free.
         """
         usual = self.online.usual
-        if not usual.measured:
+        lease.blind = not usual.measured
+        if lease.blind:
             return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
         longest = 1.5 * max(self._ideal_seconds + self.online.unit_seconds, self._runoff_seconds)
-        stretch = PATIENCE + (0 if lease.node.pace.misses else 2 * usual.wobble)
-        return min(wait + lease.expected, longest) * stretch + GRACE_SECONDS
+        seconds, wobble = min(wait + lease.expected, longest), 0.0 if lease.node.pace.misses else usual.wobble
+        # Slow points are no quicker on another node. Their times average out over a long lease.
+        slack = (
+            3 * math.sqrt(seconds * min(seconds, lease.node.pace.seconds)) if usual.splits else 2 * seconds
+        )
+        return PATIENCE * seconds + wobble * slack + GRACE_SECONDS
+
+    def _due_at_last(self, lease: Lease, now: float) -> float:
+        """When a lease that was sent blind is due, by what is known now."""
+        if not lease.blind or lease is not lease.node.lease:
+            return now
+        if self.online.usual.measured:
+            return lease.issued + self._allowed(lease)
+        return min(now + (now - lease.issued) / 4, lease.issued + LONGEST_UNMEASURED_SECONDS)
 
     def _spares(self, tally: Tally) -> list[Lease]:
         """Lease copies of others' work to nodes that are given none of their own."""

@@ -36,9 +36,10 @@ class Examiner:
         self._exams_taken: dict[Node, tuple[int, int]] = {}
         """For each newcomer, its exams in this round, and how many of `_exam_units` they have used up."""
         self._on_duty: set[Node] = set()
-        self._rounds_since_parent = 0
+        self._rounds_since_parent, self._unit_cost = 0, 1
 
-    def begin(self, probes: int) -> None:
+    def begin(self, probes: int, unit_cost: int) -> None:
+        self._unit_cost = unit_cost
         self._exam_units, self._exams_taken, self._on_duty = [], {}, set()
         self._rounds_since_parent += 1
         if audit := self._reputations.trust.audit:
@@ -109,7 +110,9 @@ class Examiner:
         return leases
 
     def _length(self, node: Node) -> int:
-        return min(max(math.ceil(self._reputations.confirmations_lacking(node.member)), 2), MAX_UNITS)
+        credit = self._reputations.credit(self._unit_cost)
+        lacking = math.ceil(self._reputations.confirmations_lacking(node.member) / credit)
+        return min(max(lacking, 2 if credit == 1 else 1), MAX_UNITS)
 
     def _in_round(
         self, anchor: Node, units: list[int], spot: int, backlog: Backlog, allocation: Allocation

@@ -54,6 +54,13 @@ class Lease:
     background: bool = False
     """Whether it runs in the background: no round waits for it, and it may outlast its own round."""
     overdue: bool = False
+    blind: bool = False
+    """Whether it was planned before any node's speed was known."""
+    resumed: bool = False
+    """Whether the node had it before its stream broke, so that its time says nothing of the node's speed."""
+    split: bool = False
+    exact: bool = False
+    """These two are the flags of the schema's `Lease`."""
     units: list[int] = field(default_factory=list)
     awaited: list[int] = field(default_factory=list)
     """The units for which the open round is counting on it."""

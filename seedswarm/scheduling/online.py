@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 
+from seedswarm.limits import COSTLY_SECONDS
 from seedswarm.scheduling.leases import Node
 from seedswarm.scheduling.speed import LATENESS_FADE, SpeedEstimate, typical
 from seedswarm.trust.members import Member, Standing
@@ -63,6 +65,7 @@ class OnlineNodes:
         self.unit_seconds = 0.0
         """The seconds that the typical node takes to answer a lease of one unit in the open round."""
         self._unit_cost, self._surveyed = 1, 0
+        self._owed, self._owed_at = 0.0, -math.inf
 
     def typical(self) -> SpeedEstimate:
         return typical([node.pace for node in self.counting])
@@ -77,20 +80,41 @@ class OnlineNodes:
 
     @property
     def outgrown(self) -> bool:
-        """Whether the nodes whose answers count have more than doubled since the last `survey`."""
-        return len(self.counting) > 2 * self._surveyed
+        """Whether the nodes whose answers count have doubled since the last `survey`, or first shown a speed."""
+        return len(self.counting) > 2 * self._surveyed or (self.speed > 1e-9 and not self.usual.measured)
+
+    @property
+    def costly(self) -> bool:
+        """Whether the typical node's evaluations are slow."""
+        return self.usual.measured and self.usual.seconds >= COSTLY_SECONDS
+
+    @property
+    def known_quick(self) -> bool:
+        return self.usual.measured and not self.costly
+
+    def owed(self, now: float) -> float:
+        """About how many evaluations are still to come from the leases that are out or queued."""
+        if now >= self._owed_at + self.usual.seconds / 4:
+            out = (
+                max(0.0, n.lease.issued + n.lease.expected - now) * n.speed for n in self.counting if n.lease
+            )
+            self._owed, self._owed_at = sum(out) + sum(n.queued.cost for n in self.counting if n.queued), now
+        return self._owed
 
     def survey(self) -> None:
         """Estimate the typical node's speed, and update every node's sets by it."""
         self.usual, self._surveyed = self.typical(), len(self.counting)
+        splitters = sum(node.pace.can_split for node in self.counting) * self.costly
+        self.usual.splits = 2 * splitters > len(self.counting)
         self.unit_seconds = self.usual.expected(1, self._unit_cost)
         for node in self.nodes.values():
-            if not node.pace.measured:
-                node.pace.seconds, node.pace.latency = self.usual.seconds, self.usual.latency
             self.update(node)
 
     def update(self, node: Node) -> None:
         member, pace = node.member, node.pace
+        if not pace.measured:
+            pace.seconds, pace.latency = self.usual.seconds, self.usual.latency
+        pace.splits = pace.can_split and self.costly
         online = self.nodes.get(member) is node
         counts = online and member.counts
         reliable = counts and not pace.doubted

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate
+import math
+from collections.abc import Sequence
+
+from seedswarm.limits import COSTLY_SECONDS, MAX_DIRECTIONS
+from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate, typical
 from seedswarm.search.strategies.search import Budget
 
 ROUND_TRIPS = 10
-EVALUATIONS_EACH = 4
+# A generation lasts this many evaluations of the slowest node that matters. Nodes do not if they are this many times
+# as slow as the typical one, or add no more than this share to the swarm's speed.
+EVALUATIONS_EACH, SLOWEST, NEGLIGIBLE = 4, 4.0, 0.05
+# Waiting for the last slow evaluation costs much, and more so if their times vary, so those get further turns.
+COSTLY_TURNS, UNEVEN_TURNS = 2, 12
 MIN_SECONDS = 0.25
 # Audits, and ends of leases that do not line up.
 USEFUL_SHARE = 0.85
@@ -33,27 +40,57 @@ class PopulationPlanner:
         """Record the throughput of a round that was answered and checked."""
         self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
 
-    def budget(self, usual: SpeedEstimate, speed: float, nodes: int) -> Budget:
-        """Plan the next generation's budget.
+    def budget(self, paces: Sequence[SpeedEstimate], speed: float) -> Budget:
+        """Plan the next generation's budget, for the nodes whose answers count.
 
         Called once a generation. Steps widen until they begin to queue on the typical link.
         """
+        usual, nodes = typical(paces), len(paces)
         if not usual.measured:
             return Budget(0, FEWEST_DIRECTIONS)
+        known = sorted(
+            (pace for pace in paces if pace.measured and not pace.doubted), key=lambda pace: pace.seconds
+        )
+        turns = float(EVALUATIONS_EACH)
+        if usual.seconds >= COSTLY_SECONDS:
+            turns += COSTLY_TURNS + UNEVEN_TURNS * usual.wobble
         seconds = self._seconds or max(
             MIN_SECONDS,
             ROUND_TRIPS * max(usual.round_trip, MIN_LATENCY_SECONDS),
-            EVALUATIONS_EACH * usual.seconds,
+            turns * min(max(usual.seconds, _slowest_seconds(known)), SLOWEST * usual.seconds),
         )
         speed = min(speed, max(nodes * usual.speed, GROWTH * self._delivered))
         self._planned_speed, self._planned_seconds = speed, seconds
         evaluations = int(speed * max(seconds - usual.latency, seconds / 2) * USEFUL_SHARE)
         wanted = self._directions * (0.85 if usual.queueing > QUEUEING_SHARE * seconds else 1.15)
         self._directions = max(FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
-        return Budget(evaluations, int(self._directions), max(1, int(speed * usual.seconds * USEFUL_SHARE)))
+        at_once = min(_best_wave(known), speed * SLOWEST * usual.seconds)
+        return Budget(evaluations, int(self._directions), max(1, int(at_once * USEFUL_SHARE)))
 
     def overrun(self, evaluations_left: int, speed: float) -> bool:
         """Whether the open round was sized for nodes that have since gone, or lost their standing."""
         return (
             0 < 2 * speed < self._planned_speed and evaluations_left > OVERRUN * self._planned_seconds * speed
         )
+
+
+def _slowest_seconds(paces: Sequence[SpeedEstimate]) -> float:
+    """The time of one evaluation on the slowest node that matters. `paces` has the fastest first."""
+    left = (1 - NEGLIGIBLE) * sum(pace.speed for pace in paces)
+    for pace in paces:
+        if (left := left - pace.speed) <= 0:
+            return pace.seconds
+    return 0.0
+
+
+def _best_wave(paces: Sequence[SpeedEstimate]) -> int:
+    """How many evaluations to ask for at once, of a search that gains as the square root of its population.
+
+    Slower nodes are worth waiting for only if they add enough. `paces` has the fastest first.
+    """
+    waves = []
+    for place in sorted({(len(paces) - 1) * eighth // 8 for eighth in range(9)}) if paces else ():
+        seconds = 1.1 * paces[place].seconds
+        width = sum(pace.workers * int(seconds / pace.seconds) for pace in paces)
+        waves.append((math.sqrt(width) / (paces[place].latency + seconds), width))
+    return max(waves, default=(0, 1))[1]

@@ -34,7 +34,7 @@ class SpeedEstimate:
     latency: float = MIN_LATENCY_SECONDS
     """The part of a lease's time that does not grow with it."""
     wobble: float = 0.25
-    """The usual relative error of `expected`."""
+    """The usual relative error of `expected`; with slow evaluations, that of a single turn of them."""
     queueing: float = 0.0
     """Time that neither the round trip nor, by its own account, evaluating explains."""
     measured: bool = False
@@ -42,7 +42,10 @@ class SpeedEstimate:
     """Leases in a row that were overdue or abandoned, and never answered."""
     lateness: float = 0.0
     """A fading count of leases that others had to redo. Its work must end this many units before theirs."""
-    _turns: float = 0.0
+    can_split: bool = False
+    splits: bool = False
+    """Whether its workers share the evaluations of one unit, as they do if they can and those are slow."""
+    _turns: float = 1.0
 
     @property
     def workers(self) -> int:
@@ -58,22 +61,25 @@ class SpeedEstimate:
         return self.misses >= MISSES_TO_DOUBT
 
     def working(self, units: int, cost: int) -> float:
-        return self.seconds * self._in_turn(units, cost)
+        return self.seconds * self._in_turn(units, cost, self.splits)
 
     def expected(self, units: int, cost: int) -> float:
         return self.latency + self.working(units, cost)
 
-    def _in_turn(self, units: int, cost: int) -> float:
-        """The evaluations that the busiest worker gets."""
-        return -(-units // self.workers) * cost / units
+    def leaves_workers_idle(self, units: int, cost: int) -> bool:
+        return not units or bool((cost if self.splits else units) % self.workers)
 
-    def observe(self, units: int, cost: int, elapsed: float, busy: float) -> None:
+    def _in_turn(self, units: int, cost: int, split: bool) -> float:
+        """The evaluations that the busiest worker gets."""
+        return -(-cost // self.workers) if split else -(-units // self.workers) * cost / units
+
+    def observe(self, units: int, cost: int, split: bool, elapsed: float, busy: float) -> None:
         """Learn from a lease that was answered after `elapsed` seconds. A short one teaches less."""
-        turns = self._in_turn(units, cost)
+        turns = self._in_turn(units, cost, split)
         weight = LEARNING * min(1.0, turns / self._turns) if self.measured else 1.0
-        error = elapsed / self.expected(units, cost) - 1 if self.measured else 0.0
+        error = elapsed / (self.latency + self.seconds * turns) - 1 if self.measured else 0.0
         if self.measured:
-            self.wobble += weight * (min(1.0, abs(error)) - self.wobble)
+            self.wobble += weight * (min(1.0, abs(error) * (math.sqrt(turns) if split else 1)) - self.wobble)
         self.round_trip = min(self.round_trip, elapsed)
         working = max(elapsed - max(self.round_trip, MIN_LATENCY_SECONDS), elapsed / CREDIT)
         self.seconds = _blend(self.seconds, max(MIN_EVALUATION_SECONDS, working / turns), weight)
@@ -81,12 +87,18 @@ class SpeedEstimate:
         self.queueing += LEARNING * (max(0.0, elapsed - busy - self.round_trip) - self.queueing)
         self._turns += (LEARNING if self.measured else 1.0) * (turns - self._turns)
         if error < 1:
-            self.believed_workers = max(self.believed_workers, CREDIT * min(units, self.workers))
+            self.believed_workers = max(
+                self.believed_workers, CREDIT * min(cost if split else units, self.workers)
+            )
         self.measured, self.misses = True, 0
 
     def let_down(self) -> None:
         """Record that others had to redo the node's lease, which was overdue or failed."""
         self.lateness = min(MOST_LATENESS, self.lateness + 1)
+
+    def beat_its_copies(self) -> None:
+        """Record that an overdue lease was answered before others had redone any of it."""
+        self.lateness = max(0.0, self.lateness - 1)
 
 
 def _blend(old: float, new: float, weight: float) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from seedswarm.limits import STORED_SECONDS
 from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.trust.tally import Need
 from seedswarm.util.units import counted
@@ -29,6 +30,18 @@ def shortage(dispatcher: Dispatcher) -> str:
         names = sorted(member.name for member in backlog.tally.answerers(unit))
         return f"waiting for an anchor or another trusted node, since the answers of {_listed(names)} differ"
     return "no anchor is online: going on by agreement between trusted nodes"
+
+
+def idleness(dispatcher: Dispatcher, widest: int) -> str:
+    """Say so if rounds of up to `widest` slow evaluations leave most workers with nothing to do."""
+    online = dispatcher.online
+    workers = sum(node.pace.workers for node in online.counting)
+    if online.usual.seconds < online.usual.latency + STORED_SECONDS or not 0 < 2 * widest < workers:
+        return ""
+    return (
+        f"rounds of {widest:,} evaluations leave most of the {workers:,} workers idle; "
+        'set [strategy] population = "auto", and go on with `seedswarm fork`'
+    )
 
 
 def outstanding(dispatcher: Dispatcher) -> str:

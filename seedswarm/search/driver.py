@@ -34,7 +34,8 @@ class SearchDriver:
 
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
-        self._asking = self._search.find(budget or Budget())
+        self._search.budget = budget = budget or Budget()
+        self._asking = self._search.find(budget)
         return next(self._asking)
 
     def tell(self, answers: list[Floats]) -> Round | Record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
@@ -10,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from seedswarm.errors import describe
-from seedswarm.limits import BATCH_BYTES
+from seedswarm.limits import BATCH_BYTES, SAMPLE_RANGE
 from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.state import Candidates, Host
 from seedswarm.search.rounds import Kind, Round
 from seedswarm.util.arrays import Floats, Integers, aligned
+
+# Near a bound, a match's candidates differ by at least this share of the usual.
+LEAST_REACH = 0.25
+_ALL = slice(None)
 
 
 def batch_rows(position: Floats, batched: bool) -> int:
@@ -61,25 +66,56 @@ class Evaluator:
 
     def answer(self, round: Round, index: int, coordinates: Floats | None = None) -> Floats:
         """Evaluate a unit. `coordinates` is what the decoder's `locate` gives for it."""
+        return round.answer(index, self.results(round, index, coordinates))
+
+    def results(self, round: Round, index: int, coordinates: Floats | None, rows: slice = _ALL) -> Floats:
+        """The losses or slopes from which a unit's answer is made, or some `rows` of them."""
         self.error = ""
         if round.kind is Kind.GRADIENT and index >= round.parents:
             results, source = self._slopes(round, index, coordinates), "gradient"
+        elif round.kind is Kind.MATCHES:
+            results, source = self._matches(round, index, rows), "comparison"
         else:
-            results, source = self._losses(round, index, coordinates), "loss"
+            results, source = self._losses(round, index, coordinates, rows), "loss"
         if not self.error and not np.isfinite(results).all():
             self.error = f"the {source} was {results[~np.isfinite(results)][0]}"
-        return round.answer(index, results)
+        return results
 
-    def _losses(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
+    def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
         if coordinates is None:
             write, (indices, lengths) = self._candidates.writer(round.basis), round.probes(index)
         else:
-            write, indices, lengths = (
-                self._candidates.placer(coordinates),
-                np.arange(len(coordinates)),
-                coordinates[:, 0],
-            )
-        return self.evaluate(write, indices, lengths, round.sample(index))
+            write, indices = self._candidates.placer(coordinates), np.arange(len(coordinates))
+            lengths = coordinates[:, 0]
+        return self.evaluate(write, indices[rows], lengths[rows], round.sample(index))
+
+    def _matches(self, round: Round, index: int, rows: slice) -> Floats:
+        """Play each direction's two candidates against each other, on a sample of their own."""
+        directions = round.span(index)[rows]
+        results = np.full(len(directions), np.nan)
+        for row, direction in enumerate(directions):
+            sample = (round.sample(index) + direction) % SAMPLE_RANGE
+            first, second = self._opponents(round, direction, sample)
+            with self._calling(1):
+                results[row] = float(self._objective.compare(first, second, sample))
+        return results
+
+    def _opponents(self, round: Round, direction: int, sample: int) -> Floats:
+        space, centre = self._candidates.space, self._candidates.current()
+        pair = np.empty((2, space.count), space.dtype)
+        self._candidates.write(pair, round.basis, np.full(2, direction), np.array([1, -1]) * round.sigma)
+        # Where a bound has cut one side short, the other follows, or the pair would lean towards that bound.
+        reaches = np.abs(pair - centre)
+        reach = np.sign(pair[0] - pair[1]) * np.maximum(
+            reaches.min(axis=0), reaches.max(axis=0) * LEAST_REACH
+        )
+        pair[:] = centre + reach, centre - reach
+        if callable(grains := getattr(self._objective, "grains", None)):
+            # The objective rounds to the nearest whole number. With this, that is right on average.
+            draws = random.Random(sample)
+            pair += np.multiply(grains(), [[draws.random() - 0.5 for _ in centre] for _ in pair])
+        space.clip(pair)
+        return pair
 
     def evaluate(self, write: Writer, indices: Integers, lengths: Floats, sample: int) -> Floats:
         """The losses of the candidates that a writer makes."""

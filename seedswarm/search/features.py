@@ -18,13 +18,15 @@ _UNIVERSAL = frozenset(
     + [f"noise {name}" for name in ("walsh", "gaussian", "coordinate")]
 )
 NEWER_KEYS = ("elite",)
+# The node heeds `Lease.split`. No run needs that, but the hub must know it to tell how long a lease takes.
+SPLIT = "split"
 
 
 def supported() -> list[str]:
     names = [f"strategy {name}" for name in ("auto", *STRATEGIES)] + [
         f"noise {name}" for name in get_args(Noise)
     ]
-    return sorted({*names, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
+    return sorted({*names, SPLIT, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
 
 
 def needed(genesis: Genesis) -> set[str]:

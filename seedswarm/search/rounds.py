@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -28,9 +29,12 @@ class Kind(IntEnum):
     GRADIENT = 3  # the objective's gradient, projected on each direction
     BALLOT = 4  # the best of some children, and its loss
     POINTS = 5  # the loss at each of `points`
+    MATCHES = 6  # for each direction, how its +sigma candidate compares with its −sigma one, as a difference of losses
 
 
 _MIRRORED = Kind.PAIRS, Kind.SLOPES
+# The kinds whose answers hold a loss for each candidate, and those whose evaluations give no loss at all.
+LOSS_KINDS, LOSSLESS_KINDS = (Kind.PAIRS, Kind.SIDES, Kind.POINTS), (Kind.GRADIENT, Kind.MATCHES)
 
 
 def single(value: float) -> float:
@@ -70,6 +74,17 @@ class Round:
     """Float32 values from which a decoder locates the candidates, if it does."""
     judged: bool = False
     """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
+
+    def pack(self) -> bytes:
+        return json.dumps(
+            [getattr(self, field.name) for field in fields(self)], separators=(",", ":")
+        ).encode()
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Round:
+        read = cls(*json.loads(data))
+        points = tuple((direction, length) for direction, length in read.points)
+        return replace(read, kind=Kind(read.kind), points=points, vector=tuple(read.vector))
 
     @cached_property
     def chunks(self) -> int:
@@ -130,7 +145,7 @@ class Round:
         results = np.where(np.isfinite(results), results, np.inf)
         if index < self.parents:
             return results
-        if self.kind is Kind.GRADIENT:
+        if self.kind in LOSSLESS_KINDS:
             return _narrowed(results)
         if self.kind is Kind.SLOPES:
             # One failed side gives an infinity whose sign says which; two give NaN.
@@ -143,16 +158,46 @@ class Round:
             return _narrowed(np.array([choice, results[best] - self.reference]))
         return _narrowed(results - self.reference)
 
+    def results(self, index: int) -> int:
+        """How many losses, or slopes, a unit's answer is made from."""
+        return self.size(index) if self.kind is Kind.GRADIENT else self.cost(index)
+
     def failure(self, index: int) -> Floats:
         """The answer of a unit that could not be evaluated at all."""
-        return self.answer(index, np.full(max(self.cost(index), self._slopes(index)), np.inf))
+        return self.answer(index, np.full(self.results(index), np.inf))
 
-    def _slopes(self, index: int) -> int:
-        return self.size(index) if self.kind is Kind.GRADIENT else 0
+    def losses(self, index: int, answer: Floats) -> Floats:
+        """What an answer says of each evaluation, to its own precision: a loss or a comparison, or else NaN."""
+        if index < self.parents or self.kind is Kind.MATCHES:
+            return answer
+        if self.kind in LOSS_KINDS:
+            return answer + self.reference
+        losses = np.full(self.cost(index), np.nan)
+        if self.kind is Kind.BALLOT:
+            flat = answer[0] not in self.span(index) or (answer[0] == NO_DIFFERENCE and len(losses) > 1)
+            losses[slice(None) if flat else int(answer[0]) - self.span(index).start] = (
+                answer[1] + self.reference
+            )
+        return losses
 
     def table(self, answers: list[Floats]) -> Floats:
         """All answers but the parent's, one row a sample."""
         return np.concatenate(answers[self.parents :]).reshape(self.samples, -1)
+
+
+@dataclass(frozen=True)
+class Work:
+    """The answers to some units, the time that they took, and the first error."""
+
+    answers: list[Floats]
+    seconds: float
+    error: str = ""
+    losses: list[Floats] | None = None
+    """What each answer was made from, at full precision, if that is known."""
+
+    @classmethod
+    def of(cls, round: Round, units: list[int], losses: list[Floats], seconds: float, error: str) -> Work:
+        return cls(list(map(round.answer, units, losses)), seconds, error, losses)
 
 
 def _narrowed(values: Floats) -> Floats:

@@ -15,7 +15,7 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.search.rounds import NO_DIFFERENCE, Kind, Round, single
+from seedswarm.search.rounds import LOSSLESS_KINDS, NO_DIFFERENCE, Kind, Round, single
 from seedswarm.trust.policy import Trust
 from seedswarm.util.arrays import Floats
 
@@ -304,4 +304,4 @@ def _is_ballot(round: Round, unit: int) -> bool:
 
 
 def _is_slope(round: Round, unit: int) -> bool:
-    return round.kind in (Kind.SLOPES, Kind.GRADIENT) and unit >= round.parents
+    return round.kind in (Kind.SLOPES, *LOSSLESS_KINDS) and unit >= round.parents

@@ -27,6 +27,8 @@ class Answer:
     error: str
     sound: bool
     magnitude: float
+    losses: Floats | None = None
+    """What `values` were made from, if the member sent that."""
     met_others: bool = False
     met_anchor: bool = False
     outvoted: bool = False
@@ -40,6 +42,8 @@ class Judge:
         self.trust = trust
         self.comparer = AnswerComparer(trust)
         self.reputations = Reputations(trust)
+        self.replaying = False
+        """Whether answers come from before a restart, so that reputations already hold what they showed."""
         self._largest: defaultdict[Kind | None, deque[float]] = defaultdict(
             lambda: deque(maxlen=OUTSIZED_ROUNDS)
         )
@@ -59,6 +63,8 @@ class Judge:
         )
 
     def weigh(self, round: Round, unit: int, answer: Answer, right: Answer) -> None:
+        if self.replaying:
+            return
         comparer, reputations, member = self.comparer, self.reputations, answer.member
         gap, by_anchor = comparer.gap(round, unit, answer.values, right.values), right.member.is_anchor
         if gap and not answer.sound:
@@ -77,7 +83,7 @@ class Judge:
         elif alignment < 0 and gap and comparer.machines_agree(round, unit):
             reputations.opposed(member, round.generation)
         if not gap:
-            reputations.matched(member, comparer.telling(round, unit, right.values))
+            reputations.matched(member, comparer.telling(round, unit, right.values), round.cost(unit))
         elif answer.outvoted or comparer.can_blame(round, unit):
             if member.relay:
                 reputations.news.append(News(member, Change.DISPUTED, unit=(round, unit)))

@@ -27,6 +27,10 @@ class Member:
     invite: str
     standing: Standing
     relay: bool = False
+    vouched: bool = False
+    """Whether the owner has vouched for it, by its invite."""
+    evaluation_seconds: float = 0.0
+    """The time of one evaluation by the hub's clock, if that is long. A hub that starts again begins from this."""
     evaluations: int = 0
     rechecks: int = 0
     """How many of its evaluations repeated another's, or its own."""

@@ -21,6 +21,8 @@ from seedswarm.trust.policy import Trust
 # Matches with an anchor that end a probation. Each strike doubles them, and the floor of the audit rate.
 CONFIRMATIONS = 6
 MAX_STRIKES, FORGIVEN_PER_CONFIRMATION = 6, 0.02
+# A slow evaluation counts as one match for each of so many seconds that an anchor takes over it, up to the second.
+SECONDS_A_CONFIRMATION, MOST_CREDIT = 1.0, 3.0
 # Matching an answer that showed no slope proves little: a swapped pair matches too.
 FLAT_CREDIT = 1 / 8
 
@@ -89,6 +91,8 @@ class Reputations:
         """The changes so far, for the caller to act on and clear."""
         self.only_failed: set[Member] = set()
         """Members that were trusted until their evaluations failed, and have given no wrong answer since."""
+        self.anchor_seconds = 0.0
+        """How long an anchor takes over one evaluation."""
         self._alarm = 0.0
         self._online = 1
         self._alarms_at_joining: dict[Member, float] = {}
@@ -113,6 +117,15 @@ class Reputations:
         suspicion = (member.evidence - CLEAR) / SUSPECT
         return max(self.trust.audit * 2**member.strikes, newness, suspicion, ALARM_RATE * self._alarm)
 
+    def goes_unaudited(self, member: Member) -> bool:
+        """Whether the owner has vouched for a member, and nothing has since told against it."""
+        return member.vouched and member.strikes < 1 / 2 and max(member.evidence, member.failures) < CLEAR
+
+    def credit(self, evaluations: int) -> float:
+        """The confirmations that a matching unit earns. A probation is so much work, not so many units."""
+        each = min(self.anchor_seconds / SECONDS_A_CONFIRMATION, MOST_CREDIT)
+        return min(each * evaluations, CONFIRMATIONS) if each > 1 else 1.0
+
     def resting(self, member: Member) -> bool:
         """Whether it is set aside, and not yet due for another exam."""
         return self.generation < member.rests_until
@@ -121,10 +134,10 @@ class Reputations:
         needed = CONFIRMATIONS * max(2**member.strikes, ALARM_PROBATION * self._wariness(member))
         return needed - member.confirmations
 
-    def matched(self, member: Member, telling: bool) -> None:
+    def matched(self, member: Member, telling: bool, evaluations: int = 1) -> None:
         credit = 1.0 if telling else FLAT_CREDIT
         member.evidence = max(0.0, member.evidence + MATCH_EVIDENCE * credit)
-        self._confirm(member, credit)
+        self._confirm(member, credit * self.credit(evaluations))
 
     def mismatched(self, member: Member, gap: Gap, chances: Chances, reason: Callable[[], str]) -> None:
         if self.resting(member):

@@ -9,6 +9,7 @@ One sound answer from an anchor settles a unit. Otherwise it takes this many nod
     a decisive one that is outsized                         most of those online, up to 9
     one that is disputed                                    until one side leads
 
+One from a member that the owner has vouched for also settles a unit, unless it is disputed.
 Only an anchor or a jury can show that a node was wrong. A jury is drawn by lot until one side leads by 4, up to 13.
 """
 
@@ -39,6 +40,8 @@ class Panel:
     size: int = 0
     suspect: bool = False
     """Whether so few nodes are trusted that colluders may be most of them. An anchor then stands in for a jury."""
+    shares_fit: bool = True
+    """Whether there are enough volunteers to answer a whole round, each within `trust.share`."""
 
 
 class Need(Enum):
@@ -83,6 +86,7 @@ class Tally:
         """The last reason given for a failure, an anchor's if there is one."""
         self.panel = Panel()
         self._judge, self._rng = judge, rng
+        self._vouched = judge.reputations.goes_unaudited
         self._accused: set[Member] = set()
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
@@ -121,16 +125,23 @@ class Tally:
         """Record that a unit is leased to a member whose answer counts, and decide whether to audit it."""
         unit = self._units[index]
         unit.entrusted += 1
-        if member.is_anchor or not self.checks or self.is_decisive(index):
+        if member.is_anchor or not self.checks or self.is_decisive(index) or self._vouched(member):
             return
         if not unit.audits:
-            too_much = self._unaudited[member] >= self._most_unaudited
+            too_much = self.panel.shares_fit and self._unaudited[member] >= self._most_unaudited
             rate = max(self._judge.reputations.audit_rate(member), self._influence)
             unit.audits = int(too_much or self._rng.random() < rate)
             self._unaudited[member] += not unit.audits
         elif unit.entrusted == 2:
             # Otherwise colluders could safely lie whenever two of them hold a unit.
             unit.audits += self._rng.random() < self._judge.trust.audit
+
+    def audits(self, index: int) -> int:
+        return self._units[index].audits
+
+    def restore_audits(self, index: int, audits: int) -> None:
+        """Take over what `entrust` decided before a restart."""
+        self._units[index].audits = max(audits, self._units[index].audits)
 
     def need(self, index: int, holders: Sequence[Member]) -> Need | None:
         """What a unit lacks, if `holders` all answer."""
@@ -143,6 +154,9 @@ class Tally:
             # A failure is tried twice.
             answered = sum(answer.member.is_anchor for answer in unit.answers)
             return None if anchors or answered > 1 else Need.ANCHOR
+        for member in (*holders, *(answer.member for answer in unit.answers if answer.sound)):
+            if member.vouched and not unit.disputed and self._vouched(member):
+                return None
         expected = len(unit.answers) + len(holders)
         if anchors or expected >= self._quorum(index, unit):
             return None
@@ -178,15 +192,23 @@ class Tally:
         clear = unit.lead >= CLEAR_LEAD or (given >= self._largest_jury and 3 * unit.lead >= given)
         return bool(unit.accused) and clear and not self.panel.suspect
 
-    def add(self, member: Member, index: int, values: Floats, error: str, trial: bool) -> None:
+    def add(
+        self,
+        member: Member,
+        index: int,
+        values: Floats,
+        error: str,
+        trial: bool,
+        losses: Floats | None = None,
+    ) -> None:
         """Take an answer, also after the round has closed: it can still earn or lose trust."""
         unit, round = self._units[index], self.round
-        answer = Answer(member, values, error, sound(values), magnitude(round, index, values))
+        answer = Answer(member, values, error, sound(values), magnitude(round, index, values), losses)
         if answer.sound:
             self._judge.reputations.succeeded(member)
         elif not trial and (member.is_anchor or not self.error):
             self.error = error or self.error
-        if trial or unit.answers:
+        if (trial or unit.answers) and not self._judge.replaying:
             member.rechecks += round.cost(index)
         if member.is_anchor:
             self._judge.comparer.saw_anchor(round, index, values)
@@ -211,6 +233,10 @@ class Tally:
     def choices(self) -> list[Floats]:
         """The answers that would be committed, in the order of `units`. Every unit must need nothing."""
         return [unit.choice.values for unit in self._units.values() if unit.choice]
+
+    def chosen(self) -> dict[int, Answer]:
+        """The `choices` by unit, with who gave them."""
+        return {index: unit.choice for index, unit in self._units.items() if unit.choice}
 
     def close(self) -> list[Floats]:
         """Commit the `choices`."""

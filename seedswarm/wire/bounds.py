@@ -56,6 +56,7 @@ BOUNDS = {
     "Round.lengths": limits.MAX_CHILDREN,
     "Round.vector": limits.MAX_COORDINATES,
     "Report.parents": limits.MAX_LEASE_UNITS,
+    "Report.losses": limits.MAX_LEASE_UNITS,
     "Report.values": limits.MAX_LEASE_VALUES,
     "Report.error": limits.MAX_REASON_BYTES,
     "Report.digest": limits.SHORT_DIGEST_BYTES,

@@ -11,7 +11,7 @@ import numpy as np
 from seedswarm import limits
 from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.errors import ProtocolError, printable
-from seedswarm.search.rounds import NO_DIFFERENCE, Kind, Round
+from seedswarm.search.rounds import LOSSLESS_KINDS, NO_DIFFERENCE, Kind, Round, Work
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -111,6 +111,7 @@ def decode_lease(
         and 0 < round.width <= most - round.first
         and all(direction < limits.MAX_DIRECTIONS for direction in message.directions)
         and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths, *message.vector)))
+        and not (round.kind is Kind.MATCHES and round.parents)
         and units
         and max(units) < round.units
         and sum(round.size(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
@@ -119,30 +120,41 @@ def decode_lease(
     return round, units
 
 
-def encode_answers(reply: pb.Report, round: Round, units: list[int], answers: list[Floats]) -> None:
+def encode_answers(
+    reply: pb.Report, round: Round, units: list[int], answers: list[Floats], losses: list[Floats] | None
+) -> None:
+    """Add a lease's answers to a reply: as the `losses` that they were made from, if those are given and few."""
+    values = reply.values
+    if losses and round.kind not in LOSSLESS_KINDS and sum(map(len, losses)) <= limits.MAX_LEASE_UNITS:
+        answers, values = losses, reply.losses
     for unit, answer in zip(units, answers, strict=True):
-        (reply.parents if unit < round.parents else reply.values).extend(answer.tolist())
+        (reply.parents if unit < round.parents else values).extend(answer.tolist())
 
 
-def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> list[Floats] | None:
+def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | None:
     """Split a reply into one answer for each unit. Returns None if the node gave the lease up."""
-    if not reply.parents and not reply.values:
+    if not (reply.parents or reply.values or reply.losses):
         return None
+    if (exact := bool(reply.losses)) and (reply.values or round.kind in LOSSLESS_KINDS):
+        raise ProtocolError("a reply has losses where it should have values")
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
-    parents = np.array(_unsigned(reply.parents))
-    values = np.array(reply.values[:] if round.kind is Kind.SLOPES else _unsigned(reply.values))
-    answers: list[Floats] = []
+    parents, sent = np.array(_unsigned(reply.parents)), reply.losses or reply.values
+    values = np.array(sent[:] if round.kind is Kind.SLOPES and not exact else _unsigned(sent))
+    parts: list[Floats] = []
     parents_used = values_used = 0
+    length = round.cost if exact else round.size
     for unit in units:
         if unit < round.parents:
-            answers.append(parents[parents_used : (parents_used := parents_used + 1)])
+            parts.append(parents[parents_used : (parents_used := parents_used + 1)])
         else:
-            answers.append(values[values_used : (values_used := values_used + round.size(unit))])
+            parts.append(values[values_used : (values_used := values_used + length(unit))])
     if (parents_used, values_used) != (len(parents), len(values)):
         raise ProtocolError("a reply has too many or too few values for its lease")
+    if exact:
+        return Work.of(round, units, parts, reply.seconds, reason(reply.error))
     if round.kind is Kind.BALLOT:
-        _check_ballots(round, units, answers)
-    return answers
+        _check_ballots(round, units, parts)
+    return Work(parts, reply.seconds, reason(reply.error))
 
 
 def _unsigned(values: Sequence[float]) -> list[float]:

@@ -560,6 +560,12 @@ class Lease(_message.Message):
 
     ROUND_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
+    SPLIT_FIELD_NUMBER: _builtins.int
+    EXACT_FIELD_NUMBER: _builtins.int
+    split: _builtins.bool
+    """Evaluations are slow: share those of one unit among the workers. The answers are the same."""
+    exact: _builtins.bool
+    """Send `Report.losses` in place of `values`, if the node has them."""
     @_builtins.property
     def round(self) -> Global___Round: ...
     @_builtins.property
@@ -569,10 +575,12 @@ class Lease(_message.Message):
         *,
         round: Global___Round | None = ...,
         units: _abc.Iterable[_builtins.int] | None = ...,
+        split: _builtins.bool = ...,
+        exact: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exact", b"exact", "round", b"round", "split", b"split", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -598,6 +606,7 @@ class Round(_message.Message):
         GRADIENT: Round._Kind.ValueType  # 3
         BALLOT: Round._Kind.ValueType  # 4
         POINTS: Round._Kind.ValueType  # 5
+        MATCHES: Round._Kind.ValueType  # 6
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     PAIRS: Round.Kind.ValueType  # 0
@@ -606,6 +615,7 @@ class Round(_message.Message):
     GRADIENT: Round.Kind.ValueType  # 3
     BALLOT: Round.Kind.ValueType  # 4
     POINTS: Round.Kind.ValueType  # 5
+    MATCHES: Round.Kind.ValueType  # 6
 
     NUMBER_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
@@ -688,6 +698,7 @@ class Report(_message.Message):
     WORKERS_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     REPORT_SECONDS_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
     update: _builtins.int
     """The number of the update, which ties an answer to its lease."""
     seconds: _builtins.float
@@ -709,6 +720,10 @@ class Report(_message.Message):
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
         """The objective's report, when asked, and the time that it took."""
 
+    @_builtins.property
+    def losses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """In place of `values`: the loss of each evaluation that is not the parent's. The hub works the answers out."""
+
     def __init__(
         self,
         *,
@@ -721,10 +736,11 @@ class Report(_message.Message):
         workers: _builtins.int = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
         report_seconds: _builtins.float = ...,
+        losses: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "losses", b"losses", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

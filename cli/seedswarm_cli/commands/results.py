@@ -57,11 +57,14 @@ def plot(folder: Path, output: Path) -> None:
 @option("--output -o", "FILE.csv", "[default: standard output]", type=PATH)
 @flag("--nodes", "A row for each node instead.")
 @flag("--events", "A row for each event instead.")
-def history(folder: Path, output: Path | None, nodes: bool, events: bool) -> None:
+@flag("--points", "A row for each evaluation instead.")
+@OBJECTIVE
+@VALUES
+def history(folder: Path, output: Path | None, **table: Any) -> None:
     """Write a run's generations as CSV."""
     from seedswarm_cli import history
 
-    history.write(folder, output, nodes, events)
+    history.write(folder, output, **table)
 
 
 @group.command()

@@ -96,11 +96,15 @@ class Viewer:
         """Count the parameters, and the bytes of sending them to each node and back in every generation."""
         genesis = self._store.genesis()
         if genesis is None:
-            return {"parameters": 0, "parameter_bytes": 0}
+            return {"parameters": 0, "parameter_bytes": 0, "compares": False}
         description = genesis.contents.description
         exchanges = 2 * int(self._store.db.execute("SELECT total(nodes) FROM moments").fetchone()[0])
         size = description.count * (4 if description.dtype == "float32" else 8)
-        return {"parameters": description.count, "parameter_bytes": exchanges * size}
+        return {
+            "parameters": description.count,
+            "parameter_bytes": exchanges * size,
+            "compares": description.compares,
+        }
 
 
 def _progress(run: status.Summary, pace: dict[str, float] | None) -> dict[str, float | None]:

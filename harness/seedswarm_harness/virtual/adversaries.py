@@ -14,13 +14,13 @@ import numpy as np
 from seedswarm.chain.signing import Key
 from seedswarm.errors import LostError
 from seedswarm.limits import MAX_WORKERS
-from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round
+from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, Work
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
 from seedswarm_node import protocol
-from seedswarm_node.protocol import Task, Work
+from seedswarm_node.protocol import Task
 
 Edit = tuple[str, float]
 """The name of one of `EDITS`, and its amount."""
@@ -164,9 +164,9 @@ class AdversaryNode(VirtualNode):
                 # A copy is not the task for which its timer waits.
                 self._in_hand = replace(task), digest
 
-    def _duration(self, round: Round, units: list[int]) -> float:
+    def _duration(self, round: Round, units: list[int], split: bool) -> float:
         delay = self._plan.delay * self._world.evaluation_seconds * self._plan.speedup
-        return super()._duration(round, units) + delay * self._acts(round)
+        return super()._duration(round, units, split) + delay * self._acts(round)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
         plan, round = self._plan, task.round

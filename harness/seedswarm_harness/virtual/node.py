@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,11 +16,12 @@ from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
 from seedswarm.errors import LostError, UserError
 from seedswarm.history.archive import Archive, stored_lineage
-from seedswarm.hub.controls import LOCAL, PUBLIC
+from seedswarm.hub.controls import VOUCHED
 from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.loading import Problem, report
 from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Round
+from seedswarm.search.pieces import Piece, pieces
+from seedswarm.search.rounds import Round, Work
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
@@ -28,7 +31,7 @@ from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.list_store import ListStore
 from seedswarm_harness.virtual.network import Access, Clock, Stream
 from seedswarm_node import protocol, recovery
-from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError, Work
+from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError
 from seedswarm_node.recovery import Recovery
 from seedswarm_node.replica import divergence
 from seedswarm_node.replica.state import Replica
@@ -45,6 +48,18 @@ class World:
     on_step: Callable[[Replica], None] = lambda replica: None
     on_exit: Callable[[VirtualNode, UserError], None] = lambda node, error: None
     streams: count[int] = field(default_factory=count)
+    spread: float = 1.0
+    """The slowest point takes this many times as long as the quickest."""
+
+    def cost(self, round: Round, piece: Piece) -> float:
+        """A piece's time, in mean evaluations. A point takes as long on any node of the same speed."""
+        rows = range(piece.start, min(piece.stop, round.cost(piece.unit)))
+        if self.spread == 1:
+            return len(rows)
+        draws = (
+            random.Random(f"{round.generation} {round.number} {piece.unit} {row}").random() for row in rows
+        )
+        return math.fsum(self.spread**draw for draw in draws) * math.log(self.spread) / (self.spread - 1)
 
 
 class VirtualNode:
@@ -68,10 +83,16 @@ class VirtualNode:
         self.liar = liars.find(group.liar)(rng, world.tolerance) if group.liar else None
         self.objective = world.problem.objective
         self._world, self._key = world, Key(rng.randbytes(32))
-        self._invite = upstream.folder.invite((LOCAL if name == "anchor" else PUBLIC).name, ["virtual:0"])
+        if group.trusted:
+            upstream.folder.add_invite(VOUCHED)
+            upstream.core.control(upstream.folder.store.controls(world.clock.now))
+        self._invite = upstream.folder.invite(group.terms(name).name, ["virtual:0"])
         self._recovery = Recovery(Path(name), False, rng, world.clock.now)
         self._replica: Replica | None = None
         self._in_hand: tuple[Task, str] | None = None
+        self._begun: tuple[Round, list[int], float] | None = None
+        """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
+        self._resumes = False
         self._figures = protocol.NO_FIGURES
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
@@ -91,6 +112,7 @@ class VirtualNode:
         if self.stream:
             self.stream.sever() if silently else self.stream.close_up()
         self.running, self.stream, self._replica, self._in_hand = False, None, None, None
+        self._begun = None
         self._life += 1
 
     def closed(self, stream: Stream) -> None:
@@ -140,6 +162,7 @@ class VirtualNode:
             return
         self._conversation = Conversation(self._key, self._invite, self.role, CERTIFICATE)
         self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
+        self._resumes = True
         self.upstream.accept(self.stream)
 
     def _prepare(self, prepare: Prepare) -> pb.FromNode:
@@ -183,15 +206,24 @@ class VirtualNode:
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
-                seconds = self._duration(task.round, task.units)
-                self._later(seconds, partial(self._answer, stream, task, digest, seconds))
+                now, seconds = self._world.clock.now, self._duration(task.round, task.units, task.split)
+                if not (self._resumes and self._begun and self._begun[:2] == (task.round, task.units)):
+                    self._begun = task.round, task.units, now + seconds
+                    self.seen.begun += sum(map(task.round.cost, task.units))
+                self._later(
+                    max(0.0, self._begun[2] - now), partial(self._answer, stream, task, digest, seconds)
+                )
+            self._resumes = False
 
-    def _duration(self, round: Round, units: list[int]) -> float:
-        loads = [0] * min(self.group.workers, len(units))
-        for unit in units:
-            loads[loads.index(min(loads))] += round.cost(unit)
+    def _duration(self, round: Round, units: list[int], split: bool) -> float:
+        """How long the workers take, each taking the next piece as soon as it is free."""
+        world, workers = self._world, self.group.workers
+        parts = pieces(round, units, workers if split else 1, hasattr(self.objective, "losses"))
+        loads = [0.0] * min(workers, len(parts))
+        for part in parts:
+            heapq.heapreplace(loads, loads[0] + world.cost(round, part))
         computes = not self.liar or self.liar.computes
-        return computes * max(loads) * self._world.evaluation_seconds * self.group.slowdown
+        return computes * max(loads) * world.evaluation_seconds * self.group.slowdown
 
     def _answer(self, stream: Stream, task: Task, digest: str, seconds: float) -> None:
         """Evaluate a lease and reply. This runs when its time is up, so a dropped lease costs nothing."""
@@ -199,16 +231,18 @@ class VirtualNode:
             return
         assert task.round is not None and self._replica is not None
         round, liar, evaluator = task.round, self.liar, Evaluator(self.objective, self._replica.parameters)
-        self._in_hand, answers, error = None, [], ""
-        for unit in task.units if not liar or liar.computes else ():
-            done = liar.instead(round, unit) if liar else unit
-            answers.append(evaluator.answer(round, done, self._replica.locate(round, done)))
+        self._in_hand, losses, error = None, [], ""
+        units = [liar.instead(round, unit) for unit in task.units if liar.computes] if liar else task.units
+        for unit in units:
+            losses.append(evaluator.results(round, unit, self._replica.locate(round, unit)))
             error = error or evaluator.error
+        work = Work.of(round, units, losses, seconds, error)
         if liar:
-            answers, lies = liars.falsify(liar, round, task.units, answers)
+            answers, lies = liars.falsify(liar, round, task.units, work.answers)
+            work = Work(answers, seconds, error)
             self.seen.lies += lies
         self._recovery.evaluated()
-        self._reply(stream, task, Work(answers, seconds, error), digest)
+        self._reply(stream, task, work, digest)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
         stream.send_up(protocol.reply(task, work, digest, self._figures))

@@ -11,13 +11,13 @@ from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.store import HubStore
 from seedswarm.scheduling.leases import Lease
 from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Round, Work
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
 from seedswarm_node import protocol
-from seedswarm_node.protocol import Prepare, Task, Work
+from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.relay.logic import Relay
 
 
@@ -76,7 +76,7 @@ class VirtualRelay(VirtualNode):
             (task, digest), self._in_hand = self._in_hand, None
             self.stream.send_up(self._conversation.resized(protocol.reply(task, work, digest), self.workers))
         elif lease := core.take_own():
-            seconds = self._duration(lease.tally.round, lease.units)
+            seconds = self._duration(lease.tally.round, lease.units, lease.split)
             self._later(seconds, partial(self._answer_own, lease, seconds))
 
     def _answer_own(self, lease: Lease, seconds: float) -> None:

@@ -59,7 +59,14 @@ class VirtualSwarm:
         self.coordinator = VirtualHub(folder, self.clock, partial(self._make, run, folder, rng))
         self.coordinator.start()
         self._relays: dict[str, VirtualRelay] = {}
-        self.world = World(self.clock, problem, seconds, run.trust.tolerance, on_exit=self._exited)
+        self.world = World(
+            self.clock,
+            problem,
+            seconds,
+            run.trust.tolerance,
+            on_exit=self._exited,
+            spread=scenario.evaluation_spread,
+        )
         dealt = scenario.relays()
         for name, group in scenario.nodes().items():
             self._add(

@@ -15,10 +15,11 @@ from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.server import HubServer
 from seedswarm.hub.store import HubStore
 from seedswarm.scheduling.leases import Lease
+from seedswarm.search.rounds import Work
 from seedswarm.util.tasks import stop
 from seedswarm.wire import listening, tls
 from seedswarm_node.client import Ending, Volunteer
-from seedswarm_node.protocol import Prepare, Task, Work
+from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.relay.logic import Relay
 
 
@@ -124,7 +125,7 @@ class RelayVolunteer(Volunteer):
 
     async def _evaluate_own(self, lease: Lease) -> None:
         try:
-            work = await self.engine.pool.evaluate(lease.round, lease.units)
+            work = await self.engine.pool.evaluate(lease.round, lease.units, lease.split)
             with self._hub.calling():
                 self._hub.core.settle_own(lease, work, self._now())
         finally:

@@ -13,12 +13,12 @@ from seedswarm.hub.sessions import Session
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import MAX_WORKERS, SHORT_DIGEST_BYTES
 from seedswarm.scheduling.leases import Lease
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.members import Member, Standing
 from seedswarm.trust.tally import Tally
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_node.protocol import Prepare, Task, Work
+from seedswarm_node.protocol import Prepare, Task
 
 
 class Relay(Hub):
@@ -43,7 +43,9 @@ class Relay(Hub):
             self.pages.add(last)
         self._feed = Feed(self.pages, self.dispatcher)
         self._timeout = prepare.timeout
-        self._own = self.dispatcher.join(Member("", "relay", LOCAL.name, Standing.ANCHOR), 1, 0.0)
+        self._own = self.dispatcher.join(
+            Member("", "relay", LOCAL.name, Standing.ANCHOR), 1, 0.0, can_split=True
+        )
         self._own.can_lag = False
         self._own_lease: Lease | None = None
         self._tallies: list[Tally] = []
@@ -91,7 +93,7 @@ class Relay(Hub):
         return lease
 
     def settle_own(self, lease: Lease, work: Work, now: float) -> None:
-        self.dispatcher.settle(lease, work.answers, work.error, work.seconds, now)
+        self.dispatcher.settle(lease, work, now)
         self.dispatcher.anchored.clear()
         self._spread_news()
 

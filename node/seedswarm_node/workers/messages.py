@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from seedswarm.chain.records import Checkpoint
     from seedswarm.objectives.local import Local
     from seedswarm.parameters.space import Space
+    from seedswarm.search.pieces import Piece
     from seedswarm.search.rounds import Round
     from seedswarm.util.arrays import Floats
     from seedswarm_node.workers.shared_memory import Shared
@@ -68,16 +69,16 @@ class Follow:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Asks a worker to evaluate some units.
+    """Asks a worker to evaluate some pieces.
 
-    Each gets a reply with its values and an error text. None says that the rest were dropped as stale.
+    Each gets a reply with its results and an error text. None says that the rest were dropped as stale.
     """
 
     lease: int
     round: Round
-    units: list[int]
+    pieces: list[Piece]
     coordinates: list[Floats | None]
-    """For each unit, what the decoder's `locate` gives."""
+    """For each piece, what the decoder's `locate` gives for its unit."""
 
 
 @dataclass(frozen=True)

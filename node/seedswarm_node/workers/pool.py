@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections import deque
+import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from seedswarm.chain.genesis import Genesis, Proposal
-from seedswarm.limits import MAX_WORKERS
+from seedswarm.limits import MAX_WORKERS, STORED_SECONDS
 from seedswarm.objectives.local import Local
 from seedswarm.parameters.noise import threads
 from seedswarm.parameters.state import state_shape
 from seedswarm.search import strategies
-from seedswarm.search.rounds import Round
+from seedswarm.search.pieces import pieces
+from seedswarm.search.rounds import Round, Work
 from seedswarm.util.arrays import Floats
 from seedswarm.util.tasks import stop
-from seedswarm_node.protocol import Work
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import Process, Runner, threads_each
+from seedswarm_node.workers.progress import LeaseProgress
 from seedswarm_node.workers.shared_memory import Shared
-from seedswarm_node.workers.slot import LeaseProgress, PoolState, Slot, set_up
+from seedswarm_node.workers.slot import PoolState, Slot, set_up
 
 if TYPE_CHECKING:
     from seedswarm_node.workers.cluster import Cluster
@@ -57,8 +59,8 @@ class Pool:
     Workers on this machine's CPU map the node's parameters. All others are followers, with their own.
     """
 
-    def __init__(self, options: PoolOptions, local: Local) -> None:
-        self._options, self._local = options, local
+    def __init__(self, options: PoolOptions, local: Local, results_file: Path | None = None) -> None:
+        self._options, self._local, self._results_file = options, local, results_file
         self._state = PoolState()
         self._first: Runner | None = None
         self._cluster: Cluster | None = None
@@ -66,6 +68,7 @@ class Pool:
         self._slots: dict[Slot, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = self._starts = 0
+        self._build_seconds = 1.0
         self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -88,8 +91,9 @@ class Pool:
 
     async def build(self, proposal: Proposal, start_file: Path) -> messages.Built:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
-        self._first = await self._spawn_here()
+        began, self._first = time.monotonic(), await self._spawn_here()
         built: messages.Built = await set_up(self._first, messages.Build(proposal, self._local, start_file))
+        self._build_seconds = max(1.0, time.monotonic() - began)
         self._devices = self._options.devices if built.movable else ()
         return built
 
@@ -119,6 +123,7 @@ class Pool:
 
     def pause(self) -> None:
         """Give workers nothing more until `resume`, because the replica or its chain is about to change."""
+        self.drop()
         self._state.replica = None
 
     def resume(self, replica: Replica, digest: str = "") -> None:
@@ -126,24 +131,47 @@ class Pool:
         state = self._state
         if digest or replica.starts != self._starts:
             state.known, self._starts = (replica.generation, digest), replica.starts
-        state.replica = replica
+        state.replica, state.build_seconds, state.results_file = (
+            replica,
+            self._build_seconds,
+            self._results_file,
+        )
         state.changed.set()
 
-    async def evaluate(self, round: Round, units: list[int]) -> Work:
-        """Evaluate some units. If this is cancelled, workers leave them at their next call of the objective."""
-        loop = asyncio.get_running_loop()
-        start, self._leases = loop.time(), self._leases + 1
-        lease = self._state.lease = LeaseProgress(
-            self._leases, round, units, deque(range(len(units))), loop.create_future()
-        )
-        self._state.changed.set()
-        try:
-            await self._unless_failed(asyncio.shield(lease.done))
-        finally:
-            self._state.lease = None
-            for runner in self._busy_runners():
-                runner.drop(lease.number)
-        return Work([lease.answers[place] for place in range(len(units))], loop.time() - start, lease.error)
+    async def evaluate(
+        self, round: Round, units: list[int], split: bool = False, resume: bool = False
+    ) -> Work:
+        """Evaluate some units. If this is cancelled, the workers go on until `drop`.
+
+        With `resume`, what they have already done of the same lease counts, even before this node last started.
+        """
+        state = self._state
+        if not (resume and (lease := state.lease) and (lease.round, lease.units) == (round, units)):
+            recalls = resume and state.lease is None
+            if not recalls:
+                self.drop()
+            assert state.replica is not None
+            self._leases += 1
+            batched = "losses" in self._attach.genesis.contents.description.offers
+            parts = pieces(round, list(dict.fromkeys(units)), self.size if split else 1, batched)
+            lease = state.lease = LeaseProgress(self._leases, round, units, parts, state.replica.head)
+            if recalls and state.results_file:
+                lease.recall(state.results_file)
+            state.changed.set()
+        return await self._unless_failed(asyncio.shield(lease.done))
+
+    def drop(self) -> None:
+        """Forget the latest lease. Workers leave it at their next call of the objective, or are replaced."""
+        lease, self._state.lease = self._state.lease, None
+        if lease is None:
+            return
+        for slot in self._slots:
+            if slot.runner and slot.lease == lease.number:
+                slot.runner.drop(lease.number)
+                self._watch(slot.end_if_stuck(lease.number))
+        if self._state.results_file and self._state.piece_seconds >= STORED_SECONDS:
+            with suppress(OSError):
+                self._state.results_file.unlink()
 
     async def report(self) -> tuple[dict[str, float], str]:
         """Get the objective's report and an error text. Like a lease, it must end before the replica changes."""

@@ -134,7 +134,7 @@ class Process:
         answers = Answers([])
         self._send(request)
         try:
-            while len(answers.values) < len(request.units) and (reply := await self._reply()):
+            while len(answers.values) < len(request.pieces) and (reply := await self._reply()):
                 answers.values.append(reply)
         except CrashError as error:
             answers.crash = str(error)

@@ -4,43 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from seedswarm.errors import UserError
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats
+from seedswarm.limits import STORED_SECONDS
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import CrashError, GoneError, Runner
+from seedswarm_node.workers.progress import LeaseProgress
 
 log = logging.getLogger("seedswarm")
 
 # Workers in a row that may be taken away, or fail to follow, before one has answered anything.
 ATTEMPTS = 4
-
-
-@dataclass
-class LeaseProgress:
-    """The lease that a pool is evaluating: the units that still wait, and the answers so far."""
-
-    number: int
-    round: Round
-    units: list[int]
-    waiting: deque[int]
-    """Places in `units` that no worker has taken."""
-    done: asyncio.Future[None]
-    answers: dict[int, Floats] = field(default_factory=dict)
-    error: str = ""
-
-    def record(self, place: int, values: Floats, error: str) -> None:
-        self.answers[place], self.error = values, self.error or error
-        if len(self.answers) == len(self.units):
-            self.done.set_result(None)
+# A worker in a stale evaluation is replaced if the rest of that would take this many times as long as its start did.
+WORTH_A_START = 2.0
 
 
 @dataclass
@@ -54,6 +40,11 @@ class PoolState:
     known: tuple[int, str] = (0, "")
     """The generation of the replica's latest digest, and that digest."""
     ready: int = 0
+    piece_seconds: float = math.inf
+    """How long the latest piece took."""
+    build_seconds: float = 1.0
+    """How long the first worker took to start."""
+    results_file: Path | None = None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -86,6 +77,19 @@ class Slot:
         self._place: tuple[int, int] | None = None
         """A follower's `starts` and `generation`."""
         self._failures = 0
+        self._start_seconds = self._busy_since = 0.0
+        self._condemned = False
+
+    async def end_if_stuck(self, lease: int) -> None:
+        """End the worker, if a new one would be ready much sooner than it leaves its evaluation of a stale lease."""
+        while self.runner and self.lease == lease and not self._condemned:
+            spent, usual = time.monotonic() - self._busy_since, self._state.piece_seconds
+            # An evaluation that has outlasted the usual may take as long again.
+            if (usual - spent if spent < usual < math.inf else spent) > WORTH_A_START * self._start_seconds:
+                self._condemned = True
+                await self.runner.end()
+            else:
+                await asyncio.sleep(self._start_seconds)
 
     async def run(self) -> None:
         """Keep a worker busy here until cancelled, replacing any that is lost. Raises UserError if none lasts."""
@@ -99,14 +103,17 @@ class Slot:
                 log.warning("a worker was lost, and is replaced: %s", error)
             finally:
                 runner, self.runner, self._place, self.lease = self.runner, None, None, 0
+                self._condemned = False
                 if runner:
                     await runner.end()
 
     async def _start_worker(self) -> Runner:
+        began = time.monotonic()
         if self.runner is None:
             self.runner = await self._spawn()
             await set_up(self.runner, self._build)
         await set_up(self.runner, self._attach)
+        self._start_seconds = max(time.monotonic() - began, self._state.build_seconds)
         return self.runner
 
     async def _serve(self, runner: Runner) -> None:
@@ -166,24 +173,32 @@ class Slot:
         return f" or passed the time-out of {calls * timeout:g} s" if timeout else ""
 
     async def _evaluate(self, runner: Runner, replica: Replica, lease: LeaseProgress) -> bool:
-        # Shrinking shares: few messages, and yet the workers end together.
-        workers = self._state.ready
-        share = len(lease.waiting) if workers == 1 else -(-len(lease.waiting) // (2 * workers))
-        places, self.lease = deque(lease.waiting.popleft() for _ in range(share)), lease.number
+        state = self._state
+        # Shrinking shares: few messages, and yet the workers end together. Slow pieces are stored one by one.
+        share = len(lease.waiting) if state.ready == 1 else -(-len(lease.waiting) // (2 * state.ready))
+        share = 1 if state.piece_seconds >= STORED_SECONDS else share
+        pieces, self.lease = deque(lease.waiting.popleft() for _ in range(share)), lease.number
         try:
-            units = [lease.units[place] for place in places]
-            located = [replica.locate(lease.round, unit) for unit in units]
-            request = messages.Evaluate(lease.number, lease.round, units, located)
-            answers = await runner.evaluate(request)
+            located = [replica.locate(lease.round, piece.unit) for piece in pieces]
+            self._busy_since = time.monotonic()
+            answers = await runner.evaluate(
+                messages.Evaluate(lease.number, lease.round, list(pieces), located)
+            )
             self._failures = 0
+            if answers.values:
+                state.piece_seconds = (time.monotonic() - self._busy_since) / len(answers.values)
             for values, error in answers.values:
-                lease.record(places.popleft(), np.frombuffer(values), error)
+                piece, results = pieces.popleft(), np.frombuffer(values)
+                if state.results_file and state.piece_seconds >= STORED_SECONDS and lease is state.lease:
+                    lease.store(state.results_file, piece, results, error)
+                lease.record(piece, results, error)
             if answers.crash:
-                place, text = places.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
-                lease.record(place, lease.round.failure(lease.units[place]), text)
-            return not answers.crash
+                lease.record(
+                    pieces.popleft(), None, f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
+                )
+            return not (answers.crash or self._condemned)
         finally:
             self.lease = 0
-            if places:
-                lease.waiting.extend(places)
-                self._state.changed.set()
+            if pieces:
+                lease.waiting.extend(pieces)
+                state.changed.set()

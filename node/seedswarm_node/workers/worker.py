@@ -83,8 +83,8 @@ class Worker:
     def evaluate(self, request: messages.Evaluate) -> None:
         self._lease = request.lease
         try:
-            for unit, coordinates in zip(request.units, request.coordinates, strict=True):
-                values = self._evaluator.answer(request.round, unit, coordinates)
+            for (unit, start, stop), coordinates in zip(request.pieces, request.coordinates, strict=True):
+                values = self._evaluator.results(request.round, unit, coordinates, slice(start, stop))
                 self._pipes.send((values.tobytes(), self._evaluator.error))
         except _StaleError:
             self._pipes.send(None)

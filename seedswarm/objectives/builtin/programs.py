@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shlex
 import shutil
 import signal
@@ -24,6 +25,10 @@ from seedswarm.objectives.local import Named
 MAX_LINE_BYTES = 4096
 # The time that a program has to finish ending, and its pipes to drain.
 GRACE_SECONDS = 2.0
+# A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
+SILENT_SECONDS, FLUSHING = 60.0, "it must read and flush line by line"
+
+log = logging.getLogger("seedswarm")
 
 
 class ProgramError(UserError):
@@ -40,16 +45,16 @@ def split(text: str) -> list[str]:
 class Program:
     """A program that answers a line with a number. It is started for each question, or else kept running."""
 
-    def __init__(self, line: Named, keep_running: bool, timeout: float) -> None:
+    def __init__(self, line: Named, keep_running: bool) -> None:
         self._runner = _Runner(_locate(line), line.folder)
-        self._keep_running, self._timeout = keep_running, timeout
+        self._keep_running = keep_running
         weakref.finalize(self, self._runner.close)
 
-    def ask(self, question: str) -> float:
+    def ask(self, question: str, timeout: float) -> float:
         runner = self._runner
         try:
             process = runner.process or runner.start()
-            answer = process.ask(question, self._keep_running, self._timeout)
+            answer = process.ask(question, self._keep_running, timeout)
         except BaseException:
             runner.stop()
             raise
@@ -160,16 +165,23 @@ class _Process:
 
     def ask(self, question: str, keep_running: bool, timeout: float) -> float:
         # Ending the program also frees a write that it never reads.
-        timer = threading.Timer(timeout, self._expire)
-        timer.daemon = True
-        timer.start()
+        timers = [threading.Timer(timeout, self._expire)]
+        if keep_running and not self._asked and timeout > SILENT_SECONDS:
+            waiting = (
+                f"{self._name} has not answered in {SILENT_SECONDS:g} s; unless it is that slow, {FLUSHING}"
+            )
+            timers.append(threading.Timer(SILENT_SECONDS, log.warning, ["%s", waiting]))
+        for timer in timers:
+            timer.daemon = True
+            timer.start()
         try:
             fault = self._converse(question, timeout) if keep_running else self._run(question)
         finally:
-            timer.cancel()
+            for timer in timers:
+                timer.cancel()
         if self._late:
-            hint = "; it must read and flush line by line" if keep_running and self._asked == 1 else ""
-            fault = f"gave no answer within the time-out of {timeout:g} s{hint}"
+            hint = f"; {FLUSHING}" if keep_running and self._asked == 1 else ""
+            fault = f"gave no answer within the time-out of {timeout:g} s, which objective.timeout sets{hint}"
         if not fault:
             with suppress(ValueError):
                 return float(self._output.latest)

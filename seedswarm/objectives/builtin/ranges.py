@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from decimal import Context, Decimal, localcontext
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 from pydantic import ValidationError, model_validator
 
 from seedswarm.errors import UserError, explain
+from seedswarm.util.arrays import Floats
 from seedswarm.util.settings import StrictSettings
 
 # A place has 53 bits, which must tell whole numbers apart.
@@ -89,3 +91,17 @@ class Range(StrictSettings):
     def _warped(self, value: float) -> Decimal:
         exact = Decimal(repr(value))
         return exact.ln(_EXACT) if self.log else exact
+
+
+class Ranges:
+    """The ranges of some named parameters, in the order of their names."""
+
+    def __init__(self, table: Any) -> None:
+        # The genesis sorts keys, so the order in the run file must not matter.
+        self._ranges = {name: Range.named(name, table[name]) for name in sorted(table)}
+        self.start = np.array([span.first_place() for span in self._ranges.values()])
+        self.grains = [span.grain() for span in self._ranges.values()]
+
+    def values(self, places: Floats) -> dict[str, float]:
+        pairs = zip(self._ranges.items(), np.clip(places, 0, 1).tolist(), strict=True)
+        return {name: span.value(place) for (name, span), place in pairs}

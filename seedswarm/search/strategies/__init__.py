@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.errors import UserError
-from seedswarm.search.strategies import auto, gradient, snake, subspace, vote
+from seedswarm.search.strategies import auto, gradient, snake, spsa, subspace, vote
 from seedswarm.search.strategies.cma.decoder import CmaDecoder
 from seedswarm.search.strategies.cma.search import CmaSearch
 from seedswarm.search.strategies.cma.settings import CmaSettings
@@ -30,6 +30,7 @@ STRATEGIES = {
     "vote": Strategy(vote.VoteSettings, vote.VoteDecoder, vote.VoteSearch),
     "subspace": Strategy(subspace.SubspaceSettings, subspace.SubspaceDecoder, subspace.SubspaceSearch),
     "snake": Strategy(snake.SnakeSettings, snake.SnakeDecoder, snake.SnakeSearch),
+    "spsa": Strategy(spsa.SpsaSettings, spsa.SpsaDecoder, spsa.SpsaSearch),
 }
 
 

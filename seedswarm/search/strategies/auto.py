@@ -8,6 +8,7 @@ from seedswarm.chain.genesis import Description
 from seedswarm.search.strategies.cma.settings import CmaSettings
 from seedswarm.search.strategies.gradient import GradientSettings
 from seedswarm.search.strategies.settings import Samples, Settings
+from seedswarm.search.strategies.spsa import SpsaSettings
 
 # Under noise, a covariance of more parameters than this takes longer to learn than it saves.
 MOST_NOISY_PARAMETERS = 64
@@ -23,6 +24,8 @@ class AutoSettings(Settings):
 
     def chosen(self, description: Description) -> Settings:
         geometry, given = description.geometry, self.model_dump(exclude_unset=True)
+        if description.compares:
+            return SpsaSettings.read(given | {"use": "spsa"}, "strategy")
         has_gradient = "gradient" in description.offers
         # Only a problem that is small enough for `cma` has a geometry.
         if geometry and not (geometry.noisy and (has_gradient or description.count > MOST_NOISY_PARAMETERS)):

@@ -23,6 +23,9 @@ from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.settings import Settings, bounded
 from seedswarm.util.arrays import Floats
 
+# Two samples of a loss that differ by no more than this share of it show no noise.
+ROUNDING = {"float64": 1e-9, "float32": 1e-5}
+
 _T = TypeVar("_T")
 Asking = Generator[Round, list[Floats], _T]
 """Yields rounds, is sent each one's answers in the order of its units, and returns a result."""
@@ -30,13 +33,17 @@ Asking = Generator[Round, list[Floats], _T]
 
 @dataclass(frozen=True)
 class Budget:
-    """What the swarm can do in a generation. Only `population = "auto"` looks at it."""
+    """What the swarm can do in a generation. With a fixed population, it changes no answer."""
 
     evaluations: int = 0
     directions: int = MAX_DIRECTIONS
     """How many one-byte coefficients the links carry in good time."""
     workers: int = 1
-    """How many units it can evaluate at once."""
+    """How many evaluations are worth asking for at once."""
+    slow: bool = False
+    """Whether evaluations are so slow that batching them gains nothing."""
+    repeats: bool = False
+    """Whether the loss has shown that it does not depend on the sample."""
 
 
 S = TypeVar("S", bound=Settings)
@@ -55,6 +62,8 @@ class Search(ABC, Generic[S, D]):
         self.converged = ""
         """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
         self.settings, self.decoder, self.seed = settings, decoder, seed
+        self.budget = Budget()
+        """That of the open generation."""
         self._reference = 0.0
 
     @property
@@ -74,9 +83,11 @@ class Search(ABC, Generic[S, D]):
 
     def _round(self, kind: Kind, basis: int, sigma: float, width: int, samples: int, **changes: Any) -> Round:
         """Build a first round. Its units are small enough to share out evenly, and large enough to batch."""
+        # Unless they share one, units have samples of their own.
+        same_answers = self.budget.repeats or changes.get("shared", True)
         if kind in (Kind.GRADIENT, Kind.BALLOT):
             unit = width
-        elif "losses" in self.decoder.description.offers:
+        elif "losses" in self.decoder.description.offers and not (self.budget.slow and same_answers):
             unit = max(4, -(-width // 256))
         else:
             unit = -(-width // 512)

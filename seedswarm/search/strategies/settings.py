@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import Field, field_validator
 
 from seedswarm.chain.genesis import Description
+from seedswarm.errors import UserError
 from seedswarm.limits import (
     MAX_DIRECTIONS,
     MAX_SAMPLES,
@@ -49,6 +50,8 @@ class Settings(StrictSettings):
 
     populations: ClassVar[range] = range(2, 2 * MAX_DIRECTIONS + 1)
     uses_geometry: ClassVar[bool] = False
+    compares: ClassVar[bool] = False
+    """Whether it asks for comparisons, in place of losses."""
 
     @field_validator("population", mode="before")
     @classmethod
@@ -96,6 +99,12 @@ class Settings(StrictSettings):
     def resolved(self, description: Description) -> Settings:
         """These settings with every default filled in."""
         settings = self.read(self.defaults(description) | self.model_dump(exclude_unset=True), "strategy")
+        if self.compares != description.compares:
+            has, lacks = ("compare", "loss") if description.compares else ("loss", "compare")
+            raise UserError(
+                f"the strategy `{self.use}` needs an objective's `{lacks}`, and this one has `{has}`; "
+                'set strategy.use = "auto", and leave out its other keys'
+            )
         settings.check(description)
         return settings
 

@@ -50,7 +50,8 @@ function showSummary() {
   $("done").value = run.done ?? 0;
   const { stop, pace, states } = run;
   tile("generation", whole(run.generation), stop.generations ? `of ${whole(stop.generations)}` : `${rough(run.evaluations)} evaluations`);
-  tile("loss", exact(run.loss), "loss" in stop ? `stops at ${exact(stop.loss)}` : `${whole(run.parameters)} parameters`);
+  const lossNote = run.compares ? "this run only compares" : `${whole(run.parameters)} parameters`;
+  tile("loss", exact(run.loss), "loss" in stop ? `stops at ${exact(stop.loss)}` : lossNote);
   tile("pace", pace ? rate(pace.generations) : "–", pace ? `${rate(pace.evaluations)} evaluations` : `${rough(run.evaluations)} evaluations`);
   tile("left", run.seconds_left === null ? "–" : duration(run.seconds_left), `${duration(run.seconds)} ${run.state === "finished" ? "in all" : "so far"}`);
   const others = ["trusted", "probation", "banned"].filter((state) => states[state]);
@@ -79,7 +80,7 @@ function eventItem([seconds, text]) {
 }
 
 function nodeRow(node) {
-  const notes = [node.relay && "relay", !node.online && node.state !== "banned" && "offline"].filter(Boolean);
+  const notes = [node.relay && "relay", node.vouched && "vouched for", !node.online && node.state !== "banned" && "offline"].filter(Boolean);
   const reason = node.reason ? element("div", "dim reason", node.reason) : "";
   return element(
     "tr", node.online ? "" : "offline",
@@ -98,6 +99,8 @@ function showLists() {
   $("shown").textContent = `${whole(run.nodes.length)} of ${whole(run.nodes_found)}. Speed is evaluations while at work.`;
   $("more").hidden = run.nodes.length >= run.nodes_found;
   $("report").hidden = !run.figure;
+  $("losses").hidden = run.compares;
+  $("report-title").textContent = run.compares ? "Parameters" : "Report";
   fill("figure", Object.keys(run.report), (name) => new Option(name, name));
   for (const option of $("figure").options) option.text = `${option.value}: ${exact(run.report[option.value])}`;
   $("figure").value = run.figure;
@@ -130,7 +133,7 @@ function showCharts() {
     line: { color, width: 1.75 }, hovertemplate: "%{y:.5~g}<extra></extra>", ...more,
   });
   const edge = { line: { width: 0 }, hoverinfo: "skip", hovertemplate: undefined };
-  chart("loss-chart", (color) => [
+  if (!run.compares) chart("loss-chart", (color) => [
     ...(run.curve_width > 1
       ? [line(run.curve, 2, "", edge), line(run.curve, 3, "", { ...edge, fill: "tonexty", fillcolor: `${color("blue")}33` })]
       : []),

@@ -22,14 +22,14 @@ from seedswarm.search.strategies.cma.quasi_newton import QuasiNewton
 from seedswarm.search.strategies.cma.sampling import SMALLEST_SIZE, Sampling
 from seedswarm.search.strategies.cma.settings import LARGEST_RESTART, CmaSettings
 from seedswarm.search.strategies.cma.steps import Jump, Ranking
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import ROUNDING, Asking, Budget, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import bounded
 from seedswarm.util.arrays import Floats
 
 # The parent is evaluated when it has moved, and on two samples this often, to see whether the loss is noisy.
 CHECK_GENERATIONS = 16
 # The loss counts as noisy for this long after two samples have differed by more than rounding.
-NOISY_GENERATIONS, ROUNDING = 64, {"float64": 1e-9, "float32": 1e-5}
+NOISY_GENERATIONS = 64
 # Under noise the parameters are a running average of the mean, four times as long from each of these generations on.
 AVERAGING_GENERATIONS = 16, 128, 2048
 # Two descents have found the same minimum if their losses, or their coordinates, are this close.

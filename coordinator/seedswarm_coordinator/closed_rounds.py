@@ -1,0 +1,52 @@
+"""A round with the answers that it committed, as a run's folder keeps it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from seedswarm.search.rounds import LOSS_KINDS, Kind, Round
+from seedswarm.util.arrays import Floats
+
+
+@dataclass(frozen=True)
+class ClosedRound:
+    round: Round
+    answers: list[Floats]
+    nodes: list[str]
+    """For each unit, the name of the node that answered. It is empty if the unit's points were known already."""
+    exact: dict[int, Floats]
+    """The losses of the units that were reported at full precision."""
+
+    def losses(self, unit: int) -> Floats:
+        """What is known of each of a unit's evaluations: a loss or a comparison, or else NaN."""
+        return self.exact[unit] if unit in self.exact else self.round.losses(unit, self.answers[unit])
+
+    def row(self) -> tuple[int, int, float, bytes]:
+        """The generation, the number, the lowest loss and the bytes to store."""
+        round, values = self.round, np.concatenate(self.answers)
+        names = {name: place for place, name in enumerate(dict.fromkeys(self.nodes))}
+        exact = {unit: losses.tolist() for unit, losses in self.exact.items()}
+        who = json.dumps([list(names), [names[name] for name in self.nodes], exact], separators=(",", ":"))
+        probes = values[round.parents :]
+        losses = (
+            probes if round.kind in LOSS_KINDS else probes[1::2] if round.kind is Kind.BALLOT else probes[:0]
+        )
+        known = *values[: round.parents].tolist(), *map(min, exact.values())
+        lowest = min((float(losses.min(initial=np.inf)) + round.reference, *known))
+        data = b"\n".join((round.pack(), who.encode(), values.astype("<f8").tobytes()))
+        return round.generation, round.number, lowest, data
+
+    @classmethod
+    def unpack(cls, data: bytes) -> ClosedRound:
+        packed, who, values = data.split(b"\n", 2)
+        round, (names, places, exact) = Round.unpack(packed), json.loads(who)
+        ends = np.cumsum([round.size(unit) for unit in range(round.units)])
+        return cls(
+            round,
+            np.split(np.frombuffer(values, "<f8").astype(np.float64), ends[:-1]),
+            [names[place] for place in places],
+            {int(unit): np.array(losses) for unit, losses in exact.items()},
+        )

@@ -1,0 +1,148 @@
+"""A lab of ten four-core desktops of three speeds, where an evaluation takes 18 to 90 s. All times are virtual.
+
+The race needs the `peers` extra.
+"""
+
+import heapq
+import warnings
+from statistics import median
+
+import numpy as np
+
+import parts
+from seedswarm.runs.runfile import RunFile
+from seedswarm_harness.scenario import Group, Machine, Scenario
+from seedswarm_harness.virtual.swarm import VirtualSwarm
+
+SECONDS, CORES, PARAMETERS, TARGET = 18, 4, 20, 1e-6
+# Desktops, and how many times as long they take.
+DESKTOPS = (4, 1), (3, 2), (3, 5)
+CAPACITY = sum(count * CORES / (SECONDS * slowdown) for count, slowdown in DESKTOPS)
+SEEDS = range(1, 4)
+
+
+class Valley:
+    """A rotated bowl with a condition of a million, or Rosenbrock's function, from a random start."""
+
+    def __init__(self, shape: str, number: int) -> None:
+        rng = np.random.default_rng(number)
+        self._shape, self._start = shape, rng.uniform(-2, 2, PARAMETERS)
+        self._axes = np.linalg.qr(rng.normal(size=(PARAMETERS, PARAMETERS)))[0] * np.logspace(
+            0, 3, PARAMETERS
+        )
+
+    def initial(self, seed: int) -> np.ndarray:
+        return self._start
+
+    def loss(self, x: np.ndarray, sample: int = 0) -> float:
+        if self._shape == "bowl":
+            return float(np.sum(((x - 1) @ self._axes) ** 2))
+        return float(np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2))
+
+
+class BatchedValley(Valley):
+    def losses(self, rows: np.ndarray, sample: int) -> list[float]:
+        return [self.loss(row) for row in rows]
+
+
+def lab(seed: int = 0, trusted: bool = False, spread: float = 1, anchor: Machine | None = None) -> Scenario:
+    groups = (
+        Group(name=f"x{slowdown}", nodes=count, workers=CORES, slowdown=slowdown, trusted=trusted)
+        for count, slowdown in DESKTOPS
+    )
+    return Scenario(tuple(groups), anchor or Machine(), seed, 1000 * SECONDS, spread)
+
+
+def played(objective: str, strategy: str, stop: str, scenario: Scenario) -> VirtualSwarm:
+    text = f"seed = {scenario.seed}\nobjective = {{ {objective} }}\nstrategy = {{ {strategy} }}\nstop = {{ {stop} }}"
+    swarm = VirtualSwarm(RunFile.parse(text), scenario)
+    swarm.run()
+    return swarm
+
+
+def valley(shape: str, number: int, name: str = "Valley") -> str:
+    return f"use = '{__file__}:{name}', shape = '{shape}', number = {number}"
+
+
+def fixed_run(scenario: Scenario, name: str = "Valley") -> tuple[float, float]:
+    """The minutes that 12 generations of `gradient` take, and the evaluations begun for each that they use."""
+    swarm = played(valley("bowl", 1, name), "", "generations = 12", scenario)
+    result, begun = swarm.result(), sum(node.seen.begun for node in swarm.nodes.values())
+    return result["seconds"] / 60, begun / result["evaluations"]
+
+
+def useful_share(scenario: Scenario, generations: int = 10) -> float:
+    """The share of the lab's and the anchor's capacity that steps use, from the third generation on."""
+    objective, strategy = (
+        'use = "sphere", dimensions = 5000, noise = 0.1',
+        'use = "auto", population = "auto"',
+    )
+    store = played(objective, strategy, f"generations = {generations}", scenario).coordinator.folder.store
+    ages = dict(store.db.execute("SELECT generation, seconds FROM moments"))
+    used = sum(entry.record.evaluations for entry in store.entries(after=2))
+    anchor = scenario.anchor.workers / (SECONDS * scenario.anchor.slowdown)
+    return used / ((CAPACITY + anchor) * (ages[generations] - ages[2]))
+
+
+def with_seedswarm(shape: str, seed: int, trusted: bool, strategy: str = 'use = "auto"') -> float:
+    stop = f"loss = {TARGET}, minutes = 6000"
+    result = played(
+        valley(shape, seed), f'{strategy}, population = "auto"', stop, lab(seed, trusted)
+    ).result()
+    return result["seconds"] / 60 if result["loss"] <= TARGET else np.inf
+
+
+def pool_seconds(population: int) -> float:
+    """How long a perfect pool of the lab's cores, and the anchor's, takes over one generation."""
+    cores = [SECONDS, *(SECONDS * slowdown for count, slowdown in DESKTOPS for _ in range(count * CORES))]
+    return heapq.nsmallest(population, (turn * each for each in cores for turn in range(1, population + 1)))[
+        -1
+    ]
+
+
+def with_pycma(shape: str, seed: int, population: int) -> float:
+    with warnings.catch_warnings(action="ignore"):
+        import cma
+
+    problem, generations = Valley(shape, seed), 0
+    for restart in range(5):
+        options = {"popsize": population, "seed": seed + 100 * restart, "ftarget": TARGET, "verbose": -9}
+        search = cma.CMAEvolutionStrategy(problem.initial(seed), 1.0, options).optimize(problem.loss)
+        generations += search.countiter
+        if search.result.fbest <= TARGET:
+            return generations * pool_seconds(population) / 60
+    return np.inf
+
+
+def fixed() -> None:
+    for name in ("Valley", "BatchedValley"):
+        for trusted in (False, True):
+            runs = [fixed_run(lab(seed, trusted), name) for seed in SEEDS]
+            minutes, begun = (max(column) for column in zip(*runs, strict=True))
+            print(f"{name}, {trusted=}: at most {minutes:.1f} minutes, {begun - 1:.0%} more evaluations")
+
+
+def capacity() -> None:
+    for trusted in (False, True):
+        for spread in (1, 10):
+            shares = [useful_share(lab(seed, trusted, spread)) for seed in SEEDS]
+            print(f"{trusted=}, times vary {spread}-fold: {min(shares):.0%} to {max(shares):.0%} is used")
+
+
+def race() -> None:
+    for shape in ("bowl", "rosenbrock"):
+        times = {
+            size: median(with_pycma(shape, seed, size) for seed in SEEDS) for size in (12, 17, 46, 75, 121)
+        }
+        best = min(times.values())
+        print(f"{shape}: pycma {best:.0f} minutes, with a population of {min(times, key=times.__getitem__)}")
+        for strategy in ('use = "auto"', 'use = "cma", quasi_newton = false'):
+            for trusted in (False, True):
+                minutes = median(with_seedswarm(shape, seed, trusted, strategy) for seed in SEEDS)
+                print(
+                    f"  {strategy}, {trusted=}: {minutes:.0f} minutes, {minutes / best:.2f} times", flush=True
+                )
+
+
+if __name__ == "__main__":
+    parts.run(__doc__, fixed, capacity, race)

@@ -1,0 +1,97 @@
+"""The tables in which a run's folder keeps evaluations. The chain needs none, so a damaged row is passed over."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from seedswarm.limits import BEST_KEPT_ROUNDS, MAX_KEPT_BYTES
+
+if TYPE_CHECKING:
+    from seedswarm.hub.output import Changes
+
+# `total` counts the bytes of all rounds so far. Each `data` ends in its CRC-32.
+_TABLES = (
+    "rounds (generation INTEGER, number INTEGER, lowest REAL, total INTEGER, data BLOB, "
+    "PRIMARY KEY (generation, number))",
+    "journal (number INTEGER PRIMARY KEY, data BLOB)",
+    "known (point BLOB PRIMARY KEY, data BLOB)",
+)
+# Old rounds are deleted each time that the table has grown by this.
+_PRUNING_BYTES = 1 << 20
+
+
+class EvaluationStore:
+    """Reads and writes the closed rounds, the open round's journal and the known points."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def create(self) -> None:
+        """Add the tables, which a folder of release 0.1.0 lacks. That release passes over them."""
+        for table in _TABLES:
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+
+    def save(self, changes: Changes) -> None:
+        for row in changes.rounds:
+            self._add_round(*row)
+        if changes.new_journal:
+            self._db.execute("DELETE FROM journal")
+        for entry in changes.journal:
+            self._db.execute("INSERT INTO journal VALUES (NULL, ?)", [_sealed(json.dumps(entry).encode())])
+        for point, known in changes.known.items():
+            self._db.execute("DELETE FROM known WHERE point = ?", [point])
+            if known:
+                self._db.execute(
+                    "INSERT INTO known VALUES (?, ?)", (point, _sealed(json.dumps(known).encode()))
+                )
+
+    def rounds(self, first: int, last: int) -> Iterator[bytes]:
+        """The rounds of these generations, in order."""
+        where = "generation BETWEEN ? AND ? ORDER BY generation, number"
+        return (data for _, data in self._read("rounds", "number", where, first, last))
+
+    def lowest_rounds(self, last: int) -> Iterator[bytes]:
+        """The rounds up to a generation that have the lowest losses."""
+        where = "generation <= ? AND lowest < 9e999 ORDER BY lowest LIMIT ?"
+        return (data for _, data in self._read("rounds", "number", where, last, BEST_KEPT_ROUNDS))
+
+    def journal(self) -> list[dict[str, Any]]:
+        return [json.loads(data) for _, data in self._read("journal", "number", "1 ORDER BY number")]
+
+    def known(self) -> dict[bytes, tuple[float, str]]:
+        return {
+            point: tuple(json.loads(data)) for point, data in self._read("known", "point", "1 ORDER BY rowid")
+        }
+
+    def _add_round(self, generation: int, number: int, lowest: float, data: bytes) -> None:
+        db = self._db
+        db.execute("DELETE FROM rounds WHERE (generation, number) >= (?, ?)", (generation, number))
+        last = db.execute(
+            "SELECT CAST(total AS INTEGER) FROM rounds ORDER BY generation DESC, number DESC LIMIT 1"
+        ).fetchone()
+        before = last[0] or 0 if last else 0
+        total = before + len(data)
+        db.execute(
+            "INSERT INTO rounds VALUES (?, ?, ?, ?, ?)", (generation, number, lowest, total, _sealed(data))
+        )
+        if total > MAX_KEPT_BYTES and total // _PRUNING_BYTES > before // _PRUNING_BYTES:
+            db.execute(
+                "DELETE FROM rounds WHERE total < ? "
+                "AND rowid NOT IN (SELECT rowid FROM rounds ORDER BY lowest LIMIT ?)",
+                (total - MAX_KEPT_BYTES, BEST_KEPT_ROUNDS),
+            )
+
+    def _read(self, table: str, key: str, where: str, *values: int) -> Iterator[tuple[Any, bytes]]:
+        if self._db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [table]).fetchone():
+            query = f"SELECT CAST({key} AS BLOB), CAST(data AS BLOB) FROM {table} WHERE {where}"
+            for name, data in self._db.execute(query, values):
+                if data and _sealed(data[:-4]) == data:
+                    yield name, data[:-4]
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(4, "little")

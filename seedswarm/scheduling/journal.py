@@ -1,0 +1,63 @@
+"""Writes down the open round's leases and answers as they come, and plays them back after a restart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from seedswarm.scheduling.backlog import Backlog
+from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.scheduling.speed import SpeedEstimate
+from seedswarm.search.rounds import Work
+from seedswarm.trust.members import Member
+
+Entry = dict[str, Any]
+"""Plain values, which JSON can hold."""
+
+
+def leased(lease: Lease) -> Entry:
+    audits = [lease.tally.audits(unit) for unit in lease.units]
+    return {"member": lease.node.member.key, "units": list(lease.units), "audits": audits}
+
+
+def answered(lease: Lease, work: Work, trial: bool) -> Entry:
+    return {
+        "member": lease.node.member.key,
+        "units": lease.units,
+        "answers": [answer.tolist() for answer in work.answers],
+        "losses": work.losses and [losses.tolist() for losses in work.losses],
+        "error": work.error,
+        "trial": trial,
+    }
+
+
+def play_back(entries: Iterable[Entry], backlog: Backlog, members: Mapping[str, Member]) -> list[Lease]:
+    """Give a round's answers to its new tally. Returns the leases that were out, on which the round counts again."""
+    tally, out = backlog.tally, dict[Member, list[int]]()
+    for entry in entries:
+        member, units = members.get(entry["member"]), entry["units"]
+        if member is None or not all(map(tally.holds, units)):
+            continue
+        if "audits" in entry:
+            out[member] = units
+            for unit, audits in zip(units, entry["audits"], strict=True):
+                tally.restore_audits(unit, audits)
+            continue
+        out.pop(member, None)
+        for place, unit in enumerate(units):
+            losses = np.array(entry["losses"][place]) if entry["losses"] else None
+            trial = entry["trial"] or not member.counts
+            tally.add(member, unit, np.array(entry["answers"][place]), entry["error"], trial, losses)
+    backlog.review(tally.probes + tally.parents)
+    leases = []
+    for member, units in out.items():
+        pace = SpeedEstimate(len(units), seconds=member.evaluation_seconds)
+        leases.append(lease := Lease(Node(member, pace), tally))
+        for unit in units:
+            lease.add(unit)
+            if member.counts and unit in backlog.open:
+                backlog.hold(lease, unit, again=True)
+        backlog.review(units)
+    return leases
