@@ -38,7 +38,7 @@ def test_pieces_cover_each_evaluation_once(workers, batched):
         for unit, start, stop in pieces(round, units, workers, batched)
         for row in range(start, stop)
     ]
-    assert rows == [(unit, row) for unit in units for row in range(round.cost(unit))]
+    assert sorted(rows) == [(unit, row) for unit in units for row in range(round.cost(unit))]
 
 
 @pytest.mark.parametrize(("name", "minutes"), [("Valley", 12), ("BatchedValley", 14)])
@@ -166,6 +166,19 @@ def test_a_node_whose_link_breaks_delivers_its_lease():
     assert "node-1 dropped out" in events(swarm) and begun(swarm) == swarm.result()["evaluations"]
 
 
+def test_a_node_cannot_hold_a_round_up_by_reconnecting():
+    text = run_text(6, objective=lab.valley("bowl", 1), top="trust = { check = false }")
+    swarm = swarm_of(text, Group(nodes=3))
+    swarm.run(until=70)
+    node = swarm.nodes["node-1"]
+    while not swarm.run(until=swarm.clock.now + 3) and swarm.clock.now < 1000:
+        if node.stream:
+            node._begun = None
+            node.stream.close_up()
+            node.closed(node.stream)
+    assert swarm.clock.now < 600
+
+
 def counted(swarm):
     """Counts each point that the swarm evaluates, from now on."""
     objective, points = swarm.world.problem.objective, Counter()
@@ -184,7 +197,9 @@ def counted(swarm):
 
 @pytest.mark.parametrize(("noise", "most"), [(0, 4), (0.1, 18)])
 def test_one_parameter_has_two_probes_unless_the_loss_is_noisy(noise, most):
-    text = run_text(9, objective=f"dimensions = 1, noise = {noise}", top="trust = { check = false }")
+    text = run_text(
+        9, "population = 16, unit = 1", f"dimensions = 1, noise = {noise}", top="trust = { check = false }"
+    )
     swarm = swarm_of(text, Group(nodes=2))
     points = counted(swarm)
     swarm.run()

@@ -42,7 +42,7 @@ def refusal(data):
 
 @pytest.mark.parametrize("name", sorted({*DIGESTS, *(path.name for path in RELEASED.glob("*.seeds"))}))
 def test_released_models_replay(name):
-    start = np.zeros(5) if "detour" in name else None
+    start = np.zeros(5) if name.endswith(("detour.seeds", "spsa.seeds")) else None
     assert sha256(seedswarm.load(RELEASED / name, x0=start).tobytes()).hexdigest() == DIGESTS[name]
 
 

@@ -119,7 +119,8 @@ class Generations:
             online = dispatcher.online
             if self._auto:
                 self._budget = self._planner.budget([node.pace for node in online.counting], online.speed)
-            self._budget = replace(self._budget, slow=online.costly, repeats=bool(self._known.repeats))
+            workers = sum(node.pace.workers for node in online.counting) if online.costly else 0
+            self._budget = replace(self._budget, slow_workers=workers, repeats=bool(self._known.repeats))
             self._began = seconds
             self._go_on(search.ask(self._budget), changes)
 

@@ -38,7 +38,9 @@ def numbers_of(value: Any) -> Any:
     if hasattr(value, "detach"):
         tensor = value.detach().cpu()
         return (tensor.float() if tensor.element_size() < 4 else tensor).numpy()
-    return [numbers_of(each) for each in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [each if type(each) is float else numbers_of(each) for each in value]
+    return value
 
 
 def space_of(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -89,7 +90,8 @@ class Optimizer:
             if (coordinates := self._run.search.decoder.locate(round, unit)) is None:
                 parameters.write(rows, round.basis, *round.probes(unit))
             else:
-                parameters.placer(coordinates)(rows, np.arange(len(rows)), coordinates[:, 0])
+                parameters.place(rows, coordinates)
+                parameters.space.to_parameters(rows)
         self._asked = True
         return candidates
 
@@ -123,7 +125,7 @@ def _costs(round: Round) -> list[int]:
 
 
 def _by_unit(round: Round, rows: Floats) -> list[Floats]:
-    return np.split(rows, np.cumsum(_costs(round))[:-1])
+    return [rows[start:stop] for start, stop in pairwise(accumulate(_costs(round), initial=0))]
 
 
 def _checked(losses: ArrayLike, count: int) -> Floats:

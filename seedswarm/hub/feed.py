@@ -20,6 +20,7 @@ class Feed:
     def __init__(self, pages: Pages, dispatcher: Dispatcher) -> None:
         self.pages, self._dispatcher = pages, dispatcher
         self._needed = features.needed(pages.genesis)
+        dispatcher.online.batches = "losses" in pages.genesis.contents.description.offers
         self._sessions: dict[Member, Session] = {}
         self._pending: dict[Session, None] = {}
         """The sessions that may be owed an update. Only a new head or the finish adds them all."""

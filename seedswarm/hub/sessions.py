@@ -133,7 +133,7 @@ class Session:
             self._add_history(update, pages)
         if lease and round:
             codec.encode_lease(update, round, lease.units, self._round)
-            update.lease.split, update.lease.exact = lease.split, lease.exact
+            update.lease.split, update.lease.exact = bool(lease.split), lease.exact
             self._round = round
         self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
         return message

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,11 +12,19 @@ from seedswarm.limits import MAX_COORDINATES
 from seedswarm.parameters.space import Space
 
 
-def geometry_of(space: Space, grains: ArrayLike | None, noisy: bool) -> Geometry | None:
-    """None if there are too many parameters. `grains` is the distance between a parameter's values, or zero."""
+def geometry_of(
+    space: Space, grains: ArrayLike | None, noisy: bool, sizes: Callable[[], ArrayLike | None] | None = None
+) -> Geometry | None:
+    """None if there are too many parameters. `grains` is the distance between a parameter's values, or zero.
+
+    `sizes` gives what a large change of each parameter is, if the objective knows better than the space.
+    """
     if space.count > MAX_COORDINATES:
         return None
     steps = np.broadcast_to(0.0 if grains is None else grains, space.count) / space.scales()
-    arrays = zip(("low", "high", "sizes", "grains"), (*space.extents(), steps), strict=True)
+    low, high, large = space.extents()
+    if sizes and (own := sizes()) is not None:
+        large = np.broadcast_to(own, space.count) / space.scales()
+    arrays = zip(("low", "high", "sizes", "grains"), (low, high, large, steps), strict=True)
     lists = {name: (array[:1] if (array == array[0]).all() else array).tolist() for name, array in arrays}
     return Geometry.read({**lists, "noisy": noisy}, "the objective's")

@@ -100,10 +100,15 @@ def _build(proposal: Proposal, local: Local) -> Problem:
     objective = factory(**keys)
     if not hasattr(objective, "digests"):
         digests |= {key: digest_path(local.named(key).path()) for key in paths if key not in named}
-    return inspect_objective(objective, proposal.seed, sorted(paths), digests)
+    return inspect_objective(
+        objective, proposal.seed, sorted(paths), digests, founding=not isinstance(proposal, Contents)
+    )
 
 
-def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict[str, str]) -> Problem:
+def inspect_objective(
+    objective: Any, seed: int, local: list[str], digests: dict[str, str], founding: bool = True
+) -> Problem:
+    """Describe an objective. Only a `founding` description, from which a genesis may be made, needs its sizes."""
     from seedswarm.objectives.geometry import geometry_of
     from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
 
@@ -111,8 +116,8 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
     for method in ("initial", "compare" if compares else "loss"):
         if not hasattr(objective, method):
             raise UserError(f"the objective {type(objective).__name__} has no method `{method}`")
-    bounds, scale, grains, own = (
-        getattr(objective, name, None) for name in ("bounds", "scale", "grains", "digests")
+    bounds, scale, grains, sizes, own = (
+        getattr(objective, name, None) for name in ("bounds", "scale", "grains", "typical_sizes", "digests")
     )
     space = Space(objective.initial(seed), *(part() if callable(part) else None for part in (bounds, scale)))
     description = {
@@ -124,7 +129,10 @@ def inspect_objective(objective: Any, seed: int, local: list[str], digests: dict
         "local": local,
         "digests": (own() if own else {}) | digests | space.digests(),
         "geometry": geometry_of(
-            space, grains() if callable(grains) else None, getattr(objective, "noisy", 0) is True
+            space,
+            grains() if callable(grains) else None,
+            getattr(objective, "noisy", 0) is True,
+            sizes if founding and callable(sizes) else None,
         ),
     }
     return Problem(objective, space, Description.read(description, "the objective's"))

@@ -42,6 +42,21 @@ def spreads(matrix: Floats) -> Floats:
 
 
 @kernel
+def sample(
+    mean: Floats, sigma: float, steps: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats, bool]:
+    """Both sides of each step from the mean; the same within the bounds and flushed; and whether the two differ."""
+    free, inside, cut = np.empty((2 * len(steps), len(mean))), np.empty((2 * len(steps), len(mean))), False
+    for row in range(len(free)):
+        for j in range(len(mean)):
+            offset = sigma * steps[row >> 1, j]
+            free[row, j] = mean[j] - offset if row & 1 else mean[j] + offset
+            inside[row, j] = _settled(min(max(free[row, j], low[j]), high[j]), np.inf)
+            cut |= inside[row, j] != free[row, j]
+    return free, inside, cut
+
+
+@kernel
 def adapt(
     mean: Floats,
     path: Floats,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from seedswarm.limits import RETURN_SECONDS
 from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.leases import Lease, Node
+from seedswarm.scheduling.timetable import LONGEST_UNMEASURED_SECONDS
 from seedswarm.trust.members import Member
 
 # The round waits for such a node for this share of its lease's time, and at most so long.
@@ -19,12 +21,18 @@ class Absences:
 
     def keep(self, lease: Lease, now: float, least_seconds: float = 0.0) -> None:
         """Keep a lease. Its units go to others only after a wait."""
-        self.leases[lease.node.member], lease.blind = lease, False
         wait = min(WAITING_SHARE * lease.expected, LONGEST_WAIT_SECONDS)
-        self._backlog.set_due(lease, now + least_seconds + wait)
+        if lease.due:
+            due = lease.issued + LONGEST_UNMEASURED_SECONDS if lease.blind else lease.due
+            lease.latest = min(lease.latest, due + wait)
+        self.leases[lease.node.member], lease.blind = lease, False
+        self._backlog.set_due(lease, min(now + least_seconds + wait, lease.latest))
 
-    def resume(self, node: Node) -> Lease | None:
-        """Make a node that is back the same lease again, unless others have settled all of it."""
+    def resume(self, node: Node, now: float) -> Lease | None:
+        """Make a node that is back the same lease again, unless others have settled all of it.
+
+        The round counts on it again only if it is not yet late.
+        """
         backlog, earlier = self._backlog, self.leases.pop(node.member, None)
         if earlier is None:
             return None
@@ -34,10 +42,11 @@ class Absences:
         ]
         if not needed or not node.member.counts:
             return None
-        lease = Lease(node, backlog.tally, resumed=True)
+        lease = Lease(node, backlog.tally, resumed=True, split=earlier.split, latest=earlier.latest)
         for unit in earlier.units:
             lease.add(unit)
-        for unit in needed:
+        for unit in needed if now < lease.latest else ():
             backlog.hold(lease, unit, again=True)
         backlog.review(needed)
+        backlog.set_due(lease, min(now + RETURN_SECONDS, lease.latest))
         return lease

@@ -106,7 +106,7 @@ class Allocation:
         held = len(lease.units)
         if pace.measured:
             short = held and pace.working(held, lease.cost) < max(self._horizon, pace.latency)
-            room = short or pace.leaves_workers_idle(held, lease.cost)
+            room = short or pace.has_idle_worker(held, lease.cost, self._round.cost(unit))
         else:
             room = held < pace.workers * (FIRST_LEASE_UNITS if self._online.known_quick else 1)
         if room and node not in self.full and self.can_take(node, unit):

@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from seedswarm.limits import MAX_LEASE_SECONDS, MAX_LEASE_TURNS, MAX_WORKERS, RETURN_SECONDS, STORED_SECONDS
+from seedswarm.limits import MAX_WORKERS, RETURN_SECONDS, STORED_SECONDS
 from seedswarm.scheduling import journal
 from seedswarm.scheduling.absences import Absences
 from seedswarm.scheduling.allocation import Allocation
@@ -15,7 +15,8 @@ from seedswarm.scheduling.backlog import Backlog
 from seedswarm.scheduling.exams import Examiner
 from seedswarm.scheduling.leases import Lease, Node
 from seedswarm.scheduling.online import OnlineNodes
-from seedswarm.scheduling.speed import SpeedEstimate
+from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate
+from seedswarm.scheduling.timetable import Timetable
 from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.agreement import sound
 from seedswarm.trust.judge import Judge
@@ -26,17 +27,6 @@ from seedswarm.util.arrays import Floats
 
 # A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
 SPARE_ROUNDS = 32
-# A lease is overdue at its expected time, stretched by this and by twice the typical node's wobble.
-PATIENCE = 1.15
-GRACE_SECONDS = 0.05
-# Until some node's speed is known, a lease is looked at after the first time, and is overdue after the second.
-UNMEASURED_SECONDS, LONGEST_UNMEASURED_SECONDS = 1.0, 600.0
-# Storing a node's lease and answers takes the hub about this long.
-WRITE_SECONDS = 0.001
-# Anchors answer a run-off by themselves if that takes at most this share of the round before it.
-RUNOFF_SHARE = 1 / 3
-# While only anchors count, their leases are this much shorter, since a newcomer's next exam waits for one to end.
-EXAMINING_HORIZON = 1 / 8
 
 
 class Dispatcher:
@@ -60,7 +50,7 @@ class Dispatcher:
         self._returned: list[Node] = []
         self._repeats: list[Lease] = []
         self._fresh = False
-        self._ideal_seconds = self._runoff_seconds = 0.0
+        self._timetable = Timetable(self.online, judge.trust.audit)
 
     @property
     def nodes(self) -> dict[Member, Node]:
@@ -84,18 +74,14 @@ class Dispatcher:
 
     @property
     def worth_keeping(self) -> bool:
-        """Whether the open round's work may cost more than it does to store it as it comes."""
-        online, tally = self.online, self.tally
-        if tally is None or not online.usual.measured:
-            return tally is not None
-        seconds = self._ideal_seconds - online.usual.latency
-        return seconds >= STORED_SECONDS + WRITE_SECONDS * len(online.nodes)
+        return self.backlog is not None and self._timetable.worth_keeping
 
     def join(self, member: Member, workers: int, round_trip: float, can_split: bool = False) -> Node:
         pace = self._estimates.setdefault(member, SpeedEstimate(workers))
         pace.can_split = can_split
         if member.evaluation_seconds and not pace.measured:
-            pace.seconds, pace.latency, pace.measured = member.evaluation_seconds, round_trip, True
+            pace.seconds, pace.measured = member.evaluation_seconds, True
+            pace.latency = max(round_trip, MIN_LATENCY_SECONDS)
         pace.claimed_workers, pace.round_trip = workers, round_trip
         if member.is_anchor:
             pace.believed_workers = MAX_WORKERS
@@ -135,8 +121,7 @@ class Dispatcher:
         self.reputations.begin(round.generation, len(online.nodes))
         online.begin(round.cost(round.parents))
         self._examiner.begin(len(tally.probes), round.cost(round.parents))
-        self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * round.judged
-        self._ideal_seconds = self._seconds_for(tally.cost)
+        self._timetable.begin(tally)
         self.backlog, self._fresh = Backlog(tally, self._panel()), True
         self._absences = Absences(self.backlog)
 
@@ -168,35 +153,17 @@ class Dispatcher:
         if backlog := self.backlog:
             if self.online.outgrown:
                 self.online.survey()
-                self._ideal_seconds = self._seconds_for(backlog.tally.cost)
+                self._timetable.revise(backlog.tally)
             backlog.set_panel(self._panel())
-            for node in returned:
-                if (
-                    self._absences
-                    and self.nodes.get(node.member) is node
-                    and (lease := self._absences.resume(node))
-                ):
-                    node.queued = lease
-                    backlog.set_due(lease, now + RETURN_SECONDS)
-                    self.online.seat(node)
-            for lease in backlog.expire(now, lambda lease: self._due_at_last(lease, now)):
-                if lease is lease.node.queued:
-                    lease.node.queued = None
-                    self.online.seat(lease.node)
-                elif (
-                    lease is lease.node.lease
-                    and lease.node.pace.measured
-                    and now > lease.issued + lease.expected
-                ):
-                    lease.node.pace.let_down()
+            for node in returned if self._absences else ():
+                if self.nodes.get(node.member) is node:
+                    self._resume(node, now)
+            self._expire(backlog, now)
             leases += self._plan(backlog, now)
             self._fresh = False
         for lease in leases:
-            lease.issued, lease.split, lease.exact = (
-                now,
-                lease.node.pace.splits,
-                self.exact or self.online.costly,
-            )
+            lease.issued, lease.exact = now, self.exact or self.online.costly
+            lease.split = lease.node.pace.splits if lease.split is None else lease.split
             if self.journal is not None and not lease.background:
                 self.journal.append(journal.leased(lease))
         return leases
@@ -205,13 +172,8 @@ class Dispatcher:
         """Take a node's reply to a lease. `work` is None if the node gave the lease up."""
         node, in_hand = lease.node, lease.node.lease is lease
         if work is not None:
-            backlog = self.backlog if lease.tally is self.tally else None
-            if (
-                lease.overdue
-                and lease.split
-                and backlog
-                and all(unit in backlog.open for unit in lease.units)
-            ):
+            unsettled = self.backlog.open if self.backlog and lease.tally is self.tally else {}
+            if lease.overdue and lease.split and all(unit in unsettled for unit in lease.units):
                 node.pace.beat_its_copies()
             self._measure(lease, work, now - lease.issued)
             self._record(lease, work)
@@ -258,12 +220,19 @@ class Dispatcher:
         shares_fit = volunteers * trust.share >= 1 or "share" in trust.model_fields_set
         return Panel(size, few_trusted and bool(online.anchors), shares_fit)
 
-    def _seconds_for(self, evaluations: float) -> float:
-        """How long the whole swarm would take, at best."""
-        online = self.online
-        return max(
-            online.usual.latency + evaluations / (online.speed or online.usual.speed), online.unit_seconds
-        )
+    def _resume(self, node: Node, now: float) -> None:
+        assert self._absences is not None
+        node.queued = self._absences.resume(node, now)
+        self.online.seat(node)
+
+    def _expire(self, backlog: Backlog, now: float) -> None:
+        for lease in backlog.expire(now, lambda lease: self._timetable.due_at_last(lease, now)):
+            node = lease.node
+            if lease is node.queued:
+                node.queued = None
+                self.online.seat(node)
+            elif lease is node.lease and node.pace.measured and now > lease.issued + lease.expected:
+                node.pace.let_down()
 
     def _withdraw(self, node: Node) -> None:
         for lease in (node.lease, node.queued):
@@ -282,7 +251,7 @@ class Dispatcher:
         elif lease.resumed:
             pace.misses = 0
         else:
-            pace.observe(len(lease.units), lease.cost, lease.split, elapsed, claimed)
+            pace.observe(len(lease.units), lease.cost, bool(lease.split), elapsed, claimed)
             member.evaluation_seconds = pace.seconds if pace.seconds >= STORED_SECONDS else 0.0
         if member.is_anchor and pace.measured:
             self.reputations.anchor_seconds = pace.seconds
@@ -347,29 +316,8 @@ class Dispatcher:
         return []
 
     def _allocation(self, backlog: Backlog, now: float) -> Allocation:
-        online, round = self.online, backlog.tally.round
-        unit_cost = round.cost(round.parents)
-        # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
-        # count, because they may be trusted before the round is over.
-        speed = (online.speed or 1.0) * len(online.nodes) / max(1, len(online.counting))
-        horizon = 2 * len(backlog.for_anyone) * unit_cost / max(speed, 1e-9)
-        # A node's workers wait for each other at the end of a lease, so slow ones shrink by halves.
-        horizon = min(
-            horizon, max(MAX_LEASE_SECONDS, min(horizon / 4, MAX_LEASE_TURNS * online.usual.seconds))
-        )
-        if len(online.counting) == len(online.anchors) < len(online.nodes):
-            horizon *= EXAMINING_HORIZON
-        left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self.judge.trust.audit)
-        if online.costly and not self._fresh:
-            # Long leases are partly done.
-            left = min(
-                left, len(backlog.for_anyone) * unit_cost * (1 + self.judge.trust.audit) + online.owed(now)
-            )
-        limit = PATIENCE * self._seconds_for(left)
-        # An anchor takes every audit that fits, so its lease gets no margin, or every round would use that up.
-        early = min(2 * online.unit_seconds, max(0.0, limit - 3 * online.unit_seconds)) * online.costly
-        anchors_limit = max(limit / PATIENCE - early, PATIENCE * online.unit_seconds, self._runoff_seconds)
-        return Allocation(backlog, online, self._rng, now, horizon, limit, anchors_limit)
+        horizon, limits = self._timetable.horizon(backlog), self._timetable.limits(backlog, now, self._fresh)
+        return Allocation(backlog, self.online, self._rng, now, horizon, *limits)
 
     def _takers(self, backlog: Backlog) -> list[Node]:
         """The nodes to offer ordinary work to.
@@ -384,7 +332,7 @@ class Dispatcher:
     def _send_or_queue(self, backlog: Backlog, allocation: Allocation, now: float) -> list[Lease]:
         for node in allocation.grown:
             lease = node.queued = allocation.lease(node)
-            backlog.set_due(lease, now + self._allowed(lease, node.busy_for(now)))
+            backlog.set_due(lease, self._timetable.due(lease, now, node.busy_for(now)))
             self.online.seat(node)
         leases = []
         for node in list(self.online.due):
@@ -399,7 +347,7 @@ class Dispatcher:
             # The order must not show which units are audits.
             lease.units.sort()
             if node not in allocation.grown:
-                backlog.set_due(lease, now + self._allowed(lease))
+                backlog.set_due(lease, self._timetable.due(lease, now))
         return self._start(leases, now)
 
     def _start(self, leases: Iterable[Lease], now: float) -> list[Lease]:
@@ -408,31 +356,6 @@ class Dispatcher:
             lease.node.lease, lease.node.rested, lease.issued = lease, 0, now
             self.online.seat(lease.node)
         return started
-
-    def _allowed(self, lease: Lease, wait: float = 0.0) -> float:
-        """The seconds that a lease may take before it is overdue.
-
-        A lease that is far longer than the round should be is duplicated as soon as a faster node is free.
-        """
-        usual = self.online.usual
-        lease.blind = not usual.measured
-        if lease.blind:
-            return max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
-        longest = 1.5 * max(self._ideal_seconds + self.online.unit_seconds, self._runoff_seconds)
-        seconds, wobble = min(wait + lease.expected, longest), 0.0 if lease.node.pace.misses else usual.wobble
-        # Slow points are no quicker on another node. Their times average out over a long lease.
-        slack = (
-            3 * math.sqrt(seconds * min(seconds, lease.node.pace.seconds)) if usual.splits else 2 * seconds
-        )
-        return PATIENCE * seconds + wobble * slack + GRACE_SECONDS
-
-    def _due_at_last(self, lease: Lease, now: float) -> float:
-        """When a lease that was sent blind is due, by what is known now."""
-        if not lease.blind or lease is not lease.node.lease:
-            return now
-        if self.online.usual.measured:
-            return lease.issued + self._allowed(lease)
-        return min(now + (now - lease.issued) / 4, lease.issued + LONGEST_UNMEASURED_SECONDS)
 
     def _spares(self, tally: Tally) -> list[Lease]:
         """Lease copies of others' work to nodes that are given none of their own."""

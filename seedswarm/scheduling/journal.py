@@ -19,7 +19,12 @@ Entry = dict[str, Any]
 
 def leased(lease: Lease) -> Entry:
     audits = [lease.tally.audits(unit) for unit in lease.units]
-    return {"member": lease.node.member.key, "units": list(lease.units), "audits": audits}
+    return {
+        "member": lease.node.member.key,
+        "units": list(lease.units),
+        "audits": audits,
+        "split": lease.split,
+    }
 
 
 def answered(lease: Lease, work: Work, trial: bool) -> Entry:
@@ -35,13 +40,13 @@ def answered(lease: Lease, work: Work, trial: bool) -> Entry:
 
 def play_back(entries: Iterable[Entry], backlog: Backlog, members: Mapping[str, Member]) -> list[Lease]:
     """Give a round's answers to its new tally. Returns the leases that were out, on which the round counts again."""
-    tally, out = backlog.tally, dict[Member, list[int]]()
+    tally, out = backlog.tally, dict[Member, Entry]()
     for entry in entries:
         member, units = members.get(entry["member"]), entry["units"]
         if member is None or not all(map(tally.holds, units)):
             continue
         if "audits" in entry:
-            out[member] = units
+            out[member] = entry
             for unit, audits in zip(units, entry["audits"], strict=True):
                 tally.restore_audits(unit, audits)
             continue
@@ -52,9 +57,10 @@ def play_back(entries: Iterable[Entry], backlog: Backlog, members: Mapping[str, 
             tally.add(member, unit, np.array(entry["answers"][place]), entry["error"], trial, losses)
     backlog.review(tally.probes + tally.parents)
     leases = []
-    for member, units in out.items():
+    for member, entry in out.items():
+        units = entry["units"]
         pace = SpeedEstimate(len(units), seconds=member.evaluation_seconds)
-        leases.append(lease := Lease(Node(member, pace), tally))
+        leases.append(lease := Lease(Node(member, pace), tally, split=entry["split"]))
         for unit in units:
             lease.add(unit)
             if member.counts and unit in backlog.open:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from seedswarm.limits import MAX_LEASE_UNITS, MAX_LEASE_VALUES
@@ -49,6 +50,8 @@ class Lease:
     tally: Tally
     issued: float = 0.0
     due: float = 0.0
+    latest: float = math.inf
+    """No reconnection puts `due` off beyond this."""
     trial: bool = False
     """Whether its answers are only compared with an anchor's."""
     background: bool = False
@@ -58,9 +61,9 @@ class Lease:
     """Whether it was planned before any node's speed was known."""
     resumed: bool = False
     """Whether the node had it before its stream broke, so that its time says nothing of the node's speed."""
-    split: bool = False
+    split: bool | None = None
     exact: bool = False
-    """These two are the flags of the schema's `Lease`."""
+    """These two are the flags of the schema's `Lease`, which are chosen when it is first sent."""
     units: list[int] = field(default_factory=list)
     awaited: list[int] = field(default_factory=list)
     """The units for which the open round is counting on it."""
@@ -85,7 +88,7 @@ class Lease:
 
     @property
     def expected(self) -> float:
-        return self.node.pace.expected(len(self.units), self.cost)
+        return self.node.pace.expected(len(self.units), self.cost, self.split)
 
     def fits(self, unit: int) -> bool:
         return (

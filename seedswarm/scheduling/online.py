@@ -62,6 +62,8 @@ class OnlineNodes:
         self.speed = 0.0
         """Evaluations a second, summed over the nodes whose answers count."""
         self.usual = SpeedEstimate(1)
+        self.batches = False
+        """Whether the run's objective takes batches."""
         self.unit_seconds = 0.0
         """The seconds that the typical node takes to answer a lease of one unit in the open round."""
         self._unit_cost, self._surveyed = 1, 0
@@ -105,7 +107,7 @@ class OnlineNodes:
         """Estimate the typical node's speed, and update every node's sets by it."""
         self.usual, self._surveyed = self.typical(), len(self.counting)
         splitters = sum(node.pace.can_split for node in self.counting) * self.costly
-        self.usual.splits = 2 * splitters > len(self.counting)
+        self.usual.splits, self.usual.batches = 2 * splitters > len(self.counting), self.batches
         self.unit_seconds = self.usual.expected(1, self._unit_cost)
         for node in self.nodes.values():
             self.update(node)
@@ -114,7 +116,7 @@ class OnlineNodes:
         member, pace = node.member, node.pace
         if not pace.measured:
             pace.seconds, pace.latency = self.usual.seconds, self.usual.latency
-        pace.splits = pace.can_split and self.costly
+        pace.splits, pace.batches = pace.can_split and self.costly, self.batches
         online = self.nodes.get(member) is node
         counts = online and member.counts
         reliable = counts and not pace.doubted

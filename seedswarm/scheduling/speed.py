@@ -43,6 +43,8 @@ class SpeedEstimate:
     lateness: float = 0.0
     """A fading count of leases that others had to redo. Its work must end this many units before theirs."""
     can_split: bool = False
+    batches: bool = False
+    """Whether the objective takes batches."""
     splits: bool = False
     """Whether its workers share the evaluations of one unit, as they do if they can and those are slow."""
     _turns: float = 1.0
@@ -63,15 +65,25 @@ class SpeedEstimate:
     def working(self, units: int, cost: int) -> float:
         return self.seconds * self._in_turn(units, cost, self.splits)
 
-    def expected(self, units: int, cost: int) -> float:
-        return self.latency + self.working(units, cost)
+    def expected(self, units: int, cost: int, split: bool | None = None) -> float:
+        return self.latency + self.seconds * self._in_turn(
+            units, cost, self.splits if split is None else split
+        )
 
-    def leaves_workers_idle(self, units: int, cost: int) -> bool:
-        return not units or bool((cost if self.splits else units) % self.workers)
+    def has_idle_worker(self, units: int, cost: int, unit_cost: int) -> bool:
+        """Whether one more unit would leave a lease no longer."""
+        if not (units and self.splits):
+            return not units or bool(units % self.workers)
+        return self._in_turn(units + 1, cost + unit_cost, True) <= self._in_turn(units, cost, True)
 
     def _in_turn(self, units: int, cost: int, split: bool) -> float:
-        """The evaluations that the busiest worker gets."""
-        return -(-cost // self.workers) if split else -(-units // self.workers) * cost / units
+        """The evaluations that the busiest worker gets. `pieces` says how a split lease is divided."""
+        (waves, left_over), each = divmod(units, self.workers), cost / units
+        if not split:
+            return (waves + bool(left_over)) * each
+        if self.batches:
+            return waves * each + (left_over and math.ceil(each / (self.workers // left_over)))
+        return -(-cost // self.workers)
 
     def observe(self, units: int, cost: int, split: bool, elapsed: float, busy: float) -> None:
         """Learn from a lease that was answered after `elapsed` seconds. A short one teaches less."""

@@ -13,6 +13,8 @@ from seedswarm.search.strategies.decoder import Decoder
 from seedswarm.search.strategies.search import Asking, Budget
 from seedswarm.util.arrays import Floats
 
+_NO_BUDGET = Budget()
+
 
 class SearchDriver:
     def __init__(self, genesis: Genesis) -> None:
@@ -34,7 +36,7 @@ class SearchDriver:
 
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
-        self._search.budget = budget = budget or Budget()
+        self._search.budget = budget = budget or _NO_BUDGET
         self._asking = self._search.find(budget)
         return next(self._asking)
 

@@ -18,16 +18,18 @@ class Piece(NamedTuple):
 def pieces(round: Round, units: list[int], workers: int, batched: bool) -> list[Piece]:
     """Divide units so that so many workers end together. With one worker, units stay whole.
 
-    An objective that takes batches is given whole units for as long as every worker can have one.
+    An objective that takes batches may be no quicker over a smaller one, so its units are cut only for workers that
+    would otherwise have none.
     """
-    whole = (
-        len(units)
-        if workers == 1 or round.kind is Kind.GRADIENT
-        else batched * (len(units) // workers * workers)
-    )
-    found = [Piece(unit, 0, round.results(unit)) for unit in units[:whole]]
-    for unit in units[whole:]:
-        count = round.results(unit)
-        rows = -(-count // workers) if batched else 1
+    probes = [unit for unit in units if unit >= round.parents]
+    left_over, found = len(probes) % workers, []
+    for place, unit in enumerate(probes):
+        rows = count = round.results(unit)
+        if (
+            workers > 1
+            and round.kind is not Kind.GRADIENT
+            and not (batched and place < len(probes) - left_over)
+        ):
+            rows = -(-count // (workers // left_over)) if batched else 1
         found += [Piece(unit, start, min(start + rows, count)) for start in range(0, count, rows)]
-    return found
+    return found + [Piece(unit, 0, 1) for unit in units if unit < round.parents]

@@ -32,6 +32,7 @@ class Kind(IntEnum):
     MATCHES = 6  # for each direction, how its +sigma candidate compares with its −sigma one, as a difference of losses
 
 
+_FEW = 32
 _MIRRORED = Kind.PAIRS, Kind.SLOPES
 # The kinds whose answers hold a loss for each candidate, and those whose evaluations give no loss at all.
 LOSS_KINDS, LOSSLESS_KINDS = (Kind.PAIRS, Kind.SIDES, Kind.POINTS), (Kind.GRADIENT, Kind.MATCHES)
@@ -142,6 +143,11 @@ class Round:
 
     def answer(self, index: int, results: Floats) -> Floats:
         """Turn a unit's losses, or slopes, into its answer as it travels. A failure is +infinity."""
+        if self.kind in LOSS_KINDS and index >= self.parents and len(results) <= _FEW:
+            # Most answers are a few sound numbers, on which NumPy's calls are the cost.
+            changes = [loss - self.reference for loss in results.tolist()]
+            if sum(map(abs, changes)) < FLOAT32_MAX:
+                return np.array(changes, np.float32).astype(np.float64)
         results = np.where(np.isfinite(results), results, np.inf)
         if index < self.parents:
             return results

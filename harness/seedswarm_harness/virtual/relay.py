@@ -76,7 +76,7 @@ class VirtualRelay(VirtualNode):
             (task, digest), self._in_hand = self._in_hand, None
             self.stream.send_up(self._conversation.resized(protocol.reply(task, work, digest), self.workers))
         elif lease := core.take_own():
-            seconds = self._duration(lease.tally.round, lease.units, lease.split)
+            seconds = self._duration(lease.tally.round, lease.units, bool(lease.split))
             self._later(seconds, partial(self._answer_own, lease, seconds))
 
     def _answer_own(self, lease: Lease, seconds: float) -> None:

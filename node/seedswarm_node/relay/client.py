@@ -125,7 +125,7 @@ class RelayVolunteer(Volunteer):
 
     async def _evaluate_own(self, lease: Lease) -> None:
         try:
-            work = await self.engine.pool.evaluate(lease.round, lease.units, lease.split)
+            work = await self.engine.pool.evaluate(lease.round, lease.units, bool(lease.split))
             with self._hub.calling():
                 self._hub.core.settle_own(lease, work, self._now())
         finally:

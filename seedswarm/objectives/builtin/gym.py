@@ -31,6 +31,8 @@ MAX_EPISODES = 10_000
 SURVEY_STEPS, SURVEY_EPISODE_STEPS = 2000, 100
 # An input that varies by less than this share of its size, or of one, is constant and is not magnified.
 MIN_DEVIATION = 1e-6
+# A large weight is the first of these over the size of its input, which the second number of random steps shows.
+WEIGHT_SIZE, GLANCE_STEPS = 0.5, 200
 
 Policy = Callable[[Floats], Floats]
 Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
@@ -83,6 +85,17 @@ class Gym:
     def initial(self, seed: int) -> Floats:
         return self._network.initial(seed, np.float64, hidden_gain=1, output_gain=0)
 
+    def typical_sizes(self) -> Floats | None:
+        """For a linear policy, what a large change of each weight is."""
+        if len(self._network.widths) > 2:
+            return None
+        sizes = np.full(self._network.size, WEIGHT_SIZE)
+        if self._scaling is None:
+            inputs = np.sqrt(np.mean(np.square(self._random_play(GLANCE_STEPS)), axis=0))
+            weights = self._network.layers(sizes)[0][0]
+            weights /= np.where((inputs > MIN_DEVIATION) & (inputs < 1 / MIN_DEVIATION), inputs, 1)
+        return sizes
+
     def loss(self, params: Floats, sample: int) -> float:
         seeds = range(sample * self._episodes, (sample + 1) * self._episodes)
         return -self._mean_return(self._training_env, params, (seed % SAMPLE_RANGE for seed in seeds))
@@ -117,19 +130,24 @@ class Gym:
 
         They are neither rounded nor digested: where machines differ in the last bits, so do these, and no more.
         """
+        seen = self._random_play(SURVEY_STEPS)
+        if not np.isfinite(seen).all():
+            raise UserError("normalize = true, but the environment gave NaN or infinity as an observation")
+        centre, deviation = np.mean(seen, axis=0), np.std(seen, axis=0)
+        return centre, 1 / np.where(deviation > MIN_DEVIATION * np.maximum(np.abs(centre), 1), deviation, 1)
+
+    def _random_play(self, steps: int) -> list[Floats]:
+        """The inputs that some steps of random actions meet."""
         seen: list[Floats] = []
 
         def policy(inputs: Floats) -> Floats:
             seen.append(np.array(inputs, np.float64))
             return normal(0, self._network.widths[-1], len(seen))
 
-        while len(seen) < SURVEY_STEPS:
+        while len(seen) < steps:
             episode = self._episode(self._env, policy, SAMPLE_RANGE + MAX_EPISODES + len(seen))
             deque(islice(episode, SURVEY_EPISODE_STEPS), 0)
-        if not np.isfinite(seen).all():
-            raise UserError("normalize = true, but the environment gave NaN or infinity as an observation")
-        centre, deviation = np.mean(seen, axis=0), np.std(seen, axis=0)
-        return centre, 1 / np.where(deviation > MIN_DEVIATION * np.maximum(np.abs(centre), 1), deviation, 1)
+        return seen
 
     def _policy(self, params: Floats) -> Policy:
         network = self._network.function(params, np.tanh)

@@ -11,7 +11,7 @@ from seedswarm.search.strategies.settings import Samples, Settings
 from seedswarm.search.strategies.spsa import SpsaSettings
 
 # Under noise, a covariance of more parameters than this takes longer to learn than it saves.
-MOST_NOISY_PARAMETERS = 64
+MOST_NOISY_PARAMETERS = 128
 # Any other key of `gradient` chooses that strategy.
 KEYS = {"use", "population", "samples", "unit", "parent_samples"}
 

@@ -40,8 +40,8 @@ class Budget:
     """How many one-byte coefficients the links carry in good time."""
     workers: int = 1
     """How many evaluations are worth asking for at once."""
-    slow: bool = False
-    """Whether evaluations are so slow that batching them gains nothing."""
+    slow_workers: int = 0
+    """How many workers there are, if evaluations are slow. A unit is no batch while some of those would be idle."""
     repeats: bool = False
     """Whether the loss has shown that it does not depend on the sample."""
 
@@ -87,8 +87,10 @@ class Search(ABC, Generic[S, D]):
         same_answers = self.budget.repeats or changes.get("shared", True)
         if kind in (Kind.GRADIENT, Kind.BALLOT):
             unit = width
-        elif "losses" in self.decoder.description.offers and not (self.budget.slow and same_answers):
+        elif "losses" in self.decoder.description.offers:
             unit = max(4, -(-width // 256))
+            if self.budget.slow_workers and same_answers:
+                unit = min(unit, -(-width * samples // self.budget.slow_workers))
         else:
             unit = -(-width // 512)
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))

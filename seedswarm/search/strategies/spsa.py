@@ -25,7 +25,7 @@ from seedswarm.search.strategies.settings import Settings, Size, bounded
 BITS: coefficients.Bits = 8
 FEWEST_MATCHES = 16
 # After m matches, the rate and the probes are (1 + m / SETTLING_MATCHES) to these powers times what they were.
-SETTLING_MATCHES, RATE_POWER, SIGMA_POWER = 1000, -0.6, -0.15
+SETTLING_MATCHES, RATE_POWER, SIGMA_POWER = 1000, -0.75, -0.12
 
 
 class SpsaSettings(Settings):

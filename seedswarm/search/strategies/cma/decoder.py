@@ -44,6 +44,7 @@ class CmaDecoder(Decoder[CmaSettings]):
         self._earlier_best: Floats = self.best
         self.last: Ranking | Jump | None = None
         self._drawn: tuple[tuple[int, float], Floats, Floats] | None = None
+        self._sampled: tuple[tuple[int, float], tuple[Floats, Floats, bool]] | None = None
 
     @cached_property
     def matrix(self) -> Floats:
@@ -70,12 +71,15 @@ class CmaDecoder(Decoder[CmaSettings]):
         inside[np.abs(inside) < TINY] = 0.0
         return inside
 
-    def samples(self, population: int, sigma: float) -> Floats:
-        """This generation's candidates, one a row, before the bounds act."""
-        offsets = sigma * self._draw(population, sigma)[1]
-        candidates = np.empty((population, self.count))
-        candidates[0::2], candidates[1::2] = self.mean + offsets, self.mean - offsets
-        return candidates
+    def samples(self, population: int, sigma: float) -> tuple[Floats, Floats, bool]:
+        """This generation's candidates, one a row; the same once the bounds have acted; and whether those did."""
+        if self._sampled is None or self._sampled[0] != (population, sigma):
+            offsets = self._draw(population, sigma)[1]
+            self._sampled = (
+                (population, sigma),
+                self._kernels.sample(self.mean, sigma, offsets, self.low, self.high),
+            )
+        return self._sampled[1]
 
     def locate(self, round: Round, unit: int) -> Floats | None:
         if unit < round.parents:
@@ -85,9 +89,7 @@ class CmaDecoder(Decoder[CmaSettings]):
         span = round.span(unit)
         if round.basis == SAMPLES:
             population = round.first + round.width
-            return self.confined(
-                self.samples(population + population % 2, round.sigma)[span.start : span.stop]
-            )
+            return self.samples(population + population % 2, round.sigma)[1][span.start : span.stop]
         base, vector = (
             self.best if round.basis == FROM_BEST else self.mean,
             np.resize(round.vector, self.count),
@@ -107,7 +109,7 @@ class CmaDecoder(Decoder[CmaSettings]):
         self.last = found = steps.unpack(step, self.count)
         before = self.best
         taken = self._jump(found) if isinstance(found, Jump) else self._rank(found)
-        self._drawn = None
+        self._drawn = self._sampled = None
         if found.flags & steps.REVERT:
             self.best = self._earlier_best
         if found.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN):

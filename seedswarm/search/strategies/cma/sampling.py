@@ -30,14 +30,16 @@ MOST_HISTORY = 5000
 def rank(decoder: CmaDecoder, round: Round, table: Floats, known: float) -> Ranking:
     """Order a round's candidates by their mean losses. `known` is the loss of the decoder's best point."""
     losses = table[0] if len(table) == 1 else table.mean(axis=0)
-    ordered, best = np.sort(losses), int(losses.argmin())
-    loss, flags = float(losses[best]) + round.reference, 0
-    if ordered[0] == ordered[-1]:
+    order = losses.argsort(kind="stable")
+    ordered, best = losses[order], int(order[0])
+    values = ordered.tolist()
+    loss, flags = values[0] + round.reference, 0
+    if values[0] == values[-1]:
         flags = steps.HOLD | steps.WIDEN * (ordered[0] <= np.float32(min(known - round.reference, 1e38)))
-    candidates = decoder.samples(round.width, round.sigma)
-    excess = candidates - decoder.confined(candidates)
-    if not excess.any() and (ordered[1:] != ordered[:-1]).all():
-        return Ranking(flags, round.sigma, losses.argsort(), best, loss)
+    candidates, inside, cut = decoder.samples(round.width, round.sigma)
+    if not cut and len(set(values)) == len(values):
+        return Ranking(flags, round.sigma, order, best, loss)
+    excess = candidates - inside
     # Candidates are evaluated on the bounds, and pay for lying beyond them, as in Hansen et al., "A method for handling
     # uncertainty in evolutionary optimization", 2009. Ties, such as failures, go to the one nearest the best point.
     spreads = np.maximum(round.sigma * decoder.spreads(), 1e-150)
