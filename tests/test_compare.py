@@ -53,6 +53,13 @@ def test_whole_numbers_are_rounded_at_random_and_rightly_on_average():
     assert np.mean(seen, axis=0) == pytest.approx(objective.initial(0), abs=0.005)
 
 
+def test_probes_shrink_when_every_match_fails():
+    run = InProcessRun.of(RunFile.parse(run_text(1, "", ENGINE)))
+    run.problem.objective.compare = lambda a, b, sample: a[0] - b[0] if abs(a[0] - b[0]) < 0.1 else np.nan
+    run.commit(run.find())
+    assert run.parameters.current()[0] < run.problem.objective.initial(0)[0]
+
+
 def test_a_swarm_makes_the_same_chain_from_matches_that_repeat():
     text = run_text(10, "", ENGINE)
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=3, workers=2),), evaluation_ms=2000))

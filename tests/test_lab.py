@@ -87,6 +87,13 @@ def test_a_lone_volunteer_is_audited_at_the_usual_rate():
     assert sum(node["rechecks"] for node in result["nodes"]) < 0.15 * result["evaluations"]
 
 
+def test_a_lab_behind_a_relay_does_most_of_the_work():
+    groups = Group(name="relay", relay=True), Group(nodes=4, workers=4, behind="relay")
+    text = run_text(10, 'use = "auto", population = "auto"', 'use = "rastrigin", dimensions = 16')
+    nodes = by_name(play(text, Scenario(groups, evaluation_ms=SLOW_MS)))
+    assert nodes["relay-1"]["checked"] > 2 * nodes["anchor"]["checked"]
+
+
 def test_a_vouched_lab_is_trusted_at_once_while_a_stranger_is_checked():
     groups = Group(name="lab", nodes=3, workers=2, trusted=True), Group(name="stranger", liar="flip")
     swarm = swarm_of(run_text(12, "population = 32"), *groups)

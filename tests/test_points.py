@@ -85,6 +85,8 @@ def test_a_commands_points_have_their_names(shell):
     rows = points(shell)
     assert list(rows[0]) == ["generation", "loss", "node", "gain", "rate"]
     shell.run("export", "run", "--best", "-o", "best.json")
+    shell.run("fork", "run", "--at", 5, "--dir", "fork")
+    assert shell.run("history", "fork", "--points") == shell.run("history", "run", "--points")
     best = min(rows, key=lambda row: float(row["loss"]))
     assert json.loads((shell.folder / "best.json").read_text()) == {
         "gain": int(best["gain"]),

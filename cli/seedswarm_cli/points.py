@@ -90,6 +90,7 @@ def best(store: HubStore, local: Local) -> SeedsFile:
     chain = StoredChain(store)
     description = chain.genesis.contents.description
     if description.compares:
+        print("this run has no losses, so its best is its latest generation", file=sys.stderr)
         return chain.model(chain.generation)
     rounding, measured = ROUNDING[description.dtype], store.note("best", [0, math.inf])[1]
     noisy = (description.geometry and description.geometry.noisy) or store.db.execute(
@@ -97,7 +98,12 @@ def best(store: HubStore, local: Local) -> SeedsFile:
     ).fetchone()[0]
     anchors = {member.name for member in store.members() if member.is_anchor}
     problem, doubted = None, set[str]()
-    for claim in [] if noisy else _claims(store, chain.generation):
+    claims = [] if noisy else _claims(store, chain.generation)
+    if not (noisy or claims):
+        print(
+            "this folder keeps no points, so its best is the generation with the lowest loss", file=sys.stderr
+        )
+    for claim in claims:
         if claim.loss >= measured or len(doubted) == MOST_CLAIMS:
             break
         if claim.node in doubted:

@@ -12,11 +12,13 @@ from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Record
 from seedswarm.errors import UserError
+from seedswarm.hub.output import Changes
 from seedswarm.objectives.local import Local
 from seedswarm.parameters.moves import Move
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.verify import StoredChain
 from seedswarm.search import strategies
+from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.ledger import Ledger
 
@@ -40,6 +42,8 @@ def fork(source: RunFolder, generation: int, target: Path, run: RunFile | None) 
         with folder.store.transaction():
             folder.store.set_notes(genesis=genesis.data.decode())
             folder.store.append(map(ledger.commit, records))
+            for data in source.store.evaluations.rounds(0, generation - 1):
+                folder.store.evaluations.save(Changes(rounds=[ClosedRound.unpack(data).row()]))
 
 
 def _rebased(old: Genesis, before: RunFile, run: RunFile, records: list[Record]) -> Genesis:

@@ -149,6 +149,8 @@ class Coordinator(Hub):
         self.generations = Generations(
             self._run, ledger, self.dispatcher, known, saved.outcome, self._best(), self.observers
         )
+        if genesis.contents.description.compares:
+            self.reports.begin()  # They are all that shows such a run's progress.
         self._feed = Feed(ledger, self.dispatcher)
         self.dispatcher.reputations.generation = ledger.generation
         self.generations.resume(saved.interrupted, members, self._polled_at)

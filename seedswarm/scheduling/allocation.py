@@ -82,10 +82,15 @@ class Allocation:
             self._audit(unit)
         self._backlog.review(units)
 
-    def worth_waiting_for(self, node: Node) -> bool:
-        """Whether a unit is better given to this node than kept for the next one that is free."""
-        soon = self.end(node, self._round.parents) <= self._limits[0] + self._online.unit_seconds
-        return soon and not node.pace.doubted
+    def worth_waiting_for(self, nodes: list[Node]) -> list[Node]:
+        """The nodes to which a unit is better given than kept for the next one that is free."""
+        online, limit = self._online, self._limits[0]
+        ends = {node: self.end(node, self._round.parents) for node in nodes if not node.pace.doubted}
+        # The limit counts on every node, so without the slow ones the round takes longer, and some may then fit.
+        left_out = sum(node.speed for node, end in ends.items() if end > limit + online.unit_seconds)
+        if left_out and (waiting := len(self._backlog.for_anyone) * self._round.cost(self._round.parents)):
+            limit = max(limit, waiting / max(online.speed - left_out, 1e-9))
+        return [node for node, end in ends.items() if end <= limit + online.unit_seconds]
 
     def share_work(self, nodes: Iterable[Node]) -> None:
         """Give each unit that anyone may answer to the node that would then end first."""

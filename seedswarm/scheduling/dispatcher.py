@@ -26,7 +26,7 @@ from seedswarm.trust.tally import LARGEST_QUORUM, Panel, Tally
 from seedswarm.util.arrays import Floats
 
 # A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
-SPARE_ROUNDS = 32
+SPARE_ROUNDS, COSTLY_SPARE_ROUNDS = 32, 12
 
 
 class Dispatcher:
@@ -132,7 +132,8 @@ class Dispatcher:
         leases = journal.play_back(entries, self.backlog, members)
         self.judge.replaying = False
         for lease in leases:
-            self._absences.keep(lease, now, RETURN_SECONDS)
+            # The owner's own anchor has to start as well.
+            self._absences.keep(lease, now, RETURN_SECONDS * (3 if lease.node.member.is_anchor else 1))
         self._returned += self.nodes.values()
 
     def end(self) -> None:
@@ -291,7 +292,7 @@ class Dispatcher:
         allocation.share_audits()
         if backlog.for_anyone:
             takers = self._takers(backlog)
-            allocation.share_work(filter(allocation.worth_waiting_for, takers))
+            allocation.share_work(allocation.worth_waiting_for(takers))
             if not backlog.holders:
                 allocation.share_work(takers)
         leases += self._send_or_queue(backlog, allocation, now)
@@ -361,8 +362,9 @@ class Dispatcher:
         """Lease copies of others' work to nodes that are given none of their own."""
         if not tally.probes or tally.round.judged:
             return []
+        rounds = COSTLY_SPARE_ROUNDS if self.online.costly else SPARE_ROUNDS
         return [
             Lease.in_background(node, tally, [self._rng.choice(tally.probes)])
             for node in self.online.idle
-            if node.pace.doubted or node.rested > SPARE_ROUNDS
+            if node.pace.doubted or node.rested > rounds
         ]

@@ -91,8 +91,9 @@ class Tally:
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
-        # In a line search the lowest mean wins outright, so one answer can choose the step.
-        self._influence = 1 / round.samples if round.kind is Kind.POINTS else 0.0
+        # In a line search the lowest mean wins outright, so one answer can choose the step. One that is along a
+        # vector is borne out by the next parent, or taken back.
+        self._influence = 1 / round.samples if round.kind is Kind.POINTS and not round.vector else 0.0
         self._outsized = judge.outsized(round.kind), judge.outsized(None)
 
     def holds(self, index: int) -> bool:

@@ -69,7 +69,13 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 
 @group.command()
 @SOURCE
-@option("--output -o", "FILE", "A .seeds, .npy or .safetensors file.", type=PATH, required=True)
+@option(
+    "--output -o",
+    "FILE",
+    "A .seeds, .npy or .safetensors file, or the objective's own kind.",
+    type=PATH,
+    required=True,
+)
 @AT
 @BEST
 @OBJECTIVE

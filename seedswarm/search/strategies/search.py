@@ -116,9 +116,8 @@ class Search(ABC, Generic[S, D]):
             evaluations += round.evaluations
             if not all_failed(round, answers):
                 return round, answers, evaluations
-            factor = (
-                (0.125 if math.isfinite(parent_loss_and_gap(round, answers)[0]) else 4.0) if resize else 1.0
-            )
+            sound = not round.parents or math.isfinite(parent_loss_and_gap(round, answers)[0])
+            factor = (0.125 if sound else 4.0) if resize else 1.0
             points = tuple((index, single(length * factor)) for index, length in round.points)
             # One-sided probes may all point into the region that fails, however long they are.
             kind = Kind.PAIRS if round.kind is Kind.SIDES else round.kind

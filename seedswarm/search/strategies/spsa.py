@@ -78,7 +78,7 @@ class SpsaSearch(Search[SpsaSettings, SpsaDecoder]):
         if width == "auto":
             width = max(FEWEST_MATCHES, min(budget.evaluations, budget.directions))
         first = self._round(Kind.MATCHES, self.generation, sigma, width, 1, parents=0, shared=False)
-        round, answers, evaluations = yield from self._ask(first, resize=False)
+        round, answers, evaluations = yield from self._ask(first)
         results = np.nan_to_num(round.table(answers)[0], posinf=0.0)
         values, _ = coefficients.quantise(-coefficients.shape(results, "clip"), BITS)
         # Noise adds up as the square root of the matches. A step stays within what its probes have seen.
