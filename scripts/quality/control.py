@@ -90,10 +90,11 @@ METHODS = {method.__name__: method for method in (ars, example, defaults)}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", choices=METHODS, action="append")
+    parser.add_argument("--task", choices=ENVIRONMENTS, action="append")
     parser.add_argument("--workers", type=int, default=2)
     chosen, seeds = parser.parse_args(), (1, 2, 3)  # Settings were chosen on seeds from 11.
     with ProcessPoolExecutor(chosen.workers) as pool:
-        cases = [(task, name) for task in ENVIRONMENTS for name in chosen.method or METHODS]
+        cases = [(task, name) for task in chosen.task or ENVIRONMENTS for name in chosen.method or METHODS]
         runs = {
             (task, name): [pool.submit(METHODS[name], task, seed) for seed in seeds] for task, name in cases
         }

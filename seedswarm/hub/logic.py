@@ -53,6 +53,7 @@ class Hub(ABC):
         self.roster = Roster(members, trust.check)
         self.gate = Gate(run, certificate, self.roster, rng)
         self.dispatcher = Dispatcher(Judge(trust), rng)
+        self.dispatcher.reputations.any_vouched = any(member.vouched for member in members)
         self.failure = ""
         self._run_key = run
         self._feed: Feed | None = None

@@ -91,6 +91,7 @@ class Reputations:
         """The changes so far, for the caller to act on and clear."""
         self.only_failed: set[Member] = set()
         """Members that were trusted until their evaluations failed, and have given no wrong answer since."""
+        self.any_vouched = False
         self.anchor_seconds = 0.0
         """How long an anchor takes over one evaluation."""
         self._alarm = 0.0
@@ -107,6 +108,7 @@ class Reputations:
 
     def joined(self, member: Member) -> None:
         self._alarms_at_joining.setdefault(member, self._alarm)
+        self.any_vouched |= member.vouched
 
     def audit_rate(self, member: Member) -> float:
         """The share of a member's units to audit.

@@ -155,8 +155,9 @@ class Tally:
             # A failure is tried twice.
             answered = sum(answer.member.is_anchor for answer in unit.answers)
             return None if anchors or answered > 1 else Need.ANCHOR
-        for member in (*holders, *(answer.member for answer in unit.answers if answer.sound)):
-            if member.vouched and not unit.disputed and self._vouched(member):
+        if self._judge.reputations.any_vouched and not unit.disputed:
+            sound_answerers = (answer.member for answer in unit.answers if answer.sound)
+            if any(map(self._vouched, (*holders, *sound_answerers))):
                 return None
         expected = len(unit.answers) + len(holders)
         if anchors or expected >= self._quorum(index, unit):
