@@ -122,7 +122,7 @@ def test_an_automatic_population_fills_the_workers():
         ('use = "auto"', VALLEY, "cma"),
         ('use = "auto", population = "auto"', "dimensions = 512", "cma"),
         ('use = "auto"', "dimensions = 64, noise = 0.1", "cma"),
-        ('use = "auto"', "dimensions = 65, noise = 0.1", "gradient"),
+        ('use = "auto"', "dimensions = 129, noise = 0.1", "gradient"),
         ('use = "auto"', "dimensions = 513", "gradient"),
         ('use = "auto", momentum = 0.5', VALLEY, "gradient"),
         ("", VALLEY, "gradient"),

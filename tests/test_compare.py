@@ -83,6 +83,7 @@ def test_matches_that_do_not_repeat_cost_honest_nodes_little(seed):
     assert sum(node["evaluations"] for node in result["nodes"]) < 1.3 * result["evaluations"]
 
 
+@pytest.mark.slow
 def test_the_example_gains_strength_and_its_run_can_be_read(shell):
     for name in ("connect4.py", "connect4.toml"):
         shutil.copy(ROOT / "examples" / name, shell.folder)

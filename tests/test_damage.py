@@ -198,6 +198,7 @@ def test_no_flipped_bit_crashes_a_node_or_leaves_it_a_chain_that_others_refuse(s
     assert len(reached) > 10
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_snapshot_changes_the_parameters(tmp_path):
     run, path = RunFile.parse(run_text(2, objective="dimensions = 2000")), tmp_path / "snapshot.npz"
     solo = histories.solve(tmp_path / "run", run, 2)

@@ -65,6 +65,7 @@ def test_a_stop_that_waits_for_an_anchor_says_so():
     assert swarm.run(330)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_log_the_status_and_the_page_say_it(shell):
     shell.write("sticky.py", STICKY)

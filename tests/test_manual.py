@@ -35,6 +35,7 @@ def commands(text):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not sys.prefix.startswith(str(ROOT)), reason="the demo would install a .venv")
 def test_the_demo_solves_cartpole_with_four_nodes():
     shown = subprocess.run([ROOT / "scripts/demo"], capture_output=True, text=True, check=True).stdout

@@ -256,6 +256,7 @@ def test_stored_values_keep_clear_of_subnormals():
         assert ((state == 0) | (np.abs(state) >= TINY)).all()
 
 
+@pytest.mark.slow
 def test_a_generic_cpu_gives_the_same_bits(tmp_path):
     found = fingerprints_of_a_new_process(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
     assert found == fingerprints(by_reference, candidates_by_reference)

@@ -21,6 +21,7 @@ from seedswarm.chain.records import Entry, Record
 from seedswarm.chain.store import Store
 from seedswarm.wire import tls, transport
 from seedswarm_coordinator.dashboard.curve import Curve
+from support import ROOT
 
 NAME = "=<img src=x onerror=f()>\x1b[2J\x9b;@a[b]"
 SHOWN = "=<img src=x onerror=f()> [2J ;@a[b]"
@@ -145,7 +146,7 @@ def test_the_page_follows_a_live_run(live):
         page.on("console", lambda message: troubles.append(message.text) if message.type == "error" else None)
         page.on("request", lambda request: urls.append(request.url))
         expect.set_options(timeout=60_000)
-        page.goto(f"http://{live.address}/")
+        page.goto(f"http://{live.address}/", wait_until="commit")
         expect(page.locator("#name")).to_have_text("<script>f()</script>")
         expect(page.locator("#nodes bdi")).to_have_text(["anchor", SHOWN])
         expect(page.locator("#leaders bdi")).to_have_text([SHOWN])
@@ -185,3 +186,23 @@ def test_a_curve_that_is_updated_equals_one_read_afresh():
     assert (points[0].low, points[0].mean, points[0].high) == pytest.approx(
         (min(first), sum(first) / 15, max(first))
     )
+
+
+@pytest.mark.slow
+def test_a_run_that_only_compares_shows_its_parameters(shell):
+    address = free_address()
+    shell.run("simulate", ROOT / "examples/connect4.toml", "--virtual", "--dir", "run")
+    shell.start("watch", "run", "--page", address)
+    wait_for(
+        lambda: (
+            "http://" in (shell.folder / "log-1.out").read_text() + (shell.folder / "log-1.err").read_text()
+        )
+    )
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(f"http://{address}/", wait_until="commit")
+        expect(page.locator("#report-chart .scatterlayer .trace")).to_be_attached(timeout=60_000)
+        expect(page.locator("#report-title")).to_have_text("Parameters")
+        expect(page.locator("#figure option")).to_have_count(8)
+        expect(page.locator("#losses")).to_be_hidden()
+        page.screenshot(path=shell.folder / "page.png")

@@ -57,10 +57,10 @@ def bowl(x):
     "strategy",
     [
         'noise = "gaussian", sigma = 0.5',
-        'noise = "gaussian", probes = "slopes", sigma = 0.5',
+        pytest.param('noise = "gaussian", probes = "slopes", sigma = 0.5', marks=pytest.mark.slow),
         'use = "cma", quasi_newton = false',
-        'use = "vote", population = 9, ballots = 1, sigma = 0.3',
-        'use = "subspace", sigma = 0.5',
+        pytest.param('use = "vote", population = 9, ballots = 1, sigma = 0.3', marks=pytest.mark.slow),
+        pytest.param('use = "subspace", sigma = 0.5', marks=pytest.mark.slow),
     ],
 )
 def test_every_point_is_listed_and_the_best_is_exported(shell, strategy):
@@ -140,6 +140,7 @@ class Sleepy:
 """
 
 
+@pytest.mark.slow
 def test_the_two_sides_of_a_slow_pair_go_to_two_workers(shell):
     text, log = (
         run_text(2, "population = 2, parent_samples = 1", 'use = "sleepy.py:Sleepy"'),
@@ -154,6 +155,7 @@ def test_the_two_sides_of_a_slow_pair_go_to_two_workers(shell):
     assert shell.status()["head"] == alone(text, shell.folder)[0]
 
 
+@pytest.mark.slow
 def test_a_worker_is_not_left_in_an_evaluation_that_nobody_needs(shell):
     shell.write("sleepy.py", SLEEPY)
     shell.write("run.toml", run_text(None, "population = 4", 'use = "sleepy.py:Sleepy"'))

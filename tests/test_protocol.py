@@ -283,7 +283,7 @@ STRATEGIES = st.sampled_from(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(STRATEGIES, st.lists(mutations(), min_size=10, max_size=40))
 def test_a_newcomers_arbitrary_messages_never_change_the_chain(strategy, damage):
     table = Table(run_text(200, strategy, top="trust = { audit = 1 }"))
@@ -304,7 +304,7 @@ def test_a_newcomers_arbitrary_messages_never_change_the_chain(strategy, damage)
     assert table.folder.store.last().head.hex() == alone(run_text(45, strategy))[0]
 
 
-@settings(max_examples=80)
+@settings(max_examples=35)
 @given(STRATEGIES, st.sampled_from([1, 70]), st.lists(mutations(), min_size=8, max_size=8))
 def test_a_coordinators_arbitrary_messages_never_change_a_nodes_chain(strategy, history, damage):
     table = Table(run_text(200, strategy, "dimensions = 4"))

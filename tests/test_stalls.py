@@ -107,6 +107,7 @@ def test_a_node_that_is_killed_leaves_none_of_its_objectives_children(shell, sta
     server.wait()
 
 
+@pytest.mark.slow
 def test_a_report_that_hangs_is_timed_out_during_the_run_and_at_its_end(shell, started):
     shell.write("run.toml", run_text(5, objective=OBJECTIVE, top="timeout = 0.2"))
     shell.write("hang", "")

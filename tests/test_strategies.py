@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from engine import Engine
 from seedswarm.chain.genesis import Genesis, Proposal
 from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError, UserError
@@ -244,7 +245,7 @@ def header(size, count):
     ],
 )
 def test_a_malformed_step_is_refused_and_changes_nothing(use, step):
-    search = start(Bowl(), {"use": use}).search
+    search = start(Engine("even", 1) if use == "spsa" else Bowl(), {"use": use}).search
     with pytest.raises(ValueError, match=r"step|total"):
         search.commit(Record(step, 1.0, 0.0, 1))
     fresh = SearchDriver(search.genesis)

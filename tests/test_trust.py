@@ -76,11 +76,18 @@ def test_undefended_flips_ruin_digits_and_checking_saves_it():
     assert liars.named("gradient", "10:flip", 0, generations=50)["report"]["accuracy"] > 0.8
 
 
-@pytest.mark.parametrize("seed", [10 * setting + setting % 3 for setting in range(len(trials.STRATEGIES))])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(10 * n + n % 3, marks=[pytest.mark.slow] * (n in (6, 7, 8)))
+        for n in range(len(trials.STRATEGIES))
+    ],
+)
 def test_a_generated_adversary_finds_no_fault(seed):
     assert trials.judge(*trials.draw(seed)).faults == []
 
 
+@pytest.mark.slow
 def test_a_trial_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
     def distance(comparer, round, unit, one, other):
         """Compares only a pair's difference, with slack for the rounding of the larger answer."""
@@ -141,7 +148,7 @@ def test_a_node_that_claims_to_take_no_time_does_not_size_the_round():
 
 
 @pytest.mark.parametrize("mix", audits.MIXES)
-@pytest.mark.parametrize("strategy", [audits.GRADIENT, audits.VOTE])
+@pytest.mark.parametrize("strategy", [audits.GRADIENT, pytest.param(audits.VOTE, marks=pytest.mark.slow)])
 def test_honest_machines_that_differ_are_trusted_and_not_banned(strategy, mix):
     banned, _, trusted = audits.treatment(strategy, audits.MIXES[mix], 40, seed=1)
     assert banned == 0
@@ -226,6 +233,7 @@ def test_a_flip_is_caught_through_true_noise():
     assert audits.generations_to_catch(0, (lambda rng: machines.true_noise(rng, 0.0005),), settled=20) < 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("anchor", [1, 10])
 def test_a_slow_newcomer_does_not_set_the_pace(anchor):
     assert audits.newcomer_cost(anchor, 40) < 0.05

@@ -140,6 +140,7 @@ def test_an_automatic_population_follows_the_swarm_and_a_run_with_no_nodes_waits
     assert rounds[-1] == pytest.approx(few, rel=0.15)
 
 
+@pytest.mark.slow
 def test_an_automatic_population_stops_widening_at_what_the_links_carry():
     def last_round(link):
         run = RunFile.parse(

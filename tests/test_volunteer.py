@@ -57,6 +57,7 @@ def serve(shell, name, text):
     return shell.start("serve", f"{name}.toml", *words)
 
 
+@pytest.mark.slow
 def test_stay_goes_on_to_the_same_owners_next_run(shell):
     first = serve(shell, "first", run_text(3))
     node = shell.join(shell.invites(first)[0], "desk", "--stay")

@@ -84,10 +84,10 @@ def useful_share(scenario: Scenario, generations: int = 10) -> float:
     return used / ((CAPACITY + anchor) * (ages[generations] - ages[2]))
 
 
-def with_seedswarm(shape: str, seed: int, trusted: bool, strategy: str = 'use = "auto"') -> float:
+def with_seedswarm(shape: str, seed: int, trusted: bool) -> float:
     stop = f"loss = {TARGET}, minutes = 6000"
     result = played(
-        valley(shape, seed), f'{strategy}, population = "auto"', stop, lab(seed, trusted)
+        valley(shape, seed), 'use = "auto", population = "auto"', stop, lab(seed, trusted)
     ).result()
     return result["seconds"] / 60 if result["loss"] <= TARGET else np.inf
 
@@ -131,17 +131,15 @@ def capacity() -> None:
 
 def race() -> None:
     for shape in ("bowl", "rosenbrock"):
-        times = {
-            size: median(with_pycma(shape, seed, size) for seed in SEEDS) for size in (12, 17, 46, 75, 121)
-        }
+        times = {size: median(with_pycma(shape, seed, size) for seed in SEEDS) for size in (12, 17, 46, 75)}
         best = min(times.values())
         print(f"{shape}: pycma {best:.0f} minutes, with a population of {min(times, key=times.__getitem__)}")
-        for strategy in ('use = "auto"', 'use = "cma", quasi_newton = false'):
-            for trusted in (False, True):
-                minutes = median(with_seedswarm(shape, seed, trusted, strategy) for seed in SEEDS)
-                print(
-                    f"  {strategy}, {trusted=}: {minutes:.0f} minutes, {minutes / best:.2f} times", flush=True
-                )
+        for trusted in (False, True):
+            minutes = median(with_seedswarm(shape, seed, trusted) for seed in SEEDS)
+            print(
+                f"  seedswarm, {trusted=}: {minutes:.0f} minutes, {minutes / best:.2f} times as long",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

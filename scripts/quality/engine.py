@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--matches", type=int, action="append")
     chosen = parser.parse_args()
     with ProcessPoolExecutor() as pool:
-        for matches in chosen.matches or (2000, 16_000, 64_000):
+        for matches in chosen.matches or (2000, 16_000):
             for shape in SHAPES:
                 cases = [shape] * 5, range(chosen.first, chosen.first + 5), [matches] * 5
                 ours, theirs = (np.mean(list(pool.map(tune, *cases))) for tune in (with_seedswarm, with_spsa))

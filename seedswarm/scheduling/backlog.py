@@ -39,8 +39,10 @@ class Backlog:
 
     def set_panel(self, panel: Panel) -> None:
         if panel != self.tally.panel:
+            # More auditors may raise a quorum that had been reached, as when nodes come back after a restart.
+            grows = self.tally.panel.size < panel.size
             self.tally.panel = panel
-            self.review(list(self.open))
+            self.review(self.tally.probes + self.tally.parents if grows else list(self.open))
 
     def need(self, unit: int) -> Need | None:
         return self.tally.need(unit, self.holders.get(unit, ()))

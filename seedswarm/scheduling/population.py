@@ -10,11 +10,12 @@ from seedswarm.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate, typic
 from seedswarm.search.strategies.search import Budget
 
 ROUND_TRIPS = 10
-# A generation lasts this many evaluations of the slowest node that matters. Nodes do not if they are this many times
-# as slow as the typical one, or add no more than this share to the swarm's speed.
-EVALUATIONS_EACH, SLOWEST, NEGLIGIBLE = 4, 4.0, 0.05
-# Waiting for the last slow evaluation costs much, and more so if their times vary, so those get further turns.
-COSTLY_TURNS, UNEVEN_TURNS = 2, 12
+EVALUATIONS_EACH = 4
+# Waiting for the last slow evaluation costs much. So a generation of those lasts the first number of turns of the
+# slowest node that matters, and up to the second more if their times vary.
+COSTLY_TURNS, UNEVEN_TURNS = 6, 12
+# A node does not matter if it is this many times as slow as the typical one, or adds no more than this share of speed.
+SLOWEST, NEGLIGIBLE = 4.0, 0.05
 MIN_SECONDS = 0.25
 # Audits, and ends of leases that do not line up.
 USEFUL_SHARE = 0.85
@@ -51,13 +52,14 @@ class PopulationPlanner:
         known = sorted(
             (pace for pace in paces if pace.measured and not pace.doubted), key=lambda pace: pace.seconds
         )
-        turns = float(EVALUATIONS_EACH)
+        working = EVALUATIONS_EACH * usual.seconds
         if usual.seconds >= COSTLY_SECONDS:
-            turns += COSTLY_TURNS + UNEVEN_TURNS * usual.wobble
+            slowest = min(max(usual.seconds, _slowest_seconds(known, usual)), SLOWEST * usual.seconds)
+            working = (COSTLY_TURNS + UNEVEN_TURNS * usual.wobble) * slowest
         seconds = self._seconds or max(
             MIN_SECONDS,
             ROUND_TRIPS * max(usual.round_trip, MIN_LATENCY_SECONDS),
-            turns * min(max(usual.seconds, _slowest_seconds(known)), SLOWEST * usual.seconds),
+            working,
         )
         speed = min(speed, max(nodes * usual.speed, GROWTH * self._delivered))
         self._planned_speed, self._planned_seconds = speed, seconds
@@ -74,11 +76,13 @@ class PopulationPlanner:
         )
 
 
-def _slowest_seconds(paces: Sequence[SpeedEstimate]) -> float:
+def _slowest_seconds(paces: Sequence[SpeedEstimate], usual: SpeedEstimate) -> float:
     """The time of one evaluation on the slowest node that matters. `paces` has the fastest first."""
-    left = (1 - NEGLIGIBLE) * sum(pace.speed for pace in paces)
-    for pace in paces:
-        if (left := left - pace.speed) <= 0:
+    # A node does not come to matter by claiming workers.
+    speeds = [min(pace.workers, SLOWEST * usual.workers) / pace.seconds for pace in paces]
+    left = (1 - NEGLIGIBLE) * sum(speeds)
+    for pace, speed in zip(paces, speeds, strict=True):
+        if (left := left - speed) <= 0:
             return pace.seconds
     return 0.0
 
