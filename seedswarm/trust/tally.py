@@ -91,10 +91,11 @@ class Tally:
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
-        # In a line search the lowest mean wins outright, so one answer can choose the step. One that is along a
-        # vector is borne out by the next parent, or taken back.
-        self._influence = 1 / round.samples if round.kind is Kind.POINTS and not round.vector else 0.0
-        self._outsized = judge.outsized(round.kind), judge.outsized(None)
+        # In a line search the lowest mean wins outright, so one answer can choose the step. But a point along a
+        # vector is borne out by the next parent, or taken back, so it needs no more witnesses whatever its loss.
+        provisional = round.kind is Kind.POINTS and bool(round.vector)
+        self._influence = 1 / round.samples if round.kind is Kind.POINTS and not provisional else 0.0
+        self._outsized = math.inf if provisional else judge.outsized(round.kind), judge.outsized(None)
 
     def holds(self, index: int) -> bool:
         return index in self._units

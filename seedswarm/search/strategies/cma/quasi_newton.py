@@ -32,6 +32,8 @@ FIRST_STEP = 0.1
 # what the first move suggests. A line search then begins at most the second times as far out as the last one ended.
 FIRST_INVERSE, MOST_GROWTH = 1e4, 10.0
 LINE_ROUNDS = 6
+# With so many points at once, another round to refine their best costs more time than it saves.
+ENOUGH_BREADTH = 5
 # A further point on the line must promise this share of what has been gained.
 WORTH_A_POINT = 0.1
 # A descent is given up after so many generations, and so many more for each coordinate.
@@ -223,7 +225,8 @@ class QuasiNewton:
             fields = {"points": points, "vector": tuple(vector.tolist()), "reference": loss}
             _, changes = yield from ask(Kind.POINTS, FROM_MEAN, len(points), **fields)
             tried |= dict(zip((length for _, length in points), changes.tolist(), strict=True))
-            if not (guess := _next_length(tried, slope)):
+            bracketed = min(tried, key=tried.__getitem__) not in (0.0, max(tried))
+            if (breadth >= ENOUGH_BREADTH and bracketed) or not (guess := _next_length(tried, slope)):
                 break
         best = min(tried, key=lambda length: (tried[length], length))
         return best, loss + tried[best]

@@ -40,6 +40,8 @@ COMPETITIVE, QUASI_NEWTON_SHARE = 0.1, 0.6
 MOST_DOUBLINGS, MOST_SAMPLES = 16, 64
 # Points on a line that are tried at once, where there are the workers.
 MOST_BREADTH = 7
+# Where the workers take a gradient in a turn or two, so many more quasi-Newton descents come before CMA-ES.
+WIDE_TRIES = 2
 
 _START = struct.Struct("<B?d")
 """The memo of a step that starts a descent: its mark, whether it is quasi-Newton, and the loss where it starts."""
@@ -101,7 +103,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
                 min(budget.workers, MOST_BREADTH),
             )
         else:
-            step, loss = yield from self._start(found)
+            step, loss = yield from self._start(found, budget)
         return Record(step.pack(self._placement(found.loss, loss)), found.loss, found.gap, found.evaluations)
 
     def learn(self, record: Record) -> Move | None:
@@ -224,11 +226,14 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         elif self._runs_in_vain >= self.settings.restarts:
             self.converged = "restarts found nothing better"
 
-    def _start(self, found: _Generation) -> Generator[Round, list[Floats], tuple[Jump, float]]:
+    def _start(
+        self, found: _Generation, budget: Budget
+    ) -> Generator[Round, list[Floats], tuple[Jump, float]]:
         """Begin a descent: the first of each kind at the best point, and later ones at random."""
         decoder = self.decoder
         affordable = not self._runs or self._quasi_newton_evaluations < QUASI_NEWTON_SHARE * self._evaluations
-        smooth = self._smooth and self.keeps_best and self._tries > 0 and affordable and not self._lost
+        tries = self._tries + WIDE_TRIES * (budget.workers > 1 and 2 * budget.workers >= decoder.count)
+        smooth = self._smooth and self.keeps_best and tries > 0 and affordable and not self._lost
         widths, place = decoder.high - decoder.low, decoder.best
         spreads = np.minimum(np.maximum(decoder.sizes, np.abs(place)), widths)
         if self.generation and self.keeps_best and (smooth or self._runs) and not self._lost:
