@@ -45,7 +45,7 @@ def digits(seed: int) -> int | None:
 
 def cartpole(seed: int) -> int | None:
     problem = common.CartPole()
-    return race("cartpole", problem, problem.loss, seed, 1)
+    return race("cartpole", problem, problem.loss, seed, 1, strategy="gradient")
 
 
 if __name__ == "__main__":
