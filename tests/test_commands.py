@@ -128,7 +128,8 @@ def test_a_loss_stop_ends_on_the_parameters_that_met_it(shell):
     shell.serve().succeed()
     status = shell.json("status", "run")
     assert status["loss"] <= 1e-3
-    assert shell.json("evaluate", "run", "--best")["loss"] == pytest.approx(status["loss"], rel=1e-9)
+    assert shell.json("evaluate", "run")["loss"] == pytest.approx(status["loss"], rel=1e-9)
+    assert shell.json("evaluate", "run", "--best")["loss"] <= status["loss"]
     shell.serve().succeed()
     assert shell.status()["head"] == status["head"]
 
