@@ -143,8 +143,8 @@ class Coordinator(Hub):
             self._say(situation)
 
     def _begin(self, genesis: Genesis) -> None:
-        ledger = Ledger(genesis, self._key, self._saved.lineage, self._saved.history)
         saved, members = self._saved, self.roster.members
+        ledger = Ledger(genesis, self._key, saved.lineage, saved.history)
         known = KnownPoints(genesis, ledger.search.decoder, members, saved.known, saved.repeats)
         self.generations = Generations(
             self._run, ledger, self.dispatcher, known, saved.outcome, self._best(), self.observers

@@ -134,7 +134,6 @@ class Dispatcher:
         for lease in leases:
             # The owner's own anchor has to start as well.
             self._absences.keep(lease, now, RETURN_SECONDS * (3 if lease.node.member.is_anchor else 1))
-        self._returned += self.nodes.values()
 
     def end(self) -> None:
         """Forget the open round. Late answers to it still measure a node, and judge it."""
@@ -156,7 +155,7 @@ class Dispatcher:
                 self.online.survey()
                 self._timetable.revise(backlog.tally)
             backlog.set_panel(self._panel())
-            for node in returned if self._absences else ():
+            for node in returned:
                 if self.nodes.get(node.member) is node:
                     self._resume(node, now)
             self._expire(backlog, now)

@@ -168,10 +168,6 @@ class Round:
         """How many losses, or slopes, a unit's answer is made from."""
         return self.size(index) if self.kind is Kind.GRADIENT else self.cost(index)
 
-    def failure(self, index: int) -> Floats:
-        """The answer of a unit that could not be evaluated at all."""
-        return self.answer(index, np.full(self.results(index), np.inf))
-
     def losses(self, index: int, answer: Floats) -> Floats:
         """What an answer says of each evaluation, to its own precision: a loss or a comparison, or else NaN."""
         if index < self.parents or self.kind is Kind.MATCHES:

@@ -235,7 +235,7 @@ class Tally:
 
     def choices(self) -> list[Floats]:
         """The answers that would be committed, in the order of `units`. Every unit must need nothing."""
-        return [unit.choice.values for unit in self._units.values() if unit.choice]
+        return [choice.values for choice in self.chosen().values()]
 
     def chosen(self) -> dict[int, Answer]:
         """The `choices` by unit, with who gave them."""
