@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import traceback
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,15 +32,18 @@ class ObjectiveError(UserError):
     """The objective gave no usable result, round after round."""
 
 
-def explain(error: ValidationError, table: str = "") -> UserError:
-    """Turn pydantic's validation error into one line that names each bad key."""
+def explain(error: ValidationError, table: str = "", known: Collection[str] = ()) -> UserError:
+    """Turn pydantic's validation error into one line that names each bad key, and any `known` one that is like it."""
     faults: dict[str, str] = {}
     for fault in error.errors():
         key = ".".join(part for part in (table, *map(str, fault["loc"][:1])) if part)
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-            text = f"{key} is not a known key"
+            close = difflib.get_close_matches(str(fault["loc"][-1]), known, n=1, cutoff=0.8)
+            text = f"{key} is not a known key" + "".join(f" (did you mean {name}?)" for name in close)
         elif fault["type"].startswith("missing"):
             text = f"{key} is missing"
+        elif fault["type"] == "list_type" and isinstance(fault["input"], dict):
+            text = f"{key} should be a list; a table that may be repeated is written [[{key}]]"
         elif fault["type"] == "value_error":
             text = f"{key}: {fault['ctx']['error']}"
         else:

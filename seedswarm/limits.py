@@ -8,6 +8,8 @@ MAX_STEP_BYTES = 4 * MAX_DIRECTIONS + 8
 MAX_CHILDREN = 256
 # `cma` keeps a square matrix over its coordinates, and their geometry must fit the genesis.
 MAX_COORDINATES = 512
+# `rank-one` noise's list of tensors must fit the genesis. Their scales keep a float32 step from overflowing.
+MAX_TENSORS, MAX_TENSOR_SCALE = 2500, 1e9
 # Candidates in one ranking. The longest step sets the length of a page.
 MAX_RANKED = 8192
 # A coordinate stays within this, so that no float32 parameter can overflow.
@@ -36,6 +38,10 @@ BATCH_BYTES = 8 << 20
 
 MAX_RUN_FILE_BYTES = 1 << 20
 MAX_GENESIS_BYTES = 1 << 16
+# An amendment holds a genesis and earlier stages' bounds, and must fit in a reply with the rest of its page.
+MAX_AMENDMENT_BYTES = 1 << 18
+# A profile has the bounds, if they take no more than so many numbers.
+MAX_PROFILE_BYTES, MAX_OUTLINED_VALUES = 1 << 18, 6144
 MAX_MODEL_BYTES = 1 << 31
 # A kit's size is limited by the free disk, but empty files would not count against that.
 MAX_KIT_FILES = 100_000
@@ -59,7 +65,15 @@ MAX_REPLY_BYTES = 1 << 19
 MAX_UPDATE_BYTES = 1 << 20
 MAX_REASON_BYTES = 400
 MAX_NAME_BYTES = 40
+# A run's description is a short paragraph in any script, which every node is sent when it joins.
+MAX_DESCRIPTION_BYTES = 1000
 MAX_METRICS = 256
+# A host's name, a colon and a port.
+MAX_ADDRESS_BYTES = 259
+# Progress takes at most this share of a node's traffic, and gives shares as parts of this whole.
+PROGRESS_SHARE, WHOLE = 0.04, 10_000
+# The time left follows from the pace of so many generations.
+PACE_GENERATIONS = 50
 # Names in a Hello. Each release adds a few.
 MAX_FEATURES = 256
 MAX_WORKERS = 4096
@@ -87,6 +101,10 @@ MAX_PENDING_HANDSHAKES = 512
 HANDSHAKE_SECONDS = 30.0
 # Nodes that an invite admits unless the owner says otherwise. It bounds what a liar with new keys can cost.
 INVITE_USES = 10_000
+# The limit on open files is raised this far. Children inherit it, and some programs close every possible file.
+MAX_OPEN_FILES = 1 << 16
+# A listener keeps so many files for its database, its page and its workers, and so many for turning nodes away.
+OWN_FILES, REFUSING_FILES = 64, 32
 # One node may connect this often at once, and then once a second.
 RECONNECT_BURST = 20
 

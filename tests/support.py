@@ -1,6 +1,8 @@
 import asyncio
+import ctypes
 import io
 import os
+import sys
 from functools import wraps
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 ROOT = Path(__file__).parent.parent
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 # An objective that leaves a test the time to interfere.
 SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
 

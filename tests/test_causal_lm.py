@@ -9,11 +9,12 @@ import transformers
 
 import seedswarm
 from seedswarm.errors import UserError
-from seedswarm.objectives.builtin import causal_lm
 from seedswarm.objectives.data import jsonl
-from seedswarm.objectives.loading import build
+from seedswarm.objectives.language import likelihood
 from seedswarm.objectives.local import Local
+from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
+from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm_cli import export
@@ -79,8 +80,7 @@ def test_fine_tuning_gives_a_model_that_rebuilds_and_that_transformers_loads(run
     local = {"model": str(tiny), "data": str(tmp_path / "data.jsonl")}
     assert seedswarm.load(tmp_path / "m.seeds", local=local).tobytes() == trained.tobytes()
 
-    shutil.copytree(tiny, tmp_path / "tuned")
-    export.export(export.Selection(model, Local().updated(None, local)), tmp_path / "tuned/model.safetensors")
+    export.export(export.Selection(model, Rebuilder(Local().updated(None, local))), tmp_path / "tuned")
     tuned = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "tuned")
     values = [value.detach().flatten() for _, value in sorted(tuned.named_parameters())]
     np.testing.assert_array_equal(torch.cat(values), trained)
@@ -88,7 +88,7 @@ def test_fine_tuning_gives_a_model_that_rebuilds_and_that_transformers_loads(run
 
 @pytest.mark.parametrize("pass_tokens", [8, 512])
 def test_the_loss_is_that_of_transformers_on_the_completions(run_of, tiny, monkeypatch, pass_tokens):
-    monkeypatch.setattr(causal_lm, "PASS_TOKENS", pass_tokens)
+    monkeypatch.setattr(likelihood, "PASS_TOKENS", pass_tokens)
     text, pair = "Help with the wifi", PAIRS[0]
     problem = problem_of(run_of(lines({"text": text}, PAIRS[1], pair), "holdout = 0.3"))
     model, tokenizer = (

@@ -7,7 +7,6 @@ import pickle
 import numpy as np
 import pytest
 import scipy.optimize
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -201,6 +200,7 @@ def test_a_copy_of_an_optimizer_goes_on_as_it_does(duplicate, strategy, rounds):
 
 
 def test_tensors_are_starts_and_losses_and_a_result_is_a_mapping():
+    torch = pytest.importorskip("torch")
     weight = torch.ones(1, requires_grad=True)
     result = minimize(
         lambda x: (weight * (torch.from_numpy(x) - 3) ** 2).sum(), torch.zeros(3, requires_grad=True)

@@ -3,8 +3,8 @@
 import shutil
 import socket
 import sqlite3
+import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,7 +53,10 @@ def only_line(command):
 def test_a_bad_run_file_writes_nothing(shell):
     assert "cannot read run.toml" in only_line(shell.serve())
     shell.write("run.toml", run_text(strategy="popluation = 16"))
-    assert only_line(shell.serve()) == "error: run.toml: strategy.popluation is not a known key"
+    assert (
+        only_line(shell.serve())
+        == "error: run.toml: strategy.popluation is not a known key (did you mean population?)"
+    )
     assert not (shell.folder / "run").exists()
 
 
@@ -166,7 +169,7 @@ def test_verify_replays_a_folder_and_a_model(done):
             "UPDATE digests SET digest = 'abc' WHERE generation = 64",
             "differs from the swarm's parameters at generation 64",
         ),
-        ("PRAGMA user_version = 2", "has format 2"),
+        ("PRAGMA user_version = 3", "has format 3"),
     ],
 )
 def test_verify_finds_damage(done, statement, cause):
@@ -193,8 +196,8 @@ def test_a_fork_goes_on_with_other_settings_from_the_same_parameters(done):
     done.run("serve", "new.toml", "--dir", "new", "--listen", done.address)
     assert done.status("new")["generation"] == 40
     assert done.json("evaluate", "new", "--at", 30)["digest"] == alone(run_text(30))[1]
-    done.write("new.toml", run_text(40, 'population = 16, noise = "gaussian"'))
-    assert "strategy.noise was" in only_line(
+    done.write("new.toml", run_text(40, objective="dimensions = 41"))
+    assert "40 float64 parameters" in only_line(
         done.start("fork", "run", "--at", 30, "--dir", "x", "--run", "new.toml")
     )
     assert not (done.folder / "x").exists()
@@ -213,7 +216,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(shell):
     assert "Zo\\xeb" in shell.start("simulate", "run.toml", "--virtual", PYTHONIOENCODING="ascii").succeed()
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's full device")
 def test_a_full_standard_output_is_one_line(done):
     command = done.start("history", "run", prefix=("sh", "-c", '"$@" >/dev/full', "sh"))
     assert command.wait()

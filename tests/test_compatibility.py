@@ -11,9 +11,14 @@ from pathlib import Path
 import pytest
 
 from commands import free_address, wait_for
-from support import ROOT, run_text
+from support import ROOT, UNDER_WINE, run_text
 
-pytestmark = pytest.mark.xdist_group("compatibility")
+pytestmark = [
+    pytest.mark.xdist_group("compatibility"),
+    pytest.mark.skipif(
+        UNDER_WINE, reason="Wine cannot give the memory figure that the workers of 0.1.0 need"
+    ),
+]
 
 RELEASE = "f564e4dcef4e015664ea5f1c24f95467bb824d28"
 OBJECTIVE = "dimensions = 40, noise = 0.01, wait = 0.002"
@@ -83,3 +88,37 @@ def test_the_release_and_today_work_together(shell, release, old):
     assert {name for name, output in outputs.items() if digest in output} == set(commands)
     assert [shell.node(name)["state"] for name in ("node", "relay")] == ["trusted", "trusted"]
     assert {name for name, command in commands.items() if ran_from(command, release)} == old
+
+
+ROWS = [
+    (f"P{i}", f"{1 + i % 7},5", f"1.1{i:02}", f"CHF {5 * 2 ** (i % 3)}.00", 100 + i * i) for i in range(12)
+]
+# The release took the totals for an example, the masses for thousands and the prices for categories.
+MISREAD = "id;size;mass;price;sales\n" + "".join(
+    ";".join(map(str, row)) + "\n" for row in [*ROWS, ("Summe", "49", "13.266", "CHF 140.00", 1706)]
+)
+REGRESS = """[objective]
+use = "regress"
+data = "sales.csv"
+target = "sales"
+ignore = ["id"]
+decimal = "."
+[stop]
+generations = 3
+"""
+
+
+def test_a_run_keeps_the_releases_reading_of_its_table(shell, release):
+    old = {"PYTHONPATH": str(release)}
+    shell.write("sales.csv", MISREAD)
+    shell.write("run.toml", REGRESS)
+    (first := shell.start("simulate", "run.toml", "--virtual", "--dir", "run", **old)).succeed()
+    shell.start("export", "run", "-o", "old.json", **old).succeed()
+    assert ran_from(first, release)
+
+    (export := shell.start("export", "run", "-o", "new.json")).succeed()
+    assert "A new run would refuse it" in export.err and "row 14 holds the totals" in export.err
+    assert (shell.folder / "new.json").read_bytes() == (shell.folder / "old.json").read_bytes()
+    shell.write("run.toml", REGRESS.replace("= 3", "= 5"))
+    assert shell.json("simulate", "run.toml", "--virtual", "--dir", "run")["generation"] == 5
+    assert "new stage" not in shell.run("fork", "run", "--at", 2, "--dir", "fork")

@@ -166,7 +166,7 @@ def test_no_flipped_bit_crashes_a_coordinator_or_changes_what_it_serves(shell, s
         )
     for bit in damaged_copies(shell.folder / "run", FLIPS):
         try:
-            with RunFolder.claim(shell.folder / "run", run) as folder:
+            with RunFolder.claim(shell.folder / "run") as folder:
                 core = Coordinator(run, folder.key, b"", folder.saved(), random.Random(0), 0)
                 page = core.generations.ledger.page(0)
                 anchors = {terms.name for terms in folder.store.controls().invites.values() if terms.anchor}

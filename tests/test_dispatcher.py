@@ -81,6 +81,20 @@ def test_the_units_of_a_frozen_node_go_to_another_and_it_is_then_passed_over():
     assert times[-1] < 1.05 * alone
 
 
+def test_a_node_that_has_missed_a_lease_gets_no_allowance_for_wobble():
+    def allowed(misses):
+        bench = Bench(one=(Standing.TRUSTED, 0.1), other=(Standing.TRUSTED, 0.1))
+        bench.play()
+        for node in bench.nodes.values():
+            node.pace.wobble = 0.25
+        bench.nodes["other"].pace.misses = misses
+        bench.begin()
+        (lease,) = [each for each in bench.dispatcher.assign(bench.now) if each.node.member.name == "other"]
+        return (lease.due - lease.issued) / lease.expected
+
+    assert allowed(misses=1) < 1.25 < 1.5 < allowed(misses=0)
+
+
 def test_the_units_of_a_node_that_leaves_are_leased_again_at_once():
     bench = Bench(stays=(Standing.TRUSTED, 0.1), leaves=(Standing.TRUSTED, 0.1))
     bench.begin()

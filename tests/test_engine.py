@@ -18,7 +18,7 @@ from seedswarm_node.engine import DEVICE_VARIABLE, Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.workers import pool
-from support import in_loop, run_text
+from support import UNDER_WINE, in_loop, run_text
 
 WATCHED = """
 import os, pathlib, time
@@ -187,6 +187,7 @@ async def test_a_report_does_not_wait_for_a_worker_that_hangs_in_a_stale_lease(t
         await rig.agrees()
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="Wine cannot give a process's unshared memory")
 @in_loop
 async def test_a_polite_node_keeps_to_its_estimate_its_cores_and_a_low_priority(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "4000")
@@ -218,7 +219,7 @@ async def test_a_run_that_does_not_fit_is_refused_before_any_worker_starts(tmp_p
 @in_loop
 async def test_a_built_objective_that_does_not_fit_is_refused_with_the_workers_that_would(tmp_path):
     async with rigged(tmp_path, workers=10**6) as rig:
-        await rig.engine.build(Prepare(rig.run.proposal, None, 0, None))
+        await rig.engine.survey(Prepare(rig.run.proposal, None, 0, None))
         with pytest.raises(UserError, match=r"is free; [\d,]+ would fit, so add --workers \d+$"):
             await rig.load()
         assert rig.folder.store.genesis() is None

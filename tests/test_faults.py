@@ -1,8 +1,10 @@
 """A node whose own machine fails it: it recovers, or stops with the cause."""
 
 import errno
+import sys
 
 import psutil
+import pytest
 
 from commands import wait_for
 from support import SLOW, customised, refusal, run_text
@@ -47,6 +49,7 @@ def test_any_other_failure_ends_the_node_with_its_cause(shell):
     assert "cannot start a worker: Permission denied; put that right" in refusal(server)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit the file size of another process")
 def test_a_node_works_on_without_a_snapshot_that_does_not_fit(shell):
     shell.write("run.toml", run_text(None, "population = 2", "dimensions = 1_000_000, wait = 0.02"))
     server = shell.serve(**customised(shell, EAGER_SNAPSHOTS))

@@ -8,8 +8,8 @@ import pytest
 from seedswarm.errors import UserError
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
-from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from support import ROOT, alone, refusal, run_text
 
@@ -83,17 +83,17 @@ def test_a_kit_holds_the_code_that_is_imported_the_data_and_the_requirements(pro
     run = genesis(project / "run.toml")
     kit.check(run)
     (tmp_path / "goal.txt").unlink()
-    assert build(run, kit.local).description.without_geometry() == run.description
+    assert build(run, kit.local).description.keeping() == run.description
 
 
 def test_windows_line_ends_make_no_other_objective(project, tmp_path):
     def windows(files):
         for name in [name for name in files if name.endswith(".py")]:
-            files[name] = b"\xef\xbb\xbf" + files[name].replace(b"\n", b"\r\n")
+            files[name] = b"\xef\xbb\xbf" + b"\r\n".join([*files[name].splitlines(), b""])
 
     kit = Kit.unpack(edited(pack(project / "run.toml", tmp_path / "run.kit"), windows), tmp_path)
     run = genesis(project / "run.toml")
-    assert build(run, kit.local).description.without_geometry() == run.description
+    assert build(run, kit.local).description.keeping() == run.description
 
 
 @pytest.mark.parametrize("name", ["fit.py", "pieces/units.py"])
@@ -189,7 +189,11 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
     assert "will run the kit's code" in silent.err and "pieces/units.py" in silent.err
     assert not ran.exists()
 
-    answering = ("sh", "-c", 'echo yes | "$@"', "sh")
+    answering = (
+        sys.executable,
+        "-c",
+        "import subprocess, sys; subprocess.run(sys.argv[1:], input=b'yes', check=True)",
+    )
     digest = alone(RUN, project)[1]
     assert digest in shell.join(invite, "a", "--kit", "run.kit", prefix=answering, RAN=str(ran)).succeed()
     assert ran.exists() and digest in server.succeed()

@@ -14,7 +14,7 @@ from seedswarm_coordinator import admin
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import alone, by_name, events, play, run_text
+from support import UNDER_WINE, alone, by_name, events, play, run_text
 
 SLOW_MS = 5000
 NOISY = "dimensions = 300, noise = 0.1"
@@ -225,6 +225,7 @@ WHOLE = """
 """
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="Wine takes too long to start awk hundreds of times")
 def test_whole_numbers_are_evaluated_once_but_for_the_parent_even_over_a_restart():
     swarm = swarm_of(WHOLE, Group(nodes=2))
     points = counted(swarm)

@@ -10,7 +10,9 @@ import pytest
 from seedswarm.errors import UserError
 from seedswarm_harness import Link, Proxy
 from seedswarm_harness.links import PRESETS, Lane, Line
-from support import in_loop
+from support import UNDER_WINE, in_loop
+
+needs_resets = pytest.mark.skipif(UNDER_WINE, reason="Wine closes a socket that should be reset")
 
 
 def test_dialup_is_56_kbit_with_a_300_ms_round_trip():
@@ -36,9 +38,9 @@ def test_values_override_a_preset_in_one_direction_or_both():
         ("latency=3", "'latency' is not known"),
         ("left.latency_ms=3", "'left.latency_ms' is not known"),
         ("latency_ms=slow", "needs a number"),
-        ("latency_ms=-1", "latency_ms = -1.0"),
+        ("latency_ms=-1", "latency_ms = -1:"),
         ("latency_ms=nan", "finite"),
-        ("down.bandwidth_kbps=0", "down.bandwidth_kbps = 0.0"),
+        ("down.bandwidth_kbps=0", "down.bandwidth_kbps = 0:"),
     ],
 )
 def test_a_bad_link_is_refused(text, cause):
@@ -189,6 +191,7 @@ async def test_a_sender_is_held_back(text):
                 await asyncio.wait_for(writer.drain(), 0.5)
 
 
+@needs_resets
 @in_loop
 async def test_a_stall_delays_and_a_reset_breaks():
     async with serving() as target, Proxy(target) as proxy:
@@ -203,6 +206,7 @@ async def test_a_stall_delays_and_a_reset_breaks():
             await exchange(connection)
 
 
+@needs_resets
 @in_loop
 async def test_resets_come_by_themselves():
     async with serving() as target, Proxy(target, Link.parse("reset_every_s=0.2")) as proxy:
@@ -234,6 +238,7 @@ async def test_a_black_hole_tells_nobody():
         assert proxy.bytes_up == 3
 
 
+@needs_resets
 @in_loop
 async def test_the_target_can_move():
     async with serving() as gone:
@@ -254,15 +259,21 @@ async def test_nothing_leaks(text):
         while len(psutil.Process().net_connections()) > sockets or len(asyncio.all_tasks()) > tasks:
             await asyncio.sleep(0.01)
 
+    async def counts():
+        # On Windows, a listener soon has a task of its own.
+        await asyncio.sleep(0.01)
+        return len(psutil.Process().net_connections()), len(asyncio.all_tasks())
+
     async with serving() as target:
-        sockets, tasks = len(psutil.Process().net_connections()), len(asyncio.all_tasks())
+        without_proxy = await counts()
         async with Proxy(target, Link.parse(text)) as proxy:
+            with_proxy = await counts()
             for _ in range(5):
                 async with dialled(proxy) as connection:
                     await exchange(connection)
                     connection[1].write(bytes(10_000))
-            await settles(sockets + 1, tasks + 2)
+            await settles(*with_proxy)
             left_open = await asyncio.open_connection("127.0.0.1", proxy.port)
             await exchange(left_open)
         left_open[1].close()
-        await settles(sockets, tasks)
+        await settles(*without_proxy)

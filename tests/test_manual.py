@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from seedswarm.objectives import requirements
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
@@ -17,16 +18,16 @@ from support import ROOT, run_text
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a data set, a download or a simulator. test_plugins.py installs and runs `charges`.
-HEAVY = ("hopper", "cheetah", "fashion", "tickets", "swimmer")
+HEAVY = ("hopper", "cheetah", "fashion", "tickets", "reviews", "swimmer")
 EXAMPLES = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.stem.startswith(HEAVY))
     for path in sorted((ROOT / "examples").rglob("*.toml"))
-    if "[objective]" in path.read_text() and path.stem != "charges"
+    if "[objective]" in path.read_text("utf-8") and path.stem != "charges"
 ]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def commands(text):
@@ -70,6 +71,8 @@ def test_an_example_runs(path):
         pytest.skip("needs Debian's dataset-fashion-mnist")
     if path.stem == "transistor" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")
+    if requirements.extra(run.proposal, run.local) in ("torch", "lm"):
+        pytest.importorskip("torch")
     solo = InProcessRun.of(run).run(Stop(generations=1))
     assert abs(solo.records[0].loss) < float("inf") or solo.problem.description.compares
 
@@ -77,14 +80,14 @@ def test_an_example_runs(path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["lab", "volunteers"])
 def test_a_scenarios_own_command(shell, name):
-    (words,) = commands((ROOT / f"examples/scenarios/{name}.toml").read_text().partition(":  ")[2])
+    (words,) = commands((ROOT / f"examples/scenarios/{name}.toml").read_text("utf-8").partition(":  ")[2])
     result = shell.json(*(ROOT / word if word.startswith("examples") else word for word in words))
     assert result["report"]["accuracy"] > 0.94
     assert [node["name"] for node in result["nodes"] if node["state"] == "banned"] == ["sleeper-1"]
 
 
 def test_the_manuals_liar(shell):
-    shell.write("mine.py", blocks("docs/simulating.md", "python")[0])
+    shell.write("mine.py", blocks("docs/simulating.md", "python")[1])
     shell.write("run.toml", run_text(60, "population = 32, unit = 1"))
     result = json.loads(shell.run("simulate", "run.toml", "--virtual", "--liars", "1:mine.py:Shy", "--json"))
     assert sum(node.get("lies_told", 0) for node in result["nodes"]) > 0
@@ -92,7 +95,8 @@ def test_the_manuals_liar(shell):
 
 @pytest.mark.xdist_group("torch")
 def test_the_manuals_pytorch_objective(tmp_path):
-    (tmp_path / "sine.py").write_text(blocks("docs/pytorch.md", "python")[0])
+    pytest.importorskip("torch")
+    (tmp_path / "sine.py").write_text(blocks("docs/pytorch.md", "python")[0], "utf-8")
     run = RunFile.parse(run_text(30, objective='use = "sine.py:Sine"'), tmp_path)
     records = InProcessRun.of(run).run(run.stop).records
     assert records[-1].loss < records[0].loss / 2
@@ -100,7 +104,7 @@ def test_the_manuals_pytorch_objective(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_only_real_commands_options_and_links(page):
-    text = page.read_text()
+    text = page.read_text("utf-8")
     for name, rest in re.findall(
         r"(?:^|`)seedswarm ([a-z]+)([^`\n#]*)(?:`|$|#)",
         "\n".join([*blocks(page, "sh"), *re.findall("`seedswarm [^`]*[^`1]`", text)]),
@@ -112,5 +116,5 @@ def test_a_page_names_only_real_commands_options_and_links(page):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]

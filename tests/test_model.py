@@ -42,8 +42,9 @@ def refusal(data):
 
 @pytest.mark.parametrize("name", sorted({*DIGESTS, *(path.name for path in RELEASED.glob("*.seeds"))}))
 def test_released_models_replay(name):
-    start = np.zeros(5) if name.endswith(("detour.seeds", "spsa.seeds")) else None
-    assert sha256(seedswarm.load(RELEASED / name, x0=start).tobytes()).hexdigest() == DIGESTS[name]
+    given = {"x0": np.zeros(5)} if name.endswith(("detour.seeds", "spsa.seeds")) else {}
+    given |= {"x0": [0.5], "bounds": [(0, 1)]} if name.endswith("ranges.seeds") else {}
+    assert sha256(seedswarm.load(RELEASED / name, **given).tobytes()).hexdigest() == DIGESTS[name]
 
 
 def test_a_vote_model_is_a_byte_a_generation():
@@ -68,7 +69,7 @@ def test_a_copy_made_as_text_is_refused():
 
 def test_a_newer_file_asks_for_an_upgrade():
     model = released("vote")
-    assert "format 3" in refusal(model.to_bytes()[:8] + b"\3\0 and any layout")
+    assert "format 4" in refusal(model.to_bytes()[:8] + b"\4\0 and any layout")
     for change in (
         lambda fields: fields.update(format=2),
         lambda fields: fields["strategy"].update(use="anneal"),

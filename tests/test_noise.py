@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import NormalDist
@@ -16,12 +17,12 @@ import pytest
 from seedswarm.limits import MAX_DIRECTIONS, MAX_GENERATIONS, MAX_TOTAL, MIN_STEP_SIZE, TINY
 from seedswarm.parameters.moves import Move, Span, Walk
 from seedswarm.parameters.noise import directions, kernels, normal, reference, threads
-from seedswarm.parameters.noise.directions import KINDS
+from seedswarm.parameters.noise.kinds import directions_of
 from seedswarm.parameters.space import Space, digest
 from seedswarm.parameters.state import Parameters, unit_gain
 
 SEED = 0x0123456789ABCDEF
-NOISES = list(KINDS)
+NOISES = ["walsh", "gaussian", "coordinate", "rank-one"]
 REALS = ["float32", "float64"]
 OPTIMIZERS = ["sgd", "momentum", "adam"]
 SIZES = [1, 7, 257, kernels.TILE, kernels.TILE + 1, 3 * kernels.TILE - 5]
@@ -51,8 +52,22 @@ def moves(widths=(1, 3, 37), top=127):
     ]
 
 
+def tensors(noise, count):
+    """Wide and narrow matrices and vectors, none of which ends on a tile."""
+    found, wanted = [], [(3, 1), (1, 1), (5, 19), (1, 130), (41, 3), (9, 301), (300, 577), (1, 3000)]
+    for place, (rows, columns) in enumerate(wanted):
+        if rows * columns < count:
+            found.append((rows, columns, 0.37 * 3.0 ** (place % 4 - 2)))
+            count -= rows * columns
+    return (*found, (1, count, 0.11)) if noise == "rank-one" else ()
+
+
+def laid_out(rule, x):
+    return replace(rule, tensors=tensors(rule.noise, len(x)))
+
+
 def by_kernels(rule, x, steps, thread_count=1):
-    parameters = Parameters(Space(x), rule, SEED)
+    parameters = Parameters(Space(x), laid_out(rule, x), SEED)
     parameters.directions.threads = thread_count
     for move in steps:
         parameters.apply(move)
@@ -60,14 +75,15 @@ def by_kernels(rule, x, steps, thread_count=1):
 
 
 def by_reference(rule, x, steps):
-    sums = [reference.combine(rule.noise, SEED, m.basis, m.first, m.coefficients, len(x)) for m in steps]
+    own = tensors(rule.noise, len(x))
+    sums = [reference.combine(rule.noise, SEED, m.basis, m.first, m.coefficients, len(x), own) for m in steps]
     if isinstance(rule, Span):
-        return reference.place(x, sum(sums), rule.resolution * reference.unit(rule.noise))[None]
+        return reference.place(x, sum(sums), rule.resolution * reference.unit(rule.noise), own)[None]
     state = np.zeros((OPTIMIZERS.index(rule.optimizer) + 1, len(x)), x.dtype)
     state[0] = x
     for move, total in zip(steps, sums, strict=True):
         gain = unit_gain(rule.noise, move.coefficients)
-        state = reference.descend(state, total, gain, move.rate, move.keep, rule.beta1, rule.beta2)
+        state = reference.descend(state, total, gain, move.rate, move.keep, rule.beta1, rule.beta2, own)
     return state
 
 
@@ -105,6 +121,16 @@ def test_fixed_vectors():
     assert first("gaussian") == [-4262, 5366, 3361, -2774, -489, 3829, -2764, -1530, 996, -4998]
     assert first("coordinate") == [0, 0, 0, 0, 0, 0, 0, 0, 1, 0]
     assert (normal(SEED, 4, stream=2) * 4096).tolist() == [3908, -4813, 275, 2609]
+
+
+@pytest.mark.parametrize("real", REALS)
+def test_rank_one_factors_multiply_to_the_written_candidates(real):
+    x = start(4000, real)
+    rule = laid_out(Walk("rank-one"), x)
+    factors = Parameters(Space(x), rule, SEED).factors(7, INDICES, LENGTHS)
+    changes = [np.einsum("ir,ic->irc", *factors.of(tensor)) for tensor in range(len(rule.tensors))]
+    found = x + np.hstack([change.reshape(len(INDICES), -1) for change in changes])
+    assert_same_bits(found, candidates_by_reference("rank-one", x))
 
 
 @pytest.mark.parametrize("noise", ["walsh", "gaussian"])
@@ -175,7 +201,7 @@ INDICES, LENGTHS = np.array([0, 0, 9, 9, 2, MAX_DIRECTIONS - 1]), np.array([0, 0
 
 def candidates_by_kernels(noise, x, thread_count=None):
     out = np.empty((len(INDICES), len(x)), x.dtype)
-    directions = KINDS[noise](SEED, len(x), thread_count)
+    directions = directions_of(noise, SEED, len(x), tensors(noise, len(x)), thread_count)
     for basis in (6, 7):
         directions.writer(x, basis)(out, INDICES, LENGTHS.astype(x.dtype))
     return out
@@ -183,7 +209,9 @@ def candidates_by_kernels(noise, x, thread_count=None):
 
 def candidates_by_reference(noise, x):
     probes = zip(INDICES.tolist(), LENGTHS, strict=True)
-    return np.array([reference.candidate(x, noise, SEED, 7, *probe) for probe in probes])
+    return np.array(
+        [reference.candidate(x, noise, SEED, 7, *probe, tensors(noise, len(x))) for probe in probes]
+    )
 
 
 @pytest.mark.parametrize(("noise", "real"), list(product(NOISES, REALS)))
@@ -198,8 +226,10 @@ def test_candidates_equal_the_reference(noise, real):
 def test_projection_is_the_transpose(noise, real):
     for count, (first, width) in product(SIZES, [(0, 1), (0, 16), (11, 23)]):
         gradient = start(count, real)
-        rows = np.array([reference.direction(noise, SEED, 4, first + i, count) for i in range(width)])
-        found = KINDS[noise](SEED, count).project(gradient, 4, first, width)
+        own = tensors(noise, count)
+        rows = np.array([reference.direction(noise, SEED, 4, first + i, count, own) for i in range(width)])
+        rows = rows * reference.scales(own)
+        found = directions_of(noise, SEED, count, own).project(gradient, 4, first, width)
         np.testing.assert_allclose(found, rows @ gradient.astype(float) * reference.unit(noise), atol=1e-4)
 
 
@@ -214,7 +244,7 @@ def test_a_large_candidate_has_the_same_bits_in_threads_and_without_kept_codes(m
 @pytest.mark.parametrize("real", REALS)
 def test_threads_that_share_a_writer_write_the_same_bits(real):
     x = start(3 * kernels.TILE - 5, real)
-    shared = KINDS["walsh"](SEED, len(x))
+    shared = directions_of("walsh", SEED, len(x))
     write, outs = shared.writer(x, 7), np.empty((60, len(INDICES), len(x)), real)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda out: write(out, INDICES, LENGTHS.astype(real)), outs))

@@ -1,44 +1,34 @@
-"""The page in a real browser, and all else through which a run is watched."""
+"""The page's routes and data, and all else through which a run is watched."""
 
 import asyncio
 import csv
 import io
 import json
-import re
-import shutil
 import urllib.error
 import urllib.request
 from xml.etree import ElementTree
 
+import aiohttp
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from commands import Shell, free_address, wait_for
+from pages import OBJECTIVE, extend, make_up, volunteer
 from seedswarm.chain.records import Entry, Record
 from seedswarm.chain.store import Store
+from seedswarm.errors import UserError
+from seedswarm.hub.store import HubStore
+from seedswarm.util import folders
 from seedswarm.wire import tls, transport
-from seedswarm_coordinator.dashboard.curve import Curve
-from support import ROOT
+from seedswarm_coordinator.dashboard.curve import Curve, between, wants_log_scale
+from seedswarm_coordinator.dashboard.server import showing
+from seedswarm_coordinator.dashboard.view import SILENT_SECONDS, Selection, Viewer
+from support import in_loop
 
 NAME = "=<img src=x onerror=f()>\x1b[2J\x9b;@a[b]"
 SHOWN = "=<img src=x onerror=f()> [2J ;@a[b]"
-OBJECTIVE = """
-import time
-
-class Bowl:
-    def initial(self, seed):
-        return [1.0] * 20
-
-    def loss(self, params, sample):
-        time.sleep(0.002)
-        return (params - 9) @ (params - 9) + sample % 100 / 1e3
-
-    def report(self, params):
-        return {"<b>first</b> $x$": params[0], "last": params[-1]}
-"""
 RUN = """
 name = "<script>f()</script>"
 objective = { use = "bowl.py:Bowl" }
@@ -94,7 +84,9 @@ def test_the_page_is_read_only_private_and_holds_no_secret(live):
         (405, "/status.json", {"method": "POST"}),
         (404, "/run.key", {}),
         (400, "/status.json?rows=x", {}),
+        (400, "/zoom.json?from=1.5", {}),
         (403, "/status.json", {"Host": "rebound.invalid"}),
+        (403, "/end", {"Origin": "http://elsewhere.invalid"}),
     ]:
         with pytest.raises(urllib.error.HTTPError, match=str(code)):
             live.get(path, **options)
@@ -137,43 +129,6 @@ def test_history_and_plot(live):
     assert ElementTree.parse(live.shell.folder / "run.svg").getroot().tag.endswith("svg")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_page_follows_a_live_run(live):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, troubles, urls = browser.new_page(viewport={"width": 360, "height": 700}), [], []
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("console", lambda message: troubles.append(message.text) if message.type == "error" else None)
-        page.on("request", lambda request: urls.append(request.url))
-        expect.set_options(timeout=60_000)
-        page.goto(f"http://{live.address}/", wait_until="commit")
-        expect(page.locator("#name")).to_have_text("<script>f()</script>")
-        expect(page.locator("#nodes bdi")).to_have_text(["anchor", SHOWN])
-        expect(page.locator("#leaders bdi")).to_have_text([SHOWN])
-        expect(page.locator("#figure option").first).to_contain_text("<b>first</b> $x$")
-        for chart in ("#loss-chart", "#report-chart"):
-            expect(page.locator(f"{chart} .scatterlayer .trace").last).to_be_attached()
-        expect(page.locator("#generation")).not_to_have_text(page.inner_text("#generation"))
-        expect(page.locator("#left")).to_have_text(re.compile(r"[\d.]+ (min|h)"))
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-        light = page.evaluate("getComputedStyle(document.body).backgroundColor")
-        page.emulate_media(color_scheme="dark")
-        expect(page.locator("body")).not_to_have_css("background-color", light)
-
-        live.shell.run("ban", "run", SHOWN)
-        expect(page.locator("#events")).to_contain_text(f"{SHOWN} is banned: the owner banned this node")
-        expect(page.locator("#leaders li")).to_have_count(0)
-        page.fill("#find", "banned")
-        expect(page.locator("#nodes bdi")).to_have_text([SHOWN])
-        assert page.locator("img, b, main script, header script").count() == 0
-        assert not troubles
-        assert all(url.startswith(f"http://{live.address}/") for url in urls)
-
-        live.server.kill()
-        expect(page.locator("#lost")).to_be_visible()
-
-
 def test_a_curve_that_is_updated_equals_one_read_afresh():
     store, curve = Store(":memory:"), Curve(8)
     losses = [float("inf") if at % 11 == 5 else (at * 37) % 101 - 50.0 for at in range(100)]
@@ -188,21 +143,114 @@ def test_a_curve_that_is_updated_equals_one_read_afresh():
     )
 
 
-@pytest.mark.slow
-def test_a_run_that_only_compares_shows_its_parameters(shell):
-    address = free_address()
-    shell.run("simulate", ROOT / "examples/connect4.toml", "--virtual", "--dir", "run")
-    shell.start("watch", "run", "--page", address)
-    wait_for(
-        lambda: (
-            "http://" in (shell.folder / "log-1.out").read_text() + (shell.folder / "log-1.err").read_text()
-        )
-    )
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(f"http://{address}/", wait_until="commit")
-        expect(page.locator("#report-chart .scatterlayer .trace")).to_be_attached(timeout=60_000)
-        expect(page.locator("#report-title")).to_have_text("Parameters")
-        expect(page.locator("#figure option")).to_have_count(8)
-        expect(page.locator("#losses")).to_be_hidden()
-        page.screenshot(path=shell.folder / "page.png")
+@pytest.mark.parametrize(
+    ("first", "last", "width", "generations"),
+    [
+        (3, 10, 1, range(3, 11)),
+        (3, 11, 2, [2.5, 4.5, 6.5, 8.5, 10.5]),
+        (38, 99, 1, [38, 39, 40]),
+        (41, 99, 1, []),
+    ],
+)
+def test_a_zoom_has_whole_points_and_the_loss_that_ended_the_run(tmp_path, first, last, width, generations):
+    path = make_up(tmp_path / "run", map(float, range(40)), outcome={"generation": 40, "loss": 40.0})
+    with HubStore.existing(path) as store:
+        found, points = between(store, first, last, 40, most=8)
+    assert (found, [point[:2] for point in points]) == (width, [(at, at) for at in generations])
+
+
+@pytest.mark.parametrize(
+    ("losses", "wanted"),
+    [([99, 1, 0], True), ([9, 1, 0], False), ([99, 1, -1], False), ([0], False), ([], False)],
+)
+def test_a_loss_of_zero_leaves_the_log_scale_on(tmp_path, losses, wanted):
+    with HubStore.existing(make_up(tmp_path / "run", losses)) as store:
+        assert wants_log_scale(Curve(8).update(store, len(losses))) == wanted
+
+
+LONG = "The computer under the stairs at numb…"
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("", ["liar", "lab-1", "lab-2", "lab-10", "O'Neill", LONG, "a-lab-1", "🐝"]),
+        ("LAB 1 ", ["lab-1", "lab-10", "a-lab-1"]),
+        ("o’neill", ["O'Neill"]),
+        ("oʼneill", ["O'Neill"]),
+        ("🐝", ["🐝"]),
+        ("Offline", ["liar", "a-lab-1", "🐝"]),
+        ("banned", ["liar"]),
+        ("The computer under the stairs at number 12", [LONG]),
+        ("lab-100", []),
+    ],
+)
+def test_nodes_are_listed_and_found_as_people_expect(tmp_path, text, names):
+    members = {volunteer(name): True for name in ("lab-10", "O'Neill", "lab-2", LONG, "lab-1")}
+    members |= {volunteer("🐝"): False, volunteer("a-lab-1"): False, volunteer("liar", state="banned"): False}
+    with HubStore.existing(make_up(tmp_path / "run", members=members)) as store:
+        found = Viewer(store).view(live=True, now=0).select(Selection(text))
+    assert [node["name"] for node in found["nodes"]] == names
+
+
+def test_a_coordinator_that_holds_its_folder_and_writes_nothing_is_stuck(tmp_path):
+    with HubStore.existing(path := make_up(tmp_path / "run", [3.0, 2.0])) as store:
+        viewer = Viewer(store)
+        runs = [viewer.view(True, now).run for now in (0, SILENT_SECONDS - 1, SILENT_SECONDS)]
+        extend(path, seconds=0.0)
+        runs.append(viewer.view(True, 9 * SILENT_SECONDS).run)
+    assert [run["activity"] for run in runs] == ["running", "running", "stuck", "running"]
+    assert [run["seconds_left"] for run in runs] == [99_998, 99_998, None, 99_998]
+
+
+@pytest.mark.parametrize(
+    ("losses", "notes", "activity"),
+    [
+        (3, {"seconds": 10.0}, "running"),
+        (3, {"seconds": 11.0}, "late"),
+        (3, {"situation": "waiting for nodes"}, "waiting"),
+        (3, {"paused": True}, "paused"),
+        # Nothing says yet how long a generation should take.
+        (0, {"seconds": 3600.0}, "running"),
+    ],
+)
+def test_a_run_that_is_held_up_has_no_pace(tmp_path, losses, notes, activity):
+    with HubStore.existing(make_up(tmp_path / "run", [1.0] * losses, **notes)) as store:
+        run = Viewer(store).view(True, 0).run
+    assert run["activity"] == activity
+    assert bool(run["pace"]) == bool(run["seconds_left"]) == (activity == "running" and losses > 0)
+
+
+def test_a_ban_can_be_found_among_hundreds_of_joins(tmp_path):
+    with HubStore.existing(make_up(tmp_path / "run")) as store:
+        store.add_events(["liar is banned: it lied", *["lab joined (trusted)", "lab dropped out"] * 300])
+        view = Viewer(store).view(True, 0)
+    assert len(view.select(Selection())["events"]) == 100
+    assert [text for _, text in view.select(Selection(quiet=True))["events"]] == ["liar is banned: it lied"]
+
+
+def test_a_noisy_run_claims_no_best_loss(tmp_path):
+    with HubStore.existing(make_up(tmp_path / "run", [1.0, 2.0], best=[0, 1.0])) as store:
+        assert Viewer(store).view(True, 0).run["best"] == [0, 1.0]
+        store.db.execute("UPDATE records SET gap = 0.5")
+        assert Viewer(store).view(True, 0).run["best"] is None
+
+
+def test_the_pace_is_that_of_the_current_stage(tmp_path):
+    with HubStore.existing(make_up(tmp_path / "run", [1.0] * 6, tunings=[[4, "a change"]])) as store:
+        store.db.execute("UPDATE moments SET seconds = 10 * generation WHERE generation >= 4")
+        assert Viewer(store).view(True, 0).run["pace"] == {"generations": 0.1, "evaluations": 1}
+
+
+@pytest.mark.parametrize("hosts_run", [True, False])
+@in_loop
+async def test_an_error_ends_the_run_only_if_it_is_the_coordinators(tmp_path, hosts_run):
+    path = make_up(tmp_path / "run")
+    async with aiohttp.ClientSession() as session:
+        with folders.claimed(path, folders.RUN_KEY), pytest.raises(UserError):
+            async with showing(path, "127.0.0.1:0", hosts_run) as url:
+                socket = await session.ws_connect(f"{url}end")
+                raise UserError("cannot read /home/private")
+        told = [message.json() async for message in socket]
+    assert [status["state"] for status in told] == ["failed"] * hosts_run
+    assert "private" not in str(told)

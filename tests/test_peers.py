@@ -267,7 +267,7 @@ def namespaces(count):
             subprocess.run(["ip", "netns", "delete", name], check=False)
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and iproute2")
+@pytest.mark.skipif(not shutil.which("ip") or os.geteuid() != 0, reason="needs root and iproute2")
 @pytest.mark.slow
 def test_coordinator_peer_and_joiner_on_three_hosts(shell):
     shell.write("run.toml", benchmark.RUN.format(generations=10**6))

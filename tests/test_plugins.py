@@ -6,8 +6,8 @@ import pytest
 
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
+from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from support import ROOT

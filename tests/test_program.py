@@ -18,11 +18,12 @@ from hypothesis import strategies as st
 from commands import wait_for
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
+from seedswarm.objectives.builtin import programs
 from seedswarm.objectives.builtin.command import Command
 from seedswarm.objectives.builtin.programs import split
 from seedswarm.objectives.builtin.ranges import Range
-from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local, Named
+from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
@@ -164,6 +165,19 @@ def test_an_evaluation_leaves_no_process(tmp_path, ending, loss):
     wait_for(lambda: not survivors(tmp_path), 5)
 
 
+@pytest.mark.parametrize("keep_running", [False, True])
+def test_a_child_that_escapes_with_the_pipes_holds_up_no_answer(tmp_path, keep_running, monkeypatch):
+    monkeypatch.setattr(programs, "GRACE_SECONDS", 600)
+    escaping = FAMILY.replace('sleep(60)"]', 'sleep(600)"], start_new_session=True')
+    objective = command(tmp_path, f"{escaping}input(); print(1, end='')", keep_running=keep_running)
+    try:
+        assert objective.loss(MIDDLE, 0) == 1
+    finally:
+        for pid in survivors(tmp_path):
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).kill()
+
+
 def test_a_kept_program_ends_with_its_objective(tmp_path):
     before = set(psutil.Process().children())
     objective = command(tmp_path, FAMILY + "input(); print(1, flush=True); time.sleep(60)", keep_running=True)
@@ -264,7 +278,7 @@ def test_places_map_to_values():
     assert Range(min=1e-9, max=1e-3, log=True).value(0.5) == 1e-6
     assert [Range(min=-1, max=1, integer=True).value(i / 8) for i in range(9)] == [-1] * 3 + [0] * 3 + [1] * 3
     for span in ({"min": -1, "max": 2, "start": 0}, {"min": 1e-9, "max": 1e9, "start": 0.3, "log": True}):
-        assert Range(**span).value(Range(**span).first_place()) == span["start"]
+        assert Range(**span).value(Range(**span).place(span["start"])) == span["start"]
     assert Range(min=1e12, max=1e12 + 1).value(0.25) == 1e12 + 0.25
 
 
@@ -275,5 +289,5 @@ def test_places_map_to_values():
 def test_any_range_keeps_its_start_and_values_inside(values, log):
     low, start, high = sorted(values)
     span = Range(min=low, max=high, start=start, log=log and low > 0)
-    assert 0 <= span.first_place() <= 1
+    assert 0 <= span.place(start) <= 1
     assert all(math.isfinite(value) and low <= value <= high for value in map(span.value, (0, 0.3, 1)))

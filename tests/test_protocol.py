@@ -14,8 +14,8 @@ from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
 from seedswarm.errors import ProtocolError, UserError
 from seedswarm.hub.store import HubStore
-from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import features
 from seedswarm.search.evaluator import Evaluator
@@ -54,8 +54,8 @@ class Table:
         for stream, message in output.messages:
             self.inboxes[stream].append(message)
 
-    def node(self, name, invite="public", certificate=CERTIFICATE, greet=True):
-        node = Node(self, name, invite, certificate)
+    def node(self, name, invite="public", certificate=CERTIFICATE, greet=True, called=None):
+        node = Node(self, name, invite, certificate, called)
         while greet and node.inbox and not node.inbox[0].HasField("update"):
             node.act()
         return node
@@ -69,10 +69,10 @@ class Table:
 
 
 class Node:
-    def __init__(self, table, name, invite, certificate):
+    def __init__(self, table, name, invite, certificate, called=None):
         self.table, self.stream, self.inbox, self.tasks = table, len(table.inboxes), [], []
         key, invite = Key(name.encode().ljust(32)[:32]), table.folder.invite(invite, ["table:1"])
-        self.talk = Conversation(key, invite, protocol.Role(name), certificate)
+        self.talk = Conversation(key, invite, protocol.Role(called or name), certificate)
         table.inboxes.append(self.inbox)
         table.core.opened(self.stream, table.now)
         table.poll()
@@ -158,6 +158,21 @@ def test_names_are_made_plain_and_unique(table):
     table.node("\x1b[2Jevil\nname")
     table.node("[2Jevil name")
     assert [member.name for member in table.folder.store.members()] == ["[2Jevil name", "[2Jevil name-2"]
+
+
+def test_a_node_may_change_its_name_until_it_has_worked(table):
+    def names():
+        return [member.name for member in table.folder.store.members()]
+
+    table.node("host")
+    table.node("other", called="host")
+    table.node("other", called="host")
+    assert names() == ["host", "host-2"]
+    node = table.node("host", called="chosen")
+    assert names() == ["chosen", "host-2"]
+    table.play(table.node("anchor", "anchor"), node, table.node("other", called="host"), until=4)
+    table.node("host", called="late")
+    assert names() == ["chosen", "host-2", "anchor"]
 
 
 @pytest.mark.parametrize(

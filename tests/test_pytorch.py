@@ -22,7 +22,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from support import ROOT, alone, exported
-from test_noise import INDICES, LENGTHS, NOISES, REALS, SEED, assert_same_bits
+from test_noise import INDICES, LENGTHS, NOISES, REALS, SEED, assert_same_bits, laid_out
 
 EXAMPLES = ROOT / "examples/pytorch"
 DEVICES = [
@@ -117,6 +117,57 @@ def test_the_original_model_loads_the_export(dtype):
     assert next_token(model, 0).item() == objective.loss(trained, 0) < objective.loss(start, 0)
 
 
+def normed():
+    return nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.ReLU(), nn.Linear(8, 2))
+
+
+def far_points(count):
+    """Points that are far from the origin, so that BatchNorm's first statistics are of no use."""
+    x = torch.randn(count, 2)
+    return 0.1 * x + 5, (x[:, 0] > 0).long()
+
+
+def training_loss(model, sample):
+    x, y = far_points(64)
+    return nn.functional.cross_entropy(model.train()(x), y)
+
+
+def accuracy(model):
+    torch.manual_seed(0)
+    x, y = far_points(500)
+    return {"accuracy": (model(x).argmax(1) == y).float().mean().item()}
+
+
+def test_a_loss_that_trains_batch_norm_reports_what_its_export_scores(tmp_path):
+    objective = TorchObjective(normed, training_loss, accuracy)
+    params = objective.initial(1)
+    for sample in range(60):
+        params = params - 0.05 * objective.gradient(params, sample)
+    (tmp_path / "m.safetensors").write_bytes(exported(objective, params, ".safetensors").read())
+    model = normed().eval()
+    model.load_state_dict(safetensors.torch.load_file(tmp_path / "m.safetensors"))
+    fresh = TorchObjective(normed, training_loss, accuracy)
+    fresh.initial(1)
+    assert fresh.report(params) == objective.report(params) == accuracy(model)
+    assert accuracy(model)["accuracy"] > 0.85
+    assert fresh.digests() == objective.digests() == built(normed)[0].digests()
+    assert fresh.loss(params, 3) == objective.loss(params, 3)
+    np.testing.assert_array_equal(fresh.imported(tmp_path / "m.safetensors"), params)
+
+
+def test_a_report_in_training_mode_is_refused():
+    objective = TorchObjective(normed, training_loss, lambda model: accuracy(model.train()))
+    with pytest.raises(UserError, match="runs BatchNorm1d in training mode"):
+        objective.report(objective.initial(1))
+
+
+def test_tf32_is_off_on_a_device(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    objective, start, _ = built()
+    objective.move_to("cpu", Space(start), Walk("walsh"), 1)
+    assert not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+
+
 def test_a_sample_seeds_pytorchs_generator():
     objective, start, _ = built(loss=lambda model, sample: torch.rand(()))
     assert objective.loss(start, 1) == objective.loss(start, 1) != objective.loss(start, 2)
@@ -173,13 +224,13 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("place", DEVICES)
 def test_a_device_gives_the_bits_of_the_reference(place, small_blocks):
     def step(rule, x, moves):
-        parameters = device.DeviceParameters(Space(x), rule, SEED, place)
+        parameters = device.DeviceParameters(Space(x), laid_out(rule, x), SEED, place)
         for move in moves:
             parameters.apply(move)
         return parameters.arrays()["state"].cpu().numpy()
 
     def write(noise, x):
-        parameters = device.DeviceParameters(Space(x), Walk(noise), SEED, place)
+        parameters = device.DeviceParameters(Space(x), laid_out(Walk(noise), x), SEED, place)
         out = parameters.position.new_empty((len(INDICES), len(x)))
         for basis in (6, 7):
             parameters.write(out, basis, INDICES, LENGTHS)
@@ -196,7 +247,7 @@ def test_a_device_keeps_to_bounds_as_the_cpu_does(place, small_blocks):
     for noise, real in product(NOISES, REALS):
         x = test_noise.start(1100, real)
         space = Space(x, (x - 0.01, np.inf), 0.7)
-        for rule in test_noise.rules(noise):
+        for rule in (laid_out(each, x) for each in test_noise.rules(noise)):
             ours, theirs = Parameters(space, rule, SEED), device.DeviceParameters(space, rule, SEED, place)
             expected, found = np.empty((7, len(x)), real), theirs.position.new_empty((7, len(x)))
             for parameters, out in ((ours, expected), (theirs, found)):

@@ -1,4 +1,4 @@
-"""Installs seedswarm outside the checkout, as users do. This downloads the dependencies three times.
+"""Installs seedswarm outside the checkout, as users do. This downloads the dependencies four times.
 
 Another Python is taken from SEEDSWARM_OTHER_PYTHON, or else is `python3.13` on the PATH.
 """
@@ -6,6 +6,7 @@ Another Python is taken from SEEDSWARM_OTHER_PYTHON, or else is `python3.13` on 
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
@@ -14,7 +15,7 @@ import urllib.request
 import pytest
 
 from commands import Command, free_address, wait_for
-from support import ROOT
+from support import ROOT, run_text
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release"), pytest.mark.timeout(900)]
 ENV = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
@@ -40,7 +41,7 @@ class Installed:
         wait_for(lambda: "watch the run" in command.err or command.process.poll() is not None)
         for path, mark in {
             "": b"Leaderboard",
-            "page.js": b"Plotly",
+            "charts.js": b"Plotly",
             "plotly.js": b"plotly",
             "metrics": b"seedswarm_state",
         }.items():
@@ -87,3 +88,27 @@ def test_the_oldest_numpy_and_numba_replay_the_same_bits(made, wheel, tmp_path):
     (first, digest), old = made, Installed(tmp_path, sys.executable, wheel, *oldest)
     assert old.replay(first) == digest
     assert old.train() == first.replay(old)
+
+
+@pytest.mark.skipif(not shutil.which("uv"), reason="needs uv on the PATH")
+def test_the_invitations_uv_line_works_in_an_empty_home(shell):
+    shell.write("run.toml", run_text(10, top='description = "For science"'))
+    server = shell.serve("--wait-for", 1)
+    shell.invites(server)
+    note = shell.run("invite", "run", "--message", "--from", ROOT.as_uri())
+    line = next(line for line in note.splitlines() if "uv tool install" in line)
+    (home := shell.folder / "empty home").mkdir()
+    # With these two at hand, the line fetches only packages.
+    (tools := shell.folder / "tools").mkdir()
+    (tools / "uv").symlink_to(shutil.which("uv"))
+    (tools / "python3").symlink_to(os.path.realpath(sys.executable))
+    env = {key: value for key, value in ENV.items() if not key.startswith(("XDG_", "VIRTUAL_ENV"))}
+    env |= {"HOME": str(home), "PATH": f"{tools}:{os.defpath}", "UV_PYTHON_DOWNLOADS": "never"}
+    node = Command(["sh", "-c", line], home, shell.folder / "pasted", env)
+    try:
+        node.succeed(800)
+    finally:
+        node.signal_all(signal.SIGKILL)
+    server.succeed()
+    assert shell.status()["digest"] in node.out and "Its owner says: For science" in node.err
+    assert (home / ".local/bin/seedswarm").exists()

@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from seedswarm.chain.store import Store
-from seedswarm.objectives.loading import build
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm_node.folder import SNAPSHOT_FILE
 from seedswarm_node.replica.state import Replica
@@ -33,7 +33,8 @@ def test_a_nodes_snapshot_is_taken_up(shell, text):
     run, replayed = RunFile.parse(text), []
     with Store.existing(shell.folder / "node") as store:
         space = build(run.proposal, run.local).space
-        replica = Replica(store.genesis(), space, store, shell.folder / "node" / SNAPSHOT_FILE, None)
+        last = next(reversed(store.amendments()), None)
+        replica = Replica(store.genesis(), space, store, shell.folder / "node" / SNAPSHOT_FILE, None, last)
         replica.load(replayed.append)
     assert (replica.head.hex(), replica.parameters.digest(), replayed) == (*verified(shell), [])
 

@@ -83,7 +83,7 @@ def restore(shell, run, *names):
         restoring.settle(folder, run, found, ())
         return StoredChain(folder.store).check(found.generation).hex(), stored_lineage(folder.store).restores
 
-    with RunFolder.claim(shell.folder / "run", run, restoring=True) as folder, ExitStack() as stack:
+    with RunFolder.claim(shell.folder / "run", restoring=True) as folder, ExitStack() as stack:
         return asyncio.run(play(folder, stack))
 
 
@@ -137,12 +137,12 @@ def test_a_backup_that_went_its_own_way_yields_to_a_longer_chain(shell, history)
     ("text", "names", "cause"),
     [
         (run_text(70), (), "no member answered"),
-        (run_text(70, "population = 8"), ("a",), "strategy.population is 8 in the run file and 16"),
+        (run_text(70, "momentum = 0.5"), ("a",), "strategy.momentum"),
     ],
 )
 def test_a_restore_that_fails_leaves_the_run_lost(shell, history, text, names, cause):
     lose_database(shell.folder / "run")
     with pytest.raises(UserError, match=cause):
         restore(shell, RunFile.parse(text), *names)
-    with pytest.raises(UserError, match="not its chain"), RunFolder.claim(shell.folder / "run", history[0]):
+    with pytest.raises(UserError, match="not its chain"), RunFolder.claim(shell.folder / "run"):
         pass

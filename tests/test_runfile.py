@@ -1,10 +1,14 @@
+import tomllib
+
 import pytest
 
 from seedswarm.chain.genesis import Description
 from seedswarm.errors import UserError
-from seedswarm.objectives.loading import build
 from seedswarm.objectives.local import Local
+from seedswarm.runs import edits
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
+from seedswarm.util.settings import parse_toml
 from support import ROOT
 
 TEXT = '[objective]\nuse = "sphere"\ndimensions = 5\n[strategy]\npopulation = 8\n[stop]\ngenerations = 3\n'
@@ -30,7 +34,27 @@ def test_a_file_as_editors_save_it_is_the_same_run(tmp_path, text):
         (b"", "objective is missing"),
         (b"#" * 2_000_000, "larger than the limit"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
-        (TEXT.replace('"sphere"', "\u201csphere\u201d").encode(), "line 2"),
+        (
+            TEXT.replace('"sphere"', "“sphere”").encode(),
+            "line 2, `use = “sphere”`: invalid value, at a left double quotation mark; write text in straight",
+        ),
+        (f"{TEXT}[trust]\ncheck = False".encode(), "line 9, `check = False`.* true and false in lower case"),
+        (f"{TEXT}generations = 4".encode(), "line 8, `generations = 4`.* give each key .* once"),
+        (f"{TEXT}loss = [1,\n\n".encode(), r"line 8, `loss = \[1,`"),
+        (f"a = \x1b[2J\n{TEXT}".encode(), r"line 1, `a = \[2J`"),
+        *(
+            (
+                f"seed = {start}{'9' * 5000}\n{TEXT}".encode(),
+                r"line 1, `seed = .{73}\.\.\.`: a number has over",
+            )
+            for start in ("", "-", "0x")
+        ),
+        *(
+            (f"{TEXT}{form.format(part * 100_000)}".encode(), "line 8.*a key has over 32 parts")
+            for form, part in (("{}a = 1", "a."), ("[{}a]", '"a" . '), ("b = {{ {}a = 1 }}", "'#'."))
+        ),
+        (TEXT.replace("= 3", "= 2.5").encode(), "stop.generations = 2.5: input should be a valid integer"),
+        (f"seed = 1e17\n{TEXT}".encode(), "seed = 1e.17: input should be a valid integer"),
         (TEXT.replace('"sphere"', '"own.py"').encode(), "'own.py' is not an objective; choose gym"),
         (TEXT.replace('"sphere"', '"os:system"').encode(), "'os:system' is not an objective"),
         (TEXT.replace("sphere", r"C:\work\sim.py:Name").encode(), "Windows path in 'single quotes'"),
@@ -42,14 +66,28 @@ def test_a_file_as_editors_save_it_is_the_same_run(tmp_path, text):
         (TEXT.replace("= 3", "= -3").encode(), "stop.generations = -3"),
         (TEXT.replace("= 5", "= 2024-01-01").encode(), "objective"),
         (TEXT.replace("[stop]", "[stpo]").encode(), "stpo is not a known key"),
+        (TEXT.replace("[stop]", "[stop]\nstart = 'x.npy'").encode(), "move `start` above the first"),
         (f"{TEXT}[trust]\naudit = 2".encode(), "trust.audit = 2"),
     ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "file",
 )
 def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, data, cause):
     with pytest.raises(UserError, match=cause) as error:
         read(tmp_path, data)
     assert "run.toml" in str(error.value)
     assert "\n" not in str(error.value)
+
+
+def test_a_whole_number_may_have_an_exponent():
+    run = RunFile.parse(TEXT.replace("= 5", "= 5e1").replace("= 8", "= 8.0") + "evaluations = 1e6")
+    assert repr((run.stop.evaluations, run.strategy.population)) == "(1000000, 8)"
+    assert build(run.proposal, run.local).description.count == 50
+
+
+@pytest.mark.parametrize("form", ["# {}", 'a = "\\" {}"', "a = ' {}'", 'a = """"\n{}""""', "a = '''\n{}'''"])
+def test_comments_and_text_may_hold_what_keys_and_numbers_may_not(form):
+    text = form.format("a." * 40 + " " + "9" * 2000)
+    assert parse_toml(text) == tomllib.loads(text)
 
 
 @pytest.mark.parametrize(
@@ -64,14 +102,14 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, data, cause):
         (TEXT + "[trust]\ncheck = false", "trust.check"),
     ],
 )
-def test_an_edit_is_refused_by_its_key(text, key):
-    with pytest.raises(UserError, match=f"^{key} was"):
-        RunFile.parse(text).check_continues(RunFile.parse(TEXT), DESCRIPTION)
+def test_an_edit_is_named_by_its_key(text, key):
+    (edit,) = edits.between(RunFile.parse(TEXT), RunFile.parse(text), DESCRIPTION)
+    assert edit.startswith(f"{key} was")
 
 
 def test_the_stop_and_a_spelled_out_default_are_no_edit():
     text = TEXT.replace("= 3", "= 30\nminutes = 5").replace("population", 'noise = "walsh"\npopulation')
-    assert RunFile.parse(text).edits(RunFile.parse(TEXT), DESCRIPTION) == {}
+    assert edits.between(RunFile.parse(TEXT), RunFile.parse(text), DESCRIPTION) == []
 
 
 def test_only_the_name_of_an_objectives_file_is_part_of_the_run():

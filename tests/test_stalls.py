@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-import signal
+import sys
 from contextlib import asynccontextmanager, suppress
 
 import psutil
@@ -88,6 +88,8 @@ async def evaluating(path, timeout):
 )
 @in_loop
 async def test_a_worker_with_children_costs_one_unit_and_leaves_none(tmp_path, started, kind, fault):
+    if kind in ("fork", "daemon") and not hasattr(os, "fork"):
+        pytest.skip("Windows cannot fork")
     async with evaluating(tmp_path, timeout=2 if fault == "hang" else None) as evaluate:
         (tmp_path / "order").write_text(f"{kind} {fault}")
         assert "a worker crashed" in (await evaluate()).error
@@ -98,10 +100,11 @@ async def test_a_worker_with_children_costs_one_unit_and_leaves_none(tmp_path, s
 
 def test_a_node_that_is_killed_leaves_none_of_its_objectives_children(shell, started):
     shell.write("run.toml", run_text(None, objective=OBJECTIVE))
-    shell.write("order", "daemon hang")
+    shell.write("order", "subprocess hang" if sys.platform == "win32" else "daemon hang")
     server = shell.serve()
     family = started()
-    os.kill(psutil.Process(family[0]).ppid(), signal.SIGKILL)
+    anchor, *_ = psutil.Process(server.process.pid).children()
+    anchor.kill()
     wait_for(lambda: not any(map(alive, family)), 20)
     server.process.terminate()
     server.wait()

@@ -340,6 +340,14 @@ def test_defaults_solve_rosenbrock():
     assert solo.search.evaluations < 100_000
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_snake_that_has_converged_does_not_leap_uphill_between_far_lengths(seed):
+    bowl = Bowl(lambda params, loss: float(np.sum((params - 3) ** 2)) + 1)
+    bowl.bounds = lambda: (-5.0, 4.0)
+    solo = start(bowl, {"use": "snake"}, seed).run(Stop(generations=500))
+    assert np.diff([record.loss for record in solo.records]).max() < 1e-3
+
+
 def test_refitting_beats_growing_alone_at_the_same_length():
     sphere = Sphere(dimensions=20)
     grown = train(sphere, {"use": "snake"}, 30)

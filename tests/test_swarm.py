@@ -87,7 +87,8 @@ def test_the_head_survives_late_joiners_and_kill_9(shell):
     )
     assert [hashlib.sha256(x.tobytes()).hexdigest() for x in exported] == [digest] * 2
     assert digest in shell.run("verify", "a")
-    for key in ("run/run.key", "a/node.key"):
+    # On Windows, a file has the permissions of its folder.
+    for key in ("run/run.key", "a/node.key") if os.name == "posix" else ():
         assert stat.S_IMODE((shell.folder / key).stat().st_mode) == 0o600
     assert invite not in server.err + nodes["b"].err + nodes["b"].out + str(status)
 
@@ -170,13 +171,13 @@ def test_no_anchor_and_an_objective_of_the_owners(shell):
             "code",
             ("--objective", "theirs/edited.py:Own", *data),
             {},
-            "differs from the run in the objective's code;",
+            "differs from the run in the objective's code (edited.py);",
         ),
         (
             "data",
             (*own, "--set", "data=theirs/other.npy"),
             {},
-            "differs from the run in the content of `data`;",
+            "differs from the run in the content of `data` (other.npy);",
         ),
         ("start", (*own, *data), {"START": "1"}, "differs from the run in the starting vector;"),
     ]:

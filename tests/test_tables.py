@@ -1,7 +1,9 @@
 """`classify` and `regress` on CSV and Parquet."""
 
+import gzip
 import io
 import json
+import re
 import sys
 
 import numpy as np
@@ -15,6 +17,7 @@ from seedswarm.objectives.data import datasets, tables
 from seedswarm.objectives.data.examples import Columns
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search import features
 from support import ROOT, exported
 
 CLEAN = """mass,rate,soil,wet,kind
@@ -53,6 +56,8 @@ SAVED = {
     "semicolons and decimal commas": EUROPEAN,
     "all at once": "\ufeffTrees, by kind;;;;\r\n;;;;\r\n" + EUROPEAN.replace("\n", "\r\n;;;;\r\n\r\n"),
     "a title that names the target": "kind\n\n" + CLEAN,
+    "a header on every page": CLEAN.replace("\n3.125", "\nmass,rate,soil,wet,kind\n3.125"),
+    "two files joined": CLEAN.replace("\n4,", '\n\ufeff"Mass",Rate,Soil,Wet,Kind\n4,'),
     "a sep line": "sep=;\n" + EUROPEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -97,6 +102,64 @@ def test_other_columns_and_the_format_settle_a_number(read):
     assert inputs(read("a,kind\n1.234,x\n2,y\n")) == pytest.approx([1.234, 2])
 
 
+def test_the_decimal_key_is_never_overruled(read):
+    assert inputs(read("a;b;kind\n1.234;0,5;x\n2;1;y\n", decimal=".")) == pytest.approx([1.234, 2])
+    with pytest.raises(UserError, match=r"row 2, column 'a': '1.234' is in doubt.* has '0.5'"):
+        read("a;kind\n1.234;x\n0.5;y\n", decimal=",")
+
+
+def repeating(texts):
+    return "a\tkind\n" + "".join(f"{text}\t{kind}\n" for kind in "xyz" for text in texts.split(";"))
+
+
+@pytest.mark.parametrize(
+    "texts",
+    ["CHF 10.00;CHF 20.00", "R$ 5;R$ 80;R$ 120", "zł1,50;zł2,50", "Mar 1, 2024;Mar 2, 2024", "Jan-24;Feb-24"],
+)
+def test_amounts_and_dates_are_categories_only_on_request(read, texts):
+    with pytest.raises(UserError, match=r"column 'a': .* has a number within text, as amounts and dates do"):
+        read(repeating(texts))
+    assert f"a={max(texts.split(';'))}" in read(repeating(texts), categories=["a"]).inputs
+
+
+@pytest.mark.parametrize(
+    "texts", ["Q1;Q2;Q4", "site 9;site 10;site 11", "A320;B737;E190", "type 1;type 7;none", "a;kind;None"]
+)
+def test_names_with_numbers_are_categories(read, texts):
+    assert sorted(read(repeating(texts)).inputs) == sorted(f"a={text}" for text in texts.split(";"))
+
+
+GAPS = "age,port,kind\n20,S,x\n?,C,y\n30,NA,y\n70,S,x\n50,C,\n,,x\n40,C,y\n"
+
+
+def test_rows_with_missing_values_can_be_dropped(read):
+    assert read(GAPS, missing="drop").digest() == read("age,port,kind\n20,S,x\n70,S,x\n40,C,y\n").digest()
+
+
+def test_missing_values_can_be_filled_and_the_export_says_how(read, tmp_path):
+    by_hand = read("age,port,kind\n20,S,x\n35,C,y\n30,,y\n70,S,x\n40,C,y\n", categories=["port"])
+    for content in (pd.read_csv(io.StringIO(GAPS), na_values="?").to_parquet(), GAPS):
+        assert read(content, missing="fill").digest() == by_hand.digest()
+    objective = Classify(data=str(tmp_path / "table"), target="kind", missing="fill")
+    model = json.load(exported(objective, objective.initial(0), ".json"))
+    assert (model["inputs"], model["fill"]) == (["age", "port=", "port=C", "port=S"], {"age": 35})
+
+
+def test_all_faults_come_at_once_and_their_advice_works(read):
+    lines = (f"n{i},{i * 7 if i % 9 else ''},CHF {i * i}.50,{i % 3 + 1}rd,{i % 2}\n" for i in range(40))
+    content = "name,age,fare,deck,kind\n" + "".join(lines)
+    with pytest.raises(UserError) as error:
+        read(content, ignore=["naem"])
+    faults = re.split(r" \(\d\) ", str(error.value))
+    assert faults[0].endswith("the table has 5 faults.")
+    assert faults[1].startswith("`ignore` names 'naem'")
+    assert "5 in 'age' (row 2 has '')" in faults[2] and "keep 35 of 40 rows" in faults[2]
+    advice = {re.search(r"column '(\w+)'", fault)[1]: "`categories`" in fault for fault in faults[3:]}
+    assert advice == {"deck": True, "fare": False, "name": False}
+    data = read(content, ignore=["name", "fare"], categories=["deck"], missing="fill")
+    assert data.inputs == ["age", "deck=1rd", "deck=2rd", "deck=3rd"]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -106,18 +169,27 @@ def test_other_columns_and_the_format_settle_a_number(read):
         (CLEAN.encode("cp1252"), "line 3 is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         (b"PK\x03\x04...", "workbook"),
-        ("Title\n\n" + CLEAN.replace("-2", ""), "row 5, column 'mass': '' is a missing value"),
-        (CLEAN.replace("sand", "#N/A"), "row 3, column 'soil': '#N/A' is a missing value"),
-        (CLEAN.replace(",false,élm\n3", "\n3"), "row 3, column 'kind': '' is a missing"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "a compressed file.*unpack it"),
+        (CLEAN.replace(",", "  "), "'mass rate soil wet kind' are separated by spaces"),
+        (
+            CLEAN + FRAME.iloc[:, ::-1].to_csv(index=False),
+            "row 6 is a header with the columns in another order",
+        ),
+        (CLEAN.replace("sand", "4WD"), "row 3, column 'soil': '4WD' begins like a number, unlike most"),
+        ("a,kind\n1,\n2,?\n", "no row has both a value of the target and an input"),
+        ("Title\n\n" + CLEAN.replace("-2", ""), r"missing: 1 in 'mass' \(row 5 has ''"),
+        (CLEAN.replace("sand", "#N/A"), r"missing: 1 in 'soil' \(row 3 has '#N/A'"),
+        (CLEAN.replace(",false,élm\n3", "\n3"), r"missing: 1 in 'kind' \(row 3 .* 1 in 'wet'"),
         (CLEAN.replace("-2", "2 kg"), "row 3, column 'mass': '2 kg' is not a number"),
         (CLEAN.replace("-2", "\x1b[2J"), r"row 3.*'\\x1b\[2J' is not a number"),
+        ("rate,kind\n5%,a\n7%,b\n6,a\n", "row 4, column 'rate': '6' lacks the %"),
+        ("price,kind\n149.519 €,a\n97.200 €,b\n", "row 2, column 'price'.* decimal mark or a thousands mark"),
         (CLEAN.replace("-2", "1e39"), "row 3.*beyond the range"),
         (CLEAN.replace("-2", '"2,5"'), "row 3, column 'mass': '2,5' lacks the decimal point"),
         (CLEAN.replace("4,0,", "4,0,5,"), "row 5 has 'élm' in column 6, which has no name"),
         (CLEAN + "1,1,clay,true,oak\n" * 200 + "1,1,1,clay,true,oak\n", "line 206"),
         (CLEAN.replace("sand", '"sand'), "stray quote"),
-        (CLEAN + "Total,1.75,,,\n", "row 6 begins with 'Total'"),
-        (CLEAN + CLEAN, "row 6, column 'mass': 'mass' is not a number"),
+        (CLEAN + "1239.625,1.75,,,\n", "row 6 holds the totals"),
         (CLEAN.replace("rate", "Mass"), "2 columns are named 'mass'"),
         (
             CLEAN.replace("true,oak\n4", "true,Oak\n4"),
@@ -132,7 +204,7 @@ def test_other_columns_and_the_format_settle_a_number(read):
         ("a,kind\n1,1\n2,2.5\n", "row 3, column 'kind': '2.5' is no class.*regress"),
         ("a,kind\n1,x\n2,x\n", "every label is 'x'"),
         (FRAME.to_parquet()[:-9], "truncated"),
-        (FRAME.assign(rate=[1, 2, None, 3]).to_parquet(), "row 3, column 'rate': 'nan' is a missing value"),
+        (FRAME.assign(rate=[1, 2, None, 3]).to_parquet(), r"missing: 1 in 'rate' \(row 3 has 'nan'"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "bytes",
 )
@@ -214,3 +286,12 @@ def test_the_gradient_of_several_targets_equals_finite_differences(tmp_path):
 def test_regression_refuses_a_target_of_text(read):
     with pytest.raises(UserError, match="row 2, column 'kind': 'oak' is not a number"):
         read(CLEAN, numeric=True)
+
+
+def test_only_a_run_that_uses_a_new_key_needs_a_newer_node():
+    text = '[objective]\nuse = "classify"\ndata = "plants.csv"\ntarget = "variety"\nignore = ["plot"]\n'
+    for more, needed in (("", set()), ('missing = "drop"', {"key missing"})):
+        run = RunFile.parse(text + more, ROOT / "examples")
+        genesis = InProcessRun.of(run).search.genesis
+        assert (features.needed(genesis), b"missing" in genesis.data) == (needed, bool(needed))
+        assert needed <= set(features.supported())

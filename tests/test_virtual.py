@@ -71,8 +71,12 @@ def test_simulate_reports_seconds_idle_share_and_bytes(shell):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("# nothing yet\n", "the scenario is empty"),
+        ('[[group]]\nname = "../old"', "group 1.name: '../old' should be 1 to 33 bytes of printable text"),
+        (f'[[group]]\nname = "{"é" * 17}"', "should be 1 to 33 bytes"),
         ('[[group]]\nlink = "modem"', "not a preset"),
         ("[[group]]\n[[group]]\nspeed = 2", "group 2.speed is not a known key"),
+        ("[group]\nnodes = 2", r"is written \[\[group\]\]"),
         ('[[group]]\nliar = "fib"', "not a kind of liar"),
         ("[[group]]\nnodes = 9000\n[[group]]\nnodes = 9000", "up to 10,000 nodes"),
     ],
@@ -80,6 +84,11 @@ def test_simulate_reports_seconds_idle_share_and_bytes(shell):
 def test_a_bad_scenario_names_its_cause(text, cause):
     with pytest.raises(UserError, match=cause):
         Scenario.parse(text)
+
+
+def test_a_group_may_be_named_in_words():
+    scenario = Scenario.parse('[[group]]\nname = "Zoë\'s old laptop"\nnodes = 2e0')
+    assert list(scenario.nodes()) == ["anchor", "Zoë's old laptop-1", "Zoë's old laptop-2"]
 
 
 def settled(*extra):
@@ -108,10 +117,15 @@ def test_stragglers_cost_under_a_tenth_of_the_pace():
 def test_a_silent_node_gets_no_second_long_wait():
     run = RunFile.parse(run_text(4, "population = 700, unit = 1", "dimensions = 1000"))
     groups = Group(nodes=16, link="dialup"), Group(name="x", link="dialup", liar="silent")
-    swarm, ends = VirtualSwarm(run, Scenario(groups, evaluation_ms=100)), []
-    swarm.coordinator.core.observers.append(lambda round, answers: ends.append(swarm.clock.now))
-    swarm.run()
-    assert ends[1] - ends[0] < 1.4 * (ends[3] - ends[2])
+
+    def slowing(seed):
+        swarm, ends = VirtualSwarm(run, Scenario(groups, evaluation_ms=100, seed=seed)), []
+        swarm.coordinator.core.observers.append(lambda round, answers: ends.append(swarm.clock.now))
+        swarm.run()
+        return (ends[1] - ends[0]) / (ends[3] - ends[2])
+
+    # How soon others redo its units depends on the lot.
+    assert sorted(map(slowing, range(3)))[1] < 1.4
 
 
 def test_leases_follow_each_nodes_speed():

@@ -1,21 +1,30 @@
 """What `join` does for the person whose machine it is."""
 
+import asyncio
 import re
 import secrets
+from dataclasses import asdict
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
 from commands import free_address, wait_for
 from seedswarm.chain.signing import Key
 from seedswarm.wire import tls
-from support import alone, refusal, run_text
+from seedswarm.wire.invites import Invite
+from seedswarm_cli.join_run import JoinedRun, Options
+from seedswarm_cli.main import app
+from seedswarm_cli.output import terminal
+from seedswarm_node.folder import NodeFolder
+from support import alone, customised, refusal, run_text
 
 ENDLESS = run_text(None, objective="dimensions = 40, wait = 0.002")
 # The battery is the one part that a test cannot have for real.
 BATTERY = """
-import os, types, psutil
-psutil.sensors_battery = lambda: types.SimpleNamespace(power_plugged=not os.path.exists("unplugged"))
+import os
+from seedswarm_node import power
+power.on_battery = lambda: os.path.exists("unplugged")
 """
 
 
@@ -23,9 +32,10 @@ psutil.sensors_battery = lambda: types.SimpleNamespace(power_plugged=not os.path
 def test_a_volunteer_is_told_the_cost_pauses_on_battery_and_resumes_with_a_bare_join(shell):
     assert "no run to resume" in refusal(shell.start("join"))
     shell.write("run.toml", ENDLESS)
-    shell.write("site/sitecustomize.py", BATTERY)
     (invite,) = shell.invites(shell.serve())
-    node = shell.start("join", invite, "--name", "laptop", PYTHONPATH="site", NUMBA_NUM_THREADS="2")
+    node = shell.start(
+        "join", invite, "--name", "laptop", NUMBA_NUM_THREADS="2", **customised(shell, BATTERY)
+    )
     wait_for(lambda: shell.node("laptop").get("evaluations"))
     assert re.search(
         r"Working for run \(sphere, 40 parameters\) on 1 of 2 cores .* [\d.]+ MB of memory", node.err
@@ -91,3 +101,27 @@ def test_only_the_same_owner_and_objective_continue_a_series(same_owner, objecti
     assert tls.vouched(certificate, run.public)
     expected = run.public if same_owner and objective == "gym" else None
     assert tls.run_in_series(certificate, owner.series("gym").public) == expected
+
+
+def test_a_bare_join_turns_stored_options_off(tmp_path, monkeypatch):
+    stored = Options(workers=2, share="127.0.0.1:1", share_rate=5.0, stay=True, on_battery=True)
+    invite = Invite(("127.0.0.1:1",), bytes(32), bytes(16))
+    with NodeFolder.claim(tmp_path, invite.run) as folder:
+        folder.store.set_notes(
+            role="node", run=invite.run.hex(), invite=invite.encode(), options=asdict(stored)
+        )
+    used = []
+
+    async def work(self):
+        used.append(self.options)
+
+    monkeypatch.setattr(JoinedRun, "work", work)
+    monkeypatch.setattr(terminal, "run", lambda work, farewell: asyncio.run(work))
+    for words in (
+        ["--no-stay", "--no-share"],
+        ["--workers", "3"],
+        [f"--no-{n.replace('_', '-')}" for n in vars(stored)],
+    ):
+        assert CliRunner().invoke(app, ["join", "--dir", str(tmp_path), *words]).exit_code == 0
+    assert used == [Options(workers=2, on_battery=True), Options(workers=3, on_battery=True), Options()]
+    assert "not both" in CliRunner().invoke(app, ["join", "--stay", "--no-stay"]).output

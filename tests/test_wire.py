@@ -15,7 +15,7 @@ from seedswarm.errors import ProtocolError, UserError
 from seedswarm.wire import bounds, tls
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.invites import PREFIX, Invite
-from support import ROOT
+from support import ROOT, UNDER_WINE
 
 # Nothing else can travel after the handshake: no parameters, data, code or pickles. A list gives its most
 # items, and bytes or text their most bytes. Each step is held to its strategy's length as well.
@@ -30,6 +30,12 @@ AFTER_THE_HANDSHAKE = {
     "update.disputes": "message list 8",
     "update.disputes.round": "uint32",
     "update.disputes.unit": "uint32",
+    "update.progress.wait": "enum",
+    "update.progress.done": "uint32",
+    "update.progress.seconds_left": "uint32",
+    "update.progress.share": "uint32",
+    "update.progress.rank": "uint32",
+    "update.progress.ranked": "uint32",
     "update.rebuild": "bool",
     "update.checkpoint.generation": "uint32",
     "update.checkpoint.head": "bytes 32",
@@ -149,9 +155,10 @@ def test_each_bound_is_enforced(path):
         bounds.check(message(bound_of(field) + 1))
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="packages are installed for Wine without their .exe launchers")
 def test_the_stubs_are_current_and_the_dependency_floors_match_them():
     subprocess.run([sys.executable, ROOT / "scripts/protos.py", "--check"], check=True)
-    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     protobuf = (
         (ROOT / "seedswarm/wire/seedswarm_pb2.py")
         .read_text()

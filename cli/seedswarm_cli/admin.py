@@ -1,4 +1,4 @@
-"""The owner's commands: invites, bans, pausing and forks."""
+"""The owner's commands: invites, bans and pausing."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from seedswarm.hub.folder import HubFolder
-from seedswarm.runs.runfile import RunFile
 from seedswarm.trust.members import unchecked_text
 from seedswarm.util import folders, units
 from seedswarm_cli import invitation
-from seedswarm_cli.output import terminal
 from seedswarm_coordinator import admin
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.fork import fork as fork_run
 
 
 def _say(path: Path, line: str) -> None:
@@ -37,6 +34,10 @@ def invite(
             folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses, vouched
         )
         print(invitation.message(folder, made, source, kit) if source else made.encode())
+        if source and kit:
+            from seedswarm_cli import kits
+
+            kits.warn_if_unfit(kit, folder.store)
 
 
 def revoke(path: Path, name: str, ban: bool) -> None:
@@ -67,11 +68,3 @@ def set_paused(path: Path, paused: bool) -> None:
     with RunFolder.visit(path) as folder:
         folder.store.set_notes(paused=paused)
     _say(path, "the run pauses after its current generation" if paused else "the run goes on")
-
-
-def fork(path: Path, generation: int, target: Path, run: Path | None) -> None:
-    with RunFolder.visit(path) as folder:
-        fork_run(folder, generation, target, RunFile.read(run) if run else None)
-    serve = terminal.command("seedswarm", "serve", run or "RUN.toml", "--dir", target)
-    print(f"{target} holds the first {generation:,} generations, under a new key, so it needs new invites.")
-    print(f"Go on with:\n\n  {serve}")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Container
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -18,16 +19,21 @@ from seedswarm.chain.store import Store
 from seedswarm.errors import UserError, describe, printable
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import SAMPLE_RANGE
-from seedswarm.objectives.loading import Problem, build, report
+from seedswarm.objectives.compare import refuse
+from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
-from seedswarm.parameters.space import digest
+from seedswarm.objectives.profile import Profile
+from seedswarm.parameters.space import Space, digest
+from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.runs.verify import StoredChain
 from seedswarm.util.arrays import Floats
-from seedswarm.util.files import writing
+from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
 from seedswarm_cli.output import summaries
 
+_CODE = ("code", "source", "reward", "version")
+_FOLDER = "/"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
 
 
@@ -36,11 +42,18 @@ class Selection:
     """One generation of a run, with the local files that its objective needs."""
 
     model: SeedsFile
-    local: Local
+    rebuilder: Rebuilder
 
-    def rebuild(self) -> tuple[Problem, Floats]:
-        problem = build(self.model.genesis.contents, self.local)
-        return problem, self.model.parameters(problem.space)
+    def space(self) -> Space:
+        return self.rebuilder.space(self.model.stage)
+
+
+def _check_data(rebuilt: Rebuilt, needed: Container[str] | None = None) -> None:
+    """Refuse a difference in the `needed` parts of the objective, by default all but its code. Others are noted."""
+    found = rebuilt.differences
+    refuse([found[part] for part in found if (part in needed if needed else part not in _CODE)])
+    for text in rebuilt.differences.values():
+        print(f"note: this machine differs from the run in {text}", file=sys.stderr)
 
 
 def select(
@@ -58,53 +71,95 @@ def select(
             raise UserError(
                 f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
             )
-        return Selection(model, Local().updated(objective, values))
+        return Selection(
+            model, Rebuilder(Local().updated(objective, values), Profile(outlines=model.outlines))
+        )
     with HubStore.existing(source) as store:
-        chain, local = StoredChain(store), Local(**store.note("local", {})).updated(objective, values)
+        chain, rebuilder = StoredChain(store), Rebuilder.of(store, objective, values)
         if best:
             from seedswarm_cli import points  # numba: a plain .seeds file does without it.
 
-            return Selection(points.best(store, local), local)
+            return Selection(points.best(store, rebuilder), rebuilder)
         with store.transaction(write=False):
-            return Selection(chain.model(chain.generation if at is None else at), local)
+            return Selection(chain.model(chain.generation if at is None else at), rebuilder)
 
 
-def export(selection: Selection, output: Path) -> None:
-    model, suffix = selection.model, output.suffix.lower()
-    write = _writer(selection, output) if suffix != ".seeds" else lambda file: file.write(model.to_bytes())
-    with writing(output) as file:
-        write(file)
-    count = model.genesis.contents.description.count
+def export(selection: Selection, output: str | Path) -> None:
+    """Write a file or, if the name ends in a slash, has no suffix or is a folder's, a folder."""
+    model, path = selection.model, Path(output)
+    as_folder = str(output).endswith(("/", os.sep)) or not path.suffix or path.is_dir()
+    kind = _FOLDER if as_folder else path.suffix.lower()
+    selection.rebuilder.protect_start(model.stage, path)
+    # A model may take minutes to load and replay, so all that can be refused is refused first.
+    if kind not in SUFFIXES and hasattr(factory := selection.rebuilder.factory(model.stage), "export_folder"):
+        _check_kind(factory, kind, path)
+    if as_folder:
+        with writing_folder(path) as folder:
+            objective, parameters = _objective_and_parameters(selection, kind, path)
+            objective.export_folder(parameters, folder)
+    else:
+        with writing(path) as file:
+            _write(selection, file, kind, path)
+    count = model.stage.contents.description.count
+    size = sum(each.stat().st_size for each in (path.rglob("*") if as_folder else [path]))
     place = "a candidate of generation" if model.detour else "generation"
-    print(
-        f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {output.stat().st_size:,} bytes"
-    )
+    print(f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {size:,} bytes")
 
 
-def _writer(selection: Selection, output: Path) -> Callable[[BinaryIO], object]:
-    """Choose the writer for the output's suffix. An objective's own `export` writes those in its `exports`."""
-    problem, suffix = build(selection.model.genesis.contents, selection.local), output.suffix.lower()
-    own = getattr(problem.objective, "exports", ())
-    if suffix not in (known := dict.fromkeys((*SUFFIXES, *own))):
-        raise UserError(f"cannot tell what {output} should hold; end its name in {', '.join(known)}")
-    parameters, metadata = selection.model.parameters(problem.space), {"head": selection.model.head.hex()}
-    if suffix in own:
-        return lambda file: problem.objective.export(parameters, file, suffix)
-    if suffix == ".npy":
-        return lambda file: np.save(file, parameters)
-    return lambda file: file.write(safetensors.numpy.save({"parameters": parameters}, metadata))
+def _write(selection: Selection, file: BinaryIO, suffix: str, path: Path) -> None:
+    """An objective's own `export` writes the suffixes in its `exports`."""
+    model = selection.model
+    if suffix == ".seeds":
+        file.write(model.to_bytes())
+    elif suffix == ".npy":
+        np.save(file, model.parameters(selection.space()))
+    else:
+        objective, parameters = _objective_and_parameters(selection, suffix, path)
+        if suffix in _own_kinds(objective):
+            objective.export(parameters, file, suffix)
+        else:
+            file.write(safetensors.numpy.save({"parameters": parameters}, {"head": model.head.hex()}))
+
+
+def _objective_and_parameters(selection: Selection, kind: str, path: Path) -> tuple[Any, Floats]:
+    rebuilt = selection.rebuilder.objective(selection.model.stage)
+    _check_kind(objective := rebuilt.problem.objective, kind, path)
+    if kind in _own_kinds(objective):
+        try:
+            _check_data(rebuilt, getattr(objective, "exports_need", None))
+        except UserError as error:
+            raise UserError(f"{error}, or export .npy or .seeds, which do without them") from None
+    return objective, selection.model.parameters(rebuilt.problem.space)
+
+
+def _own_kinds(objective: object) -> tuple[str, ...]:
+    return (*getattr(objective, "exports", ()), *[_FOLDER] * hasattr(objective, "export_folder"))
+
+
+def _check_kind(objective: object, kind: str, path: Path) -> None:
+    if kind not in (known := dict.fromkeys((*SUFFIXES, *_own_kinds(objective)))):
+        fault = (
+            f"cannot write {path}: it is a folder"
+            if path.is_dir()
+            else f"cannot tell what {path} should hold"
+        )
+        endings = ", ".join(known).replace(_FOLDER, "or / for a folder")
+        raise UserError(f"{fault}; end its name in {endings}")
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
     # What an objective prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        problem, parameters = selection.rebuild()
+        _check_data(rebuilt := selection.rebuilder.objective(selection.model.stage))
+        problem, parameters = rebuilt.problem, selection.model.parameters(rebuilt.problem.space)
         figures = report(problem.objective, parameters.copy())
         try:
             losses = [
                 float(problem.objective.loss(parameters.copy(), SAMPLE_RANGE + i))
                 for i in range(0 if problem.description.compares else samples)
             ]
+            show = getattr(problem.objective, "sample_completions", None)
+            completions = show(parameters) if callable(show) else []
         except Exception as error:
             raise UserError(f"the objective failed: {describe(error)}") from error
     facts: dict[str, object] = {
@@ -113,10 +168,15 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
         "digest": digest(parameters),
     }
     if as_json:
-        print(json.dumps(_for_json(facts) | {"report": _for_json(dict(figures))}))
+        shown = {"completions": completions} if completions else {}
+        print(json.dumps(_for_json(facts) | {"report": _for_json(dict(figures))} | shown))
     else:
         lines = summaries.figures(facts | {f"report: {name}": value for name, value in figures.items()})
-        print(selection.model.genesis.contents.title, *lines, sep="\n")
+        print(selection.model.stage.contents.title, *lines, sep="\n")
+        for each in completions:
+            print(
+                f"\n{printable(each['prompt'], 500)}\n  {each['completion']!r}, reward {each['reward']:.6g}"
+            )
 
 
 def _for_json(values: dict[str, object]) -> dict[str, object]:
@@ -126,10 +186,10 @@ def _for_json(values: dict[str, object]) -> dict[str, object]:
 def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
     selection = select(source, None, False, objective, values)
     model, checked = selection.model, "hashes and signatures are" if source.is_dir() else "checksum is"
-    print(f"{model.genesis.contents.title}: {model.generation:,} generations; the {checked} sound")
+    print(f"{model.stage.contents.title}: {model.generation:,} generations; the {checked} sound")
     print(f"  head    {model.head.hex()}", flush=True)
     try:
-        space = build(model.genesis.contents, selection.local).space
+        space = selection.space()
     except UserError as error:
         if objective or values:
             raise

@@ -84,6 +84,9 @@ def _cell(value: object) -> object:
 def _generations(store: HubStore) -> Rows:
     reports, outcome = store.reports(), store.note("outcome", {})
     names = list(dict.fromkeys(name for figures in reports.values() for name in figures))
+    stages: dict[int, list[str]] = {}
+    for first, changes in store.stages():
+        stages.setdefault(first, []).append(changes)
     yield (
         "generation",
         "loss",
@@ -92,20 +95,22 @@ def _generations(store: HubStore) -> Rows:
         "seconds",
         "nodes",
         *(f"report {name}" for name in names),
+        *["new stage"] * bool(stages),
     )
     for generation, loss, *rest in store.db.execute(_GENERATIONS):
         if loss is None and outcome.get("generation") == generation:
             loss = outcome["loss"]
-        yield generation, loss, *rest, *map(reports.get(generation, {}).get, names)
+        changes = ". ".join(stages.get(generation, ()))
+        yield generation, loss, *rest, *map(reports.get(generation, {}).get, names), *[changes] * bool(stages)
 
 
 def _points(store: HubStore, objective: str | None, values: dict[str, str]) -> Rows:
-    from seedswarm.objectives.local import Local
+    from seedswarm.runs.rebuilding import Rebuilder
     from seedswarm_cli import points  # numba, which the other tables do without.
 
     # What an objective prints must not end up in the table.
     with redirect_stdout(sys.stderr):
-        yield from points.rows(store, Local(**store.note("local", {})).updated(objective, values))
+        yield from points.rows(store, Rebuilder.of(store, objective, values))
 
 
 def _nodes(store: HubStore, live: bool) -> Rows:

@@ -14,9 +14,25 @@ from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
 from seedswarm.objectives.local import Local, is_file
 from seedswarm.wire.invites import Invite
+from seedswarm_cli.output.shells import powershell
 
-# PowerShell takes these for single quotes too.
-_QUOTES = "'‘’‚‛"
+# An install's size on disk, by its extra. On Linux, PyTorch comes with CUDA.
+_SIZES: dict[str | None, str] = {
+    None: "about 500 MB",
+    **dict.fromkeys(("digits", "tables", "mujoco"), "about 700 MB"),
+    **dict.fromkeys(("torch", "lm"), "1 to 6 GB"),
+}
+# These put uv, and what it installs, on the PATH.
+_UV_FOR_SH = (
+    'export PATH="$HOME/.local/bin:$PATH"; command -v uv || curl -LsSf https://astral.sh/uv/install.sh | sh'
+)
+_UV_FOR_POWERSHELL = (
+    '$env:Path = "$HOME\\.local\\bin;$env:Path"; if (-not (Get-Command uv -ErrorAction Ignore)) '
+    '{ powershell -ExecutionPolicy ByPass -c "irm https://astral.sh/uv/install.ps1 | iex" }'
+)
+# numba has no wheel for a later Python on Intel Macs, and grpcio has none for Windows on Arm, which emulates x86-64.
+_PYTHON, _WINDOWS_PYTHON = ">=3.11,<3.14", "cpython-3.13-windows-x86_64-none"
+_WINDOWS_SCRIPTS = ".\\seedswarm-env\\Scripts\\"
 
 
 def naming(use: str, local: Local, keys: list[str]) -> list[str]:
@@ -30,7 +46,7 @@ def naming(use: str, local: Local, keys: list[str]) -> list[str]:
 
 
 def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) -> str:
-    if not (genesis := folder.store.genesis()):
+    if not (genesis := folder.store.stage()):
         raise UserError("a message needs the run to have begun, with its first anchor")
     run, local = genesis.contents, Local(**folder.store.note("local"))
     extra = requirements.extra(run, local)
@@ -38,24 +54,50 @@ def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) ->
     words = ["--kit", kit.name] if kit else naming(run.use, local, run.description.local)
     files = [*attached, *([kit.name] if kit else ["the run's files"] if words else [])]
     place = f"In a folder that holds {' and '.join(files)}, paste" if files else "Paste"
-    join = ["join", invite.encode(), *words]
+    size = _SIZES.get(extra, _SIZES[None]) + (", and the language model" if extra == "lm" else "")
+    terms = [
+        f"It installs {size}{', and needs git' if '@ git+' in package else ''}.",
+        "It works at low priority, leaves a core free, pauses on battery, and sends and receives only a few numbers.",
+    ]
+    if kit or is_file(run.use) or run.use == "command":
+        terms.append(
+            f"{'The kit' if kit else 'The run'} has code that runs with your rights, in no sandbox: it could read or "
+            "change your files. Join only if you trust me."
+        )
+    paragraphs = [
+        f'Would you lend some computer time to "{run.title}"?',
+        folder.store.note("description", ""),
+        "\n".join(terms),
+        _instructions(place, package, ["join", invite.encode(), *words]),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _instructions(place: str, package: str, join: list[str]) -> str:
+    pip, uv = ["-m", "pip", "install", "--prefer-binary", package], ["uv", "tool", "install", "--python"]
     return f"""\
-Would you lend some computer time to "{run.title}"? It needs Python 3.11 or newer.
-It works at low priority, leaves a core free, pauses on battery, and sends and receives only a few numbers.
+{place} one line. It fetches the installer uv from astral.sh, and Python, if you lack them. On Linux or macOS:
 
-{place} these lines. On Linux or macOS:
-
-  python3 -m venv seedswarm-env
-  seedswarm-env/bin/python -m pip install {shlex.quote(package)}
-  seedswarm-env/bin/seedswarm {shlex.join(join)}
+  {_UV_FOR_SH}; {shlex.join([*uv, _PYTHON, package])} && {shlex.join(["seedswarm", *join])}
 
 On Windows, in PowerShell:
 
-  py -3 -m venv seedswarm-env
-  .\\seedswarm-env\\Scripts\\python -m pip install {_powershell(package)}
-  .\\seedswarm-env\\Scripts\\seedswarm {" ".join(map(_powershell, join))}
+  {_UV_FOR_POWERSHELL}; {powershell([*uv, _WINDOWS_PYTHON, package])}; if ($?) {{ {powershell(["seedswarm", *join])} }}
 
-Ctrl-C stops it at any time, and the last line starts it again. Add --for 2h to stop by itself."""
+Or paste these, if you have Python 3.11 to 3.13. On Linux or macOS:
+
+  python3 -m venv seedswarm-env
+  {shlex.join(["seedswarm-env/bin/python", *pip])}
+  {shlex.join(["seedswarm-env/bin/seedswarm", *join])}
+
+On Windows, unless it runs on Arm, in PowerShell:
+
+  py -3 -m venv seedswarm-env
+  {powershell([_WINDOWS_SCRIPTS + "python", *pip])}
+  {powershell([_WINDOWS_SCRIPTS + "seedswarm", *join])}
+
+Ctrl-C stops it at any time, and the last line that you pasted starts it again. Add --for 2h after `join` to stop
+by itself. To remove it, run `uv tool uninstall seedswarm`, or delete seedswarm-env."""
 
 
 def check_source(source: str | None) -> str:
@@ -80,9 +122,3 @@ def _package(source: str, extra: str) -> tuple[str, list[str]]:
     if urlsplit(url).password:
         raise UserError("--from holds a password, which the message would give away; leave it out")
     return f"seedswarm{extra} @ {url if url.startswith('git+') or url.endswith('.whl') else f'git+{url}'}", []
-
-
-def _powershell(word: str) -> str:
-    if re.fullmatch(r"[a-z][a-z0-9]*|--[a-z]+", word):
-        return word
-    return "'" + re.sub(f"[{_QUOTES}]", r"\g<0>\g<0>", word) + "'"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -49,15 +50,23 @@ class Named:
 
 
 async def join(
-    text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None
+    text: str | None,
+    path: Path | None,
+    options: Options,
+    named: Named,
+    seconds: float | None,
+    off: Collection[str] = (),
 ) -> None:
+    """`off` names the stored options to turn off."""
     if text is None:
         path = path or _last()
-        invite, options = _resumed(path, options)
+        invite, options = _resumed(path, options, off)
     else:
         invite = Invite.decode(text)
     options.check()
     with NodeFolder.claim(path, invite.run) as folder:
+        if (before := folder.store.note("options")) and options.name not in (None, before.get("name")):
+            terminal.say("a node that has worked keeps its name; for another, join as a new one, with --dir")
         local, vet = named.resolve(folder)
         joined = JoinedRun(invite, folder, local, options)
         joined.vet, joined.on_joined = vet, partial(_remember, invite, folder, options)
@@ -107,9 +116,12 @@ def _last() -> Path:
         raise UserError("there is no run to resume; give the invite: seedswarm join INVITE") from None
 
 
-def _resumed(path: Path, given: Options) -> tuple[Invite, Options]:
+def _resumed(path: Path, given: Options, off: Collection[str]) -> tuple[Invite, Options]:
     with NodeFolder.reopen(path) as folder:
         if not (text := folder.store.note("invite")):
             raise UserError(f"{path} was not made by `join`; give the invite: seedswarm join INVITE")
-        before = Options(**folder.store.note("options"))
-    return Invite.decode(text), replace(before, **{k: v for k, v in asdict(given).items() if v is not None})
+        before = Options(**folder.store.note("options")).without(off)
+        folder.store.set_notes(options=asdict(before))
+    if kept := [name.replace("_", "-") for name in before.given() if name not in given.given()]:
+        terminal.say(f"as last time: --{', --'.join(kept)}; --no-{kept[-1]} and the like turn one off")
+    return Invite.decode(text), replace(before, **given.given())

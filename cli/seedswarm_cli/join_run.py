@@ -3,34 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import platform
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
-from seedswarm.chain.genesis import Proposal
+from seedswarm.chain.genesis import Contents, Proposal
 from seedswarm.errors import UserError, printable
 from seedswarm.hub.controls import PUBLIC
 from seedswarm.hub.folder import HubFolder
-from seedswarm.limits import SHARE_BYTES_PER_SECOND
+from seedswarm.limits import MAX_NAME_BYTES, SHARE_BYTES_PER_SECOND
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.profile import Profile
 from seedswarm.parameters.noise import threads
 from seedswarm.util import units
 from seedswarm.wire.invites import Invite, check_addresses
+from seedswarm_cli import join_progress
 from seedswarm_cli.output import terminal
 from seedswarm_node import power
 from seedswarm_node.client import Ending, Volunteer
-from seedswarm_node.engine import Engine, Status
+from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.protocol import Prepare
 from seedswarm_node.relay.client import RelayVolunteer
+from seedswarm_node.status import Status
 
-# Being this many generations behind is shown as catching up.
-BEHIND = 8
-
-Vet = Callable[[Proposal], Awaitable[None]]
+Vet = Callable[[Proposal, Profile], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ class Options:
     advertise: Sequence[str] | None = None
     stay: bool | None = None
     on_battery: bool | None = None
+
+    def without(self, names: Collection[str]) -> Options:
+        """A copy with these options off, and those that only qualify them."""
+        qualifiers = [
+            name for name, main in (("advertise", "relay"), ("share_rate", "share")) if main in names
+        ]
+        return replace(self, **dict.fromkeys([*names, *qualifiers]))
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def check(self) -> None:
         if self.advertise and not self.relay:
@@ -79,7 +90,7 @@ class JoinedRun:
     async def work(self) -> None:
         try:
             with terminal.Display().showing() as display:
-                display.read = partial(_reading, self._status)
+                display.read = lambda: join_progress.reading(self._status, time.monotonic())
                 ending = await (self._run() if self.options.on_battery else power.while_plugged_in(self._run))
         except asyncio.CancelledError:
             if self.has_joined:
@@ -93,7 +104,7 @@ class JoinedRun:
         engine = Engine(self.folder, self.invite.run, self.local, workers, options.ray, polite=True)
         engine.status = self._status
         kind = RelayVolunteer if options.relay else Volunteer
-        volunteer = self._volunteer = kind(self.invite, self.folder, options.name or platform.node(), engine)
+        volunteer = self._volunteer = kind(self.invite, self.folder, _fitted(options.name), engine)
         volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
         volunteer.on_joined = partial(self._joined, engine)
         if options.relay and isinstance(volunteer, RelayVolunteer):
@@ -102,15 +113,19 @@ class JoinedRun:
             self._sharers.append(
                 await volunteer.share(options.share, options.share_rate or SHARE_BYTES_PER_SECOND)
             )
-        return await volunteer.run()
+        try:
+            return await volunteer.run()
+        finally:
+            if not options.on_battery and power.on_battery():
+                self._status.obstacle = "this machine is on its battery"
 
     def _joined(self, engine: Engine, prepare: Prepare) -> None:
         if self.has_joined:
             return
         self.has_joined, self.vet = True, None
         self.on_joined()
-        assert prepare.genesis is not None
-        run, workers = prepare.genesis.contents, engine.pool.size
+        assert isinstance(prepare.proposal, Contents)
+        run, workers = prepare.proposal, engine.pool.size
         task = f"{printable(run.use, 200)}, {units.counted(run.description.count, 'parameter')}"
         cores = (
             f"{units.counted(workers, 'worker')} of the Ray cluster"
@@ -121,12 +136,17 @@ class JoinedRun:
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
             f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
         )
+        if prepare.description:
+            terminal.say(f"Its owner says: {prepare.description}")
+        if prepare.page:
+            terminal.say(f"Watch the run at http://{prepare.page}/")
 
     def _print_summary(self, title: str, digest: str) -> None:
         status, sent = self._status, sum(sharer.bytes_sent for sharer in self._sharers)
         shared = f", and shared {units.size(sent)} of history" if self._sharers else ""
         made = f"{units.counted(status.evaluations, 'evaluation')} in {units.duration(status.busy_seconds)}"
-        facts = {"generation": f"{status.generation:,}", "digest": digest, "folder": self.folder.path}
+        facts = {"generation": f"{status.generation:,}", "share": join_progress.standing(status)}
+        facts |= {"digest": digest, "folder": str(self.folder.path)}
         print(f"{title}. This node made {made} of work{shared}. Thank you.")
         print(*(f"{name:<12}{value}" for name, value in facts.items() if value), sep="\n", flush=True)
 
@@ -139,11 +159,10 @@ def _announce(folder: HubFolder) -> None:
     )
 
 
-def _reading(status: Status) -> terminal.Reading | None:
-    if status.target - status.generation > BEHIND:
-        detail = f"generation {status.generation:,} of {status.target:,}"
-        return terminal.Reading("catching up", status.generation, status.target, detail)
-    loss = "" if status.loss in (None, math.inf) else f", loss {status.loss:.5g}"
-    detail = f"generation {status.generation:,}{loss}, {status.evaluations:,} evaluations here"
-    facts = {"generation": status.generation, "loss": status.loss, "evaluations": status.evaluations}
-    return terminal.Reading(status.run, 0, None, detail, facts) if status.run else None
+def _fitted(wanted: str | None) -> str:
+    """The node's name, or else the host's. One that is too long is cut with an ellipsis, and the volunteer is told."""
+    name = printable(wanted or platform.node(), 2 * MAX_NAME_BYTES)
+    if len(name.encode()) > MAX_NAME_BYTES:
+        name = printable(name, MAX_NAME_BYTES - len("…".encode())).rstrip() + "…"
+        terminal.say(f'a name may have {MAX_NAME_BYTES} bytes, so this node is shown as "{name}"')
+    return name

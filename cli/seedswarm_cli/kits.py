@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 from contextlib import redirect_stdout
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError, printable
+from seedswarm.hub.store import HubStore
+from seedswarm.kits.manifest import FILES, leaves_folder, words
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
+from seedswarm.objectives.local import Local
+from seedswarm.objectives.profile import Profile
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import stored_profile
 from seedswarm.util import units
 from seedswarm_cli.output import terminal
 
@@ -31,8 +40,29 @@ def pack(run_path: Path, output: Path, includes: list[Path]) -> None:
     print(f"Send it to volunteers, who join with:\n\n  {line}")
 
 
-async def vet(kit: Kit, agreed: bool, run: Proposal) -> None:
-    kit.check(run)
+def warn_if_unfit(path: Path, store: HubStore) -> None:
+    """Tell the owner if volunteers would be refused with a kit. Its code is run only if it is the run's own."""
+    stage, profile = store.stage(), stored_profile(store)
+    assert stage
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, redirect_stdout(sys.stderr):
+        try:
+            (kit := Kit.unpack(path, Path(home))).check(stage.contents, profile)
+            # Volunteers give their own values for keys that name paths outside the run's folder.
+            own = Local(**store.note("local", {}))
+            values = {key: own.values.get(key, "") for key in stage.contents.description.local}
+            outside = {key: text for key, text in values.items() if any(map(leaves_folder, words(text)))}
+            local = replace(own, values=outside, owner=False)
+            build(
+                stage.contents,
+                local.updated(kit.manifest.objective, kit.manifest.values, kit.folder / FILES),
+                profile,
+            )
+        except UserError as error:
+            terminal.warn(f"a node that joins with {path} here would stop: {error}")
+
+
+async def vet(kit: Kit, agreed: bool, run: Proposal, profile: Profile) -> None:
+    kit.check(run, profile)
     actions = [f"run the Python class {kit.manifest.objective}"] if kit.manifest.objective else []
     actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items()]
     lines = [
@@ -43,7 +73,13 @@ async def vet(kit: Kit, agreed: bool, run: Proposal) -> None:
         *_listed(kit.files()),
     ]
     if missing := kit.missing_modules():
-        install = terminal.command(sys.executable, "-m", "pip", "install", "-r", kit.requirements)
+        # An environment that uv has made has no pip.
+        pip = (
+            [sys.executable, "-m", "pip", "install"]
+            if find_spec("pip")
+            else ["uv", "pip", "install", "-p", sys.executable]
+        )
+        install = terminal.command(*pip, "-r", kit.requirements)
         lines.append(
             f"It imports {', '.join(missing)}, which you lack. Read its requirements, then: {install}"
         )

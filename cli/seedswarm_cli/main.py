@@ -31,6 +31,8 @@ def app() -> None:
 def main() -> None:
     # gRPC's own log repeats, less clearly, what the commands print.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # On macOS a worker is started by fork and exec, between which gRPC's handlers may hang. Nothing here only forks.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     # A name that the terminal cannot show must not end a command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from seedswarm.util.files import writing
 from seedswarm_coordinator.dashboard.curve import Curve, Point, wants_log_scale
 
 POINTS, MAX_FIGURES, MAX_WITHOUT_LOSS = 1200, 3, 8
+# The width of a stage's label, as a share of the axis.
+LABEL_SHARE = 0.02
 _STYLE: Any = {
     # Dollar signs in a name must not make it a formula.
     "text.parse_math": False,
@@ -67,8 +71,19 @@ def _draw(store: HubStore, path: Path) -> Figure:
             marker="." * (len(series) < 30),
         )
         axes.set_ylabel(f"report: {name}")
+    _mark_stages(figure.axes, [first for first, _ in store.stages()], last.generation if last else 0)
     figure.axes[-1].set_xlabel("generation")
     return figure
+
+
+def _mark_stages(panels: list[Axes], firsts: list[int], generations: int) -> None:
+    """Draw a line where each later stage begins. Of stages too close for a label each, the last has one."""
+    top, place = panels[0], panels[0].get_xaxis_transform()
+    for number, (first, following) in enumerate(pairwise([*firsts, math.inf]), 2):
+        for axes in panels:
+            axes.axvline(first, color="grey", linestyle=":", linewidth=1)
+        if following - first > LABEL_SHARE * generations:
+            top.text(first, 0.99, f" stage {number}", transform=place, rotation=90, va="top", color="grey")
 
 
 def _draw_loss(axes: Axes, points: list[Point], width: int) -> None:

@@ -12,18 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seedswarm.chain.amendments import comparable_from
 from seedswarm.errors import UserError, describe, printable
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import FEW_PARAMETERS, SAMPLE_RANGE
-from seedswarm.objectives.loading import Problem, build, by_name
-from seedswarm.objectives.local import Local
+from seedswarm.objectives.loading import Problem, by_name
 from seedswarm.runs.detour import Detour
+from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.replay import Replay
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.runs.verify import StoredChain
-from seedswarm.search import strategies
 from seedswarm.search.evaluator import Evaluator
 from seedswarm.search.rounds import Kind
+from seedswarm.search.stages import StageDecoder
 from seedswarm.search.strategies.search import ROUNDING
 from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.closed_rounds import ClosedRound
@@ -50,23 +51,30 @@ class _Recorder:
         return 0.0
 
 
-def rows(store: HubStore, local: Local) -> Iterator[Sequence[object]]:
+def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
     """A heading, and then a row for each evaluation that a step has used."""
     chain = StoredChain(store)
-    description = chain.genesis.contents.description
+    last = chain.stage_at(chain.generation)
+    description = last.contents.description
     if store.note("role") != "coordinator":
         raise UserError("only the folder that `serve` uses keeps the points")
-    problem = build(chain.genesis.contents, local) if description.count <= FEW_PARAMETERS else None
+    problem = rebuilder.objective(last).problem if description.count <= FEW_PARAMETERS else None
     names = list(by_name(problem.objective, problem.space.start)) if problem else []
     if description.compares:
         names = [f"{side}.{name}" for side in "ab" for name in names]
     yield "generation", "result" if description.compares else "loss", "node", *names
-    replay = Replay(chain.genesis, problem.space) if problem else None
+    replay = (
+        Replay(chain.genesis, problem.space, last=chain.amendment_at(chain.generation)) if problem else None
+    )
+    objectives = {last.head: problem.objective} if problem else {}
     for closed in map(ClosedRound.unpack, store.evaluations.rounds(0, chain.generation)):
         round = closed.round
-        if replay and problem:
-            replay.apply(entry.record.step for entry in store.entries(replay.generation, round.generation))
-            evaluator = Evaluator(recorder := _Recorder(problem.objective), replay.parameters)
+        if replay:
+            replay.apply(chain.steps(replay.generation, round.generation))
+            if (stage := replay.stages.genesis).head not in objectives:
+                # An earlier stage's keys may give the numbers another meaning, if today's code still takes them.
+                objectives[stage.head] = rebuilder.objective(stage).problem.objective
+            evaluator = Evaluator(recorder := _Recorder(objectives[stage.head]), replay.parameters)
         for unit in range(round.parents if round.kind is Kind.GRADIENT else round.units):
             if not closed.nodes[unit]:
                 continue
@@ -85,20 +93,22 @@ class _Claim(NamedTuple):
     row: int
 
 
-def best(store: HubStore, local: Local) -> SeedsFile:
+def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
     """The best point evaluated, if the objective repeats. Otherwise, the generation with the lowest loss."""
     chain = StoredChain(store)
-    description = chain.genesis.contents.description
+    stage, first = chain.stage_at(chain.generation), comparable_from(chain.genesis, chain.amendments)
+    description = stage.contents.description
     if description.compares:
         print("this run has no losses, so its best is its latest generation", file=sys.stderr)
         return chain.model(chain.generation)
-    rounding, measured = ROUNDING[description.dtype], store.note("best", [0, math.inf])[1]
+    rounding, measured = ROUNDING[description.dtype], (store.note("best") or [0, math.inf])[1]
     noisy = (description.geometry and description.geometry.noisy) or store.db.execute(
-        "SELECT 2 * total(gap > ? * abs(loss)) > count(*) FROM records", [rounding]
+        "SELECT 2 * total(gap > ? * abs(loss)) > count(*) FROM records WHERE generation > ?",
+        [rounding, first],
     ).fetchone()[0]
     anchors = {member.name for member in store.members() if member.is_anchor}
-    problem, doubted = None, set[str]()
-    claims = [] if noisy else _claims(store, chain.generation)
+    rebuilt, doubted = None, set[str]()
+    claims = [] if noisy else _claims(store, first, chain.generation)
     if not (noisy or claims):
         print(
             "this folder keeps no points, so its best is the generation with the lowest loss", file=sys.stderr
@@ -108,12 +118,19 @@ def best(store: HubStore, local: Local) -> SeedsFile:
             break
         if claim.node in doubted:
             continue
-        model = _model(store, chain, claim)
+        model = _model(chain, claim)
         name = f"{model.head.hex()} {model.detour.pack().hex()}"
         if name == store.note("confirmed") or (claim.node in anchors and store.note("repeats")):
             return model
-        problem = problem or build(chain.genesis.contents, local)
-        if _is_borne_out(problem, model, claim):
+        rebuilt = rebuilt or rebuilder.objective(stage)
+        if rebuilt.differences:
+            changed = " and ".join(rebuilt.differences.values())
+            print(
+                f"{changed} changed, so volunteers' points cannot be checked, and are passed over",
+                file=sys.stderr,
+            )
+            break
+        if _is_borne_out(rebuilt.problem, model, claim):
             with suppress(sqlite3.OperationalError):
                 store.set_notes(confirmed=name)
             return model
@@ -121,10 +138,10 @@ def best(store: HubStore, local: Local) -> SeedsFile:
     return chain.model(chain.best())
 
 
-def _claims(store: HubStore, generation: int) -> list[_Claim]:
+def _claims(store: HubStore, first: int, last: int) -> list[_Claim]:
     """Each node's lowest loss in each of the best rounds, the lowest first."""
     found: dict[tuple[int, str], _Claim] = {}
-    for place, closed in enumerate(map(ClosedRound.unpack, store.evaluations.lowest_rounds(generation))):
+    for place, closed in enumerate(map(ClosedRound.unpack, store.evaluations.lowest_rounds(first, last))):
         for unit, node in enumerate(closed.nodes):
             losses = np.nan_to_num(closed.losses(unit), nan=np.inf, posinf=np.inf)
             row = int(losses.argmin())
@@ -133,10 +150,11 @@ def _claims(store: HubStore, generation: int) -> list[_Claim]:
     return sorted(found.values(), key=lambda claim: claim.loss)
 
 
-def _model(store: HubStore, chain: StoredChain, claim: _Claim) -> SeedsFile:
-    round, decoder = claim.closed.round, strategies.create_decoder(chain.genesis)
-    for entry in store.entries(0, round.generation):
-        decoder.advance(entry.record.step)
+def _model(chain: StoredChain, claim: _Claim) -> SeedsFile:
+    round, stages = claim.closed.round, StageDecoder(chain.genesis)
+    for step in chain.steps(0, round.generation):
+        stages.advance(step)
+    decoder = stages.decoder
     detour = Detour.to(round, claim.unit, decoder.locate(round, claim.unit), claim.row, decoder.rule.noise)
     model = chain.model(round.generation)
     return replace(model, detour=detour, digest=None) if detour else model

@@ -11,9 +11,11 @@ from pathlib import Path
 from seedswarm.chain import store
 from seedswarm.errors import UserError
 from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import stored_profile
 from seedswarm.util.folders import RUN_KEY
 from seedswarm.wire import listening
 from seedswarm.wire.invites import split_address
+from seedswarm_cli import amend
 from seedswarm_cli.output import terminal
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.restore import Poll, longest, settle
@@ -25,14 +27,17 @@ def restore(run_path: Path, path: Path, listen: str | None, seconds: float, copi
     run = RunFile.read(run_path)
     if not (path / RUN_KEY).is_file():
         raise UserError(f"{path} holds no {RUN_KEY}; put your copy of the run's key there")
-    own = [path / "anchor"] if (path / "anchor" / store.FILE).is_file() else []
-    with RunFolder.claim(path, run, restoring=True) as folder:
+    own = [path / amend.ANCHOR_FOLDER] if (path / amend.ANCHOR_FOLDER / store.FILE).is_file() else []
+    with RunFolder.claim(path, restoring=True) as folder:
         work = _restore(run, folder, listen, seconds, [*copies, *own])
         generation = terminal.run(work, "stopped; nothing was restored")
-    print(
-        f"{run.proposal.title} is restored to generation {generation:,}. Members restart on probation. Go on with:"
-    )
-    print(f"\n  {terminal.command('seedswarm', 'serve', run_path, '--dir', path)}")
+        for anchor in own:
+            _keep_profile(folder, anchor)
+        print(
+            f"{run.proposal.title} is restored to generation {generation:,}. Members restart on probation.",
+            flush=True,
+        )
+        print(terminal.run(amend.serve_line(folder, run, run_path), "stopped"))
 
 
 async def _restore(
@@ -53,6 +58,13 @@ async def _restore(
         settle(folder, run, found, (source.offer.lineage for source in sources))
         folder.store.set_notes(listen=listen, port=port)
     return found.generation
+
+
+def _keep_profile(folder: RunFolder, anchor: Path) -> None:
+    """Take back what the own anchor knows of the objective. That is not signed, so no member's will do."""
+    with store.Store.existing(anchor) as copy:
+        profile = stored_profile(copy) | stored_profile(folder.store)
+    folder.store.set_notes(profile=profile.pack().decode())
 
 
 def _reading(poll: Poll, end: float, seconds: float, now: Callable[[], float]) -> terminal.Reading:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from seedswarm.errors import UserError
 from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import units
 from seedswarm.wire import listening
 from seedswarm.wire.invites import check_addresses
-from seedswarm_cli import invitation, watch
+from seedswarm_cli import amend, invitation, watch
 from seedswarm_cli.output import summaries, terminal
-from seedswarm_coordinator import admin, status
+from seedswarm_coordinator import admin, program_files, status
 from seedswarm_coordinator.folder import RunFolder, owner_key
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.server import Server
 from seedswarm_node.supervised.parent import Orders, keep_running
+from seedswarm_node.workers.process import SpawnError
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Options:
     """The anchor's worker processes. Zero means no anchor."""
     wait_for: int
     dashboard: str | None
+    amend: bool = False
 
 
 def serve(run_path: Path, path: Path, options: Options) -> None:
@@ -36,15 +40,17 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
         check_addresses(options.advertise)
     if not path.exists():
         listening.check_free(options.listen or listening.DEFAULT)
-    with RunFolder.claim(path, run) as folder:
-        terminal.run(_serve(run, folder, options), "stopped; the same command resumes the run")
+    with RunFolder.claim(path) as folder:
+        if folder.store.genesis():
+            run = RunFile.read(run_path, folder.store.note("name"))
+        terminal.run(_go_on(run, folder, options), "stopped; the same command resumes the run")
         summaries.show(status.summary(folder.store, live=False), as_json=False)
     export = terminal.command("seedswarm", "export", path, "-o", f"{run_path.stem}.seeds")
     print(f"\nSave the result, or with .npy the plain parameters:\n\n  {export}")
 
 
 def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
-    if not core.generations:
+    if core.outcome or not core.generations:
         return None
     ledger, stop, nodes = core.generations.ledger, run.stop, len(core.dispatcher.nodes)
     share = stop.share(ledger.generation, ledger.search.evaluations, core.seconds)
@@ -59,25 +65,63 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     )
 
 
-async def _serve(run: RunFile, folder: RunFolder, options: Options) -> None:
-    server, listen = (
-        Server(run, folder, owner_key()),
-        options.listen or folder.store.note("listen", listening.DEFAULT),
-    )
+async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
+    store, anchored = folder.store, bool(options.workers)
+    listen, begun = options.listen or store.note("listen", listening.DEFAULT), bool(store.genesis())
+    if begun and options.amend:
+        listening.check_free(folder.same_port(listen))
+        await amend.amend(
+            folder, run, None if anchored else amend.Listening(listen, _advertised(folder, options))
+        )
+    elif amend.needs_comparing(store, run):
+        await amend.refuse_changes(store, run, anchored)
+    if unseen := program_files.unseen_edit(store, run):
+        terminal.warn(unseen)
+    program_files.remember(store, run)
+    try:
+        await _serve(run, folder, listen, options)
+    except _AnchorError:
+        # The objective's files are looked at only now, since building it may take minutes.
+        if store.genesis():
+            # If no worker can be started for that, the anchor's own error says so.
+            with suppress(SpawnError):
+                await amend.refuse_changes(store, run, anchored)
+        raise
+
+
+def _advertised(folder: RunFolder, options: Options) -> list[str]:
+    return options.advertise or ([] if options.listen else folder.store.note("advertise", []))
+
+
+class _AnchorError(UserError):
+    """The coordinator's own anchor gave up."""
+
+
+async def _anchor(orders: Orders) -> None:
+    try:
+        await keep_running(orders)
+    except UserError as error:
+        raise _AnchorError(str(error)) from None
+
+
+async def _serve(run: RunFile, folder: RunFolder, listen: str, options: Options) -> None:
+    server = Server(run, folder, owner_key())
     server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
     server.core.reports.begin()
     async with (
         server.listening(folder.same_port(listen)) as port,
-        watch.dashboard(folder.path, options.dashboard),
+        watch.dashboard(folder.path, options.dashboard) as page,
     ):
-        advertise = options.advertise or ([] if options.listen else folder.store.note("advertise", []))
-        folder.store_addresses(listen, port, advertise)
+        server.core.bulletin.page = page
+        folder.store_addresses(listen, port, _advertised(folder, options))
         companions = [_announce(run, folder, server, anchored=bool(options.workers))]
         if options.workers:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
             companions.append(
-                keep_running(
-                    Orders(invite, str(folder.path / "anchor"), "anchor", run.local, options.workers)
+                _anchor(
+                    Orders(
+                        invite, str(folder.path / amend.ANCHOR_FOLDER), "anchor", run.local, options.workers
+                    )
                 )
             )
         with terminal.Display().showing() as display:
@@ -91,7 +135,7 @@ async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: b
         await server.working.wait()
     if server.core.outcome:
         return
-    invites, genesis = admin.invites(folder), folder.store.genesis()
+    invites, genesis = admin.invites(folder), folder.store.stage()
     extras = invitation.naming(
         run.proposal.use, run.local, genesis.contents.description.local if genesis else []
     )

@@ -14,7 +14,7 @@ from seedswarm.errors import UserError
 from seedswarm.hub.folder import HubFolder
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
-from seedswarm_cli import serve, watch
+from seedswarm_cli import amend, serve, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.logic import Coordinator
@@ -47,7 +47,13 @@ def simulate(
         # Without a folder, a virtual run stays in memory.
         if path is None and (dashboard or not virtual):
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seedswarm-")))
-        folder = stack.enter_context(RunFolder.claim(path, run)) if path else None
+        folder = stack.enter_context(RunFolder.claim(path)) if path else None
+        if folder and folder.store.genesis():
+            run = RunFile.read(run_path, folder.store.note("name"))
+            if changes := amend.edited(folder.store, run):
+                raise UserError(
+                    f"{'; '.join(changes)}; undo that, or choose another --dir, or go on with `seedswarm serve --amend`"
+                )
         work = (
             _real(run, scenario, folder, dashboard)
             if folder and not virtual

@@ -6,9 +6,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from seedswarm.errors import UserError
 from seedswarm.wire import listening
+from seedswarm.wire.invites import join_address, split_address
 from seedswarm_cli.output import terminal
 
 HOST, PORT = "127.0.0.1", 7448
@@ -26,21 +28,25 @@ def choose(address: str | None) -> str:
 
 
 @asynccontextmanager
-async def dashboard(path: Path, address: str | None) -> AsyncIterator[None]:
-    """Serve the dashboard while the block runs. Without an address, do nothing."""
-    if address is None:
-        yield
-        return
-    from seedswarm_coordinator.dashboard.server import showing
+async def dashboard(path: Path, address: str | None, hosts_run: bool = True) -> AsyncIterator[str]:
+    """Serve the dashboard while the block runs, which with `hosts_run` is the run. Without an address, do nothing.
 
-    async with showing(path, address) as url:
+    Yields the address for volunteers: HOST:PORT, with 0.0.0.0 for any host, or nothing if it is private.
+    """
+    if address is None:
+        yield ""
+        return
+    from seedswarm_coordinator.dashboard.server import is_loopback, showing
+
+    async with showing(path, address, hosts_run) as url:
         terminal.say(f"watch the run at {url}")
-        yield
+        host, port = split_address(address)[0], urlsplit(url).port or 0
+        yield "" if is_loopback(host) else join_address("0.0.0.0" if host == "::" else host, port)
 
 
 def watch(path: Path, address: str | None) -> None:
     async def until_stopped() -> None:
-        async with dashboard(path, choose(address)):
+        async with dashboard(path, choose(address), hosts_run=False):
             await asyncio.Future()
 
     terminal.run(until_stopped(), "stopped")

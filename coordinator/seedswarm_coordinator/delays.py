@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Collection
 from statistics import median
 
 from seedswarm.scheduling import waiting
@@ -14,6 +15,11 @@ from seedswarm.util.units import duration
 LATE_FACTOR, GENERATIONS, LEAST_SECONDS = 4.0, 15, 8.0
 # A generation is late after this, while none has been timed yet.
 FIRST_SECONDS = 30.0
+
+
+def late_after(durations: Collection[float]) -> float:
+    """The seconds after which a generation is late, given how long the latest ones took."""
+    return max(LEAST_SECONDS, LATE_FACTOR * median(durations)) if durations else FIRST_SECONDS
 
 
 class Delays:
@@ -32,11 +38,7 @@ class Delays:
             if self._generation >= 0:
                 self._durations.append(age - self._began)
             self._generation, self._began, self._text = generation, age, ""
-            self._late_after = (
-                max(LEAST_SECONDS, LATE_FACTOR * median(self._durations))
-                if self._durations
-                else FIRST_SECONDS
-            )
+            self._late_after = late_after(self._durations)
         if (taken := age - self._began) >= self._late_after:
             usual = f", where {duration(median(self._durations))} is usual" if self._durations else ""
             self._late_after = 2 * taken

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
 import filelock
 
-from seedswarm.chain import store
+from seedswarm.chain import amendments, store
+from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.signing import Key
 from seedswarm.errors import UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.store import HubStore
+from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
+from seedswarm.runs.verify import stored_profile
 from seedswarm.util import folders
 from seedswarm.util.folders import OWNER_KEY, RUN_KEY
 from seedswarm_coordinator.closed_rounds import ClosedRound
@@ -37,6 +40,12 @@ def owner_key() -> Key | None:
         return None
 
 
+def stored_run(database: HubStore) -> RunFile:
+    """The run file as it was last served."""
+    run = RunFile.parse(database.note("run_file"), name=database.note("name"))
+    return replace(run, local=Local(**database.note("local")))
+
+
 class RunFolder(HubFolder):
     @classmethod
     @contextmanager
@@ -48,8 +57,8 @@ class RunFolder(HubFolder):
 
     @classmethod
     @contextmanager
-    def claim(cls, path: Path, run: RunFile, restoring: bool = False) -> Iterator[RunFolder]:
-        """Make a run's folder, or reopen it if `run` continues what it holds. Nothing is written until `adopt`."""
+    def claim(cls, path: Path, restoring: bool = False) -> Iterator[RunFolder]:
+        """Make a run's folder, or reopen it. Nothing is written until `adopt`."""
         with folders.claimed(path, RUN_KEY):
             has_key = (path / RUN_KEY).exists()
             key = Key.read(path / RUN_KEY) if has_key else Key.create(path / RUN_KEY)
@@ -58,17 +67,19 @@ class RunFolder(HubFolder):
                     database.set_notes(lost=True)
                 folder = cls(path, key, database)
                 with database.checking(REBUILD):
-                    folder._check(run, restoring)
+                    folder._check(restoring)
                 yield folder
 
-    def _check(self, run: RunFile, restoring: bool) -> None:
-        """Raise if the folder is damaged, or `run` does not continue it. The ledger checks the records later."""
+    def _check(self, restoring: bool) -> None:
+        """Raise if the folder is damaged. The ledger checks the records later."""
         database, key = self.store, self.key.public.hex()
         if database.note("run", key) != key:
             raise UserError(
                 f"{self.path / RUN_KEY} is not the key of the run in {self.path}; put that one back"
             )
         self.check_invites()
+        for data in database.amendment_data():
+            amendments.parse(data)
         saved, last = self.saved(), database.last()
         # Going on from less than was signed would sign a second history under the same key.
         cut_short = database.reached() > (last.generation if last else 0) or (last and not saved.genesis)
@@ -79,10 +90,9 @@ class RunFolder(HubFolder):
             )
         if saved.genesis:
             try:
-                before = RunFile.parse(database.note("run_file"), name=saved.genesis.contents.name)
+                stored_run(database)
             except UserError as error:
                 raise ValueError(f"its copy of the run file: {error}") from None
-            run.check_continues(before, saved.genesis.contents.description)
 
     def adopt(self, run: RunFile) -> None:
         with self.store.transaction():
@@ -93,14 +103,22 @@ class RunFolder(HubFolder):
             role="coordinator",
             run=self.key.public.hex(),
             run_file=run.text,
+            run_path=run.path and str(run.path),
             name=run.proposal.name,
+            description=run.description,
             local=asdict(run.local),
             stop=run.stop.model_dump(exclude_none=True),
             situation="",
+            virtual=False,
         )
         self.store.evaluations.create()
         for terms in (PUBLIC, ANCHOR, LOCAL):
             self.add_invite(terms)
+
+    def tune(self, settings: Genesis) -> None:
+        """Give the current stage's search the strategy of other settings, which nodes need not know of."""
+        first = max((each.generation for each in self.store.amendments()), default=0)
+        self.store.set_notes(tuned={first: settings.contents.strategy})
 
     def saved(self) -> Saved:
         database, outcome, best = self.store, self.store.note("outcome"), self.store.note("best")
@@ -117,4 +135,7 @@ class RunFolder(HubFolder):
             Interrupted(closed, evaluations.journal()),
             evaluations.known(),
             database.note("repeats"),
+            database.amendments(),
+            database.note("tuned", {}),
+            stored_profile(database),
         )

@@ -1,75 +1,47 @@
-"""A fork: a new run, with its own key, that begins with the first steps of another."""
+"""A fork: a copy of a run's first steps under a new key, which is then amended like any run."""
 
 from __future__ import annotations
 
-from dataclasses import astuple, replace
 from pathlib import Path
 
-import numpy as np
-
 from seedswarm.chain import store
-from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.records import Record
 from seedswarm.errors import UserError
-from seedswarm.hub.output import Changes
-from seedswarm.objectives.local import Local
-from seedswarm.parameters.moves import Move
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import StoredChain
+from seedswarm.runs.verify import StoredChain, stored_profile
 from seedswarm.search import strategies
-from seedswarm_coordinator.closed_rounds import ClosedRound
-from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator import amending
+from seedswarm_coordinator.folder import RunFolder, stored_run
 from seedswarm_coordinator.ledger import Ledger
 
 
-def fork(source: RunFolder, generation: int, target: Path, run: RunFile | None) -> None:
-    """Start a run in `target` with the steps of `source` up to `generation`.
+async def fork(
+    source: RunFolder, generation: int, target: Path, run: RunFile, surveyor: amending.Surveyor | None
+) -> amending.Plan | None:
+    """Start a run in `target` with the steps of `source` up to `generation`, to go on under `run`.
 
-    With `run`, go on under its settings, provided that the steps so far mean the same under them.
+    Without a surveyor it can make no amendment. If `run` needs one, it keeps the old settings and returns None.
     """
-    chain = StoredChain(source.store)
-    chain.check(generation)
     if (target / store.FILE).exists():
         raise UserError(f"{target} already holds a run; choose another --dir")
-    before = RunFile.parse(source.store.note("run_file"), name=chain.genesis.contents.name)
-    records = [entry.record for entry in source.store.entries(0, generation)]
-    genesis = _rebased(chain.genesis, before, run, records) if run else chain.genesis
-    run = run or replace(before, local=Local(**source.store.note("local")))
-    with RunFolder.claim(target, run) as folder:
-        ledger = Ledger(genesis, folder.key, Lineage(), folder.store.entries)
-        folder.adopt(run)
-        with folder.store.transaction():
-            folder.store.set_notes(genesis=genesis.data.decode())
-            folder.store.append(map(ledger.commit, records))
-            for data in source.store.evaluations.rounds(0, generation - 1):
-                folder.store.evaluations.save(Changes(rounds=[ClosedRound.unpack(data).row()]))
-
-
-def _rebased(old: Genesis, before: RunFile, run: RunFile, records: list[Record]) -> Genesis:
-    edits = run.edits(before, old.contents.description)
-    for key, edit in edits.items():
-        if key == "seed" or key.startswith("objective."):
-            raise UserError(f"{edit}; a fork keeps its seed and its objective")
-    genesis = run.genesis(old.contents.description)
-    longest = max((len(record.step) for record in records), default=0)
-    if longest > strategies.create_decoder(genesis).max_step_bytes:
+    chain = StoredChain(source.store)
+    chain.check(generation)
+    stage = chain.stage_at(generation)
+    found = await (
+        amending.plan(source.store, generation, run, surveyor, widen=True)
+        if surveyor
+        else amending.plan_unbuilt(source.store, generation, run, widen=True)
+    )
+    plan = found or amending.Plan(generation, [], stage, stored_profile(source.store))
+    genesis, longest = chain.genesis, strategies.create_decoder(plan.genesis).max_step_bytes
+    # A new run may have a new genesis, so longer steps need no amendment, which nodes of 0.1.0 would refuse.
+    if not plan.amendment and longest > strategies.create_decoder(stage).max_step_bytes:
         genesis = genesis.inheriting(longest)
-    if records and not _same_moves(old, genesis, records):
-        changes = "; ".join([edit for key, edit in edits.items() if key.startswith("strategy.")][:3])
-        raise UserError(f"the steps so far would lead to other parameters under these settings: {changes}")
-    return genesis
-
-
-def _same_moves(old: Genesis, new: Genesis, records: list[Record]) -> bool:
-    one, other = strategies.create_decoder(old), strategies.create_decoder(new)
-    try:
-        return one.rule == other.rule and all(
-            _same(one.advance(r.step), other.advance(r.step)) for r in records
-        )
-    except ValueError:
-        return False
-
-
-def _same(one: Move | None, other: Move | None) -> bool:
-    return all(map(np.array_equal, astuple(one), astuple(other))) if one and other else one is other
+    with RunFolder.claim(target) as folder, folder.store.transaction():
+        ledger = Ledger(genesis, folder.key, Lineage(), folder.store.entries)
+        tunings = [mark for mark in source.store.note("tunings", []) if mark[0] <= generation]
+        folder.store.set_notes(genesis=genesis.data.decode(), tunings=tunings)
+        folder.store.append(ledger.commit(entry.record) for entry in source.store.entries(0, generation))
+        amending.carry_out(folder, run if found else stored_run(source.store), plan)
+        folder.store.evaluations.copy_rounds(source.store.evaluations, generation - 1)
+    return found

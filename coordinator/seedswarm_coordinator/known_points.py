@@ -47,8 +47,11 @@ class KnownPoints:
         geometry = self._description.geometry
         self.repeats = False if geometry and geometry.noisy else repeats
         """Whether the parent's losses on two samples have always agreed. None if it has not had two."""
-        named = contents.use == "command" and decoder.rule.noise == "coordinate"
-        self._ranges = Ranges(contents.keys["parameters"]) if named else None
+        self._ranges = Ranges.of(contents) if geometry and decoder.rule.noise == "coordinate" else None
+        self._origin = self._ranges.start if self._ranges else np.zeros(0)
+        if geometry and (contents.start or contents.amended):
+            # The lower bounds, which are at place 0, count from where the stage begins.
+            self._origin = -geometry.arrays(self._description.count)[0]
         self._names: dict[int, list[bytes]] = {}
         self._recalled: dict[bytes, float] = {}
 
@@ -128,20 +131,18 @@ class KnownPoints:
                 assert rows is not None
                 yield unit, [self._name_of(row) for row in rows]
         elif not decoder.coordinates and count <= FEW_SIGNS and decoder.rule.noise != "gaussian":
-            from seedswarm.parameters.noise.directions import (
-                KINDS,  # numba: other coordinators do without it.
-            )
+            # numba: other coordinators do without it.
+            from seedswarm.parameters.noise.kinds import directions_of
 
-            write = KINDS[decoder.rule.noise](round.seed, count).writer(np.zeros(count), round.basis)
+            directions = directions_of(decoder.rule.noise, round.seed, count, decoder.rule.tensors)
+            write = directions.writer(np.zeros(count), round.basis)
             for unit in probes:
                 write(offsets := np.empty((round.cost(unit), count)), *round.probes(unit))
                 yield unit, [row.tobytes() for row in offsets + 0.0]
 
     def _name_of(self, coordinates: Floats) -> bytes:
         if self._ranges:
-            coordinates = np.array(
-                list(self._ranges.values(self._ranges.start + coordinates).values()), float
-            )
+            coordinates = np.array(list(self._ranges.values(self._origin + coordinates).values()), float)
         return hashlib.sha256((coordinates + 0.0).tobytes()).digest()[:16]
 
 

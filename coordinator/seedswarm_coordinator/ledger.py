@@ -12,7 +12,7 @@ from seedswarm.errors import ProtocolError, UserError
 from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
 from seedswarm.history.verifier import ChainVerifier
-from seedswarm.search.driver import SearchDriver
+from seedswarm.search.driver import SearchDriver, Tuned
 
 REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
 
@@ -24,9 +24,11 @@ class RecordError(UserError):
 class Ledger(Pages):
     """Signs and serves the chain. At the start it checks and replays the stored records."""
 
-    def __init__(self, genesis: Genesis, key: Key, lineage: Lineage, history: History) -> None:
+    def __init__(
+        self, genesis: Genesis, key: Key, lineage: Lineage, history: History, tuned: Tuned | None = None
+    ) -> None:
         super().__init__(genesis, lineage, history)
-        self.search = SearchDriver(genesis)
+        self.search = SearchDriver(genesis, tuned)
         self._key = key
         self._checkpoint: Checkpoint | None = None
         verifier = ChainVerifier(key.public, genesis, lineage, 0, genesis.head)
@@ -58,7 +60,9 @@ class Ledger(Pages):
     def checkpoint(self, after: int, keeps_history: bool) -> Checkpoint | None:
         """A signed checkpoint for a node so far behind that history would cost it much more; otherwise None."""
         decoder = self.search.decoder
-        if keeps_history or not decoder.offers_checkpoints or self.generation - after <= RECENT_ENTRIES:
+        if keeps_history or self.search.stages.amendment or not decoder.offers_checkpoints:
+            return None
+        if self.generation - after <= RECENT_ENTRIES:
             return None
         if not self._checkpoint or self._checkpoint.generation != self.generation:
             fields = self.generation, self.search.head, decoder.packed_totals() or b""

@@ -10,28 +10,35 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from seedswarm.chain import signing
-from seedswarm.chain.genesis import Description, Genesis, Geometry
+from seedswarm.chain.amendments import Amendment, comparable_from
+from seedswarm.chain.genesis import Description, Genesis, Geometry, Layout
 from seedswarm.chain.lineage import Lineage
 from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.history.archive import Offer
 from seedswarm.history.pages import History
+from seedswarm.hub.controls import Controls
 from seedswarm.hub.feed import Feed
 from seedswarm.hub.logic import Hub
 from seedswarm.hub.output import Changes
 from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.profile import Profile
 from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling import waiting
 from seedswarm.search import features, strategies
+from seedswarm.search.driver import Tuned
 from seedswarm.trust.members import Member
 from seedswarm.wire import bounds
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.delays import Delays
+from seedswarm_coordinator.forecast import Forecast
 from seedswarm_coordinator.generations import Generations, Interrupted, Observer, Outcome
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
+from seedswarm_coordinator.ties import Ties
 
 # A wait shorter than this is only nodes starting up, and not worth a line.
 SITUATION_SECONDS = 8.0
@@ -53,6 +60,28 @@ class Saved:
     interrupted: Interrupted = field(default_factory=Interrupted)
     known: dict[bytes, tuple[float, str]] = field(default_factory=dict)
     repeats: bool | None = None
+    amendments: list[Amendment] = field(default_factory=list)
+    tuned: Tuned = field(default_factory=dict)
+    profile: Profile = field(default_factory=Profile)
+
+
+def survey_in(ready: pb.Ready) -> Survey:
+    """What an anchor says of the objective that it was asked to build."""
+    try:
+        geometry = Geometry.model_validate_json(ready.geometry) if ready.geometry else None
+        layout = Layout.model_validate_json(ready.layout) if ready.layout else None
+        plain = Description.model_validate_json(ready.description)
+        description = Description.model_validate(dict(plain) | {"geometry": geometry, "layout": layout})
+    except ValidationError:
+        raise ProtocolError("the objective's description is malformed") from None
+    return Survey(description, _profile_in(ready))
+
+
+def _profile_in(ready: pb.Ready) -> Profile:
+    try:
+        return Profile.unpack(ready.profile)
+    except ValidationError:
+        raise ProtocolError("the objective's profile is malformed") from None
 
 
 class Coordinator(Hub):
@@ -64,15 +93,20 @@ class Coordinator(Hub):
         self.wait_for = 0
         """Begin only when this many nodes are ready, anchors included."""
         self.reports = Reports()
-        self.observers: list[Observer] = []
+        self._ties = Ties()
+        self.observers: list[Observer] = [self._ties]
         self.generations: Generations | None = None
         self.seconds = saved.seconds
         self._run, self._key, self._saved = run, key, saved
+        self._profile = saved.profile
         self._directory = PeerDirectory(rng)
+        self._forecast, self.bulletin.description = Forecast(run.stop), run.description
         self._delays, self._delay, self._idleness = Delays(), "", ""
         self._situation, self._situation_at = "", math.inf
         if saved.genesis:
             self._begin(saved.genesis)
+        if self.generations and saved.members:
+            self._say(f"the coordinator restarted at generation {self.generations.ledger.generation:,}")
 
     @property
     def outcome(self) -> Outcome | None:
@@ -87,9 +121,16 @@ class Coordinator(Hub):
         if self._paused:
             return "paused"
         if self.wait_for:
-            return "waiting for more nodes before it begins"
+            return waiting.quorum(self.dispatcher, self.wait_for)
         shortage = waiting.shortage(self.dispatcher)
-        return shortage if shortage.startswith("waiting") else self._delay or shortage or self._idleness
+        if shortage.startswith("waiting"):
+            return shortage
+        return self._delay or shortage or self._ties.warning or self._idleness
+
+    def control(self, controls: Controls) -> None:
+        if controls.paused != self._paused:
+            self._say("paused" if controls.paused else "resumed")
+        super().control(controls)
 
     def progress(self) -> Changes:
         changes = super().progress()
@@ -120,12 +161,14 @@ class Coordinator(Hub):
         generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
         if (generation := generations.ledger.generation) > before:
             self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
+            self._forecast.reached(generation, generations.ledger.search.evaluations, self.seconds)
             self._idleness = waiting.idleness(self.dispatcher, max(generations.widths, default=0))
             if not generations.outcome:
                 self.reports.ask(self.gate.online, now)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
             self._finished_at = now
             self._save_progress()
+            self._say(f"{'failed' if outcome.failed else 'finished'}: {outcome.reason}")
             if outcome.failed:
                 self._fail(outcome.reason)
         feed.supply(outcome.reason if outcome else None, now, self._out)
@@ -135,73 +178,86 @@ class Coordinator(Hub):
     def _tell_situation(self, now: float) -> None:
         if self._situation != (situation := self.situation()):
             self._situation = self._out.changes.notes["situation"] = situation
-            self._situation_at = (
-                now + SITUATION_SECONDS * (situation != self._delay) if situation else math.inf
-            )
+            patience = SITUATION_SECONDS * (situation not in (self._delay, self._ties.warning))
+            self._situation_at = now + patience if situation and not self._paused else math.inf
         if now >= self._situation_at:
             self._situation_at = math.inf
             self._say(situation)
 
+    def _run_progress(self, now: float) -> pb.Progress:
+        progress = self._forecast.progress(self.seconds)
+        if self._paused or self.wait_for:
+            progress.wait = pb.Progress.PAUSED if self._paused else pb.Progress.QUORUM
+        elif self._situation.startswith("waiting for an anchor"):
+            progress.wait = pb.Progress.ANCHOR
+        return progress
+
     def _begin(self, genesis: Genesis) -> None:
         saved, members = self._saved, self.roster.members
-        ledger = Ledger(genesis, self._key, saved.lineage, saved.history)
-        known = KnownPoints(genesis, ledger.search.decoder, members, saved.known, saved.repeats)
+        ledger = Ledger(genesis, self._key, saved.lineage, saved.history, saved.tuned)
+        stages = ledger.search.stages
+        known = KnownPoints(stages.genesis, ledger.search.decoder, members, saved.known, saved.repeats)
         self.generations = Generations(
-            self._run, ledger, self.dispatcher, known, saved.outcome, self._best(), self.observers
+            self._run, ledger, self.dispatcher, known, saved.outcome, self._best(genesis), self.observers
         )
-        if genesis.contents.description.compares:
+        if stages.genesis.contents.description.compares:
             self.reports.begin()  # They are all that shows such a run's progress.
-        self._feed = Feed(ledger, self.dispatcher)
+        self._feed = Feed(ledger, self.dispatcher, stages.amendment, self._profile)
         self.dispatcher.reputations.generation = ledger.generation
+        self._forecast.reached(ledger.generation, ledger.search.evaluations, self.seconds)
         self.generations.resume(saved.interrupted, members, self._polled_at)
 
-    def _best(self) -> tuple[int, float]:
+    def _best(self, genesis: Genesis) -> tuple[int, float]:
         """The best generation so far, and its loss.
 
         Without a `best` note (after a fork, a restore or release 0.1.0), the records' own losses are trusted.
         """
         if self._saved.best:
             return self._saved.best
-        losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(0, 1 << 62))
-        return min(losses, key=lambda pair: (pair[1], -pair[0]), default=(0, math.inf))
+        first = comparable_from(genesis, self._saved.amendments)
+        losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(first, 1 << 62))
+        return min(losses, key=lambda pair: (pair[1], -pair[0]), default=(first, math.inf))
 
     def _welcome(self, session: Session, member: Member) -> None:
         welcome = pb.Welcome()
         if self._feed:
             welcome = self._feed.welcome(session, self._run.timeout)
             welcome.ticket = self._key.sign(signing.ticket_statement(bytes.fromhex(member.key)))
+            welcome.wants_profile = member.is_anchor
             welcome.peers.extend(self._directory.choose(session))
             self.gate.offer_series(member, welcome)
         elif member.is_anchor:
-            session.require(features.needed_to_describe(self._run.strategy))
+            session.require(features.needed_to_describe(self._run.proposal, self._run.strategy))
             session.stage, welcome.proposal = Stage.PROPOSED, self._run.proposal.model_dump_json().encode()
         else:
             session.stage = Stage.WAITING
-        self._send(session.stream, pb.FromCoordinator(welcome=welcome))
+        self._send_welcome(session, welcome)
 
     def _ready(self, session: Session, ready: pb.Ready) -> None:
+        if ready.profile and session.member and session.member.is_anchor:
+            self._learn(_profile_in(ready))
         if session.stage is Stage.WELCOMED:
             super()._ready(session, ready)
             if session.member and session.shared_at:
                 self._out.dials.append((session.stream, session.shared_at, bytes.fromhex(session.member.key)))
             return
         if not self.generations:
-            self._create_genesis(ready)
+            self._create_genesis(survey_in(ready).description)
         if self.generations:
             for member, other in list(self.gate.online.items()):
                 if other is session or other.stage is Stage.WAITING:
                     with self._refusing(other.stream):
                         self._welcome(other, member)
 
-    def _create_genesis(self, ready: pb.Ready) -> None:
+    def _learn(self, profile: Profile) -> None:
+        if self._profile != (known := self._profile | profile):
+            self._profile, self._out.changes.notes["profile"] = known, known.pack().decode()
+            if self._feed:
+                self._feed.describe(known)
+
+    def _create_genesis(self, description: Description) -> None:
         try:
-            geometry = Geometry.model_validate_json(ready.geometry) if ready.geometry else None
-            description = Description.model_validate_json(ready.description).model_copy(
-                update={"geometry": geometry}
-            )
             genesis = self._run.genesis(description)
-        except ValidationError:
-            raise ProtocolError("the objective's description is malformed") from None
         except UserError as error:
             self._fail(str(error))
         else:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,9 @@ from seedswarm.limits import MAX_NAME_BYTES
 from seedswarm.runs.runfile import RunFile
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import streams, tls
+from seedswarm_coordinator.amending import contradictions, unseen_by_nodes
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.holding import holding
 from seedswarm_coordinator.ledger import Ledger
 
 log = logging.getLogger("seedswarm")
@@ -53,7 +55,6 @@ class Poll:
     def __init__(self, folder: RunFolder) -> None:
         self.sources: dict[bytes | Path, Source] = {}
         self._run, self._identity = folder.key.public, tls.Identity.create(folder.key)
-        self._over = asyncio.Event()
 
     def add_folder(self, path: Path, stack: ExitStack) -> None:
         store = stack.enter_context(Store.existing(path))
@@ -69,27 +70,15 @@ class Poll:
         except ProtocolError as error:
             log.warning("no history is taken from %s: %s", path, error)
 
-    @asynccontextmanager
-    async def listening(self, address: str) -> AsyncIterator[int]:
-        async with streams.accepting(address, self._identity, self._ask) as port:
-            try:
-                yield port
-            finally:
-                self._over.set()
+    def listening(self, address: str) -> AbstractAsyncContextManager[int]:
+        return holding(address, self._identity, self._ask, "the run is being restored")
 
-    async def _ask(self, stream: streams.Stream) -> None:
-        try:
-            hello = await stream.greet_member(self._run, self._identity.certificate)
-            await stream.send(pb.FromCoordinator(welcome=pb.Welcome(restoring=True)))
-            offer = Offer.read((await stream.expect("offer")).offer, self._run)
-        except (ProtocolError, TimeoutError):
-            pass
-        else:
-            self._add(
-                hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _PageFetcher(stream).fetch)
-            )
-            await self._over.wait()
-        await stream.refuse(pb.Notice.BUSY, "the run is being restored")
+    async def _ask(self, stream: streams.Stream) -> bool:
+        hello = await stream.greet_member(self._run, self._identity.certificate)
+        await stream.send(pb.FromCoordinator(welcome=pb.Welcome(restoring=True)))
+        offer = Offer.read((await stream.expect("offer")).offer, self._run)
+        self._add(hello.key, Source(printable(hello.name, MAX_NAME_BYTES), offer, _PageFetcher(stream).fetch))
+        return True
 
     def _add(self, place: bytes | Path, source: Source) -> None:
         self.sources[place] = source
@@ -160,14 +149,22 @@ async def _fetch(
             scratch.append(
                 base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
             )
-    verifier = ChainVerifier(run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis))
+    verifier = ChainVerifier(
+        run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis), scratch.amendments()
+    )
     await Download(scratch, verifier, sources).run()
     return Found(offer.genesis, offer.lineage, verifier.generation, scratch)
 
 
 def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Lineage]) -> None:
     """Make `found` the run's chain, in a new epoch. All or nothing."""
-    _check_settings(run, found.genesis)
+    stage = amendments[-1].genesis if (amendments := found.store.amendments()) else found.genesis
+    settings = run.genesis(stage.contents.description)
+    if changes := contradictions(run, stage):
+        raise UserError(
+            f"the run file has changed since the members' chain ended: {'; '.join(changes)}. Undo that, restore, "
+            "and then amend the run; nothing was restored"
+        )
     # The time keeps this epoch apart from one that only absent nodes know of.
     seen = max(lineage.epoch for lineage in (found.lineage, stored_lineage(folder.store), *others))
     lineage = found.lineage.restored(folder.key, max(seen + 1, int(time.time())), found.generation)
@@ -182,20 +179,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
         )
         store.distrust_all(run.trust.check)
         folder.store_run(run)
-
-
-def _check_settings(run: RunFile, genesis: Genesis) -> None:
-    """Raise if the run file contradicts the genesis. Defaults may have changed since, so they are skipped."""
-    theirs, mine = genesis.contents, run.genesis(genesis.contents.description).contents
-    values = {key: (getattr(mine, key), getattr(theirs, key)) for key in ("name", "seed")}
-    values["objective.use"] = mine.use, theirs.use
-    values |= {
-        f"objective.{key}": (mine.keys.get(key), theirs.keys.get(key)) for key in mine.keys | theirs.keys
-    }
-    for key in sorted(run.strategy.model_fields_set | {"use"}, key=lambda key: key != "use"):
-        values[f"strategy.{key}"] = mine.strategy[key], theirs.strategy.get(key)
-    for key, (here, there) in values.items():
-        if here != there:
-            raise UserError(
-                f"{key} is {here!r:.80} in the run file and {there!r:.80} in the members' chain; nothing was restored"
-            )
+        # No member knows of settings that only the search reads, so the run file's hold.
+        folder.tune(settings if unseen_by_nodes(stage, settings) else stage)
+        store.evaluations.forget_points()
+        store.set_notes(tunings=[mark for mark in store.note("tunings", []) if mark[0] <= found.generation])

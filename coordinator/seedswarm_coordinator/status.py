@@ -8,6 +8,7 @@ from typing import Any
 
 from seedswarm.hub.store import HubStore
 from seedswarm.trust.members import Member
+from seedswarm.trust.ranking import ranks
 from seedswarm.util import folders
 
 Summary = dict[str, Any]
@@ -39,15 +40,19 @@ def summary(store: HubStore, live: bool) -> Summary:
                 store.db.execute("SELECT total(evaluations) FROM records INDEXED BY curve").fetchone()[0]
             ),
             "seconds": store.note("seconds", 0.0),
+            "virtual": store.note("virtual", False),
             "stop": store.note("stop", {}),
             "report": {name: finite(value) for name, value in report.items()},
             "report_generation": reported_at,
+            "stages": [{"generation": first, "changes": changes} for first, changes in store.stages()],
             "nodes": nodes(store, live),
         }
 
 
 def nodes(store: HubStore, live: bool) -> list[Summary]:
-    return [_node(member, live and online) for member, online in store.members().items()]
+    members = store.members()
+    rank = ranks(members).get
+    return [_node(member, live and online, rank(member)) for member, online in members.items()]
 
 
 def _current(note: dict[str, Any], generation: int) -> dict[str, Any]:
@@ -65,7 +70,7 @@ def finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _node(member: Member, online: bool) -> Summary:
+def _node(member: Member, online: bool, rank: int | None) -> Summary:
     return {
         "name": member.name,
         "state": member.standing.value,
@@ -73,6 +78,7 @@ def _node(member: Member, online: bool) -> Summary:
         "vouched": member.vouched,
         "evaluations": member.evaluations,
         "checked": member.checked,
+        "rank": rank,
         "rechecks": member.rechecks,
         "message_bytes": member.message_bytes,
         "busy_seconds": member.seconds,

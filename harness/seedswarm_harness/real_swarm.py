@@ -59,7 +59,7 @@ class LocalSwarm:
             for name, invite in self._invites.items()
             if invite.done() and not invite.cancelled()
         }
-        return self._results.extend(status.summary(self._folder.store, live=False), relayed, virtual=False)
+        return self._results.extend(status.summary(self._folder.store, live=False), relayed)
 
     def _path(self, name: str) -> Path:
         return self._folder.path / ("anchor" if name == "anchor" else f"nodes/{name}")

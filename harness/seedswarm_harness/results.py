@@ -33,7 +33,7 @@ class Results:
     def observe(self, round: Round, answers: list[Floats]) -> None:
         self._committed.update(fingerprint(round, unit, answer) for unit, answer in enumerate(answers))
 
-    def extend(self, summary: Summary, relayed: dict[str, list[Summary]], virtual: bool) -> Summary:
+    def extend(self, summary: Summary, relayed: dict[str, list[Summary]]) -> Summary:
         """Add each node's bytes, lies and idle share to a run's summary.
 
         `relayed` holds each relay's nodes. Idle is the share of the run's time not spent on finished leases.
@@ -51,7 +51,6 @@ class Results:
         volunteers = [node for node in nodes if node["state"] != "anchor"] or nodes
         return summary | {
             "nodes": nodes,
-            "virtual": virtual,
             "idle_share": sum(node["idle_share"] for node in volunteers) / max(1, len(volunteers)),
             "bytes_up": sum(node["bytes_up"] for node in nodes),
             "bytes_down": sum(node["bytes_down"] for node in nodes),

@@ -9,18 +9,21 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from seedswarm.chain.genesis import Seed
-from seedswarm.errors import UserError
+from seedswarm.errors import UserError, printable
 from seedswarm.hub.controls import LOCAL, PUBLIC, VOUCHED, Terms
-from seedswarm.limits import INVITE_USES, MAX_WORKERS
+from seedswarm.limits import INVITE_USES, MAX_NAME_BYTES, MAX_WORKERS
 from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 
 # Each node takes some 30 kB in virtual time.
 MAX_NODES = 200_000
+# A node's name is its group's and its number.
+MAX_GROUP_NAME_BYTES = MAX_NAME_BYTES - len(f"-{MAX_NODES}")
+NOT_IN_FOLDER_NAMES = '\\/:*?"<>|'
 
 
 class Machine(StrictSettings):
@@ -35,7 +38,7 @@ class Machine(StrictSettings):
 class Group(Machine):
     """Some nodes that are alike, as a [[group]] table describes them."""
 
-    name: str = Field(default="node", pattern=r"^[A-Za-z0-9_-]{1,24}$")
+    name: str = "node"
     nodes: int = Field(default=1, ge=0, le=MAX_NODES)
     join_after_s: float = Field(default=0, ge=0)
     up_s: float | None = Field(default=None, ge=0.1)
@@ -48,6 +51,17 @@ class Group(Machine):
     relay: bool = False
     behind: str | None = None
     """An earlier group of relays, among which these nodes are dealt."""
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        """A name becomes that of each node, and of its folder."""
+        if not name or printable(name, MAX_GROUP_NAME_BYTES) != name or set(name) & set(NOT_IN_FOLDER_NAMES):
+            raise ValueError(
+                f"{name!r:.60} should be 1 to {MAX_GROUP_NAME_BYTES} bytes of printable text, with single spaces "
+                f"between words and none of {NOT_IN_FOLDER_NAMES}"
+            )
+        return name
 
     def terms(self, name: str) -> Terms:
         """The invite with which one of these nodes joins."""
@@ -110,6 +124,8 @@ class Scenario:
     @classmethod
     def parse(cls, text: str, folder: Path = Path()) -> Self:
         top = _TopLevel.read(parse_toml(text))
+        if not top.model_fields_set:
+            raise UserError("the scenario is empty; add a [[group]] table, such as one with nodes = 4")
         groups = [Group.read(table, f"group {number}") for number, table in enumerate(top.group, 1)]
         located = (group.model_copy(update={"liar": liars.locate(group.liar, folder)}) for group in groups)
         return cls(

@@ -10,15 +10,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
+from seedswarm.chain import amendments
 from seedswarm.chain.genesis import Genesis, Proposal
-from seedswarm.errors import LostError, UserError
+from seedswarm.errors import LostError, UserError, printable
 from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.objectives.profile import Profile
 from seedswarm.search.rounds import Work
 from seedswarm.util.units import counted
 from seedswarm.wire import codec, scopes
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite
+from seedswarm.wire.invites import Invite, split_address
 from seedswarm_node import protocol, recovery
 from seedswarm_node.connection import Connection, connect
 from seedswarm_node.engine import Engine
@@ -51,8 +53,8 @@ class Volunteer:
     """
 
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
-        self.engine, self.role = engine, Role(name)
-        self.vet: Callable[[Proposal], Awaitable[None]] | None = None
+        self.engine, self.role = engine, Role(name, wants_progress=True)
+        self.vet: Callable[[Proposal, Profile], Awaitable[None]] | None = None
         """A check of the proposal, awaited once before any of the objective's code runs."""
         self.on_joined: Callable[[Prepare], None] = lambda prepare: None
         self.certificate = b""
@@ -74,13 +76,14 @@ class Volunteer:
 
     async def run(self) -> Ending:
         """Work until the run reaches its stop. Raises UserError if this node cannot take part."""
-        self._stack.push_async_callback(self.engine.close)
+        self._stack.push_async_callback(self.engine.shut_down)
         async with self._stack:
             while True:
                 try:
                     return await self._attempt()
                 except Exception as error:
                     retry = self.recovery.failed(error)
+                self.engine.status.obstacle = "not connected; trying again"
                 if retry.complaint:
                     (link_log if retry.about_link else log).warning("%s; trying again", retry.complaint)
                 await asyncio.sleep(retry.seconds)
@@ -137,7 +140,8 @@ class Volunteer:
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
-        conversation = Conversation(self._folder.key, self._invite, role, connection.certificate)
+        host, _ = split_address(connection.address)
+        conversation = Conversation(self._folder.key, self._invite, role, connection.certificate, host)
         self._resumes = True
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
@@ -177,22 +181,24 @@ class Volunteer:
         self, conversation: Conversation, prepare: Prepare, connection: Connection
     ) -> pb.FromNode:
         if self.vet:
-            await self.vet(prepare.proposal)
+            await self.vet(prepare.proposal, prepare.profile)
             self.vet = None
+        self.engine.status.obstacle = "loading the run"
         if (genesis := prepare.genesis) is None:
-            return conversation.describe(await self.engine.build(prepare))
-        replica = await self.engine.load(prepare, genesis)
+            survey = await self.engine.survey(prepare)
+            return conversation.describe(survey.description, survey.profile.to_send())
+        await self.engine.set_up(prepare, genesis)
         store = self._folder.store
-        if recovery.is_ahead(stored_lineage(store), replica.generation, prepare):
+        if recovery.is_ahead(stored_lineage(store), store.tip(genesis)[0], prepare):
             return conversation.offer(self._archive().offer())
-        if divergence.follow_restore(store, replica.generation, prepare.lineage, self._folder.path):
+        if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.ticket:
             self._folder.store.set_notes(ticket=prepare.ticket.hex())
         if prepare.series:
             self._folder.keep_series(prepare.series, prepare.series_ticket)
         if (addresses := self._add_peers(prepare.peers, connection)) and recovery.wants_peers(
-            replica.generation, prepare, self.role
+            store.tip(genesis)[0], prepare, self.role
         ):
             await self._catch_up(genesis, addresses)
         replica = await self.engine.load(prepare, genesis)
@@ -200,7 +206,9 @@ class Volunteer:
         log.info("joined %s at %s", prepare.proposal.title, connection.address)
         await self.loaded(prepare)
         self.recovery.joined()
-        return conversation.ready(replica.generation, replica.head, self.workers)
+        self.engine.status.rest(self._now())
+        profile = self.engine.profile.to_send() if prepare.wants_profile else b""
+        return conversation.ready(replica.generation, replica.head, self.workers, store.amendments(), profile)
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
         before = self._folder.store.tip(genesis)
@@ -215,8 +223,17 @@ class Volunteer:
                 )
 
     async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
+        status = self.engine.status
+        if task.progress is not None:
+            status.progress, status.told_at = task.progress, self._now()
+        if task.round:
+            status.idle_since = None
         if task.report or not self._resumes:
             self.engine.pool.drop()
+        for entry in task.entries[-1:]:
+            if entry.record.amends:
+                changes = printable(amendments.parse(entry.record.step).contents.changes, 400)
+                log.info("a new stage begins at generation %s: %s", f"{entry.generation:,}", changes)
         if task.notice.code:
             self.notify(task.notice)
         digest = await self.follow(task)
@@ -226,7 +243,10 @@ class Volunteer:
         seconds = time.monotonic() - began
         if error:
             log.warning("%s", error)
-        return protocol.reply(task, await self._evaluate_lease(task, inbox), digest, figures, seconds)
+        work = await self._evaluate_lease(task, inbox)
+        if task.round:
+            status.rest(self._now())
+        return protocol.reply(task, work, digest, figures, seconds)
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""

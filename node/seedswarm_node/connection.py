@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Any
 
 import grpc
@@ -14,7 +14,7 @@ from seedswarm.errors import LostError, ProtocolError
 from seedswarm.limits import HANDSHAKE_SECONDS
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire import tls, transport
-from seedswarm.wire.invites import Invite
+from seedswarm.wire.invites import Invite, split_address
 from seedswarm_node.recovery import OtherRunError
 
 # The next address is tried after this, without giving up the earlier ones.
@@ -28,9 +28,17 @@ _Found = tuple[str, bytes, str]
 
 
 class Connection:
-    def __init__(self, call: _Call, found: _Found) -> None:
+    def __init__(self, channel: grpc.aio.Channel, found: _Found) -> None:
         self.address, self.certificate, self.host = found
-        self._call = call
+        # Messages are decoded here and not by gRPC, which would hide a failure.
+        self._call: _Call = channel.stream_stream(
+            f"/{transport.SERVICE}/Join", pb.FromNode.SerializeToString
+        )()
+
+    def close(self) -> None:
+        self._call.cancel()
+        # gRPC keeps the socket, and so a file at the other end, for as long as anything refers to the call.
+        del self._call
 
     async def receive(self) -> pb.FromCoordinator:
         try:
@@ -73,13 +81,10 @@ async def connect_peer(address: str) -> AsyncIterator[Connection]:
 
 @asynccontextmanager
 async def _open(found: _Found) -> AsyncIterator[Connection]:
-    async with transport.channel(*found[:2]) as channel:
-        # Messages are decoded here and not by gRPC, which would hide a failure.
-        call: _Call = channel.stream_stream(f"/{transport.SERVICE}/Join", pb.FromNode.SerializeToString)()
-        try:
-            yield Connection(call, found)
-        finally:
-            call.cancel()
+    address, certificate, host = found
+    async with transport.channel(host, split_address(address)[1], certificate) as channel:
+        with closing(Connection(channel, found)) as connection:
+            yield connection
 
 
 async def reach(address: str) -> _Found:

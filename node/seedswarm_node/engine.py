@@ -9,18 +9,21 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
-from seedswarm.chain.genesis import Description, Genesis
-from seedswarm.errors import ProtocolError
+from seedswarm.chain.amendments import Amendment
+from seedswarm.chain.genesis import Genesis
+from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.limits import SNAPSHOT_SECONDS
-from seedswarm.objectives.compare import check_same
-from seedswarm.objectives.local import Local
+from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.loading import BUILT_IN
+from seedswarm.objectives.local import Local, is_file
+from seedswarm.objectives.profile import Profile
 from seedswarm.util import extras
 from seedswarm_node.backoff import Lag
 from seedswarm_node.folder import RESULTS_FILE, SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.replica.state import Replica
+from seedswarm_node.status import Status
 from seedswarm_node.workers import memory, messages
 from seedswarm_node.workers.pool import Pool, PoolOptions
 
@@ -31,21 +34,6 @@ INLINE_PARAMETERS = 1 << 17
 START_FILE = "start.tmp"
 # PyTorch devices, with commas between them. Only this machine's environment may name them.
 DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
-
-
-@dataclass
-class Status:
-    """A node's progress, for a display to read at any time."""
-
-    run: str = ""
-    generation: int = 0
-    target: int = 0
-    """The generation to reach, which is beyond `generation` while the node catches up."""
-    loss: float | None = None
-    evaluations: int = 0
-    busy_seconds: float = 0.0
-    memory_bytes: int = 0
-    """Estimated memory use on this machine, once the run is loaded, less what a call of the objective allocates."""
 
 
 class _InterruptedError(Exception):
@@ -74,6 +62,11 @@ class Engine:
         self._folder, self._run, self._local = folder, run, local
         self._built: messages.Built | None = None
         self._genesis: Genesis | None = None
+        self._settings: tuple[Amendment | None, float | None] = None, None
+        self._use: str | None = None
+        """The objective that the volunteer joined for, or has had since."""
+        self.profile = Profile()
+        """That of the objective as this node built it."""
         self._in_sync = False
         """Whether the parameters are those of the stored chain's end."""
         self._stop = threading.Event()
@@ -81,42 +74,74 @@ class Engine:
         self._now = asyncio.get_running_loop().time
         self._save_at, self._save_fails = self._now() + SNAPSHOT_SECONDS, False
 
-    async def build(self, prepare: Prepare) -> Description:
-        self.status.run = prepare.proposal.title
-        if self._built is None:
-            await self.pool.close()
-            self._built = await self.pool.build(prepare.proposal, self._folder.path / START_FILE)
-        return self._built.description
+    async def survey(self, prepare: Prepare) -> Survey:
+        """Build the objective afresh. A run's first build is kept for `set_up`."""
+        await self.shut_down()
+        built = await self._build(prepare)
+        self._built = None if prepare.proposal.amended else built
+        return built.survey
+
+    async def set_up(self, prepare: Prepare, genesis: Genesis) -> Replica:
+        """Start the workers, unless they are running with these very settings."""
+        if self._genesis not in (None, genesis):
+            raise ProtocolError("the run's genesis has changed")
+        if self.replica and (self.pool.failed or self._settings != (prepare.amendment, prepare.timeout)):
+            await self.shut_down()
+        if self.replica is None:
+            self.replica = await self._start(prepare, genesis)
+            self._genesis, self._settings = genesis, (prepare.amendment, prepare.timeout)
+        return self.replica
 
     async def load(self, prepare: Prepare, genesis: Genesis) -> Replica:
         """Start the workers if need be, and bring the replica to the end of the stored chain."""
-        if self.pool.failed:
-            await self.close()
-            self.replica, self._in_sync = None, False
-        if self.replica is None:
-            self.replica, self._genesis = await self._set_up(prepare, genesis), genesis
-        elif genesis != self._genesis:
-            raise ProtocolError("the run's genesis has changed")
-        replica = self.replica
+        replica = await self.set_up(prepare, genesis)
         if not self._in_sync:
             self.status.target = self._folder.store.tip(genesis)[0]
             await self._change(lambda: replica.load(self._progress))
         self.pool.resume(replica)
         return replica
 
-    async def _set_up(self, prepare: Prepare, genesis: Genesis) -> Replica:
-        if self._built is None:
-            memory.Needs.least(genesis).check(self._workers_here)
-        check_same(await self.build(prepare), genesis.contents.description)
+    async def shut_down(self) -> None:
+        """Close, and let go of the parameters' memory."""
+        await self.close()
+        self.replica, self._built, self._in_sync = None, None, False
+
+    async def _build(self, prepare: Prepare) -> messages.Built:
+        self.status.run, use = prepare.proposal.title, prepare.proposal.use
+        if self._use not in (None, use) and not (use in BUILT_IN or is_file(use)):
+            raise UserError(
+                f"the run was amended to use the plug-in `{printable(use, 200)}`; to run that, join again as before"
+            )
+        self._use = use
+        await self.pool.close()
+        try:
+            return await self.pool.build(prepare.proposal, prepare.profile, self._folder.path / START_FILE)
+        except UserError as error:
+            if not (prepare.amendment and self._folder.store.genesis()):
+                raise
+            raise UserError(
+                f"the run was amended at generation {prepare.amendment.generation:,}, and {error}. Join again "
+                "with --kit and the owner's new kit, or with your own copies renewed; you stay the same member"
+            ) from None
+
+    async def _start(self, prepare: Prepare, genesis: Genesis) -> Replica:
+        stage = prepare.amendment.genesis if prepare.amendment else genesis
         built, self._built = self._built, None
-        assert built is not None and built.space is not None
-        needs = memory.Needs.measured(genesis, built, self.pool.has_followers and not self.pool.on_gpu)
+        if built is None:
+            memory.Needs.least(stage).check(self._workers_here)
+            built = await self._build(prepare)
+        built.survey.check(stage.contents.description, prepare.profile)
+        assert built.space is not None
+        self.profile = built.survey.profile
+        needs = memory.Needs.measured(stage, built, self.pool.has_followers and not self.pool.on_gpu)
         needs.check(self._workers_here, spent=built.memory_bytes)
         self.status.memory_bytes = needs.estimate(self._workers_here)
         self._folder.adopt(self._run, genesis, self._local)
-        path = self._folder.path
-        state = await self.pool.start(genesis, path / SHARED_FILE, prepare.timeout, needs.worker)
-        return Replica(genesis, built.space, self._folder.store, path / SNAPSHOT_FILE, state)
+        path, store = self._folder.path, self._folder.store
+        store.set_notes(profile=(prepare.profile | self.profile).pack().decode())
+        attach = messages.Attach(genesis, prepare.amendment, prepare.timeout)
+        state = await self.pool.start(attach, prepare.profile, path / SHARED_FILE, needs.worker)
+        return Replica(genesis, built.space, store, path / SNAPSHOT_FILE, state, prepare.amendment)
 
     async def follow(self, task: Task) -> str:
         """Do the parts of a task that come before its lease. Returns the digest, if the task asks for one."""

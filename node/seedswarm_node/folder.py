@@ -21,6 +21,7 @@ from seedswarm.runs.verify import StoredChain
 from seedswarm.util import folders
 from seedswarm.util.folders import NODE_KEY
 from seedswarm_node.pruning import prune
+from seedswarm_node.workers import shared_memory
 
 log = logging.getLogger("seedswarm")
 
@@ -53,7 +54,7 @@ class NodeFolder:
                 # Each of these raises if its note is malformed.
                 _ = folder.local(), folder.ticket, folder.series, folder.peers
                 folder._drop_damage()
-            stack.callback(_remove, path / SHARED_FILE)
+            stack.callback(shared_memory.remove, path / SHARED_FILE)
             yield folder
 
     def _drop_damage(self) -> None:
@@ -138,9 +139,3 @@ def _claim_default(stack: ExitStack, run: bytes) -> Path:
         with suppress(folders.InUseError):
             stack.enter_context(folders.claimed(path, NODE_KEY, wait=0))
             return path
-
-
-def _remove(path: Path) -> None:
-    # Windows refuses while the file is still mapped; the next start removes it.
-    with suppress(OSError):
-        path.unlink()

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
-from seedswarm.chain import signing
+from seedswarm.chain import amendments, signing
+from seedswarm.chain.amendments import Amendment
 from seedswarm.chain.genesis import Description, Genesis, Proposal
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.errors import BannedError, ProtocolError, UserError, printable
 from seedswarm.history.pages import Paging
 from seedswarm.history.verifier import ChainVerifier
-from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
+from seedswarm.limits import MAX_DESCRIPTION_BYTES, MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
+from seedswarm.objectives.profile import Profile
 from seedswarm.search import features
 from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.policy import Trust
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite
+from seedswarm.wire.invites import Invite, join_address, split_address
 
 Figures = Mapping[str, float]
 """The objective's report."""
@@ -49,6 +49,7 @@ class Role:
     relay: bool = False
     share_port: int = 0
     series_ticket: bytes = b""
+    wants_progress: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class Prepare:
     trust: Trust = field(default_factory=Trust)
     series: bytes = b""
     series_ticket: bytes = b""
+    amendment: Amendment | None = None
+    """It began the stage that `proposal` is of."""
+    profile: Profile = field(default_factory=Profile)
+    wants_profile: bool = False
+    description: str = ""
+    page: str = ""
+    """The HOST:PORT of the run's page, if that is public."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class Task:
     report: bool = False
     split: bool = False
     exact: bool = False
+    progress: pb.Progress | None = None
 
 
 _REFUSALS = {
@@ -109,7 +118,11 @@ class Conversation:
     Raises ProtocolError if the coordinator breaks the protocol, and UserError if it refuses.
     """
 
-    def __init__(self, key: signing.Key, invite: Invite, role: Role, certificate: bytes) -> None:
+    def __init__(
+        self, key: signing.Key, invite: Invite, role: Role, certificate: bytes, host: str = ""
+    ) -> None:
+        """`host` is the one that was dialled."""
+        self._host = host
         self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
         self._expected: str | None = "challenge"
         self._round: Round | None = None
@@ -132,25 +145,37 @@ class Conversation:
             return message.fetch
         return self._welcome(message.welcome) if kind == "welcome" else self._task(message.update)
 
-    def describe(self, description: Description) -> pb.FromNode:
+    def describe(self, description: Description, profile: bytes = b"") -> pb.FromNode:
         """The message that describes the objective, in answer to a Prepare without a genesis."""
         self._expected = "welcome"
-        plain, geometry = description.without_geometry().model_dump_json(), description.geometry
-        extra = geometry.model_dump_json() if geometry else ""
-        return pb.FromNode(ready=pb.Ready(description=plain.encode(), geometry=extra.encode()))
+        plain, geometry, layout = (
+            part.model_dump_json().encode() if part else b""
+            for part in (description.keeping(), description.geometry, description.layout)
+        )
+        return pb.FromNode(
+            ready=pb.Ready(description=plain, geometry=geometry, layout=layout, profile=profile)
+        )
 
     def offer(self, offer: pb.Offer) -> pb.FromNode:
         """The message that offers this node's chain, to a restore or to a coordinator that is behind it."""
         self._expected = "fetch"
         return pb.FromNode(offer=offer)
 
-    def ready(self, generation: int, head: bytes, workers: int) -> pb.FromNode:
+    def ready(
+        self,
+        generation: int,
+        head: bytes,
+        workers: int,
+        stages: Iterable[Amendment] = (),
+        profile: bytes = b"",
+    ) -> pb.FromNode:
+        """`stages` are the amendments that the node's chain holds."""
         assert self._prepare.genesis is not None
         self._verifier = ChainVerifier(
-            self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head
+            self._invite.run, self._prepare.genesis, self._prepare.lineage, generation, head, stages
         )
         self._expected, self._workers = "update", workers
-        return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers))
+        return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers, profile=profile))
 
     def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
         """Add the number of workers to a reply, if that number has changed."""
@@ -163,7 +188,7 @@ class Conversation:
         hello = proving(self._key, self._invite.run, self._certificate, challenge)
         hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
         hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
-        hello.series_ticket = role.series_ticket
+        hello.series_ticket, hello.wants_progress = role.series_ticket, role.wants_progress
         hello.features.extend(features.supported())
         return pb.FromNode(hello=hello)
 
@@ -172,12 +197,15 @@ class Conversation:
             return welcome
         genesis = Genesis.parse(welcome.genesis) if welcome.genesis else None
         try:
-            proposal = genesis.contents if genesis else Proposal.model_validate_json(welcome.proposal)
+            amendment = amendments.parse(welcome.amendment) if genesis and welcome.amendment else None
+            stage = amendment.genesis if amendment else genesis
+            proposal = stage.contents if stage else Proposal.model_validate_json(welcome.proposal)
             trust = Trust.model_validate_json(welcome.trust or "{}", extra="ignore")
-        except ValidationError:
+            profile = Profile.unpack(welcome.profile)
+            if genesis:
+                Paging(genesis, [amendment] if amendment else [])  # Refuses settings that no strategy takes.
+        except ValueError:
             raise ProtocolError("the run's settings are malformed") from None
-        if genesis:
-            Paging(genesis)  # Refuses settings that no strategy takes.
         self._expected, self._prepare = (
             None,
             Prepare(
@@ -191,6 +219,11 @@ class Conversation:
                 trust,
                 welcome.series,
                 welcome.series_ticket,
+                amendment,
+                profile,
+                welcome.wants_profile,
+                printable(welcome.description, MAX_DESCRIPTION_BYTES),
+                _page(welcome.page, self._host),
             ),
         )
         return self._prepare
@@ -208,6 +241,8 @@ class Conversation:
         )
         entries = verifier.extend(update.page) if update.HasField("page") else []
         if update.HasField("lease"):
+            if self._prepare.amendment and verifier.generation < self._prepare.amendment.generation:
+                raise ProtocolError("a lease came for a stage that has ended")
             round, units = codec.decode_lease(
                 update, self._prepare.proposal.seed, verifier.generation, self._round
             )
@@ -229,12 +264,22 @@ class Conversation:
             update.report,
             update.lease.split,
             update.lease.exact,
+            update.progress if update.HasField("progress") else None,
         )
 
 
 def proving(key: signing.Key, run: bytes, certificate: bytes, challenge: pb.Challenge) -> pb.Hello:
     proof = key.sign(signing.join_statement(run, certificate, challenge.nonce))
     return pb.Hello(version=codec.VERSION, key=key.public, proof=proof)
+
+
+def _page(address: str, dialled: str) -> str:
+    """A page's address as this node can reach it. Anything but a host and a port is left out."""
+    try:
+        host, port = split_address(address)
+    except UserError:
+        return ""
+    return join_address(dialled, port) if host == "0.0.0.0" else address
 
 
 def explain(notice: pb.Notice) -> str:

@@ -27,6 +27,9 @@ def prune(runs: Path) -> None:
             with suppress(UserError, sqlite3.Error, ValueError), folders.claimed(folder, NODE_KEY, wait=0):
                 if not _must_keep(folder):
                     shutil.rmtree(folder, ignore_errors=True)
+            if not (folder / NODE_KEY).exists():
+                # Windows could not delete the lock's file while it was held.
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _must_keep(folder: Path) -> bool:

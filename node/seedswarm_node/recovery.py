@@ -147,6 +147,11 @@ def wants_peers(generation: int, prepare: Prepare, role: Role) -> bool:
     """
     genesis = prepare.genesis
     assert genesis is not None
-    if prepare.generation - generation <= Paging(genesis).records:
+    if prepare.generation - generation <= Paging(
+        genesis, [prepare.amendment] if prepare.amendment else []
+    ).records(generation):
         return False
-    return bool(role.relay or role.share_port) or not strategies.create_decoder(genesis).offers_checkpoints
+    return (
+        bool(role.relay or role.share_port or prepare.amendment)
+        or not strategies.create_decoder(genesis).offers_checkpoints
+    )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -15,9 +14,8 @@ from typing import Any, Self
 import psutil
 
 from seedswarm.errors import UserError
+from seedswarm.objectives.builtin import reaper
 from seedswarm_coordinator import status
-
-SEEDSWARM = (sys.executable, "-m", "seedswarm_cli")
 
 
 def free_address(host: str = "127.0.0.1") -> str:
@@ -86,7 +84,9 @@ class Shell:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.address = free_address()
-        self.env = {**os.environ, "XDG_DATA_HOME": str(folder / "home")}
+        # The user's own folder, as each system finds it.
+        homes = dict.fromkeys(("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(folder / "home"))
+        self.env = {**os.environ, **homes}
         self._commands: list[Command] = []
 
     def __enter__(self) -> Self:
@@ -95,17 +95,21 @@ class Shell:
     def __exit__(self, *error: object) -> None:
         for command in self._commands:
             if command.process.poll() is None:
-                command.signal_all(signal.SIGKILL)
+                reaper.end(psutil.Process(command.process.pid))
                 command.process.wait()
 
     def write(self, name: str, text: str) -> None:
         (self.folder / name).parent.mkdir(exist_ok=True)
         (self.folder / name).write_text(text, encoding="utf-8")
 
-    def start(self, *words: object, prefix: tuple[str, ...] = (), **env: str) -> Command:
+    def start(
+        self, *words: object, prefix: tuple[str, ...] = (), python: str = sys.executable, **env: str
+    ) -> Command:
         log = self.folder / f"log-{len(self._commands)}"
         self._commands.append(
-            Command([*prefix, *SEEDSWARM, *map(str, words)], self.folder, log, self.env | env)
+            Command(
+                [*prefix, python, "-m", "seedswarm_cli", *map(str, words)], self.folder, log, self.env | env
+            )
         )
         return self._commands[-1]
 

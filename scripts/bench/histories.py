@@ -23,7 +23,7 @@ def solve(path: Path, run: RunFile, generations: int) -> InProcessRun:
 
 
 def write_run(path: Path, run: RunFile, genesis: Genesis, records: Iterable[Record]) -> None:
-    with RunFolder.claim(path, run) as folder:
+    with RunFolder.claim(path) as folder:
         folder.adopt(run)
         with folder.store.transaction():
             folder.store.cut(0)

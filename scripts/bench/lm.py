@@ -4,20 +4,14 @@ It needs Linux, for /proc, and downloads the model (350 MB) once.
 """
 
 import json
-import mmap
 import os
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import psutil
-
-from commands import Command, Shell
+from commands import Shell
+from memory import peak, watch
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
 
@@ -40,54 +34,6 @@ print(open("/proc/self/status").read())
 """
 
 
-def peak(status: str) -> int:
-    """The kernel's record of the most that a process has had resident, so no short peak is missed."""
-    return 1024 * int(status.split("VmHWM:")[1].split()[0])
-
-
-def file_pages(pid: int) -> set[tuple[str, int]]:
-    """The pages of files that a process has resident."""
-    pages = set()
-    with Path(f"/proc/{pid}/pagemap").open("rb") as pagemap:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, _, offset, device, inode = line.split()[:5]
-            if inode != "0":
-                start, stop = (int(address, 16) // mmap.PAGESIZE for address in span.split("-"))
-                entries = np.frombuffer(os.pread(pagemap.fileno(), 8 * (stop - start), 8 * start), np.uint64)
-                # Bit 63 says present, and bit 61 that it is still the file's page and no private copy.
-                places = np.flatnonzero(entries >> 61 == 0b101) + int(offset, 16) // mmap.PAGESIZE
-                pages.update((f"{device} {inode}", place) for place in places.tolist())
-    return pages
-
-
-@dataclass
-class Memory:
-    node: int = 0
-    worker: int = 0
-    shared: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.node + self.worker - self.shared
-
-
-def watch(shell: Shell, command: Command) -> list[Memory]:
-    found: dict[int, Memory] = {}
-    while command.process.poll() is None:
-        # By then every node has evaluated, and so maps all that it will.
-        settled = shell.status()["generation"] >= 8
-        with suppress(psutil.Error, OSError, IndexError):
-            for node in psutil.Process(command.process.pid).children():
-                for worker in node.children():
-                    memory = found.setdefault(node.pid, Memory())
-                    peaks = [peak(Path(f"/proc/{one.pid}/status").read_text()) for one in (node, worker)]
-                    memory.node, memory.worker = peaks[0], max(memory.worker, peaks[1])
-                    if settled and not memory.shared:
-                        memory.shared = mmap.PAGESIZE * len(file_pages(node.pid) & file_pages(worker.pid))
-        time.sleep(0.1)
-    return list(found.values())
-
-
 def main() -> None:
     keys = RunFile.read(RUN).proposal.keys
     arguments = [str(keys["model"]), str(DATA), str(keys["batch"])]
@@ -97,7 +43,8 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
         command = shell.start("simulate", RUN, "--nodes", 2, "--link", "dialup", "--dir", "run", "--json")
-        memories, result = watch(shell, command), json.loads(command.succeed())
+        memories = watch(command, lambda: shell.status()["generation"] >= 8)
+        result = json.loads(command.succeed())
         before = shell.json("evaluate", "run", "--at", 0, "--samples", 1)["report"]["loss"]
         shell.run("export", "run", "-o", "model.seeds")
         named = "--set", f"model={keys['model']}", "--set", f"data={DATA}"

@@ -18,9 +18,11 @@ from seedswarm.trust.members import Member, Standing
 from seedswarm_coordinator.dashboard.view import Viewer
 
 NODES, GENERATIONS = 2000, 100_000
-REDRAW = """() => {
+# The generation changes each time, since the page draws only what has changed.
+REDRAW = """async (step) => {
+    const { show } = await import("./page.js"), run = await (await fetch("status.json")).json();
     const start = performance.now();
-    showSummary(); showLists(); showCharts();
+    show({ ...run, generation: run.generation + step });
     return performance.now() - start;
 }"""
 UPDATE_BYTES = "performance.getEntriesByType('resource').find(r => r.name.includes('status')).encodedBodySize"
@@ -61,7 +63,7 @@ def main() -> None:
             viewer = Viewer(store)
             for which in ("the first reading", "a later one"):
                 start = time.monotonic()
-                viewer.view(live=True)
+                viewer.view(True, start)
                 print(f"{which} takes the coordinator {1e3 * (time.monotonic() - start):.0f} ms")
         watch = shell.start("watch", "run", "--page", shell.address)
         wait_for(lambda: "watch the run" in watch.err)
@@ -71,7 +73,7 @@ def main() -> None:
         for what, selector in {"figures": "#nodes tr", "charts": "#report-chart .trace"}.items():
             page.wait_for_selector(selector, state="attached")
             print(f"{what} after {time.monotonic() - start:.1f} s")
-        redraws = sorted(page.evaluate(REDRAW) for _ in range(9))
+        redraws = sorted(page.evaluate(REDRAW, step) for step in range(1, 10))
         print(
             f"an update is {page.evaluate(UPDATE_BYTES):,} bytes, and takes the browser {redraws[4]:.0f} ms"
         )

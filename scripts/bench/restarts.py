@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import signal
 import tempfile
 import time
 from collections import Counter
@@ -47,7 +46,7 @@ def disturbed(shell: Shell, stops: int, seconds: float) -> tuple[int, int, bool]
     for stop in range(stops):
         wait_for(lambda server=server: server.err.count(" joined") >= 3)
         time.sleep(rng.uniform(2, 8) * seconds)
-        server.process.send_signal(signal.SIGKILL if stop % 2 else signal.SIGTERM)
+        server.process.kill() if stop % 2 else server.process.terminate()
         server.wait()
         if stop == stops - 1:
             shell.write("run.toml", RUN.format(generations=shell.status()["generation"] + 1))

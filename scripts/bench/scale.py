@@ -19,6 +19,7 @@ from commands import Shell, wait_for
 from light import Light
 from seedswarm.chain.store import Store
 from seedswarm.runs.runfile import RunFile
+from seedswarm.util import machine
 from seedswarm.wire.invites import Invite
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
@@ -52,6 +53,7 @@ def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float
     async def all_at_once() -> None:
         await asyncio.gather(*(Light(invite, parameters, evaluation_seconds).work() for _ in range(count)))
 
+    machine.raise_file_limit()
     gc.freeze()
     asyncio.run(all_at_once())
 
@@ -83,7 +85,8 @@ def generation(shell: Shell) -> int:
 
 def connections(nodes: int = 2000, generations: int = 30) -> None:
     """A pair of probes for each node, and an objective that only waits 50 ms."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    # The soft limit of macOS, which the coordinator inherits.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with coordinator(f"population = {2 * nodes}, unit = 1", 10**6, "--wait-for", nodes + 1) as (
         shell,
         server,

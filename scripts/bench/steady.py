@@ -43,7 +43,7 @@ def measure(text: str, scenario: Scenario, warm_up: int, generations: int) -> Pe
         swarm.server.core.observers.append(mark)
         await swarm.run()
 
-    with tempfile.TemporaryDirectory() as path, RunFolder.claim(Path(path), run) as folder:
+    with tempfile.TemporaryDirectory() as path, RunFolder.claim(Path(path)) as folder:
         asyncio.run(play(folder))
     first, last = marks[warm_up], marks[warm_up + generations]
 

@@ -1,4 +1,4 @@
-"""`walsh` against `gaussian` on the digits and CartPole examples, over eight seeds."""
+"""`walsh` against `gaussian` and `rank-one` on the digits and CartPole examples, over eight seeds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ DIGITS_GENERATIONS = 300
 
 
 def compare(tables: Tables) -> None:
-    for noise in ("walsh", "gaussian"):
+    for noise in ("walsh", "gaussian", "rank-one"):
         scores = [score(train(changed(tables, "strategy", noise=noise) | {"seed": seed})) for seed in SEEDS]
         error = statistics.stdev(scores) / len(scores) ** 0.5
         print(

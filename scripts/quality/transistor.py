@@ -14,7 +14,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import cma
 import numpy as np
 
-from seedswarm.objectives.loading import Problem, build, inspect_objective
+from seedswarm.objectives.loading import Problem, inspect_objective
+from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 

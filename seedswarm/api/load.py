@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from seedswarm.api.arguments import Bounds, describe, space_of
 from seedswarm.chain.genesis import Contents
 from seedswarm.errors import UserError, printable
-from seedswarm.objectives.compare import check_same
-from seedswarm.objectives.loading import IN_PROCESS, build
+from seedswarm.objectives.compare import SPACE, Survey
+from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.objectives.local import Local, is_file
+from seedswarm.objectives.profile import Profile
 from seedswarm.parameters.space import Space
+from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.util.arrays import Floats
 
@@ -37,17 +39,18 @@ def load(
     keys in `local`. Or give `x0`, with the run's `bounds` and `scale`, and no objective is built.
     """
     model = SeedsFile.read(Path(path))
-    contents = model.genesis.contents
+    contents = model.stage.contents
     if x0 is None:
         if bounds is not None or scale is not None:
             raise UserError("bounds and scale go with x0; without it, the objective gives all three")
-        return model.parameters(_built_space(contents, objective, local or {}))
+        return model.parameters(_built_space(model, objective, local or {}))
     if objective or local:
         raise UserError("give either x0, or objective and local; with x0 no objective is built")
     return model.parameters(_given_space(contents, space_of(x0, bounds, scale, integrality)))
 
 
-def _built_space(contents: Contents, objective: str | None, local: Mapping[str, _Path]) -> Space:
+def _built_space(model: SeedsFile, objective: str | None, local: Mapping[str, _Path]) -> Space:
+    contents = model.stage.contents
     if contents.use == IN_PROCESS:
         raise UserError("this model was made by minimize or Optimizer; give the same x0, bounds and scale")
     if is_file(contents.use) and objective is None:
@@ -60,11 +63,9 @@ def _built_space(contents: Contents, objective: str | None, local: Mapping[str, 
             f"this model needs your own copy of its `{missing[0]}`: give local={{{missing[0]!r}: PATH}}"
         )
     paths = {key: os.fspath(value) for key, value in local.items()}
-    return build(contents, Local().updated(objective, paths)).space
+    return Rebuilder(Local().updated(objective, paths), Profile(outlines=model.outlines)).space(model.stage)
 
 
 def _given_space(contents: Contents, space: Space) -> Space:
-    run = contents.description
-    digests = {part: run.digests[part] for part in ("start", "bounds", "integers") if part in run.digests}
-    check_same(describe(space, []), run.model_copy(update={"digests": digests}))
+    Survey(describe(space, [])).check(contents.description, Profile(), SPACE)
     return space

@@ -6,9 +6,9 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from seedswarm.errors import UserError, explain, printable
 from seedswarm.limits import (
@@ -18,6 +18,8 @@ from seedswarm.limits import (
     MAX_PARAMETERS,
     MAX_STEP_BYTES,
     MAX_STEP_SIZE,
+    MAX_TENSOR_SCALE,
+    MAX_TENSORS,
     MIN_STEP_SIZE,
 )
 from seedswarm.util.settings import StrictSettings
@@ -29,7 +31,10 @@ GENESIS_FORMAT = 1
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_ ]{0,63}$")]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
+# A coordinator may name no other local key, whose file a node would then read as a start.
+StartKey = Literal["start", "start_file"]
 
 
 _SOME = Field(min_length=1, max_length=MAX_COORDINATES)
@@ -59,6 +64,22 @@ class Geometry(StrictSettings):
         )
 
 
+_Counts = Annotated[list[Annotated[int, Field(ge=1, le=MAX_PARAMETERS)]], Field(max_length=MAX_TENSORS)]
+
+
+class Layout(StrictSettings):
+    """How the parameters divide into tensors, for `rank-one` noise. Each list has an entry for each tensor."""
+
+    rows: _Counts
+    columns: _Counts
+    scales: list[Annotated[float, Field(ge=1 / MAX_TENSOR_SCALE, le=MAX_TENSOR_SCALE)]]
+    batched: bool = False
+    """Whether the objective evaluates a unit's candidates together, without their being written."""
+
+    def tensors(self) -> tuple[tuple[int, int, float], ...]:
+        return tuple(zip(self.rows, self.columns, self.scales, strict=True))
+
+
 class Description(StrictSettings):
     """What a node finds when it builds the objective. Every node of a run must find the same."""
 
@@ -67,17 +88,31 @@ class Description(StrictSettings):
     offers: list[Literal["losses", "gradient", "compare"]] = Field(default=[], max_length=2)
     local: list[Word] = Field(default=[], max_length=32)
     """The keys whose values each node gives for itself."""
-    digests: dict[Word, Annotated[str, Field(pattern=r"^[0-9a-f]{8,128}$")]] = Field(max_length=40)
+    digests: dict[Word, Digest] = Field(max_length=40)
     geometry: Geometry | None = Field(default=None, exclude_if=lambda geometry: geometry is None)
-    """Release 0.1.0 refuses this key, so only the genesis of a strategy that needs it holds it."""
+    layout: Layout | None = Field(default=None, exclude_if=lambda layout: layout is None)
+    """Release 0.1.0 refuses these two keys, so only the genesis of a strategy that needs one holds it."""
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.layout and sum(rows * columns for rows, columns, _ in self.layout.tensors()) != self.count:
+            raise ValueError("the tensors do not hold all of the parameters")
+        return self
+
+    @property
+    def batched(self) -> bool:
+        """Whether a unit's candidates are evaluated together, so that a smaller unit may be no quicker."""
+        return "losses" in self.offers or bool(self.layout and self.layout.batched)
 
     @property
     def compares(self) -> bool:
         """Whether the objective has no loss, and can only compare two candidates."""
         return "compare" in self.offers
 
-    def without_geometry(self) -> Description:
-        return self.model_copy(update={"geometry": None})
+    def keeping(self, geometry: bool = False, layout: bool = False) -> Description:
+        """This description, without those of its optional parts that are not asked for."""
+        kept = {"geometry": self.geometry if geometry else None, "layout": self.layout if layout else None}
+        return self.model_copy(update=kept)
 
 
 class Proposal(StrictSettings):
@@ -87,6 +122,12 @@ class Proposal(StrictSettings):
     seed: Seed
     use: Annotated[str, Field(min_length=1, max_length=200)]
     keys: dict[str, JsonValue]
+    start: StartKey | None = Field(default=None, exclude_if=lambda start: start is None)
+    """The local key that names a file of first parameters, if the run has one."""
+    amended: bool = Field(default=False, exclude_if=lambda amended: not amended)
+    """Whether it is for a later stage, which begins where the one before ended."""
+    digests_before: dict[Word, Digest] = Field(default={}, exclude_if=lambda digests: not digests)
+    """Those of the stage before, so that data which has not changed is read as it was. No genesis holds them."""
 
     @property
     def title(self) -> str:
@@ -101,7 +142,7 @@ class Contents(Proposal):
     strategy: dict[str, JsonValue]
     """`use` and every setting, defaults included, so that later defaults never change a run."""
     inherited_step_bytes: int = Field(default=0, ge=0, le=MAX_STEP_BYTES)
-    """In a fork, the longest step that it took over: its own settings may make only shorter ones."""
+    """In a fork, the longest step that is allowed, if these settings would make only shorter ones."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +154,7 @@ class Genesis:
 
     @classmethod
     def create(cls, proposal: Proposal, description: Description, strategy: dict[str, JsonValue]) -> Genesis:
-        fields = proposal.model_dump() | {
+        fields = proposal.model_dump(include=set(Proposal.model_fields) - {"digests_before"}) | {
             "format": GENESIS_FORMAT,
             "keys": {key: value for key, value in proposal.keys.items() if key not in description.local},
             "description": description.model_dump(),
@@ -143,3 +184,8 @@ class Genesis:
     @cached_property
     def head(self) -> bytes:
         return hashlib.sha256(self.data).digest()
+
+    def same_objective(self, other: Genesis) -> bool:
+        """Whether the losses of two stages can be compared."""
+        one, two = self.contents, other.contents
+        return (one.use, one.keys, one.description.digests) == (two.use, two.keys, two.description.digests)

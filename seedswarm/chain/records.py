@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import struct
 from dataclasses import dataclass
+
+# No measurement has this gap, which marks an amendment.
+AMENDING = -1.0
 
 
 @dataclass(frozen=True)
 class Record:
-    """One generation's step and measurements.
+    """One generation's step and measurements, or an amendment in their place.
 
     `loss` is that of the parameters that the step starts from, or +infinity if evaluating them failed.
     """
@@ -19,6 +23,14 @@ class Record:
     gap: float
     """How far the parent's losses on two samples were apart, as a float32."""
     evaluations: int
+
+    @classmethod
+    def amending(cls, amendment: bytes) -> Record:
+        return cls(amendment, math.inf, AMENDING, 0)
+
+    @property
+    def amends(self) -> bool:
+        return self.gap == AMENDING
 
     def link(self, head: bytes) -> bytes:
         measurements = struct.pack("<dfQ", self.loss, self.gap, self.evaluations)

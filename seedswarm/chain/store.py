@@ -5,19 +5,22 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.errors import ProtocolError, UserError, printable
+from seedswarm.util import disks
 from seedswarm.util.shortages import is_shortage
 
 if TYPE_CHECKING:
+    from seedswarm.chain.amendments import Amendment
     from seedswarm.chain.genesis import Genesis
 
 FILE = "chain.db"
-VERSION = 1
+# A file has format 1, which release 0.1.0 opens, until it holds an amendment.
+VERSION = 2
 _APPLICATION = int.from_bytes(b"SEED", "big")
 
 _TABLES = """
@@ -67,12 +70,18 @@ class Store:
             """Whether the file was missing or empty."""
             if self.is_new and not create:
                 raise UserError(f"{path} is empty; `seedswarm restore` rebuilds a run's, and `join` a node's")
+            # Without this, macOS leaves a commit in the disk's cache.
+            self.db.execute("PRAGMA fullfsync = ON")
+            if create:
+                self._choose_journal()
             if not version:
                 self.db.executescript(
-                    f"PRAGMA journal_mode = WAL; BEGIN; {_TABLES}"
-                    f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION}; COMMIT;"
+                    f"BEGIN; {_TABLES}"
+                    f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = 1; COMMIT;"
                 )
-            self.db.execute(f"PRAGMA synchronous = {self.synchronous}")
+            # Only a write-ahead log survives a power cut with less.
+            logged = self.db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+            self.db.execute(f"PRAGMA synchronous = {self.synchronous if logged else 'EXTRA'}")
         except BaseException as error:
             self.db.close()
             if isinstance(error, sqlite3.Error | UnicodeDecodeError):
@@ -90,6 +99,13 @@ class Store:
 
     def __exit__(self, *error: object) -> None:
         self.db.close()
+
+    def _choose_journal(self) -> None:
+        """Use a write-ahead log, except on a network folder, where its shared memory does not work."""
+        mode = "DELETE" if disks.is_remote(Path(self._path)) else "WAL"
+        # Refused while another process has the file open, which then stays as it is.
+        with suppress(sqlite3.OperationalError):
+            self.db.execute(f"PRAGMA journal_mode = {mode}")
 
     def _pragma(self, name: str) -> int:
         return int(self.db.execute(f"PRAGMA {name}").fetchone()[0])
@@ -130,20 +146,34 @@ class Store:
         text = self.note("genesis")
         return None if text is None else Genesis.parse(text.encode())
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        rows = (
-            (
-                e.generation,
-                e.record.step,
-                e.record.loss,
-                e.record.gap,
-                e.record.evaluations,
-                e.head,
-                e.signature,
-            )
-            for e in entries
+    def amendment_data(self) -> list[bytes]:
+        query = (
+            "SELECT CAST(step AS BLOB) FROM records INDEXED BY amendments WHERE gap = -1 ORDER BY generation"
         )
-        self.db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        return [data for (data,) in self.db.execute(query)] if self._pragma("user_version") > 1 else []
+
+    def amendments(self) -> list[Amendment]:
+        from seedswarm.chain.amendments import parse
+
+        try:
+            return list(map(parse, self.amendment_data()))
+        except ValueError as error:
+            raise UserError(f"in {self._path}, {error}") from None
+
+    def stage(self) -> Genesis | None:
+        """The genesis of the latest stage."""
+        return amendments[-1].genesis if (amendments := self.amendments()) else self.genesis()
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            record = entry.record
+            if record.amends:
+                self.db.execute(
+                    "CREATE INDEX IF NOT EXISTS amendments ON records (generation) WHERE gap = -1"
+                )
+                self.db.execute(f"PRAGMA user_version = {VERSION}")
+            row = record.step, record.loss, record.gap, record.evaluations, entry.head, entry.signature
+            self.db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", (entry.generation, *row))
 
     def entries(self, after: int = 0, until: int = 1 << 62) -> Iterator[Entry]:
         # One flipped bit makes text of a blob, which could not be decoded.

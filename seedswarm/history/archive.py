@@ -26,7 +26,7 @@ class Archive:
     """Makes offers and pages from a store."""
 
     def __init__(self, store: Store, genesis: Genesis) -> None:
-        self._store, self._genesis, self._paging = store, genesis, Paging(genesis)
+        self._store, self._genesis = store, genesis
 
     def offer(self) -> pb.Offer:
         with self._store.transaction(write=False):
@@ -39,7 +39,9 @@ class Archive:
         )
 
     def page(self, after: int) -> pb.Page:
-        entries = list(self._store.entries(after, self._paging.end(after)))
+        with self._store.transaction(write=False):
+            end = Paging(self._genesis, self._store.amendments()).end(after)
+            entries = list(self._store.entries(after, end))
         if not entries or entries[0].generation != after + 1:
             raise ProtocolError(f"generation {after + 1} was asked for, and not offered")
         return codec.encode_page(entries)

@@ -46,9 +46,13 @@ def retrace(
             decode(record)
         except (ProtocolError, ValueError) as error:
             raise ChainError(verifier.generation, str(error)) from None
-        if generation == verifier.paging.end(verifier.generation) or (every_signature and entry.signature):
+        if (
+            record.amends
+            or generation == verifier.paging.end(verifier.generation)
+            or (every_signature and entry.signature)
+        ):
             _check_signature(verifier, entry)
-        verifier.generation, verifier.head = generation, entry.head
+        verifier.move_to(entry)
         yield entry
     if entry and whole:
         _check_signature(verifier, entry)

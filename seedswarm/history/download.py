@@ -7,6 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from seedswarm.chain.records import AMENDING
 from seedswarm.chain.store import Store
 from seedswarm.errors import LostError, ProtocolError
 from seedswarm.history.archive import Offer
@@ -64,12 +65,15 @@ class Download:
 
         If it has missed a restore, only the whole pages before that are of use.
         """
-        shared, records = self._verifier.lineage.shared(offer.lineage), self._verifier.paging.records
-        return offer.generation if offer.generation <= shared else int(shared) // records * records
+        shared = self._verifier.lineage.shared(offer.lineage)
+        return offer.generation if offer.generation <= shared else self._verifier.paging.start(int(shared))
 
     def _ask(self) -> None:
         paging, first = self._verifier.paging, self._verifier.generation
-        starts = [first, *(paging.end(first) + page * paging.records for page in range(WINDOW_PAGES - 1))]
+        starts = [
+            first,
+            *(paging.end(first) + page * paging.records(first) for page in range(WINDOW_PAGES - 1)),
+        ]
         # The link may be a modem, which all of the fetches share.
         seconds = self._page_seconds * min(len(self._ends), MAX_FETCHES)
         for source, end in self._ends.items():
@@ -91,10 +95,6 @@ class Download:
         source, after = self._fetches.pop(fetch)
         try:
             page = fetch.result()
-            if after + len(page.steps) < min(self._verifier.paging.end(after), self._ends.get(source, 0)):
-                raise ProtocolError("it cut a page short")
-            if after + len(page.steps) > self._verifier.paging.end(after):
-                raise ProtocolError("it sent more than a page")
         except (ProtocolError, LostError, TimeoutError) as error:
             self._drop(source, str(error) or "it is too slow")
         else:
@@ -105,12 +105,27 @@ class Download:
         while arrived := self._arrived.pop(self._verifier.generation, None):
             source, page = arrived
             try:
+                self._check_length(source, page)
                 entries = self._verifier.extend(page)
             except ProtocolError as error:
                 self._drop(source, str(error))
-            else:
-                with self._store.transaction():
-                    self._store.append(entries)
+                continue
+            with self._store.transaction():
+                self._store.append(entries)
+        # After an amendment, pages end elsewhere than was foreseen.
+        self._arrived = {
+            after: item for after, item in self._arrived.items() if after > self._verifier.generation
+        }
+
+    def _check_length(self, source: Source, page: pb.Page) -> None:
+        reached, end = (
+            self._verifier.generation + len(page.steps),
+            self._verifier.paging.end(self._verifier.generation),
+        )
+        if reached < min(end, self._ends[source]) and page.gaps[-1:] != [AMENDING]:
+            raise ProtocolError("it cut a page short")
+        if reached > end:
+            raise ProtocolError("it sent more than a page")
 
     def _drop(self, source: Source, cause: str) -> None:
         if self._ends.pop(source, None) is not None:

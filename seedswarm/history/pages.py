@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from seedswarm.chain import amendments
+from seedswarm.chain.amendments import Amendment
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry, Record
@@ -13,6 +16,7 @@ from seedswarm.errors import ProtocolError
 from seedswarm.limits import MAX_GENERATIONS, MAX_PAGE_RECORDS, PAGE_BYTES
 from seedswarm.search import strategies
 from seedswarm.search.rounds import FLOAT32_MAX
+from seedswarm.search.stages import decoder_of
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -27,15 +31,43 @@ LOSS_BYTES = 16
 
 
 class Paging:
-    """Divides a run's chain into pages. They are fixed, so that every copy holds signatures at the same places."""
+    """Divides a run's chain into pages. They are fixed, so that every copy holds signatures at the same places.
 
-    def __init__(self, genesis: Genesis) -> None:
-        self.step_bytes = strategies.create_decoder(genesis).max_step_bytes
-        self.records = min(max(PAGE_BYTES // (self.step_bytes + LOSS_BYTES), 1), MAX_PAGE_RECORDS)
+    An amendment ends its page, and the next stage's pages count from there.
+    """
+
+    def __init__(self, genesis: Genesis, stages: Iterable[Amendment] = ()) -> None:
+        self._firsts, self._step_bytes = [0], [strategies.create_decoder(genesis).max_step_bytes]
+        self.stages = [genesis]
+        for amendment in stages:
+            self._begin(amendment)
+
+    def add(self, record: Record) -> None:
+        """Take note of the chain's next record, which has been checked."""
+        if record.amends:
+            self._begin(amendments.parse(record.step))
+
+    def records(self, after: int) -> int:
+        """How many records a whole page holds, in the stage that follows `after`."""
+        step_bytes = self._step_bytes[self._stage(after)]
+        return min(max(PAGE_BYTES // (step_bytes + LOSS_BYTES), 1), MAX_PAGE_RECORDS)
+
+    def start(self, after: int) -> int:
+        """The latest generation, up to `after`, at which a page ends."""
+        return after - (after - self._firsts[self._stage(after)]) % self.records(after)
 
     def end(self, after: int) -> int:
-        """The last generation of the page that follows `after`."""
-        return (after // self.records + 1) * self.records
+        """The last generation of the page that follows `after`, as far as the amendments are known."""
+        return min([self.start(after) + self.records(after), *self._firsts[self._stage(after) + 1 :]])
+
+    def _stage(self, after: int) -> int:
+        return bisect(self._firsts, after) - 1
+
+    def _begin(self, amendment: Amendment) -> None:
+        if amendment.generation > self._firsts[-1]:
+            self._step_bytes.append(decoder_of(amendment).max_step_bytes)
+            self._firsts.append(amendment.generation)
+            self.stages.append(amendment.genesis)
 
     def check(self, record: Record, generation: int) -> None:
         """Raise ProtocolError for a record that no page may hold.
@@ -43,7 +75,10 @@ class Paging:
         Nodes run this on what they are sent, the coordinator on what it is about to sign, and both on what
         they have stored. Whether the step can be decoded is for the strategy to say.
         """
-        if len(record.step) > self.step_bytes or generation > MAX_GENERATIONS:
+        if record.amends:
+            _check_amendment(record, generation)
+            return
+        if len(record.step) > self._step_bytes[self._stage(generation - 1)] or generation > MAX_GENERATIONS:
             raise ProtocolError("a step, or the chain, is too long")
         gap_fits = 0 <= record.gap <= FLOAT32_MAX or record.gap == math.inf
         if not (record.loss > -math.inf and gap_fits and 0 <= record.evaluations < 1 << 63):
@@ -53,18 +88,33 @@ class Paging:
             )
 
 
+def _check_amendment(record: Record, generation: int) -> None:
+    try:
+        decoder_of(amendment := amendments.parse(record.step))
+    except ValueError as error:
+        raise ProtocolError(str(error)) from None
+    if (amendment.generation, amendment.record) != (generation, record):
+        raise ProtocolError("an amendment is out of its place")
+
+
 class Pages:
     """Serves a hub's chain in pages, from memory or from the stored history.
 
     `start` is the checkpoint that the stored history follows on from, if it does not reach back to the genesis.
+    `stages` are the amendments in that history.
     """
 
     def __init__(
-        self, genesis: Genesis, lineage: Lineage, history: History, start: Checkpoint | None = None
+        self,
+        genesis: Genesis,
+        lineage: Lineage,
+        history: History,
+        start: Checkpoint | None = None,
+        stages: Iterable[Amendment] = (),
     ) -> None:
         self.genesis, self.lineage = genesis, lineage
         self.generation = self._first = start.generation if start else 0
-        self._history, self._start, self._paging = history, start, Paging(genesis)
+        self._history, self._start, self._paging = history, start, Paging(genesis, stages)
         self._recent: deque[Entry] = deque(maxlen=RECENT_ENTRIES)
         self._pages: dict[tuple[int, int], pb.Page] = {}
 
@@ -72,9 +122,14 @@ class Pages:
     def loss(self) -> float | None:
         return self._recent[-1].record.loss if self._recent else None
 
+    @property
+    def stages(self) -> list[Genesis]:
+        return self._paging.stages
+
     def add(self, entry: Entry) -> None:
         self.generation = entry.generation
         self._recent.append(entry)
+        self._paging.add(entry.record)
 
     def entry(self, generation: int) -> Entry | None:
         held = self._first < generation <= self.generation

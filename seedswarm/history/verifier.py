@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from seedswarm.chain import signing
+from seedswarm.chain.amendments import Amendment
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.lineage import Lineage
 from seedswarm.chain.records import Checkpoint, Entry
@@ -18,21 +21,35 @@ class ChainVerifier:
     Its methods raise ProtocolError before they change anything.
     """
 
-    def __init__(self, run: bytes, genesis: Genesis, lineage: Lineage, generation: int, head: bytes) -> None:
+    def __init__(
+        self,
+        run: bytes,
+        genesis: Genesis,
+        lineage: Lineage,
+        generation: int,
+        head: bytes,
+        stages: Iterable[Amendment] = (),
+    ) -> None:
         self.generation, self.head, self.lineage = generation, head, lineage
-        self.paging = Paging(genesis)
+        self.paging = Paging(genesis, stages)
         self._run = run
 
     def extend(self, page: pb.Page) -> list[Entry]:
         entries = codec.decode_page(page, self.generation, self.head)
         for entry in entries:
             self.paging.check(entry.record, entry.generation)
+        if any(entry.record.amends for entry in entries[:-1]):
+            raise ProtocolError("a page goes on after an amendment")
         if not self.signed(last := entries[-1]):
             raise ProtocolError(
                 f"the chain up to generation {last.generation} is not signed by the run's key"
             )
-        self.generation, self.head = last.generation, last.head
+        self.move_to(last)
         return entries
+
+    def move_to(self, entry: Entry) -> None:
+        self.generation, self.head = entry.generation, entry.head
+        self.paging.add(entry.record)
 
     def signed(self, entry: Entry) -> bool:
         statement = self.lineage.head_statement(entry.generation, entry.head)

@@ -54,10 +54,18 @@ class EvaluationStore:
         where = "generation BETWEEN ? AND ? ORDER BY generation, number"
         return (data for _, data in self._read("rounds", "number", where, first, last))
 
-    def lowest_rounds(self, last: int) -> Iterator[bytes]:
-        """The rounds up to a generation that have the lowest losses."""
-        where = "generation <= ? AND lowest < 9e999 ORDER BY lowest LIMIT ?"
-        return (data for _, data in self._read("rounds", "number", where, last, BEST_KEPT_ROUNDS))
+    def copy_rounds(self, source: EvaluationStore, last: int) -> None:
+        if source._has("rounds"):
+            rows = source._db.execute("SELECT * FROM rounds WHERE generation <= ?", [last])
+            self._db.executemany("INSERT INTO rounds VALUES (?, ?, ?, ?, ?)", rows)
+
+    def forget_points(self) -> None:
+        self._db.execute("DELETE FROM known")
+
+    def lowest_rounds(self, first: int, last: int) -> Iterator[bytes]:
+        """The rounds of these generations that have the lowest losses."""
+        where = "generation BETWEEN ? AND ? AND lowest < 9e999 ORDER BY lowest LIMIT ?"
+        return (data for _, data in self._read("rounds", "number", where, first, last, BEST_KEPT_ROUNDS))
 
     def journal(self) -> list[dict[str, Any]]:
         return [json.loads(data) for _, data in self._read("journal", "number", "1 ORDER BY number")]
@@ -85,8 +93,11 @@ class EvaluationStore:
                 (total - MAX_KEPT_BYTES, BEST_KEPT_ROUNDS),
             )
 
+    def _has(self, table: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [table]).fetchone())
+
     def _read(self, table: str, key: str, where: str, *values: int) -> Iterator[tuple[Any, bytes]]:
-        if self._db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [table]).fetchone():
+        if self._has(table):
             query = f"SELECT CAST({key} AS BLOB), CAST(data AS BLOB) FROM {table} WHERE {where}"
             for name, data in self._db.execute(query, values):
                 if data and _sealed(data[:-4]) == data:

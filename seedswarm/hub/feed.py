@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from seedswarm.chain.amendments import Amendment
 from seedswarm.history.pages import Pages
 from seedswarm.hub.output import Output, RefusalError
 from seedswarm.hub.sessions import Sent, Session, Stage
 from seedswarm.limits import MAX_WORKERS
+from seedswarm.objectives.profile import Profile
 from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.scheduling.leases import Lease
 from seedswarm.search import features
@@ -17,14 +19,22 @@ from seedswarm.wire import seedswarm_pb2 as pb
 class Feed:
     """Decides which update each working node is sent next, and passes its replies to the dispatcher."""
 
-    def __init__(self, pages: Pages, dispatcher: Dispatcher) -> None:
-        self.pages, self._dispatcher = pages, dispatcher
-        self._needed = features.needed(pages.genesis)
-        dispatcher.online.batches = "losses" in pages.genesis.contents.description.offers
+    def __init__(
+        self, pages: Pages, dispatcher: Dispatcher, amendment: Amendment | None, profile: Profile
+    ) -> None:
+        """`amendment` began the current stage. A relay's pages may not have reached it yet."""
+        self.pages, self._dispatcher, self._amendment = pages, dispatcher, amendment
+        self.stage = amendment.genesis if amendment else pages.genesis
+        self._needed = set[str]().union(*map(features.needed, (*pages.stages, self.stage)))
+        self.describe(profile)
+        dispatcher.online.batches = self.stage.contents.description.batched
         self._sessions: dict[Member, Session] = {}
         self._pending: dict[Session, None] = {}
         """The sessions that may be owed an update. Only a new head or the finish adds them all."""
         self._state: tuple[int, str | None] = pages.generation, None
+
+    def describe(self, profile: Profile) -> None:
+        self._profile = profile.for_nodes(self.stage.contents.description)
 
     def welcome(self, session: Session, timeout: float | None) -> pb.Welcome:
         session.require(self._needed)
@@ -32,6 +42,8 @@ class Feed:
         relay = session.member and session.member.relay
         return pb.Welcome(
             genesis=pages.genesis.data,
+            amendment=self._amendment.data if self._amendment else b"",
+            profile=self._profile,
             lineage=pages.lineage.data,
             generation=pages.generation,
             timeout=timeout or 0,

@@ -27,6 +27,10 @@ from seedswarm.wire.invites import join_address
 RECENT_SECONDS = 60.0
 
 
+class FullError(RefusalError):
+    """The hub has no file to spare for another node."""
+
+
 class Gate:
     """Opens and closes sessions, and checks each node's key and invite."""
 
@@ -39,6 +43,8 @@ class Gate:
         """Whether the run's ticket admits a node that the roster has lost. It does not at a relay."""
         self.series: signing.Key | None = None
         """The key of the run's series. Its tickets, from earlier runs, stand in for the public invite."""
+        self.capacity = math.inf
+        """How many nodes may be online. Anchors get in regardless."""
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
 
@@ -69,6 +75,10 @@ class Gate:
             and signing.verifies(self.series.public, hello.series_ticket, statement)
         ):
             terms = self._roster.public()
+        known = self._roster.members.get(hello.key.hex())
+        has_place = (terms and terms.anchor) or (known and (known.is_anchor or known in self.online))
+        if len(self.online) >= self.capacity and not has_place:
+            raise FullError(pb.Notice.BUSY, "the run is full: its machine has no room for another connection")
         member = self._roster.admit(hello.key, terms, hello.name, ticketed, now)
         if hello.relay and member.is_anchor:
             raise RefusalError(
@@ -79,6 +89,7 @@ class Gate:
     def seat(self, session: Session, member: Member, hello: pb.Hello, now: float) -> None:
         del self._pending[session.stream]
         member.relay, session.round_trip = hello.relay, now - session.heard_at
+        session.wants_progress = hello.wants_progress
         session.features = frozenset(name[:MAX_NAME_BYTES] for name in hello.features)
         if session.host and 0 < hello.share_port < 1 << 16:
             session.shared_at = join_address(session.host, hello.share_port)

@@ -14,10 +14,11 @@ from contextlib import contextmanager
 
 from seedswarm.errors import ProtocolError
 from seedswarm.history.archive import Offer
+from seedswarm.hub.bulletin import Bulletin
 from seedswarm.hub.controls import LOCAL, Controls, Order
 from seedswarm.hub.digests import DigestCheck
 from seedswarm.hub.feed import Feed
-from seedswarm.hub.gate import Gate
+from seedswarm.hub.gate import FullError, Gate
 from seedswarm.hub.output import Changes, Output, RefusalError
 from seedswarm.hub.roster import Roster
 from seedswarm.hub.sessions import EXPECTED, Sent, Session, Stage
@@ -29,9 +30,12 @@ from seedswarm.trust.reputation import Change, News
 from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 
-# Counters are stored this often, and an objective's errors shown this often. Standings are stored at once.
+# Counters are stored and volunteers' progress renewed this often, and an objective's errors shown this often.
+# Standings are stored at once.
 PROGRESS_SECONDS = 2.0
 ERROR_SECONDS = 10.0
+# The owner is told this often that nodes are being turned away.
+FULL_SECONDS = 600.0
 
 
 class Hub(ABC):
@@ -54,13 +58,14 @@ class Hub(ABC):
         self.gate = Gate(run, certificate, self.roster, rng)
         self.dispatcher = Dispatcher(Judge(trust), rng)
         self.dispatcher.reputations.any_vouched = any(member.vouched for member in members)
+        self.bulletin = Bulletin()
         self.failure = ""
         self._run_key = run
         self._feed: Feed | None = None
         self._digests = DigestCheck()
         self._out = Output()
         self._paused, self._last_order = False, 0
-        self._progress_at = self._error_at = self._polled_at = now
+        self._progress_at = self._error_at = self._full_at = self._bulletin_at = self._polled_at = now
         self._finished_at = math.inf
         self._heard = False
         """Whether any node has sent a message since the counters were last stored."""
@@ -79,6 +84,10 @@ class Hub(ABC):
     @abstractmethod
     def _overtaken(self, member: Member, offer: Offer) -> None:
         """Handle a member that holds signed history which this hub lacks."""
+
+    @abstractmethod
+    def _run_progress(self, now: float) -> pb.Progress:
+        """The part of the volunteers' progress that is the same for all."""
 
     @property
     def deadline(self) -> float:
@@ -147,9 +156,11 @@ class Hub(ABC):
             self._spread_news()
             self._advance(now)
         self._polled_at = now
+        if due := now >= self._progress_at:
+            self._tell_progress(now)
         for stream, message in self._out.messages:
             _count(self.gate.sessions.get(stream), message)
-        if now >= self._progress_at:
+        if due:
             self._progress_at = now + PROGRESS_SECONDS
             self._save_progress()
         out, self._out = self._out, Output()
@@ -165,11 +176,37 @@ class Hub(ABC):
         self._heard = False
         self._out.changes.notes |= progress.notes
 
+    def _tell_progress(self, now: float) -> None:
+        if not (self._feed and (readers := [s for s in self.gate.online.values() if s.wants_progress])):
+            return
+        self._refresh_bulletin(now)
+        for session in (session for session in readers if session.stage is Stage.WORKING):
+            overdue = session.has_new_wait
+            self.bulletin.tell(session)
+            if overdue and (message := session.progress_alone(self._feed.pages)):
+                self._send(session.stream, message)
+
+    def _refresh_bulletin(self, now: float) -> None:
+        if now >= self._bulletin_at:
+            self._bulletin_at, has_anchor = now + PROGRESS_SECONDS / 2, bool(self.dispatcher.online.anchors)
+            self.bulletin.refresh(self._run_progress(now), self.roster.members.values(), has_anchor)
+
+    def _send_welcome(self, session: Session, welcome: pb.Welcome) -> None:
+        if session.wants_progress and welcome.genesis:
+            welcome.description, welcome.page = self.bulletin.description, self.bulletin.page
+        self._send(session.stream, pb.FromCoordinator(welcome=welcome))
+
     def _farewell(self) -> float:
         return self.gate.farewell(self._finished_at) if self._finished_at < math.inf else math.inf
 
     def _hello(self, session: Session, hello: pb.Hello, now: float) -> None:
-        member = self.gate.identify(session, hello, now)
+        try:
+            member = self.gate.identify(session, hello, now)
+        except FullError:
+            if now >= self._full_at:
+                self._full_at = now + FULL_SECONDS
+                self._say(f"turning nodes away: the limit on open files allows {self.gate.capacity:,}")
+            raise
         if earlier := self.gate.online.get(member):
             self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")
         self.gate.seat(session, member, hello, now)
@@ -179,6 +216,9 @@ class Hub(ABC):
     def _ready(self, session: Session, ready: pb.Ready) -> None:
         assert session.member is not None and self._feed is not None
         self._feed.add(session, session.member, ready)
+        if session.wants_progress:
+            self._refresh_bulletin(self._polled_at)
+            self.bulletin.tell(session)
         self._say(f"{session.member.name} joined ({session.member.standing})")
 
     def _offered(self, session: Session, offer: Offer) -> None:
@@ -290,5 +330,5 @@ class Hub(ABC):
 
 
 def _count(session: Session | None, message: pb.FromNode | pb.FromCoordinator | None) -> None:
-    if session and session.member and message:
-        session.member.message_bytes += message.ByteSize()
+    if session and message:
+        session.count(message.ByteSize())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -51,6 +52,10 @@ class Roster:
             with suppress(RefusalError):
                 self._enrol(member, self._usable(terms, now))
         self._limit_rate(member, now)
+        # A first try often fails for want of a file, and was made before the volunteer thought of a name.
+        if not member.evaluations and not re.fullmatch(rf"{re.escape(_plain(name))}(-\d+)?", member.name):
+            self._names.discard(member.name)
+            member.name = self._unique(name)
         return member
 
     def fallen_anchors(self) -> list[Member]:
@@ -87,7 +92,7 @@ class Roster:
 
     def _unique(self, wanted: str) -> str:
         """The owner's commands name members, so no two share a name."""
-        name = base = printable(wanted, MAX_NAME_BYTES) or "node"
+        name = base = _plain(wanted)
         number = len(self._names)
         while name in self._names:
             name = f"{base}-{(number := number + 1)}"
@@ -100,3 +105,7 @@ class Roster:
         if debt_ends_at > now + RECONNECT_BURST:
             raise RefusalError(pb.Notice.BUSY, "this node connects too often")
         self._debt_ends_at[member] = debt_ends_at
+
+
+def _plain(name: str) -> str:
+    return printable(name, MAX_NAME_BYTES) or "node"

@@ -14,6 +14,8 @@ from seedswarm.errors import LostError, UserError
 from seedswarm.hub.folder import HubFolder
 from seedswarm.hub.logic import Hub
 from seedswarm.hub.output import Changes, Output
+from seedswarm.limits import INVITE_USES
+from seedswarm.util import machine
 from seedswarm.util.shortages import is_shortage
 from seedswarm.util.tasks import stop
 from seedswarm.wire import seedswarm_pb2 as pb
@@ -48,6 +50,12 @@ class HubServer(Generic[_H]):
     async def listening(self, address: str) -> AsyncIterator[int]:
         """Accept nodes at `address`; yields the port."""
         async with streams.accepting(address, self._identity, self._join) as port:
+            self.core.gate.capacity = capacity = streams.capacity()
+            if capacity < INVITE_USES:
+                log.warning(
+                    f"the hard limit of {machine.raise_file_limit():,} open files leaves room for {capacity:,} nodes; "
+                    "for more, raise it with `ulimit -Hn` or systemd's LimitNOFILE"
+                )
             try:
                 yield port
             finally:

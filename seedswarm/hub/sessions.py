@@ -8,12 +8,17 @@ from enum import Enum, auto
 
 from seedswarm.history.pages import Pages
 from seedswarm.hub.output import RefusalError
-from seedswarm.limits import DIGEST_GENERATIONS, MAX_DISPUTES, WINDOW_UPDATES
+from seedswarm.limits import DIGEST_GENERATIONS, MAX_DISPUTES, PROGRESS_SHARE, WINDOW_UPDATES
 from seedswarm.scheduling.leases import Lease, Node
 from seedswarm.search.rounds import Round
 from seedswarm.trust.members import Member
 from seedswarm.wire import codec
 from seedswarm.wire import seedswarm_pb2 as pb
+
+# What gRPC, HTTP/2 and TLS add to a message, at least.
+FRAMING_BYTES = 36
+# The longest `Progress` as part of an update; and the rest of an update that is sent only for it, with its report.
+PROGRESS_BYTES, EMPTY_UPDATE_BYTES = 26, 150
 
 
 class Stage(Enum):
@@ -70,12 +75,18 @@ class Session:
     """The address at which the node says that it serves history."""
     features: frozenset[str] = frozenset()
     """What the node says that it can do."""
+    wants_progress: bool = False
+    progress_budget: float = 0.0
+    """The bytes that progress may yet take."""
+    has_new_wait: bool = False
+    """Whether the progress that waits to be sent gives another reason for idleness than the last one."""
     peers_told: int = 0
     said_goodbye: bool = False
     _extras: pb.Update = field(default_factory=pb.Update)
     """Fields to add to the next update. An update of their own would replace the lease in hand."""
     _notices: dict[int, pb.Notice] = field(default_factory=dict)
     """The notices that wait to be sent, by topic. Each update takes one."""
+    _wait: int = pb.Progress.NONE
     _round: Round | None = None
     _window: deque[Sent] = field(default_factory=deque)
     _answered: int = 0
@@ -100,7 +111,8 @@ class Session:
             raise RefusalError(
                 pb.Notice.VERSION,
                 f"this run needs the {' and the '.join(lacking)}, which this node's seedswarm lacks; "
-                "install it again from where the owner's invitation says, with `pip install --upgrade`",
+                "install it again from where the owner's invitation says, with `pip install --upgrade`; "
+                "or `uv tool upgrade seedswarm`",
             )
 
     def ask_to_rebuild(self) -> None:
@@ -119,11 +131,38 @@ class Session:
         self.peers_told = len(addresses)
         del self._extras.peers[:]
 
+    def count(self, size: int) -> None:
+        """Count a message of this size, in either direction."""
+        if self.member:
+            self.member.message_bytes += size
+            self.progress_budget += PROGRESS_SHARE * (size + FRAMING_BYTES)
+
+    def is_owed_progress(self, wait: int) -> bool:
+        """Whether to add progress now. A new reason for idleness may overdraw the budget, which puts the rest off."""
+        return (
+            wait != self._wait or self._extras.HasField("progress") or self.progress_budget >= PROGRESS_BYTES
+        )
+
+    def add_progress(self, progress: pb.Progress) -> None:
+        self.has_new_wait |= progress.wait != self._wait
+        self._wait = progress.wait
+        self._extras.progress.CopyFrom(progress)
+
+    def progress_alone(self, pages: Pages) -> pb.FromCoordinator | None:
+        """An update for progress that no other has taken along, unless it would replace a lease."""
+        idle = self.node and not (self._window or self.node.lease) and self.generation == pages.generation
+        if not idle:
+            return None
+        self.progress_budget -= EMPTY_UPDATE_BYTES
+        return self.update(pages)
+
     def update(self, pages: Pages, lease: Lease | None = None) -> pb.FromCoordinator:
         """Build the next update, with as much history as one may hold."""
         message = pb.FromCoordinator(update=self._extras)
         self._extras.Clear()
-        update = message.update
+        update, self.has_new_wait = message.update, False
+        if update.HasField("progress"):
+            self.progress_budget -= update.progress.ByteSize() + 2
         update.number = self._answered + len(self._window)
         if self._notices:
             update.notice.CopyFrom(self._notices.pop(next(iter(self._notices))))

@@ -43,9 +43,9 @@ class HubStore(Store):
             reports = [(generation, json.dumps(figures)) for generation, figures in changes.reports.items()]
             self.db.executemany("REPLACE INTO reports VALUES (?, ?)", reports)
             if changes.events:
-                self._add_events(changes.events)
+                self.add_events(changes.events)
 
-    def _add_events(self, lines: list[str]) -> None:
+    def add_events(self, lines: list[str]) -> None:
         self.db.executemany("INSERT INTO events VALUES (NULL, ?, ?)", [(time.time(), line) for line in lines])
         self.db.execute("DELETE FROM events WHERE number <= last_insert_rowid() - ?", (MAX_EVENTS,))
 
@@ -58,6 +58,11 @@ class HubStore(Store):
     def reports(self, since: int = 0) -> dict[int, dict[str, float]]:
         rows = self.db.execute("SELECT * FROM reports WHERE generation >= ? ORDER BY generation", (since,))
         return {generation: json.loads(figures) for generation, figures in rows}
+
+    def stages(self) -> list[tuple[int, str]]:
+        """The generation at which each stage after the first began, and what changed there."""
+        signed = [(each["generation"], each["changes"]) for each in map(json.loads, self.amendment_data())]
+        return sorted([*signed, *map(tuple, self.note("tunings", []))], key=lambda stage: stage[0])
 
     def reached(self) -> int:
         """The latest generation that has a moment or a digest, whatever the chain holds."""

@@ -13,8 +13,8 @@ from seedswarm.kits.manifest import FILES, MANIFEST, REQUIREMENTS, Manifest, lea
 from seedswarm.limits import MAX_KIT_FILES
 from seedswarm.objectives import requirements
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.loading import build
-from seedswarm.objectives.local import Named, file_and_name
+from seedswarm.objectives.local import Named, is_file
+from seedswarm.runs.building import build_unchecked
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util.files import contents, replacing
 from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
@@ -31,13 +31,18 @@ class Packer:
         self.left_out: list[str] = []
         """Local keys that volunteers must still give."""
         self._folder, self._run = _tidy(folder), run
-        problem = build(run.proposal, run.local)
+        # An amendment may have narrowed the bounds past the start.
+        problem = build_unchecked(run.proposal, run.local, starts_inside=False)
         self._imports: set[str] = set()
-        objective = self._add_objective(run.local.objective) if run.local.objective else None
+        objective = (
+            self._add_code(Named(named, folder), "objective") if (named := run.local.objective) else None
+        )
         values = {}
         for key in problem.description.local:
             value = run.local.named(key)
-            if key not in getattr(problem.objective, "named", ()) or os.path.exists(value.path()):  # noqa: PTH110
+            if is_file(value.text) and os.path.isfile(value.code()[0]):  # noqa: PTH113
+                values[key] = self._add_code(value, key)
+            elif key not in getattr(problem.objective, "named", ()) or os.path.exists(value.path()):  # noqa: PTH110
                 place = self._add(value.path(), key)
                 # `./sim` and `sim` are different programs.
                 values[key] = value.text if Path(value.text) == Path(place) else place
@@ -74,9 +79,9 @@ class Packer:
         lines = {*requirements.of_objective(self._run.proposal, self._run.local), *self._packages.values()}
         return "".join(f"{line}\n" for line in sorted(lines)).encode()
 
-    def _add_objective(self, named: str) -> str:
-        file, name = file_and_name(named)
-        return f"{self._add(Path(file), 'objective')}:{name}"
+    def _add_code(self, value: Named, key: str) -> str:
+        file, name = value.code()
+        return f"{self._add(file, key)}:{name}"
 
     def _add_words(self, value: Named, key: str) -> str:
         for word in words(value.text):

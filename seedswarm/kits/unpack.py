@@ -15,8 +15,9 @@ from seedswarm.chain.genesis import Contents, Proposal
 from seedswarm.errors import UserError
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
-from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, file_and_name
+from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.surveying import code_differences
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
 
@@ -62,7 +63,7 @@ class Kit:
     def missing_modules(self) -> list[str]:
         return [name for name in self.manifest.imports if not importlib.util.find_spec(name)]
 
-    def check(self, run: Proposal) -> None:
+    def check(self, run: Proposal, profile: Profile | None = None) -> None:
         """Raise UserError unless the kit's objective and code are the run's.
 
         The data is checked when the objective is built, since the objective may say what in it counts.
@@ -71,10 +72,10 @@ class Kit:
             raise UserError(
                 f"the kit is for the objective {self.manifest.use!r:.80}, and this run uses {run.use!r}"
             )
-        if isinstance(run, Contents) and (objective := self.local.objective):
-            file, name = file_and_name(objective)
-            if Code.read(Path(file)).digest(name) != run.description.digests.get("code"):
-                raise UserError("the kit's code is not this run's; ask the owner for a fresh kit")
+        if isinstance(run, Contents) and (
+            found := code_differences(run.description, profile or Profile(), self.local)
+        ):
+            raise UserError(f"the kit's code is not this run's, in {found[0]}; ask the owner for a fresh kit")
 
 
 def _manifest(archive: zipfile.ZipFile) -> Manifest:

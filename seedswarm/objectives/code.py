@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import importlib.util
+import io
 import sys
+import tokenize
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,10 +48,19 @@ class Code:
     def digest(self, name: str) -> str:
         """Digest this code, with the class `name`. The main file may have any name."""
         state = hashlib.sha256(name.encode() + b"\n" + self.sources[self.path])
-        others = {file.relative_to(self.path.parent).as_posix(): text for file, text in self.sources.items()}
-        for place in sorted(others.keys() - {self.path.name}):
-            state.update(b"\0" + place.encode() + b"\0" + others[place])
+        for place, text in self._others():
+            state.update(b"\0" + place.encode() + b"\0" + text)
         return state.hexdigest()
+
+    def fingerprints(self, name: str) -> dict[str, str]:
+        """A short digest of each file, which comments, blank lines and trailing spaces do not change."""
+        texts = {"": name.encode() + b"\n" + _bare(self.sources[self.path])}
+        texts |= {place: _bare(text) for place, text in self._others()}
+        return {place: hashlib.sha256(text).hexdigest()[:32] for place, text in texts.items()}
+
+    def _others(self) -> list[tuple[str, bytes]]:
+        places = {file.relative_to(self.path.parent).as_posix(): text for file, text in self.sources.items()}
+        return sorted((place, text) for place, text in places.items() if place != self.path.name)
 
     def run(self) -> types.ModuleType:
         module = types.ModuleType(f"seedswarm_user_{self.path.stem}")
@@ -58,6 +70,26 @@ class Code:
             sys.path.append(str(self.path.parent))
         exec(compile(self.sources[self.path], self.path, "exec", dont_inherit=True), module.__dict__)
         return module
+
+
+def _bare(source: bytes) -> bytes:
+    """Source without its comments, blank lines and trailing spaces. Strings stay as they are, but for docstrings."""
+    try:
+        tree, text = ast.parse(source), importlib.util.decode_source(source)
+        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
+    except (SyntaxError, ValueError, tokenize.TokenError):
+        return source
+    # A line that ends within a string has no token for its end.
+    loose = {token.start[0] for token in tokens if token.type in (tokenize.NL, tokenize.NEWLINE)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            loose.update(range(node.lineno, node.end_lineno or 0))
+    comments = dict(token.start for token in tokens if token.type == tokenize.COMMENT)
+    lines = (
+        (line[: comments.get(number)].rstrip(), True) if number in loose else (line, False)
+        for number, line in enumerate(text.split("\n"), 1)
+    )
+    return "\n".join(line for line, may_go in lines if line or not may_go).encode()
 
 
 def _imports(source: bytes) -> Iterator[str]:

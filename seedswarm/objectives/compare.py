@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from seedswarm.chain.genesis import Description
-from seedswarm.errors import UserError
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 
+from seedswarm.chain.genesis import Description
+from seedswarm.errors import UserError, printable
+from seedswarm.objectives.profile import Profile
+
+# The parts on which the parameters' bits depend.
+SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
     "code": "the objective's code",
+    "reward": "the reward's code",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
     "integers": "the integrality",
@@ -14,16 +21,55 @@ _PARTS = {
 }
 
 
-def check_same(mine: Description, run: Description) -> None:
-    differences = [
-        _PARTS.get(part, f"the content of `{part}`")
-        for part in sorted(mine.digests | run.digests)
-        if mine.digests.get(part) != run.digests.get(part)
-    ]
-    if (mine.count, mine.dtype) != (run.count, run.dtype):
-        differences.append(
-            f"the parameters ({mine.count:,} {mine.dtype} here, {run.count:,} {run.dtype} in the run)"
+@dataclass(frozen=True)
+class Survey:
+    """What building an objective on some machine has shown."""
+
+    description: Description
+    profile: Profile = field(default_factory=Profile)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """For each part that comes from a file, that file's name."""
+
+    def differences(self, run: Description, theirs: Profile) -> dict[str, str]:
+        """Describe each part that differs from a run's. Comments and spacing in code are no difference."""
+        mine, found = self.description, {}
+        for part in sorted(mine.digests | run.digests):
+            here, there = mine.digests.get(part, ""), run.digests.get(part, "")
+            tidied = (theirs.tidied | self.profile.tidied).get(there, there)
+            if here not in (there, tidied) and self.profile.code.get(here, here) != theirs.code.get(
+                there, there
+            ):
+                note = self._explain(part, here, there, theirs)
+                found[part] = _PARTS.get(part, f"the content of `{part}`") + (f" ({note})" if note else "")
+        if (mine.count, mine.dtype) != (run.count, run.dtype):
+            found["parameters"] = (
+                f"the parameters ({mine.count:,} {mine.dtype} here, {run.count:,} {run.dtype} in the run)"
+            )
+        return found
+
+    def check(self, run: Description, theirs: Profile, parts: Container[str] | None = None) -> None:
+        """Raise UserError if any of these parts differs, or with None any at all."""
+        refuse(
+            [text for part, text in self.differences(run, theirs).items() if parts is None or part in parts]
         )
+
+    def _explain(self, part: str, here: str, there: str, theirs: Profile) -> str:
+        mine, file = self.profile, self.files.get(part, "")
+        if here in mine.code and there in theirs.code:
+            names = {name for name, _ in mine.code[here].items() ^ theirs.code[there].items()}
+            return printable(", ".join(sorted(name or file or "its main file" for name in names)), 200)
+        if mine.texts.get(here, here) == theirs.texts.get(there, there):
+            return f"{file}, only in its line ends, which git or an editor may have changed"
+        own, other = mine.versions.get(here, {}), theirs.versions.get(there, {})
+        versions = [
+            f"{name} is {own[name]} here and {other[name]} in the run"
+            for name in sorted(own.keys() & other.keys())
+            if own[name] != other[name]
+        ]
+        return printable(f"perhaps because {', '.join(versions)}", 200) if versions and not file else file
+
+
+def refuse(differences: list[str]) -> None:
     if differences:
         raise UserError(
             f"this machine differs from the run in {' and '.join(differences)}; use the run's own files"

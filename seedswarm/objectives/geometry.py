@@ -23,6 +23,7 @@ def geometry_of(
         return None
     steps = np.broadcast_to(0.0 if grains is None else grains, space.count) / space.scales()
     low, high, large = space.extents()
+    low, high = np.minimum(low, 0), np.maximum(high, 0)
     if sizes and (own := sizes()) is not None:
         large = np.broadcast_to(own, space.count) / space.scales()
     arrays = zip(("low", "high", "sizes", "grains"), (low, high, large, steps), strict=True)

@@ -9,18 +9,15 @@ from __future__ import annotations
 import importlib
 import inspect
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from seedswarm.chain.genesis import Contents, Description, Proposal
-from seedswarm.errors import UserError, describe, explain, printable
+from seedswarm.errors import UserError, describe, printable
 from seedswarm.limits import FEW_PARAMETERS
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.compare import check_same
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 from seedswarm.util.files import digest_path
 
@@ -71,45 +68,45 @@ class Problem:
     description: Description
 
 
-def build(proposal: Proposal, local: Local) -> Problem:
-    """Build the objective. Given a genesis's contents, also refuse one that differs from the run's."""
-    try:
-        problem = _build(proposal, local)
-    except ValidationError as error:
-        raise explain(error, "objective") from None
-    except UserError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise UserError(f"the objective could not be built: {describe(error)}") from error
-    if isinstance(proposal, Contents):
-        check_same(problem.description, proposal.description)
-    return problem
-
-
-def _build(proposal: Proposal, local: Local) -> Problem:
+def construct(proposal: Proposal, local: Local) -> tuple[Any, list[str], dict[str, str]]:
+    """Make the objective. Also returns the run's local keys, and the digests that it does not give itself."""
     if proposal.use == IN_PROCESS:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
-    factory, digests = _find(check_use(proposal.use), local)
+    factory, digests = find(check_use(proposal.use), local, proposal.amended)
     declared, named = set(getattr(factory, "local", ())), getattr(factory, "named", ())
     paths = _local_values(proposal, local, declared, named)
+    local_keys = sorted(paths)
+    paths.pop(proposal.start or "", None)
     keys = {key: value for key, value in proposal.keys.items() if key not in declared} | paths
     try:
         inspect.signature(factory).bind(**keys)
     except TypeError as error:
         raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
-    objective = factory(**keys)
+    known = proposal.description.digests if isinstance(proposal, Contents) else proposal.digests_before
+    if known and proposal.use in BUILT_IN and hasattr(factory, "resumed"):
+        objective = factory.resumed(known, keys)
+    else:
+        objective = factory(**keys)
     if not hasattr(objective, "digests"):
         digests |= {key: digest_path(local.named(key).path()) for key in paths if key not in named}
-    return inspect_objective(
-        objective, proposal.seed, sorted(paths), digests, founding=not isinstance(proposal, Contents)
-    )
+    return objective, local_keys, digests
 
 
 def inspect_objective(
-    objective: Any, seed: int, local: list[str], digests: dict[str, str], founding: bool = True
+    objective: Any,
+    seed: int,
+    local: list[str],
+    digests: dict[str, str],
+    founding: bool = True,
+    starts_inside: bool = True,
+    begin: Callable[[Floats], Floats] | None = None,
 ) -> Problem:
-    """Describe an objective. Only a `founding` description, from which a genesis may be made, needs its sizes."""
+    """Describe an objective. Only a `founding` description, from which a genesis may be made, needs its sizes.
+
+    `begin` is given the objective's own start, and returns the run's.
+    """
     from seedswarm.objectives.geometry import geometry_of
+    from seedswarm.objectives.layout import layout_of
     from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
 
     compares = hasattr(objective, "compare") and not hasattr(objective, "loss")
@@ -119,13 +116,17 @@ def inspect_objective(
     bounds, scale, grains, sizes, own = (
         getattr(objective, name, None) for name in ("bounds", "scale", "grains", "typical_sizes", "digests")
     )
-    space = Space(objective.initial(seed), *(part() if callable(part) else None for part in (bounds, scale)))
+    start = begin(Space(objective.initial(seed)).start) if begin else objective.initial(seed)
+    bounds, scale = (part() if callable(part) else None for part in (bounds, scale))
+    # A model with memory of its own makes its start afresh, and a copy would be one more of the model.
+    space = Space(start, bounds, scale, starts_inside=starts_inside, copy=not hasattr(objective, "move_to"))
+    del start
     description = {
         "count": len(space.start),
         "dtype": space.start.dtype.name,
         "offers": ["compare"]
         if compares
-        else [name for name in ("losses", "gradient") if hasattr(objective, name)],
+        else [name for name in ("losses", "gradient") if getattr(objective, name, None)],
         "local": local,
         "digests": (own() if own else {}) | digests | space.digests(),
         "geometry": geometry_of(
@@ -134,6 +135,7 @@ def inspect_objective(
             getattr(objective, "noisy", 0) is True,
             sizes if founding and callable(sizes) else None,
         ),
+        "layout": layout_of(objective, space) if founding else None,
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
 
@@ -159,8 +161,10 @@ def report(objective: Any, parameters: Floats) -> dict[str, float]:
         raise UserError(f"the objective's report failed: {describe(error)}") from error
 
 
-def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
-    if local.objective and not is_file(use):
+def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
+    """The objective's class, and the digest of its code or version."""
+    # A node's folder remembers what was named for earlier stages.
+    if local.objective and not is_file(use) and not amended:
         kind = "built-in" if use in BUILT_IN else "installed"
         raise UserError(f"this run uses the {kind} objective `{use}`; leave out --objective")
     if use in BUILT_IN:
@@ -174,7 +178,8 @@ def _find(use: str, local: Local) -> tuple[Any, dict[str, str]]:
     if not local.objective:
         wanted = printable(use, 200)
         raise UserError(
-            f"this run uses the owner's own objective: get the file, then add --objective {wanted}; or add --kit FILE"
+            f"this run uses the owner's own objective: get the file, then add --objective {wanted}; "
+            "`join` also takes --kit FILE"
         )
     file, name = file_and_name(local.objective)
     code = Code.read(Path(file))
@@ -192,8 +197,8 @@ def _local_values(
     A key in `named` may be a program's or a model's name, so it is passed as typed.
     """
     known = proposal.description.local if isinstance(proposal, Contents) else proposal.keys
-    needed = sorted(declared.intersection(known))
-    if not local.owner and (extra := set(local.values).difference(needed)):
+    needed = sorted(declared.intersection(known).union(filter(None, [proposal.start])))
+    if not (local.owner or proposal.amended) and (extra := set(local.values).difference(needed)):
         takes = f"only {', '.join(needed)}" if needed else "none"
         raise UserError(f"--set {min(extra)} is not a local key of this run, which takes {takes}")
     for key in needed:
@@ -204,5 +209,6 @@ def _local_values(
         if key not in local.values:
             raise UserError(f"this run needs your own copy of its `{key}`: add --set {key}=PATH")
         if key not in named and not local.named(key).path().exists():
-            raise UserError(f"objective.{key}: {local.named(key).path()} does not exist")
+            table = "" if key == proposal.start else "objective."
+            raise UserError(f"{table}{key}: {local.named(key).path()} does not exist")
     return {key: local.named(key) if key in named else str(local.named(key).path()) for key in needed}

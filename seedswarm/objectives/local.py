@@ -30,6 +30,11 @@ class Named:
     def path(self) -> Path:
         return self.folder / (Path(self.text).expanduser() if self.text.startswith("~/") else self.text)
 
+    def code(self) -> tuple[Path, str]:
+        """The file and the name in a value of the form `file.py:name`."""
+        file, name = file_and_name(self.text)
+        return replace(self, text=file).path(), name
+
 
 @dataclass(frozen=True)
 class Local:

@@ -2,47 +2,50 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from seedswarm.parameters.noise.reference import Noise
+from seedswarm.parameters.noise.reference import Noise, Tensor
 from seedswarm.util.arrays import Floats, Integers
 
 Optimizer = Literal["sgd", "momentum", "adam"]
 
 
 @dataclass(frozen=True)
-class Walk:
+class _Rule:
+    noise: Noise
+    tensors: tuple[Tensor, ...] = field(default=(), kw_only=True)
+    """How the parameters divide, for `rank-one` noise."""
+
+
+@dataclass(frozen=True)
+class Walk(_Rule):
     """The rule under which each move adds to the position, through an optimiser that runs on the node."""
 
-    noise: Noise
     optimizer: Optimizer = "sgd"
     beta1: float = 0.0
     beta2: float = 0.0
 
 
 @dataclass(frozen=True)
-class Span:
+class Span(_Rule):
     """The rule under which each move adds to integer totals, one for each direction.
 
     The position is the start plus `resolution` times the totals' sum of directions. Integer sums do not depend
     on order, so the totals alone rebuild the same bits as the whole history.
     """
 
-    noise: Noise
     resolution: float
 
 
 @dataclass(frozen=True)
-class Placement:
+class Placement(_Rule):
     """The rule under which each move names the position's coordinates outright.
 
     With `coordinate` noise they are the position less the origin. With any other, they weigh fixed directions.
     """
-
-    noise: Noise
 
 
 Rule = Walk | Span | Placement

@@ -36,7 +36,7 @@ class Space:
     """Maps the search's position to parameters.
 
     Without bounds or a scale the two are the same. With either, the position is the distance from the start, in
-    units of the scale.
+    units of the scale. A later stage begins elsewhere than at the start, so its bounds need not hold that.
     """
 
     def __init__(
@@ -45,8 +45,10 @@ class Space:
         bounds: tuple[ArrayLike, ArrayLike] | None = None,
         scale: ArrayLike | None = None,
         integers: ArrayLike | None = None,
+        starts_inside: bool = True,
+        copy: bool = True,
     ) -> None:
-        checked = _checked_start(start)
+        checked = _checked_start(start, copy)
         self.count, self.dtype = len(checked), checked.dtype
         self._start: Floats | Path | None = checked
         self.scaled = bounds is not None or scale is not None or integers is not None
@@ -57,7 +59,9 @@ class Space:
             return
         lower, upper = (-np.inf, np.inf) if bounds is None else bounds
         self._lower, self._upper = self._vector(lower, "lower bound"), self._vector(upper, "upper bound")
-        _require((self._lower <= self.start) & (self.start <= self._upper), "starts outside its bounds")
+        _require(self._lower <= self._upper, "has a lower bound above its upper one")
+        if starts_inside:
+            _require((self._lower <= self.start) & (self.start <= self._upper), "starts outside its bounds")
         width = self._upper - self._lower
         usable = (width <= MAX_STEP_SIZE) & (width > 0)
         self._scale = self._vector(np.where(usable, width, 1) if scale is None else scale, "scale")
@@ -114,6 +118,10 @@ class Space:
             if self.integers is not None:
                 np.copyto(positions, np.rint(positions) + 0, where=self.integers)
 
+    def position_of(self, parameters: Floats) -> Floats:
+        """The position whose parameters are nearest to these, but for rounding."""
+        return flush((parameters - self.start) / self._scale) if self.scaled else flush(parameters)
+
     def clip(self, parameters: Floats) -> None:
         """Bring parameters, or rows of them, within the bounds in place."""
         if self.scaled:
@@ -167,14 +175,14 @@ def _clip(values: Floats, lower: Floats, upper: Floats) -> None:
     np.copyto(values, upper, where=values > upper)
 
 
-def _checked_start(start: ArrayLike) -> Floats:
+def _checked_start(start: ArrayLike, copy: bool) -> Floats:
     array = np.asarray(start)
     if array.dtype.kind not in "fiu" or array.ndim != 1 or not 0 < len(array) <= MAX_PARAMETERS:
         raise UserError(
             f"the starting vector must be one row of 1 to {MAX_PARAMETERS:,} real numbers, "
             f"not {array.dtype} of shape {array.shape}"
         )
-    checked: Floats = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+    checked: Floats = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=copy)
     for block in blocks(len(checked)):
         _require(np.isfinite(checked[block]), "starts as NaN or infinity", block.start)
         checked[block] = flush(checked[block])

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from seedswarm.limits import TINY
 from seedswarm.parameters.moves import Move, Placement, Rule, Span, Walk
 from seedswarm.parameters.noise import kernels, reference
-from seedswarm.parameters.noise.directions import KINDS, Writer
+from seedswarm.parameters.noise.directions import Writer
+from seedswarm.parameters.noise.kinds import directions_of
+from seedswarm.parameters.noise.rank_one import Factors, RankOne
 from seedswarm.parameters.space import Space, digest
 from seedswarm.util.arrays import Floats, Integers, aligned
 
@@ -33,8 +35,8 @@ class Candidates:
 
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats) -> None:
         self.space, self._rule, self._state = space, rule, state
-        self.position, self.noise = state[0], rule.noise
-        self.directions = KINDS[rule.noise](seed, space.count)
+        self.position, self.noise, self.tensors = state[0], rule.noise, rule.tensors
+        self.directions = directions_of(rule.noise, seed, space.count, rule.tensors)
 
     def current(self) -> Floats:
         """A copy of the parameters themselves."""
@@ -59,6 +61,15 @@ class Candidates:
 
         return write_scaled if self.space.scaled else write
 
+    @property
+    def factored(self) -> bool:
+        """Whether each candidate is the position plus an outer product on each tensor."""
+        return isinstance(self.directions, RankOne) and not self.space.scaled
+
+    def factors(self, basis: int, indices: Integers, lengths: Floats) -> Factors:
+        assert isinstance(self.directions, RankOne)
+        return Factors(self.directions, basis, indices, lengths.astype(self.space.dtype))
+
     def placer(self, coordinates: Floats) -> Writer:
         """A writer whose indices are rows of `coordinates`, under a placement."""
 
@@ -79,7 +90,7 @@ class Candidates:
             sums = np.zeros(self.space.count, np.int64)
             self.directions.add(sums, 0, 0, np.rint(weights / grain).astype(np.int64))
             gain = grain * reference.unit(self._rule.noise) / math.sqrt(len(weights))
-            self.directions.spread(kernels.place)(position, self._state[1], sums, gain)
+            self.directions.place(position, self._state[1], sums, gain)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         return self.directions.project(self.space.to_slopes(gradient), basis, first, width)
@@ -93,15 +104,21 @@ class Parameters(Candidates):
             state = aligned(state_shape(rule, space.count), space.dtype)
         super().__init__(space, rule, seed, state)
         self._sums = np.zeros(space.count if isinstance(rule, Span) else 0, np.int64)
-        self._origin = space.origin() if isinstance(rule, Span) else None
+        self._origin: Floats | None = None
         self.reset()
 
-    def reset(self) -> None:
-        """Go back to before the first move."""
-        self.space.begin(self.position)
+    def reset(self, origin: Floats | None = None) -> None:
+        """Go back to before the first move. A later stage gives its own origin, which is brought within bounds."""
+        if origin is None:
+            self.space.begin(self.position)
+        else:
+            self.position[:] = origin
+            self.space.confine(self.position)
         self._state[1:], self._sums[:] = 0, 0
         if isinstance(self._rule, Placement):
             self._state[1] = self.position
+        elif isinstance(self._rule, Span):
+            self._origin = self.space.origin() if origin is None else self.position.copy()
 
     def apply(self, *moves: Move) -> None:
         if isinstance(self._rule, Span):
@@ -119,9 +136,10 @@ class Parameters(Candidates):
     def digest(self) -> str:
         return digest(self.current() if self.space.scaled else self.position)
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self, later_stage: bool = False) -> dict[str, NDArray[Any]]:
         """The arrays that moves change. Copy these for a snapshot, and write into them to restore one."""
-        return {"state": self._state, "sums": self._sums}
+        arrays: dict[str, NDArray[Any]] = {"state": self._state, "sums": self._sums}
+        return arrays | {"origin": self._origin} if later_stage and self._origin is not None else arrays
 
     def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
         gains = [unit_gain(rule.noise, move.coefficients) for move in moves]
@@ -132,7 +150,8 @@ class Parameters(Candidates):
         for move in moves:
             self.directions.add(self._sums, move.basis, move.first, move.coefficients)
         gain = rule.resolution * reference.unit(rule.noise)
-        self.directions.spread(kernels.place)(self.position, self._origin, self._sums, gain)
+        assert self._origin is not None
+        self.directions.place(self.position, self._origin, self._sums, gain)
 
 
 class Host(ABC):

@@ -6,6 +6,7 @@ turns into a product with its reciprocal.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,7 +17,9 @@ from seedswarm.errors import UserError
 from seedswarm.limits import TINY
 from seedswarm.parameters.moves import Move, Rule, Span, Walk
 from seedswarm.parameters.noise import normal, reference
-from seedswarm.parameters.noise.directions import CACHED_CODES, KINDS, Writer, walsh_sums
+from seedswarm.parameters.noise.directions import CACHED_CODES, Writer, walsh_sums
+from seedswarm.parameters.noise.kinds import directions_of
+from seedswarm.parameters.noise.rank_one import RankOne
 from seedswarm.parameters.noise.reference import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 from seedswarm.parameters.space import Space, blocks, digest
 from seedswarm.parameters.state import Parameters, state_shape, step_rates, unit_gain
@@ -66,12 +69,14 @@ class DeviceParameters(Parameters):
 
     def __init__(self, space: Space, rule: Rule, seed: int, device: str) -> None:
         self.space, self._rule, self._seed, self._device = space, rule, seed, torch.device(device)
-        self.directions = KINDS[rule.noise](seed, space.count)
+        self.directions = directions_of(rule.noise, seed, space.count, rule.tensors)
+        self._coded = rule.noise in ("walsh", "rank-one")
+        # Apple's GPUs have no float64.
+        self._wide = torch.device("cpu") if self._device.type == "mps" else self._device
         self._real, spans = getattr(torch, space.dtype.name), isinstance(rule, Span)
         self._state = torch.empty(state_shape(rule, space.count), dtype=self._real, device=device)
         self.position = self._state[0]
         self._sums = torch.empty(space.count * spans, dtype=torch.int64, device=device)
-        self._origin = self._put(space.origin()) if spans else None
         self._vectors = [self._put(vector) for vector in space.vectors()] if space.scaled else []
         self._gaussian = self._put(reference.gaussian_table().astype(np.int64))
         self._signs = self._put(1 - 2 * (np.bitwise_count(np.arange(1 << 16)) & 1).astype(np.int8))
@@ -80,10 +85,13 @@ class DeviceParameters(Parameters):
         )
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, origin: Floats | None = None) -> None:
         self._state.zero_()
         self._sums.zero_()
-        self.position.copy_(torch.from_numpy(self.space.origin()))
+        self.position.copy_(torch.from_numpy(self.space.origin() if origin is None else origin))
+        if origin is not None and self._vectors:
+            self.position.copy_(_clip(self.position, *self._vectors[4:]))
+        self._origin = self.position.clone() if len(self._sums) else None
 
     def current(self) -> Floats:
         values = self.position.to("cpu", copy=True).numpy()
@@ -105,7 +113,8 @@ class DeviceParameters(Parameters):
         for block in blocks(self.space.count, BLOCK):
             for row, (index, length) in enumerate(probes):
                 along = self._direction(basis, index, block).to(self._real) * reference.unit(self._rule.noise)
-                out[row, block] = self._to_parameters(self.position[block] + along * length, block)
+                moved = self.position[block] + along * self._scaled(length, block, self.space.dtype)
+                out[row, block] = self._to_parameters(moved, block)
 
     def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
         for move, rates in zip(moves, step_rates(rule, moves, self.space), strict=True):
@@ -116,13 +125,13 @@ class DeviceParameters(Parameters):
         gain = unit_gain(rule.noise, move.coefficients)
         for block in blocks(self.space.count, BLOCK):
             state = self._state[:, block]
-            push = g = (self._sum(move, block).double() * gain).to(self._real)
+            push = g = self._narrowed(self._widened(self._sum(move, block)) * gain)
             if len(state) > 1:
                 push = state[1] = _flush(state[1] * beta1 + g * rest1)
             if len(state) > 2:
                 state[2] = _flush(state[2] * beta2 + (g * g) * rest2)
                 push = push / (_root(state[2]) + reference.ADAM_EPSILON)
-            x = _flush(state[0] * keep + push * rate)
+            x = _flush(state[0] * keep + push * self._scaled(rate, block, self.space.dtype))
             state[0] = _clip(x, *(bound[block] for bound in self._vectors[4:])) if self._vectors else x
 
     def _add(self, rule: Span, moves: tuple[Move, ...]) -> None:
@@ -131,8 +140,23 @@ class DeviceParameters(Parameters):
         for block in blocks(self.space.count, BLOCK):
             for move in moves:
                 self._sums[block] += self._sum(move, block)
-            moved = origin[block].double() + self._sums[block].double() * gain
-            self.position[block] = _flush(moved.to(self._real))
+            change = self._widened(self._sums[block]) * self._scaled(gain, block, np.dtype(np.float64))
+            self.position[block] = _flush(self._narrowed(self._widened(origin[block]) + change))
+
+    def _widened(self, values: Any) -> Any:
+        return values.to(self._wide).double()
+
+    def _narrowed(self, values: Any) -> Any:
+        return values.to(self._real).to(self._device)
+
+    def _scaled(self, size: float, block: slice, real: np.dtype[Any]) -> Any:
+        """A size, times the scale of each parameter of a block if they have any."""
+        if not isinstance(self.directions, RankOne):
+            return size
+        device = self._wide if real == np.float64 else self._device
+        sizes = real.type(size) * self.directions.scales.astype(real)
+        counts = np.diff(self.directions.starts.clip(block.start, block.stop))
+        return torch.repeat_interleave(*(torch.from_numpy(each).to(device) for each in (sizes, counts)))
 
     def _to_parameters(self, positions: Any, block: slice) -> Any:
         if not self._vectors:
@@ -141,7 +165,7 @@ class DeviceParameters(Parameters):
         return _clip(_flush(start + scale * positions), lower, upper)
 
     def _sum(self, move: Move, block: slice) -> Any:
-        if self._rule.noise == "walsh":
+        if self._coded:
             table = self._put(walsh_sums(move.first, move.coefficients))
             return table.index_select(0, self._walsh(move.basis, block.start, block.stop) & (len(table) - 1))
         sums = torch.zeros(block.stop - block.start, dtype=torch.int64, device=self._device)
@@ -157,7 +181,7 @@ class DeviceParameters(Parameters):
         return sums
 
     def _direction(self, basis: int, index: int, block: slice) -> Any:
-        if self._rule.noise == "walsh":
+        if self._coded:
             return self._signs.index_select(0, self._walsh(basis, block.start, block.stop) & (2 * index + 1))
         if self._rule.noise == "gaussian":
             drawn = codes(self._seed, reference.GAUSSIAN, basis, index, block.start, block.stop, self._device)
@@ -167,7 +191,17 @@ class DeviceParameters(Parameters):
         )
 
     def _walsh_codes(self, basis: int, start: int, stop: int) -> Any:
-        return codes(self._seed, reference.WALSH, basis, 0, start, stop, self._device)
+        if not isinstance(self.directions, RankOne):
+            return codes(self._seed, reference.WALSH, basis, 0, start, stop, self._device)
+        starts, parts = self.directions.starts, []
+        for tensor in np.flatnonzero((starts[:-1] < stop) & (starts[1:] > start)).tolist():
+            rows, columns = (
+                self._put(each.astype(np.int32)) for each in self.directions.codes(basis, tensor)
+            )
+            first, last = (starts[tensor : tensor + 2].clip(start, stop) - starts[tensor]).tolist()
+            places = torch.arange(first, last, device=self._device)
+            parts.append(rows[places // len(columns)] ^ columns[places % len(columns)])
+        return torch.cat(parts)
 
     def _put(self, array: Any) -> Any:
         return torch.from_numpy(array).to(self._device)
@@ -176,6 +210,7 @@ class DeviceParameters(Parameters):
 def check_bits(device: str, rule: Rule, dtype: Any) -> None:
     """Refuse a device whose arithmetic is not the CPU's, before it costs the node its standing."""
     space = Space(normal(1, _CHECKED_PARAMETERS).astype(dtype))
+    rule = replace(rule, tensors=rule.tensors and ((8, _CHECKED_PARAMETERS // 8, 0.37),))
     ours, theirs = Parameters(space, rule, 1), DeviceParameters(space, rule, 1, device)
     for basis in range(3):
         move = Move(basis, 1, np.array([101, -7, 59]), 0.03, 0.999)

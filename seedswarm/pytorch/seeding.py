@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from seedswarm.parameters.noise import reference
 from seedswarm.parameters.space import blocks
+from seedswarm.pytorch.dispatch import DispatchMode
 
 # `seedswarm.normal` has index 0. Each block of a draw takes the next one after it.
 _FIRST_INDEX = 1
@@ -35,15 +35,10 @@ def portable(seed: int) -> Iterator[None]:
         yield
 
 
-class _Draws(TorchDispatchMode):  # type: ignore[misc]
+class _Draws(DispatchMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._seed, self._draws = seed, 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Say no, or the first operation would import PyTorch's compiler, which is slow and large."""
-        return False
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = operation.overloadpacket.__name__, kwargs or {}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
+from seedswarm.errors import UserError
 from seedswarm.limits import MAX_COORDINATE, MAX_PARAMETERS
-from seedswarm.parameters.noise.reference import Noise
+from seedswarm.parameters.noise.reference import Noise, Tensor
 from seedswarm.search.rounds import Round
 from seedswarm.util.arrays import Floats
 
@@ -55,7 +57,7 @@ class Detour:
         if self.coordinates:
             parameters.place(position[None], np.array([self.coordinates]))
         for probe in self.probes:
-            position = probed(position, seed, probe)
+            position = probed(position, seed, probe, parameters.tensors)
         return position
 
     def pack(self) -> bytes:
@@ -82,14 +84,13 @@ class Detour:
         return found, data[start + probes * _PROBE.size :]
 
 
-def probed(position: Floats, seed: int, probe: Probe) -> Floats:
-    from seedswarm.parameters.noise.directions import (
-        KINDS,  # numba: reading and writing a model do without it.
-    )
+def probed(position: Floats, seed: int, probe: Probe, tensors: Sequence[Tensor] = ()) -> Floats:
+    # numba: reading and writing a model do without it.
+    from seedswarm.parameters.noise.kinds import directions_of
 
-    out, write = (
-        np.empty_like(position)[None],
-        KINDS[probe.noise](seed, len(position)).writer(position, probe.basis),
-    )
+    if probe.noise == "rank-one" and not tensors:
+        raise UserError("the model is damaged: its detour has rank-one noise, and its genesis no layout")
+    out = np.empty_like(position)[None]
+    write = directions_of(probe.noise, seed, len(position), tensors).writer(position, probe.basis)
     write(out, np.array([probe.direction], np.int64), np.array([probe.length], position.dtype))
     return out[0]

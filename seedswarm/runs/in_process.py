@@ -5,8 +5,9 @@ from __future__ import annotations
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.errors import ObjectiveError
-from seedswarm.objectives.loading import Problem, build
+from seedswarm.objectives.loading import Problem
 from seedswarm.parameters.state import Parameters
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.evaluator import Evaluator

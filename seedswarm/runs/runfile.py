@@ -1,15 +1,16 @@
-"""The owner's run file: reading it, and telling what an edit changed."""
+"""The owner's run file, read and checked."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pydantic import Field, JsonValue
 
-from seedswarm.chain.genesis import Description, Genesis, Name, Proposal, Seed
-from seedswarm.errors import UserError
+from seedswarm.chain.genesis import Description, Genesis, Name, Proposal, Seed, StartKey
+from seedswarm.errors import UserError, printable
+from seedswarm.limits import MAX_DESCRIPTION_BYTES
 from seedswarm.objectives.loading import check_use
 from seedswarm.objectives.local import Local
 from seedswarm.search import strategies
@@ -20,11 +21,16 @@ from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
 
 # `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
 _COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
+# A probe must be wide enough to change a greedy completion, and a few prompts say too little to adapt the sizes by.
+_REWARD_DEFAULTS = {"noise": "rank-one", "optimizer": "sgd", "adapt": False, "parent_samples": 1}
+_RANK_ONE_REWARD_DEFAULTS = {"sigma": 0.07, "learning_rate": 0.01}
 
 
 class _TopLevel(StrictSettings):
     name: Name
+    description: str = ""
     seed: Seed = 0
+    start: str | None = Field(default=None, min_length=1)
     timeout: float | None = Field(default=None, gt=0, le=1e6)
     generation_seconds: float | None = Field(default=None, gt=0, le=1e6)
     objective: dict[str, JsonValue]
@@ -47,28 +53,40 @@ class RunFile:
     """The length of a generation that `population = "auto"` aims for."""
     trust: Trust
     local: Local
+    path: Path | None = None
+    description: str = ""
+    """What the run is for, as one printable line. It is for people, and no part of the chain."""
 
     @classmethod
-    def read(cls, path: Path) -> RunFile:
-        return read_toml(path, lambda text: cls.parse(text, path.absolute().parent, path.stem))
+    def read(cls, path: Path, name: str | None = None) -> RunFile:
+        """Read a run file. One that gives no name takes `name`, or else its own."""
+        run = read_toml(path, lambda text: cls.parse(text, path.absolute().parent, name or path.stem))
+        return replace(run, path=path.absolute())
 
     @classmethod
     def parse(cls, text: str, folder: Path = Path(), name: str = "run") -> RunFile:
         """Parse and check a run file's text. Paths in it are relative to `folder`."""
         top = _TopLevel.read({"name": name} | parse_toml(text))
+        for table in ("strategy", "stop", "trust"):
+            for key in getattr(top, table).keys() & _TopLevel.model_fields:
+                raise UserError(f"{table}.{key} is not a known key; move `{key}` above the first [table]")
         keys = dict(top.objective)
         use = check_use(keys.pop("use", None))
         # Only a file's name is part of the run, so that its folder may move.
-        proposal = Proposal(name=top.name, seed=top.seed, use=PureWindowsPath(use).name, keys=keys)
+        start: StartKey | None = ("start_file" if "start" in keys else "start") if top.start else None
+        proposal = Proposal(
+            name=top.name, seed=top.seed, use=PureWindowsPath(use).name, keys=keys, start=start
+        )
         return cls(
             text,
             proposal,
-            _strategy(use, top.strategy),
+            _strategy(use, keys, top.strategy),
             Stop.read(top.stop, "stop"),
             top.timeout,
             top.generation_seconds,
             Trust.read(top.trust, "trust"),
-            Local.of_owner(use, keys, folder),
+            Local.of_owner(use, keys | ({start: top.start} if start else {}), folder),
+            description=_description(top.description),
         )
 
     @property
@@ -77,12 +95,14 @@ class RunFile:
         table = parse_toml(self.text).get("strategy", {})
         return "use" in table or strategies.read({**table, "use": "auto"}).use != "auto"
 
-    def genesis(self, description: Description) -> Genesis:
+    def genesis(self, description: Description, proposal: Proposal | None = None) -> Genesis:
         if description.compares and self.stop.loss is not None:
             raise UserError(
                 "stop.loss cannot be reached, since this objective only compares; stop on `evaluations`"
             )
-        return strategies.create_genesis(self.proposal, description, self.strategy_for(description))
+        return strategies.create_genesis(
+            proposal or self.proposal, description, self.strategy_for(description)
+        )
 
     def strategy_for(self, description: Description) -> Settings:
         """The strategy. Without a name it is `gradient`, for nodes of release 0.1.0, unless there is no loss."""
@@ -92,50 +112,23 @@ class RunFile:
             )
         return self.strategy
 
-    def edits(self, before: RunFile, description: Description) -> dict[str, str]:
-        """Describe what changed, by key. `[stop]` does not count, nor a local path, whose content nodes check."""
-        old, new = before._settings(description), self._settings(description)
-        return {
-            key: f"{key} was {_shown(old.get(key))} and is now {_shown(new.get(key))}"
-            for key in new | old
-            if old.get(key) != new.get(key)
-        }
 
-    def check_continues(self, before: RunFile, description: Description) -> None:
-        for edit in self.edits(before, description).values():
-            raise UserError(
-                f"{edit}; only [stop] may change in a run that has begun. "
-                "Undo the edit, or go on in another folder with `seedswarm fork`"
-            )
-
-    def _settings(self, description: Description) -> dict[str, object]:
-        keys = {key: "a path" if key in description.local else v for key, v in self.proposal.keys.items()}
-        tables = {
-            "objective": {"use": self.proposal.use} | keys,
-            # What was written comes first: one edit can change several defaults.
-            "strategy": dict.fromkeys(sorted(self.strategy.model_fields_set, key=lambda key: key != "use"))
-            | self.strategy_for(description).resolved(description).model_dump(),
-            "trust": self.trust.model_dump(),
-        }
-        top = {
-            "name": self.proposal.name,
-            "seed": self.proposal.seed,
-            "timeout": self.timeout,
-            "generation_seconds": self.generation_seconds,
-        }
-        return top | {
-            f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()
-        }
+def _description(text: str) -> str:
+    line = " ".join(text.split())
+    if (size := len(line.encode())) > MAX_DESCRIPTION_BYTES:
+        raise UserError(
+            f"description takes {size:,} bytes, and the limit is {MAX_DESCRIPTION_BYTES:,}; shorten it"
+        )
+    return printable(line, MAX_DESCRIPTION_BYTES)
 
 
-def _strategy(objective: str, table: dict[str, Any]) -> Settings:
+def _strategy(objective: str, keys: dict[str, JsonValue], table: dict[str, Any]) -> Settings:
     settings = strategies.read(table)
+    if objective == "causal_lm" and "reward" in keys and settings.use in ("auto", "gradient"):
+        settings = strategies.read(_REWARD_DEFAULTS | table | {"use": "gradient"})
+        return settings.with_defaults(_RANK_ONE_REWARD_DEFAULTS if settings.noise == "rank-one" else {})
     return (
         settings.with_defaults(_COMMAND_DEFAULTS)
         if objective == "command" and not settings.compares
         else settings
     )
-
-
-def _shown(value: object) -> str:
-    return "not set" if value is None else f"{value!r:.80}"

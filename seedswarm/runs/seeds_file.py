@@ -6,16 +6,20 @@ import hashlib
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from pydantic import ValidationError
+
+from seedswarm.chain import amendments
+from seedswarm.chain.amendments import Amendment, Outlines, Step
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import UserError, printable
 from seedswarm.limits import MAX_MODEL_BYTES
 from seedswarm.parameters.space import digest as digest_of
 from seedswarm.runs.detour import Detour
 from seedswarm.search import strategies
+from seedswarm.search.stages import StageDecoder, decoder_of
 from seedswarm.util.files import reading, writing
 
 if TYPE_CHECKING:
@@ -23,7 +27,8 @@ if TYPE_CHECKING:
     from seedswarm.util.arrays import Floats
 
 MAGIC = b"\x89SEEDS\r\n"
-VERSION = 2
+VERSION = 3
+_LENGTH = struct.Struct("<I")
 _HEADER = struct.Struct("<8sHII32s32s")
 _CHECKSUM_BYTES = 32
 _NO_DIGEST = bytes(32)
@@ -31,7 +36,7 @@ _NO_DIGEST = bytes(32)
 
 @dataclass(frozen=True)
 class SeedsFile:
-    """The contents of a `.seeds` file. `body` holds the steps, or the packed totals that stand for them."""
+    """The contents of a `.seeds` file. `body` holds the last stage's steps, or their packed totals."""
 
     genesis: Genesis
     generation: int
@@ -40,30 +45,57 @@ class SeedsFile:
     digest: str | None = None
     """The parameters' digest, if it was known."""
     detour: Detour = field(default_factory=Detour)
-    """With one the file has format 2. Without, it has format 1, which every release reads."""
+    earlier: tuple[tuple[bytes, Amendment], ...] = ()
+    """The body of each earlier stage, and the amendment that ended it."""
+    outlines: Outlines = field(default_factory=Outlines)
+    """The last stage's start and bounds, if the objective has had others since."""
 
     @classmethod
     def of_steps(
-        cls, genesis: Genesis, steps: Iterable[bytes], head: bytes, start: tuple[int, bytes] | None = None
+        cls, genesis: Genesis, steps: Iterable[Step], head: bytes, start: tuple[int, bytes] | None = None
     ) -> SeedsFile:
         """Build a file's contents from a run's steps.
 
         `start` is the generation and the totals from which the steps go on, if not from the genesis.
         """
-        decoder, body = strategies.create_decoder(genesis), bytearray()
-        has_steps = decoder.packed_totals() is None
+        stages, body, earlier = StageDecoder(genesis), bytearray(), []
+        has_steps = stages.decoder.packed_totals() is None
         if start:
-            decoder.restore(*start)
+            stages.decoder.restore(*start)
         for step in steps:
-            decoder.advance(step)
-            body += step * has_steps
-        return cls(genesis, decoder.generation, head, decoder.packed_totals() or bytes(body))
+            if isinstance(step, Amendment):
+                earlier.append((stages.decoder.packed_totals() or bytes(body), step))
+                body, has_steps = bytearray(), decoder_of(step).packed_totals() is None
+            elif has_steps:
+                body += step
+            stages.advance(step)
+        last = stages.decoder.packed_totals() or bytes(body)
+        return cls(genesis, stages.generation, head, last, earlier=tuple(earlier))
+
+    @property
+    def amendment(self) -> Amendment | None:
+        return self.earlier[-1][1] if self.earlier else None
+
+    @property
+    def stage(self) -> Genesis:
+        """The genesis of the last stage."""
+        return self.amendment.genesis if self.amendment else self.genesis
 
     def to_bytes(self) -> bytes:
+        """Write the lowest format that holds it all. Every release reads format 1."""
         digest = bytes.fromhex(self.digest) if self.digest else _NO_DIGEST
-        version, detour = (2, self.detour.pack()) if self.detour else (1, b"")
+        version, middle = (2, self.detour.pack()) if self.detour else (1, b"")
+        if self.earlier or self.outlines:
+            parts = [
+                self.outlines.model_dump_json().encode(),
+                *(p for body, each in self.earlier for p in (body, each.data)),
+            ]
+            stages = _LENGTH.pack(len(self.earlier)) + b"".join(
+                _LENGTH.pack(len(part)) + part for part in parts
+            )
+            version, middle = 3, stages + self.detour.pack()
         header = _HEADER.pack(MAGIC, version, len(self.genesis.data), self.generation, self.head, digest)
-        content = header + self.genesis.data + detour + self.body
+        content = header + self.genesis.data + middle + self.body
         return content + hashlib.sha256(content).digest()
 
     @classmethod
@@ -87,10 +119,20 @@ class SeedsFile:
         genesis = Genesis.parse(content[_HEADER.size : _HEADER.size + length])
         body = content[_HEADER.size + length :]
         try:
+            outlines, earlier, body = _unpack_stages(body) if version > 2 else (Outlines(), (), body)
             detour, body = Detour.unpack(body) if version > 1 else (Detour(), body)
         except ValueError as error:
             raise UserError(f"it is malformed: {error}") from None
-        model = cls(genesis, generation, head, body, None if digest == _NO_DIGEST else digest.hex(), detour)
+        model = cls(
+            genesis,
+            generation,
+            head,
+            body,
+            None if digest == _NO_DIGEST else digest.hex(),
+            detour,
+            earlier,
+            outlines,
+        )
         model._check()
         return model
 
@@ -108,49 +150,81 @@ class SeedsFile:
             except UserError as error:
                 raise UserError(f"cannot use {path}: {error}") from None
 
-    @property
-    def has_steps(self) -> bool:
-        return strategies.create_decoder(self.genesis).packed_totals() is None
-
-    def steps(self) -> Iterator[bytes]:
-        decoder, rest = strategies.create_decoder(self.genesis), memoryview(self.body)
-        while rest:
-            length = decoder.step_bytes(rest)
-            yield bytes(rest[:length])
-            rest = rest[length:]
+    def _parts(self) -> Iterator[Step | _Totals]:
+        """Every stage's steps or totals, and the amendments between them."""
+        genesis, first = self.genesis, 0
+        for body, amendment in (*self.earlier, (self.body, None)):
+            decoder, rest = strategies.create_decoder(genesis), memoryview(body)
+            if decoder.packed_totals() is not None:
+                if (end := amendment.generation - 1 if amendment else self.generation) < first:
+                    raise ValueError("its stages are out of order")
+                yield _Totals(end, body)
+                rest = rest[:0]
+            while rest:
+                length = decoder.step_bytes(rest)
+                yield bytes(rest[:length])
+                rest = rest[length:]
+            if amendment:
+                yield amendment
+                genesis, first = amendment.genesis, amendment.generation
 
     def _check(self) -> None:
         try:
-            decoder = strategies.create_decoder(self.genesis)
+            stages = StageDecoder(self.genesis)
         except UserError as error:
             cause = printable(str(error), 200)
             raise UserError(f"its settings are damaged, or need a newer seedswarm: {cause}") from None
         try:
-            if self.has_steps:
-                for step in self.steps():
-                    decoder.advance(step)
-            else:
-                decoder.restore(self.generation, self.body)
-            if len(self.detour.coordinates) not in (0, decoder.coordinates):
+            for part in self._parts():
+                if isinstance(part, _Totals):
+                    stages.decoder.restore(part.generation - stages.first, part.packed)
+                else:
+                    stages.advance(part)
+            if len(self.detour.coordinates) not in (0, stages.decoder.coordinates):
                 raise ValueError(f"its detour has {len(self.detour.coordinates)} coordinates")
-            if decoder.generation != self.generation:
-                raise ValueError(f"it holds {decoder.generation} steps, not {self.generation}")
+            if stages.generation != self.generation:
+                raise ValueError(f"it holds {stages.generation} steps, not {self.generation}")
         except ValueError as error:
             raise UserError(f"it is malformed: {error}") from None
 
     def parameters(self, space: Space) -> Floats:
-        """Replay from the start in `space`, and check the result against the digest."""
+        """Replay from the start, and check the result against the digest. `space` is that of the last stage."""
         from seedswarm.runs.replay import Replay  # numba: reading and writing a model do without it.
 
-        replay = Replay(self.genesis, space)
-        if self.has_steps:
-            steps = self.steps()
-            while batch := list(islice(steps, 256)):
-                replay.apply(batch)
-        else:
-            replay.jump(self.generation, self.body)
-        values = self.detour.position(replay.parameters, self.genesis.contents.seed)
+        try:
+            replay, steps = Replay(self.genesis, space, last=self.amendment), list[Step]()
+            for part in self._parts():
+                if isinstance(part, _Totals) or len(steps) == 256:
+                    replay.apply(steps)
+                    steps.clear()
+                if isinstance(part, _Totals):
+                    replay.jump(*part)
+                else:
+                    steps.append(part)
+            replay.apply(steps)
+        except ValueError as error:
+            raise UserError(f"the model cannot be replayed: {error}") from None
+        values = self.detour.position(replay.parameters, self.stage.contents.seed)
         space.to_parameters(values)
         if self.digest not in (None, found := digest_of(values)):
             raise UserError(f"the replay gives parameters with digest {found}, but the run had {self.digest}")
         return values
+
+
+class _Totals(NamedTuple):
+    generation: int
+    packed: bytes
+
+
+def _unpack_stages(data: bytes) -> tuple[Outlines, tuple[tuple[bytes, Amendment], ...], bytes]:
+    """The outlines and the earlier stages with which `data` begins, and the rest. Raises ValueError."""
+    parts, at = [], _LENGTH.size
+    try:
+        for _ in range(1 + 2 * _LENGTH.unpack_from(data)[0]):
+            start = at + _LENGTH.size
+            at = start + _LENGTH.unpack_from(data, at)[0]
+            parts.append(data[start:at])
+        outlines = Outlines.model_validate_json(parts[0])
+    except (struct.error, ValidationError):
+        raise ValueError("its list of stages is cut short, or damaged") from None
+    return outlines, tuple(zip(parts[1::2], map(amendments.parse, parts[2::2]), strict=True)), data[at:]

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from seedswarm.chain.amendments import Amendment, Step, comparable_from, step_of
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.store import Store
 from seedswarm.errors import ProtocolError, UserError
 from seedswarm.history.archive import stored_lineage
 from seedswarm.history.damage import ChainError, retrace
 from seedswarm.history.verifier import ChainVerifier
+from seedswarm.objectives.profile import Profile
 from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.search import strategies
+from seedswarm.search.stages import StageDecoder
 
 if TYPE_CHECKING:
     from seedswarm.parameters.space import Space
+
+
+def stored_profile(store: Store) -> Profile:
+    """What a folder knows of the objective. The chain needs none of it, so a damaged note is passed over."""
+    profile = Profile()
+    with suppress(ValueError, AttributeError):
+        profile = Profile.unpack(store.note("profile", "").encode())
+    for amendment in store.amendments():
+        profile |= Profile(outlines=amendment.contents.earlier)
+    return profile
 
 
 class StoredChain:
@@ -30,14 +45,31 @@ class StoredChain:
         self.first = self._checkpoint.generation if self._checkpoint else 0
         self.generation = store.tip(genesis)[0]
 
+    @cached_property
+    def amendments(self) -> list[Amendment]:
+        return self._store.amendments()
+
+    def amendment_at(self, generation: int) -> Amendment | None:
+        return next((each for each in reversed(self.amendments) if each.generation <= generation), None)
+
+    def stage_at(self, generation: int) -> Genesis:
+        return amendment.genesis if (amendment := self.amendment_at(generation)) else self.genesis
+
+    def steps(self, after: int, until: int) -> Iterator[Step]:
+        return (step_of(entry.record) for entry in self._store.entries(after, until))
+
     def best(self) -> int:
-        """The generation with the lowest loss. In a run's folder, that is the lowest that an anchor measured."""
+        """The generation with the lowest loss. In a run's folder, that is the lowest that an anchor measured.
+
+        Losses from before the objective last changed do not count.
+        """
         if best := self._store.note("best"):
             return min(int(best[0]), self.generation)
         # A record's loss precedes its step.
-        losses = {entry.generation - 1: entry.record.loss for entry in self._store.entries()}
+        entries = self._store.entries(comparable_from(self.genesis, self.amendments))
+        losses = {entry.generation - 1: entry.record.loss for entry in entries}
         outcome = self._store.note("outcome", {})
-        if outcome.get("loss") is not None:
+        if outcome.get("loss") is not None and outcome["generation"] == self.generation:
             losses[outcome["generation"]] = outcome["loss"]
         return min(reversed(losses), key=losses.__getitem__, default=self.generation)
 
@@ -49,7 +81,7 @@ class StoredChain:
             )
         run, lineage = bytes.fromhex(self._store.note("run")), stored_lineage(self._store)
         verifier = ChainVerifier(run, self.genesis, lineage, 0, self.genesis.head)
-        decoder = strategies.create_decoder(self.genesis)
+        stages = StageDecoder(self.genesis)
         if start := self._checkpoint:
             try:
                 verifier.jump(start)
@@ -57,10 +89,10 @@ class StoredChain:
                 raise ChainError(
                     0, f"the checkpoint at {start.generation} is not signed by the run's key"
                 ) from None
-            decoder.restore(start.generation, start.totals)
+            stages.decoder.restore(start.generation, start.totals)
         entries, whole = self._store.entries(self.first, until), until == self.generation
         for _ in retrace(
-            verifier, entries, lambda record: decoder.advance(record.step), whole, every_signature
+            verifier, entries, lambda record: stages.advance(step_of(record)), whole, every_signature
         ):
             pass
         if verifier.generation != until:
@@ -69,26 +101,31 @@ class StoredChain:
 
     def model(self, generation: int) -> SeedsFile:
         head, start = self.check(generation), self._checkpoint
-        steps = (entry.record.step for entry in self._store.entries(self.first, generation))
+        steps = self.steps(self.first, generation)
         model = SeedsFile.of_steps(
             self.genesis, steps, head, (start.generation, start.totals) if start else None
         )
         digest = self._store.digests().get(generation, "")
-        return replace(model, digest=digest if len(digest) == 64 else None)
+        own, latest = (
+            self.stage_at(at).contents.description.digests.values() for at in (generation, self.generation)
+        )
+        outlines = stored_profile(self._store).outlines.only(*set(own).difference(latest))
+        return replace(model, digest=digest if len(digest) == 64 else None, outlines=outlines)
 
     def replay(self, space: Space) -> tuple[str, int]:
         """Replay the chain. Returns the final parameters' digest, and how many stored digests it matched."""
         from seedswarm.runs.replay import Replay  # numba: the other methods do without it.
 
-        replay, known = Replay(self.genesis, space), self._store.digests()
+        replay, known = (
+            Replay(self.genesis, space, last=self.amendment_at(self.generation)),
+            self._store.digests(),
+        )
         if self._checkpoint:
             replay.jump(self.first, self._checkpoint.totals)
         stops = sorted(generation for generation in known if self.first <= generation <= self.generation)
         for stop in (*stops, self.generation):
             for start in range(replay.generation, stop, 256):
-                replay.apply(
-                    entry.record.step for entry in self._store.entries(start, min(start + 256, stop))
-                )
+                replay.apply(self.steps(start, min(start + 256, stop)))
             if not (digest := replay.parameters.digest()).startswith(known.get(stop, "")):
                 raise UserError(f"the replay differs from the swarm's parameters at generation {stop}")
         return digest, len(stops)

@@ -32,6 +32,13 @@ def shortage(dispatcher: Dispatcher) -> str:
     return "no anchor is online: going on by agreement between trusted nodes"
 
 
+def quorum(dispatcher: Dispatcher, wanted: int) -> str:
+    """Say how many volunteers are ready, in a run that begins with `wanted` nodes, anchors included."""
+    if not (anchors := len(dispatcher.online.anchors)):
+        return "waiting for more nodes before it begins"
+    return f"waiting, {len(dispatcher.nodes) - anchors:,} of {counted(wanted - anchors, 'volunteer')}"
+
+
 def idleness(dispatcher: Dispatcher, widest: int) -> str:
     """Say so if rounds of up to `widest` slow evaluations leave most workers with nothing to do."""
     online = dispatcher.online
@@ -40,7 +47,7 @@ def idleness(dispatcher: Dispatcher, widest: int) -> str:
         return ""
     return (
         f"rounds of {widest:,} evaluations leave most of the {workers:,} workers idle; "
-        'set [strategy] population = "auto", and go on with `seedswarm fork`'
+        'set [strategy] population = "auto", and go on with `seedswarm serve --amend`'
     )
 
 

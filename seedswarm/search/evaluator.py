@@ -46,7 +46,9 @@ class Evaluator:
     ) -> None:
         self.error = ""
         self._objective, self._candidates, self._guard = objective, candidates, guard
-        self._batched = hasattr(objective, "losses")
+        self._batched = bool(getattr(objective, "losses", None))
+        self._factored = candidates.factored and callable(getattr(objective, "rank_one_losses", None))
+        """Whether the objective takes candidates as the parent and their factors, so that none is written."""
 
     @cached_property
     def _scratch(self) -> Floats:
@@ -56,13 +58,18 @@ class Evaluator:
         return aligned((batch_rows(position, self._batched), len(position)), position.dtype)
 
     def parent(self) -> Floats:
-        """The parameters themselves, in scratch memory that the next evaluation overwrites."""
+        """The parameters themselves, in scratch memory that the next evaluation overwrites, or as they are kept."""
+        if self._factored and isinstance(self._objective, Host):
+            return self._candidates.position
         self._candidates.read(self._scratch[0])
         return self._scratch[0]
 
     def warm_up(self) -> None:
         """Load the kernels, so that this is not mistaken for a slow objective."""
-        self._candidates.write(self._scratch[:1], 0, np.zeros(1, np.int64), np.zeros(1))
+        if self._factored:
+            self._candidates.factors(0, np.zeros(1, np.int64), np.zeros(1)).of(0)
+        else:
+            self._candidates.write(self._scratch[:1], 0, np.zeros(1, np.int64), np.zeros(1))
 
     def answer(self, round: Round, index: int, coordinates: Floats | None = None) -> Floats:
         """Evaluate a unit. `coordinates` is what the decoder's `locate` gives for it."""
@@ -82,12 +89,30 @@ class Evaluator:
         return results
 
     def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
+        if self._factored and (losses := self._together(round, index, rows)) is not None:
+            return losses
         if coordinates is None:
             write, (indices, lengths) = self._candidates.writer(round.basis), round.probes(index)
         else:
             write, indices = self._candidates.placer(coordinates), np.arange(len(coordinates))
             lengths = coordinates[:, 0]
         return self.evaluate(write, indices[rows], lengths[rows], round.sample(index))
+
+    def _together(self, round: Round, index: int, rows: slice) -> Floats | None:
+        """The losses of candidates that are not written. None if the objective finds that it cannot do that."""
+        factors = self._candidates.factors(round.basis, *round.probes(index))[rows]
+        losses = np.full(len(factors), np.nan)
+        with self._calling(len(factors)):
+            results = self._objective.rank_one_losses(self._candidates.position, factors, round.sample(index))
+            if results is None:
+                return None
+            # A candidate fails alone, so an answer does not depend on how a unit is cut into pieces.
+            for row, result in enumerate(results):
+                if isinstance(result, Exception):
+                    self.error = self.error or describe(result)
+                else:
+                    losses[row] = result
+        return losses
 
     def _matches(self, round: Round, index: int, rows: slice) -> Floats:
         """Play each direction's two candidates against each other, on a sample of their own."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import get_args
 
-from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.genesis import Genesis, Proposal
 from seedswarm.parameters.noise.reference import Noise
 from seedswarm.search.strategies import STRATEGIES, create_decoder
 from seedswarm.search.strategies.settings import Settings
@@ -17,7 +17,12 @@ _UNIVERSAL = frozenset(
     [f"strategy {name}" for name in ("gradient", "vote", "subspace", "snake")]
     + [f"noise {name}" for name in ("walsh", "gaussian", "coordinate")]
 )
-NEWER_KEYS = ("elite",)
+# Keys of built-in objectives, each with the objectives that take it.
+_NEWER_OBJECTIVE_KEYS = dict.fromkeys(("missing", "legacy"), ("classify", "regress")) | dict.fromkeys(
+    ("lora", "reward", "max_new_tokens"), ("causal_lm",)
+)
+NEWER_KEYS = ("elite", "start", *_NEWER_OBJECTIVE_KEYS)
+AMENDMENT = "amendment record"
 # The node heeds `Lease.split`. No run needs that, but the hub must know it to tell how long a lease takes.
 SPLIT = "split"
 
@@ -26,7 +31,7 @@ def supported() -> list[str]:
     names = [f"strategy {name}" for name in ("auto", *STRATEGIES)] + [
         f"noise {name}" for name in get_args(Noise)
     ]
-    return sorted({*names, SPLIT, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
+    return sorted({*names, SPLIT, AMENDMENT, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
 
 
 def needed(genesis: Genesis) -> set[str]:
@@ -35,9 +40,15 @@ def needed(genesis: Genesis) -> set[str]:
         f"strategy {settings.use}",
         f"noise {settings.noise}",
         *(f"key {key}" for key in settings.newer_keys),
+        *_to_build(genesis.contents),
     } - _UNIVERSAL
 
 
-def needed_to_describe(settings: Settings) -> set[str]:
+def needed_to_describe(proposal: Proposal, settings: Settings) -> set[str]:
     """What the first anchor needs, since the genesis is made from its description."""
-    return {f"strategy {settings.use}"} - _UNIVERSAL
+    return {f"strategy {settings.use}", *_to_build(proposal)} - _UNIVERSAL
+
+
+def _to_build(proposal: Proposal) -> list[str]:
+    keys = [f"key {key}" for key in proposal.keys if proposal.use in _NEWER_OBJECTIVE_KEYS.get(key, ())]
+    return keys + ["key start"] * bool(proposal.start) + [AMENDMENT] * proposal.amended

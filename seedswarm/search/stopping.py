@@ -38,6 +38,16 @@ class Stop(StrictSettings):
         counts = self.counts(generation, evaluations, seconds).values()
         return max((min(1.0, done / limit) for done, limit in counts), default=None)
 
+    def seconds_left(
+        self, generation: int, evaluations: int, seconds: float, pace: dict[str, float]
+    ) -> float | None:
+        """The time to the nearest limit that is a count, at a `pace` in generations and evaluations a second."""
+        rates, counts = pace | {"minutes": 1 / 60}, self.counts(generation, evaluations, seconds).items()
+        return min(
+            (max(0.0, limit - done) / rates[key] for key, (done, limit) in counts if rates.get(key)),
+            default=None,
+        )
+
     def met(self, loss: float) -> str | None:
         return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from seedswarm.errors import UserError
+from seedswarm.util import disks
+
+# Windows writes these into a folder that is merely looked at, and hides them.
+_EXPLORER_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini")
 
 
 @contextmanager
@@ -21,8 +26,9 @@ def replacing(path: Path, secret: bool = False) -> Iterator[BinaryIO]:
         with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            disks.sync(file.fileno())
         temporary.replace(path)
+        disks.sync_folder(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -40,6 +46,21 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
+def writing_folder(path: Path) -> Iterator[Path]:
+    """Give a folder whose files go into `path` when the block ends. That must be empty, or old files would mix in."""
+    try:
+        if path.exists() and any(path.iterdir()):
+            raise UserError(f"cannot write {path}: it is a folder with files in it; name a new or empty one")
+        with tempfile.TemporaryDirectory(".part", ".", path.resolve().parent) as temporary:
+            yield Path(temporary)
+            path.mkdir(exist_ok=True)
+            for child in Path(temporary).iterdir():
+                child.rename(path / child.name)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
@@ -49,16 +70,36 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def digest_path(path: Path) -> str:
-    """Digest a file's content, or a folder's names and contents."""
-    if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    listing = "".join(f"{child.name}/{digest_path(child)}" for child in contents(path))
-    return hashlib.sha256(listing.encode()).hexdigest()
+def digest_path(path: Path, as_text: bool = False, explorer_files: bool = False) -> str:
+    """Digest a file's content, or a folder's names and contents. As text, the kind of line end does not count.
+
+    With `explorer_files`, those of Windows count, as they did in release 0.1.0.
+    """
+    if not path.is_file():
+        children = contents(path, explorer_files)
+        listing = "".join(f"{child.name}/{digest_path(child, as_text, explorer_files)}" for child in children)
+        return hashlib.sha256(listing.encode()).hexdigest()
+    if as_text:
+        state = hashlib.sha256()
+        with path.open(encoding="latin-1") as text:
+            while block := text.read(1 << 20):
+                state.update(block.encode("latin-1"))
+        return state.hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def contents(folder: Path) -> list[Path]:
+def contents(folder: Path, explorer_files: bool = False) -> list[Path]:
     """List a folder in order, without the hidden files and caches that systems and Python leave behind."""
-    names = (child.name for child in folder.iterdir())
+    names = (
+        child.name
+        for child in folder.iterdir()
+        if explorer_files or child.name.lower() not in _EXPLORER_FILES
+    )
     return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__pycache__"]
+
+
+def has_explorer_files(path: Path) -> bool:
+    return path.is_dir() and any(
+        child.name.lower() in _EXPLORER_FILES or has_explorer_files(child) for child in contents(path, True)
+    )

@@ -10,6 +10,8 @@ import filelock
 import platformdirs
 
 from seedswarm.errors import UserError
+from seedswarm.util import disks
+from seedswarm.util.files import contents
 
 RUN_KEY, NODE_KEY, OWNER_KEY = "run.key", "node.key", "owner.key"
 _LOCK = "lock"
@@ -28,14 +30,12 @@ def home() -> Path:
 def claimed(folder: Path, key_file: str, wait: float = 0.3) -> Iterator[None]:
     """Make or reopen a folder, and hold it. `key_file` marks it as ours; the short wait lets `in_use` pass."""
     try:
-        names = (
-            {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-            if folder.exists()
-            else set()
-        )
+        names = {path.name for path in contents(folder)} if folder.exists() else set()
         if key_file not in names and names - {_LOCK}:
             raise UserError(f"{folder} holds other files and no {key_file}; choose another --dir")
         folder.mkdir(parents=True, exist_ok=True)
+        if key_file not in names:
+            disks.sync_folder(folder.absolute().parent)
         lock = filelock.FileLock(folder / _LOCK)
         lock.acquire(timeout=wait)
     except filelock.Timeout:
@@ -43,7 +43,7 @@ def claimed(folder: Path, key_file: str, wait: float = 0.3) -> Iterator[None]:
             f"{folder} is in use by another seedswarm; stop that one, or choose another --dir"
         ) from None
     except OSError as error:
-        raise UserError(f"cannot use the folder {folder}: {error.strerror}") from None
+        raise UserError(f"cannot use the folder {folder}: {error.strerror}; choose another --dir") from None
     try:
         yield
     finally:

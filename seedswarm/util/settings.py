@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, validate_call
 
-from seedswarm.errors import UserError, explain
+from seedswarm.errors import UserError, explain, printable
 from seedswarm.limits import MAX_RUN_FILE_BYTES
 from seedswarm.util.files import reading
 
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
+
+# tomllib's time grows with the square of a key's parts, and Python refuses to convert a very long number.
+_TOO_LONG = {"key": "a key has over 32 parts", "number": "a number has over 1,000 digits"}
+_WORD = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"?+|'[^'\n]*+'?+)"""
+# Comments and strings are matched too, so that nothing is found within them.
+_TOKEN = re.compile(
+    r"#.*+"
+    r'|"""(?s:[^"\\]|\\.|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}"
+    rf"|(?P<key>(?:{_WORD}[ \t]*+\.[ \t]*+){{32}})|(?P<number>-?[0-9]\w{{1000}})|{_WORD}"
+)
+# Advice, by how tomllib's message begins.
+_HINTS = {
+    ("Unescaped", "Invalid hex"): "put a Windows path in 'single quotes'",
+    ("Invalid value",): 'write text in straight "quotes", and true and false in lower case',
+    ("Cannot overwrite", "Cannot declare"): "give each key and each [table] once",
+}
 
 
 class StrictSettings(BaseModel):
@@ -24,9 +45,38 @@ class StrictSettings(BaseModel):
     @classmethod
     def read(cls, values: object, table: str = "") -> Self:
         try:
-            return cls.model_validate(values)
+            return _with_whole_numbers(cls.model_validate, values)
         except ValidationError as error:
-            raise explain(error, table) from None
+            raise explain(error, table, cls.model_fields) from None
+
+
+def checked(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Make a function check its keywords against its annotations, as `StrictSettings` does."""
+    strict: Callable[..., _T] = validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))(function)
+
+    @wraps(function)
+    def call(*args: _P.args, **keys: _P.kwargs) -> _T:
+        return _with_whole_numbers(lambda keys: strict(*args, **keys), keys)
+
+    return call
+
+
+def _with_whole_numbers(check: Callable[[Any], _T], values: Any) -> _T:
+    """Check a table, and take a float such as 1e6 for the integer that it equals, where only an integer will do."""
+    try:
+        return check(values)
+    except ValidationError as error:
+        keys = {fault["loc"][0] for fault in error.errors() if fault["loc"] and type(fault["input"]) is float}
+        if not keys:
+            raise
+    return check({key: _whole(value) if key in keys else value for key, value in values.items()})
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    # A larger float may not be the number that was written.
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53 else value
 
 
 def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
@@ -42,12 +92,30 @@ def read_toml(path: Path, parse: Callable[[str], _T]) -> _T:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML. An error shows the line that it is about."""
+    for token in _TOKEN.finditer(text):
+        if token.lastgroup:
+            number = text.count("\n", 0, token.start()) + 1
+            raise UserError(f"{_line(text, number)}: {_TOO_LONG[token.lastgroup]}")
     try:
         return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; put a Windows path in 'single quotes'"
-            if str(error).startswith(("Unescaped", "Invalid hex"))
-            else ""
-        )
-        raise UserError(f"not valid TOML: {error}{hint}") from None
+    except RecursionError:
+        raise UserError("not valid TOML: its brackets are nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"not valid TOML: {_explained(str(error), text)}") from None
+
+
+def _explained(message: str, text: str) -> str:
+    """Add to tomllib's message the line that it is about, a character that is not what it seems, and advice."""
+    cause, _, place = message.rpartition(" (at ")
+    hints = [hint for starts, hint in _HINTS.items() if cause.startswith(starts)]
+    # Without a line, the place is the end of the text.
+    number, column = map(int, re.findall(r"\d+", place) or (text.rstrip().count("\n") + 1, 0))
+    character = text.split("\n")[number - 1][column - 1 : column]
+    found = "" if character.isascii() else f", at a {unicodedata.name(character, 'sign').lower()}"
+    return "; ".join([f"{_line(text, number)}: {cause[:1].lower()}{cause[1:200]}{found}", *hints])
+
+
+def _line(text: str, number: int) -> str:
+    line = text.split("\n")[number - 1].strip()
+    return f"line {number:,}, `{printable(line, 80)}{'...' * (len(line.encode()) > 80)}`"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import ipaddress
 import socket
 
@@ -25,7 +26,9 @@ def check_free(address: str) -> None:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
         socket.create_server((host, port), family=family).close()
     except OSError as error:
-        cause = (error.strerror or "").split(" (while")[0].lower()
+        # Windows' own text for this is long, or only a number.
+        busy = error.errno == errno.EADDRINUSE
+        cause = "address already in use" if busy else (error.strerror or "").split(" (while")[0].lower()
         raise UserError(f"cannot listen on {address}: {cause}; choose another address") from None
 
 

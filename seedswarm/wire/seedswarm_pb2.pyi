@@ -166,6 +166,7 @@ class Hello(_message.Message):
     SHARE_PORT_FIELD_NUMBER: _builtins.int
     SERIES_TICKET_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    WANTS_PROGRESS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version that this stream will use: at most the challenge's."""
     key: _builtins.bytes
@@ -183,6 +184,8 @@ class Hello(_message.Message):
     """It serves history on this port. The host is the one that it dials from."""
     series_ticket: _builtins.bytes
     """From the Welcome of an earlier run of the same series. It stands in for the public invite's secret."""
+    wants_progress: _builtins.bool
+    """It has someone to show the run's description, page and progress to."""
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What it can do beyond release 0.1.0, such as "strategy NAME". Names that the hub does not know are passed over."""
@@ -200,10 +203,11 @@ class Hello(_message.Message):
         share_port: _builtins.int = ...,
         series_ticket: _builtins.bytes = ...,
         features: _abc.Iterable[_builtins.str] | None = ...,
+        wants_progress: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version", "wants_progress", b"wants_progress"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -226,10 +230,15 @@ class Welcome(_message.Message):
     RESTORING_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
     SERIES_TICKET_FIELD_NUMBER: _builtins.int
+    AMENDMENT_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    WANTS_PROFILE_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
     genesis: _builtins.bytes
     """JSON; see docs/format.md."""
     proposal: _builtins.bytes
-    """To an anchor, before there is a genesis: the objective to build and describe. Another Welcome follows."""
+    """To an anchor, before there is a genesis or for an amendment: the objective to build and describe. Another Welcome follows."""
     lineage: _builtins.bytes
     """The run's restores, signed: they give the epoch that each generation is signed in."""
     timeout: _builtins.float
@@ -245,6 +254,17 @@ class Welcome(_message.Message):
     series: _builtins.bytes
     """The key that the owner's runs with this objective share, and its signature over the node's key."""
     series_ticket: _builtins.bytes
+    amendment: _builtins.bytes
+    """The amendment that began the current stage, unless that is the first. Its genesis is the one to build."""
+    profile: _builtins.bytes
+    """JSON that lets a node pass over comments in the objective's code, and explain other differences."""
+    wants_profile: _builtins.bool
+    """To an anchor: send a profile with Ready."""
+    description: _builtins.str
+    """If progress is wanted: what the owner says the run is for, and the HOST:PORT of its page, unless that is private.
+    The host 0.0.0.0 stands for the one that the node dialled.
+    """
+    page: _builtins.str
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IP:PORT of members that share the history."""
@@ -263,10 +283,15 @@ class Welcome(_message.Message):
         restoring: _builtins.bool = ...,
         series: _builtins.bytes = ...,
         series_ticket: _builtins.bytes = ...,
+        amendment: _builtins.bytes = ...,
+        profile: _builtins.bytes = ...,
+        wants_profile: _builtins.bool = ...,
+        description: _builtins.str = ...,
+        page: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "peers", b"peers", "proposal", b"proposal", "restoring", b"restoring", "series", b"series", "series_ticket", b"series_ticket", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "description", b"description", "generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "page", b"page", "peers", b"peers", "profile", b"profile", "proposal", b"proposal", "restoring", b"restoring", "series", b"series", "series_ticket", b"series_ticket", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust", "wants_profile", b"wants_profile"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -359,6 +384,8 @@ class Ready(_message.Message):
     HEAD_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     GEOMETRY_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    LAYOUT_FIELD_NUMBER: _builtins.int
     description: _builtins.bytes
     """Only in answer to a proposal: JSON with the parameters' count and type, and digests."""
     generation: _builtins.int
@@ -367,6 +394,10 @@ class Ready(_message.Message):
     workers: _builtins.int
     geometry: _builtins.bytes
     """With `description`, as JSON: its `geometry`, which release 0.1.0 would refuse there."""
+    profile: _builtins.bytes
+    """With `description`, or when it is wanted: the objective's profile, with its bounds if they are brief."""
+    layout: _builtins.bytes
+    """With `description`, as JSON: its `layout`, which earlier releases would refuse there."""
     def __init__(
         self,
         *,
@@ -375,10 +406,12 @@ class Ready(_message.Message):
         head: _builtins.bytes = ...,
         workers: _builtins.int = ...,
         geometry: _builtins.bytes = ...,
+        profile: _builtins.bytes = ...,
+        layout: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "generation", b"generation", "geometry", b"geometry", "head", b"head", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "generation", b"generation", "geometry", b"geometry", "head", b"head", "layout", b"layout", "profile", b"profile", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -406,6 +439,7 @@ class Update(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
     rebuild: _builtins.bool
     """Replay the chain from its start: these parameters may have been damaged."""
     behind: _builtins.int
@@ -436,6 +470,8 @@ class Update(_message.Message):
     def lease(self) -> Global___Lease: ...
     @_builtins.property
     def finish(self) -> Global___Finish: ...
+    @_builtins.property
+    def progress(self) -> Global___Progress: ...
     def __init__(
         self,
         *,
@@ -451,14 +487,95 @@ class Update(_message.Message):
         lease: Global___Lease | None = ...,
         finish: Global___Finish | None = ...,
         number: _builtins.int = ...,
+        progress: Global___Progress | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page", "progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "progress", b"progress", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Update: _TypeAlias = Update  # noqa: Y015
+
+@_typing.final
+class Progress(_message.Message):
+    """For the volunteer to read; nothing that a node does depends on it. Shares are in ten-thousandths."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Wait:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _WaitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Progress._Wait.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        NONE: Progress._Wait.ValueType  # 0
+        """Other nodes have it."""
+        PAUSED: Progress._Wait.ValueType  # 1
+        """The whole run waits: for its owner, for more nodes, or for an anchor."""
+        QUORUM: Progress._Wait.ValueType  # 2
+        ANCHOR: Progress._Wait.ValueType  # 3
+        PROBATION: Progress._Wait.ValueType  # 4
+        """The node is not trusted: it is being examined, no anchor is online to do so, or it has failed."""
+        NO_EXAMINER: Progress._Wait.ValueType  # 5
+        SET_ASIDE: Progress._Wait.ValueType  # 6
+        RELAY: Progress._Wait.ValueType  # 7
+        """Its relay is not trusted."""
+
+    class Wait(_Wait, metaclass=_WaitEnumTypeWrapper):
+        """Why the node has no work, whenever it has none."""
+
+    NONE: Progress.Wait.ValueType  # 0
+    """Other nodes have it."""
+    PAUSED: Progress.Wait.ValueType  # 1
+    """The whole run waits: for its owner, for more nodes, or for an anchor."""
+    QUORUM: Progress.Wait.ValueType  # 2
+    ANCHOR: Progress.Wait.ValueType  # 3
+    PROBATION: Progress.Wait.ValueType  # 4
+    """The node is not trusted: it is being examined, no anchor is online to do so, or it has failed."""
+    NO_EXAMINER: Progress.Wait.ValueType  # 5
+    SET_ASIDE: Progress.Wait.ValueType  # 6
+    RELAY: Progress.Wait.ValueType  # 7
+    """Its relay is not trusted."""
+
+    WAIT_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
+    RANKED_FIELD_NUMBER: _builtins.int
+    wait: Global___Progress.Wait.ValueType
+    done: _builtins.int
+    """How far the run has come, and the time to go, where those are known."""
+    seconds_left: _builtins.int
+    share: _builtins.int
+    """The node's share of the checked evaluations of this hub's ranked members, its rank, and their number."""
+    rank: _builtins.int
+    ranked: _builtins.int
+    def __init__(
+        self,
+        *,
+        wait: Global___Progress.Wait.ValueType = ...,
+        done: _builtins.int | None = ...,
+        seconds_left: _builtins.int | None = ...,
+        share: _builtins.int = ...,
+        rank: _builtins.int = ...,
+        ranked: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_done", b"_done", "_seconds_left", b"_seconds_left", "done", b"done", "seconds_left", b"seconds_left"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_done", b"_done", "_seconds_left", b"_seconds_left", "done", b"done", "rank", b"rank", "ranked", b"ranked", "seconds_left", b"seconds_left", "share", b"share", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__done: _TypeAlias = _typing.Literal["done"]  # noqa: Y015
+    _WhichOneofArgType__done: _TypeAlias = _typing.Literal["_done", b"_done"]  # noqa: Y015
+    _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
+    _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__done) -> _WhichOneofReturnType__done | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
+
+Global___Progress: _TypeAlias = Progress  # noqa: Y015
 
 @_typing.final
 class Dispute(_message.Message):
@@ -501,7 +618,7 @@ class Page(_message.Message):
     def losses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Left out when all are zero."""
+        """Left out when all are zero. −1 marks an amendment, which ends its page."""
 
     @_builtins.property
     def evaluations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...

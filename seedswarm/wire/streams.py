@@ -17,7 +17,8 @@ from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from seedswarm.chain import signing
 from seedswarm.errors import LostError, ProtocolError
-from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.limits import HANDSHAKE_SECONDS, OWN_FILES, REFUSING_FILES
+from seedswarm.util import machine
 from seedswarm.wire import bounds, codec, tls, transport
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm.wire.listening import bind
@@ -65,17 +66,31 @@ class Stream:
     async def refuse(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
         await self.send(pb.FromCoordinator(refusal=codec.notice(code, reason)))
 
-    async def greet_member(self, run: bytes, certificate: bytes) -> pb.Hello:
-        """Do the handshake where there is no roster: a member shows its ticket, and proves the key in it."""
+    async def greet(self, run: bytes, certificate: bytes) -> pb.Hello:
+        """Do the handshake, as far as the node's proof of its key."""
         nonce = secrets.token_bytes(bounds.NONCE_BYTES)
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             await self.send(pb.FromCoordinator(challenge=pb.Challenge(version=codec.VERSION, nonce=nonce)))
             hello = (await self.expect("hello")).hello
         if not signing.verifies(hello.key, hello.proof, signing.join_statement(run, certificate, nonce)):
             raise ProtocolError("the node's proof of its key is wrong")
+        return hello
+
+    async def greet_member(self, run: bytes, certificate: bytes) -> pb.Hello:
+        """Do the handshake where there is no roster: a member shows its ticket, and proves the key in it."""
+        hello = await self.greet(run, certificate)
         if not signing.verifies(run, hello.ticket, signing.ticket_statement(hello.key)):
             raise ProtocolError("the node has no ticket of this run")
         return hello
+
+
+def capacity() -> float:
+    """How many nodes a listener has files for, once its limit is raised."""
+    return _connections() - REFUSING_FILES
+
+
+def _connections() -> float:
+    return max(machine.raise_file_limit() - OWN_FILES, 2 * REFUSING_FILES)
 
 
 @asynccontextmanager
@@ -88,7 +103,7 @@ async def accepting(
         with suppress(LostError):
             await handle(Stream(context))
 
-    server = transport.server()
+    server = transport.server(_connections())
     handler: grpc.RpcMethodHandler[bytes, pb.FromCoordinator] = grpc.stream_stream_rpc_method_handler(
         join, response_serializer=pb.FromCoordinator.SerializeToString
     )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import datetime
+import socket
 import ssl
 from dataclasses import dataclass
 
@@ -110,6 +111,10 @@ async def fetch_certificate(address: str) -> tuple[bytes, str]:
     _, writer = await asyncio.open_connection(*split_address(address), ssl=context, happy_eyeballs_delay=0.25)
     try:
         certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
-        return certificate, writer.get_extra_info("peername")[0]
+        # Unlike the first field alone, this has the interface of a link-local address.
+        host, _ = socket.getnameinfo(
+            writer.get_extra_info("peername"), socket.NI_NUMERICHOST | socket.NI_NUMERICSERV
+        )
+        return certificate, host
     finally:
         writer.close()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from urllib.parse import quote
+
 import grpc
 
 from seedswarm import limits
 from seedswarm.wire import tls
+from seedswarm.wire.invites import join_address
 
 SERVICE = "seedswarm.v1.Swarm"
 
@@ -20,13 +23,15 @@ _BOTH = {
 }
 
 
-def server() -> grpc.aio.Server:
+def server(connections: float) -> grpc.aio.Server:
     options = _BOTH | {
         # Otherwise two coordinators silently share a port.
         "grpc.so_reuseport": 0,
         "grpc.http2.min_ping_interval_without_data_ms": 500 * limits.KEEPALIVE_SECONDS,
         "grpc.max_receive_message_length": limits.MAX_REPLY_BYTES,
         "grpc.max_concurrent_streams": 1,
+        # It aborts on the largest 32-bit number.
+        "grpc.max_allowed_incoming_connections": int(min(connections, 1 << 30)),
         "grpc.server_handshake_timeout_ms": int(1000 * limits.HANDSHAKE_SECONDS),
         "grpc.max_connection_idle_ms": int(1000 * limits.HANDSHAKE_SECONDS),
     }
@@ -37,7 +42,8 @@ def server_credentials(identity: tls.Identity) -> grpc.ServerCredentials:
     return grpc.ssl_server_credentials([(identity.private_key, tls.pem(identity.certificate))])
 
 
-def channel(address: str, certificate: bytes) -> grpc.aio.Channel:
+def channel(ip: str, port: int, certificate: bytes) -> grpc.aio.Channel:
+    """A channel to an IP address. gRPC would resolve a name by itself, and miss a VPN's or a split DNS."""
     options = _BOTH | {
         "grpc.ssl_target_name_override": tls.SERVER_NAME,
         # The certificate was fetched directly, and a proxy in the environment would apply to loopback too.
@@ -45,10 +51,8 @@ def channel(address: str, certificate: bytes) -> grpc.aio.Channel:
         # Nodes in one process must not share a connection.
         "grpc.use_local_subchannel_pool": 1,
         "grpc.max_receive_message_length": limits.MAX_UPDATE_BYTES,
-        # A DNS record must not be able to reconfigure the channel.
-        "grpc.service_config_disable_resolution": 1,
         "grpc.enable_retries": 0,
     }
     credentials = grpc.ssl_channel_credentials(tls.pem(certificate))
-    # The scheme is spelled out, or a host named `unix` would choose one.
-    return grpc.aio.secure_channel(f"dns:///{address}", credentials, list(options.items()))
+    target = f"{'ipv6' if ':' in ip else 'ipv4'}:{quote(join_address(ip, port), safe=':')}"
+    return grpc.aio.secure_channel(target, credentials, list(options.items()))

@@ -1,6 +1,6 @@
 """Add this version's models and folders to this folder, at a release. Never change those of a version that is out.
 
-Run it with scripts/bench on PYTHONPATH.
+Run it with scripts/bench and tests on PYTHONPATH.
 """
 
 import json
@@ -16,6 +16,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search.stopping import Stop
+from staging import Run
 
 SPHERE = 'use = "sphere"\ndimensions = 101'
 RUNS = {
@@ -24,19 +25,21 @@ RUNS = {
     "subspace": (SPHERE, "dimensions = 5"),
     "snake": (f'{SPHERE}\ndtype = "float32"', "refit = 1"),
     "cma": ('use = "rastrigin"\ndimensions = 4', ""),
+    "rank-one": ('use = "classify"\ndataset = "digits"\nhidden = [5]', 'noise = "rank-one"'),
 }
 RUN = 'objective = { use = "sphere", dimensions = 40 }\nstop = { generations = 70 }\n'
 
 
-def folders():
-    """A run's and a trusted node's, with its snapshot. Their keys protect nothing."""
+def folders(version):
+    """A run's and a trusted node's, with its snapshot in a later stage. Their keys protect nothing."""
     with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
-        shell.write("run.toml", RUN)
-        server = shell.serve("--wait-for", 1)
-        shell.join(shell.invites(server)[0], "node").succeed()
-        server.succeed()
+        for text in (RUN.replace("70", "40"), RUN + 'strategy = { use = "subspace", dimensions = 8 }\n'):
+            shell.write("run.toml", text)
+            server = shell.serve("--wait-for", 1, "--amend")
+            shell.join(shell.invites(server)[0], "node").succeed()
+            server.succeed()
         with zipfile.ZipFile(
-            Path(__file__).with_name(f"{__version__}-folders.zip"), "x", zipfile.ZIP_DEFLATED
+            Path(__file__).with_name(f"{version}-folders.zip"), "x", zipfile.ZIP_DEFLATED
         ) as archive:
             for path in sorted(shell.folder.rglob("*")):
                 if (name := path.relative_to(folder)).parts[0] in ("run.toml", "run", "node"):
@@ -46,15 +49,16 @@ def folders():
 def models():
     index = Path(__file__).with_name("digests.json")
     digests = json.loads(index.read_text()) if index.exists() else {}
-    for use, (objective, settings) in RUNS.items():
+    for kind, (objective, settings) in RUNS.items():
+        use = "gradient" if kind == "rank-one" else kind
         text = f'seed = 1\n[objective]\n{objective}\n[strategy]\nuse = "{use}"\n{settings}'
-        solo = InProcessRun.of(RunFile.parse(text, name=use)).run(
+        solo = InProcessRun.of(RunFile.parse(text, name=kind)).run(
             Stop(generations=200 if use == "cma" else 20)
         )
         model = SeedsFile.of_steps(
             solo.search.genesis, (record.step for record in solo.records), solo.search.head
         )
-        name = f"{__version__}-{use}.seeds"
+        name = f"{__version__}-{kind}.seeds"
         digests[name] = solo.parameters.digest()
         replace(model, digest=digests[name]).save(index.with_name(name))
     result = minimize(lambda x: abs(x - 0.5).sum(), [0.0] * 5, sigma=0.1, learning_rate=1e-3, maxiter=3)
@@ -63,6 +67,38 @@ def models():
     index.write_text(json.dumps(digests, indent=2) + "\n")
 
 
+def staged_models(version):
+    """Format 3: every kind of body with earlier bounds, and a program whose ranges change."""
+    index = Path(__file__).with_name("digests.json")
+    digests = json.loads(index.read_text())
+    program = 'use = "command"\nprogram = "awk -f program.awk"\nparameters.a = '
+    runs = {
+        "stages": [
+            ("population = 4", "box = [-1, 1]"),
+            ('use = "subspace"', "box = [-1, 1]"),
+            ('use = "cma"', "box = [0.1, 0.4]"),
+            ('use = "snake"', ""),
+            ('use = "vote"', 'use = "sphere"\ndimensions = 4\ndtype = "float32"'),
+        ],
+        "ranges": [
+            ("population = 4", program + "{ min = 1, max = 5, start = 2 }"),
+            ('use = "cma"', program + "{ min = 1, max = 100, log = true }"),
+        ],
+    }
+    for kind, (first, *later) in runs.items():
+        with tempfile.TemporaryDirectory() as folder:
+            run = Run(Path(folder))
+            run.write("program.awk", "{ print (substr($1, 3) - 7) ^ 2 }")
+            run.found(*first)
+            for stage in later:
+                run.train(5)
+                run.amend(*stage)
+            digests[name := f"{version}-{kind}.seeds"] = sha256(run.train(5).tobytes()).hexdigest()
+            run.model().save(index.with_name(name))
+    index.write_text(json.dumps(digests, indent=2) + "\n")
+
+
 if __name__ == "__main__":
-    folders()
+    folders(__version__)
     models()
+    staged_models(__version__)

@@ -105,12 +105,12 @@ def resume(folder: Path) -> None:
 @FOLDER
 @option("--at", "GENERATION", "Keep the steps up to this one.", type=click.IntRange(0), required=True)
 @option("--dir target", "NEW_DIR", "The new run's folder.", type=PATH, required=True)
-@option("--run", "RUN.toml", "Go on with these settings.", type=PATH)
+@option("--run", "RUN.toml", "Go on with this run file. [default: the one last served]", type=PATH)
 def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
     """Begin a new run with the first steps of this one."""
-    from seedswarm_cli import admin
+    from seedswarm_cli import amend
 
-    admin.fork(folder, at, target, run)
+    amend.fork(folder, at, target, run)
 
 
 @group.command()

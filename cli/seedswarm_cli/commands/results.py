@@ -72,15 +72,14 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 @option(
     "--output -o",
     "FILE",
-    "A .seeds, .npy or .safetensors file, or the objective's own kind.",
-    type=PATH,
+    "A .seeds, .npy or .safetensors file, the objective's own kind, or FOLDER/ for a language model.",
     required=True,
 )
 @AT
 @BEST
 @OBJECTIVE
 @VALUES
-def export(output: Path, **selection: Any) -> None:
+def export(output: str, **selection: Any) -> None:
     """Save the result, as a small model or as plain parameters."""
     from seedswarm_cli import export
 

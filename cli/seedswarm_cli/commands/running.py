@@ -21,6 +21,14 @@ from seedswarm_cli.commands.options import (
 
 group = click.Group()
 _WORKERS = click.IntRange(1, MAX_WORKERS)
+# The options of `join` that a node's folder stores.
+_STORED = ("workers", "name", "ray", "share", "share_rate", "relay", "advertise", "stay", "on_battery")
+
+
+def _off_switches(command: Any) -> Any:
+    for name in _STORED:
+        command = flag(f"--no-{name.replace('_', '-')}", "", hidden=True)(command)
+    return command
 
 
 @group.command()
@@ -58,6 +66,7 @@ def simulate(
 @option("--dir folder", "DIR", "The run's folder. [default: runs/RUN]", type=PATH)
 @option("--listen", "HOST:PORT", "[default: as last time, or 0.0.0.0:7447]")
 @ADVERTISE
+@flag("--amend", "Go on with the run file and the objective as they now are.")
 @flag("--no-anchor", "Run no objective here; print an anchor invite.")
 @option("--workers", "N", "The anchor's worker processes.", type=_WORKERS, default=1)
 @option("--wait-for", "N", "Begin when N nodes have joined.", type=click.IntRange(0), default=0)
@@ -69,6 +78,7 @@ def serve(
     folder: Path | None,
     listen: str | None,
     advertise: tuple[str, ...],
+    amend: bool,
     no_anchor: bool,
     workers: int,
     wait_for: int,
@@ -81,7 +91,7 @@ def serve(
 
     garbage.expect_crowds()
     shown = None if no_dashboard else watch.choose(dashboard)
-    options = serve.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown)
+    options = serve.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown, amend)
     serve.serve(run, folder or Path("runs", run.stem), options)
 
 
@@ -102,6 +112,7 @@ def serve(
 @option("--share-rate", "RATE", "Upload at most this for them. [default: 250kB/s]")
 @option("--relay", "HOST:PORT", "Take joiners here, and pass work on to them.")
 @ADVERTISE
+@_off_switches
 @LOG_JSON
 def join(
     invite: str | None,
@@ -114,12 +125,18 @@ def join(
     share_rate: str | None,
     **others: Any,
 ) -> None:
-    """Work for a run until it finishes. Without an invite, go on with the last one."""
+    """Work for a run until it finishes. Without an invite, go on with the last one.
+
+    Its options then stay as they were. Put no- before one to turn it off, as in --no-stay or --no-share.
+    """
     from seedswarm_cli.output import terminal
     from seedswarm_node.workers.process import head_start
 
+    off = [name for name in _STORED if others.pop(f"no_{name}")]
     seconds = None if time is None else units.seconds(time)
     given: dict[str, Any] = others | {"share_rate": share_rate and units.rate(share_rate)}
+    if both := next((name.replace("_", "-") for name in off if given[name]), None):
+        raise click.UsageError(f"give --{both} or --no-{both}, not both")
     if given["relay"]:
         garbage.expect_crowds()
 
@@ -129,6 +146,6 @@ def join(
                 from seedswarm_cli import join, join_run
 
             options = join_run.Options(**{name: value for name, value in given.items() if value})
-            await join.join(invite, folder, options, join.Named(objective, values, kit, yes), seconds)
+            await join.join(invite, folder, options, join.Named(objective, values, kit, yes), seconds, off)
 
     terminal.run(work(), "stopped; `seedswarm join` alone goes on, as the same node")

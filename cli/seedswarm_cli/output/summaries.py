@@ -57,9 +57,13 @@ def _facts(summary: Summary) -> list[str]:
         "loss": summary["loss"],
         **{f"{report}: {name}": value for name, value in summary["report"].items()},
         "evaluations": f"{summary['evaluations']:,}",
-        "virtual time" if summary.get("virtual") else "time": f"{summary['seconds']:,.1f} s"
+        "virtual time" if summary["virtual"] else "time": f"{summary['seconds']:,.1f} s"
         if summary["nodes"]
         else None,
+        **{
+            f"stage {number}": f"from {stage['generation']:,}: {printable(stage['changes'], 300)}"
+            for number, stage in enumerate(summary["stages"], 2)
+        },
         "head": summary["head"],
         "digest": summary["digest"],
     }

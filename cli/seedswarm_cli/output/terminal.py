@@ -7,7 +7,6 @@ import logging
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
@@ -16,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from seedswarm_cli.output import logs
+from seedswarm_cli.output import logs, shells
 
 log = logging.getLogger("seedswarm")
 
@@ -33,14 +32,16 @@ class Reading:
     done: float
     total: float | None
     detail: str
-    facts: dict[str, float | None] = field(default_factory=dict)
+    facts: dict[str, float | None] = field(default_factory=dict, compare=False)
     """The detail's numbers, for a JSON log."""
+    lines: tuple[str, ...] = ()
+    """Further lines. They take the place of the bar's own estimate of the time left."""
 
 
 def command(*words: object) -> str:
-    """A command line for the user to paste."""
+    """A command line for the user to paste: on Windows, into PowerShell."""
     texts = [str(word) for word in words]
-    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
+    return shells.powershell(texts) if os.name == "nt" else shlex.join(texts)
 
 
 def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
@@ -70,6 +71,10 @@ def run(work: Coroutine[None, None, _T], farewell: str) -> _T:
 
 def say(text: str) -> None:
     log.info("%s", text)
+
+
+def warn(text: str) -> None:
+    log.warning("warning: %s", text)
 
 
 async def confirm(question: str) -> bool:
@@ -113,7 +118,8 @@ class Display:
         shown = None
         while not self._closed.wait(LOG_SECONDS):
             if (reading := self.read()) and reading != shown:
-                log.info("%s: %s", reading.label, reading.detail, extra={"facts": reading.facts})
+                text = "; ".join([reading.detail, *reading.lines])
+                log.info("%s: %s", reading.label, text, extra={"facts": reading.facts})
                 shown = reading
 
     def _draw(self) -> None:
@@ -121,29 +127,28 @@ class Display:
         while not self.read():
             if self._closed.wait(REFRESH_SECONDS):
                 return
-        from rich.console import Console
+        from rich.console import Console, Group
+        from rich.live import Live
         from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+        from rich.text import Text
 
-        columns = (
-            TextColumn("{task.description}", style="bold", markup=False),
-            BarColumn(bar_width=16),
-            TextColumn("{task.fields[detail]}", markup=False),
-            TimeRemainingColumn(compact=True),
-        )
         console = Console(stderr=True, soft_wrap=True)
-        with Progress(
-            *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
-        ) as bar:
-            task, label = None, None
+        with Live(
+            console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
+        ) as live:
+            shape = None
             while not self._closed.wait(REFRESH_SECONDS):
-                if reading := self.read():
-                    if task is None or reading.label != label:
-                        if task is not None:
-                            bar.remove_task(task)
-                        task, label = (
-                            bar.add_task(reading.label, total=reading.total, detail=""),
-                            reading.label,
-                        )
-                    bar.update(
-                        task, completed=reading.done, total=reading.total, detail=reading.detail, refresh=True
+                if not (reading := self.read()):
+                    continue
+                if shape != (shape := (reading.label, reading.total is None)):
+                    bar = Progress(
+                        TextColumn("{task.description}", style="bold", markup=False),
+                        BarColumn(bar_width=16),
+                        TextColumn("{task.fields[detail]}", markup=False),
+                        *([] if reading.lines else [TimeRemainingColumn(compact=True)]),
+                        console=console,
                     )
+                    task = bar.add_task(reading.label, total=reading.total, detail="")
+                bar.update(task, completed=reading.done, total=reading.total, detail=reading.detail)
+                lines = (Text(f"  {line}", no_wrap=False, overflow="fold") for line in reading.lines)
+                live.update(Group(bar, *lines), refresh=True)

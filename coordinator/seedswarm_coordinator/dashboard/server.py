@@ -7,9 +7,9 @@ import gzip
 import importlib.util
 import ipaddress
 import json
-import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -17,22 +17,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seedswarm.hub.store import HubStore
-from seedswarm.util import folders
+from seedswarm.limits import MAX_GENERATIONS
 from seedswarm.wire import listening
 from seedswarm.wire.invites import join_address, split_address
 from seedswarm_coordinator.dashboard import metrics
-from seedswarm_coordinator.dashboard.view import View, Viewer
+from seedswarm_coordinator.dashboard.audience import Audience
+from seedswarm_coordinator.dashboard.reader import Reader
+from seedswarm_coordinator.dashboard.view import Selection, whole
 
-# However many watch, the database is read at most this often, and for at most this share of the time.
-FRESH_SECONDS, READING_SHARE = 0.5, 0.05
-# A browser that asked within this time is still watching, and gets as long again to fetch the run's end.
-WATCHING_SECONDS = 2.5
-ROWS, MAX_ROWS = 25, 20_000
-
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_FILES = {"/": _STATIC / "index.html"} | {
+    f"/{file.name}": file for file in _STATIC.iterdir() if file.suffix in _TYPES
 }
 _HEADERS = {
     # Plotly sets styles, but nothing runs that is not served here.
@@ -45,68 +41,81 @@ class Dashboard:
     """The HTTP routes for one run. If `private`, it answers only requests addressed to loopback."""
 
     def __init__(self, path: Path, store: HubStore, private: bool) -> None:
-        self._path, self._viewer, self._private = path, Viewer(store), private
-        self._now = asyncio.get_running_loop().time
-        self._reading = asyncio.Lock()
-        self._stale_at = self._asked_at = -math.inf
-        self._fetched = asyncio.Event()
+        self._reader, self._audience, self._private = Reader(path, store), Audience(), private
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
-        routes = {"/status.json": self._status, "/metrics": self._metrics, "/plotly.js": _chart_library}
-        app.add_routes(
-            web.get(path, handler) for path, handler in (routes | dict.fromkeys(_FILES, _file)).items()
-        )
+        routes: dict[str, Handler] = {
+            "/status.json": self._status,
+            "/zoom.json": self._zoom,
+            "/end": self._audience.listen,
+            "/metrics": self._metrics,
+            "/plotly.js": _chart_library,
+            **dict.fromkeys(_FILES, _file),
+        }
+        app.add_routes(web.get(path, handler) for path, handler in routes.items())
+        app.on_shutdown.append(self._audience.dismiss)
         return app
 
-    async def wait_for_last_fetch(self) -> None:
-        """Give anyone who is still watching a moment to fetch the run's final state."""
-        async with self._reading:
-            self._stale_at = -math.inf
-            self._fetched.clear()
-        if self._now() < self._asked_at + WATCHING_SECONDS:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._fetched.wait(), WATCHING_SECONDS)
+    @asynccontextmanager
+    async def hosting_run(self) -> AsyncIterator[None]:
+        """Surrounds the coordinator's work, and tells the viewers how that ended, also by an error or a signal."""
+        failed = False
+        try:
+            yield
+        except Exception:
+            failed = True
+            raise
+        finally:
+            # The run's own error matters more than a database that it left unreadable.
+            with suppress(sqlite3.Error):
+                await self._audience.tell(await self._reader.last_view(failed))
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         # Otherwise any web site could read a private dashboard, by pointing its own name at 127.0.0.1.
-        if self._private and not _is_loopback(request.url.host or ""):
+        if self._private and not is_loopback(request.url.host or ""):
             raise web.HTTPForbidden(text="This page is on loopback, and answers only to localhost.\n")
         response = await handler(request)
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
-    async def _current(self) -> View:
-        async with self._reading:
-            if (start := self._now()) >= self._stale_at:
-                self._view = await asyncio.to_thread(self._viewer.view, folders.in_use(self._path))
-                self._stale_at = start + max(FRESH_SECONDS, (self._now() - start) / READING_SHARE)
-            return self._view
-
     async def _status(self, request: web.Request) -> web.Response:
-        query, self._asked_at = request.query, self._now()
-        try:
-            rows = min(max(int(query.get("rows", ROWS)), 0), MAX_ROWS)
-        except ValueError:
-            raise web.HTTPBadRequest(text="rows should be a whole number.\n") from None
-        found = (await self._current()).select(query.get("find", ""), rows, query.get("figure", ""))
-        self._fetched.set()
-        response = web.json_response(text=json.dumps(found, separators=(",", ":")))
-        response.enable_compression()
-        return response
+        with _checking_query():
+            selection = Selection.read(request.query)
+        if "socket" not in request.query:
+            self._audience.polled_without_socket()
+        return _json((await self._reader.view()).select(selection))
+
+    async def _zoom(self, request: web.Request) -> web.Response:
+        with _checking_query():
+            first = whole(request.query, "from", 0, MAX_GENERATIONS)
+            last = whole(request.query, "to", MAX_GENERATIONS, MAX_GENERATIONS)
+        return _json(await self._reader.zoom(first, last, request.query.get("figure", "")))
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body = metrics.render((await self._current()).run)
+        body = metrics.render((await self._reader.view()).run)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
+@contextmanager
+def _checking_query() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"{error}.\n") from None
+
+
+def _json(value: object) -> web.Response:
+    response = web.json_response(text=json.dumps(value, separators=(",", ":")))
+    response.enable_compression()
+    return response
+
+
 async def _file(request: web.Request) -> web.Response:
-    name, kind = _FILES[request.path]
-    return web.Response(
-        body=(Path(__file__).parent / "static" / name).read_bytes(), content_type=kind, charset="utf-8"
-    )
+    file = _FILES[request.path]
+    return web.Response(body=file.read_bytes(), content_type=_TYPES[file.suffix], charset="utf-8")
 
 
 async def _chart_library(request: web.Request) -> web.Response:
@@ -127,7 +136,7 @@ def _plotly(packed: bool) -> bytes:
     return gzip.compress(script, 3) if packed else script
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -135,12 +144,12 @@ def _is_loopback(host: str) -> bool:
 
 
 @asynccontextmanager
-async def showing(path: Path, address: str) -> AsyncIterator[str]:
-    """Serve the dashboard of the run in a folder, and yield its URL."""
+async def showing(path: Path, address: str, hosts_run: bool = True) -> AsyncIterator[str]:
+    """Serve the dashboard of the run in a folder, and yield its URL. With `hosts_run`, the run ends with the block."""
     listening.check_free(address)
     host, port = split_address(address)
     with HubStore.existing(path) as store:
-        dashboard = Dashboard(path, store, _is_loopback(host))
+        dashboard = Dashboard(path, store, is_loopback(host))
         runner = web.AppRunner(
             dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30
         )
@@ -148,7 +157,7 @@ async def showing(path: Path, address: str) -> AsyncIterator[str]:
         try:
             await web.TCPSite(runner, host, port).start()
             port = runner.addresses[0][1]
-            yield f"http://{listening.addresses(join_address(host, port), port)[0]}/"
-            await dashboard.wait_for_last_fetch()
+            async with dashboard.hosting_run() if hosts_run else nullcontext():
+                yield f"http://{listening.addresses(join_address(host, port), port)[0]}/"
         finally:
             await runner.cleanup()

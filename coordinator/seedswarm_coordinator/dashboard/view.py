@@ -3,98 +3,133 @@
 from __future__ import annotations
 
 import heapq
+import math
+import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
 
 from seedswarm.hub.store import HubStore
-from seedswarm.search.stopping import Stop
+from seedswarm.trust.members import Standing
 from seedswarm_coordinator import status
-from seedswarm_coordinator.dashboard.curve import Curve, wants_log_scale
+from seedswarm_coordinator.dashboard import curve, node_list, pace
+from seedswarm_coordinator.status import Summary
 
 POINTS = 600
 LEADERS, EVENTS = 10, 100
-# The pace is that of the latest generations.
-PACE_GENERATIONS = 50
+ROWS, MAX_ROWS = 25, 20_000
+# A coordinator stores its clock every 2 s, even while it waits. After this silence it is taken to be stuck.
+SILENT_SECONDS = 15.0
+# In a large swarm these events bury all others.
+_ROUTINE = re.compile(r" (joined \(\w+\)|dropped out|left|is now trusted)$")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What one viewer asks for: so many rows of the nodes that match a text, a figure of the report, and events."""
+
+    find: str = ""
+    rows: int = ROWS
+    figure: str = ""
+    quiet: bool = False
+    """Whether to leave out the events of nodes that merely come and go."""
+
+    @classmethod
+    def read(cls, query: Mapping[str, str]) -> Selection:
+        rows = whole(query, "rows", ROWS, MAX_ROWS)
+        return cls(query.get("find", ""), rows, query.get("figure", ""), query.get("quiet") == "true")
+
+
+def whole(query: Mapping[str, str], name: str, default: int, most: int) -> int:
+    """A query's number, brought to within 0 and `most`. Raises ValueError if it is not whole."""
+    try:
+        return min(max(int(query.get(name, default)), 0), most)
+    except ValueError:
+        raise ValueError(f"{name} should be a whole number") from None
 
 
 @dataclass(frozen=True)
 class View:
     """All that the dashboard can show of a run at one moment."""
 
-    run: status.Summary
-    nodes: list[status.Summary]
-    """Every member: anchors and banned nodes first, then those online."""
+    run: Summary
+    nodes: list[Summary]
     reports: dict[int, dict[str, float]]
+    events: list[tuple[float, str]]
+    least_rows: int = 0
 
-    def select(self, find: str, rows: int, figure: str) -> dict[str, Any]:
-        """The run's status, with up to `rows` nodes that match `find`, and the curve of one report figure."""
-        find = find.casefold()
-        nodes = [node for node in self.nodes if find in node["name"].casefold() or find == node["state"]]
-        figure = figure if figure in self.run["report"] else next(iter(self.run["report"]), "")
-        series = [
-            (at, status.finite(figures[figure])) for at, figures in self.reports.items() if figure in figures
-        ]
-        thinned = series[:: -(-len(series) // POINTS) or 1]
+    def select(self, selection: Selection) -> Summary:
+        nodes, figures = node_list.find(self.nodes, selection.find), self.run["report"]
+        figure = selection.figure if selection.figure in figures else next(iter(figures), "")
+        events = (event for event in self.events if not (selection.quiet and _ROUTINE.search(event[1])))
         return self.run | {
-            "nodes": nodes[:rows],
+            "events": list(islice(events, EVENTS)),
+            "nodes": nodes[: max(selection.rows, self.least_rows)],
             "nodes_found": len(nodes),
             "figure": figure,
-            "figure_curve": thinned if thinned[-1:] == series[-1:] else thinned + series[-1:],
+            "figure_curve": self.figure_curve(figure),
         }
+
+    def figure_curve(
+        self, figure: str, first: int = 0, last: float = math.inf
+    ) -> list[tuple[int, float | None]]:
+        """A figure of the reports between two generations. Of too many, some are left out, but not the last."""
+        series = [
+            (at, status.finite(figures[figure]))
+            for at, figures in self.reports.items()
+            if figure in figures and first <= at <= last
+        ]
+        thinned = series[:: -(-len(series) // POINTS) or 1]
+        return thinned if thinned[-1:] == series[-1:] else thinned + series[-1:]
 
 
 class Viewer:
     """Builds views from a run's database, keeping the curve and the reports from one to the next."""
 
     def __init__(self, store: HubStore) -> None:
-        self._store, self._curve = store, Curve(POINTS)
+        self._store, self._curve = store, curve.Curve(POINTS)
         self._reports: dict[int, dict[str, float]] = {}
+        self._edition, self._written_at = -1, 0.0
 
-    def view(self, live: bool) -> View:
+    def view(self, live: bool, now: float) -> View:
         store, run = self._store, status.summary(self._store, live)
         nodes, points = run.pop("nodes"), self._curve.update(store, run["generation"])
-        pace = self._pace() if run["state"] == "running" else None
-        states = Counter(node["state"] for node in nodes)
-        earners = (node for node in nodes if node["checked"] and node["state"] == "trusted")
+        if stuck := self._silence(run["state"] == "running", now) >= SILENT_SECONDS:
+            run["reason"] = f"the coordinator has written nothing for over {SILENT_SECONDS:g} s"
         run |= {
-            "pace": pace,
-            **_progress(run, pace),
-            "online": sum(node["online"] for node in nodes),
-            "states": {state: states[state] for state in ("anchor", "trusted", "probation", "banned")},
-            "message_bytes": sum(node["message_bytes"] for node in nodes),
+            **pace.progress(store, run, stuck),
+            **_members(nodes),
             **self._parameters(),
-            "leaders": heapq.nlargest(LEADERS, earners, key=lambda node: node["checked"]),
-            "events": store.events(EVENTS),
-            "curve": [(p.generation, p.mean, p.low, p.high) for p in points],
+            "description": store.note("description", ""),
+            "role": store.note("role"),
+            "best": self._best(),
+            "curve": points,
             "curve_width": self._curve.width,
-            "log_scale": wants_log_scale(points),
+            "log_scale": curve.wants_log_scale(points),
         }
         for node in nodes:
             # Up to 64 ranges, which the dashboard does not show.
             del node["unchecked"]
-        nodes.sort(key=lambda n: (n["state"] not in ("anchor", "banned"), not n["online"], n["name"]))
         # Only the newest can have changed. An earlier view may still be reading the old dictionary.
         self._reports = self._reports | store.reports(since=next(reversed(self._reports), 0))
-        return View(run, nodes, self._reports)
+        return View(run, sorted(nodes, key=node_list.order), self._reports, store.events())
 
-    def _pace(self) -> dict[str, float] | None:
-        """The recent speed, in generations and evaluations a second."""
-        query = "SELECT generation, seconds FROM moments ORDER BY generation DESC LIMIT ?"
-        moments = self._store.db.execute(query, (PACE_GENERATIONS + 1,)).fetchall()
-        if not moments:
-            return None
-        (last, now), (first, then) = moments[0], (0, 0.0) if moments[-1][0] == 1 else moments[-1]
-        query = (
-            "SELECT total(evaluations) FROM records INDEXED BY curve WHERE generation > ? AND generation <= ?"
-        )
-        evaluations = self._store.db.execute(query, (first, last)).fetchone()[0]
-        span = now - then
-        return {"generations": (last - first) / span, "evaluations": evaluations / span} if span > 0 else None
+    def _silence(self, running: bool, now: float) -> float:
+        """For how long a running coordinator is known to have written nothing."""
+        edition = self._store.edition()
+        if edition != self._edition or not running or self._store.note("role") != "coordinator":
+            self._edition, self._written_at = edition, now
+        return now - self._written_at
 
-    def _parameters(self) -> dict[str, int]:
+    def _best(self) -> list[float] | None:
+        """The generation and loss that `export --best` would choose, unless losses are noisy, so that it is luck."""
+        noisy = (last := self._store.last()) and last.record.gap > 0
+        return None if noisy else self._store.note("best") or None
+
+    def _parameters(self) -> Summary:
         """Count the parameters, and the bytes of sending them to each node and back in every generation."""
-        genesis = self._store.genesis()
+        genesis = self._store.stage()
         if genesis is None:
             return {"parameters": 0, "parameter_bytes": 0, "compares": False}
         description = genesis.contents.description
@@ -107,12 +142,15 @@ class Viewer:
         }
 
 
-def _progress(run: status.Summary, pace: dict[str, float] | None) -> dict[str, float | None]:
-    stop, reached = Stop(**run["stop"]), (run["generation"], run["evaluations"], run["seconds"])
-    rates = (pace or {}) | {"minutes": 1 / 60 if run["state"] == "running" else 0}
-    counts = stop.counts(*reached).items()
-    left = [max(0.0, limit - done) / rates[key] for key, (done, limit) in counts if rates.get(key)]
+def _members(nodes: list[Summary]) -> Summary:
+    states = Counter(node["state"] for node in nodes)
+    online = Counter(node["state"] for node in nodes if node["online"])
+    ranked = [node for node in nodes if node["rank"]]
     return {
-        "done": 1.0 if run["state"] == "finished" else stop.share(*reached),
-        "seconds_left": min(left, default=None),
+        "online": online.total(),
+        "states": {state.value: states[state] for state in Standing},
+        "states_online": {state.value: online[state] for state in Standing},
+        "message_bytes": sum(node["message_bytes"] for node in nodes),
+        "ranked": len(ranked),
+        "leaders": heapq.nsmallest(LEADERS, ranked, key=lambda node: node["rank"]),
     }

@@ -34,6 +34,9 @@ class ListStore(Store):
     def entries(self, after: int = 0, until: int = 1 << 62) -> Iterator[Entry]:
         return (entry for entry in self._entries if after < entry.generation <= until)
 
+    def amendment_data(self) -> list[bytes]:
+        return [entry.record.step for entry in self._entries if entry.record.amends]
+
     def last(self) -> Entry | None:
         return self._entries[-1] if self._entries else None
 

@@ -17,7 +17,7 @@ from seedswarm.chain.store import Store
 from seedswarm.errors import LostError, UserError
 from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.hub.controls import VOUCHED
-from seedswarm.objectives.compare import check_same
+from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import Problem, report
 from seedswarm.search.evaluator import Evaluator
 from seedswarm.search.pieces import Piece, pieces
@@ -170,8 +170,9 @@ class VirtualNode:
         if genesis is None:
             return self._conversation.describe(problem.description)
         if self._replica is None:
-            check_same(problem.description, genesis.contents.description)
-            self._replica = Replica(genesis, problem.space, self.store, None, None)
+            stage = prepare.amendment.genesis if prepare.amendment else genesis
+            Survey(problem.description).check(stage.contents.description, prepare.profile)
+            self._replica = Replica(genesis, problem.space, self.store, None, None, prepare.amendment)
             self._replica.load(_ignore)
             self.store.set_notes(run=self._invite.run.hex())
         if recovery.is_ahead(stored_lineage(self.store), self._replica.generation, prepare):
@@ -183,7 +184,9 @@ class VirtualNode:
 
     def _ready(self, prepare: Prepare) -> pb.FromNode:
         assert self._replica is not None
-        return self._conversation.ready(self._replica.generation, self._replica.head, self.workers)
+        return self._conversation.ready(
+            self._replica.generation, self._replica.head, self.workers, self.store.amendments()
+        )
 
     def _do(self, stream: Stream, task: Task) -> None:
         replica = self._replica

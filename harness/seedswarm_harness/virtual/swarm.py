@@ -11,7 +11,8 @@ from typing import Any
 from seedswarm.chain.signing import Key
 from seedswarm.errors import BannedError, UserError
 from seedswarm.hub.store import HubStore
-from seedswarm.objectives.loading import BUILT_IN, build
+from seedswarm.objectives.loading import BUILT_IN
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator import status
 from seedswarm_coordinator.folder import RunFolder
@@ -52,10 +53,14 @@ class VirtualSwarm:
         keys = dict(run.proposal.keys)
         # A test function's wait becomes virtual time too.
         wait = keys.pop("wait", None) if BUILT_IN.get(run.proposal.use, "").startswith("functions") else None
-        problem = build(run.proposal.model_copy(update={"keys": keys}), run.local)
+        digests = stage.contents.description.digests if (stage := folder.store.stage()) else {}
+        changed = {"keys": keys, "amended": bool(folder.store.amendments()), "digests_before": digests}
+        problem = build(run.proposal.model_copy(update=changed), run.local)
         seconds = wait if isinstance(wait, int | float) and wait > 0 else DEFAULT_EVALUATION_SECONDS
         seconds = scenario.evaluation_ms / 1000 if scenario.evaluation_ms else seconds
         folder.adopt(run)
+        with folder.store.transaction():
+            folder.store.set_notes(virtual=True)
         self.coordinator = VirtualHub(folder, self.clock, partial(self._make, run, folder, rng))
         self.coordinator.start()
         self._relays: dict[str, VirtualRelay] = {}
@@ -94,9 +99,7 @@ class VirtualSwarm:
         relayed = {
             name: status.nodes(relay.hub.folder.store, live=False) for name, relay in self._relays.items()
         }
-        return self._results.extend(
-            status.summary(self.coordinator.folder.store, live=False), relayed, virtual=True
-        )
+        return self._results.extend(status.summary(self.coordinator.folder.store, live=False), relayed)
 
     def _make(self, run: RunFile, folder: RunFolder, rng: random.Random) -> Coordinator:
         core = Coordinator(run, folder.key, CERTIFICATE, folder.saved(), rng, self.clock.now)

@@ -42,7 +42,11 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
             except ConflictError as conflict:
                 raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
         verifier = ChainVerifier(
-            folder.run, genesis, stored_lineage(folder.store), *folder.store.tip(genesis)
+            folder.run,
+            genesis,
+            stored_lineage(folder.store),
+            *folder.store.tip(genesis),
+            folder.store.amendments(),
         )
         await Download(folder.store, verifier, sources).run()
         starts = [

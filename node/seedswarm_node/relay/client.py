@@ -33,6 +33,7 @@ class RelayVolunteer(Volunteer):
         self._listen, self._advertise = listen, advertise
         self._announce: Callable[[HubFolder], None] | None = announce
         self._server: HubServer[Relay] | None = None
+        self._settings: tuple[object, ...] = ()
         self._serving = AsyncExitStack()
         self._hub_error: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._stack.push_async_callback(self._serving.aclose)
@@ -63,16 +64,20 @@ class RelayVolunteer(Volunteer):
         return self._server
 
     async def loaded(self, prepare: Prepare) -> None:
-        """Start the hub, or restart it if the stored chain has changed.
+        """Start the hub, or restart it if the stored chain or the run's settings have changed.
 
         Otherwise members stay connected through an outage upstream.
         """
         store, pages = self._folder.store, self._server and self._server.core.pages
-        if pages and (pages.lineage, pages.generation) == (
+        settings = prepare.amendment, prepare.timeout, prepare.trust, prepare.profile
+        if pages and (pages.lineage, pages.generation, self._settings) == (
             stored_lineage(store),
             store.tip(pages.genesis)[0],
+            settings,
         ):
+            self._pass_down(prepare)
             return
+        self._settings = settings
         await self._serving.aclose()
         folder = HubFolder(
             self._folder.path,
@@ -87,6 +92,7 @@ class RelayVolunteer(Volunteer):
         )
         core.gate.series = series
         self._server = HubServer(core, folder, identity)
+        self._pass_down(prepare)
         port = await self._serving.enter_async_context(self._server.listening(folder.same_port(self._listen)))
         folder.store_addresses(self._listen, port, self._advertise)
         self._running = asyncio.create_task(self._server.run())
@@ -95,6 +101,11 @@ class RelayVolunteer(Volunteer):
         if announce := self._announce:
             self._announce = None
             announce(folder)
+
+    def _pass_down(self, prepare: Prepare) -> None:
+        core = self._hub.core
+        core.bulletin.description, core.bulletin.page = prepare.description, prepare.page
+        core.upstream = self.engine.status
 
     async def follow(self, task: Task) -> str:
         relay = self._hub.core

@@ -19,6 +19,7 @@ from seedswarm.trust.tally import Tally
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node.protocol import Prepare, Task
+from seedswarm_node.status import RUN_WAITS, Status
 
 
 class Relay(Hub):
@@ -38,11 +39,14 @@ class Relay(Hub):
     ) -> None:
         assert prepare.genesis is not None
         super().__init__(run, certificate, store.members(), prepare.trust, rng, now)
-        self.pages = Pages(prepare.genesis, stored_lineage(store), store.entries, store.checkpoint())
+        self.pages = Pages(
+            prepare.genesis, stored_lineage(store), store.entries, store.checkpoint(), store.amendments()
+        )
         if last := store.last():
             self.pages.add(last)
-        self._feed = Feed(self.pages, self.dispatcher)
-        self._timeout = prepare.timeout
+        self._feed = Feed(self.pages, self.dispatcher, prepare.amendment, prepare.profile)
+        self._timeout, self.upstream = prepare.timeout, Status()
+        """The relay's own status as a node, whose progress it passes down."""
         self._own = self.dispatcher.join(
             Member("", "relay", LOCAL.name, Standing.ANCHOR), 1, 0.0, can_split=True
         )
@@ -119,11 +123,19 @@ class Relay(Hub):
         for lease in self._feed.supply(self._finish, now, self._out):
             self._own_lease = lease
 
+    def _run_progress(self, now: float) -> pb.Progress:
+        told, left = self.upstream.progress, self.upstream.seconds_left(now)
+        return pb.Progress(
+            wait=told.wait if told.wait in (pb.Progress.NONE, *RUN_WAITS) else pb.Progress.RELAY,
+            done=told.done if told.HasField("done") else None,
+            seconds_left=None if left is None else int(left),
+        )
+
     def _welcome(self, session: Session, member: Member) -> None:
         assert self._feed is not None
         welcome = self._feed.welcome(session, self._timeout)
         self.gate.offer_series(member, welcome)
-        self._send(session.stream, pb.FromCoordinator(welcome=welcome))
+        self._send_welcome(session, welcome)
 
     def _overtaken(self, member: Member, offer: Offer) -> None:
         self._say(f"{member.name} is ahead of this relay, and waits for it")

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from seedswarm.chain.amendments import Amendment, step_of
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Checkpoint, Entry
 from seedswarm.chain.store import Store
@@ -36,10 +37,16 @@ class Replica:
     """
 
     def __init__(
-        self, genesis: Genesis, space: Space, store: Store, snapshot: Path | None, state: Floats | None
+        self,
+        genesis: Genesis,
+        space: Space,
+        store: Store,
+        snapshot: Path | None,
+        state: Floats | None,
+        last: Amendment | None = None,
     ) -> None:
         self._genesis, self._store, self._snapshot = genesis, store, snapshot
-        self._replay = Replay(genesis, space, partial(Parameters, state=state))
+        self._replay = Replay(genesis, space, partial(Parameters, state=state), last)
         self.head = genesis.head
         self.loss: float | None = None
         self.starts = 0
@@ -90,17 +97,14 @@ class Replica:
         checkpoint = self._store.checkpoint() if generation is None else None
         first = checkpoint.generation if checkpoint else generation or 0
         last = min(first + _BATCH, known[0] if first < known[0] else self.generation)
-        steps = [entry.record.step for entry in self._store.entries(first, last)]
+        steps = [step_of(entry.record) for entry in self._store.entries(first, last)]
         reached = first + len(steps)
         return reached, Follow(generation is None, checkpoint, steps, known[1] if reached == known[0] else "")
 
     def _extend(self, entries: list[Entry], progress: Progress) -> None:
-        try:
-            for start in range(0, len(entries), _BATCH):
-                self._apply(entries[start : start + _BATCH])
-                progress(self.generation)
-        except ValueError as error:
-            raise ProtocolError(str(error)) from None
+        for start in range(0, len(entries), _BATCH):
+            self._apply(entries[start : start + _BATCH])
+            progress(self.generation)
         with self._store.transaction():
             self._store.append(entries)
 
@@ -118,7 +122,7 @@ class Replica:
             and self._saved != self.generation
             and self._store.tip(self._genesis)[1] == self.head
         ):
-            snapshots.save(self._snapshot, self.generation, self.head, self.parameters.arrays())
+            snapshots.save(self._snapshot, self.generation, self.head, self._replay.arrays())
             self._saved = self.generation
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
@@ -136,7 +140,10 @@ class Replica:
                 )
         # The head is empty meanwhile, so that parameters half way through a step are never saved.
         self.head = b""
-        self._replay.apply(entry.record.step for entry in entries)
+        try:
+            self._replay.apply(step_of(entry.record) for entry in entries)
+        except ValueError as error:
+            raise ProtocolError(str(error)) from None
         self.head, self.loss = head, entries[-1].record.loss
 
     def _restore(self, path: Path) -> None:
@@ -144,7 +151,6 @@ class Replica:
         last = next(self._store.entries(generation - 1, generation), None)
         if last is None or last.head != head:
             return
-        for entry in self._store.entries(self.generation, generation):
-            self._replay.decoder.advance(entry.record.step)
-        snapshots.load_into(self.parameters.arrays(), path)
+        self._replay.skip(step_of(entry.record) for entry in self._store.entries(self.generation, generation))
+        snapshots.load_into(self._replay.arrays(), path)
         self.head, self.loss, self._saved = last.head, last.record.loss, generation

@@ -13,6 +13,7 @@ from typing import Any
 from seedswarm.errors import BannedError, UserError
 from seedswarm.objectives.local import Local
 from seedswarm.wire.invites import Invite
+from seedswarm_node import stdin
 from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
@@ -44,9 +45,10 @@ async def run(orders: dict[str, Any], make: MakeVolunteer = Volunteer) -> bool:
 def _cancel_when_the_parent_ends() -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
+    pipe = stdin.take()
 
     def watch() -> None:
-        os.read(0, 1)
+        os.read(pipe, 1)
         loop.call_soon_threadsafe(task.cancel)
 
     threading.Thread(target=watch, daemon=True).start()

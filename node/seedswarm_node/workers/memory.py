@@ -13,6 +13,7 @@ from seedswarm.parameters.moves import Span
 from seedswarm.parameters.noise.directions import CACHED_CODES
 from seedswarm.parameters.state import state_shape
 from seedswarm.search import strategies
+from seedswarm.util import machine
 from seedswarm.util.units import counted
 from seedswarm_node.workers.messages import Built
 
@@ -55,7 +56,7 @@ class Needs:
 
     def check(self, workers: int, spent: int = 0) -> None:
         """Raise UserError unless the run fits in free memory. `spent` of its bytes are in use already."""
-        needed, free = self.node + workers * self.worker, psutil.virtual_memory().available + spent
+        needed, free = self.node + workers * self.worker, machine.free_memory() + spent
         if needed <= free:
             return
         fit = (free - self.node) // self.worker
@@ -85,7 +86,7 @@ def _stepping(genesis: Genesis) -> int:
     rule = strategies.create_decoder(genesis).rule
     rows, count = state_shape(rule, genesis.contents.description.count)
     spans = isinstance(rule, Span)
-    return (rows + spans) * _vector(genesis) + 8 * count * (spans or rule.noise != "walsh")
+    return (rows + spans) * _vector(genesis) + 8 * count * (spans or rule.noise not in ("walsh", "rank-one"))
 
 
 def _evaluating(genesis: Genesis) -> int:

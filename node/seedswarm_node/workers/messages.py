@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING
 
 # A node starts its first worker before it imports any of these.
 if TYPE_CHECKING:
-    from seedswarm.chain.genesis import Description, Genesis, Proposal
+    from seedswarm.chain.amendments import Amendment, Step
+    from seedswarm.chain.genesis import Genesis, Proposal
     from seedswarm.chain.records import Checkpoint
+    from seedswarm.objectives.compare import Survey
     from seedswarm.objectives.local import Local
+    from seedswarm.objectives.profile import Profile
     from seedswarm.parameters.space import Space
     from seedswarm.search.pieces import Piece
     from seedswarm.search.rounds import Round
@@ -30,6 +33,10 @@ class Build:
 
     proposal: Proposal
     local: Local
+    profile: Profile | None = None
+    """The run's, by which differences are judged."""
+    surveys: bool = False
+    """Whether the reply's survey is to have a profile, which costs a pass over the data."""
     start_file: Path | None = None
     """If given, the reply includes the space, with its start parked in this file."""
 
@@ -38,7 +45,7 @@ class Build:
 class Built:
     """What a worker found when it built the objective."""
 
-    description: Description
+    survey: Survey
     space: Space | None
     movable: bool
     """Whether the objective can be put on a device."""
@@ -51,10 +58,15 @@ class Attach:
     """Gives a worker the run and its parameters. The reply is None, once it could evaluate at full speed."""
 
     genesis: Genesis
+    amendment: Amendment | None
     timeout: float | None
-    shared: Shared | None
+    shared: Shared | None = None
     """The node's parameters. Without them the worker is a follower: it keeps its own, which only Follow moves."""
     device: str | None = None
+
+    @property
+    def stage(self) -> Genesis:
+        return self.amendment.genesis if self.amendment else self.genesis
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,7 @@ class Follow:
 
     restart: bool
     checkpoint: Checkpoint | None
-    steps: list[bytes]
+    steps: list[Step]
     digest: str = ""
 
 

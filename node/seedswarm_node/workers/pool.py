@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from seedswarm.chain.genesis import Genesis, Proposal
+from seedswarm.chain.genesis import Proposal
 from seedswarm.limits import MAX_WORKERS, STORED_SECONDS
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.profile import Profile
 from seedswarm.parameters.noise import threads
 from seedswarm.parameters.state import state_shape
 from seedswarm.search import strategies
@@ -89,32 +90,29 @@ class Pool:
     def has_followers(self) -> bool:
         return self._options.ray is not None or bool(self._devices)
 
-    async def build(self, proposal: Proposal, start_file: Path) -> messages.Built:
+    async def build(self, proposal: Proposal, profile: Profile, start_file: Path) -> messages.Built:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
         began, self._first = time.monotonic(), await self._spawn_here()
-        built: messages.Built = await set_up(self._first, messages.Build(proposal, self._local, start_file))
+        built: messages.Built = await set_up(
+            self._first, messages.Build(proposal, self._local, profile, True, start_file)
+        )
         self._build_seconds = max(1.0, time.monotonic() - began)
         self._devices = self._options.devices if built.movable else ()
         return built
 
     async def start(
-        self, genesis: Genesis, path: Path, timeout: float | None, worker_bytes: int
+        self, attach: messages.Attach, profile: Profile, path: Path, worker_bytes: int
     ) -> Floats | None:
         """Start the workers. Returns the memory for the node's parameters, if they are to read it."""
-        self._build, self._attach = (
-            messages.Build(genesis.contents, self._local),
-            messages.Attach(genesis, timeout, None),
-        )
+        self._build, self._attach = messages.Build(attach.stage.contents, self._local, profile), attach
         self._failed = asyncio.get_running_loop().create_future()
         if self._options.ray is not None:
             await self._start_cluster(self._options.ray, worker_bytes)
             return None
         if not self.has_followers:
-            description = genesis.contents.description
-            shape = state_shape(strategies.create_decoder(genesis).rule, description.count)
-            self._attach = replace(self._attach, shared=Shared(path, shape, description.dtype))
-            assert self._attach.shared is not None
-            self._attach.shared.create()
+            description = attach.stage.contents.description
+            shape = state_shape(strategies.create_decoder(attach.stage).rule, description.count)
+            self._attach = replace(self._attach, shared=Shared.create(path, shape, description.dtype))
         slots = [self._add_slot() for _ in range(self.size)]
         slots[0].runner, self._first = self._first, None
         for slot in slots:
@@ -152,7 +150,7 @@ class Pool:
                 self.drop()
             assert state.replica is not None
             self._leases += 1
-            batched = "losses" in self._attach.genesis.contents.description.offers
+            batched = self._attach.stage.contents.description.batched
             parts = pieces(round, list(dict.fromkeys(units)), self.size if split else 1, batched)
             lease = state.lease = LeaseProgress(self._leases, round, units, parts, state.replica.head)
             if recalls and state.results_file:

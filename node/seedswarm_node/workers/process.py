@@ -29,6 +29,8 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "RAYON_NUM_THREADS",
 )
+# What a worker prints goes into the node's log.
+_NO_PROGRESS_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 class CrashError(Exception):
@@ -118,7 +120,8 @@ class Process:
         if spare := _spares.pop((threads, polite), None):
             return spare
         command = [sys.executable, "-P", "-m", entry.__name__, *[entry.POLITE] * polite]
-        env, loop = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)), asyncio.get_running_loop()
+        env = {**_NO_PROGRESS_BARS, **os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
+        loop = asyncio.get_running_loop()
         try:
             return cls(
                 *await loop.subprocess_exec(_Child, *command, stderr=None, env=env, **reaper.OWN_GROUP)

@@ -17,11 +17,16 @@ import psutil
 
 from seedswarm.errors import UserError
 from seedswarm.objectives.builtin import reaper
-from seedswarm.objectives.loading import Problem, build, report
+from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.loading import Problem, report
+from seedswarm.objectives.surveying import survey
 from seedswarm.parameters.state import Candidates, Host, Parameters
+from seedswarm.runs.building import build
 from seedswarm.runs.replay import Replay
 from seedswarm.search import strategies
 from seedswarm.search.evaluator import Evaluator
+from seedswarm.util import machine
+from seedswarm_node import stdin
 from seedswarm_node.workers import messages
 
 
@@ -33,8 +38,7 @@ class _Pipes:
     """The pipes to the node, moved out of the objective's reach: what that prints goes to standard error."""
 
     def __init__(self) -> None:
-        requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        requests, self._replies = os.fdopen(stdin.take(), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         self.dropped = 0
@@ -62,15 +66,15 @@ class Worker:
     def __init__(self, problem: Problem, attach: messages.Attach, pipes: _Pipes) -> None:
         self._objective, self._timeout, self._pipes = problem.objective, attach.timeout, pipes
         self._lease = 0
-        genesis, space = attach.genesis, problem.space
+        genesis, space = attach.stage, problem.space
         if attach.shared:
             space.park(None)
             rule, state = strategies.create_decoder(genesis).rule, attach.shared.map(writable=False)
             candidates = Candidates(space, rule, genesis.contents.seed, state)
         else:
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
-            self._replay = Replay(genesis, space, hold)
-            candidates = self._replay.parameters
+            self._replay = Replay(attach.genesis, space, hold, attach.amendment)
+            candidates = self._replay.final
         self._evaluator = Evaluator(problem.objective, candidates, self._guard)
         self._evaluator.warm_up()
 
@@ -116,12 +120,13 @@ class Worker:
 
 def _set_up(pipes: _Pipes) -> Worker:
     wanted: messages.Build = pipes.requests.get()
-    problem = build(wanted.proposal, wanted.local)
-    own = psutil.Process().memory_full_info().uss
+    problem = build(wanted.proposal, wanted.local, wanted.profile)
+    found = survey(problem, wanted.proposal, wanted.local) if wanted.surveys else Survey(problem.description)
+    own = machine.own_memory()
     if wanted.start_file:
         problem.space.park(wanted.start_file)
     space = problem.space if wanted.start_file else None
-    pipes.send(messages.Built(problem.description, space, isinstance(problem.objective, Host), own))
+    pipes.send(messages.Built(found, space, isinstance(problem.objective, Host), own))
     worker = Worker(problem, pipes.requests.get(), pipes)
     pipes.send(None)
     return worker

@@ -1,79 +1,101 @@
-"""Fine-tunes a Hugging Face causal language model on a JSON Lines file."""
+"""Tunes a Hugging Face causal language model on a JSON Lines file: on its completions, or on a reward."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from statistics import fmean
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, validate_call
+from pydantic import Field
 
-from seedswarm.errors import UserError, printable
+from seedswarm.errors import UserError
 from seedswarm.objectives.data import batches, jsonl
 from seedswarm.objectives.local import Named
 from seedswarm.util import extras
+from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 extras.require("the objective causal_lm", "lm", "torch", "transformers")
 
-import torch  # noqa: E402
 import transformers  # noqa: E402
 
+from seedswarm.objectives.language import pretrained, tokens  # noqa: E402
+from seedswarm.objectives.language.generation import greedy  # noqa: E402
+from seedswarm.objectives.language.likelihood import cross_entropy  # noqa: E402
+from seedswarm.objectives.language.reward import Reward  # noqa: E402
+from seedswarm.objectives.language.tokens import Tokens  # noqa: E402
 from seedswarm.pytorch import TorchObjective  # noqa: E402
 
 MAX_BATCH = 1 << 10
 MAX_LENGTH = 1 << 15
-# A pass holds logits for every word of the vocabulary at each of this many tokens, or of one example.
-PASS_TOKENS = 512
-# A report should take no longer than some generations.
-MAX_HELD_OUT = 256
+MAX_RANK = 1 << 9
+# A report generates for as many prompts at a time as a usual unit does.
+REPORT_ROWS = 32
+SHOWN_COMPLETIONS = 5
 
-
-@dataclass(frozen=True)
-class _Tokens:
-    ids: NDArray[np.int32]
-    given: int
-    """How many of `ids` are the prompt."""
+_Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(min_length=1, max_length=64)]
+_T = TypeVar("_T")
 
 
 class CausalLM(TorchObjective):
-    """Minimises the mean cross-entropy of the completions' tokens, on a batch that the sample draws."""
+    """Minimises the mean cross-entropy of the completions' tokens, on a batch that the sample draws.
 
-    local: ClassVar[tuple[str, ...]] = ("model", "data")
-    named: ClassVar[tuple[str, ...]] = ("model",)
+    With a `reward`, the objective is a `RewardedLM`.
+    """
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    local: ClassVar[tuple[str, ...]] = ("model", "data", "reward")
+    named: ClassVar[tuple[str, ...]] = ("model", "reward")
+    # A report should take no longer than some generations.
+    _most_held_out: ClassVar[int] = 256
+
+    def __new__(cls, **keys: Any) -> CausalLM:
+        return super().__new__(RewardedLM if keys.get("reward") else cls)
+
+    @checked
     def __init__(
         self,
         *,
         model: Named,
         data: str,
-        batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] = 8,
+        reward: Named | None = None,
+        batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] | None = None,
         length: Annotated[int, Field(ge=2, le=MAX_LENGTH)] = 256,
+        max_new_tokens: Annotated[int, Field(ge=1, le=MAX_LENGTH)] | None = None,
         holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1,
-        train: Annotated[list[Annotated[str, Field(max_length=200)]], Field(min_length=1, max_length=64)]
-        | None = None,
+        train: _Patterns | None = None,
+        lora: Annotated[int, Field(ge=1, le=MAX_RANK)] | None = None,
         dtype: Literal["float32", "bfloat16", "float16"] = "float32",
     ) -> None:
-        super().__init__(self._load_model, self._batch_loss, self._held_out_loss)
-        self._source, self._patterns, self._dtype, self._batch = model, train, dtype, batch
-        examples = list(jsonl.read(Path(data)))
+        super().__init__(self._load_model, self._batch_result, self._held_out_figures)
+        if max_new_tokens and not reward:
+            raise UserError("objective.max_new_tokens is for generating, which needs objective.reward")
+        self._source, self._patterns, self._rank = pretrained.Pretrained(model), train, lora
+        self._dtype, self._batch = dtype, batch or (4 if reward else 8)
+        self._new_tokens = (max_new_tokens or 32) if reward else 0
+        self._reward = reward and Reward(reward)
+        examples = list(jsonl.read(Path(data), prompts=reward is not None))
         if len(examples) < 2:
             raise UserError(
                 f"{data} has {len(examples)} examples; it needs one to train on and one to hold out"
             )
-        transformers.logging.disable_progress_bar()
-        config, tokenizer = self._load(transformers.AutoConfig), self._load(transformers.AutoTokenizer)
-        length = min(length, getattr(config, "max_position_embeddings", None) or length)
-        self._examples = [_tokenize(tokenizer, example, length, data) for example in examples]
-        # Files are often sorted, so the held-out examples are spread through it.
-        count = min(max(1, round(holdout * len(examples))), len(examples) - 1, MAX_HELD_OUT)
-        held = {(2 * i + 1) * len(examples) // (2 * count) for i in range(count)}
-        self._held_out = [self._examples[i] for i in sorted(held)]
-        self._training = [tokens for i, tokens in enumerate(self._examples) if i not in held]
+        window = getattr(self._source.config(), "max_position_embeddings", None) or 2 * MAX_LENGTH
+        if self._new_tokens >= window:
+            raise UserError(
+                f"objective.max_new_tokens = {self._new_tokens:,} leaves no room for a prompt in the model's "
+                f"{window:,} positions"
+            )
+        self.tokenizer = self._source.tokenizer()
+        # The last new token is never read, so needs no position.
+        length = min(length, window - max(0, self._new_tokens - 1))
+        self._examples = [self._tokenized(example, length, data) for example in examples]
+        count = min(max(1, round(holdout * len(examples))), len(examples) - 1, self._most_held_out)
+        held = set(_spread(list(range(len(examples))), count))
+        self.held_out = [self._examples[i] for i in sorted(held)]
+        self._training = [each for i, each in enumerate(self._examples) if i not in held]
 
     def digests(self) -> dict[str, str]:
         """Digest the examples' tokens and the frozen weights.
@@ -81,105 +103,125 @@ class CausalLM(TorchObjective):
         Tokens stand for the file and the tokenizer together, however the file was saved.
         """
         state = hashlib.sha256()
-        for tokens in self._examples:
-            state.update(np.array([len(tokens.ids), tokens.given, *tokens.ids], "<i4").data)
+        for each in self._examples:
+            state.update(np.array([len(each.ids), each.given, *each.ids], "<i4").data)
+            state.update(each.example.record.encode())
         return {"data": state.hexdigest()} | self._frozen_digest()
 
-    def _load(self, kind: Any, **options: object) -> Any:
-        folder, name = self._source.path(), self._source.text
+    def tensor_scales(self, found: list[float]) -> list[float]:
+        own = pretrained.adapter_scales(self._weights.model)
+        return [own.get(value, scale) for value, scale in zip(self._weights.trained, found, strict=True)]
+
+    def _tokenized(self, example: jsonl.Example, length: int, path: str) -> Tokens:
         try:
-            return kind.from_pretrained(
-                str(folder) if folder.is_dir() else name, trust_remote_code=False, **options
-            )
-        except (OSError, ValueError) as error:
-            # The library's message would advise an option that is not on offer.
-            if "trust_remote_code" in str(error):
-                raise UserError(
-                    f"objective.model: {name} needs code of its own, which is never run"
-                ) from None
-            what = (
-                f"the folder {folder}"
-                if folder.is_dir()
-                else f"{name}, which is no folder, from the Hugging Face Hub"
-            )
-            raise UserError(f"objective.model: cannot load {what}: {printable(str(error), 250)}") from None
+            return (tokens.of_prompt if self._reward else tokens.of_pair)(self.tokenizer, example, length)
+        except ValueError as error:
+            raise UserError(f"{path}, line {example.line:,}: {error}") from None
 
     def _load_model(self) -> Any:
-        # Other formats of weights are pickles, which can run code.
-        model = self._load(
-            transformers.AutoModelForCausalLM, use_safetensors=True, dtype=getattr(torch, self._dtype)
-        )
+        model = self._source.model(self._dtype)
+        self._prepare(model)
+        return pretrained.with_adapters(model, self._rank) if self._rank else model
+
+    def _prepare(self, model: Any) -> None:
         if self._patterns:
-            model.requires_grad_(False)
-        named = dict(model.named_parameters(remove_duplicate=False))
-        for pattern in self._patterns or ():
-            if not (matches := [value for name, value in named.items() if fnmatchcase(name, pattern)]):
-                example = list(named)[len(named) // 2]
-                raise UserError(
-                    f"objective.train: {pattern!r} matches no parameter; their names are like {example}"
-                )
-            for value in matches:
-                value.requires_grad_(True)
-        return model
+            pretrained.train_only(model, self._patterns)
 
-    def _batch_loss(self, model: Any, sample: int) -> Any:
-        drawn = [self._training[place] for place in batches.batch(sample, self._batch, len(self._training))]
-        return _cross_entropy(model, drawn, self._batch)
+    def _drawn(self, sample: int) -> list[Tokens]:
+        return [self._training[place] for place in batches.batch(sample, self._batch, len(self._training))]
 
-    def _held_out_loss(self, model: Any) -> dict[str, Any]:
-        loss = _cross_entropy(model, self._held_out, self._batch)
+    def _batch_result(self, model: Any, sample: int) -> Any:
+        return cross_entropy(model, self._drawn(sample), self._batch)
+
+    def _held_out_figures(self, model: Any) -> dict[str, Any]:
+        loss = cross_entropy(model, self.held_out, self._batch)
         return {"loss": loss, "perplexity": loss.exp()}
 
+    def _size_of(self, sample: int) -> int:
+        return max(len(each.ids) for each in self._drawn(sample)) + self._new_tokens
 
-def _tokenize(tokenizer: Any, example: jsonl.Example, length: int, path: str) -> _Tokens:
-    """Tokenize an example. The prompt is tokenized alone, as it will be when the model is used."""
-    prompt, place = example.prompt, f"{path}, line {example.line:,}"
-    if isinstance(prompt, list):
-        if not tokenizer.chat_template:
-            raise UserError(f'{place}: this model has no chat template; use "prompt" and "completion"')
-        prompt = tokenizer.apply_chat_template(prompt, tokenize=False, add_generation_prompt=True)
-    given = tokenizer(prompt, add_special_tokens=False, verbose=False).input_ids
-    # Some models expect a first token of their own, which a chat template brings with it.
-    if not isinstance(example.prompt, list) and (marks := tokenizer("").input_ids)[:1] == [
-        tokenizer.bos_token_id
-    ]:
-        given = marks[:1] + given
-    ids = given + tokenizer(example.completion, add_special_tokens=False, verbose=False).input_ids
-    # A model that is to answer must also learn where to stop.
-    if example.prompt and tokenizer.eos_token_id is not None:
-        ids.append(tokenizer.eos_token_id)
-    tokens = _Tokens(np.array(ids[:length], np.int32), max(1, len(given)))
-    if len(given) >= length:
-        raise UserError(
-            f"{place}: its prompt takes all {length:,} tokens; shorten it, or raise objective.length"
+    def _state_of(self, model: Any) -> dict[str, Any]:
+        """With `lora`, the adapters alone, under PEFT's names."""
+        state = super()._state_of(model)
+        return {_saved(name): state[name] for name in state if "lora_" in name} if self._rank else state
+
+    def _from_state(self, state: dict[str, Any]) -> Floats:
+        names = {_saved(name): name for name in self._weights.model.state_dict()}
+        return super()._from_state({names.get(name, name): value for name, value in state.items()})
+
+
+class RewardedLM(CausalLM):
+    """Maximises the mean reward of the model's greedy completions, on a batch of prompts that the sample draws."""
+
+    _most_held_out = 128
+    _reward: Reward
+    gradient: Callable[..., Floats] | None = None  # type: ignore[assignment]
+
+    def digests(self) -> dict[str, str]:
+        return super().digests() | {"reward": self._reward.digest}
+
+    def sample_completions(self, params: Floats) -> list[dict[str, object]]:
+        """Some held-out prompts, each with its completion and reward."""
+        examples = _spread(self.held_out, min(SHOWN_COMPLETIONS, len(self.held_out)))
+        with self._finished(params) as model:
+            texts = self._decoded(self._generate(model, examples))
+        return [
+            {
+                "prompt": each.example.question,
+                "completion": text,
+                "reward": self._reward.score(text, each.example),
+            }
+            for each, text in zip(examples, texts, strict=True)
+        ]
+
+    def _prepare(self, model: Any) -> None:
+        # Changing the embeddings or the norms as much as the rest would only garble the text.
+        layers = [f"{name}.weight" for name in pretrained.linear_layers(model)]
+        pretrained.train_only(model, self._patterns or layers)
+        # Given a slice, as of the last tokens, PyTorch reads a frozen layer's weights once for every row.
+        model.get_output_embeddings().register_forward_pre_hook(lambda layer, given: given[0].contiguous())
+        usual = model.generation_config.eos_token_id
+        ends = {*(usual if isinstance(usual, list) else [usual]), self.tokenizer.eos_token_id}
+        self._stops = sorted(ends - {None})
+        # An export then generates as training did.
+        model.generation_config = transformers.GenerationConfig(
+            do_sample=False,
+            max_new_tokens=self._new_tokens,
+            bos_token_id=model.generation_config.bos_token_id,
+            eos_token_id=self._stops or None,
+            pad_token_id=next(iter(self._stops), None),
         )
-    if len(ids) <= tokens.given:
-        raise UserError(f"{place}: it is too short to predict anything from; it needs two tokens")
-    return tokens
+
+    def _batch_result(self, model: Any, sample: int) -> Any:
+        return self._generate(model, self._drawn(sample))
+
+    def _loss_of(self, result: Any, sample: int) -> float:
+        return -fmean(self._rewards(result, self._drawn(sample)))
+
+    def _held_out_figures(self, model: Any) -> dict[str, Any]:
+        ordered, rewards = sorted(self.held_out, key=lambda each: each.given), []
+        for first in range(0, len(ordered), REPORT_ROWS):
+            examples = ordered[first : first + REPORT_ROWS]
+            rewards += self._rewards(self._generate(model, examples), examples)
+        return {"reward": fmean(rewards)}
+
+    def _generate(self, model: Any, examples: list[Tokens]) -> Any:
+        return greedy(model, [each.ids for each in examples], self._new_tokens, self._stops)
+
+    def _decoded(self, generated: Any) -> list[str]:
+        rows = (list(takewhile(lambda token: token not in self._stops, row)) for row in generated.tolist())
+        return [self.tokenizer.decode(row, skip_special_tokens=True) for row in rows]
+
+    def _rewards(self, generated: Any, examples: list[Tokens]) -> list[float]:
+        texts = self._decoded(generated)
+        return [self._reward.score(text, each.example) for text, each in zip(texts, examples, strict=True)]
 
 
-def _cross_entropy(model: Any, examples: list[_Tokens], batch: int) -> Any:
-    """The mean cross-entropy of the completions' tokens.
-
-    No pass is larger than a batch, so a report takes no more memory than training.
-    """
-    rows = max(1, min(batch, PASS_TOKENS // max(len(tokens.ids) for tokens in examples)))
-    total = sum(_summed(model, examples[at : at + rows]) for at in range(0, len(examples), rows))
-    return total / sum(len(tokens.ids) - tokens.given for tokens in examples)
+def _spread(items: list[_T], count: int) -> list[_T]:
+    """So many of the items, evenly spaced, since files are often sorted."""
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
-def _summed(model: Any, examples: list[_Tokens]) -> Any:
-    """The summed cross-entropy of the completions' tokens, in one pass.
-
-    Padding comes last, where a causal model's earlier tokens cannot see it.
-    """
-    ids = np.zeros((len(examples), max(len(tokens.ids) for tokens in examples)), np.int64)
-    scored = np.zeros(ids.shape, bool)
-    for row, tokens in enumerate(examples):
-        ids[row, : len(tokens.ids)], scored[row, tokens.given : len(tokens.ids)] = tokens.ids, True
-    inputs, wanted = (torch.from_numpy(array).to(model.device) for array in (ids, scored[:, 1:]))
-    mask = torch.ones_like(inputs[:, :-1])
-    logits = model(input_ids=inputs[:, :-1], attention_mask=mask, use_cache=False).logits[wanted]
-    each = torch.nn.functional.cross_entropy(logits.float(), inputs[:, 1:][wanted], reduction="none")
-    # Summing in float64 keeps the small difference within a mirrored pair.
-    return each.double().sum()
+def _saved(name: str) -> str:
+    """The name under which PEFT saves an adapter's weight."""
+    return name.replace(".default.", ".")

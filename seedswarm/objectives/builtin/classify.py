@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
-from pydantic import ConfigDict, validate_call
 
 from seedswarm.errors import UserError
 from seedswarm.objectives.builtin import mlp
-from seedswarm.objectives.builtin.supervised import Batch, Holdout, Mark, Supervised, table
+from seedswarm.objectives.builtin.supervised import Batch, Holdout, Mark, Missing, Supervised, table
 from seedswarm.objectives.data import datasets
 from seedswarm.objectives.data.examples import Array
 from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 
 class Classify(Supervised):
     """Trains a classifier by minimising its mean cross-entropy."""
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    @checked
     def __init__(
         self,
         *,
@@ -30,6 +30,8 @@ class Classify(Supervised):
         ignore: list[str] | None = None,
         categories: list[str] | None = None,
         decimal: Mark | None = None,
+        missing: Missing | None = None,
+        legacy: bool = False,
         hidden: mlp.Hidden | None = None,
         batch: Batch = 64,
         holdout: Holdout = 0.2,
@@ -39,7 +41,9 @@ class Classify(Supervised):
                 f"classify got {'both dataset and' if dataset else 'neither dataset nor'} data; "
                 'give either dataset = "digits" or data = "a CSV, Parquet or .npz file, or a folder of IDX files"'
             )
-        columns = table(target, ignore, categories, decimal)
+        columns = table(
+            target, ignore=ignore, categories=categories, decimal=decimal, missing=missing, legacy=legacy
+        )
         if columns and dataset:
             raise UserError(f"target names a column of `data`; leave it out with dataset = {dataset!r}")
         found = datasets.digits(holdout) if data is None else datasets.read(Path(data), holdout, columns)

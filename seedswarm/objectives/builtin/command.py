@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar
 
-from pydantic import ConfigDict, Field, InstanceOf, validate_call
+from pydantic import Field, InstanceOf
 
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES
@@ -18,6 +18,7 @@ from seedswarm.objectives.builtin.ranges import Ranges
 from seedswarm.objectives.code import read_source
 from seedswarm.objectives.local import Named
 from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 # Settings from a coordinator must not hold a worker for ever.
 MAX_TIMEOUT_SECONDS = 86_400
@@ -41,7 +42,7 @@ class Command:
     named: ClassVar[tuple[str, ...]] = ("program",)
     exports: ClassVar[tuple[str, ...]] = (".json",)
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    @checked
     def __init__(
         self,
         *,
@@ -103,6 +104,9 @@ class Command:
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         file.write(json.dumps(self.report(params), indent=2).encode() + b"\n")
+
+    def imported(self, path: Path) -> Floats:
+        return self._ranges.places(json.loads(path.read_bytes()))
 
     def digests(self) -> dict[str, str]:
         """Digest `source`, if it is given. The program has no digest: each system has its own build of it."""

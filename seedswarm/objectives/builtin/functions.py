@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, validate_call
+from pydantic import Field
 
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS
 from seedswarm.parameters.noise import normal
 from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 # Keeps the optimum, and its square, within float32.
 MAX_SHIFT = 1e12
@@ -36,7 +37,7 @@ class Function(ABC):
     unshifted_optimum: ClassVar[float] = 0.0
     min_dimensions: ClassVar[int] = 1
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    @checked
     def __init__(
         self,
         *,

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import islice
 from operator import add
+from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar
 
 import gymnasium
 import numpy as np
-from pydantic import ConfigDict, Field, validate_call
+from pydantic import Field
 
 from seedswarm.errors import UserError
 from seedswarm.limits import SAMPLE_RANGE
@@ -20,6 +21,7 @@ from seedswarm.objectives.builtin import gym_environments, gym_spaces, mlp
 from seedswarm.parameters.noise import normal
 from seedswarm.util import extras
 from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 # An environment with no time limit of its own may never end an episode.
 DEFAULT_MAX_STEPS = 1000
@@ -50,7 +52,7 @@ class Gym:
     noisy: ClassVar[bool] = True
     exports: ClassVar[tuple[str, ...]] = (".gif", ".json")
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    @checked
     def __init__(
         self,
         *,
@@ -81,6 +83,9 @@ class Gym:
         self._episodes = episodes
         self._report_episodes = report_episodes
         self._scaling = self._survey() if normalize else None
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        return self._network.shapes()
 
     def initial(self, seed: int) -> Floats:
         return self._network.initial(seed, np.float64, hidden_gain=1, output_gain=0)
@@ -113,6 +118,12 @@ class Gym:
         inputs = self._network.widths[0]
         centre, scale = self._scaling or (np.zeros(inputs), np.ones(inputs))
         file.write(json.dumps(self._network.described(params, "tanh", centre, scale)).encode())
+
+    def imported(self, path: Path) -> Floats:
+        params, centre, scale = self._network.read(path)
+        if (self._scaling is None) != (not centre.any() and (scale == 1).all()):
+            raise ValueError("it was trained with another setting of `normalize`")
+        return params
 
     def _write_gif(self, params: Floats, file: BinaryIO) -> None:
         """Write a GIF of the report's first episode."""

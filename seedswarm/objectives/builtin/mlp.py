@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -13,6 +15,7 @@ from pydantic import Field
 from seedswarm.errors import UserError
 from seedswarm.limits import MAX_PARAMETERS
 from seedswarm.parameters.noise import normal
+from seedswarm.parameters.noise.rank_one import Factors
 from seedswarm.util.arrays import Floats
 
 # Activations take memory that the parameter count does not bound.
@@ -40,6 +43,13 @@ class Network:
                 f"hidden = {list(hidden)}: the network would have {self.size:,} parameters, "
                 f"above the limit of {MAX_PARAMETERS:,}; use smaller layers"
             )
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [
+            shape
+            for fan_in, fan_out in pairwise(self.widths)
+            for shape in [(fan_out, fan_in), (fan_out,)][: 1 + self.bias]
+        ]
 
     def layers(self, params: Floats) -> list[Layer]:
         """Each layer's weights and biases, as views of one vector or of each row of a batch. Biases are columns."""
@@ -70,6 +80,26 @@ class Network:
             return layers[0][0].dot
         return lambda x: forward(layers, x, activation)
 
+    def perturbed(self, params: Floats, factors: Factors, x: Floats, activation: Activation) -> Floats:
+        """Each candidate's outputs, as `forward` gives them, from one product with each of the parent's matrices.
+
+        Within the pass, activations have the axes (unit, candidate, example).
+        """
+        x = x[:, None]
+        for depth, (weights, biases) in enumerate(self.layers(params)):
+            assert biases is not None
+            x = activation(x) if depth else x
+            (left, right), (bias_left, bias_right) = factors.of(2 * depth), factors.of(2 * depth + 1)
+            # What a candidate adds to a layer's outputs has rank two: its weights' outer product, and its biases.
+            across = np.stack([left, bias_left * bias_right + biases.T], axis=2)
+            along = np.ones((len(factors), 2, x.shape[2]), x.dtype)
+            along[:, 0] = (right[:, None] @ x.transpose(1, 0, 2))[:, 0] if depth else right @ x[:, 0]
+            y = np.empty((len(weights), len(factors), x.shape[2]), x.dtype)
+            np.matmul(across, along, out=y.transpose(1, 0, 2))
+            y += (weights @ x.reshape(len(x), -1)).reshape(len(weights), -1, x.shape[2])
+            x = y
+        return x.transpose(1, 0, 2)
+
     def described(self, params: Floats, activation: str, centre: Floats, scale: Floats) -> dict[str, object]:
         """What another program needs to run the network on (inputs − centre) × scale, for JSON."""
         layers = [
@@ -82,6 +112,45 @@ class Network:
             "activation": activation,
             "layers": layers,
         }
+
+    def read(
+        self, path: Path, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+    ) -> tuple[Floats, Floats, Floats]:
+        """The parameters, centre and scale in a JSON file of what `described` gave. Raises ValueError.
+
+        Where the file names its inputs and outputs, they are matched with these, and new ones get zeros.
+        """
+        params, data = np.zeros(self.size), json.loads(path.read_bytes())
+        try:
+            found = [
+                [np.array(layer[key], float) for key in ("weights", "biases")] for layer in data["layers"]
+            ]
+            centre, scale = (np.array(data[key], float).reshape(-1) for key in ("centre", "scale"))
+            found[0][0], centre, scale = (
+                _by_name(each.T, data.get("inputs", ()), inputs).T for each in (found[0][0], centre, scale)
+            )
+            found[-1] = [_by_name(each, data.get("outputs", ()), outputs) for each in found[-1]]
+        except (LookupError, TypeError):
+            raise ValueError("it is not a network that `seedswarm export` wrote") from None
+        layers = self.layers(params)
+        shapes, wanted = ([weights.shape for weights, _ in each] for each in (found, layers))
+        if shapes != wanted or not len(centre) == len(scale) == self.widths[0]:
+            raise ValueError(f"its layers have the shapes {shapes}, and this network's {wanted}")
+        for (weights, biases), (own_weights, own_biases) in zip(found, layers, strict=True):
+            own_weights[:] = weights
+            if own_biases is not None:
+                own_biases[:, 0] = biases
+            elif biases.any():
+                raise ValueError("it has biases, and this network has none")
+        return params, centre, scale
+
+
+def _by_name(rows: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """The rows that have the `wanted` names, or zeros. With no name in common, they stay as they are."""
+    named = dict(zip(names, rows, strict=False))
+    if named.keys().isdisjoint(wanted):
+        return rows
+    return np.array([named.get(name, np.zeros_like(rows[0])) for name in wanted])
 
 
 def relu(x: Floats) -> Floats:

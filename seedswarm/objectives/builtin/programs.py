@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import secrets
 import shlex
 import shutil
 import signal
@@ -13,7 +15,6 @@ import weakref
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import psutil
 
@@ -21,9 +22,12 @@ from seedswarm.errors import UserError, printable
 from seedswarm.objectives.builtin import reaper
 from seedswarm.objectives.local import Named
 
+if sys.platform == "win32":
+    from seedswarm.util import jobs
+
 # Only this much of a line is kept, and only the latest line, so that a program may print without end.
 MAX_LINE_BYTES = 4096
-# The time that a program has to finish ending, and its pipes to drain.
+# The time that a program's pipes have to drain.
 GRACE_SECONDS = 2.0
 # A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
 SILENT_SECONDS, FLUSHING = 60.0, "it must read and flush line by line"
@@ -72,7 +76,7 @@ def _locate(line: Named) -> list[str]:
         raise UserError("program is empty; give a command line")
     first, here = words[0], Named(words[0], line.folder).path()
     bare = Path(first).name == first
-    if found := shutil.which(first if bare else here):
+    if found := shutil.which(first) if bare else _executable(here):
         return [str(Path(found).absolute()), *words[1:]]
     if not bare:
         cause = f"{str(here)!r} {'is not executable' if here.exists() else 'does not exist'}"
@@ -84,8 +88,21 @@ def _locate(line: Named) -> list[str]:
     raise UserError(f"program = {line.text!r:.200}: {cause}")
 
 
+def _executable(path: Path) -> str | None:
+    """The program at a path. On Windows its suffix says that it is one, and may be left out."""
+    if sys.platform != "win32":
+        return shutil.which(path)
+    suffixes = os.environ.get("PATHEXT", ".exe").lower().split(";")
+    names = (
+        [str(path)]
+        if path.suffix.lower() in suffixes
+        else [f"{path}{suffix}" for suffix in suffixes if suffix]
+    )
+    return next(filter(os.path.isfile, names), None)
+
+
 class _Runner:
-    """Starts and stops a program's one process, and tells a reaper of it."""
+    """Starts and stops a program's one process, and tells a reaper of it. On Windows, its job does that work."""
 
     def __init__(self, words: list[str], folder: Path) -> None:
         self._words, self._folder = words, folder
@@ -93,7 +110,7 @@ class _Runner:
         self.process: _Process | None = None
 
     def start(self) -> _Process:
-        if self._reaper is None or self._reaper.poll() is not None:
+        if sys.platform != "win32" and (self._reaper is None or self._reaper.poll() is not None):
             script = [sys.executable, "-P", reaper.__file__]
             self._reaper = subprocess.Popen(script, bufsize=0, stdin=subprocess.PIPE, **reaper.OWN_GROUP)
         self.process = _Process(self._words, self._folder)
@@ -112,18 +129,25 @@ class _Runner:
             self._reaper.communicate()
 
     def _tell_reaper(self, pid: int) -> None:
-        assert self._reaper and self._reaper.stdin
-        with suppress(OSError):
-            self._reaper.stdin.write(b"%d\n" % pid)
+        if self._reaper and self._reaper.stdin:
+            with suppress(OSError):
+                self._reaper.stdin.write(b"%d\n" % pid)
 
 
 class _Output:
     """Follows a pipe on a thread, which is the only way to wait for one with a time-out on every system."""
 
-    def __init__(self, pipe: IO[bytes]) -> None:
+    def __init__(self) -> None:
+        reading, self.writing = os.pipe()
+        self._last_line = secrets.token_hex().encode() + b"\n"
         self.latest, self.lines, self._closed = b"", 0, False
         self._changed = threading.Condition()
-        threading.Thread(target=self._follow, args=(pipe,), daemon=True).start()
+        threading.Thread(target=self._follow, args=(reading,), daemon=True).start()
+
+    def finish(self) -> None:
+        """Close the pipe after what it holds now. Left alone, it lasts as long as any process that inherited it."""
+        os.write(self.writing, b"\n" + self._last_line)
+        os.close(self.writing)
 
     def wait(self, seconds: float, lines: float = float("inf")) -> None:
         """Wait until the pipe closes, or has given this many lines that are not blank."""
@@ -133,10 +157,10 @@ class _Output:
     def shown(self) -> str:
         return repr(printable(self.latest.decode(errors="replace"), 120))
 
-    def _follow(self, pipe: IO[bytes]) -> None:
-        with pipe:
+    def _follow(self, reading: int) -> None:
+        with os.fdopen(reading, "rb") as pipe:
             fresh = True
-            for piece in iter(partial(pipe.readline, MAX_LINE_BYTES), b""):
+            for piece in iter(partial(pipe.readline, MAX_LINE_BYTES), self._last_line):
                 if fresh and piece.strip():
                     with self._changed:
                         self.latest, self.lines = piece, self.lines + 1
@@ -149,19 +173,43 @@ class _Output:
 
 class _Process:
     def __init__(self, words: list[str], folder: Path) -> None:
-        self._name, pipe = Path(words[0]).name, subprocess.PIPE
+        self._name, self._output, self._errors = Path(words[0]).name, _Output(), _Output()
         try:
-            self._child = subprocess.Popen(
-                words, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, **reaper.OWN_GROUP
-            )
+            self._start(words, folder)
         except OSError as error:
+            self._finish_output()
             raise ProgramError(f"{self._name} could not be started: {error.strerror}") from None
-        assert self._child.stdin and self._child.stdout and self._child.stderr
-        self.handle = psutil.Process(self._child.pid)
+        assert self._child.stdin
         self._input = self._child.stdin
-        self._output, self._errors = _Output(self._child.stdout), _Output(self._child.stderr)
-        self._asked = 0
-        self._ended = self._late = False
+        self._asked, self._late, self._ending = 0, False, threading.Lock()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def _start(self, words: list[str], folder: Path) -> None:
+        output, errors, group = self._output.writing, self._errors.writing, dict(reaper.OWN_GROUP)
+        if sys.platform == "win32":
+            group["creationflags"] |= jobs.CREATE_SUSPENDED
+        self._child: subprocess.Popen[bytes] = subprocess.Popen(
+            words, cwd=folder, stdin=subprocess.PIPE, stdout=output, stderr=errors, **group
+        )
+        self.handle = psutil.Process(self._child.pid)
+        if sys.platform == "win32":
+            try:
+                self._job = jobs.Job(self._child.pid)
+            except OSError:
+                self._child.kill()
+                raise
+            self.handle.resume()
+
+    def _watch(self) -> None:
+        """Once the program has exited, end what it leaves behind, and its output."""
+        self._child.wait()
+        self._end()
+        self._finish_output()
+
+    def _finish_output(self) -> None:
+        self._output.finish()
+        self._errors.finish()
 
     def ask(self, question: str, keep_running: bool, timeout: float) -> float:
         # Ending the program also frees a write that it never reads.
@@ -192,7 +240,9 @@ class _Process:
 
     def close(self) -> None:
         self._end()
-        self._child.wait()
+        # The garbage collector may close a program from any thread.
+        if threading.current_thread() is not self._watcher:
+            self._watcher.join()
         with suppress(OSError):
             self._input.close()
         self._output.wait(GRACE_SECONDS)
@@ -229,8 +279,11 @@ class _Process:
 
     def _end(self) -> None:
         # Only once, since the system may then give its id to another.
-        if not self._ended:
-            self._ended = True
+        if not self._ending.acquire(blocking=False):
+            return
+        if sys.platform == "win32":
+            self._job.close()
+        else:
             reaper.end(self.handle)
 
 

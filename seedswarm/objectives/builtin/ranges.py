@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import ValidationError, model_validator
 
+from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError, explain
 from seedswarm.util.arrays import Floats
 from seedswarm.util.settings import StrictSettings
@@ -57,12 +58,13 @@ class Range(StrictSettings):
             )
         return self
 
-    def first_place(self) -> float:
-        if self.start is None:
-            return 0.5
+    def place(self, value: float) -> float:
         low, width = self._line
         with localcontext(_EXACT):
-            return float((self._warped(self.start) - low) / width)
+            return float((self._warped(min(max(value, self.min), self.max)) - low) / width)
+
+    def same_span(self, other: Range) -> bool:
+        return self.model_dump(exclude={"start"}) == other.model_dump(exclude={"start"})
 
     def grain(self) -> float:
         """The distance between the places of whole numbers; on a log scale, in the middle of the range."""
@@ -98,10 +100,39 @@ class Ranges:
 
     def __init__(self, table: Any) -> None:
         # The genesis sorts keys, so the order in the run file must not matter.
-        self._ranges = {name: Range.named(name, table[name]) for name in sorted(table)}
-        self.start = np.array([span.first_place() for span in self._ranges.values()])
-        self.grains = [span.grain() for span in self._ranges.values()]
+        self.spans = {name: Range.named(name, table[name]) for name in sorted(table)}
+        self.start = np.array(
+            [0.5 if span.start is None else span.place(span.start) for span in self.spans.values()]
+        )
+        self.grains = [span.grain() for span in self.spans.values()]
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> Ranges | None:
+        """The ranges that a run's parameters are places in, if they are."""
+        return cls(proposal.keys["parameters"]) if proposal.use == "command" else None
+
+    def places(self, values: object) -> Floats:
+        """Where some named values lie, and for any other parameter its own start. Raises ValueError."""
+        if not (isinstance(values, dict) and values):
+            raise ValueError(f"it should be an object with values for {', '.join(self.spans)}")
+        found = dict(zip(self.spans, self.start.tolist(), strict=True))
+        for name, value in values.items():
+            if not (span := self.spans.get(name)):
+                raise ValueError(f"{name!r:.60} is none of the parameters {', '.join(self.spans)}")
+            if type(value) not in (int, float) or not span.min <= value <= span.max:
+                raise ValueError(f"{name} = {value!r:.40} is no number from {span.min:g} to {span.max:g}")
+            found[name] = span.place(value)
+        return np.array(list(found.values()))
+
+    def carried(self, places: Floats, before: Ranges) -> Floats:
+        """The places here of the values that these had `before`, or of the nearest that are allowed."""
+        if before.spans.keys() != self.spans.keys():
+            raise ValueError(f"its parameters are {', '.join(before.spans)}, and not {', '.join(self.spans)}")
+        triples = zip(self.spans.values(), before.spans.values(), places.tolist(), strict=True)
+        return np.array(
+            [place if new.same_span(old) else new.place(old.value(place)) for new, old, place in triples]
+        )
 
     def values(self, places: Floats) -> dict[str, float]:
-        pairs = zip(self._ranges.items(), np.clip(places, 0, 1).tolist(), strict=True)
+        pairs = zip(self.spans.items(), np.clip(places, 0, 1).tolist(), strict=True)
         return {name: span.value(place) for (name, span), place in pairs}

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from pydantic import ConfigDict, validate_call
 
 from seedswarm.objectives.builtin import mlp
-from seedswarm.objectives.builtin.supervised import Batch, Holdout, Mark, Supervised, table
+from seedswarm.objectives.builtin.supervised import Batch, Holdout, Mark, Missing, Supervised, table
 from seedswarm.objectives.data import datasets
 from seedswarm.objectives.data.examples import Array
 from seedswarm.util.arrays import Floats
+from seedswarm.util.settings import checked
 
 
 class Regress(Supervised):
     """Minimises the mean squared error of the standardised targets. Predicting their mean has a loss of one."""
 
-    @validate_call(config=ConfigDict(strict=True, allow_inf_nan=False))
+    @checked
     def __init__(
         self,
         *,
@@ -28,11 +28,16 @@ class Regress(Supervised):
         ignore: list[str] | None = None,
         categories: list[str] | None = None,
         decimal: Mark | None = None,
+        missing: Missing | None = None,
+        legacy: bool = False,
         hidden: mlp.Hidden | None = None,
         batch: Batch = 64,
         holdout: Holdout = 0.2,
     ) -> None:
-        found = datasets.read(Path(data), holdout, table(target, ignore, categories, decimal), numeric=True)
+        columns = table(
+            target, ignore=ignore, categories=categories, decimal=decimal, missing=missing, legacy=legacy
+        )
+        found = datasets.read(Path(data), holdout, columns, numeric=True)
         super().__init__(found, hidden, batch)
         deviation = found.train.y.std(axis=0, dtype=np.float64)[:, None]
         self._mean = found.train.y.mean(axis=0, dtype=np.float64)[:, None]
@@ -54,6 +59,14 @@ class Regress(Supervised):
         weights *= self._deviation
         biases[:] = biases * self._deviation + self._mean
         file.write(json.dumps(self._described(params)).encode())
+
+    def imported(self, path: Path) -> Floats:
+        params = super().imported(path)
+        weights, biases = self._network.layers(params)[-1]
+        assert biases is not None
+        weights /= self._deviation
+        biases[:] = (biases - self._mean) / self._deviation
+        return params
 
     def _error(self, outputs: Floats, y: Array) -> Floats:
         outputs -= self._standardised(y).astype(outputs.dtype)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +17,7 @@ from seedswarm.errors import UserError
 from seedswarm.objectives.builtin import mlp
 from seedswarm.objectives.data import batches
 from seedswarm.objectives.data.examples import Array, Columns, Dataset
+from seedswarm.parameters.noise.rank_one import Factors
 from seedswarm.util.arrays import Floats
 
 # With mlp.MAX_WIDTH, this bounds the activations.
@@ -20,21 +25,24 @@ MAX_BATCH = 1 << 14
 # Work on many vectors or examples goes in blocks, so that its temporaries stay in cache.
 BLOCK_BYTES = 1 << 18
 BLOCK_EXAMPLES = 256
+# A layer's outputs for the `rank-one` candidates of one pass.
+PASS_BYTES = 1 << 20
 
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
 Holdout = Annotated[float, Field(gt=0, lt=1)]
 Mark = Literal[".", ","]
+Missing = Literal["drop", "fill"]
+
+log = logging.getLogger("seedswarm")
 
 
-def table(
-    target: str | None, ignore: list[str] | None, categories: list[str] | None, decimal: str | None
-) -> Columns | None:
+def table(target: str | None, **keys: Any) -> Columns | None:
+    """The keys that say how to read a table, or None if the data is no table."""
+    given = {key: value for key, value in keys.items() if value}
     if target is not None:
-        return Columns(target, ignore or (), categories or (), decimal)
-    if ignore or categories or decimal:
-        raise UserError(
-            "ignore, categories and decimal are for a table; name the column to predict in `target`"
-        )
+        return Columns(target, **given)
+    if given:
+        raise UserError(f"{min(given)} is for a table; name the column to predict in `target`")
     return None
 
 
@@ -54,6 +62,29 @@ class Supervised(ABC):
         self._centre, self._scale = _standardisation(data.train.x)
         self._batch_size = batch
         self._latest: tuple[int, Floats, Array] | None = None
+
+    @classmethod
+    def resumed(cls, digests: Mapping[str, str], keys: Mapping[str, Any]) -> Self:
+        """Build the objective of a run that has begun, and so has these digests.
+
+        Its table is read as releases 0.1.0 and 0.2.0 read it, if nothing else gives the run's own data.
+        """
+        build: Callable[..., Self] = cls
+        today: Self | UserError
+        try:
+            today = build(**keys)
+            if today.digests().items() <= digests.items():
+                return today
+        except UserError as refusal:
+            today = refusal
+        with suppress(UserError):
+            if (earlier := build(**{**keys, "legacy": True})).digests().items() <= digests.items():
+                fate = f"refuse it: {today}" if isinstance(today, UserError) else "find other values in it"
+                log.warning("This run reads its table as an earlier release did. A new run would %s", fate)
+                return earlier
+        if isinstance(today, UserError):
+            raise today
+        return today
 
     @abstractmethod
     def _error(self, outputs: Floats, y: Array) -> Floats:
@@ -79,6 +110,17 @@ class Supervised(ABC):
             values[first : first + rows] = self._error(self._outputs(batch[first : first + rows], x), y)
         return values
 
+    def shapes(self) -> list[tuple[int, ...]]:
+        return self._network.shapes()
+
+    def rank_one_losses(self, params: Floats, factors: Factors, sample: int) -> Floats:
+        x, y = self._batch(sample)
+        rows = max(1, PASS_BYTES // (x.itemsize * len(y) * max(self._network.widths[1:])))
+        parts = (factors[first : first + rows] for first in range(0, len(factors), rows))
+        return np.concatenate(
+            [self._error(self._network.perturbed(params, part, x, mlp.relu), y) for part in parts]
+        )
+
     def gradient(self, params: Floats, sample: int) -> Floats:
         x, y = self._batch(sample)
         layers = self._network.layers(params)
@@ -102,8 +144,19 @@ class Supervised(ABC):
             yield self._outputs(params, self._columns(test.x[block])), test.y[block]
 
     def _described(self, params: Floats) -> dict[str, object]:
-        names = {"inputs": self._data.inputs, "outputs": self._data.outputs}
+        names: dict[str, object] = {"inputs": self._data.inputs, "outputs": self._data.outputs}
+        names |= {"fill": self._data.fill} if self._data.fill else {}
         return names | self._network.described(params, "relu", self._centre, self._scale)
+
+    def imported(self, path: Path) -> Floats:
+        """Read an exported network, and adjust its first layer if the data is standardised otherwise now."""
+        params, centre, scale = self._network.read(path, self._data.inputs, self._data.outputs)
+        weights, biases = self._network.layers(params)[0]
+        assert biases is not None
+        # An exact sum, since every machine must find the same start.
+        biases[:, 0] += [math.fsum(row) for row in weights * (scale * (self._centre - centre))]
+        weights *= np.divide(scale, self._scale, out=np.ones_like(scale), where=self._scale > 0)
+        return params
 
     def digests(self) -> dict[str, str]:
         return {"data": self._data.digest()}

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from seedswarm.objectives.data.examples import DataError
-from seedswarm.objectives.data.tables import key
+from seedswarm.objectives.data.tables import key, text
 from seedswarm.util.arrays import Floats, Integers
+
+Booleans = NDArray[np.bool_]
 
 MARKS = {".": "point", ",": "comma"}
 CURRENCIES = "$€£¥₹"
@@ -18,72 +22,126 @@ CURRENCIES = "$€£¥₹"
 GROUPING = " \u00a0\u202f'’"
 # Text that begins like this is meant as a quantity, so it is never taken for a category unasked.
 QUANTITY = rf"[-+−(<>~={GROUPING}{CURRENCIES}]*[.,]?[0-9０-９]"
-MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?")
-AS_IS = "list the column in `categories` or `ignore`"
+# In lower case: nothing but dashes, dots or question marks, a database's word for it, or a spreadsheet's error.
+MISSING = r"[-–—.?]*|[#<]?n/?a>?|nan|null|#[^ ]+[!?]"
+# A number within text: one with a decimal or thousands mark, or one that is not joined to a letter.
+INNER_NUMBER = re.compile(r"\d+(?:[.,]\d+)+|\b\d+")
+# A column with more different texts holds names or free text rather than categories.
+MAX_CATEGORIES = 256
+# So does one whose texts hardly repeat, unless they are this few.
+FEW_CATEGORIES = 8
+# A column with more different numbers loses its meaning as categories, so no message advises that.
+FEW_NUMBERS = 24
 
 
-def fault(cells: pd.Series, bad: pd.Series | Integers, complaint: str) -> DataError:
+def fault(cells: pd.Series, bad: pd.Series | Booleans, complaint: str) -> DataError:
     place = int(np.argmax(bad))
     return DataError(
         f"row {cells.index[place]}, column {cells.name!r:.60}: {str(cells.iloc[place])!r:.60} {complaint}"
     )
 
 
-def check_filled(cells: pd.Series) -> None:
-    missing = cells.isna() if is_typed(cells) else cells.str.lower().isin(MISSING)
-    if missing.any():
-        raise fault(cells, missing, f"is a missing value; fill it in, delete the row, or {AS_IS}")
-
-
 def is_typed(cells: pd.Series) -> bool:
     return bool(cells.dtype.kind in "iuf")
 
 
-def is_numeric(cells: pd.Series) -> bool:
-    return is_typed(cells) or bool(cells.str.contains(f"^{QUANTITY}").any())
+def as_text(cells: pd.Series) -> pd.Series:
+    return (
+        text(cells.map(lambda value: "" if pd.isna(value) else str(value).removesuffix(".0")))
+        if is_typed(cells)
+        else cells
+    )
+
+
+def is_missing(cells: pd.Series) -> Booleans:
+    found = cells.isna() if is_typed(cells) else cells.str.lower().str.fullmatch(f"(?:{MISSING})")
+    return np.asarray(found, bool)
+
+
+def is_quantity(cells: pd.Series) -> Booleans:
+    return np.asarray(cells.notna() if is_typed(cells) else cells.str.contains(f"^{QUANTITY}"), bool)
+
+
+def _as_is(cells: pd.Series) -> str:
+    """The advice for a column that is right as it stands. Categories are offered only where they would be few."""
+    has_digits = 2 * cells.str.contains("[0-9]").sum() > len(cells)
+    few = cells.nunique() <= (FEW_NUMBERS if has_digits else MAX_CATEGORIES)
+    return f"list the column in {'`categories` or ' * few}`ignore`"
 
 
 class Numbers:
-    """A column, read with each decimal mark that suits all of its cells."""
+    """A column, read with each decimal mark."""
 
     def __init__(self, cells: pd.Series) -> None:
-        self._cells = cells
+        self._cells, self.missing = cells, is_missing(cells)
+        self.readings: dict[str, Floats]
+        """For each mark, the cells' values: NaN where one is missing, or is no number with that mark."""
         if is_typed(cells):
-            self._readings = dict.fromkeys(MARKS, cells.to_numpy(np.float64))
+            self.readings = dict.fromkeys(MARKS, cells.to_numpy(np.float64, na_value=np.nan))
+        elif (bare := _bare(cells.mask(self.missing, ""))).str.contains("[.,]").any():
+            self.readings = {mark: _parse(bare, mark) for mark in MARKS}
+        else:
+            self.readings = dict.fromkeys(MARKS, _parse(bare, "."))
+        self._misfits = {mark: np.isnan(values) & ~self.missing for mark, values in self.readings.items()}
+        self.marks = [mark for mark in MARKS if not self._misfits[mark].any()]
+        """The decimal marks that suit every cell."""
+
+    def check(self, required: bool) -> None:
+        """Raise DataError unless one mark suits every cell. Where numbers are `required`, nothing else is advised."""
+        cells = self._cells
+        if (neither := self._misfits["."] & self._misfits[","]).any():
+            if required:
+                classes = ', or for classes set use = "classify"' * (not is_quantity(cells)[neither].all())
+                raise fault(cells, neither, f"is not a number; correct it{classes}")
+            if (begins := is_quantity(cells)).sum() < (neither & ~begins).sum():
+                raise fault(
+                    cells, begins, f"begins like a number, unlike most; correct it, or {_as_is(cells)}"
+                )
+            raise fault(cells, neither, f"is not a number; correct it, or {_as_is(cells)}")
+        if not self.marks:
+            usual = min(MARKS, key=lambda mark: self._misfits[mark].sum())
+            complaint = f"lacks the decimal {MARKS[usual]} of other rows; write all one way"
+            raise fault(cells, self._misfits[usual], complaint)
+
+    def values(self, preferred: str | None, implied: str | None) -> Floats:
+        """Return the column's numbers, with NaN for those that are missing.
+
+        If both marks suit it, that of the settings or the other columns is `preferred` to the one `implied` by the
+        format.
+        """
+        cells = self._cells
+        values = self.readings[self.marks[0]]
+        if (differ := (values != self.readings[self.marks[-1]]) & ~self.missing).any():
+            # Between commas 1.234 is plain, but a quoted "1,234" comes from spreadsheets of either kind.
+            plain = None if cells.str.contains(",", regex=False).any() else implied
+            if (mark := preferred or plain) is None:
+                raise fault(
+                    cells, differ, 'may have a decimal mark or a thousands mark; set decimal = "." or ","'
+                )
+            values = self.readings[mark]
+        if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+            raise fault(cells, huge, "is beyond the range of float32; correct it or delete the row")
+        return values
+
+    def check_percentages(self, values: Floats) -> None:
+        """Raise DataError if a plain number among percentages is too large to be a fraction like them."""
+        if is_typed(self._cells) or not (signed := np.asarray(self._cells.str.endswith("%"), bool)).any():
             return
-        bare = _bare(cells)
-        fits = {mark: bare.str.fullmatch(_pattern(mark)).to_numpy(bool) for mark in MARKS}
-        if (neither := ~fits["."] & ~fits[","]).any():
-            raise fault(cells, neither, f"is not a number; correct it, or {AS_IS}")
-        self._readings = {mark: _parse(bare, mark) for mark in MARKS if fits[mark].all()}
-        if not self._readings:
-            odd = max(MARKS, key=lambda mark: fits[mark].sum())
-            raise fault(cells, ~fits[odd], f"lacks the decimal {MARKS[odd]} of other rows; write all one way")
+        if (bare := np.abs(values) > max(1, 2 * np.abs(values[signed]).max())).any():
+            raise fault(self._cells, bare, "lacks the % of other rows; write all one way")
 
     @property
-    def mark(self) -> str | None:
-        """The decimal mark, if this column shows which it is."""
-        return next(iter(self._readings)) if len(self._readings) == 1 else None
+    def is_money(self) -> bool:
+        return not is_typed(self._cells) and bool(self._cells.str.contains(f"[{CURRENCIES}]").any())
 
-    def values(self, shown: str | None, implied: str | None) -> Floats:
-        """Return the column's numbers, choosing a decimal mark if both suit it.
-
-        `shown` is the mark that other columns or the settings show; `implied` that of the format.
-        """
-        first, *others = self._readings.values()
-        if others and (differ := first != others[0]).any():
-            # Between commas 1.234 is plain, but a quoted "1,234" comes from spreadsheets of either kind.
-            plain = None if self._cells.str.contains(",", regex=False).any() else implied
-            if (mark := shown or plain) is None:
-                raise fault(
-                    self._cells,
-                    differ,
-                    'may have a decimal mark or a thousands mark; set decimal = "." or ","',
-                )
-            first = self._readings[mark]
-        if (huge := ~(np.abs(first) <= np.finfo(np.float32).max)).any():
-            raise fault(self._cells, huge, "is beyond the range of float32; correct it or delete the row")
-        return first
+    def check_mark(self, values: Floats, mark: str) -> None:
+        """Raise DataError if the column's own decimal mark gave a cell another value than the settings' would."""
+        if (overruled := np.abs(self.readings[mark] - values) > 0).any():
+            other = self._cells[self._misfits[mark]].iloc[0]
+            complaint = (
+                f'is in doubt, since decimal = "{mark}" but the column has {other!r:.60}; write all one way'
+            )
+            raise fault(self._cells, overruled, complaint)
 
 
 def _bare(cells: pd.Series) -> pd.Series:
@@ -92,7 +150,8 @@ def _bare(cells: pd.Series) -> pd.Series:
         return cells
     space = "[ \u00a0\u202f]*"
     bare = cells.str.replace("−", "-").str.replace(f"{space}%$", "e-2", regex=True)
-    sign = next((sign for sign in CURRENCIES if sign in cells.iloc[0]), None)
+    first = cells.iloc[np.argmax(cells != "")]
+    sign = next((sign for sign in CURRENCIES if sign in first), None)
     return bare.str.replace(f"{space}[{sign}]{space}", "", regex=True) if sign else bare
 
 
@@ -106,10 +165,15 @@ def _pattern(mark: str) -> str:
 
 
 def _parse(bare: pd.Series, mark: str) -> Floats:
+    bare = bare.where(bare.str.fullmatch(_pattern(mark)))
     if bare.str.contains(f"[{_grouping(mark)}]").any():
         bare = bare.str.replace(f"[{_grouping(mark)}]", "", regex=True)
     # Arrow rounds correctly, which pandas' own parser does not, so the digest is the same with any version.
-    return bare.str.replace(mark, ".", regex=False).astype("float64[pyarrow]").to_numpy(np.float64)
+    return (
+        bare.str.replace(mark, ".", regex=False)
+        .astype("float64[pyarrow]")
+        .to_numpy(np.float64, na_value=np.nan)
+    )
 
 
 @dataclass(frozen=True)
@@ -121,25 +185,48 @@ class Categories:
     codes: Integers
 
     @classmethod
-    def of(cls, cells: pd.Series, asked: bool) -> Categories:
-        """Read a column as categories.
-
-        `asked` says that the settings list this column, so that whatever it holds is meant.
-        """
-        if is_typed(cells):
-            cells = cells.map(lambda value: "" if pd.isna(value) else str(value).removesuffix(".0"))
-        codes, found = pd.factorize(cells)
-        spelled = [" ".join(unicodedata.normalize("NFC", text).split()) for text in found]
+    def of(cls, cells: pd.Series) -> Categories:
+        codes, found = pd.factorize(as_text(cells))
+        spelled = [" ".join(unicodedata.normalize("NFC", each).split()) for each in found]
         names = sorted(set(spelled), key=lambda name: (key(name), name))
-        if (broken := cells.str.contains("\n", regex=False)).any() and not asked:
-            raise fault(cells, broken, f"spans lines; look for a stray quote, or {AS_IS}")
-        first: dict[str, str] = {}
-        for code, name in enumerate(spelled):
-            if first.setdefault(_loose_spelling(name), name) != name and not asked:
-                complaint = f"is nearly {first[_loose_spelling(name)]!r:.60}; spell both one way, or {AS_IS}"
-                raise fault(cells, codes == code, complaint)
         places = {name: place for place, name in enumerate(names)}
         return cls(names, np.array([places[name] for name in spelled], np.int64)[codes])
+
+    def check(self, cells: pd.Series, is_input: bool) -> None:
+        """Raise DataError if these cells, which the settings do not call categories, seem to be something else."""
+        if is_input and (measured := _measured(self.names)):
+            complaint = (
+                f"has a number within text, as amounts and dates do; write plain numbers, or {_as_is(cells)}"
+            )
+            raise fault(cells, np.isin(self.codes, measured), complaint)
+        if is_input and len(self.names) > max(FEW_CATEGORIES, min(MAX_CATEGORIES, len(cells) // 2)):
+            raise DataError(
+                f"column {cells.name!r:.60} has {len(self.names):,} different texts in {len(cells):,} rows, "
+                f"as names or notes do; {_as_is(cells)}"
+            )
+        if (broken := cells.str.contains("\n", regex=False)).any():
+            raise fault(cells, broken, f"spans lines; look for a stray quote, or {_as_is(cells)}")
+        first: dict[str, str] = {}
+        for code in pd.unique(self.codes):
+            name = self.names[code]
+            if (other := first.setdefault(_loose_spelling(name), name)) != name:
+                complaint = f"is nearly {other!r:.60}; spell both one way, or {_as_is(cells)}"
+                raise fault(cells, self.codes == code, complaint)
+
+
+def _measured(names: list[str]) -> list[int]:
+    """The places of the names that hold amounts or dates, if most do.
+
+    Numbers that only tell categories apart do not count: a single digit, or one each that counts up.
+    """
+    found = {place: numbers for place, name in enumerate(names) if (numbers := INNER_NUMBER.findall(name))}
+    serial = {
+        int(first) for first, *more in found.values() if not more and first.isdecimal() and len(first) < 20
+    }
+    if len(serial) == len(found) > 1 and max(serial) - min(serial) < 2 * len(serial):
+        return []
+    places = [place for place, numbers in found.items() if max(map(len, numbers)) > 1]
+    return places if places and 2 * len(found) > len(names) > 1 else []
 
 
 def _loose_spelling(name: str) -> str:

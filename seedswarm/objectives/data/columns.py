@@ -3,100 +3,209 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from seedswarm.objectives.data import cells, tables
-from seedswarm.objectives.data.cells import Categories, Numbers
+from seedswarm.objectives.data import cells, rows, tables
+from seedswarm.objectives.data.cells import MAX_CATEGORIES, Booleans, Categories, Numbers
 from seedswarm.objectives.data.examples import Array, Columns, DataError, Found
 from seedswarm.util.arrays import Floats
 
-# A column with more different texts holds names or free text rather than categories.
-MAX_CATEGORIES = 256
-# So does one whose texts hardly repeat, unless they are this few.
-FEW_CATEGORIES = 8
 # Categories multiply a table's size.
 MAX_INPUT_VALUES = 1 << 28
+# A message lists so many faults, or columns with missing values, and counts the rest.
+MAX_LISTED = 8
 
 
 def read(path: Path, wanted: Columns, numeric: bool) -> Found:
-    """Read a table as inputs and labels.
+    """Read a table as inputs and labels, or raise a DataError that lists its faults.
 
     Inputs are in the order of their columns' names, so that moving a column changes nothing.
     """
-    sheet = tables.read(path, wanted.target)
-    (target,) = _keys(sheet, "target", [wanted.target])
-    ignored, asked = _keys(sheet, "ignore", wanted.ignore), _keys(sheet, "categories", wanted.categories)
-    if target in ignored or (numeric and target in asked):
-        raise DataError(f"{wanted.target!r} is the target; take it out of `ignore` and `categories`")
-    used = {name: column for name, column in sheet.columns.items() if name not in ignored}
-    if len(used) < 2:
-        raise DataError("no column is left for the inputs; ignore fewer")
-    plain = {name: column for name, column in used.items() if name not in asked}
-    for column in plain.values():
-        cells.check_filled(column)
-    numbers = {
-        name: Numbers(column)
-        for name, column in plain.items()
-        if cells.is_numeric(column) or (numeric and name == target)
-    }
-    marks = {column.mark for column in numbers.values()} - {None}
-    shown = marks.pop() if len(marks) == 1 else wanted.decimal
-    read: dict[str, Floats | Categories] = {
-        name: numbers[name].values(shown, sheet.decimal)
-        if name in numbers
-        else Categories.of(column, name in asked)
-        for name, column in used.items()
-    }
-    y, classes = _labels(used[target], read.pop(target), numeric)
-    x, inputs = _inputs([(used[name], values, name in asked) for name, values in read.items()])
-    return Found([(x, y)], inputs, [str(used[target].name)] if numeric else classes)
+    return _Reader(tables.read(path, wanted.target), wanted, numeric).read()
 
 
-def _keys(sheet: tables.Sheet, setting: str, names: Iterable[str]) -> set[str]:
-    for name in names:
-        if tables.key(name) not in sheet.columns:
-            close = difflib.get_close_matches(tables.key(name), sheet.columns, n=8, cutoff=0)
-            raise DataError(f"`{setting}` names {name!r:.60}, which is no column; the closest are {close}")
-    return set(map(tables.key, names))
+class _Reader:
+    """Takes the rows that are examples, and then reads each column. It goes on past a fault, to find the others."""
+
+    def __init__(self, sheet: tables.Sheet, wanted: Columns, numeric: bool) -> None:
+        self._sheet, self._wanted, self._numeric = sheet, wanted, numeric
+        self._columns = sheet.columns
+        self._faults: list[str] = []
+        (self._target,) = self._keys("target", [wanted.target])
+        ignored, self._asked = (
+            self._keys("ignore", wanted.ignore),
+            self._keys("categories", wanted.categories),
+        )
+        if self._target in ignored or (numeric and self._target in self._asked):
+            raise DataError(f"{wanted.target!r} is the target; take it out of `ignore` and `categories`")
+        self._used = [name for name in sheet.columns if name not in ignored]
+        if len(self._used) < 2:
+            raise DataError("no column is left for the inputs; ignore fewer")
+
+    def read(self) -> Found:
+        if not self._wanted.legacy:
+            self._drop(rows.repeated_headers(self._columns))
+            self._refuse_totals()
+            self._handle_missing()
+        preferred, read = self._decimal(), {}
+        for name in self._used:
+            try:
+                read[name] = self._column(name, preferred)
+            except DataError as fault:
+                self._faults.append(str(fault))
+        if self._faults:
+            raise self._refusal()
+        labels = read.pop(self._target)
+        y, classes = (labels.codes, labels.names) if isinstance(labels, Categories) else (labels, None)
+        inputs = {str(self._columns[name].name): values for name, values in read.items()}
+        fill = {name: median for name, values in inputs.items() if (median := _fill(values)) is not None}
+        x, names = _inputs(inputs, fill, len(y))
+        return Found(
+            [(x, y)], names, [str(self._columns[self._target].name)] if self._numeric else classes, fill
+        )
+
+    def _keys(self, setting: str, names: Sequence[str]) -> set[str]:
+        for name in names:
+            if tables.key(name) not in self._columns:
+                close = difflib.get_close_matches(tables.key(name), self._columns, n=3, cutoff=0)
+                self._faults.append(
+                    f"`{setting}` names {name!r:.60}, which is no column; the closest are {close}"
+                )
+                if setting == "target":
+                    raise self._refusal()
+        return set(map(tables.key, names))
+
+    @cached_property
+    def _numbers(self) -> dict[str, Numbers]:
+        return {
+            name: Numbers(self._columns[name])
+            for name in self._used
+            if name not in self._asked
+            and (cells.is_quantity(self._columns[name]).any() or (self._numeric and name == self._target))
+        }
+
+    def _drop(self, unwanted: pd.Index | list[int]) -> None:
+        if len(unwanted) == len(self._columns[self._target]):
+            self._faults.append("no row has both a value of the target and an input")
+            raise self._refusal()
+        if len(unwanted):
+            kept = ~self._columns[self._target].index.isin(unwanted)
+            self._columns = {name: column[kept] for name, column in self._columns.items()}
+            vars(self).pop("_numbers", None)
+
+    def _refuse_totals(self) -> None:
+        found = rows.totals(self._columns, self._numbers.values())
+        self._faults += [
+            f"row {row} holds the totals or means of other rows; delete it and any subtotals, "
+            "or if it is an example, move it elsewhere in the middle"
+            for row in found
+        ]
+        self._drop(found)
+
+    def _handle_missing(self) -> None:
+        """Drop rows, or note the fault. A row without a target, or without any input, cannot be filled."""
+        index, policy = self._columns[self._target].index, self._wanted.missing
+        gaps = {name: self._gaps(name) for name in self._used}
+        incomplete = np.any(list(gaps.values()), axis=0)
+        if policy == "drop" and not incomplete.all():
+            self._drop(index[incomplete])
+            return
+        if policy != "fill" and incomplete.any():
+            self._faults.append(self._describe_missing(gaps, incomplete))
+        self._drop(index[gaps.pop(self._target) | np.all(list(gaps.values()), axis=0)])
+
+    def _gaps(self, name: str) -> Booleans:
+        if name in self._asked:
+            return np.zeros(len(self._columns[name]), bool)
+        return self._numbers[name].missing if name in self._numbers else cells.is_missing(self._columns[name])
+
+    def _describe_missing(self, gaps: dict[str, Booleans], incomplete: Booleans) -> str:
+        missing = [self._columns[name][gap] for name, gap in gaps.items() if gap.any()]
+        places = [
+            f"{len(found):,} in {found.name!r:.60} (row {found.index[0]} has {str(found.iloc[0])!r:.20})"
+            for found in sorted(missing, key=len, reverse=True)
+        ]
+        left, total = int((~incomplete).sum()), len(incomplete)
+        drop = f', or missing = "drop" to keep {left:,} of {total:,} rows' if left else ""
+        return (
+            f'values are missing: {", ".join(_first(places))}; set missing = "fill"{drop}, or `ignore` columns, '
+            "or name them in `categories` if such text is a real value"
+        )
+
+    def _decimal(self) -> str | None:
+        """The mark for a column that both suit: the settings', or else the one that all other columns show."""
+        marks = {column.marks[0] for column in self._numbers.values() if len(column.marks) == 1}
+        shown = marks.pop() if len(marks) == 1 else None
+        return (shown or self._wanted.decimal) if self._wanted.legacy else (self._wanted.decimal or shown)
+
+    def _column(self, name: str, decimal: str | None) -> Floats | Categories:
+        column, is_input = self._columns[name], name != self._target
+        if numbers := self._numbers.get(name):
+            numbers.check(required=self._numeric and not is_input)
+            # An amount of money with three decimals is more likely one of thousands, whatever the format.
+            is_doubtful = not self._wanted.legacy and numbers.is_money
+            values = numbers.values(decimal, None if is_doubtful else self._sheet.decimal)
+            if not self._wanted.legacy:
+                numbers.check_percentages(values)
+                if self._wanted.decimal:
+                    numbers.check_mark(values, self._wanted.decimal)
+            if not (is_input or self._numeric) and (broken := values != np.floor(values)).any():
+                raise cells.fault(column, broken, 'is no class; to predict a quantity, set use = "regress"')
+            return values
+        if name in self._asked or self._wanted.legacy:
+            found = Categories.of(column)
+        else:
+            column = cells.as_text(column).mask(cells.is_missing(column), "")
+            (found := Categories.of(column)).check(column, is_input)
+        if is_input and len(found.names) > MAX_CATEGORIES:
+            raise DataError(
+                f"column {column.name!r:.60} has {len(found.names):,} categories, and the limit is "
+                f"{MAX_CATEGORIES}; list it in `ignore`"
+            )
+        if not is_input and len(found.names) < 2:
+            raise DataError(f"every label is {found.names[0]!r:.60}; give examples of two classes or more")
+        return found
+
+    def _refusal(self) -> DataError:
+        if len(self._faults) == 1:
+            return DataError(self._faults[0])
+        numbered = [f"({number}) {fault}." for number, fault in enumerate(self._faults, 1)]
+        return DataError(f"the table has {len(numbered):,} faults. {' '.join(_first(numbered))}")
 
 
-def _labels(column: pd.Series, values: Floats | Categories, numeric: bool) -> tuple[Array, list[str] | None]:
-    if isinstance(values, Categories):
-        if len(values.names) < 2:
-            raise DataError(f"every label is {values.names[0]!r:.60}; give examples of two classes or more")
-        return values.codes, values.names
-    if not numeric and (broken := values != np.floor(values)).any():
-        raise cells.fault(column, broken, 'is no class; to predict a quantity, set use = "regress"')
-    return values, None
+def _first(texts: list[str]) -> list[str]:
+    return texts[:MAX_LISTED] + [f"and {len(texts) - MAX_LISTED:,} more"] * (len(texts) > MAX_LISTED)
 
 
-def _inputs(columns: list[tuple[pd.Series, Floats | Categories, bool]]) -> tuple[Array, list[str]]:
+def _fill(values: Floats | Categories) -> float | None:
+    """What takes the place of a column's missing numbers, if it has any."""
+    return (
+        None if isinstance(values, Categories) or not np.isnan(values).any() else float(np.nanmedian(values))
+    )
+
+
+def _inputs(
+    columns: dict[str, Floats | Categories], fill: dict[str, float], count: int
+) -> tuple[Array, list[str]]:
     """Build the inputs and their names. Each category is one input, but a column of two needs only the second."""
     sources: list[tuple[str, Array, int | None]] = []
-    for column, values, asked in columns:
-        if not isinstance(values, Categories):
-            sources.append((str(column.name), values, None))
-            continue
-        count = len(values.names)
-        if count > MAX_CATEGORIES or (not asked and count > max(FEW_CATEGORIES, len(column) // 2)):
-            raise DataError(
-                f"column {column.name!r:.60} has {count:,} different texts in {len(column):,} rows, as names "
-                f"or notes do; list it in `ignore`, or with up to {MAX_CATEGORIES} in `categories`"
-            )
-        sources += [
-            (f"{column.name}={values.names[code]}", values.codes, code) for code in range(count == 2, count)
-        ]
-    rows = len(columns[0][0])
-    if rows * len(sources) > MAX_INPUT_VALUES:
+    for name, values in columns.items():
+        if isinstance(values, Categories):
+            codes = range(len(values.names) == 2, len(values.names))
+            sources += [(f"{name}={values.names[code]}", values.codes, code) for code in codes]
+        else:
+            sources.append((name, np.nan_to_num(values, nan=fill[name]) if name in fill else values, None))
+    if count * len(sources) > MAX_INPUT_VALUES:
         raise DataError(
-            f"{rows:,} rows of {len(sources):,} inputs are over the limit of {MAX_INPUT_VALUES:,} values; "
+            f"{count:,} rows of {len(sources):,} inputs are over the limit of {MAX_INPUT_VALUES:,} values; "
             "ignore some columns"
         )
-    x = np.empty((rows, len(sources)), np.float32)
+    x = np.empty((count, len(sources)), np.float32)
     for place, (_, source, code) in enumerate(sources):
         x[:, place] = source if code is None else source == code
     return x, [name for name, _, _ in sources]

@@ -37,7 +37,7 @@ def read(path: Path, holdout: float, table: Columns | None = None, numeric: bool
         return _assemble(columns.read(path, table, numeric), holdout, numeric)
     except (DataError, OSError) as fault:
         cause = f"cannot be read ({fault.strerror}); check the path" if isinstance(fault, OSError) else fault
-        raise UserError(printable(f"data = {str(path)!r}: {cause}", 1000)) from fault
+        raise UserError(printable(f"data = {str(path)!r}: {cause}", 3000)) from fault
 
 
 def _assemble(found: Found, holdout: float, numeric: bool) -> Dataset:
@@ -50,7 +50,7 @@ def _assemble(found: Found, holdout: float, numeric: bool) -> Dataset:
         raise DataError(f"there are {len(outputs):,} classes or targets, above the limit of {MAX_WIDTH:,}")
     sets = [Examples(x, y) for x, y in zip(inputs, labels, strict=True)]
     train, test = sets if len(sets) == 2 else _split(sets[0], holdout)
-    return Dataset(train, test, found.inputs or _numbered(train.x), found.outputs or outputs)
+    return Dataset(train, test, found.inputs or _numbered(train.x), found.outputs or outputs, found.fill)
 
 
 def _numbered(rows: Array) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,9 @@ class Columns:
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()
     decimal: str | None = None
+    missing: str | None = None
+    legacy: bool = False
+    """Whether to find the values that releases 0.1.0 and 0.2.0 found, even those that they misread."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Found:
     inputs: list[str] | None = None
     outputs: list[str] | None = None
     """The names of the inputs and of the outputs, where the file has them."""
+    fill: dict[str, float] = field(default_factory=dict)
+    """For each input that had missing numbers, the value that took their place."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Dataset:
     inputs: list[str]
     outputs: list[str]
     """Names of the classes or targets. No name is in the digest, since none changes a loss."""
+    fill: dict[str, float] = field(default_factory=dict)
 
     def digest(self) -> str:
         digest = hashlib.sha256()

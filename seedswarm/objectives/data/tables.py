@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import unicodedata
+from codecs import BOM_BE, BOM_LE
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -25,7 +27,6 @@ MAX_COLUMNS = 1 << 14
 HEAD_ROWS = 100
 DELIMITERS = ",;\t|"
 TEXT = "string[pyarrow]"
-SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,15 @@ def read(path: Path, target: str) -> Sheet:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes; save it as .npz")
         content = file.read(MAX_FILE_BYTES)
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise DataError(
-            "`target` is for tables, and this is a workbook or an archive; save a sheet as CSV UTF-8"
-        )
-    sheet = _read_parquet(content) if content.startswith(b"PAR1") else _read_csv(content, target)
+    try:
+        sheet = _read_parquet(content) if content.startswith(b"PAR1") else _read_csv(content, target)
+    except DataError:
+        if re.search(rb"[\0-\x08]", content[:1024]) and not content.startswith((b"PAR1", BOM_LE, BOM_BE)):
+            raise DataError(
+                "`target` is for tables, and this is a compressed file, a workbook or other binary data; "
+                "unpack it, or save a sheet as CSV UTF-8"
+            ) from None
+        raise
     if not any(map(len, sheet.columns.values())):
         raise DataError("the table has no rows below its header")
     return sheet
@@ -71,18 +76,18 @@ def _read_parquet(content: bytes) -> Sheet:
         raise DataError(f"the Parquet file is truncated or damaged ({error}); copy it again") from error
     frame.index = range(1, len(frame) + 1)
     columns = [
-        (str(name), cells if cells.dtype.kind in "iuf" else _text(cells)) for name, cells in frame.items()
+        (str(name), cells if cells.dtype.kind in "iuf" else text(cells)) for name, cells in frame.items()
     ]
     return Sheet(_by_name(columns), ".")
 
 
 def _read_csv(content: bytes, target: str) -> Sheet:
     try:
-        text = content.decode("utf-8-sig")
-        delimiter, header, width = _find_header(text, target)
-        _check_size(text.count("\n") or text.count("\r"), width)
+        source = content.decode("utf-8-sig")
+        delimiter, header, width = _find_header(source, target)
+        _check_size(source.count("\n") or source.count("\r"), width)
         frame = pd.read_csv(
-            io.StringIO(text, newline=None),
+            io.StringIO(source, newline=None),
             sep=delimiter,
             names=range(width),
             dtype=TEXT,
@@ -97,21 +102,19 @@ def _read_csv(content: bytes, target: str) -> Sheet:
         cause = str(error).rpartition("C error: ")[2].strip()
         raise DataError(f"the rows do not line up ({cause}); look for a stray quote or separator") from None
     frame.index += 1
-    frame = frame.iloc[header:].apply(_text)
+    frame = frame.iloc[header:].apply(text)
     names, body = frame.iloc[0], frame.iloc[1:]
     body = body[(body != "").any(axis=1)]
-    if len(body) and (first := body.iloc[-1, 0]).casefold().rstrip(":") in SUMMARIES:
-        raise DataError(f"row {body.index[-1]} begins with {first!r}, so it is no example; delete it")
     columns = [(names[place], cells) for place, cells in body.items() if _is_used(place, names[place], cells)]
     return Sheet(_by_name(columns), "." if delimiter == "," else None)
 
 
-def _find_header(text: str, target: str) -> tuple[str, int, int]:
+def _find_header(source: str, target: str) -> tuple[str, int, int]:
     """The delimiter, the number of rows above the header, and the table's width."""
     found, tops = [], []
     for delimiter in DELIMITERS:
         reader = csv.reader(
-            io.StringIO(text[: 1 << 22], newline=None), delimiter=delimiter, skipinitialspace=True
+            io.StringIO(source[: 1 << 22], newline=None), delimiter=delimiter, skipinitialspace=True
         )
         rows: list[list[str]] = []
         # With the wrong delimiter, a quote may open a field that never ends.
@@ -123,11 +126,23 @@ def _find_header(text: str, target: str) -> tuple[str, int, int]:
         if (header := next(headers, None)) is not None:
             found.append((header, -len(named[header]), delimiter, max(map(len, rows))))
     if not found:
-        widest = max(tops, key=len)
-        seen = f"the widest holds {widest!r:.200}" if widest else "the file is empty"
-        raise DataError(f"no row names the target {target!r:.60} beside other columns; {seen}")
+        raise _no_header(max(tops, key=len), source, target)
     header, _, delimiter, width = min(found)
     return delimiter, header, width
+
+
+def _no_header(widest: list[str], source: str, target: str) -> DataError:
+    """Say why no header was found, given the row that some delimiter split into the most cells."""
+    lines = [key(line) for line in source[: 1 << 16].splitlines() if line.strip()][:HEAD_ROWS]
+    for line, below in pairwise(lines):
+        alike = len(widest) < 2 or len(line.split()) == len(below.split()) > 1
+        if alike and key(target) in line and line != key(target) and not set(line) & set(DELIMITERS):
+            return DataError(
+                f"the columns of {line!r:.100} are separated by spaces or another sign; "
+                "separate them with commas, semicolons, tabs or |"
+            )
+    seen = f"the widest holds {widest!r:.200}" if widest else "the file is empty"
+    return DataError(f"no row names the target {target!r:.60} beside other columns; {seen}")
 
 
 def _is_used(place: int, name: str, cells: pd.Series) -> bool:
@@ -143,7 +158,7 @@ def _is_used(place: int, name: str, cells: pd.Series) -> bool:
     )
 
 
-def _text(cells: pd.Series) -> pd.Series:
+def text(cells: pd.Series) -> pd.Series:
     return cells.astype(TEXT).fillna("").str.strip()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -34,10 +35,17 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         return super().load_overload(signature, _LoadingContext(context))
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # The kernel works all the same, as it must on a full disk.
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
 
 def kernel(function: _F, **options: object) -> _F:
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    compiled._cache = _Cache(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # numba raises this where it finds no folder to write to. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
     return cast(_F, compiled)
 
 

@@ -1,4 +1,4 @@
-"""Puts the three kinds of noise behind one interface, implemented with the kernels."""
+"""The interface of every kind of noise, and the three kinds that treat the parameters as one vector."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from seedswarm.parameters.moves import Move
 from seedswarm.parameters.noise import kernels, reference, threads
-from seedswarm.parameters.noise.reference import WORD, Noise
+from seedswarm.parameters.noise.reference import WORD
 from seedswarm.parameters.space import blocks
 from seedswarm.util.arrays import Floats, Integers
 
@@ -20,7 +20,7 @@ from seedswarm.util.arrays import Floats, Integers
 CACHED_CODES = 1 << 24
 
 # What writing a candidate costs, in steps. One that fits a core's cache is best written by the core that reads it.
-_WRITING_PASSES = 0.25
+WRITING_PASSES = 0.25
 
 _NO_CODES = np.empty((0, 0), np.uint8)
 
@@ -55,6 +55,10 @@ class Directions(ABC):
     def spread(self, kernel: Callable[..., None], passes: float = 1) -> Callable[..., None]:
         return threads.spread(kernel, self.count, self.threads, passes)
 
+    def place(self, x: Floats, origin: Floats, sums: Integers, gain: float) -> None:
+        """Write the origin plus `gain` times a sum of directions into `x`."""
+        self.spread(kernels.place)(x, origin, sums, gain)
+
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
         """Update the optimiser's `state` along each move's sum of directions, times its gain."""
         for move, gain, step_rates in zip(moves, gains, rates, strict=True):
@@ -76,7 +80,7 @@ class Walsh(Directions):
         self.spread(kernels.add_walsh)(sums, walsh_sums(first, coefficients), basis, self._key)
 
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
-        ends = [0, *accumulate(_table_size(move.first + len(move.coefficients)) for move in moves)]
+        ends = [0, *accumulate(table_size(move.first + len(move.coefficients)) for move in moves)]
         tables, bases = np.empty(ends[-1], state.dtype), np.array([move.basis for move in moves], np.int64)
         for move, gain, (begin, end) in zip(moves, gains, pairwise(ends), strict=True):
             kernels.walsh_table(tables[begin:end], move.first, move.coefficients, gain)
@@ -85,33 +89,38 @@ class Walsh(Directions):
 
     def writer(self, x: Floats, basis: int) -> Writer:
         kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
-        return partial(self.spread(kernels.write_walsh, _WRITING_PASSES), x, kept, basis, self._key)
+        return partial(self.spread(kernels.write_walsh, WRITING_PASSES), x, kept, basis, self._key)
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
-        buckets = np.zeros(2 * _table_size(first + width))
+        buckets = np.zeros(2 * table_size(first + width))
         kernels.bucket(buckets, gradient, basis, self._key)
-        slopes = buckets[0::2] - buckets[1::2]
-        kernels.hadamard(slopes)
-        return slopes[first : first + width]
+        return walsh_slopes(buckets)[first : first + width]
 
     def _kept(self, basis: int) -> kernels.Halves:
         """The codes of a basis, cached because all candidates of a generation share them."""
         cached = self._cached
         if cached is None or cached[0] != basis:
             halves = np.empty((2, self.count), np.uint8)
-            self.spread(kernels.fill_halves, _WRITING_PASSES)(halves, basis, self._key)
+            self.spread(kernels.fill_halves, WRITING_PASSES)(halves, basis, self._key)
             cached = self._cached = basis, halves
         return cached[1]
 
 
 def walsh_sums(first: int, coefficients: Integers) -> Integers:
     """Tabulate a move's sum of directions. A parameter's entry is at its code, modulo the table's length."""
-    even = np.empty(_table_size(first + len(coefficients)), np.int64)
+    even = np.empty(table_size(first + len(coefficients)), np.int64)
     kernels.walsh_table(even, first, coefficients, 1)
     return np.stack((even, -even), axis=1).ravel()
 
 
-def _table_size(width: int) -> int:
+def walsh_slopes(buckets: Floats) -> Floats:
+    """The dot product of a vector with each direction, from the sum of its entries at each code."""
+    slopes = buckets[0::2] - buckets[1::2]
+    kernels.hadamard(slopes)
+    return slopes
+
+
+def table_size(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
@@ -156,10 +165,3 @@ class Coordinate(Directions):
 
     def _places(self, basis: int, indices: Integers) -> Integers:
         return (basis + indices) % self.count
-
-
-KINDS: dict[Noise, type[Walsh | Gaussian | Coordinate]] = {
-    "walsh": Walsh,
-    "gaussian": Gaussian,
-    "coordinate": Coordinate,
-}

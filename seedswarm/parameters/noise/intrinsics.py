@@ -1,6 +1,6 @@
 """Operations written in LLVM's portable instructions, which numba lacks or compiles badly.
 
-numba's cache watches kernels.py alone: after an edit here, delete this folder's __pycache__.
+numba's cache watches only the files of the kernels: after an edit here, delete this folder's __pycache__.
 """
 
 from __future__ import annotations
@@ -88,20 +88,16 @@ def _advance(
         at, (counter, key, shift) = arguments[1], arguments[4:]
         kept, firsts = ops.gep(places.data, [word(BATCH)]), range(0, BATCH, _FETCHED)
 
-        def fetch(part: int) -> None:
+        def fetch_part(part: int) -> None:
             for first in firsts[part * len(firsts) // ROUNDS : (part + 1) * len(firsts) // ROUNDS]:
-                values = ir.VectorType(table.data.type.pointee, _FETCHED)(None)
-                for lane in range(_FETCHED):
-                    place = ops.zext(ops.load(ops.gep(places.data, [word(first + lane)])), word)
-                    value = ops.load(ops.gep(table.data, [place]))
-                    values = ops.insert_element(values, value, ir.IntType(32)(lane))
+                values = _fetched(ops, table.data, ops.gep(places.data, [word(first)]))
                 if signed:
                     values = _negated(
                         ops, values, ops.gep(kept, [word(first)]), signature.args[0].dtype.bitwidth
                     )
                 _store(ops, values, ops.gep(out.data, [ops.add(at, word(first))]))
 
-        codes = ops.bitcast(_blocks(ops, counter, key, fetch), ir.VectorType(code, BATCH))
+        codes = ops.bitcast(_blocks(ops, counter, key, fetch_part), ir.VectorType(code, BATCH))
         shifts, masks = (
             _splat(ops, ops.trunc(x, code), BATCH) for x in (shift, ops.sub(table.nitems, word(1)))
         )
@@ -110,6 +106,31 @@ def _advance(
             _store(ops, codes, kept)
 
     return numba.void(out, numba.int64, table, places, _COUNTER, _KEY, numba.int64), generate
+
+
+def _fetch(typing: Any, out: Any, table: Any, places: Any, codes: Any, at: Any) -> Any:
+    """Look up one batch of table values: out[j] = table[places[at + j]], negated where codes[at + j] is odd."""
+
+    def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
+        out, table, places, codes = (
+            context.make_array(signature.args[i])(context, ops, arguments[i]).data for i in range(4)
+        )
+        for first in map(ir.IntType(64), range(0, BATCH, _FETCHED)):
+            at = ops.add(arguments[4], first)
+            values = _fetched(ops, table, ops.gep(places, [at]))
+            values = _negated(ops, values, ops.gep(codes, [at]), signature.args[0].dtype.bitwidth)
+            _store(ops, values, ops.gep(out, [first]))
+
+    return numba.void(out, table, places, codes, numba.int64), generate
+
+
+def _fetched(ops: Any, table: Any, places: Any) -> Any:
+    """A vector of the table's values at the places pointed to, by plain loads."""
+    word, values = ir.IntType(64), ir.VectorType(table.type.pointee, _FETCHED)(None)
+    for lane in range(_FETCHED):
+        place = ops.zext(ops.load(ops.gep(places, [word(lane)])), word)
+        values = ops.insert_element(values, ops.load(ops.gep(table, [place])), ir.IntType(32)(lane))
+    return values
 
 
 def _negated(ops: Any, floats: Any, codes: Any, width: int) -> Any:
@@ -176,6 +197,7 @@ def _splat(ops: Any, value: Any, lanes: int = LANES) -> Any:
 
 
 advance = intrinsic(_advance)
+fetch = intrinsic(_fetch)
 nudge = intrinsic(_nudge)
 philox = intrinsic(_philox)
 prefetch = intrinsic(_prefetch)

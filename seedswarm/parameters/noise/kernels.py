@@ -203,7 +203,7 @@ def place(start: int, stop: int, x: Floats, origin: Floats, sums: Integers, gain
 
 
 @kernel
-def _split(halves: Halves, column: int, codes: Codes) -> None:
+def split(halves: Halves, column: int, codes: Codes) -> None:
     low, high = halves[0, column:], halves[1, column:]
     for j in range(len(codes)):
         low[j], high[j] = codes[j], codes[j] >> 8
@@ -214,11 +214,11 @@ def fill_halves(start: int, stop: int, halves: Halves, basis: int, key: Key) -> 
     words = np.empty(TILE // 4, np.uint64)
     for at in range(start, stop, TILE):
         size = min(TILE, stop - at)
-        _split(halves, at, fill_codes(words, at, size, (0, basis, WALSH), key)[:size])
+        split(halves, at, fill_codes(words, at, size, (0, basis, WALSH), key)[:size])
 
 
 @kernel
-def _write_signs(
+def write_signs(
     out: Floats, at: int, x: Floats, halves: Halves, column: int, indices: Integers, lengths: Floats
 ) -> None:
     """Write `x` ± length into each row of `out`, with the signs of that row's walsh direction.
@@ -256,12 +256,12 @@ def write_walsh(
         # Backwards: an objective reads forwards, so each then begins with what the other left in the cache.
         for end in range(stop, start, -STRETCH // 2):
             at = max(start, end - STRETCH // 2)
-            _write_signs(out, at, x[at:end], kept, at, indices, lengths)
+            write_signs(out, at, x[at:end], kept, at, indices, lengths)
         return
     words, halves = np.empty(TILE // 4, np.uint64), np.empty((2, TILE), np.uint8)
     for at in range(start, stop, TILE):
-        _split(halves, 0, fill_codes(words, at, TILE, (0, basis, WALSH), key))
-        _write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
+        split(halves, 0, fill_codes(words, at, TILE, (0, basis, WALSH), key))
+        write_signs(out, at, x[at : min(at + TILE, stop)], halves, 0, indices, lengths)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
 from typing import Literal
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from seedswarm.limits import TINY
 from seedswarm.util.arrays import Codes, Floats, Integers
 
-Noise = Literal["walsh", "gaussian", "coordinate"]
+Noise = Literal["walsh", "gaussian", "coordinate", "rank-one"]
+Tensor = tuple[int, int, float]
+"""The rows, columns and scale of a stretch of the parameters, for `rank-one` noise."""
 
 # The last word of the counter keeps the generator's uses apart.
-WALSH, GAUSSIAN, INITIAL = 0, 1, 2
+WALSH, GAUSSIAN, INITIAL, RANK_ONE = 0, 1, 2, 3
 GAUSSIAN_UNIT = 2.0**-12
 ADAM_EPSILON = 2.0**-27
 
@@ -57,19 +60,47 @@ def unit(noise: Noise) -> float:
     return GAUSSIAN_UNIT if noise == "gaussian" else 1.0
 
 
-def direction(noise: Noise, seed: int, basis: int, index: int, count: int) -> Integers:
-    if noise == "walsh":
-        odd = np.bitwise_count(codes(seed, WALSH, basis, 0, count) & (2 * index + 1)) & 1
-        return 1 - 2 * odd.astype(np.int64)
+def rank_one_codes(seed: int, basis: int, tensors: Sequence[Tensor]) -> Codes:
+    """Each weight's code is its row's xor its column's. Each tensor in turn draws its rows' and then its columns'."""
+    drawn, found = codes(seed, RANK_ONE, basis, 0, sum(rows + columns for rows, columns, _ in tensors)), []
+    for rows, columns, _ in tensors:
+        found.append((drawn[:rows, None] ^ drawn[rows : rows + columns]).ravel())
+        drawn = drawn[rows + columns :]
+    return np.concatenate(found)
+
+
+def scales(tensors: Sequence[Tensor]) -> Floats:
+    """Each parameter's scale. Without tensors, one scale stands for all."""
+    return np.concatenate(
+        [np.full(rows * columns, scale) for rows, columns, scale in tensors] or [np.ones(1)]
+    )
+
+
+def direction(
+    noise: Noise, seed: int, basis: int, index: int, count: int, tensors: Sequence[Tensor] = ()
+) -> Integers:
+    if noise in ("walsh", "rank-one"):
+        own = (
+            codes(seed, WALSH, basis, 0, count) if noise == "walsh" else rank_one_codes(seed, basis, tensors)
+        )
+        return 1 - 2 * (np.bitwise_count(own & (2 * index + 1)) & 1).astype(np.int64)
     if noise == "gaussian":
         return gaussian_table()[codes(seed, GAUSSIAN, basis, index, count) >> 4].astype(np.int64)
     return (np.arange(count) == (basis + index) % count).astype(np.int64)
 
 
-def combine(noise: Noise, seed: int, basis: int, first: int, coefficients: Integers, count: int) -> Integers:
+def combine(
+    noise: Noise,
+    seed: int,
+    basis: int,
+    first: int,
+    coefficients: Integers,
+    count: int,
+    tensors: Sequence[Tensor] = (),
+) -> Integers:
     sums = np.zeros(count, np.int64)
     for offset, coefficient in enumerate(coefficients):
-        sums += coefficient * direction(noise, seed, basis, first + offset, count)
+        sums += coefficient * direction(noise, seed, basis, first + offset, count, tensors)
     return sums
 
 
@@ -77,13 +108,22 @@ def flush(values: Floats) -> Floats:
     return np.where(np.abs(values) < TINY, values.dtype.type(0), values)
 
 
-def candidate(x: Floats, noise: Noise, seed: int, basis: int, index: int, length: float) -> Floats:
-    along = (direction(noise, seed, basis, index, len(x)) * unit(noise)).astype(x.dtype)
-    return x + x.dtype.type(length) * along
+def candidate(
+    x: Floats, noise: Noise, seed: int, basis: int, index: int, length: float, tensors: Sequence[Tensor] = ()
+) -> Floats:
+    along = (direction(noise, seed, basis, index, len(x), tensors) * unit(noise)).astype(x.dtype)
+    return x + (x.dtype.type(length) * scales(tensors).astype(x.dtype)) * along
 
 
 def descend(
-    state: Floats, sums: Integers, gain: float, rate: float, keep: float, beta1: float, beta2: float
+    state: Floats,
+    sums: Integers,
+    gain: float,
+    rate: float,
+    keep: float,
+    beta1: float,
+    beta2: float,
+    tensors: Sequence[Tensor] = (),
 ) -> Floats:
     """One update of the rows (x), (x, m) or (x, m, v): plain SGD, momentum or Adam."""
     real = state.dtype.type
@@ -97,9 +137,10 @@ def descend(
         v = flush(real(beta2) * state[2] + real(1 - beta2) * (g * g))
         moments.append(v)
         push = push / (np.sqrt(v) + real(ADAM_EPSILON))
-    return np.stack([flush(real(keep) * state[0] + real(rate) * push), *moments])
+    rates = real(rate) * scales(tensors).astype(real)
+    return np.stack([flush(real(keep) * state[0] + rates * push), *moments])
 
 
-def place(start: Floats, sums: Integers, gain: float) -> Floats:
+def place(start: Floats, sums: Integers, gain: float, tensors: Sequence[Tensor] = ()) -> Floats:
     """Parameters from the start and the integer sums of all totals."""
-    return flush((start.astype(np.float64) + sums * gain).astype(start.dtype))
+    return flush((start.astype(np.float64) + sums * (gain * scales(tensors))).astype(start.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -10,6 +11,7 @@ from functools import cache, partial
 import numba
 
 from seedswarm.parameters.noise.kernels import TILE
+from seedswarm.util import machine
 
 # With fewer parameters than this, waking a thread costs more than it saves.
 MIN_SHARE = 64 * TILE
@@ -17,7 +19,11 @@ MIN_SHARE = 64 * TILE
 
 def available() -> int:
     """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    cores = int(numba.config.NUMBA_NUM_THREADS)
+    return cores if "NUMBA_NUM_THREADS" in os.environ else _within_quota(cores)
+
+
+_within_quota = cache(machine.within_quota)
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from seedswarm.chain.genesis import Description, Genesis, Proposal
@@ -64,7 +65,7 @@ def advice(settings: Settings, description: Description) -> str:
 
 def create_genesis(proposal: Proposal, description: Description, settings: Settings) -> Genesis:
     settings = settings.resolved(description)
-    kept = description if settings.uses_geometry else description.without_geometry()
+    kept = description.keeping(geometry=settings.uses_geometry, layout=settings.noise == "rank-one")
     return Genesis.create(proposal, kept, settings.model_dump())
 
 
@@ -74,10 +75,15 @@ def create_decoder(genesis: Genesis) -> Decoder[Any]:
     settings = read(contents.strategy).resolved(contents.description)
     decoder = STRATEGIES[settings.use].decoder(settings, contents.description, contents.seed)
     decoder.max_step_bytes = max(decoder.max_step_bytes, contents.inherited_step_bytes)
+    if layout := contents.description.layout:
+        decoder.rule = replace(decoder.rule, tensors=layout.tensors())
     return decoder
 
 
-def create_search(genesis: Genesis) -> Search[Any, Any]:
-    """A run's search, with its own decoder, before the first record."""
-    decoder = create_decoder(genesis)
-    return STRATEGIES[decoder.settings.use].search(decoder.settings, decoder, genesis.contents.seed)
+def create_search(decoder: Decoder[Any], first: int, tuned: Mapping[str, object] | None) -> Search[Any, Any]:
+    """The search of a stage that begins at generation `first`. `tuned` settings keep the decoder's essentials."""
+    if tuned:
+        decoder.settings = read(tuned).resolved(decoder.description)
+    search = STRATEGIES[decoder.settings.use].search(decoder.settings, decoder, decoder.seed)
+    search.first = first
+    return search

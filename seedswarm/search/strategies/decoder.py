@@ -21,12 +21,18 @@ class Decoder(ABC, Generic[S]):
     max_step_bytes: int
     coordinates = 0
     """How many a `Placement` has."""
+    reads: ClassVar[tuple[str, ...]]
+    """The settings on which its moves depend. Any other may change in mid-run without a node knowing."""
     offers_checkpoints: ClassVar[bool] = False
     """Whether a node that is far behind is sent `totals` in place of the history."""
 
     def __init__(self, settings: S, description: Description, seed: int) -> None:
         self.settings, self.description, self.seed = settings, description, seed
         self.generation = 0
+
+    def essentials(self) -> tuple[object, ...]:
+        """What two decoders must share to make the same moves of the same steps."""
+        return type(self), *(getattr(self.settings, key) for key in self.reads)
 
     @abstractmethod
     def step_bytes(self, data: memoryview) -> int:

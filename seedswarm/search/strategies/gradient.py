@@ -19,7 +19,7 @@ from seedswarm.limits import MAX_DIRECTIONS
 from seedswarm.parameters.moves import Move, Optimizer, Walk
 from seedswarm.search.strategies import coefficients
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget
+from seedswarm.search.strategies.search import Asking
 from seedswarm.search.strategies.settings import FunctionTraits, bounded
 from seedswarm.search.strategies.slopes import SlopeSearch, SlopeSettings
 
@@ -35,7 +35,7 @@ class GradientSettings(SlopeSettings):
         directions = 8 if count < 8 else 16 if count < 1000 else 32
         if self.noise == "coordinate":
             directions = min(count, MAX_DIRECTIONS)
-        elif self.probes == "backprop" and self.noise == "walsh":
+        elif self.probes == "backprop" and self.noise != "gaussian":
             # Further directions cost a byte each, and neither evaluations nor passes.
             directions = min(4096, max(directions, count // 4))
         return super().defaults(description) | {"population": max(2, directions * self.sides)}
@@ -64,6 +64,8 @@ class GradientSettings(SlopeSettings):
 
 
 class GradientDecoder(Decoder[GradientSettings]):
+    reads = "noise", "optimizer", "momentum", "beta2", "weight_decay", "bits"
+
     def __init__(self, settings: GradientSettings, description: Description, seed: int) -> None:
         super().__init__(settings, description, seed)
         self.rule = Walk(settings.noise, settings.optimizer, settings.momentum, settings.beta2)
@@ -81,6 +83,9 @@ class GradientDecoder(Decoder[GradientSettings]):
     def basis(self) -> int:
         """The basis of the next step's directions."""
         return self._next_coordinate if self.settings.noise == "coordinate" else self.generation
+
+    def essentials(self) -> tuple[object, ...]:
+        return *super().essentials(), self.settings.noise == "coordinate" and self._fixed_width
 
     def step_bytes(self, data: memoryview) -> int:
         return coefficients.length(data, self.settings.bits)
@@ -102,10 +107,10 @@ class GradientDecoder(Decoder[GradientSettings]):
 
 
 class GradientSearch(SlopeSearch[GradientSettings, GradientDecoder]):
-    def find(self, budget: Budget) -> Asking[Record]:
+    def find(self) -> Asking[Record]:
         useful = self.decoder.most_directions
         if self.settings.population == "auto":
             useful = min(useful, 2 * self.decoder.description.count)
-        found = yield from self._measure(self.decoder.basis, 0, useful, budget)
+        found = yield from self._measure(self.decoder.basis, 0, useful)
         values, _ = coefficients.quantise(found.descent, self.settings.bits)
         return found.record(coefficients.pack(bounded(self._rate()), values, self.settings.bits))

@@ -62,6 +62,8 @@ class Search(ABC, Generic[S, D]):
         self.converged = ""
         """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
         self.settings, self.decoder, self.seed = settings, decoder, seed
+        self.first = 0
+        """The run's generation at which this stage began. `generation` counts from there."""
         self.budget = Budget()
         """That of the open generation."""
         self._reference = 0.0
@@ -71,8 +73,8 @@ class Search(ABC, Generic[S, D]):
         return self.decoder.generation
 
     @abstractmethod
-    def find(self, budget: Budget) -> Asking[Record]:
-        """Find the next record."""
+    def find(self) -> Asking[Record]:
+        """Find the next record, within `budget`."""
 
     def learn(self, record: Record) -> Move | None:
         """Decode a record's step and learn from it. A malformed one raises ValueError, and changes nothing."""
@@ -81,13 +83,17 @@ class Search(ABC, Generic[S, D]):
             self._reference = record.loss
         return move
 
+    def succeed(self, before: Search[Any, Any]) -> None:
+        """Take over what the search of the stage before has learnt of the same objective."""
+        self._reference = before._reference
+
     def _round(self, kind: Kind, basis: int, sigma: float, width: int, samples: int, **changes: Any) -> Round:
         """Build a first round. Its units are small enough to share out evenly, and large enough to batch."""
         # Unless they share one, units have samples of their own.
         same_answers = self.budget.repeats or changes.get("shared", True)
         if kind in (Kind.GRADIENT, Kind.BALLOT):
             unit = width
-        elif "losses" in self.decoder.description.offers:
+        elif self.decoder.description.batched:
             unit = max(4, -(-width // 256))
             if self.budget.slow_workers and same_answers:
                 unit = min(unit, -(-width * samples // self.budget.slow_workers))
@@ -103,7 +109,7 @@ class Search(ABC, Generic[S, D]):
             "reference": self._reference,
             **changes,
         }
-        return Round(self.seed, self.generation, **fields)
+        return Round(self.seed, self.first + self.generation, **fields)
 
     def _ask(self, round: Round, resize: bool = True) -> Asking[tuple[Round, list[Floats], int]]:
         """Ask until some probe succeeds. Returns the round that did, its answers, and the evaluations spent.

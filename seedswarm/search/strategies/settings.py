@@ -15,6 +15,7 @@ from seedswarm.limits import (
     MAX_DIRECTIONS,
     MAX_SAMPLES,
     MAX_STEP_SIZE,
+    MAX_TENSORS,
     MIN_STEP_SIZE,
 )
 from seedswarm.parameters.noise.reference import Noise
@@ -98,6 +99,11 @@ class Settings(StrictSettings):
 
     def resolved(self, description: Description) -> Settings:
         """These settings with every default filled in."""
+        if self.noise == "rank-one" and not description.layout:
+            raise UserError(
+                f'strategy.noise = "rank-one" needs an objective whose `shapes()` lists up to {MAX_TENSORS:,} tensors, '
+                f'which together hold its {description.count:,} parameters; or use "walsh"'
+            )
         settings = self.read(self.defaults(description) | self.model_dump(exclude_unset=True), "strategy")
         if self.compares != description.compares:
             has, lacks = ("compare", "loss") if description.compares else ("loss", "compare")
@@ -109,9 +115,16 @@ class Settings(StrictSettings):
         return settings
 
 
-def first_size(description: Description) -> float:
-    """The default step of one parameter. In a large model, this makes the whole step one unit long."""
-    return min(0.02, float(f"{1 / math.sqrt(description.count):.2g}"))
+def first_size(description: Description, noise: Noise) -> float:
+    """The default step of one parameter. In a large model, this makes the whole step one unit long.
+
+    With `rank-one` noise, it is a share of each tensor's scale.
+    """
+    size = min(0.02, 1 / math.sqrt(description.count))
+    if noise == "rank-one" and description.layout:
+        squares = sum(rows * columns * scale**2 for rows, columns, scale in description.layout.tensors())
+        size /= math.sqrt(squares / description.count)
+    return float(f"{size:.2g}")
 
 
 def bounded(size: float) -> float:

@@ -63,7 +63,7 @@ class SlopeSettings(SizeSettings):
         )
 
     def defaults(self, description: Description) -> dict[str, Any]:
-        rate = self.given("learning_rate", first_size(description))
+        rate = self.given("learning_rate", first_size(description, self.noise))
         return {"learning_rate": rate, "sigma": bounded(rate / 10)}
 
     def check(self, description: Description) -> None:
@@ -111,8 +111,16 @@ class SlopeSearch(Search[S, D]):
         self._size.learn(record, moved=move is not None)
         return move
 
+    def succeed(self, before: Search[Any, Any]) -> None:
+        super().succeed(before)
+        if isinstance(before, SlopeSearch) and self.settings.adapt:
+            self._size.adapted = before._size.adapted
+
+    def _factor(self) -> float:
+        return self._size.factor(self.first + self.generation)
+
     def _rate(self) -> float:
-        return self.settings.learning_rate * self._size.factor(self.generation)
+        return self.settings.learning_rate * self._factor()
 
     def _plan(self, budget: Budget, most: int) -> tuple[int, int]:
         """Choose how many directions and samples to ask for.
@@ -133,15 +141,15 @@ class SlopeSearch(Search[S, D]):
         width = min(carried, max(FEWEST_AUTO_DIRECTIONS, affordable // repeats))
         return width, min(most_samples, max(settings.samples, affordable // width))
 
-    def _measure(self, basis: int, first: int, most: int, budget: Budget) -> Asking[Measurement]:
-        width, samples = self._plan(budget, most)
+    def _measure(self, basis: int, first: int, most: int) -> Asking[Measurement]:
+        width, samples = self._plan(self.budget, most)
         kind = _KINDS[self.settings.probes]
-        sigma = self.settings.sigma * self._size.factor(self.generation) * self._size.reach
+        sigma = self.settings.sigma * self._factor() * self._size.reach
         round = self._round(kind, basis, sigma, width, samples, first=first, shared=kind is Kind.SIDES)
         if kind is Kind.SIDES:
             round = replace(round, parents=max(round.parents, samples))
         if self.settings.population == "auto" and not self.settings.unit and kind is not Kind.GRADIENT:
-            units = min(UNITS_A_WORKER * budget.workers, MAX_UNITS // 2)
+            units = min(UNITS_A_WORKER * self.budget.workers, MAX_UNITS // 2)
             round = replace(round, unit=min(round.unit, -(-width * samples // units)))
         round, answers, evaluations = yield from self._ask(round)
         slopes = _mean_slopes(_differences(round, answers))

@@ -21,7 +21,7 @@ from seedswarm.chain.records import Record
 from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
 from seedswarm.parameters.moves import Move, Span
 from seedswarm.search.rounds import Kind, single
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import Samples, Settings, first_size
 from seedswarm.search.strategies.totals import RESOLUTION, TotalsDecoder
 from seedswarm.util.arrays import Floats, Integers
@@ -52,7 +52,7 @@ class SnakeSettings(Settings):
         return {
             "population": POINTS,
             "noise": "gaussian",
-            "sigma": first_size(description),
+            "sigma": first_size(description, self.noise),
             "noisy_samples": self.given("samples", self.noisy_samples),
         }
 
@@ -74,6 +74,11 @@ class _TypicalLength:
         power = -((turn + 1) // 2) if turn % 2 else turn // 2
         return min(max(1.0, self._length * SWEEP**power), MAX_TOTAL)
 
+    @property
+    def is_far(self) -> bool:
+        """Whether the sweep is beyond the lengths that last worked, where the loss need be no parabola."""
+        return self.length > max(1.0, self._length)
+
     def learn(self, change: int) -> None:
         if change and self._idle:
             self._length = max(self.length, change)
@@ -83,6 +88,7 @@ class _TypicalLength:
 
 
 class SnakeDecoder(TotalsDecoder[SnakeSettings]):
+    reads = "noise", "sigma"
     max_step_bytes = _STEP.size
 
     def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
@@ -158,21 +164,21 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         # Backwards, since a turn that went forwards would chase the growing end and never come round.
         return (self._refitted - 1) % grown
 
-    def _plan(self, budget: Budget) -> tuple[int, int]:
+    def _plan(self) -> tuple[int, int]:
         """Choose how many lengths and samples to ask for."""
         if self.settings.population != "auto":
             return self.settings.population, self._samples
-        return POINTS, min(MAX_SAMPLES, max(self._samples, budget.evaluations // POINTS))
+        return POINTS, min(MAX_SAMPLES, max(self._samples, self.budget.evaluations // POINTS))
 
-    def find(self, budget: Budget) -> Asking[Record]:
-        segment, (count, samples) = self._segment(), self._plan(budget)
+    def find(self) -> Asking[Record]:
+        segment, (count, samples) = self._segment(), self._plan()
         resolution = self.decoder.resolution
-        typical = (self._refitting if segment < self.decoder.segments else self._growing).length * resolution
-        points = tuple((0, single(rung * typical)) for rung in _ladder(count))
+        typical = self._refitting if segment < self.decoder.segments else self._growing
+        points = tuple((0, single(rung * (typical.length * resolution))) for rung in _ladder(count))
         round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
         lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
-        best = _best_length(lengths, losses.mean(axis=0)) * _confidence(lengths, losses)
+        best = _best_length(lengths, losses.mean(axis=0), not typical.is_far) * _confidence(lengths, losses)
         length = self.decoder.length(segment)
         change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
         return Record(_STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
@@ -198,10 +204,10 @@ def _ladder(count: int) -> list[float]:
     return [-rung for rung in reversed(side((count - 1) // 2))] + [0.0, *side(count // 2)]
 
 
-def _best_length(lengths: Floats, losses: Floats) -> float:
-    """The best point, refined by the parabola through its neighbours. On a tie, the shortest."""
+def _best_length(lengths: Floats, losses: Floats, refine: bool) -> float:
+    """The best point, which the parabola through its neighbours may `refine`. On a tie, the shortest."""
     best = int(np.lexsort((np.abs(lengths), losses))[0])
-    if not 0 < best < len(lengths) - 1 or not np.isfinite(losses[best - 1 : best + 2]).all():
+    if not (refine and 0 < best < len(lengths) - 1 and np.isfinite(losses[best - 1 : best + 2]).all()):
         return float(lengths[best])
     (a, b, c), (fa, fb, fc) = lengths[best - 1 : best + 2], losses[best - 1 : best + 2]
     left, right = (b - a) * (fb - fc), (b - c) * (fb - fa)

@@ -19,7 +19,7 @@ from seedswarm.parameters.moves import Move, Walk
 from seedswarm.search.rounds import Kind
 from seedswarm.search.strategies import coefficients
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search
+from seedswarm.search.strategies.search import Asking, Search
 from seedswarm.search.strategies.settings import Settings, Size, bounded
 
 BITS: coefficients.Bits = 8
@@ -47,6 +47,8 @@ class SpsaSettings(Settings):
 
 
 class SpsaDecoder(Decoder[SpsaSettings]):
+    reads = ("noise",)
+
     def __init__(self, settings: SpsaSettings, description: Description, seed: int) -> None:
         super().__init__(settings, description, seed)
         self.rule = Walk(settings.noise, "sgd")
@@ -71,12 +73,17 @@ class SpsaSearch(Search[SpsaSettings, SpsaDecoder]):
         self._matches += record.evaluations
         return move
 
-    def find(self, budget: Budget) -> Asking[Record]:
+    def succeed(self, before: Search[Any, Any]) -> None:
+        super().succeed(before)
+        if isinstance(before, SpsaSearch):
+            self._matches = before._matches
+
+    def find(self) -> Asking[Record]:
         settings, age = self.settings, 1 + self._matches / SETTLING_MATCHES
         sigma, rate = settings.sigma * age**SIGMA_POWER, settings.learning_rate * age**RATE_POWER
         width = settings.population
         if width == "auto":
-            width = max(FEWEST_MATCHES, min(budget.evaluations, budget.directions))
+            width = max(FEWEST_MATCHES, min(self.budget.evaluations, self.budget.directions))
         first = self._round(Kind.MATCHES, self.generation, sigma, width, 1, parents=0, shared=False)
         round, answers, evaluations = yield from self._ask(first)
         results = np.nan_to_num(round.table(answers)[0], posinf=0.0)

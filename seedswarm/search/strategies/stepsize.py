@@ -80,7 +80,7 @@ class StepSize:
 
     def __init__(self, settings: SizeSettings) -> None:
         self._settings = settings
-        self._factor = 1.0
+        self.adapted = 1.0
         self.reach = 1.0
         """A factor that widens the probes, but not the step, while they find no difference."""
         self._loss = math.nan
@@ -90,7 +90,7 @@ class StepSize:
         self._trend = Trend()
 
     def factor(self, generation: int) -> float:
-        return self._factor * self._settings.scheduled(generation)
+        return self.adapted * self._settings.scheduled(generation)
 
     def learn(self, record: Record, moved: bool) -> None:
         if not self._settings.adapt:
@@ -103,10 +103,10 @@ class StepSize:
         if abs(change) > GATE * gap:
             self._jumps += 1
             self._trend.felt |= self._jumps > FALSE_JUMPS
-            self._factor = bounded(self._factor * (GROW if change < 0 else SHRINK))
+            self.adapted = bounded(self.adapted * (GROW if change < 0 else SHRINK))
         elif self._stepped and change == 0 and not gap:
             # A step that changes nothing has been sent into a bound, by probes that reach past the minimum.
-            self._factor = bounded(self._factor * SHRINK)
+            self.adapted = bounded(self.adapted * SHRINK)
         elif moved and gap and math.isfinite(change):
-            self._factor = bounded(self._factor * self._trend.learn(record.loss, gap))
+            self.adapted = bounded(self.adapted * self._trend.learn(record.loss, gap))
         self._stepped = moved and self.reach == 1

@@ -42,6 +42,7 @@ class SubspaceSettings(SlopeSettings):
 
 
 class SubspaceDecoder(TotalsDecoder[SubspaceSettings]):
+    reads = "noise", "dimensions", "learning_rate", "bits"
     offers_checkpoints = True
 
     def __init__(self, settings: SubspaceSettings, description: Description, seed: int) -> None:
@@ -92,11 +93,11 @@ class SubspaceSearch(SlopeSearch[SubspaceSettings, SubspaceDecoder]):
 
     def _units(self) -> float:
         """The step size, in integers of a total."""
-        return self._size.factor(self.generation) / RESOLUTION
+        return self._factor() / RESOLUTION
 
-    def find(self, budget: Budget) -> Asking[Record]:
+    def find(self) -> Asking[Record]:
         settings, first, totals = self.settings, self._next, self.decoder.totals
-        found = yield from self._measure(0, first, len(totals) - first, budget)
+        found = yield from self._measure(0, first, len(totals) - first)
         width = len(found.descent)
         block, changes = slice(first, first + width), np.zeros(width)
         if found.descent.any():

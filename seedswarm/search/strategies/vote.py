@@ -22,7 +22,7 @@ from seedswarm.limits import MAX_CHILDREN, MAX_SAMPLES, MAX_UNITS
 from seedswarm.parameters.moves import Move, Walk
 from seedswarm.search.rounds import NO_DIFFERENCE, PARENT, Kind, Round, child_probes, single
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import FunctionTraits, Samples, Settings, bounded, first_size
 from seedswarm.util.arrays import Floats
 
@@ -51,7 +51,11 @@ class VoteSettings(Settings):
         noise = "walsh" if description.count >= WALSH_FROM_PARAMETERS else "gaussian"
         # On a noisy loss some child nearly always wins a ballot, so plurality would grow the step for ever.
         pace = {} if self.runoff else {"grow": 1.001, "shrink": 0.85}
-        return {"population": MAX_CHILDREN, "noise": noise, "sigma": first_size(description)} | pace
+        return {
+            "population": MAX_CHILDREN,
+            "noise": noise,
+            "sigma": first_size(description, self.noise),
+        } | pace
 
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
@@ -62,6 +66,7 @@ class VoteSettings(Settings):
 
 
 class VoteDecoder(Decoder[VoteSettings]):
+    reads = "noise", "population", "sigma", "adapt", "grow", "shrink"
     max_step_bytes = 1
 
     def __init__(self, settings: VoteSettings, description: Description, seed: int) -> None:
@@ -93,8 +98,8 @@ class VoteDecoder(Decoder[VoteSettings]):
 
 
 class VoteSearch(Search[VoteSettings, VoteDecoder]):
-    def find(self, budget: Budget) -> Asking[Record]:
-        decoder, (ballots, pieces) = self.decoder, self._plan(budget)
+    def find(self) -> Asking[Record]:
+        decoder, (ballots, pieces) = self.decoder, self._plan()
         round = self._round(
             Kind.BALLOT, decoder.basis, decoder.sigma, decoder.children, ballots, first=PARENT
         )
@@ -110,7 +115,7 @@ class VoteSearch(Search[VoteSettings, VoteDecoder]):
             evaluations += runoff.evaluations
         return Record(bytes([winner]), parent_loss_and_gap(round, answers)[0], 0.0, evaluations)
 
-    def _plan(self, budget: Budget) -> tuple[int, int]:
+    def _plan(self) -> tuple[int, int]:
         """Choose how many ballots to ask for, and into how many pieces to split each.
 
         A step is one direction however many agree on it, so "auto" spends only part of a large swarm on
@@ -118,10 +123,10 @@ class VoteSearch(Search[VoteSettings, VoteDecoder]):
         """
         if self.settings.population != "auto":
             return self.settings.ballots, 1
-        affordable = budget.evaluations // self.decoder.children
-        splits = affordable < budget.workers and not self.settings.unit
-        pieces = min(MAX_PIECES, max(1, math.isqrt(budget.workers // 2))) if splits else 1
-        return min(MAX_SAMPLES, MAX_UNITS // pieces, max(affordable, budget.workers // pieces)), pieces
+        affordable = self.budget.evaluations // self.decoder.children
+        splits = affordable < self.budget.workers and not self.settings.unit
+        pieces = min(MAX_PIECES, max(1, math.isqrt(self.budget.workers // 2))) if splits else 1
+        return min(MAX_SAMPLES, MAX_UNITS // pieces, max(affordable, self.budget.workers // pieces)), pieces
 
     def _runoff(self, ballots: Round, runners: list[int]) -> Round:
         directions, lengths = child_probes(np.array(runners), ballots.sigma)

@@ -30,6 +30,8 @@ SAMPLES, FROM_MEAN, FROM_BEST = 0, 1, 2
 class CmaDecoder(Decoder[CmaSettings]):
     """Holds the distribution. The parameters are apart from it, at `best`, so that a restart does not lose them."""
 
+    reads = "noise", "dimensions", "integer_spread"
+
     def __init__(self, settings: CmaSettings, description: Description, seed: int) -> None:
         super().__init__(settings, description, seed)
         self.count = self.coordinates = count = settings.count(description)

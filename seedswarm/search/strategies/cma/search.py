@@ -22,7 +22,7 @@ from seedswarm.search.strategies.cma.quasi_newton import QuasiNewton
 from seedswarm.search.strategies.cma.sampling import SMALLEST_SIZE, Sampling
 from seedswarm.search.strategies.cma.settings import LARGEST_RESTART, CmaSettings
 from seedswarm.search.strategies.cma.steps import Jump, Ranking
-from seedswarm.search.strategies.search import ROUNDING, Asking, Budget, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import ROUNDING, Asking, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import bounded
 from seedswarm.util.arrays import Floats
 
@@ -88,22 +88,22 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
     def keeps_best(self) -> bool:
         return self.generation >= self._noisy_until
 
-    def find(self, budget: Budget) -> Asking[Record]:
+    def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0
         found = _Generation(self._known, self.settings.parent_samples if checks else int(self._unconfirmed))
         step: Jump | Ranking
         if isinstance(descent := self._descent, Sampling):
-            step = yield from self._sample(descent, found, budget)
+            step = yield from self._sample(descent, found)
             loss = step.loss
         elif descent:
             at_best = np.array_equal(self.decoder.mean, self.decoder.best)
             step, loss = yield from descent.find(
                 lambda *shape, **fields: self._ask_once(found, *shape, **fields),
                 lambda: found.loss if at_best else None,
-                min(budget.workers, MOST_BREADTH),
+                min(self.budget.workers, MOST_BREADTH),
             )
         else:
-            step, loss = yield from self._start(found, budget)
+            step, loss = yield from self._start(found)
         return Record(step.pack(self._placement(found.loss, loss)), found.loss, found.gap, found.evaluations)
 
     def learn(self, record: Record) -> Move | None:
@@ -161,7 +161,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             answers
         )[0]
 
-    def _sample(self, run: Sampling, found: _Generation, budget: Budget) -> Asking[Ranking]:
+    def _sample(self, run: Sampling, found: _Generation) -> Asking[Ranking]:
         settings, sigma, parents = self.settings, run.sigma, found.parents
         population, doublings = (
             settings.least_population(self.decoder.description),
@@ -172,7 +172,9 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         samples = min(settings.samples << repeats, max(settings.samples, MOST_SAMPLES))
         population = max(population, min(population << doublings - repeats, LARGEST_RESTART))
         if settings.population == "auto":
-            population = min(max(population, budget.workers // samples // 2 * 2), settings.largest_population)
+            population = min(
+                max(population, self.budget.workers // samples // 2 * 2), settings.largest_population
+            )
         for _ in range(MAX_FAILED_ROUNDS):
             round, table = yield from self._ask_once(
                 found, Kind.SIDES, SAMPLES, population, sigma=sigma, samples=samples
@@ -226,13 +228,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         elif self._runs_in_vain >= self.settings.restarts:
             self.converged = "restarts found nothing better"
 
-    def _start(
-        self, found: _Generation, budget: Budget
-    ) -> Generator[Round, list[Floats], tuple[Jump, float]]:
+    def _start(self, found: _Generation) -> Generator[Round, list[Floats], tuple[Jump, float]]:
         """Begin a descent: the first of each kind at the best point, and later ones at random."""
         decoder = self.decoder
         affordable = not self._runs or self._quasi_newton_evaluations < QUASI_NEWTON_SHARE * self._evaluations
-        tries = self._tries + WIDE_TRIES * (budget.workers > 1 and 2 * budget.workers >= decoder.count)
+        tries = self._tries + WIDE_TRIES * (
+            self.budget.workers > 1 and 2 * self.budget.workers >= decoder.count
+        )
         smooth = self._smooth and self.keeps_best and tries > 0 and affordable and not self._lost
         widths, place = decoder.high - decoder.low, decoder.best
         spreads = np.minimum(np.maximum(decoder.sizes, np.abs(place)), widths)

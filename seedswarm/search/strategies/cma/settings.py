@@ -53,7 +53,10 @@ class CmaSettings(Settings):
         if self.dimensions is None:
             return population | {"noise": "coordinate", "sigma": FIRST_SIGMA}
         wide = description.count >= WALSH_FROM_PARAMETERS * self.dimensions
-        return population | {"noise": "walsh" if wide else "gaussian", "sigma": 5 * first_size(description)}
+        return population | {
+            "noise": "walsh" if wide else "gaussian",
+            "sigma": 5 * first_size(description, self.noise),
+        }
 
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
@@ -66,7 +69,7 @@ class CmaSettings(Settings):
                 f"cma takes up to {MAX_COORDINATES} parameters, and there are {description.count:,}; "
                 'set strategy.dimensions to search a subspace, or use "gradient"'
             )
-        if (self.noise == "coordinate") != (self.dimensions is None):
+        if self.noise not in (("walsh", "gaussian") if self.dimensions else ("coordinate",)):
             raise UserError(
                 f'strategy.noise = "{self.noise}" does not suit cma: "walsh" and "gaussian" go with '
                 'strategy.dimensions, and "coordinate" without'

@@ -1,0 +1,84 @@
+// The charts of the loss and of the report.
+
+import { $, fill, write } from "./dom.js";
+import { precise, whole } from "./format.js";
+import { color, line, plot } from "./plot.js";
+import { LINEAR, scale, suitable } from "./scales.js";
+
+export function showCharts(run, zoom) {
+  const hasCurve = run.curve.length > 0, { range, detail } = zoom.of(run);
+  $("losses").hidden = run.compares && Boolean(run.figure);
+  $("report").hidden = !run.figure;
+  $("loss-chart").hidden = $("scale").hidden = !hasCurve;
+  $("no-loss").hidden = hasCurve;
+  write("no-loss", run.compares ? "This run only compares, so it has no loss." : "No loss has been measured.");
+  $("zoom").hidden = !hasCurve && !run.figure;
+  showFigureMenu(run);
+  if (!window.Plotly) return;
+  const frame = { range, stages: run.stages, onZoom: (from, to) => zoom.choose(from, to) };
+  if (hasCurve) showLoss(run, detail, frame);
+  else write("curve-note", "");
+  if (run.figure) showFigure(run, detail, frame);
+}
+
+function showFigureMenu(run) {
+  write("report-title", run.compares ? "Parameters" : "Report");
+  fill("figure", Object.keys(run.report), (name) => new Option(name, name));
+  for (const option of $("figure").options) {
+    const text = `${option.value}: ${precise(run.report[option.value])}`;
+    if (option.text !== text) option.text = text;
+  }
+  if ($("figure").value !== run.figure) $("figure").value = run.figure;
+}
+
+// The points of a status or a zoom, each with the generations that it stands for.
+function pointsOf({ curve, curve_width: width, generation }) {
+  return curve.map(([x, mean, low, high]) => {
+    // Only the loss on which a run stopped belongs to its very last generation.
+    const first = x === generation ? x : width * Math.floor(x / width);
+    return { x, mean, low, high, first, last: x === generation ? x : Math.min(first + width, generation) - 1 };
+  });
+}
+
+// The points within the range: the detail's, and the whole run's for what came after that was fetched.
+function within([first, last], points, detail) {
+  const fine = detail ?? [], after = fine.at(-1)?.last ?? -1;
+  return [...fine, ...points.filter((point) => point.first > after)].filter(({ x }) => first <= x && x <= last);
+}
+
+function describe({ first, last, mean, low, high }) {
+  if (first === last) return `generation ${whole(first)}: ${mean}`;
+  return `generations ${whole(first)} to ${whole(last)}<br>mean ${precise(mean)}<br>from ${precise(low)} to ${precise(high)}`;
+}
+
+function showLoss(run, detail, frame) {
+  const all = pointsOf(run), points = within(frame.range, all, detail && pointsOf(detail));
+  const automatic = suitable(all, run.log_scale), name = $("scale").value || automatic;
+  write("automatic", `auto: ${$("scale").querySelector(`[value=${automatic}]`).text}`);
+  const { height, isOff, key, axis } = scale(name, points, Math.min(...all.map(({ low }) => low)));
+  const x = points.map(({ x }) => x), heights = (field) => points.map((point) => height(point[field]));
+  const off = points.filter(({ low }) => isOff(low)), width = (detail ?? run).curve_width;
+  const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+  const band = [{ ...edge, y: heights("low") }, { ...edge, y: heights("high"), fill: "tonexty", fillcolor: `${color("blue")}33` }];
+  const marks = {
+    x: off.map(({ x }) => x), y: off.map(({ low }) => height(low)), mode: "markers", cliponaxis: false, hoverinfo: "skip",
+    marker: { symbol: "triangle-down", size: 9, color: color("blue") },
+  };
+  const traces = [...(width > 1 ? band : []), ...(off.length ? [marks] : []), line(x, heights("mean"), points.map(describe), "blue")];
+  plot("loss-chart", traces, { ...frame, yaxis: { ...axis, visible: points.length > 0 } });
+  const notes = [
+    !points.length && (detail ? "No loss in these generations" : "These generations have not been fetched"),
+    points.length && width > 1 && `Mean and range of each ${whole(width)} generations; zoom for exact values`,
+    off.length && key,
+  ];
+  write("curve-note", notes.filter(Boolean).join(". "));
+}
+
+function showFigure(run, detail, frame) {
+  const read = ({ figure_curve: curve }) => curve.map(([x, value]) => ({ x, first: x, last: x, mean: value }));
+  const points = within(frame.range, read(run), detail && read(detail));
+  const trace = line(points.map(({ x }) => x), points.map(({ mean }) => mean), points.map(describe), "green");
+  const visible = points.some(({ mean }) => mean !== null);
+  plot("report-chart", [trace], { ...frame, yaxis: { ...LINEAR.axis, visible } });
+  write("report-note", visible ? "" : "No value in these generations");
+}

@@ -1,0 +1,45 @@
+// Numbers, sizes and times as people read them.
+
+const DIGITS = 5, MOST_DIGITS = 12;
+
+export const whole = (value) => Math.round(value).toLocaleString("en");
+
+export const counted = (count, thing) => `${whole(count)} ${thing}${count === 1 ? "" : "s"}`;
+
+export const rough = (value) =>
+  value.toLocaleString("en", { maximumSignificantDigits: 3, notation: value < 1e4 ? "standard" : "compact" });
+
+// A measurement to five digits, or to more if it would pass for a round number that it is not, as -99.9999 for -100.
+export function precise(value) {
+  if (value === null) return "none";
+  const size = Math.abs(value), exponential = size > 0 && (size < 1e-3 || size >= 1e6);
+  for (let digits = exponential ? DIGITS : Math.max(DIGITS, size.toFixed(0).length); ; digits++) {
+    const text = exponential ? value.toExponential(digits - 1) : value.toPrecision(digits);
+    if (Number(text) === value) return exponential ? value.toExponential() : String(value);
+    if (exponential || digits === MOST_DIGITS || !text.replace(".", "").endsWith("00")) return text;
+  }
+}
+
+export function bytes(count) {
+  const power = Math.min(5, Math.floor(Math.log10(Math.max(count, 1)) / 3));
+  return `${rough(count / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 100) return `${Math.round(seconds)} s`;
+  if (seconds < 6000) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${(seconds / 3600).toFixed(1)} h` : `${whole(seconds / 86400)} days`;
+}
+
+export function rate(perSecond) {
+  if (perSecond >= 0.5) return `${rough(perSecond)}/s`;
+  return perSecond >= 0.01 ? `${rough(perSecond * 60)}/min` : `${rough(perSecond * 3600)}/h`;
+}
+
+// The time of day, after the date unless that is today.
+export function moment(time) {
+  const today = time.toDateString() === new Date().toDateString();
+  return today
+    ? time.toLocaleTimeString("en-GB")
+    : time.toLocaleString("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
+}

@@ -1,0 +1,93 @@
+// The top of the page: the run's state, and its main figures.
+
+import { $, element, fill, write } from "./dom.js";
+import { bytes, counted, duration, moment, precise, rate, rough, whole } from "./format.js";
+
+export const hasEnded = (run) => ["finished", "failed", "stopped"].includes(run.state);
+
+// `lostAt` is the time of the last answer, if the coordinator no longer gives any.
+export function showSummary(run, lostAt) {
+  const unknown = Boolean(lostAt) && !hasEnded(run);
+  showState(run, unknown ? "no contact" : run.activity, unknown ? "" : run.reason);
+  showContact(run, lostAt);
+  const live = !unknown && !hasEnded(run) && run.activity !== "stuck";
+  const tiles = [generation(run), loss(run), pace(run, live)];
+  if (run.role !== "node") tiles.push(time(run, live), volunteers(run, live), messages(run));
+  fill("tiles", tiles, tile);
+}
+
+export function showContact(run, lostAt) {
+  $("lost").hidden = !lostAt;
+  $("lost").className = run && hasEnded(run) ? "dim" : "warning";
+  if (!lostAt) return;
+  if (!run) write("lost", "The coordinator does not answer.");
+  else if (hasEnded(run)) write("lost", "The coordinator has closed. Its owner can show the run again with “seedswarm watch”.");
+  else write("lost", `The coordinator has not answered since ${moment(lostAt)}. This is the last that it said.`);
+}
+
+function showState(run, activity, reason) {
+  // A reason such as "waiting for nodes" already names the state.
+  const label = reason.startsWith(activity) ? reason : activity;
+  document.title = `${label} · ${run.name} · seedswarm`;
+  write("name", run.name);
+  write("description", run.description);
+  write("state", label);
+  write("reason", label === reason ? "" : reason);
+  $("state").dataset.state = $("done").dataset.state = activity;
+  $("done").hidden = run.done === null;
+  $("done").value = run.done ?? 0;
+}
+
+function tile({ id, title, value, note }) {
+  const figure = element("dd", "", value);
+  figure.id = id;
+  figure.style.setProperty("--length", value.length);
+  return element("div", "", element("dt", "", title), figure, element("dd", "dim", note));
+}
+
+function generation({ generation, stop }) {
+  const note = stop.generations ? `of ${"loss" in stop ? "at most " : ""}${whole(stop.generations)}` : "";
+  return { id: "generation", title: "Generation", value: whole(generation), note };
+}
+
+function loss({ loss, best, stop, compares, parameters }) {
+  if (compares) return { id: "loss", title: "Parameters", value: whole(parameters), note: "no loss: this run only compares" };
+  const notes = [
+    best && !(loss !== null && loss <= best[1]) && `best ${precise(best[1])}, at generation ${whole(best[0])}`,
+    "loss" in stop && `stops at ${precise(stop.loss)}`,
+  ].filter(Boolean);
+  const note = notes.join("; ") || (parameters ? counted(parameters, "parameter") : "");
+  return { id: "loss", title: "Loss", value: precise(loss), note };
+}
+
+function pace({ pace, evaluations, stop, virtual }, live) {
+  if (live && pace) {
+    const title = virtual ? "Virtual pace, generations" : "Pace, generations";
+    return { id: "pace", title, value: rate(pace.generations), note: `${rate(pace.evaluations)} evaluations` };
+  }
+  const value = evaluations < 1e9 ? whole(evaluations) : rough(evaluations);
+  return { id: "evaluations", title: "Evaluations", value, note: stop.evaluations ? `of ${whole(stop.evaluations)}` : "" };
+}
+
+function time({ seconds, seconds_left: left, stop, virtual }, live) {
+  const kind = virtual ? "Virtual time" : "Time";
+  if (live && left !== null) {
+    const title = "loss" in stop ? `${kind} left, at most` : `${kind} left`;
+    return { id: "left", title, value: duration(left), note: `${duration(seconds)} so far` };
+  }
+  return { id: "time", title: `${kind} at work`, value: duration(seconds), note: stop.minutes ? `of ${duration(60 * stop.minutes)}` : "" };
+}
+
+// The figure and its note count the same nodes: those online, or else all that ever joined.
+function volunteers(run, live) {
+  const { anchor, trusted, probation, banned } = live ? run.states_online : run.states;
+  const kinds = Object.entries({ trusted, "on probation": probation, banned }).filter(([, count]) => count);
+  const notes = [kinds.map(([kind, count]) => `${whole(count)} ${kind}`).join(", "), anchor && `plus ${counted(anchor, "anchor")}`];
+  const title = live ? "Volunteers online" : "Volunteers in all";
+  return { id: "online", title, value: whole(trusted + probation + banned), note: notes.filter(Boolean).join(", ") };
+}
+
+function messages(run) {
+  const note = run.parameter_bytes ? `sending parameters would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
+  return { id: "bytes", title: "Messages", value: bytes(run.message_bytes), note };
+}

@@ -1,0 +1,19 @@
+"""Builds an objective once, in a process of its own, to see what it is."""
+
+from __future__ import annotations
+
+from seedswarm.chain.genesis import Proposal
+from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.local import Local
+from seedswarm_node.workers import messages
+from seedswarm_node.workers.process import Process
+from seedswarm_node.workers.slot import set_up
+
+
+async def survey_here(local: Local, proposal: Proposal) -> Survey:
+    worker = await Process.spawn(1, polite=False)
+    try:
+        built: messages.Built = await set_up(worker, messages.Build(proposal, local, surveys=True))
+        return built.survey
+    finally:
+        await worker.end()

@@ -1,0 +1,1 @@
+"""The parts of the objective `causal_lm`. They need the `lm` extra."""

@@ -1,0 +1,72 @@
+"""Takes the profile of an objective that this machine has built."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from seedswarm.chain.genesis import Contents, Description, Proposal
+from seedswarm.objectives.code import Code
+from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.local import Local, Named, is_file
+from seedswarm.objectives.outlines import outline
+from seedswarm.objectives.profile import Profile
+from seedswarm.util.files import digest_path, has_explorer_files
+
+# Built-in objectives leave their start to these.
+_MODEL_LIBRARIES = {"torch", "transformers", "peft"}
+
+
+def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
+    description, libraries = problem.description, set(_MODEL_LIBRARIES)
+    digests, texts, tidied, files = description.digests, {}, {}, {}
+    sources = _sources(description, local)
+    for key in description.local:
+        part = "start" if key == proposal.start else key
+        if part not in digests or key in getattr(problem.objective, "named", ()):
+            continue
+        path = local.named(key).path()
+        files[part] = path.name
+        if path.suffix == ".py":
+            sources[part] = Code.read(path), ""
+        elif part != "start":
+            texts[digests[part]] = digest_path(path, as_text=True)
+            if has_explorer_files(path):
+                tidied[digest_path(path, explorer_files=True)] = digest_path(path)
+    code = {digests[part]: source.fingerprints(name) for part, (source, name) in sources.items()}
+    files |= {part: source.path.name for part, (source, _) in sources.items()}
+    if "code" in sources:
+        libraries |= {"numpy", *sources["code"][0].packages}
+    versions = {
+        name: str(getattr(sys.modules[name], "__version__", "")) for name in libraries & sys.modules.keys()
+    }
+    # The start leaves this machine only for an amendment, which may need the parameters of a small problem.
+    outlines = outline(problem.space, description, proposal.amended and not isinstance(proposal, Contents))
+    profile = Profile(
+        code=code,
+        texts=texts,
+        tidied=tidied,
+        versions={digests["start"]: versions} if versions else {},
+        outlines=outlines,
+    )
+    return Survey(description, profile, files)
+
+
+def code_differences(run: Description, theirs: Profile, local: Local) -> list[str]:
+    """How the objective's own file, or its reward's, differs from a run's, found without running it."""
+    digests, code, files = dict(run.digests), {}, {}
+    for part, (source, name) in _sources(run, local).items():
+        digests[part], files[part] = source.digest(name), source.path.name
+        code[digests[part]] = source.fingerprints(name)
+    found = Survey(run.model_copy(update={"digests": digests}), Profile(code=code), files)
+    return list(found.differences(run, theirs).values())
+
+
+def _sources(description: Description, local: Local) -> dict[str, tuple[Code, str]]:
+    """The code behind each digest that comes from a `file.py:name`, and that name."""
+    named = {"code": Named(local.objective, Path())} if local.objective else {}
+    if "code" not in description.digests and is_file(local.values.get("reward", "")):
+        named["reward"] = local.named("reward")
+    places = {part: value.code() for part, value in named.items() if part in description.digests}
+    return {part: (Code.read(file), name) for part, (file, name) in places.items()}

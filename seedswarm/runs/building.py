@@ -1,0 +1,52 @@
+"""Builds a run's objective and its space on this machine, and refuses one that is not the run's."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from pydantic import ValidationError
+
+from seedswarm.chain.genesis import Contents, Proposal
+from seedswarm.errors import UserError, describe, explain
+from seedswarm.objectives import loading, surveying
+from seedswarm.objectives.compare import refuse
+from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.local import Local
+from seedswarm.objectives.profile import Profile
+from seedswarm.runs import start
+
+
+def build(proposal: Proposal, local: Local, profile: Profile | None = None) -> Problem:
+    """Build the objective. Given a genesis's contents, also refuse one that differs from the run's."""
+    if not isinstance(proposal, Contents):
+        return build_unchecked(proposal, local)
+    run, theirs = proposal.description, profile or Profile()
+    try:
+        problem = build_unchecked(proposal, local)
+    except UserError:
+        # Other code may well fail with the run's keys, but it is the cause.
+        refuse(surveying.code_differences(run, theirs, local))
+        raise
+    if problem.description.digests != run.digests:
+        surveying.survey(problem, proposal, local).check(run, theirs)
+    return problem
+
+
+def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True) -> Problem:
+    try:
+        objective, keys, digests = loading.construct(proposal, local)
+        begin = (
+            partial(start.read, local.named(proposal.start).path(), objective, proposal)
+            if proposal.start
+            else None
+        )
+        founding = not isinstance(proposal, Contents)
+        return loading.inspect_objective(
+            objective, proposal.seed, keys, digests, founding, starts_inside and not proposal.amended, begin
+        )
+    except ValidationError as error:
+        raise explain(error, "objective") from None
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserError(f"the objective could not be built: {describe(error)}") from error

@@ -1,0 +1,88 @@
+"""Finds what a stored result needs of this machine's files, which may have changed since it was made."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from seedswarm.chain.genesis import Genesis
+from seedswarm.chain.store import Store
+from seedswarm.errors import UserError
+from seedswarm.objectives import surveying
+from seedswarm.objectives.compare import SPACE, refuse
+from seedswarm.objectives.loading import Problem, find
+from seedswarm.objectives.local import Local
+from seedswarm.objectives.outlines import space_of
+from seedswarm.objectives.profile import Profile
+from seedswarm.parameters.space import Space
+from seedswarm.runs.building import build_unchecked
+from seedswarm.runs.verify import stored_profile
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """A stage's objective as this machine builds it, with the stage's own space."""
+
+    problem: Problem
+    differences: dict[str, str]
+    """How its code and data differ from the stage's."""
+
+
+@dataclass(frozen=True)
+class Rebuilder:
+    local: Local
+    profile: Profile = field(default_factory=Profile)
+    latest: Genesis | None = None
+    """The stage that this machine's files were named for."""
+
+    @classmethod
+    def of(cls, store: Store, objective: str | None, values: dict[str, str]) -> Rebuilder:
+        return cls(
+            Local(**store.note("local", {})).updated(objective, values), stored_profile(store), store.stage()
+        )
+
+    def space(self, stage: Genesis) -> Space:
+        """All that the parameters' bits need: the start and the bounds."""
+        with suppress(ValueError):
+            return space_of(stage, None, None, self.profile.outlines)
+        return self.objective(stage).problem.space
+
+    def protect_start(self, stage: Genesis, output: Path) -> None:
+        """Refuse to write over the run's start file."""
+        key = stage.contents.start
+        if key and key in self.local.values and output.resolve() == self.local.named(key).path().resolve():
+            raise UserError(
+                f"{output} is the run's `start`, without which it cannot be replayed; choose another name"
+            )
+
+    def factory(self, stage: Genesis) -> object:
+        """The objective's class, without building it. None if it cannot be found, which building will explain."""
+        with suppress(Exception, SystemExit):
+            return find(stage.contents.use, self.local, stage.contents.amended)[0]
+        return None
+
+    def objective(self, stage: Genesis) -> Rebuilt:
+        """The stage's objective or, if today's code no longer takes its keys, the latest stage's."""
+        try:
+            return self._rebuilt(stage, stage)
+        except UserError:
+            if not self.latest or self.latest == stage:
+                raise
+        rebuilt = self._rebuilt(stage, self.latest)
+        return replace(rebuilt, differences=rebuilt.differences | {"keys": "the objective's keys"})
+
+    def _rebuilt(self, stage: Genesis, built_as: Genesis) -> Rebuilt:
+        # The bounds may have narrowed past the start since.
+        problem = build_unchecked(built_as.contents, self.local, starts_inside=False)
+        run, found = stage.contents.description, {}
+        if problem.description.digests != run.digests:
+            found = surveying.survey(problem, built_as.contents, self.local).differences(run, self.profile)
+        try:
+            space = space_of(stage, problem.space, problem.description, self.profile.outlines)
+        except ValueError as error:
+            refuse(list(found.values()))
+            raise UserError(str(error)) from None
+        return Rebuilt(
+            replace(problem, space=space), {part: found[part] for part in found if part not in SPACE}
+        )

@@ -1,0 +1,105 @@
+"""Reads the run file's `start`: an earlier result, which takes the place of the objective's own first parameters."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from seedswarm.chain.amendments import Outlines
+from seedswarm.chain.genesis import Proposal
+from seedswarm.errors import UserError, printable
+from seedswarm.limits import MAX_MODEL_BYTES
+from seedswarm.objectives.builtin.ranges import Ranges
+from seedswarm.objectives.loading import by_name, inspect_objective
+from seedswarm.objectives.outlines import space_of
+from seedswarm.runs.seeds_file import SeedsFile
+from seedswarm.util.arrays import Floats
+from seedswarm.util.files import reading
+
+SUFFIXES = (".npy", ".safetensors", ".seeds", ".json")
+
+
+def read(path: Path, objective: Any, proposal: Proposal, usual: Floats) -> Floats:
+    """The parameters in a file, with the shape and type of the `usual` start."""
+    suffix, folder = path.suffix.lower(), path.is_dir() and hasattr(objective, "export_folder")
+    if not (folder or suffix in SUFFIXES):
+        raise UserError(f"start: cannot tell what {path} holds; its name should end in {', '.join(SUFFIXES)}")
+    try:
+        with reading(path):
+            values = objective.imported(path) if folder else _values(path, suffix, objective, proposal, usual)
+            return _checked(np.asarray(values), usual)
+    except json.JSONDecodeError as error:
+        raise UserError(f"start: {path} is not JSON: {error}") from None
+    except (ValueError, EOFError, RecursionError, TypeError, safetensors.SafetensorError) as error:
+        raise UserError(f"start: cannot use {path}: {printable(str(error), 300)}") from None
+
+
+def _checked(values: NDArray[Any], usual: Floats) -> Floats:
+    if values.dtype.kind not in "fiu":
+        raise ValueError("it holds something other than real numbers")
+    if values.size != usual.size:
+        raise ValueError(f"it holds {values.size:,} values, and the objective has {usual.size:,} parameters")
+    with np.errstate(over="ignore"):
+        start = values.reshape(-1).astype(usual.dtype)
+    if not (finite := np.isfinite(start)).all():
+        raise ValueError(f"its value {finite.argmin()} is no finite {usual.dtype}")
+    return np.asarray(start)
+
+
+def _values(path: Path, suffix: str, objective: Any, proposal: Proposal, usual: Floats) -> Any:
+    if suffix == ".npy":
+        return _mapped(path)
+    if suffix == ".seeds":
+        return _replayed(SeedsFile.read(path), objective, proposal)
+    if suffix == ".safetensors":
+        with safetensors.safe_open(path, "numpy") as file:
+            if file.keys() == ["parameters"]:
+                return file.get_tensor("parameters")
+    elif path.stat().st_size > MAX_MODEL_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_MODEL_BYTES:,} bytes")
+    if suffix in getattr(objective, "exports", ()) and hasattr(objective, "imported"):
+        return objective.imported(path)
+    if suffix == ".safetensors":
+        raise ValueError("it should hold one tensor, named `parameters`")
+    return _listed(json.loads(path.read_bytes()), by_name(objective, usual), usual)
+
+
+def _mapped(path: Path) -> Any:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except OSError as error:
+        if error.filename:
+            raise
+        # Windows blames the memory when a mapping is longer than its file.
+        raise ValueError(f"it may be cut short ({error.strerror})") from None
+
+
+def _listed(data: object, named: dict[str, float], usual: Floats) -> object:
+    """The numbers in a JSON list, or in an object that has the parameters' own names."""
+    if isinstance(data, dict) and data.keys() == named.keys() and list(named.values()) == usual.tolist():
+        data = [data[name] for name in named]
+    # NumPy would take `true` for a number.
+    if not isinstance(data, list) or bool in map(type, np.array(data, object).reshape(-1)):
+        raise ValueError("it should be a list of numbers; or export the result as .npy")
+    return data
+
+
+def _replayed(model: SeedsFile, objective: Any, proposal: Proposal) -> Floats:
+    stage = model.stage.contents
+    own = inspect_objective(objective, stage.seed, [], {}, founding=False, starts_inside=False)
+    old, new, known = Ranges.of(stage), Ranges.of(proposal), model.outlines
+    if old and not stage.start:
+        known |= Outlines(starts={stage.description.digests["start"]: old.start.tolist()})
+    try:
+        values = model.parameters(space_of(model.stage, own.space, own.description, known))
+    except ValueError:
+        raise ValueError(
+            "a .seeds file holds only steps, and this objective has another start or other bounds than they began "
+            "from; export it as .npy, and start from that"
+        ) from None
+    return new.carried(values, old) if old and new else values
