@@ -124,8 +124,7 @@ def test_a_silent_node_gets_no_second_long_wait():
         swarm.run()
         return (ends[1] - ends[0]) / (ends[3] - ends[2])
 
-    # How soon others redo its units depends on the lot.
-    assert sorted(map(slowing, range(3)))[1] < 1.4
+    assert max(map(slowing, range(3))) < 1.2
 
 
 def test_leases_follow_each_nodes_speed():

@@ -96,7 +96,8 @@ class OnlineNodes:
 
     def owed(self, now: float) -> float:
         """About how many evaluations are still to come from the leases that are out or queued."""
-        if now >= self._owed_at + self.usual.seconds / 4:
+        # Summing over all nodes at every answer would be quadratic.
+        if now >= self._owed_at + max(self.usual.seconds, self.usual.latency) / 4:
             out = (
                 max(0.0, n.lease.issued + n.lease.expected - now) * n.speed for n in self.counting if n.lease
             )

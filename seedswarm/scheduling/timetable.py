@@ -61,8 +61,8 @@ class Timetable:
         online, round = self._online, backlog.tally.round
         unit_cost, unit_seconds = round.cost(round.parents), online.unit_seconds
         left = min(backlog.tally.cost, len(backlog.open) * unit_cost) * (1 + self._audit)
-        if online.costly and not fresh:
-            # Long leases are partly done.
+        if not fresh:
+            # The leases that are out are partly done.
             left = min(left, len(backlog.for_anyone) * unit_cost * (1 + self._audit) + online.owed(now))
         limit = PATIENCE * self._seconds_for(left)
         # An anchor takes every audit that fits, so its lease gets no margin, or every round would use that up.
