@@ -3,7 +3,9 @@
 import json
 import math
 import struct
+from decimal import Decimal, localcontext
 from hashlib import sha256
+from itertools import pairwise
 from statistics import NormalDist
 
 G = [round(4096 * NormalDist().inv_cdf((i + 0.5) / 4096)) for i in range(4096)]
@@ -38,6 +40,26 @@ def direction(noise, seed, n, basis, index, layout=None):
     if noise == "gaussian":
         return [G[code(seed, 1, basis, index, j) // 16] for j in range(n)]
     return [int(j == (basis + index) % n) for j in range(n)]
+
+
+def network_start(seed, widths, hidden_gain, last_gain):
+    start = []
+    for layer, (inputs, outputs) in enumerate(pairwise(widths)):
+        g = hidden_gain if layer < len(widths) - 2 else last_gain
+        normal = (G[code(seed, 2, layer, 0, j) // 16] / 4096 for j in range(outputs * inputs))
+        start += [math.sqrt(g / inputs) * v if g else 0.0 for v in normal] + [0.0] * outputs
+    return start
+
+
+def start_place(span):
+    def w(value):
+        return Decimal(repr(value)).ln() if span.get("log") else Decimal(repr(value))
+
+    if "start" not in span:
+        return 0.5
+    h = 0.5 * span.get("integer", False)
+    with localcontext(prec=40):
+        return float((w(span["start"]) - w(span["min"] - h)) / (w(span["max"] + h) - w(span["min"] - h)))
 
 
 def f32(value):
@@ -235,8 +257,8 @@ def constants(size, k):
 
 class Cma:
     def __init__(self, seed, settings, description):
-        self.seed, self.k = seed, settings["dimensions"] or description["count"]
-        geometry = {} if settings["dimensions"] else description.get("geometry", {})
+        self.seed, self.k = seed, settings.get("dimensions") or description["count"]
+        geometry = {} if settings.get("dimensions") else description.get("geometry", {})
         defaults = {"low": [-(2.0**66)], "high": [2.0**66], "grains": [0.0]}
         self.low, self.high, grains = (
             (geometry.get(key, usual) * self.k)[: self.k] for key, usual in defaults.items()

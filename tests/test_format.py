@@ -13,16 +13,29 @@ import numpy as np
 import pytest
 
 import seedswarm
-from replayer import G, Replayer, code, direction, philox, replay_file
+from replayer import (
+    G,
+    Replayer,
+    code,
+    direction,
+    network_start,
+    philox,
+    replay_body,
+    replay_file,
+    start_place,
+)
 from seedswarm.chain.amendments import Amendment, AmendmentContents, Outlines
 from seedswarm.chain.genesis import Genesis, Proposal
 from seedswarm.chain.records import Record
+from seedswarm.objectives.builtin.ranges import Ranges
 from seedswarm.objectives.loading import inspect_objective
 from seedswarm.objectives.outlines import outline
 from seedswarm.parameters.space import Space
+from seedswarm.runs.building import build
 from seedswarm.runs.detour import Detour, Probe
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.replay import Replay
+from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search import strategies
 from seedswarm.search.rounds import Kind, Round
@@ -32,6 +45,7 @@ from support import ROOT
 PAGE = (ROOT / "docs/format.md").read_text(encoding="utf-8")
 VECTORS = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
 SEED, START = VECTORS["seed"], VECTORS["start"]
+RELEASED = ROOT / "tests/released"
 FILE = bytes.fromhex(VECTORS["file"]["hex"])
 
 
@@ -63,9 +77,10 @@ def read_vector(vector, dtype, **more):
     """A vector's stage, for the page's replayer and for the library, with its steps and its parameters."""
     settings = {key: value for key, value in vector.items() if key not in ("dtype", "steps", "parameters")}
     bounds = [settings.pop(key) for key in ("lower", "upper") if key in settings]
+    geometry = {"geometry": settings.pop("geometry")} if "geometry" in settings else {}
     space = Space(np.array(START, dtype), bounds or None, starts_inside=False)
     fields = json.loads(SeedsFile.from_bytes(FILE).genesis.data) | {"strategy": settings} | more
-    fields["description"] |= {"dtype": dtype, "digests": space.digests()}
+    fields["description"] |= {"dtype": dtype, "digests": space.digests()} | geometry
     steps, expected = (
         list(map(bytes.fromhex, vector["steps"])),
         np.array(vector["parameters"], dtype).tolist(),
@@ -77,7 +92,10 @@ def read_vector(vector, dtype, **more):
 @pytest.mark.parametrize("vector", VECTORS["replay"], ids=lambda vector: f"{vector['use']} {vector['noise']}")
 def test_the_replay_vectors(vector):
     run, genesis, space, steps, expected = read_vector(vector, vector["dtype"])
-    getattr(run, vector["use"])(b"".join(steps))
+    if vector["use"] == "cma":
+        replay_body(run, json.loads(genesis.data)["description"], b"".join(steps))
+    else:
+        getattr(run, vector["use"])(b"".join(steps))
     assert run.parameters() == expected
 
     replay = Replay(genesis, space)
@@ -116,14 +134,38 @@ def test_the_file_vector():
     assert by_page.hex() == by_library.hex() == model.head.hex() == vector["head"]
 
 
-@pytest.mark.parametrize(
-    ("name", "start", "limits"),
-    [("0.3.0-stages.seeds", [0.0] * 4, {}), ("0.3.0-ranges.seeds", [0.5], {"lower": [0], "upper": [1]})],
-)
-def test_the_page_replays_released_stages(name, start, limits):
-    released = ROOT / "tests/released"
-    found, _ = replay_file((released / name).read_bytes(), start, **limits)
-    assert found == json.loads((released / "digests.json").read_text())[name]
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.seeds")), ids=lambda path: path.stem)
+def test_the_page_replays_released_files(path):
+    genesis = SeedsFile.read(path).genesis.contents
+    start, limits = [0.0] * genesis.description.count, {}
+    if genesis.use == "classify":
+        start = network_start(genesis.seed, [64, *genesis.keys["hidden"], 10], 2, 1)
+    if genesis.use == "command":
+        start, limits = [0.5], {"lower": [0], "upper": [1]}
+    found, _ = replay_file(path.read_bytes(), start, **limits)
+    assert found == json.loads((RELEASED / "digests.json").read_text())[path.name]
+
+
+def built_in_start(table):
+    run = RunFile.parse(f"seed = 5\n[objective]\n{table}")
+    return build(run.proposal, run.local).space.start.tobytes()
+
+
+def test_the_page_gives_the_starts_of_networks():
+    classifier = built_in_start('use = "classify"\ndataset = "digits"\nhidden = [3, 7]')
+    assert classifier == np.float32(network_start(5, [64, 3, 7, 10], 2, 1)).tobytes()
+    policy = built_in_start('use = "gym"\nenv = "CartPole-v1"\nhidden = [3]')
+    assert policy == np.float64(network_start(5, [4, 3, 2], 1, 0)).tobytes()
+
+
+def test_the_page_gives_the_starts_of_ranges():
+    ranges = {
+        "b": {"min": 0.1, "max": 0.7, "start": 0.3},
+        "a": {"min": 1e-5, "max": 3, "start": 0.02, "log": True},
+        "Z": {"min": 1, "max": 300, "start": 7, "log": True, "integer": True},
+        "c": {"min": -4, "max": 9},
+    }
+    assert Ranges(ranges).start.tolist() == [start_place(ranges[name]) for name in "Zabc"]
 
 
 RUNS = [

@@ -25,6 +25,10 @@ RUNS = {
     "subspace": (SPHERE, "dimensions = 5"),
     "snake": (f'{SPHERE}\ndtype = "float32"', "refit = 1"),
     "cma": ('use = "rastrigin"\ndimensions = 4', ""),
+    # Quasi-Newton jumps find that one's best point. These three rest on rankings.
+    "cma-rankings": ('use = "rosenbrock"\ndimensions = 5', "quasi_newton = false"),
+    "cma-dimensions": (f'{SPHERE}\ndtype = "float32"', "quasi_newton = false\ndimensions = 4"),
+    "cma-noisy": ('use = "sphere"\ndimensions = 4\nnoise = 0.1', ""),
     "rank-one": ('use = "classify"\ndataset = "digits"\nhidden = [5]', 'noise = "rank-one"'),
 }
 RUN = 'objective = { use = "sphere", dimensions = 40 }\nstop = { generations = 70 }\n'
@@ -50,7 +54,7 @@ def models():
     index = Path(__file__).with_name("digests.json")
     digests = json.loads(index.read_text()) if index.exists() else {}
     for kind, (objective, settings) in RUNS.items():
-        use = "gradient" if kind == "rank-one" else kind
+        use = "gradient" if kind == "rank-one" else kind.partition("-")[0]
         text = f'seed = 1\n[objective]\n{objective}\n[strategy]\nuse = "{use}"\n{settings}'
         solo = InProcessRun.of(RunFile.parse(text, name=kind)).run(
             Stop(generations=200 if use == "cma" else 20)
