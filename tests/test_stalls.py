@@ -115,8 +115,12 @@ def test_a_report_that_hangs_is_timed_out_during_the_run_and_at_its_end(shell, s
     shell.write("run.toml", run_text(5, objective=OBJECTIVE, top="timeout = 0.2"))
     shell.write("hang", "")
     server = shell.serve()
-    server.succeed(60)
+    summary = server.succeed(60)
     cause = "the objective's report crashed its worker or passed the time-out of 2 s"
     assert f"anchor: {cause}" in server.err
     assert f"anchor left: {cause}" in server.err
     assert (shell.status()["state"], shell.status()["generation"]) == ("finished", 5)
+    assert f"no final report  {cause}" in summary
+    (shell.folder / "hang").unlink()
+    shell.write("run.toml", run_text(6, objective=OBJECTIVE, top="timeout = 0.2"))
+    assert "no final report" not in shell.serve().succeed(60)

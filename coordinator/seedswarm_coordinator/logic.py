@@ -29,7 +29,7 @@ from seedswarm.scheduling import waiting
 from seedswarm.search import features, strategies
 from seedswarm.search.driver import Tuned
 from seedswarm.trust.members import Member
-from seedswarm.wire import bounds
+from seedswarm.wire import bounds, codec
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.delays import Delays
 from seedswarm_coordinator.forecast import Forecast
@@ -294,6 +294,10 @@ class Coordinator(Hub):
         if finished and session.member and session.member.is_anchor:
             self._out.changes.digests[session.generation] = goodbye.digest.hex()
             self._keep_report(session.generation, goodbye.report)
+            self._out.changes.notes["report_error"] = {
+                "generation": session.generation,
+                "text": codec.reason(goodbye.error),
+            }
         super()._goodbye(session, goodbye)
 
     def _close(self, stream: int) -> Session | None:

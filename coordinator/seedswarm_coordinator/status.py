@@ -44,6 +44,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             "stop": store.note("stop", {}),
             "report": {name: finite(value) for name, value in report.items()},
             "report_generation": reported_at,
+            "report_error": _current(store.note("report_error", {}), generation).get("text") or None,
             "stages": [{"generation": first, "changes": changes} for first, changes in store.stages()],
             "nodes": nodes(store, live),
         }

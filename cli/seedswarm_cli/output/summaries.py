@@ -56,6 +56,7 @@ def _facts(summary: Summary) -> list[str]:
         "generation": f"{summary['generation']:,}",
         "loss": summary["loss"],
         **{f"{report}: {name}": value for name, value in summary["report"].items()},
+        "no final report": summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
         "virtual time" if summary["virtual"] else "time": f"{summary['seconds']:,.1f} s"
         if summary["nodes"]
