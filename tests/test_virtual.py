@@ -127,6 +127,21 @@ def test_a_silent_node_gets_no_second_long_wait():
     assert max(map(slowing, range(3))) < 1.2
 
 
+def test_a_round_does_not_wait_for_long_copies_when_all_nodes_are_a_little_late():
+    run = RunFile.parse(run_text(9, "population = 700, unit = 1", "dimensions = 1000"))
+    swarm, ends = VirtualSwarm(run, Scenario((Group(nodes=16, link="dialup"),), evaluation_ms=100)), []
+
+    def slow_down(round, answers):
+        ends.append(swarm.clock.now)
+        for number in range(1, 17) if len(ends) == 8 else ():
+            node = swarm.nodes[f"node-{number}"]
+            node.group = node.group.model_copy(update={"slowdown": 1.4 + number / 200})
+
+    swarm.coordinator.core.observers.append(slow_down)
+    swarm.run()
+    assert 1.4 < (ends[8] - ends[7]) / (ends[7] - ends[6]) < 1.9
+
+
 def test_leases_follow_each_nodes_speed():
     groups = (Group(name="fast", workers=4), Group(name="plain"), Group(name="slow", slowdown=4))
     nodes = by_name(play(run_text(40, "population = 400", top="trust = { check = false }"), Scenario(groups)))

@@ -28,6 +28,7 @@ class Backlog:
         self.holders: dict[int, list[Member]] = {}
         self.retries: dict[int, tuple[int, float]] = {}
         """For a unit that nobody new can answer: how often it has been asked again, and when that is next due."""
+        self._overdue: dict[int, float] = {}
         self._deadlines: list[tuple[float, int, Lease]] = []
         self._order = count()
         # The parent's cheap units go last, to even out the ends.
@@ -36,6 +37,11 @@ class Backlog:
     @property
     def deadline(self) -> float:
         return self._deadlines[0][0] if self._deadlines else math.inf
+
+    def overdue_for(self, now: float) -> float:
+        """The seconds since the first of `for_anyone` became overdue; infinity if it never did."""
+        first = next(iter(self.for_anyone), -1)
+        return now - self._overdue.get(first, -math.inf)
 
     def set_panel(self, panel: Panel) -> None:
         if panel != self.tally.panel:
@@ -103,6 +109,7 @@ class Backlog:
                 self.set_due(lease, due)
             elif current:
                 lease.overdue = True
+                self._overdue |= dict.fromkeys(lease.awaited, now)
                 self.withdraw(lease)
                 yield lease
 

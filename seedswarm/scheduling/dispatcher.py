@@ -316,7 +316,8 @@ class Dispatcher:
         return []
 
     def _allocation(self, backlog: Backlog, now: float) -> Allocation:
-        horizon, limits = self._timetable.horizon(backlog), self._timetable.limits(backlog, now, self._fresh)
+        horizon = self._timetable.horizon(backlog, now)
+        limits = self._timetable.limits(backlog, now, self._fresh)
         return Allocation(backlog, self.online, self._rng, now, horizon, *limits)
 
     def _takers(self, backlog: Backlog) -> list[Node]:

@@ -44,7 +44,7 @@ class Timetable:
     def revise(self, tally: Tally) -> None:
         self._ideal_seconds = self._seconds_for(tally.cost)
 
-    def horizon(self, backlog: Backlog) -> float:
+    def horizon(self, backlog: Backlog, now: float) -> float:
         """The seconds of work at which a lease stops growing."""
         online, round = self._online, backlog.tally.round
         # Twice a fair share, so that the first to be free does not take all that is left. Newcomers
@@ -53,6 +53,8 @@ class Timetable:
         horizon = 2 * len(backlog.for_anyone) * round.cost(round.parents) / max(speed, 1e-9)
         # A node's workers wait for each other at the end of a lease, so slow leases begin long and shrink by halves.
         longest = max(MAX_LEASE_SECONDS, min(horizon / 4, MAX_LEASE_TURNS * online.usual.seconds))
+        # Overdue answers often come a moment later, so their copies begin short and grow with the wait.
+        longest = min(longest, backlog.overdue_for(now))
         examining = len(online.counting) == len(online.anchors) < len(online.nodes)
         return min(horizon, longest) * (EXAMINING_HORIZON if examining else 1)
 
