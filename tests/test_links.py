@@ -92,7 +92,11 @@ async def echo(reader, writer):
 
 @asynccontextmanager
 async def serving(handler=echo):
+    handlers = []
+
     async def handle(reader, writer):
+        # The loop holds tasks weakly, so one that does not read could be collected, and its connection closed.
+        handlers.append(asyncio.current_task())
         try:
             with suppress(ConnectionError, asyncio.CancelledError):
                 await handler(reader, writer)
