@@ -43,9 +43,10 @@ def figures(values: dict[str, object]) -> list[str]:
     shown = {
         printable(name, 60): f"{value:.6g}" if isinstance(value, float) else value
         for name, value in values.items()
+        if value is not None
     }
-    width = max(map(len, shown))
-    return [f"  {name:<{width}}  {value}" for name, value in shown.items() if value is not None]
+    width = max(map(len, shown), default=0)
+    return [f"  {name:<{width}}  {value}" for name, value in shown.items()]
 
 
 def _facts(summary: Summary) -> list[str]:
