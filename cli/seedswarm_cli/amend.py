@@ -59,8 +59,8 @@ async def amend(folder: RunFolder, run: RunFile, remote: Listening | None) -> No
 
 def ended(store: HubStore, run: RunFile) -> str | None:
     """Why the run file's `[stop]` allows no further generation, if so."""
-    done, outcome = status.summary(store, live=False), store.note("outcome", {})
-    loss = outcome.get("loss") if outcome.get("generation") == done["generation"] else None
+    done = status.summary(store, live=False)
+    loss = status.note_at(store, "outcome", done["generation"]).get("loss")
     met = None if loss is None else run.stop.met(loss)
     return met or run.stop.spent(done["generation"], done["evaluations"], done["seconds"])
 
