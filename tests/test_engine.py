@@ -18,7 +18,7 @@ from seedswarm_node.engine import DEVICE_VARIABLE, Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.workers import pool
-from support import UNDER_WINE, in_loop, run_text
+from support import UNDER_WINE, alive, in_loop, run_text
 
 WATCHED = """
 import os, pathlib, time
@@ -181,8 +181,11 @@ async def test_a_report_does_not_wait_for_a_worker_that_hangs_in_a_stale_lease(t
         await rig.load()
         (lease := await rig.hold(1)).cancel()
         await asyncio.wait([lease])
+        (stuck,) = rig.held()
         assert (await rig.reports())["nice"] == psutil.Process().nice()
-        assert not psutil.pid_exists(rig.held()[0])
+        # Its replacement goes on with the lease.
+        await until(lambda: len(rig.held()) == 2)
+        assert [pid for pid in rig.held() if not alive(pid)] == [stuck]
         rig.release()
         await rig.agrees()
 
