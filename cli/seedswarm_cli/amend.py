@@ -60,7 +60,7 @@ async def amend(folder: RunFolder, run: RunFile, remote: Listening | None) -> No
 def ended(store: HubStore, run: RunFile) -> str | None:
     """Why the run file's `[stop]` allows no further generation, if so."""
     done = status.summary(store, live=False)
-    loss = status.note_at(store, "outcome", done["generation"]).get("loss")
+    loss = store.final_loss(done["generation"])
     met = None if loss is None else run.stop.met(loss)
     return met or run.stop.spent(done["generation"], done["evaluations"], done["seconds"])
 

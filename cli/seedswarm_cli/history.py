@@ -82,7 +82,7 @@ def _cell(value: object) -> object:
 
 
 def _generations(store: HubStore) -> Rows:
-    reports, outcome = store.reports(), store.note("outcome", {})
+    reports = store.reports()
     names = list(dict.fromkeys(name for figures in reports.values() for name in figures))
     stages: dict[int, list[str]] = {}
     for first, changes in store.stages():
@@ -98,8 +98,8 @@ def _generations(store: HubStore) -> Rows:
         *["new stage"] * bool(stages),
     )
     for generation, loss, *rest in store.db.execute(_GENERATIONS):
-        if loss is None and outcome.get("generation") == generation:
-            loss = outcome["loss"]
+        if loss is None:
+            loss = store.final_loss(generation)
         changes = ". ".join(stages.get(generation, ()))
         yield generation, loss, *rest, *map(reports.get(generation, {}).get, names), *[changes] * bool(stages)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from seedswarm.limits import PACE_GENERATIONS, WHOLE
-from seedswarm.search.stopping import Stop
+from seedswarm.search.stopping import Stop, pace
 from seedswarm.wire import seedswarm_pb2 as pb
 
 
@@ -24,9 +24,8 @@ class Forecast:
         if not self._moments:
             return pb.Progress()
         first, last = self._moments[0], self._moments[-1]
-        generations, evaluations, span = (now - then for now, then in zip(last, first, strict=True))
-        pace = {"generations": generations / span, "evaluations": evaluations / span} if span > 0 else {}
-        done, left = self._stop.share(*last[:2], seconds), self._stop.seconds_left(*last[:2], seconds, pace)
+        rates = pace(*(now - then for now, then in zip(last, first, strict=True)))
+        done, left = self._stop.share(*last[:2], seconds), self._stop.seconds_left(*last[:2], seconds, rates)
         return pb.Progress(
             done=None if done is None else int(WHOLE * done),
             seconds_left=None if left is None else int(min(left, (1 << 32) - 1)),

@@ -123,7 +123,7 @@ class Coordinator(Hub):
         if self.wait_for:
             return waiting.quorum(self.dispatcher, self.wait_for)
         shortage = waiting.shortage(self.dispatcher)
-        if shortage.startswith("waiting"):
+        if waiting.halts(shortage):
             return shortage
         return self._delay or shortage or self._ties.warning or self._idleness
 
@@ -188,7 +188,7 @@ class Coordinator(Hub):
         progress = self._forecast.progress(self.seconds)
         if self._paused or self.wait_for:
             progress.wait = pb.Progress.PAUSED if self._paused else pb.Progress.QUORUM
-        elif self._situation.startswith("waiting for an anchor"):
+        elif waiting.needs_anchor(self._situation):
             progress.wait = pb.Progress.ANCHOR
         return progress
 

@@ -6,7 +6,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-from seedswarm.chain.store import Store
 from seedswarm.hub.store import HubStore
 from seedswarm.trust.members import Member
 from seedswarm.trust.ranking import ranks
@@ -27,7 +26,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             generation, head = last.generation, last.head
         else:
             generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
-        outcome, (reported_at, report) = note_at(store, "outcome", generation), store.last_report()
+        outcome, (reported_at, report) = store.note_at("outcome", generation), store.last_report()
         loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
         return {
             "name": store.note("name", ""),
@@ -45,7 +44,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             "stop": store.note("stop", {}),
             "report": {name: finite(value) for name, value in report.items()},
             "report_generation": reported_at,
-            "report_error": note_at(store, "report_error", generation).get("text") or None,
+            "report_error": store.note_at("report_error", generation).get("text") or None,
             "stages": [{"generation": first, "changes": changes} for first, changes in store.stages()],
             "nodes": nodes(store, live),
         }
@@ -55,12 +54,6 @@ def nodes(store: HubStore, live: bool) -> list[Summary]:
     members = store.members()
     rank = ranks(members).get
     return [_node(member, live and online, rank(member)) for member, online in members.items()]
-
-
-def note_at(store: Store, name: str, generation: int) -> dict[str, Any]:
-    """A stored note if it is about this generation, and otherwise an empty one."""
-    note: dict[str, Any] = store.note(name, {})
-    return note if note.get("generation") == generation else {}
 
 
 def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:

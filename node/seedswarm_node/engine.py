@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from seedswarm.chain.amendments import Amendment
+from seedswarm.chain.amendments import Amendment, stage_of
 from seedswarm.chain.genesis import Genesis
 from seedswarm.errors import ProtocolError, UserError, printable
 from seedswarm.limits import SNAPSHOT_SECONDS
@@ -125,7 +125,7 @@ class Engine:
             ) from None
 
     async def _start(self, prepare: Prepare, genesis: Genesis) -> Replica:
-        stage = prepare.amendment.genesis if prepare.amendment else genesis
+        stage = stage_of(genesis, prepare.amendment)
         built, self._built = self._built, None
         if built is None:
             memory.Needs.least(stage).check(self._workers_here)

@@ -198,7 +198,7 @@ class Conversation:
         genesis = Genesis.parse(welcome.genesis) if welcome.genesis else None
         try:
             amendment = amendments.parse(welcome.amendment) if genesis and welcome.amendment else None
-            stage = amendment.genesis if amendment else genesis
+            stage = genesis and amendments.stage_of(genesis, amendment)
             proposal = stage.contents if stage else Proposal.model_validate_json(welcome.proposal)
             trust = Trust.model_validate_json(welcome.trust or "{}", extra="ignore")
             profile = Profile.unpack(welcome.profile)

@@ -104,6 +104,11 @@ def step_of(record: Record) -> Step:
     return parse(record.step) if record.amends else record.step
 
 
+def stage_of(genesis: Genesis, amendment: Amendment | None) -> Genesis:
+    """The genesis of the stage that an amendment began, or without one the run's own."""
+    return amendment.genesis if amendment else genesis
+
+
 def comparable_from(genesis: Genesis, amendments: Iterable[Amendment]) -> int:
     """The generation since which the objective has been the same, so that its losses can be compared."""
     first = 0

@@ -136,6 +136,15 @@ class Store:
         row = self.db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return json.loads(row[0]) if row else default
 
+    def note_at(self, name: str, generation: int) -> dict[str, Any]:
+        """A note if it is about this generation, and otherwise an empty one."""
+        note: dict[str, Any] = self.note(name, {})
+        return note if note.get("generation") == generation else {}
+
+    def final_loss(self, generation: int) -> float | None:
+        """The loss on which the run stopped at this generation, if it did. No record holds that one."""
+        return self.note_at("outcome", generation).get("loss")
+
     def set_notes(self, **notes: object) -> None:
         rows = [(name, json.dumps(value)) for name, value in notes.items()]
         self.db.executemany("REPLACE INTO notes VALUES (?, ?)", rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from seedswarm.chain.amendments import Amendment
+from seedswarm.chain.amendments import Amendment, stage_of
 from seedswarm.history.pages import Pages
 from seedswarm.hub.output import Output, RefusalError
 from seedswarm.hub.sessions import Sent, Session, Stage
@@ -24,7 +24,7 @@ class Feed:
     ) -> None:
         """`amendment` began the current stage. A relay's pages may not have reached it yet."""
         self.pages, self._dispatcher, self._amendment = pages, dispatcher, amendment
-        self.stage = amendment.genesis if amendment else pages.genesis
+        self.stage = stage_of(pages.genesis, amendment)
         self._needed = set[str]().union(*map(features.needed, (*pages.stages, self.stage)))
         self.describe(profile)
         dispatcher.online.batches = self.stage.contents.description.batched

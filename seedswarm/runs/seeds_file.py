@@ -79,7 +79,7 @@ class SeedsFile:
     @property
     def stage(self) -> Genesis:
         """The genesis of the last stage."""
-        return self.amendment.genesis if self.amendment else self.genesis
+        return amendments.stage_of(self.genesis, self.amendment)
 
     def to_bytes(self) -> bytes:
         """Write the lowest format that holds it all. Every release reads format 1."""

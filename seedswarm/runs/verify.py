@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seedswarm.chain.amendments import Amendment, Step, comparable_from, step_of
+from seedswarm.chain.amendments import Amendment, Step, comparable_from, stage_of, step_of
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.store import Store
 from seedswarm.errors import ProtocolError, UserError
@@ -53,7 +53,7 @@ class StoredChain:
         return next((each for each in reversed(self.amendments) if each.generation <= generation), None)
 
     def stage_at(self, generation: int) -> Genesis:
-        return amendment.genesis if (amendment := self.amendment_at(generation)) else self.genesis
+        return stage_of(self.genesis, self.amendment_at(generation))
 
     def steps(self, after: int, until: int) -> Iterator[Step]:
         return (step_of(entry.record) for entry in self._store.entries(after, until))
@@ -68,9 +68,8 @@ class StoredChain:
         # A record's loss precedes its step.
         entries = self._store.entries(comparable_from(self.genesis, self.amendments))
         losses = {entry.generation - 1: entry.record.loss for entry in entries}
-        outcome = self._store.note("outcome", {})
-        if outcome.get("loss") is not None and outcome["generation"] == self.generation:
-            losses[outcome["generation"]] = outcome["loss"]
+        if (final := self._store.final_loss(self.generation)) is not None:
+            losses[self.generation] = final
         return min(reversed(losses), key=losses.__getitem__, default=self.generation)
 
     def check(self, until: int, every_signature: bool = True) -> bytes:

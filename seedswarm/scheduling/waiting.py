@@ -10,6 +10,18 @@ from seedswarm.trust.tally import Need
 from seedswarm.util.units import counted
 
 NAMED_NODES = 4
+# A run's folder stores only the text of its situation, so the first words say what kind it is.
+_FOR_ANCHOR = "waiting for an anchor"
+
+
+def halts(situation: str) -> bool:
+    """Whether a situation keeps the run from going on at all."""
+    return situation.startswith("waiting")
+
+
+def needs_anchor(situation: str) -> bool:
+    """Whether a situation is a halt that an anchor would end."""
+    return situation.startswith(_FOR_ANCHOR)
 
 
 def shortage(dispatcher: Dispatcher) -> str:
@@ -20,15 +32,15 @@ def shortage(dispatcher: Dispatcher) -> str:
     if not online.nodes:
         return "waiting for nodes"
     if len(online.counting) < 2:
-        return "waiting for an anchor: fewer than two trusted nodes are online"
+        return f"{_FOR_ANCHOR}: fewer than two trusted nodes are online"
     if backlog and any(backlog.need(unit) is Need.ANCHOR for unit in backlog.for_auditors):
-        return "waiting for an anchor: only one can confirm a result that would end the run"
+        return f"{_FOR_ANCHOR}: only one can confirm a result that would end the run"
     if (
         backlog
         and (unit := next((unit for unit in backlog.retries if unit in backlog.open), None)) is not None
     ):
         names = sorted(member.name for member in backlog.tally.answerers(unit))
-        return f"waiting for an anchor or another trusted node, since the answers of {_listed(names)} differ"
+        return f"{_FOR_ANCHOR} or another trusted node, since the answers of {_listed(names)} differ"
     return "no anchor is online: going on by agreement between trusted nodes"
 
 

@@ -52,6 +52,11 @@ class Stop(StrictSettings):
         return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
 
 
+def pace(generations: float, evaluations: float, seconds: float) -> dict[str, float]:
+    """The rates for `Stop.seconds_left`, from what was done in so many seconds. Empty if no time has passed."""
+    return {"generations": generations / seconds, "evaluations": evaluations / seconds} if seconds > 0 else {}
+
+
 class Stopping:
     """Applies a `Stop` to a search. Ask `reason` before each generation, and `admits` before each commit."""
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from seedswarm.chain.store import Store
-from seedswarm_coordinator.status import note_at
 
 # A record's loss is that of the generation before it. A failed one is infinite, and has no place on a curve.
 _QUERY = """
@@ -71,6 +70,6 @@ def _grouped(store: Store, first: int, end: int, width: int) -> Iterator[tuple[i
 
 
 def _final(store: Store, generation: int) -> list[Point]:
-    """The loss on which the run stopped, if it did. No record holds that one."""
-    loss = note_at(store, "outcome", generation).get("loss")
+    """The point on which the run stopped, if it stopped on a loss."""
+    loss = store.final_loss(generation)
     return [] if loss is None else [Point(generation, loss, loss, loss)]

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import PACE_GENERATIONS
-from seedswarm.search.stopping import Stop
+from seedswarm.scheduling import waiting
+from seedswarm.search import stopping
 from seedswarm_coordinator import delays
 from seedswarm_coordinator.status import Summary
 
@@ -21,7 +22,7 @@ Moments = list[tuple[int, float]]
 
 def progress(store: HubStore, run: Summary, stuck: bool) -> Summary:
     """The run's `activity`, `pace`, share `done` and `seconds_left`. A run that is held up has no pace."""
-    stop, reached = Stop(**run["stop"]), (run["generation"], run["evaluations"], run["seconds"])
+    stop, reached = stopping.Stop(**run["stop"]), (run["generation"], run["evaluations"], run["seconds"])
     moments = _moments(store, run["stages"][-1]["generation"] if run["stages"] else 0)
     activity = "stuck" if stuck else _activity(run, moments)
     pace = _pace(store, moments) if activity == "running" else None
@@ -43,7 +44,7 @@ def _activity(run: Summary, moments: Moments) -> str:
     """Refine the state: a run that is `running` may be `waiting` for nodes, or `late` with a generation."""
     if run["state"] != "running":
         return run["state"]
-    if run["reason"].startswith("waiting"):
+    if waiting.halts(run["reason"]):
         return "waiting"
     pairs = pairwise(moments[: delays.GENERATIONS + 1])
     durations = [(now - then) / (last - first) for (last, now), (first, then) in pairs]
@@ -57,5 +58,5 @@ def _pace(store: HubStore, moments: Moments) -> dict[str, float] | None:
     if not moments:
         return None
     (last, now), (first, then) = moments[0], moments[-1]
-    evaluations, span = store.db.execute(_EVALUATIONS, (first, last)).fetchone()[0], now - then
-    return {"generations": (last - first) / span, "evaluations": evaluations / span} if span > 0 else None
+    (evaluations,) = store.db.execute(_EVALUATIONS, (first, last)).fetchone()
+    return stopping.pace(last - first, evaluations, now - then) or None

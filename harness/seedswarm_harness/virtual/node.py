@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from seedswarm.chain.amendments import stage_of
 from seedswarm.chain.signing import Key
 from seedswarm.chain.store import Store
 from seedswarm.errors import LostError, UserError
@@ -170,7 +171,7 @@ class VirtualNode:
         if genesis is None:
             return self._conversation.describe(problem.description)
         if self._replica is None:
-            stage = prepare.amendment.genesis if prepare.amendment else genesis
+            stage = stage_of(genesis, prepare.amendment)
             Survey(problem.description).check(stage.contents.description, prepare.profile)
             self._replica = Replica(genesis, problem.space, self.store, None, None, prepare.amendment)
             self._replica.load(_ignore)

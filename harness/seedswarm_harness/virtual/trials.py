@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from statistics import median
 
 from seedswarm.runs.runfile import RunFile
+from seedswarm.scheduling import waiting
 from seedswarm.trust.members import Standing
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import bowl, machines
@@ -175,7 +176,7 @@ class Trial:
     def _polled(self) -> None:
         core, now = self.swarm.coordinator.core, self.swarm.clock.now
         self.seconds += 0.0 if self._waiting else now - self._polled_at
-        self._polled_at, self._waiting = now, core.situation().startswith("waiting for an anchor")
+        self._polled_at, self._waiting = now, waiting.needs_anchor(core.situation())
 
     def _stepped(self, replica: Replica) -> None:
         if replica.generation in self._losses:
