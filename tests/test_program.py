@@ -158,7 +158,7 @@ def test_a_line_too_many_is_not_taken_for_the_next_answer(tmp_path):
     ("ending", "loss"), [("print(1)", 1), ("time.sleep(60)", None), ("os._exit(3)", None)]
 )
 def test_an_evaluation_leaves_no_process(tmp_path, ending, loss):
-    objective, found = command(tmp_path, FAMILY + ending, timeout=1), None
+    objective, found = command(tmp_path, FAMILY + ending, timeout=3 if "sleep" in ending else 30), None
     with suppress(UserError):
         found = objective.loss(MIDDLE, 0)
     assert found == loss

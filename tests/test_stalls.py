@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
 
@@ -9,11 +10,14 @@ import psutil
 import pytest
 
 from commands import wait_for
+from seedswarm.objectives.builtin.reaper import OWN_GROUP
+from seedswarm.objectives.profile import Profile
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.protocol import Prepare
+from seedswarm_node.workers import entry, messages
 from support import alive, in_loop, run_text
 
 PARENT = """
@@ -106,8 +110,29 @@ def test_a_node_that_is_killed_leaves_none_of_its_objectives_children(shell, sta
     anchor, *_ = psutil.Process(server.process.pid).children()
     anchor.kill()
     wait_for(lambda: not any(map(alive, family)), 20)
+    # Windows leaves a child suspended for ever if its parent is ended while it starts that child.
+    wait_for(lambda: server.err.count("anchor joined") == 2)
     server.process.terminate()
     server.wait()
+
+
+@pytest.mark.parametrize("during", ["request", "reply"])
+def test_a_worker_ends_quietly_if_its_node_goes_in_the_middle_of_a_message(tmp_path, during):
+    run = RunFile.parse(run_text(), tmp_path)
+    request = messages.frame(messages.Build(run.proposal, run.local, Profile()))
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", entry.__name__], bufsize=0, **pipes, **OWN_GROUP) as worker:
+        try:
+            if during == "request":
+                worker.stdin.write(request[:-1])
+                worker.stdin.close()
+            else:
+                worker.stdout.close()
+                worker.stdin.write(request)
+            worker.wait(90)
+        finally:
+            worker.kill()
+        assert worker.stderr.read() == b""
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -46,13 +46,21 @@ class _Pipes:
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
 
     def send(self, message: object) -> None:
-        self._replies.write(messages.frame(message))
-        self._replies.flush()
+        frame = messages.frame(message)
+        try:
+            self._replies.write(frame)
+            self._replies.flush()
+        except OSError:
+            # The node has gone. Windows reports that as an invalid argument, not as a broken pipe.
+            _end()
 
     def _listen(self, pipe: BinaryIO) -> None:
         """Read requests until the pipe closes, as it does however the node ends; then exit, even mid-evaluation."""
         while len(header := pipe.read(messages.LENGTH.size)) == messages.LENGTH.size:
-            request = pickle.loads(pipe.read(messages.LENGTH.unpack(header)[0]))
+            (length,) = messages.LENGTH.unpack(header)
+            if len(body := pipe.read(length)) < length:
+                break
+            request = pickle.loads(body)
             if isinstance(request, messages.Drop):
                 self.dropped = max(self.dropped, request.lease)
             else:
@@ -155,6 +163,5 @@ def _end() -> None:
 
 
 def main() -> None:
-    with suppress(BrokenPipeError):
-        _serve(_Pipes())
+    _serve(_Pipes())
     _end()
