@@ -22,6 +22,8 @@ BATCH = 8 * BLOCKS
 LANES = 32
 # Looked-up values that are stored together.
 _FETCHED = 16
+# An entry for `fetch` is a place in a table, below this bit for the sign.
+SIGN_BIT = 15
 _LINE_BITS = 512
 _COUNTER, _KEY = UniTuple(numba.int64, 4), UniTuple(numba.int64, 2)
 
@@ -108,36 +110,38 @@ def _advance(
     return numba.void(out, numba.int64, table, places, _COUNTER, _KEY, numba.int64), generate
 
 
-def _fetch(typing: Any, out: Any, table: Any, places: Any, codes: Any, at: Any) -> Any:
-    """Look up one batch of table values: out[j] = table[places[at + j]], negated where codes[at + j] is odd."""
+def _fetch(typing: Any, out: Any, table: Any, entries: Any, at: Any) -> Any:
+    """Look up one batch of table values: out[j] has the place and the sign that entries[at + j] gives."""
 
     def generate(context: Any, ops: Any, signature: Any, arguments: Any) -> None:
-        out, table, places, codes = (
-            context.make_array(signature.args[i])(context, ops, arguments[i]).data for i in range(4)
+        out, table, entries = (
+            context.make_array(signature.args[i])(context, ops, arguments[i]).data for i in range(3)
         )
         for first in map(ir.IntType(64), range(0, BATCH, _FETCHED)):
-            at = ops.add(arguments[4], first)
-            values = _fetched(ops, table, ops.gep(places, [at]))
-            values = _negated(ops, values, ops.gep(codes, [at]), signature.args[0].dtype.bitwidth)
+            part = ops.gep(entries, [ops.add(arguments[3], first)])
+            values = _fetched(ops, table, part, mask=(1 << SIGN_BIT) - 1)
+            values = _negated(ops, values, part, signature.args[0].dtype.bitwidth, SIGN_BIT)
             _store(ops, values, ops.gep(out, [first]))
 
-    return numba.void(out, table, places, codes, numba.int64), generate
+    return numba.void(out, table, entries, numba.int64), generate
 
 
-def _fetched(ops: Any, table: Any, places: Any) -> Any:
+def _fetched(ops: Any, table: Any, places: Any, mask: int = 0xFFFF) -> Any:
     """A vector of the table's values at the places pointed to, by plain loads."""
     word, values = ir.IntType(64), ir.VectorType(table.type.pointee, _FETCHED)(None)
     for lane in range(_FETCHED):
-        place = ops.zext(ops.load(ops.gep(places, [word(lane)])), word)
+        place = ops.and_(ops.zext(ops.load(ops.gep(places, [word(lane)])), word), word(mask))
         values = ops.insert_element(values, ops.load(ops.gep(table, [place])), ir.IntType(32)(lane))
     return values
 
 
-def _negated(ops: Any, floats: Any, codes: Any, width: int) -> Any:
-    """The bits of `floats`, with the signs flipped where `codes` points to odd ones."""
+def _negated(ops: Any, floats: Any, codes: Any, width: int, bit: int = 0) -> Any:
+    """The bits of `floats`, with the signs flipped where the codes pointed to have this bit set."""
     narrow, wide = (ir.VectorType(ir.IntType(bits), _FETCHED) for bits in (16, width))
-    lowest = ops.zext(ops.load(ops.bitcast(codes, narrow.as_pointer()), align=1), wide)
-    return ops.xor(ops.bitcast(floats, wide), ops.shl(lowest, wide([width - 1] * _FETCHED)))
+    codes = ops.sext(ops.load(ops.bitcast(codes, narrow.as_pointer()), align=1), wide)
+    # Widening has copied the top bit to where a float has its sign.
+    signs = codes if bit == SIGN_BIT else ops.shl(codes, wide([width - 1 - bit] * _FETCHED))
+    return ops.xor(ops.bitcast(floats, wide), ops.and_(signs, wide([1 << width - 1] * _FETCHED)))
 
 
 def _nudge(typing: Any, out: Any, x: Any, low: Any, high: Any, at: Any, mask: Any, length: Any) -> Any:

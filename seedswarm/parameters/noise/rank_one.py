@@ -55,9 +55,8 @@ class RankOne(Directions):
             kernels.walsh_table(table, move.first, move.coefficients, gain)
             own_rates = step_rates[None].repeat(len(self.scales), axis=0)
             own_rates[:, 0] *= self.scales.astype(state.dtype)
-            self.spread(rank_one_kernels.descend)(
-                state, self._plan, self._drawn(move.basis), table, own_rates
-            )
+            entries = rank_one_kernels.entries_of(self._drawn(move.basis), len(table))
+            self.spread(rank_one_kernels.descend)(state, self._plan, entries, table, own_rates)
 
     def writer(self, x: Floats, basis: int) -> Writer:
         write = self.spread(rank_one_kernels.write, WRITING_PASSES)

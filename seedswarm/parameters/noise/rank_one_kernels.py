@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from seedswarm.parameters.noise.compiling import kernel
-from seedswarm.parameters.noise.intrinsics import BATCH, fetch, prefetch
+from seedswarm.parameters.noise.intrinsics import BATCH, SIGN_BIT, fetch, prefetch
 from seedswarm.parameters.noise.kernels import AHEAD, TILE, place, split, update, write_signs
 from seedswarm.util.arrays import Codes, Floats, Integers
 
@@ -41,21 +41,27 @@ def _cross(out: Codes, plan: Plan, drawn: Codes, at: int, stop: int) -> tuple[in
 
 
 @kernel
+def entries_of(drawn: Codes, table_size: int) -> Codes:
+    """Turn codes into entries for `fetch` in a `walsh_table`. The xor of two entries is the entry of the xor."""
+    entries = np.empty_like(drawn)
+    for j in range(len(drawn)):
+        entries[j] = (drawn[j] >> 1) & (table_size - 1) | (drawn[j] & 1) << SIGN_BIT
+    return entries
+
+
+@kernel
 def descend(
-    start: int, stop: int, state: Floats, plan: Plan, drawn: Codes, table: Floats, rates: Floats
+    start: int, stop: int, state: Floats, plan: Plan, entries: Codes, table: Floats, rates: Floats
 ) -> None:
     """Apply one step. `table` is a `walsh_table`, and `rates` has a row for each tensor."""
-    codes, places, g = np.zeros(TILE, np.uint16), np.zeros(TILE, np.uint16), np.empty(BATCH, state.dtype)
-    mask = np.uint16(len(table) - 1)
+    crossed, g = np.zeros(TILE, np.uint16), np.empty(BATCH, state.dtype)
     while start < stop:
-        size, tensor = _cross(codes, plan, drawn, start, stop)
+        size, tensor = _cross(crossed, plan, entries, start, stop)
         own = rates[tensor]
-        for j in range(np.uint64(size)):
-            places[j] = (codes[j] >> np.uint16(1)) & mask
         for at in range(0, size, BATCH):
             for row in range(len(state)):
                 prefetch(state, row * state.shape[1] + start + at + AHEAD)
-            fetch(g, table, places, codes, at)
+            fetch(g, table, crossed, at)
             # A constant size lets the compiler unroll it.
             if at + BATCH <= size:
                 update(state, start + at, g, BATCH, own)
