@@ -57,7 +57,10 @@ def describe(error: BaseException) -> str:
     if isinstance(error, UserError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+    text = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+    if isinstance(error, FileNotFoundError) and not Path(str(error.filename)).is_absolute():
+        return f"{text}; a worker starts in an empty folder, so name the objective's files in `local` keys"
+    return text
 
 
 def printable(text: str, limit: int) -> str:

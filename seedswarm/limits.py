@@ -64,6 +64,12 @@ COSTLY_SECONDS = 1.0
 MAX_REPLY_BYTES = 1 << 19
 MAX_UPDATE_BYTES = 1 << 20
 MAX_REASON_BYTES = 400
+# Why one evaluation failed: enough for the end of a program's output, such as a traceback's last frames.
+MAX_ERROR_BYTES = 1000
+# Failed evaluations that one reply explains. With their longest texts, it still fits MAX_REPLY_BYTES.
+MAX_LEASE_ERRORS = 128
+# Failed evaluations whose texts a run's folder keeps, in at most 10 MB. It counts them all.
+MAX_KEPT_FAILURES = 10_000
 MAX_NAME_BYTES = 40
 # A run's description is a short paragraph in any script, which every node is sent when it joins.
 MAX_DESCRIPTION_BYTES = 1000

@@ -20,7 +20,7 @@ SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
 
 def run_text(generations=20, strategy="population = 16", objective="dimensions = 40, noise = 0.01", top=""):
     objective = objective if "use" in objective else f'use = "sphere", {objective}'
-    stop = f"stop = {{ generations = {generations} }}" if generations is not None else ""
+    stop = f"stop = {{ generations = {generations} }}" if generations is not None else "stop = { converged = false }"
     return (
         f'name = "run"\nseed = 3\nobjective = {{ {objective} }}\nstrategy = {{ {strategy} }}\n{stop}\n{top}\n'
     )

@@ -84,7 +84,7 @@ class Rig:
     async def agrees(self):
         round = self.solo.search.ask()
         work = await self.engine.pool.evaluate(round, list(range(round.units)))
-        assert not work.error
+        assert not any(work.errors)
         np.testing.assert_array_equal(np.concatenate(work.answers), np.concatenate(self.solo.answers(round)))
 
     async def reports(self):

@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 from commands import wait_for
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
-from seedswarm.objectives.builtin import programs
 from seedswarm.objectives.builtin.command import Command
-from seedswarm.objectives.builtin.programs import split
 from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.local import Local, Named
+from seedswarm.objectives.programs import process
+from seedswarm.objectives.programs.command_line import split
 from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -167,7 +167,7 @@ def test_an_evaluation_leaves_no_process(tmp_path, ending, loss):
 
 @pytest.mark.parametrize("keep_running", [False, True])
 def test_a_child_that_escapes_with_the_pipes_holds_up_no_answer(tmp_path, keep_running, monkeypatch):
-    monkeypatch.setattr(programs, "GRACE_SECONDS", 600)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 600)
     escaping = FAMILY.replace('sleep(60)"]', 'sleep(600)"], start_new_session=True')
     objective = command(tmp_path, f"{escaping}input(); print(1, end='')", keep_running=keep_running)
     try:

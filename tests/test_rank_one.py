@@ -32,7 +32,7 @@ def together_and_written(problem):
     evaluator, parameters = evaluator_of(problem)
     together = evaluator.results(ROUND, 0, None)
     written = evaluator.evaluate(parameters.writer(ROUND.basis), *ROUND.probes(0), ROUND.sample(0))
-    assert not evaluator.error
+    assert not evaluator.errors
     assert np.ptp(written) > 1e-3
     return together, written
 

@@ -20,7 +20,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.rounds import Kind, Round, first_error
 from seedswarm_cli import export
 from seedswarm_coordinator.ties import Ties
 from support import run_text
@@ -197,8 +197,8 @@ def test_a_reward_that_raises_fails_that_candidate_alone(run_of):
     evaluator, _ = evaluator_of(problem_of(run_of(reward=reward, keys="max_new_tokens = 3, batch = 1")))
     wide = replace(ROUND, width=16, unit=16)
     assert 0 < np.isnan(evaluator.results(wide, 0, None)).sum() < 32
-    assert "the reward for '" in evaluator.error
-    assert "AssertionError: (reward.py, line 3)" in evaluator.error
+    assert "the reward for '" in first_error(evaluator.errors)
+    assert "AssertionError: (reward.py, line 3)" in first_error(evaluator.errors)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import signal
 
 import numpy as np
 import pytest
+from test_compatibility import ran_from, release  # noqa: F401
 
 from commands import free_address, wait_for
 from replayer import replay_file
@@ -16,7 +17,6 @@ from seedswarm.runs.building import build
 from staging import BOWL, Run, text
 from support import ROOT, customised, refusal
 from test_amending import PROGRAM, program
-from test_compatibility import ran_from, release  # noqa: F401
 
 # It leaves a test the time to interfere.
 SLOW_BOWL = BOWL.replace("return float(", '__import__("time").sleep(0.003)\n        return float(')

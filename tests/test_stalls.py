@@ -96,8 +96,8 @@ async def test_a_worker_with_children_costs_one_unit_and_leaves_none(tmp_path, s
         pytest.skip("Windows cannot fork")
     async with evaluating(tmp_path, timeout=2 if fault == "hang" else None) as evaluate:
         (tmp_path / "order").write_text(f"{kind} {fault}")
-        assert "a worker crashed" in (await evaluate()).error
-        assert not (await evaluate()).error
+        assert "a worker crashed" in str((await evaluate()).errors)
+        assert not any((await evaluate()).errors)
         # A daemon is out of reach, and holds the worker's pipe for ever.
         assert alive(started()[1]) == (kind == "daemon")
 

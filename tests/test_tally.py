@@ -32,7 +32,7 @@ def tally_of(audit=0.0, suspect=False):
 def answer(tally, unit, values, by=None):
     by = by or member()
     tally.entrust(by, unit)
-    tally.add(by, unit, np.array(values), "", trial=not by.counts)
+    tally.add(by, unit, np.array(values), {}, trial=not by.counts)
     return by
 
 

@@ -84,7 +84,10 @@ AFTER_THE_HANDSHAKE = {
     "report.losses": "double list 4096",
     "report.values": "float list 65536",
     "report.seconds": "float",
-    "report.error": "string 400",
+    "report.failures": "message list 128",
+    "report.failures.place": "uint32",
+    "report.failures.row": "uint32",
+    "report.failures.error": "string 1000",
     "report.digest": "bytes 8",
     "report.workers": "uint32",
     "report.report_seconds": "float",
@@ -96,6 +99,9 @@ AFTER_THE_HANDSHAKE = {
     "goodbye.report": "message list 256",
     "goodbye.report.name": "string 40",
     "goodbye.report.value": "double",
+    "goodbye.values": "message list 256",
+    "goodbye.values.name": "string 40",
+    "goodbye.values.value": "double",
 }
 HANDSHAKE = ("challenge", "hello", "welcome", "ready", "offer")
 TYPES = {getattr(Field, name): name[5:].lower() for name in dir(Field) if name.startswith("TYPE_")}

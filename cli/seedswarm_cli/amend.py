@@ -16,7 +16,7 @@ from seedswarm.runs import edits
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.verify import StoredChain
 from seedswarm_cli.output import terminal
-from seedswarm_coordinator import amending, program_files, status
+from seedswarm_coordinator import amending, status, undigested_files
 from seedswarm_coordinator.folder import RunFolder, stored_run
 from seedswarm_coordinator.fork import fork as fork_run
 from seedswarm_coordinator.remote_survey import OldAnchorError, RemoteSurveyor
@@ -37,8 +37,6 @@ async def amend(folder: RunFolder, run: RunFile, remote: Listening | None) -> No
         plan = await _plan_remotely(folder, generation, run, remote)
     else:
         plan = await amending.plan(store, generation, run, partial(survey_here, run.local))
-    if not plan.changes and (unseen := program_files.unseen_edit(store, run)):
-        raise UserError(unseen)
     with store.transaction():
         amending.carry_out(folder, run, plan)
     terminal.say(_described(plan) or "nothing has changed, so the run goes on as it was")
@@ -60,9 +58,10 @@ async def amend(folder: RunFolder, run: RunFile, remote: Listening | None) -> No
 def ended(store: HubStore, run: RunFile) -> str | None:
     """Why the run file's `[stop]` allows no further generation, if so."""
     done = status.summary(store, live=False)
-    loss = store.final_loss(done["generation"])
+    loss = store.note_at("outcome", done["generation"]).get("loss")
     met = None if loss is None else run.stop.met(loss)
-    return met or run.stop.spent(done["generation"], done["evaluations"], done["seconds"])
+    settled = run.stop.converged and done["converged"] and "converged"
+    return met or settled or run.stop.spent(done["generation"], done["evaluations"], done["seconds"])
 
 
 def needs_comparing(store: HubStore, run: RunFile) -> bool:
@@ -90,9 +89,10 @@ def edited(store: HubStore, run: RunFile) -> list[str]:
     if not (stage := store.stage()):
         return []
     # A fork from an earlier stage may have been left with the latest run file.
-    return edits.between(stored_run(store), run, stage.contents.description) or amending.contradictions(
+    keys = edits.between(stored_run(store), run, stage.contents.description) or amending.contradictions(
         run, stage
     )
+    return keys + undigested_files.edits(store, run)
 
 
 async def refuse_changes(store: HubStore, run: RunFile, builds_here: bool) -> None:
@@ -120,7 +120,9 @@ async def serve_line(folder: RunFolder, run: RunFile, run_path: Path) -> str:
     words, chain = ["seedswarm", "serve", run_path, "--dir", folder.path], StoredChain(folder.store)
     generation = chain.generation
     try:
-        await (survey := _Once(run))(amending.as_later_stage(run, chain.stage_at(generation).contents))
+        await (survey := _Once(run))(
+            amending.as_later_stage(folder.store, run, chain.stage_at(generation).contents)
+        )
     except UserError as error:
         return _elsewhere(error, words)
     try:
@@ -137,7 +139,7 @@ def fork(path: Path, generation: int, target: Path, run_path: Path | None) -> No
         run = RunFile.read(run_path, store.note("name")) if run_path else stored_run(store)
         survey, failure, before = _Once(run), None, StoredChain(store).stage_at(generation).contents
         try:
-            terminal.run(survey(amending.as_later_stage(run, before)), "stopped")
+            terminal.run(survey(amending.as_later_stage(store, run, before)), "stopped")
         except UserError as error:
             # A coordinator without an anchor of its own need not have the objective.
             if (path / ANCHOR_FOLDER).exists():

@@ -22,7 +22,7 @@ from seedswarm.limits import SAMPLE_RANGE
 from seedswarm.objectives.compare import refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES, Profile
 from seedswarm.parameters.space import Space, digest
 from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
 from seedswarm.runs.seeds_file import SeedsFile
@@ -32,7 +32,7 @@ from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
 from seedswarm_cli.output import summaries
 
-_CODE = ("code", "source", "reward", "version")
+_CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES)
 _FOLDER = "/"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError, printable
 from seedswarm.hub.store import HubStore
-from seedswarm.kits.manifest import FILES, leaves_folder, words
+from seedswarm.kits.manifest import FILES, leaves_folder
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.verify import stored_profile
@@ -50,7 +51,9 @@ def warn_if_unfit(path: Path, store: HubStore) -> None:
             # Volunteers give their own values for keys that name paths outside the run's folder.
             own = Local(**store.note("local", {}))
             values = {key: own.values.get(key, "") for key in stage.contents.description.local}
-            outside = {key: text for key, text in values.items() if any(map(leaves_folder, words(text)))}
+            outside = {
+                key: text for key, text in values.items() if any(map(leaves_folder, possible_paths(text)))
+            }
             local = replace(own, values=outside, owner=False)
             build(
                 stage.contents,

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seedswarm.chain.amendments import comparable_from
+from seedswarm.chain.genesis import Description
 from seedswarm.errors import UserError, describe, printable
 from seedswarm.hub.store import HubStore
 from seedswarm.limits import FEW_PARAMETERS, SAMPLE_RANGE
@@ -27,12 +28,15 @@ from seedswarm.search.rounds import Kind
 from seedswarm.search.stages import StageDecoder
 from seedswarm.search.strategies.search import ROUNDING
 from seedswarm.util.arrays import Floats
+from seedswarm_cli.output import summaries
+from seedswarm_coordinator import status
 from seedswarm_coordinator.closed_rounds import ClosedRound
 
 # A claim is borne out if the owner's machine finds the same loss, to this share of it.
 CONFIRMING_SHARE = 1e-5
 # So many nodes' claims are tried, each at the cost of one evaluation.
 MOST_CLAIMS = 4
+UNKNOWN_ERROR = "it failed, and the cause was not kept"
 
 
 class _Recorder:
@@ -62,7 +66,8 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
     names = list(by_name(problem.objective, problem.space.start)) if problem else []
     if description.compares:
         names = [f"{side}.{name}" for side in "ab" for name in names]
-    yield "generation", "result" if description.compares else "loss", "node", *names
+    yield "generation", "result" if description.compares else "loss", "node", *names, "error"
+    errors = store.evaluations.errors()
     replay = (
         Replay(chain.genesis, problem.space, last=chain.amendment_at(chain.generation)) if problem else None
     )
@@ -82,7 +87,14 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
                 recorder.cells.clear()
                 evaluator.results(round, unit, replay.decoder.locate(round, unit))
             for row, loss in enumerate(closed.losses(unit).tolist()):
-                yield round.generation, loss, closed.nodes[unit], *(recorder.cells[row] if replay else ())
+                error = errors.get((round.generation, round.number, unit, row))
+                yield (
+                    round.generation,
+                    loss,
+                    closed.nodes[unit],
+                    *(recorder.cells[row] if replay else ()),
+                    error or (UNKNOWN_ERROR if math.isinf(loss) or error == "" else ""),
+                )
 
 
 class _Claim(NamedTuple):
@@ -94,27 +106,31 @@ class _Claim(NamedTuple):
 
 
 def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
-    """The best point evaluated, if the objective repeats. Otherwise, the generation with the lowest loss."""
+    """The best point evaluated, if the objective repeats. Under noise that is luck, so the latest parameters."""
     chain = StoredChain(store)
     stage, first = chain.stage_at(chain.generation), comparable_from(chain.genesis, chain.amendments)
     description = stage.contents.description
     if description.compares:
         print("this run has no losses, so its best is its latest generation", file=sys.stderr)
         return chain.model(chain.generation)
-    rounding, measured = ROUNDING[description.dtype], (store.note("best") or [0, math.inf])[1]
-    noisy = (description.geometry and description.geometry.noisy) or store.db.execute(
-        "SELECT 2 * total(gap > ? * abs(loss)) > count(*) FROM records WHERE generation > ?",
-        [rounding, first],
-    ).fetchone()[0]
+    if _is_noisy(store, description, first):
+        measured = status.summary(store, live=False)["best"]
+        loss = (
+            f"Their loss is {summaries.mean_loss(measured)}"
+            if measured and measured["samples"] > 1
+            else "`seedswarm evaluate` measures their loss on fresh samples"
+        )
+        print(f"The loss is noisy, so the best estimate is the latest parameters. {loss}.", file=sys.stderr)
+        return chain.model(chain.generation)
+    lowest = (store.note("best") or [0, math.inf])[1]
     anchors = {member.name for member in store.members() if member.is_anchor}
     rebuilt, doubted = None, set[str]()
-    claims = [] if noisy else _claims(store, first, chain.generation)
-    if not (noisy or claims):
+    if not (claims := _claims(store, first, chain.generation)):
         print(
             "this folder keeps no points, so its best is the generation with the lowest loss", file=sys.stderr
         )
     for claim in claims:
-        if claim.loss >= measured or len(doubted) == MOST_CLAIMS:
+        if claim.loss >= lowest or len(doubted) == MOST_CLAIMS:
             break
         if claim.node in doubted:
             continue
@@ -136,6 +152,16 @@ def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
             return model
         doubted.add(claim.node)
     return chain.model(chain.best())
+
+
+def _is_noisy(store: HubStore, description: Description, first: int) -> bool:
+    """Whether the loss depends on the sample. A folder that lacks the note shows it in its chain."""
+    query = "SELECT 1 FROM records WHERE generation > ? AND gap > ? * abs(loss)"
+    return bool(
+        store.note("noisy")
+        or (description.geometry and description.geometry.noisy)
+        or store.db.execute(query, [first, ROUNDING[description.dtype]]).fetchone()
+    )
 
 
 def _claims(store: HubStore, first: int, last: int) -> list[_Claim]:

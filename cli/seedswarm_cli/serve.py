@@ -15,7 +15,7 @@ from seedswarm.wire import listening
 from seedswarm.wire.invites import check_addresses
 from seedswarm_cli import amend, invitation, watch
 from seedswarm_cli.output import summaries, terminal
-from seedswarm_coordinator import admin, program_files, status
+from seedswarm_coordinator import admin, status, undigested_files
 from seedswarm_coordinator.folder import RunFolder, owner_key
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.server import Server
@@ -75,9 +75,7 @@ async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
         )
     elif amend.needs_comparing(store, run):
         await amend.refuse_changes(store, run, anchored)
-    if unseen := program_files.unseen_edit(store, run):
-        terminal.warn(unseen)
-    program_files.remember(store, run)
+    undigested_files.remember(store, run)
     try:
         await _serve(run, folder, listen, options)
     except _AnchorError:

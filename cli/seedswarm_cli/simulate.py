@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import sys
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, redirect_stdout
+from contextlib import ExitStack, asynccontextmanager, closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 
 from seedswarm.errors import UserError
 from seedswarm.hub.folder import HubFolder
 from seedswarm.runs.runfile import RunFile
-from seedswarm.search.stopping import Stop
+from seedswarm.util import scratch
 from seedswarm_cli import amend, serve, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator.folder import RunFolder
@@ -37,16 +36,13 @@ def simulate(
     run_path: Path, scenario: Scenario, virtual: bool, path: Path | None, dashboard: str | None, as_json: bool
 ) -> None:
     run = RunFile.read(run_path)
-    if run.stop == Stop() and path is None:
-        raise UserError(
-            f"{run_path} has no [stop], so this would never give a result; add one, or keep the run with --dir"
-        )
-    farewell = "stopped; the same command resumes the run" if path else "stopped"
+    is_kept = path is not None
+    farewell = "stopped; the same command resumes the run" if is_kept else "stopped"
     # What an objective prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         # Without a folder, a virtual run stays in memory.
         if path is None and (dashboard or not virtual):
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seedswarm-")))
+            path = stack.enter_context(closing(scratch.Folder())).path
         folder = stack.enter_context(RunFolder.claim(path)) if path else None
         if folder and folder.store.genesis():
             run = RunFile.read(run_path, folder.store.note("name"))
@@ -55,26 +51,30 @@ def simulate(
                     f"{'; '.join(changes)}; undo that, or choose another --dir, or go on with `seedswarm serve --amend`"
                 )
         work = (
-            _real(run, scenario, folder, dashboard)
+            _real(run, scenario, folder, dashboard, is_kept)
             if folder and not virtual
-            else _virtual(run, scenario, folder, dashboard)
+            else _virtual(run, scenario, folder, dashboard, is_kept)
         )
         summary = terminal.run(work, farewell)
     summaries.show(summary, as_json)
 
 
-async def _real(run: RunFile, scenario: Scenario, folder: RunFolder, dashboard: str | None) -> Summary:
+async def _real(
+    run: RunFile, scenario: Scenario, folder: RunFolder, dashboard: str | None, is_kept: bool
+) -> Summary:
     swarm = LocalSwarm(run, scenario, folder)
+    swarm.server.core.must_end = not is_kept
     async with _watched(run, swarm.server.core, folder, dashboard):
         return await swarm.run()
 
 
 async def _virtual(
-    run: RunFile, scenario: Scenario, folder: RunFolder | None, dashboard: str | None
+    run: RunFile, scenario: Scenario, folder: RunFolder | None, dashboard: str | None, is_kept: bool
 ) -> Summary:
     from seedswarm_harness.virtual.swarm import VirtualSwarm  # numba, which a real coordinator does without.
 
     swarm = VirtualSwarm(run, scenario, folder)
+    swarm.coordinator.core.must_end = not is_kept
     async with _watched(run, swarm.coordinator.core, swarm.coordinator.folder, dashboard):
         while not swarm.run(until=swarm.clock.now + 0.1):
             await asyncio.sleep(0)  # A signal takes effect here, and the dashboard is served.

@@ -14,12 +14,12 @@ from seedswarm.history.archive import stored_lineage
 from seedswarm.hub.store import HubStore
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.outlines import lacking
-from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.profile import MODEL_FILES, Profile
 from seedswarm.runs import edits
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.verify import StoredChain, stored_profile
 from seedswarm.search import strategies
-from seedswarm_coordinator import continuity
+from seedswarm_coordinator import continuity, undigested_files
 from seedswarm_coordinator.folder import RunFolder, stored_run
 from seedswarm_coordinator.ledger import Ledger
 
@@ -48,7 +48,7 @@ def contradictions(run: RunFile, stage: Genesis) -> list[str]:
     mine = run.genesis(stage.contents.description)
     if unseen_by_nodes(stage, mine):
         return []
-    return edits.between_stages(stage.contents, mine.contents, run.strategy.model_fields_set | {"use"})
+    return edits.between_stages(stage.contents, mine.contents, run.strategy_keys)
 
 
 async def compare(
@@ -56,14 +56,16 @@ async def compare(
 ) -> tuple[list[str], Survey]:
     """List every key and file that differs from the stage that a generation is in."""
     stage = StoredChain(store).stage_at(generation).contents
-    survey = await surveyor(as_later_stage(run, stage))
+    survey = await surveyor(as_later_stage(store, run, stage))
     files = survey.differences(stage.description, stored_profile(store))
     keys = edits.between(stored_run(store), run, stage.description, survey.description)
     return [*keys, *_changed(files)], survey
 
 
-def as_later_stage(run: RunFile, before: Contents) -> Proposal:
-    return run.proposal.model_copy(update={"amended": True, "digests_before": before.description.digests})
+def as_later_stage(store: HubStore, run: RunFile, before: Contents) -> Proposal:
+    # Given the digests of a stage that has none of its program, the objective would again take none.
+    digests = {} if undigested_files.edits(store, run) else before.description.digests
+    return run.proposal.model_copy(update={"amended": True, "digests_before": digests})
 
 
 def _changed(files: dict[str, str]) -> list[str]:
@@ -84,7 +86,7 @@ async def plan(
     # Code that has only other comments keeps its digest, and so stays the same objective.
     kept = {part: digest for part, digest in old.contents.description.digests.items() if part not in files}
     description = survey.description.model_copy(update={"digests": survey.description.digests | kept})
-    new = run.genesis(description, as_later_stage(run, old.contents))
+    new = run.genesis(description, as_later_stage(store, run, old.contents))
     is_quiet = not files and unseen_by_nodes(old, new, widen and old == chain.genesis)
     if any(first > generation for first, _ in store.stages()) or not (changes or is_quiet):
         changes = [*edits.between_stages(old.contents, new.contents), *_changed(files)]
@@ -105,7 +107,7 @@ async def plan(
             earlier = Proposal(**fields | {"keys": fields["keys"] | local}, amended=True)
             profile |= Profile(outlines=(await surveyor(earlier)).profile.outlines)
     amendment = continuity.amendment(chain, generation, new, profile.outlines, _summary(changes))
-    needs_files = not files.keys().isdisjoint(["code", *description.local])
+    needs_files = not files.keys().isdisjoint(["code", MODEL_FILES, *description.local])
     is_refitted = continuity.is_refitted(old, new)
     return Plan(generation, changes, amendment.genesis, profile, amendment, needs_files, is_refitted)
 
@@ -148,9 +150,9 @@ def carry_out(folder: RunFolder, run: RunFile, plan: Plan) -> None:
             [Ledger(genesis, folder.key, stored_lineage(store), store.entries).commit(plan.amendment.record)]
         )
         store.evaluations.forget_points()
-        store.set_notes(tuned={})
+        store.set_notes(tuned={}, converged="")
         if amendments.comparable_from(genesis, [*before, plan.amendment]) > plan.generation:
-            store.set_notes(best=[], repeats=None)
+            store.set_notes(best=[], repeats=None, noisy=False)
     else:
         folder.tune(plan.genesis)
         marks = [[plan.generation, _summary(plan.changes)]] if plan.changes else []

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from seedswarm.search.rounds import LOSS_KINDS, Kind, Round
+from seedswarm.search.rounds import LOSS_KINDS, Errors, Kind, Round
 from seedswarm.util.arrays import Floats
 
 
@@ -23,6 +24,16 @@ class ClosedRound:
     def losses(self, unit: int) -> Floats:
         """What is known of each of a unit's evaluations: a loss or a comparison, or else NaN."""
         return self.exact[unit] if unit in self.exact else self.round.losses(unit, self.answers[unit])
+
+    def failures(self, unit: int, errors: Errors) -> list[tuple[int, int, int, int, str]]:
+        """The rows to store for a unit's failed evaluations. An error counts only where no loss contradicts it."""
+        losses, round = self.losses(unit), self.round
+        failed = [
+            row
+            for row, loss in enumerate(losses.tolist())
+            if math.isinf(loss) or (math.isnan(loss) and row in errors)
+        ]
+        return [(round.generation, round.number, unit, row, errors.get(row, "")) for row in failed]
 
     def row(self) -> tuple[int, int, float, bytes]:
         """The generation, the number, the lowest loss and the bytes to store."""

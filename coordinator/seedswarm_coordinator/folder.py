@@ -107,7 +107,7 @@ class RunFolder(HubFolder):
             name=run.proposal.name,
             description=run.description,
             local=asdict(run.local),
-            stop=run.stop.model_dump(exclude_none=True),
+            stop=run.stop.model_dump(exclude_defaults=True),
             situation="",
             virtual=False,
         )
@@ -138,4 +138,5 @@ class RunFolder(HubFolder):
             database.amendments(),
             database.note("tuned", {}),
             stored_profile(database),
+            bool(database.note("converged")),
         )

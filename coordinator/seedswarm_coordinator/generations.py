@@ -14,11 +14,14 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.scheduling.journal import Entry
 from seedswarm.scheduling.population import PopulationPlanner
+from seedswarm.search import final_loss
+from seedswarm.search.final_loss import FinalLoss
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stopping
 from seedswarm.search.strategies.search import Budget, all_failed, parent_loss_and_gap
 from seedswarm.trust.judge import Answer
 from seedswarm.trust.members import Member
+from seedswarm.trust.tally import Tally
 from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.known_points import KnownPoints
@@ -76,10 +79,11 @@ class Generations:
         self._reopened = before is not None
         self._journalled = True
         """Whether the folder may hold a journal."""
-        self._auto = run.strategy.population == "auto"
-        self._stopping = Stopping(
-            run.stop, before.loss if before and before.generation == ledger.generation else None
-        )
+        self._auto = ledger.search.decoder.settings.population == "auto"
+        ended_here = before if before and before.generation == ledger.generation else None
+        self._stopping = Stopping(run.stop, ended_here.loss if ended_here else None)
+        self._measured_at = ledger.generation if ended_here else -1
+        """The generation whose final loss has been measured."""
 
     def resume(self, interrupted: Interrupted, members: Mapping[str, Member], now: float) -> None:
         """Go on within a generation, if the search asks for the same rounds as it did before."""
@@ -104,13 +108,15 @@ class Generations:
         while dispatcher.anchored:
             tally = dispatcher.anchored.pop(0)
             self._keep_best(tally.round, tally.anchors_parents(), changes)
-        if dispatcher.done and not self._needs_anchor():
+        if dispatcher.done and dispatcher.tally and dispatcher.tally.round.number == final_loss.ROUND_NUMBER:
+            self._close_final_round(dispatcher.tally, changes)
+        elif dispatcher.done and not self._needs_anchor():
             self._close(seconds, changes)
         elif self._overrun():
             dispatcher.end()
         while not (self.outcome or dispatcher.tally):
             if reason := self._stopping.reason(search, seconds):
-                self.finish(reason, changes)
+                self._end(reason, changes)
                 return
             if self._reopened:
                 self._reopened, changes.notes["outcome"] = False, {}
@@ -133,6 +139,28 @@ class Generations:
         self._dispatcher.end()
         self.outcome = Outcome(self.ledger.generation, reason, self._stopping.loss, failed)
         changes.notes["outcome"] = asdict(self.outcome)
+
+    def _end(self, reason: str, changes: Changes) -> None:
+        """Finish the run, or first open the round that measures the loss of its final parameters."""
+        search, known = self.ledger.search, self._stopping.loss
+        if self._stopping.failure(search):
+            self.finish(reason, changes, failed=True)
+        elif self._measured_at == search.generation or search.decoder.description.compares:
+            self.finish("; ".join(filter(None, [reason, search.convergence.flatness])), changes)
+        elif known is not None and not search.noisy:
+            self._keep_final_loss(FinalLoss(known), changes)
+            self.finish(reason, changes)
+        else:
+            samples = final_loss.samples_for(search.evaluations) if search.noisy else 1
+            self._dispatcher.begin(search.final_round(samples), list(range(samples)))
+
+    def _close_final_round(self, tally: Tally, changes: Changes) -> None:
+        self._keep_final_loss(FinalLoss.of(tally.close()), changes)
+        self._dispatcher.end()
+
+    def _keep_final_loss(self, found: FinalLoss, changes: Changes) -> None:
+        self._measured_at = self.ledger.generation
+        changes.notes["final_loss"] = {"generation": self._measured_at, **asdict(found)}
 
     def _keep_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
         """Keep the lowest loss that a volunteer cannot have faked, for `export --best`."""
@@ -205,7 +233,10 @@ class Generations:
         self._known.learn(round, chosen, changes)
         nodes = [chosen[unit].member.name if unit in chosen else "" for unit in range(round.units)]
         exact = {unit: answer.losses for unit, answer in chosen.items() if answer.losses is not None}
-        changes.rounds.append(ClosedRound(round, answers, nodes, exact).row())
+        changes.rounds.append((closed := ClosedRound(round, answers, nodes, exact)).row())
+        for unit, answer in chosen.items():
+            if answer.errors or not answer.sound:
+                changes.failures += closed.failures(unit, answer.errors)
         for observer in self._observers:
             observer(round, answers)
         try:

@@ -26,7 +26,7 @@ from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.profile import Profile
 from seedswarm.runs.runfile import RunFile
 from seedswarm.scheduling import waiting
-from seedswarm.search import features, strategies
+from seedswarm.search import features
 from seedswarm.search.driver import Tuned
 from seedswarm.trust.members import Member
 from seedswarm.wire import bounds, codec
@@ -63,6 +63,7 @@ class Saved:
     amendments: list[Amendment] = field(default_factory=list)
     tuned: Tuned = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
+    converged: bool = False
 
 
 def survey_in(ready: pb.Ready) -> Survey:
@@ -84,6 +85,10 @@ def _profile_in(ready: pb.Ready) -> Profile:
         raise ProtocolError("the objective's profile is malformed") from None
 
 
+def _figures(metrics: Iterable[pb.Metric]) -> dict[str, float]:
+    return {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}
+
+
 class Coordinator(Hub):
     def __init__(
         self, run: RunFile, key: signing.Key, certificate: bytes, saved: Saved, rng: random.Random, now: float
@@ -103,6 +108,10 @@ class Coordinator(Hub):
         self._forecast, self.bulletin.description = Forecast(run.stop), run.description
         self._delays, self._delay, self._idleness = Delays(), "", ""
         self._situation, self._situation_at = "", math.inf
+        self.must_end = False
+        """Whether to refuse a run that has no way to end, since nothing keeps its result."""
+        self._endless = ""
+        self._findings: dict[str, object] = {}
         if saved.genesis:
             self._begin(saved.genesis)
         if self.generations and saved.members:
@@ -125,7 +134,14 @@ class Coordinator(Hub):
         shortage = waiting.shortage(self.dispatcher)
         if waiting.halts(shortage):
             return shortage
-        return self._delay or shortage or self._ties.warning or self._idleness
+        return self._delay or shortage or self._warning or self._idleness
+
+    @property
+    def _warning(self) -> str:
+        """What is wrong with the loss, if anything."""
+        return (
+            self.generations and self.generations.ledger.search.convergence.flatness
+        ) or self._ties.warning
 
     def control(self, controls: Controls) -> None:
         if controls.paused != self._paused:
@@ -165,6 +181,7 @@ class Coordinator(Hub):
             self._idleness = waiting.idleness(self.dispatcher, max(generations.widths, default=0))
             if not generations.outcome:
                 self.reports.ask(self.gate.online, now)
+        self._tell_findings(generations)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
             self._finished_at = now
             self._save_progress()
@@ -175,10 +192,32 @@ class Coordinator(Hub):
         generations.store_journal(self._out.changes)
         self._delay = self._delays.describe(self.dispatcher, self.seconds)
 
+    def _tell_findings(self, generations: Generations) -> None:
+        """Store what the search has found out about the loss, and tell the owner of what is new."""
+        search, stop = generations.ledger.search, self._run.stop
+        findings: dict[str, object] = {"converged": search.convergence.reason, "noisy": search.noisy}
+        if findings == self._findings:
+            return
+        if search.convergence.reason and not (
+            self._findings.get("converged") or stop.converged or self.outcome
+        ):
+            self._say(
+                f"the search has converged: {search.convergence.reason}; the run goes on, since [stop] "
+                "does not have `converged = true`"
+            )
+        if not self._endless and (endless := stop.endless(search)):
+            self._endless = endless
+            if self.must_end:
+                self._fail(f"{endless}, or keep the run with --dir")
+            else:
+                self._say(endless)
+        self._findings = findings
+        self._out.changes.notes |= findings
+
     def _tell_situation(self, now: float) -> None:
         if self._situation != (situation := self.situation()):
             self._situation = self._out.changes.notes["situation"] = situation
-            patience = SITUATION_SECONDS * (situation not in (self._delay, self._ties.warning))
+            patience = SITUATION_SECONDS * (situation not in (self._delay, self._warning))
             self._situation_at = now + patience if situation and not self._paused else math.inf
         if now >= self._situation_at:
             self._situation_at = math.inf
@@ -196,6 +235,8 @@ class Coordinator(Hub):
         saved, members = self._saved, self.roster.members
         ledger = Ledger(genesis, self._key, saved.lineage, saved.history, saved.tuned)
         stages = ledger.search.stages
+        # No record shows that the loss varies, if the run began on its minimum.
+        ledger.search.convergence.varies |= saved.converged
         known = KnownPoints(stages.genesis, ledger.search.decoder, members, saved.known, saved.repeats)
         self.generations = Generations(
             self._run, ledger, self.dispatcher, known, saved.outcome, self._best(genesis), self.observers
@@ -263,10 +304,6 @@ class Coordinator(Hub):
         else:
             self._out.changes.notes["genesis"] = genesis.data.decode()
             self._begin(genesis)
-            if not self._run.names_strategy and (
-                advice := strategies.advice(self._run.strategy_for(description), description)
-            ):
-                self._say(advice)
 
     def _overtaken(self, member: Member, offer: Offer) -> None:
         """Stop, because a member holds signed history that this folder lacks.
@@ -286,7 +323,7 @@ class Coordinator(Hub):
         return sent
 
     def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:
-        if figures := {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}:
+        if figures := _figures(metrics):
             self._out.changes.reports[generation] = figures
 
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
@@ -297,6 +334,10 @@ class Coordinator(Hub):
             self._out.changes.notes["report_error"] = {
                 "generation": session.generation,
                 "text": codec.reason(goodbye.error),
+            }
+            self._out.changes.notes["values"] = {
+                "generation": session.generation,
+                "values": _figures(goodbye.values),
             }
         super()._goodbye(session, goodbye)
 

@@ -177,6 +177,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
         store.set_notes(
             genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, best=[], lost=False
         )
+        store.set_notes(final_loss={}, values={}, converged="")
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.

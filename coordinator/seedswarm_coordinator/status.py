@@ -27,13 +27,17 @@ def summary(store: HubStore, live: bool) -> Summary:
         else:
             generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
         outcome, (reported_at, report) = store.note_at("outcome", generation), store.last_report()
-        loss = outcome.get("loss") if outcome.get("loss") is not None else last.record.loss if last else None
+        if (loss := store.final_loss(generation)) is None and last:
+            loss = last.record.loss
         return {
             "name": store.note("name", ""),
             "state": _state(outcome, live, store.note("paused", False)),
             "reason": outcome.get("reason") or (store.note("situation", "") if live else ""),
             "generation": generation,
             "loss": finite(loss),
+            "best": _best(store, generation, store.note("noisy", bool(last and last.record.gap > 0))),
+            "converged": store.note("converged") or None,
+            "failures": store.evaluations.count_failures(),
             "head": head.hex() or None,
             "digest": digest if len(digest := store.digests().get(generation, "")) == 64 else None,
             "evaluations": int(
@@ -54,6 +58,17 @@ def nodes(store: HubStore, live: bool) -> list[Summary]:
     members = store.members()
     rank = ranks(members).get
     return [_node(member, live and online, rank(member)) for member, online in members.items()]
+
+
+def _best(store: HubStore, generation: int, noisy: bool) -> Summary | None:
+    """The generation with the lowest loss; under noise, where that is luck, the last one once it has been measured."""
+    final, lowest = store.note_at("final_loss", generation), store.note("best")
+    if lowest and not noisy and lowest[1] < final.get("loss", math.inf):
+        final = {"generation": lowest[0], "loss": lowest[1], "samples": 1, "standard_error": None}
+    if not final.get("samples"):
+        return None
+    values = store.note_at("values", final["generation"]).get("values")
+    return final | {"values": {name: finite(value) for name, value in values.items()} if values else None}
 
 
 def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:

@@ -58,7 +58,8 @@ class _SimulatedVolunteer(Volunteer):
         answers, lies = liars.falsify(liar, round, task.units, work.answers) if liar else (work.answers, [])
         for lie in lies:
             child.tell(lie=lie)
-        return Work(answers, work.seconds * self._slowdown, work.error, None if liar else work.losses)
+        seconds = work.seconds * self._slowdown
+        return Work(answers, seconds) if liar else replace(work, seconds=seconds)
 
 
 def _relay(invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> Volunteer:

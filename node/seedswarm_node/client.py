@@ -31,6 +31,7 @@ from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
+from seedswarm_node.workers.messages import Reported
 
 log = logging.getLogger("seedswarm")
 # The log for a connection that is lost or refused, which the other end logs too.
@@ -239,14 +240,14 @@ class Volunteer:
         digest = await self.follow(task)
         self.recovery.followed()
         began = time.monotonic()
-        figures, error = await self.engine.pool.report() if task.report else ({}, "")
+        reported = await self.engine.pool.report() if task.report else Reported()
         seconds = time.monotonic() - began
-        if error:
-            log.warning("%s", error)
+        if reported.error:
+            log.warning("%s", reported.error)
         work = await self._evaluate_lease(task, inbox)
         if task.round:
             status.rest(self._now())
-        return protocol.reply(task, work, digest, figures, seconds)
+        return protocol.reply(task, work, digest, reported.figures, seconds)
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""
@@ -270,6 +271,6 @@ class Volunteer:
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self.engine.remember(generation, digest)
-        figures, error = await self.engine.pool.report() if finish.report else ({}, "")
-        await connection.leave(protocol.goodbye(error, digest, figures))
+        reported = await self.engine.pool.report() if finish.report else Reported()
+        await connection.leave(protocol.goodbye(reported.error, digest, reported.figures, reported.values))
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -307,16 +307,24 @@ def reply(
         codec.encode_answers(
             message.report, task.round, task.units, work.answers, work.losses if task.exact else None
         )
-        message.report.seconds, message.report.error = work.seconds, codec.reason(work.error)
+        codec.encode_errors(message.report, work.errors)
+        message.report.seconds = work.seconds
     if task.report:
         message.report.report.extend(_metrics(figures))
         message.report.report_seconds = seconds
     return message
 
 
-def goodbye(error: str = "", digest: str = "", figures: Figures = NO_FIGURES) -> pb.FromNode:
+def goodbye(
+    error: str = "", digest: str = "", figures: Figures = NO_FIGURES, values: Figures = NO_FIGURES
+) -> pb.FromNode:
     return pb.FromNode(
-        goodbye=pb.Goodbye(error=codec.reason(error), digest=bytes.fromhex(digest), report=_metrics(figures))
+        goodbye=pb.Goodbye(
+            error=codec.reason(error),
+            digest=bytes.fromhex(digest),
+            report=_metrics(figures),
+            values=_metrics(values),
+        )
     )
 
 

@@ -12,12 +12,11 @@ import numpy as np
 import seedswarm
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.search.stopping import Stopping
 
 KINDS = "bowl", "valley", "curve fit", "staircase"
 # A problem is solved within this share of the region that it was drawn in. A staircase needs its lowest step.
 CLOSE = 1e-3
-RUN_FILE_EVALUATIONS = 20_000
+RUN_FILE_EVALUATIONS = 100_000
 
 
 class Easy:
@@ -85,16 +84,14 @@ def by_minimize(number: int) -> tuple[bool, bool, int]:
 
 
 def by_run_file(number: int) -> tuple[bool, bool, int]:
-    """The same. A run file has no notion of success, so the run is stopped once it has solved the problem."""
+    """The same. A run file succeeds if it stops because it has converged."""
     run = RunFile.parse(f"""
         objective = {{ use = '{__file__}:Easy', number = {number} }}
-        strategy = {{ use = "auto" }}
-        stop = {{ evaluations = {RUN_FILE_EVALUATIONS} }}
+        stop = {{ converged = true, evaluations = {RUN_FILE_EVALUATIONS} }}
     """)
-    played, stopping, problem = InProcessRun.of(run), Stopping(run.stop), Easy(number)
-    while not problem.solved(played.parameters.current()) and played.step(stopping):
-        pass
-    return problem.solved(played.parameters.current()), False, played.search.evaluations
+    played = InProcessRun.of(run).run(run.stop)
+    solved = Easy(number).solved(played.parameters.current())
+    return solved, bool(played.search.convergence.reason), played.search.evaluations
 
 
 def main() -> None:

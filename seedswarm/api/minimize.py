@@ -6,15 +6,14 @@ import inspect
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
 from seedswarm.api.arguments import Bounds, genesis_of, plain, space_of
-from seedswarm.api.convergence import WINDOW_GENERATIONS, Convergence
 from seedswarm.api.function import Function, Raised
 from seedswarm.api.neighbours import look_around
 from seedswarm.api.result import Point, Result
@@ -28,12 +27,13 @@ from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.space import Space
 from seedswarm.runs.detour import Detour
 from seedswarm.runs.in_process import InProcessRun
+from seedswarm.search import final_loss
+from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats, Integers
 from seedswarm.util.settings import StrictSettings
 
-DEFAULT_TOL = 1e-8
 # The budget when the caller sets none.
 BASE_EVALUATIONS = 100_000
 EVALUATIONS_A_PARAMETER = 1000
@@ -54,7 +54,7 @@ class Status(IntEnum):
 
 
 class _Limits(StrictSettings):
-    tol: float = Field(default=DEFAULT_TOL, ge=0)
+    tol: float = Field(default=TOLERANCE, ge=0)
     target: float | None = None
     maxiter: float = Field(default=math.inf, ge=0, allow_inf_nan=True)
     maxfev: float = Field(default=math.inf, ge=1, allow_inf_nan=True)
@@ -119,7 +119,7 @@ class _Minimizer(InProcessRun):
     def __init__(
         self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
     ) -> None:
-        super().__init__(genesis, Problem(function, space, genesis.contents.description))
+        super().__init__(genesis, Problem(function, space, genesis.contents.description), limits.tol)
         self._evaluator = self._caller = Caller(function, self.parameters, pool, limits.workers)
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
@@ -128,13 +128,13 @@ class _Minimizer(InProcessRun):
             Stop(generations=int(min(limits.maxiter, MAX_GENERATIONS)), loss=limits.target)
         )
         self._repeatable = not function.noisy
-        # Coordinates take turns, and each must have had one.
-        turns = len(space.start) if self.search.decoder.rule.noise == "coordinate" else 0
-        self._convergence = Convergence(limits.tol, space.origin(), max(WINDOW_GENERATIONS, turns))
 
     def minimize(self, callback: Callable[..., object] | None) -> Result:
         try:
-            return self._result(*self._descend(callback))
+            status, message = self._descend(callback)
+            if self._is_noisy and status is not Status.FAILED:
+                self._measure()
+            return self._result(status, message)
         except Raised as raised:
             error = raised.error
         raise error  # Out here, its traceback does not show the carrier.
@@ -153,9 +153,15 @@ class _Minimizer(InProcessRun):
         self._keep_best(record.loss)
         return record
 
+    @property
+    def _is_noisy(self) -> bool:
+        """Whether samples differ by more than rounding, so that the final loss must be a mean."""
+        return self._function.noisy or (self.search.noisy and not self._repeatable)
+
     def _spend(self, calls: int) -> None:
-        # One call is kept for the loss after the last step.
-        if self._calls + calls + 1 > self._limits.maxfev:
+        # Calls are kept for the loss after the last step.
+        kept = final_loss.samples_for(self._calls + calls) if self._is_noisy else 1
+        if self._calls + calls + kept > self._limits.maxfev:
             raise _OutOfBudget
         self._calls += calls
 
@@ -186,30 +192,46 @@ class _Minimizer(InProcessRun):
             return Status.CALLBACK, "the callback raised StopIteration"
         if met := self._stopping.stop.met(self._loss):
             return Status.CONVERGED, met
-        if (converged := self.search.converged) is None:
-            converged = self._convergence.reason(record.loss, self.parameters.position)
-        return self._confirm(converged) if converged else None
+        return self._confirm() if self.search.convergence.rest else None
 
-    def _confirm(self, converged: str) -> tuple[Status, str] | None:
+    def _confirm(self) -> tuple[Status, str] | None:
         """End a search that has come to rest, unless a nearby point is better. Under noise that cannot be told."""
-        beaten = False
-        if self._repeatable:
+        convergence, beaten = self.search.convergence, False
+        if self._repeatable and not self.search.polls_parameters:
             self._best, self._loss, beaten = look_around(
                 self._best, self._loss, self._limits.tol, self._evaluate
             )
         self._false_endings += beaten
         if self._false_endings >= FALSE_ENDINGS:
             return Status.STALLED, "the search came to rest, but nearby points are better"
-        return None if beaten else (Status.CONVERGED, converged)
+        if beaten:
+            convergence.rest = ""
+            return None
+        return (
+            (Status.CONVERGED, convergence.reason)
+            if convergence.reason
+            else (Status.STALLED, convergence.flatness)
+        )
 
     def _evaluate(self, write: Writer, indices: Integers, lengths: Floats) -> Floats:
         self._spend(len(indices))
-        return self._caller.evaluate(write, indices, lengths, 0)
+        losses = self._caller.evaluate(write, indices, lengths, 0)
+        self.search.convergence.varies |= bool((losses[np.isfinite(losses)] != self._loss).any())
+        return losses
+
+    def _measure(self) -> None:
+        """Make the latest parameters the result, with their mean loss on fresh samples."""
+        if samples := int(min(final_loss.samples_for(self._calls), self._limits.maxfev - self._calls)):
+            round = self.search.final_round(samples)
+            found = final_loss.FinalLoss.of([self._evaluator.answer(round, unit) for unit in range(samples)])
+            if found.samples:
+                self._best, self._loss = Point.of(self), found.loss
 
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""
-        parent = replace(self.search.ask(), parents=1)
-        self._keep_best(float(self._evaluator.answer(parent, 0)[0]))
+        if self._is_noisy:
+            return status, message
+        self._keep_best(float(self._evaluator.answer(self.search.final_round(1), 0)[0]))
         reason = self._stopping.stop.met(self._loss)
         return (Status.CONVERGED, reason) if reason else (status, message)
 

@@ -142,8 +142,8 @@ class Store:
         return note if note.get("generation") == generation else {}
 
     def final_loss(self, generation: int) -> float | None:
-        """The loss on which the run stopped at this generation, if it did. No record holds that one."""
-        return self.note_at("outcome", generation).get("loss")
+        """The loss of the parameters on which the run ended, if it did at this generation. No record holds it."""
+        return (self.note_at("final_loss", generation) or self.note_at("outcome", generation)).get("loss")
 
     def set_notes(self, **notes: object) -> None:
         rows = [(name, json.dumps(value)) for name, value in notes.items()]

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from seedswarm.limits import BEST_KEPT_ROUNDS, MAX_KEPT_BYTES
+from seedswarm.limits import BEST_KEPT_ROUNDS, MAX_KEPT_BYTES, MAX_KEPT_FAILURES
 
 if TYPE_CHECKING:
     from seedswarm.hub.output import Changes
@@ -19,25 +19,30 @@ _TABLES = (
     "PRIMARY KEY (generation, number))",
     "journal (number INTEGER PRIMARY KEY, data BLOB)",
     "known (point BLOB PRIMARY KEY, data BLOB)",
+    # Only the latest rows are kept, so `count` says how many evaluations have failed up to this one.
+    "failures (count INTEGER PRIMARY KEY, generation INTEGER, number INTEGER, unit INTEGER, row INTEGER, data BLOB)",
 )
 # Old rounds are deleted each time that the table has grown by this.
 _PRUNING_BYTES = 1 << 20
 
 
 class EvaluationStore:
-    """Reads and writes the closed rounds, the open round's journal and the known points."""
+    """Reads and writes the closed rounds and their failures, the open round's journal and the known points."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def create(self) -> None:
-        """Add the tables, which a folder of release 0.1.0 lacks. That release passes over them."""
+        """Add any tables that the folder lacks."""
         for table in _TABLES:
             self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        self._db.execute("CREATE INDEX IF NOT EXISTS failures_by_round ON failures (generation, number)")
 
     def save(self, changes: Changes) -> None:
         for row in changes.rounds:
             self._add_round(*row)
+        if changes.failures:
+            self._add_failures(changes.failures)
         if changes.new_journal:
             self._db.execute("DELETE FROM journal")
         for entry in changes.journal:
@@ -58,6 +63,18 @@ class EvaluationStore:
         if source._has("rounds"):
             rows = source._db.execute("SELECT * FROM rounds WHERE generation <= ?", [last])
             self._db.executemany("INSERT INTO rounds VALUES (?, ?, ?, ?, ?)", rows)
+        if source._has("failures"):
+            rows = source._db.execute("SELECT * FROM failures WHERE generation <= ?", [last])
+            self._db.executemany("INSERT INTO failures VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def count_failures(self) -> int:
+        query = "SELECT coalesce(max(count), 0) FROM failures"
+        return self._db.execute(query).fetchone()[0] if self._has("failures") else 0
+
+    def errors(self) -> dict[tuple[int, ...], str]:
+        """Why the latest failed evaluations did, by their generation, round, unit and row."""
+        rows = self._read("failures", "printf('%d %d %d %d', generation, number, unit, row)", "1")
+        return {tuple(map(int, place.split())): data.decode() for place, data in rows}
 
     def forget_points(self) -> None:
         self._db.execute("DELETE FROM known")
@@ -77,7 +94,8 @@ class EvaluationStore:
 
     def _add_round(self, generation: int, number: int, lowest: float, data: bytes) -> None:
         db = self._db
-        db.execute("DELETE FROM rounds WHERE (generation, number) >= (?, ?)", (generation, number))
+        for table in ("rounds", "failures"):
+            db.execute(f"DELETE FROM {table} WHERE (generation, number) >= (?, ?)", (generation, number))
         last = db.execute(
             "SELECT CAST(total AS INTEGER) FROM rounds ORDER BY generation DESC, number DESC LIMIT 1"
         ).fetchone()
@@ -92,6 +110,11 @@ class EvaluationStore:
                 "AND rowid NOT IN (SELECT rowid FROM rounds ORDER BY lowest LIMIT ?)",
                 (total - MAX_KEPT_BYTES, BEST_KEPT_ROUNDS),
             )
+
+    def _add_failures(self, failures: list[tuple[int, int, int, int, str]]) -> None:
+        rows = [(*failure[:4], _sealed(failure[4].encode())) for failure in failures]
+        self._db.executemany("INSERT INTO failures VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+        self._db.execute("DELETE FROM failures WHERE count <= last_insert_rowid() - ?", [MAX_KEPT_FAILURES])
 
     def _has(self, table: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [table]).fetchone())

@@ -231,9 +231,11 @@ class Hub(ABC):
     def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         assert self._feed is not None and session.member is not None
         sent = self._feed.replied(session, reply, now)
-        if reply.error and now >= self._error_at:
+        if reply.failures and now >= self._error_at:
             self._error_at = now + ERROR_SECONDS
-            self._say(f"an evaluation failed on {session.member.name}: {codec.reason(reply.error)}")
+            self._say(
+                f"an evaluation failed on {session.member.name}: {codec.error_text(reply.failures[0].error)}"
+            )
         if sent.digest and reply.digest:
             self._compare(None if session.member.is_anchor else session, sent.generation, reply.digest)
         return sent

@@ -26,6 +26,8 @@ class Changes:
     reports: dict[int, dict[str, float]] = field(default_factory=dict)
     rounds: list[tuple[int, int, float, bytes]] = field(default_factory=list)
     """For each round that has closed: its generation, its number, its lowest loss, and its answers."""
+    failures: list[tuple[int, int, int, int, str]] = field(default_factory=list)
+    """For each failed evaluation of those rounds: its generation, round, unit and row, and why it failed."""
     new_journal: bool = False
     """Whether to delete the journal of the open round before adding to it."""
     journal: list[dict[str, Any]] = field(default_factory=list)

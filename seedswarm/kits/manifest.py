@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import PureWindowsPath
 from typing import Annotated, Literal
 
@@ -14,7 +13,9 @@ from seedswarm.util.settings import StrictSettings
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"
 
-_Text = Annotated[str, Field(max_length=4096)]
+MAX_VALUE_CHARACTERS = 4096
+
+_Text = Annotated[str, Field(max_length=MAX_VALUE_CHARACTERS)]
 
 
 class Manifest(StrictSettings):
@@ -34,8 +35,3 @@ def leaves_folder(path: str) -> bool:
     """Whether a path could lead out of the folder that it starts from, on any system."""
     pure = PureWindowsPath(path)
     return bool(pure.anchor) or ".." in pure.parts or pure.parts[:1] == ("~",)
-
-
-def words(value: str) -> list[str]:
-    """Each part of a value that could be a path: all of it, and the words of a command line."""
-    return [value, *re.findall(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=]+""", value)]

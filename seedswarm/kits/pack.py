@@ -9,12 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedswarm.errors import UserError
-from seedswarm.kits.manifest import FILES, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
+from seedswarm.kits.manifest import (
+    FILES,
+    MANIFEST,
+    MAX_VALUE_CHARACTERS,
+    REQUIREMENTS,
+    Manifest,
+    leaves_folder,
+)
 from seedswarm.limits import MAX_KIT_FILES
 from seedswarm.objectives import requirements
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Named, is_file
-from seedswarm.runs.building import build_unchecked
+from seedswarm.objectives.programs.command_line import possible_paths
+from seedswarm.objectives.programs.model_files import ModelFiles
+from seedswarm.runs.building import build_unchecked, preflight
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util.files import contents, replacing
 from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
@@ -28,17 +37,25 @@ class Packer:
 
     def __init__(self, run: RunFile, folder: Path, includes: Iterable[Path]) -> None:
         self.files: dict[str, Path] = {}
+        self.folders: set[str] = set()
+        """A program's listed folders, which it may need even if they are empty."""
         self.left_out: list[str] = []
         """Local keys that volunteers must still give."""
         self._folder, self._run = _tidy(folder), run
         # An amendment may have narrowed the bounds past the start.
         problem = build_unchecked(run.proposal, run.local, starts_inside=False)
+        preflight(problem, run.proposal)
         self._imports: set[str] = set()
         objective = (
             self._add_code(Named(named, folder), "objective") if (named := run.local.objective) else None
         )
         values = {}
-        for key in problem.description.local:
+        model = getattr(problem.objective, "model_files", None)
+        if isinstance(model, ModelFiles):
+            values = self._add_program(
+                model, [key for key in problem.description.local if key != run.proposal.start]
+            )
+        for key in sorted(set(problem.description.local).difference(values, self.left_out)):
             value = run.local.named(key)
             if is_file(value.text) and os.path.isfile(value.code()[0]):  # noqa: PTH113
                 values[key] = self._add_code(value, key)
@@ -46,7 +63,7 @@ class Packer:
                 place = self._add(value.path(), key)
                 # `./sim` and `sim` are different programs.
                 values[key] = value.text if Path(value.text) == Path(place) else place
-            elif any(map(leaves_folder, words(value.text))):
+            elif any(map(leaves_folder, possible_paths(value.text))):
                 self.left_out.append(key)
             else:
                 values[key] = self._add_words(value, key)
@@ -67,6 +84,8 @@ class Packer:
             ):
                 archive.writestr(MANIFEST, self.manifest.model_dump_json(indent=2))
                 archive.writestr(REQUIREMENTS, self._requirements())
+                for name in sorted(self.folders):
+                    archive.mkdir(f"{FILES}/{name}")
                 for name, path in files.items():
                     archive.write(path, f"{FILES}/{name}")
         except OSError as error:
@@ -79,12 +98,29 @@ class Packer:
         lines = {*requirements.of_objective(self._run.proposal, self._run.local), *self._packages.values()}
         return "".join(f"{line}\n" for line in sorted(lines)).encode()
 
+    def _add_program(self, model: ModelFiles, keys: list[str]) -> dict[str, str]:
+        """Add a program's files. Returns the values of those `keys` that mean the same in the kit."""
+        self.folders = {name for name in model.folders if not leaves_folder(name)}
+        for name, file in model.copied.items():
+            if not leaves_folder(name):
+                self._add(file.path, "")
+        values = {key: self._run.local.values[key] for key in keys}
+        self.left_out = [key for key, text in values.items() if any(map(leaves_folder, possible_paths(text)))]
+        if "program" not in self.left_out and model.line.is_in_environment:
+            self.left_out.append("program")
+        for key, text in values.items():
+            if len(text) > MAX_VALUE_CHARACTERS:
+                raise UserError(
+                    f"a kit's `{key}` has up to {MAX_VALUE_CHARACTERS:,} characters; list whole folders"
+                )
+        return {key: text for key, text in values.items() if key not in self.left_out}
+
     def _add_code(self, value: Named, key: str) -> str:
         file, name = value.code()
         return f"{self._add(file, key)}:{name}"
 
     def _add_words(self, value: Named, key: str) -> str:
-        for word in words(value.text):
+        for word in possible_paths(value.text):
             # Unlike Path's, this takes a word that is too long for a name.
             if os.path.isfile(path := value.folder / word):  # noqa: PTH113
                 self._add(path, key)

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from seedswarm.chain.genesis import Contents, Proposal
 from seedswarm.errors import UserError
-from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder, words
+from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.local import Local, file_and_name
 from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.objectives.surveying import code_differences
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
@@ -75,7 +76,7 @@ class Kit:
         if isinstance(run, Contents) and (
             found := code_differences(run.description, profile or Profile(), self.local)
         ):
-            raise UserError(f"the kit's code is not this run's, in {found[0]}; ask the owner for a fresh kit")
+            raise UserError(f"the kit is not this run's, in {found[0]}; ask the owner for a fresh kit")
 
 
 def _manifest(archive: zipfile.ZipFile) -> Manifest:
@@ -88,7 +89,7 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     manifest = Manifest.read(fields)
     if len(archive.infolist()) > MAX_KIT_FILES + 2:
         raise UserError(f"it holds more than the limit of {MAX_KIT_FILES:,} files")
-    named = (word for value in manifest.values.values() for word in words(value))
+    named = (word for value in manifest.values.values() for word in possible_paths(value))
     for path in (*archive.namelist(), file_and_name(manifest.objective or "")[0], *named):
         if leaves_folder(path):
             raise UserError(f"{path!r:.200} points outside it")

@@ -54,8 +54,8 @@ class Code:
 
     def fingerprints(self, name: str) -> dict[str, str]:
         """A short digest of each file, which comments, blank lines and trailing spaces do not change."""
-        texts = {"": name.encode() + b"\n" + _bare(self.sources[self.path])}
-        texts |= {place: _bare(text) for place, text in self._others()}
+        texts = {"": name.encode() + b"\n" + without_comments(self.sources[self.path])}
+        texts |= {place: without_comments(text) for place, text in self._others()}
         return {place: hashlib.sha256(text).hexdigest()[:32] for place, text in texts.items()}
 
     def _others(self) -> list[tuple[str, bytes]]:
@@ -72,7 +72,7 @@ class Code:
         return module
 
 
-def _bare(source: bytes) -> bytes:
+def without_comments(source: bytes) -> bytes:
     """Source without its comments, blank lines and trailing spaces. Strings stay as they are, but for docstrings."""
     try:
         tree, text = ast.parse(source), importlib.util.decode_source(source)

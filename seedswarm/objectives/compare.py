@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from seedswarm.chain.genesis import Description
 from seedswarm.errors import UserError, printable
-from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES, Profile
 
 # The parts on which the parameters' bits depend.
 SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
     "code": "the objective's code",
     "reward": "the reward's code",
+    MODEL_FILES: "the program's files",
+    COMPILED_FILES: "the program's build",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
     "integers": "the integrality",
@@ -29,11 +31,15 @@ class Survey:
     profile: Profile = field(default_factory=Profile)
     files: Mapping[str, str] = field(default_factory=dict)
     """For each part that comes from a file, that file's name."""
+    is_owners: bool = True
+    """Whether it is of the owner's own files. Only then does the build of a compiled program count."""
 
     def differences(self, run: Description, theirs: Profile) -> dict[str, str]:
         """Describe each part that differs from a run's. Comments and spacing in code are no difference."""
         mine, found = self.description, {}
-        for part in sorted(mine.digests | run.digests):
+        for part in sorted(
+            (mine.digests | run.digests).keys() - (() if self.is_owners else {COMPILED_FILES})
+        ):
             here, there = mine.digests.get(part, ""), run.digests.get(part, "")
             tidied = (theirs.tidied | self.profile.tidied).get(there, there)
             if here not in (there, tidied) and self.profile.code.get(here, here) != theirs.code.get(

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from seedswarm.chain.genesis import Contents, Description, Proposal
 from seedswarm.errors import UserError, describe, printable
-from seedswarm.limits import FEW_PARAMETERS
+from seedswarm.limits import FEW_PARAMETERS, MAX_METRICS
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 from seedswarm.util.files import digest_path
@@ -68,13 +68,18 @@ class Problem:
     description: Description
 
 
+def known_digests(proposal: Proposal) -> dict[str, str]:
+    """The digests of the stage that is to be built, or else of the one before it, if any."""
+    return proposal.description.digests if isinstance(proposal, Contents) else proposal.digests_before
+
+
 def construct(proposal: Proposal, local: Local) -> tuple[Any, list[str], dict[str, str]]:
     """Make the objective. Also returns the run's local keys, and the digests that it does not give itself."""
     if proposal.use == IN_PROCESS:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
     factory, digests = find(check_use(proposal.use), local, proposal.amended)
     declared, named = set(getattr(factory, "local", ())), getattr(factory, "named", ())
-    paths = _local_values(proposal, local, declared, named)
+    paths = _local_values(proposal, local, declared, named, getattr(factory, "lists", ()))
     local_keys = sorted(paths)
     paths.pop(proposal.start or "", None)
     keys = {key: value for key, value in proposal.keys.items() if key not in declared} | paths
@@ -82,7 +87,7 @@ def construct(proposal: Proposal, local: Local) -> tuple[Any, list[str], dict[st
         inspect.signature(factory).bind(**keys)
     except TypeError as error:
         raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
-    known = proposal.description.digests if isinstance(proposal, Contents) else proposal.digests_before
+    known = known_digests(proposal)
     if known and proposal.use in BUILT_IN and hasattr(factory, "resumed"):
         objective = factory.resumed(known, keys)
     else:
@@ -147,6 +152,15 @@ def by_name(objective: Any, parameters: Floats) -> dict[str, float]:
     return {f"x{place}": value for place, value in enumerate(parameters.tolist())}
 
 
+def named_values(objective: Any, parameters: Floats) -> dict[str, float]:
+    """The parameters by name, as a message carries them; none if they are too many for one."""
+    try:
+        named = by_name(objective, parameters) if len(parameters) <= MAX_METRICS else {}
+        return {str(name): float(value) for name, value in named.items()}
+    except Exception as error:
+        raise UserError(f"the objective's by_name failed: {describe(error)}") from error
+
+
 def report(objective: Any, parameters: Floats) -> dict[str, float]:
     """The objective's own figures for some parameters; none if it has no `report`.
 
@@ -190,11 +204,11 @@ def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
 
 
 def _local_values(
-    proposal: Proposal, local: Local, declared: set[str], named: Container[str]
+    proposal: Proposal, local: Local, declared: set[str], named: Container[str], lists: Container[str]
 ) -> dict[str, str | Named]:
     """The values of the local keys, as absolute paths.
 
-    A key in `named` may be a program's or a model's name, so it is passed as typed.
+    A key in `named` may be a program's or a model's name, so it is passed as typed. One in `lists` may be a list.
     """
     known = proposal.description.local if isinstance(proposal, Contents) else proposal.keys
     needed = sorted(declared.intersection(known).union(filter(None, [proposal.start])))
@@ -202,8 +216,10 @@ def _local_values(
         takes = f"only {', '.join(needed)}" if needed else "none"
         raise UserError(f"--set {min(extra)} is not a local key of this run, which takes {takes}")
     for key in needed:
-        if key not in local.values and local.owner:
-            raise UserError(f"objective.{key} should be text, in quotes")
+        is_list = isinstance(proposal.keys.get(key), list)
+        if local.owner and (key not in local.values or (is_list and key not in lists)):
+            kind = 'a list of texts, as in ["a.txt", "b/"]' if key in lists else "text, in quotes"
+            raise UserError(f"objective.{key} should be {kind}")
         if key not in local.values and key in named:
             raise UserError(f"this run needs you to name its `{key}`: add --set {key}={key.upper()}")
         if key not in local.values:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -50,7 +51,11 @@ class Local:
 
     @classmethod
     def of_owner(cls, use: str, keys: Mapping[str, object], folder: Path) -> Local:
+        """A list of texts becomes the words of one, as a volunteer gives it with `--set`."""
         values = {key: value for key, value in keys.items() if isinstance(value, str)}
+        for key, value in keys.items():
+            if isinstance(value, list) and all(isinstance(each, str) for each in value):
+                values[key] = shlex.join(value)
         return cls(owner=True).updated(use if is_file(use) else None, values, folder)
 
     def updated(self, objective: str | None, values: Mapping[str, str], folder: Path = Path()) -> Local:

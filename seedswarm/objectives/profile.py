@@ -13,12 +13,16 @@ from seedswarm.chain.genesis import Description, Digest
 from seedswarm.limits import MAX_PROFILE_BYTES
 from seedswarm.util.settings import StrictSettings
 
+# The names of a program's two digests. Every node must have the same model files, but each system has its own build
+# of a compiled one, so only the owner's are compared.
+MODEL_FILES, COMPILED_FILES = "model files", "compiled files"
+
 
 class Profile(StrictSettings):
     model_config = ConfigDict(extra="ignore")
 
     code: dict[Digest, dict[str, str]] = {}
-    """For Python code, a fingerprint of each file that passes over comments and spacing. The main file has no name."""
+    """For code or a program, a fingerprint of each file, less Python's comments. Code's main file has no name."""
     texts: dict[Digest, str] = {}
     """For data, its digest with every line end made a line feed."""
     tidied: dict[Digest, str] = {}

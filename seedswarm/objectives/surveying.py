@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from seedswarm.chain.genesis import Contents, Description, Proposal
+from seedswarm.errors import UserError
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.loading import BUILT_IN, Problem
 from seedswarm.objectives.local import Local, Named, is_file
 from seedswarm.objectives.outlines import outline
-from seedswarm.objectives.profile import Profile
+from seedswarm.objectives.profile import MODEL_FILES, Profile
+from seedswarm.objectives.programs.command_line import CommandLine
+from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.util.files import digest_path, has_explorer_files
 
 # Built-in objectives leave their start to these.
@@ -35,6 +39,8 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
             if has_explorer_files(path):
                 tidied[digest_path(path, explorer_files=True)] = digest_path(path)
     code = {digests[part]: source.fingerprints(name) for part, (source, name) in sources.items()}
+    if proposal.use in BUILT_IN and hasattr(problem.objective, "fingerprints"):
+        code |= problem.objective.fingerprints()
     files |= {part: source.path.name for part, (source, _) in sources.items()}
     if "code" in sources:
         libraries |= {"numpy", *sources["code"][0].packages}
@@ -50,17 +56,29 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
         versions={digests["start"]: versions} if versions else {},
         outlines=outlines,
     )
-    return Survey(description, profile, files)
+    return Survey(description, profile, files, local.owner)
 
 
 def code_differences(run: Description, theirs: Profile, local: Local) -> list[str]:
-    """How the objective's own file, or its reward's, differs from a run's, found without running it."""
+    """How the objective's own file, its reward's or its program's differ from a run's, found without running them."""
     digests, code, files = dict(run.digests), {}, {}
     for part, (source, name) in _sources(run, local).items():
         digests[part], files[part] = source.digest(name), source.path.name
         code[digests[part]] = source.fingerprints(name)
+    if MODEL_FILES in digests and (model := _model_files(run, local)):
+        digests[MODEL_FILES] = model.digests()[MODEL_FILES]
+        code |= model.fingerprints()
     found = Survey(run.model_copy(update={"digests": digests}), Profile(code=code), files)
     return list(found.differences(run, theirs).values())
+
+
+def _model_files(run: Description, local: Local) -> ModelFiles | None:
+    """A program's files as `local` names them. None if they cannot be listed, which building will explain."""
+    named = {key: local.named(key) for key in run.local if key in local.values}
+    with suppress(UserError):
+        if "program" in named:
+            return ModelFiles(CommandLine.read(named["program"]), named.get("files"), named.get("source"))
+    return None
 
 
 def _sources(description: Description, local: Local) -> dict[str, tuple[Code, str]]:

@@ -16,11 +16,28 @@ from seedswarm.objectives.profile import Profile
 from seedswarm.runs import start
 
 
-def build(proposal: Proposal, local: Local, profile: Profile | None = None) -> Problem:
-    """Build the objective. Given a genesis's contents, also refuse one that differs from the run's."""
-    if not isinstance(proposal, Contents):
-        return build_unchecked(proposal, local)
-    run, theirs = proposal.description, profile or Profile()
+def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_first: bool = True) -> Problem:
+    """Build the objective. Given a genesis's contents, also refuse one that differs from the run's.
+
+    Of a node's workers, only the one that `is_first` has a built-in objective check that it can work.
+    """
+    if isinstance(proposal, Contents):
+        problem = _build_as_run(proposal, local, profile or Profile())
+    else:
+        problem = build_unchecked(proposal, local)
+    if is_first:
+        preflight(problem, proposal)
+    return problem
+
+
+def preflight(problem: Problem, proposal: Proposal) -> None:
+    """Have a built-in objective that can do so check that it will give right losses. Raises UserError."""
+    if proposal.use in loading.BUILT_IN and hasattr(problem.objective, "preflight"):
+        problem.objective.preflight(problem.space.start, loading.known_digests(proposal))
+
+
+def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
+    run = proposal.description
     try:
         problem = build_unchecked(proposal, local)
     except UserError:

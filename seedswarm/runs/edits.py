@@ -70,7 +70,7 @@ def _meaning(run: RunFile, description: Description) -> dict[str, object]:
     """The values of keys that are left out."""
     tables = {"seed": run.proposal.seed, "trust": run.trust.model_dump()}
     with suppress(UserError):
-        tables["strategy"] = run.strategy_for(description).resolved(description).model_dump()
+        tables["strategy"] = run.strategy.resolved(description).model_dump()
     return dict(_flattened(tables, ""))
 
 

@@ -9,9 +9,10 @@ from seedswarm.objectives.loading import Problem
 from seedswarm.parameters.state import Parameters
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Round, first_error
 from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.util.arrays import Floats
 
@@ -19,9 +20,9 @@ from seedswarm.util.arrays import Floats
 class InProcessRun:
     """Runs a search, evaluates its rounds and applies its steps, keeping the records in memory."""
 
-    def __init__(self, genesis: Genesis, problem: Problem) -> None:
+    def __init__(self, genesis: Genesis, problem: Problem, tolerance: float = TOLERANCE) -> None:
         self.problem = problem
-        self.search = SearchDriver(genesis)
+        self.search = SearchDriver(genesis, tolerance=tolerance)
         self.parameters = Parameters(problem.space, self.search.decoder.rule, genesis.contents.seed)
         self.records: list[Record] = []
         self._evaluator = Evaluator(problem.objective, self.parameters)
@@ -38,7 +39,7 @@ class InProcessRun:
             while isinstance(asked, Round):
                 asked = self.search.tell(self.answers(asked))
         except ObjectiveError as error:
-            raise ObjectiveError(f"{error}: {self._evaluator.error}") from None
+            raise ObjectiveError(f"{error}: {first_error(self._evaluator.errors)}") from None
         return asked
 
     def answers(self, round: Round) -> list[Floats]:

@@ -81,7 +81,7 @@ class RunFile:
             text,
             proposal,
             _strategy(use, keys, top.strategy),
-            Stop.read(top.stop, "stop"),
+            Stop.read(top.stop or {"converged": True}, "stop"),
             top.timeout,
             top.generation_seconds,
             Trust.read(top.trust, "trust"),
@@ -90,27 +90,16 @@ class RunFile:
         )
 
     @property
-    def names_strategy(self) -> bool:
-        """Whether the owner has chosen one, by its name or by a key that only some have."""
-        table = parse_toml(self.text).get("strategy", {})
-        return "use" in table or strategies.read({**table, "use": "auto"}).use != "auto"
+    def strategy_keys(self) -> set[str]:
+        """The keys that are written in `[strategy]`."""
+        return set(parse_toml(self.text).get("strategy", {}))
 
     def genesis(self, description: Description, proposal: Proposal | None = None) -> Genesis:
         if description.compares and self.stop.loss is not None:
             raise UserError(
                 "stop.loss cannot be reached, since this objective only compares; stop on `evaluations`"
             )
-        return strategies.create_genesis(
-            proposal or self.proposal, description, self.strategy_for(description)
-        )
-
-    def strategy_for(self, description: Description) -> Settings:
-        """The strategy. Without a name it is `gradient`, for nodes of release 0.1.0, unless there is no loss."""
-        if description.compares and not self.names_strategy:
-            return strategies.read({**parse_toml(self.text).get("strategy", {}), "use": "auto"}).chosen(
-                description
-            )
-        return self.strategy
+        return strategies.create_genesis(proposal or self.proposal, description, self.strategy)
 
 
 def _description(text: str) -> str:
@@ -123,6 +112,7 @@ def _description(text: str) -> str:
 
 
 def _strategy(objective: str, keys: dict[str, JsonValue], table: dict[str, Any]) -> Settings:
+    table = {"population": "auto"} | table
     settings = strategies.read(table)
     if objective == "causal_lm" and "reward" in keys and settings.use in ("auto", "gradient"):
         settings = strategies.read(_REWARD_DEFAULTS | table | {"use": "gradient"})

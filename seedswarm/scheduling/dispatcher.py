@@ -269,7 +269,8 @@ class Dispatcher:
         if self.journal is not None and tally is self.tally:
             self.journal.append(journal.answered(lease, work, trial))
         for place, (unit, values) in enumerate(zip(lease.units, work.answers, strict=True)):
-            tally.add(member, unit, values, work.error, trial, work.losses[place] if work.losses else None)
+            losses = work.losses[place] if work.losses else None
+            tally.add(member, unit, values, work.errors_at(place), trial, losses)
         if tally.checks and member.is_anchor and min(lease.units) < tally.round.parents:
             self.anchored.append(tally)
 

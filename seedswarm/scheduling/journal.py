@@ -33,7 +33,7 @@ def answered(lease: Lease, work: Work, trial: bool) -> Entry:
         "units": lease.units,
         "answers": [answer.tolist() for answer in work.answers],
         "losses": work.losses and [losses.tolist() for losses in work.losses],
-        "error": work.error,
+        "errors": [list(errors.items()) for errors in work.errors],
         "trial": trial,
     }
 
@@ -54,7 +54,8 @@ def play_back(entries: Iterable[Entry], backlog: Backlog, members: Mapping[str, 
         for place, unit in enumerate(units):
             losses = np.array(entry["losses"][place]) if entry["losses"] else None
             trial = entry["trial"] or not member.counts
-            tally.add(member, unit, np.array(entry["answers"][place]), entry["error"], trial, losses)
+            errors = dict(entry["errors"][place]) if entry.get("errors") else {}
+            tally.add(member, unit, np.array(entry["answers"][place]), errors, trial, losses)
     backlog.review(tally.probes + tally.parents)
     leases = []
     for member, entry in out.items():

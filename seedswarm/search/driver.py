@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from seedswarm.chain import amendments
@@ -10,7 +11,8 @@ from seedswarm.chain.amendments import Amendment
 from seedswarm.chain.genesis import Genesis
 from seedswarm.chain.records import Record
 from seedswarm.parameters.moves import Move
-from seedswarm.search import strategies
+from seedswarm.search import final_loss, strategies
+from seedswarm.search.convergence import TOLERANCE, WINDOW_GENERATIONS, Convergence
 from seedswarm.search.rounds import Round
 from seedswarm.search.stages import StageDecoder
 from seedswarm.search.strategies.decoder import Decoder
@@ -24,13 +26,15 @@ Tuned = Mapping[str, Mapping[str, object]]
 
 
 class SearchDriver:
-    def __init__(self, genesis: Genesis, tuned: Tuned | None = None) -> None:
+    def __init__(self, genesis: Genesis, tuned: Tuned | None = None, tolerance: float = TOLERANCE) -> None:
         self.genesis, self.stages = genesis, StageDecoder(genesis)
-        self._tuned = tuned or {}
+        self._tuned, self._tolerance = tuned or {}, tolerance
         self._search = self._create_search()
+        self.convergence = self._create_convergence()
         self.head = genesis.head
         self.evaluations = 0
-        self._asking: Asking[Record] | None = None
+        self._asking: tuple[Asking[Record], Round] | None = None
+        """The search within the open generation, and the round that it has asked for."""
 
     @property
     def generation(self) -> int:
@@ -44,36 +48,62 @@ class SearchDriver:
         stages = self.stages
         return strategies.create_search(stages.decoder, stages.first, self._tuned.get(str(stages.first)))
 
+    def _create_convergence(self) -> Convergence:
+        decoder = self.decoder
+        # Coordinates take turns, and each must have had one.
+        turns = decoder.description.count if decoder.rule.noise == "coordinate" else 0
+        return Convergence(self._tolerance, max(WINDOW_GENERATIONS, turns))
+
     @property
-    def converged(self) -> str | None:
-        """Why the last record left nothing to gain, or an empty text. None if the strategy cannot tell."""
-        return self._search.converged if self._search.judges_convergence else None
+    def noisy(self) -> bool:
+        return self._search.noisy
+
+    @property
+    def polls_parameters(self) -> bool:
+        """Whether the search has tried a change of each parameter before it says that it has converged."""
+        return self._search.judges_convergence and self.decoder.rule.noise == "coordinate"
 
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
         self._search.budget = budget or _NO_BUDGET
-        self._asking = self._search.find()
-        return next(self._asking)
+        asking = self._search.find()
+        self._asking = asking, (round := next(asking))
+        return round
+
+    def final_round(self, samples: int) -> Round:
+        """A round whose `parents` measure the parameters on fresh samples. Its other units are not to be evaluated."""
+        return replace(self.ask(), number=final_loss.ROUND_NUMBER, parents=samples)
 
     def tell(self, answers: list[Floats]) -> Round | Record:
         """Take a round's answers. Returns a further round, or the record, which counts once it is committed."""
         assert self._asking is not None, "tell follows ask"
+        asking, round = self._asking
+        self.convergence.observe(round, answers)
         try:
-            return self._asking.send(answers)
+            self._asking = asking, (round := asking.send(answers))
         except StopIteration as done:
             record: Record = done.value
             return record
+        return round
 
     def commit(self, record: Record) -> Move | None:
         """Extend the chain, with a new record or with one from history."""
-        move = self._amend(amendments.parse(record.step)) if record.amends else self._search.learn(record)
+        move = self._amend(amendments.parse(record.step)) if record.amends else self._learn(record)
         self.head = record.link(self.head)
         self.evaluations += record.evaluations
         return move
 
+    def _learn(self, record: Record) -> Move | None:
+        search = self._search
+        move = search.learn(record)
+        self.convergence.learn(record.loss, search.converged if search.judges_convergence else None)
+        return move
+
     def _amend(self, amendment: Amendment) -> Move | None:
-        ended, before = self.stages.genesis, self._search
+        ended, before, varied = self.stages.genesis, self._search, self.convergence.varies
         move, self._search = self.stages.advance(amendment), self._create_search()
+        self.convergence = self._create_convergence()
         if ended.same_objective(amendment.genesis):
             self._search.succeed(before)
+            self.convergence.varies = varied
         return move

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from seedswarm.errors import describe
-from seedswarm.limits import BATCH_BYTES, SAMPLE_RANGE
+from seedswarm.limits import BATCH_BYTES, MAX_LEASE_ERRORS, SAMPLE_RANGE
 from seedswarm.parameters.noise.directions import Writer
 from seedswarm.parameters.state import Candidates, Host
 from seedswarm.search.rounds import Kind, Round
@@ -33,7 +33,7 @@ def batch_rows(position: Floats, batched: bool) -> int:
 class Evaluator:
     """Writes a unit's candidates, calls the objective on them, and returns the unit's answer.
 
-    An exception or an unusable result from the objective becomes a failed probe, and `error` says why.
+    An exception or an unusable result from the objective becomes a failed probe, and `errors` says why.
     `guard(calls)` is entered around each call of the objective. A worker uses it to keep time, and to leave a
     stale unit by raising.
     """
@@ -44,7 +44,8 @@ class Evaluator:
         candidates: Candidates,
         guard: Callable[[int], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self.error = ""
+        self.errors: dict[int, str] = {}
+        """Why evaluations failed in the latest `results`, by their place in those."""
         self._objective, self._candidates, self._guard = objective, candidates, guard
         self._batched = bool(getattr(objective, "losses", None))
         self._factored = candidates.factored and callable(getattr(objective, "rank_one_losses", None))
@@ -77,15 +78,17 @@ class Evaluator:
 
     def results(self, round: Round, index: int, coordinates: Floats | None, rows: slice = _ALL) -> Floats:
         """The losses or slopes from which a unit's answer is made, or some `rows` of them."""
-        self.error = ""
+        self.errors = {}
         if round.kind is Kind.GRADIENT and index >= round.parents:
             results, source = self._slopes(round, index, coordinates), "gradient"
         elif round.kind is Kind.MATCHES:
             results, source = self._matches(round, index, rows), "comparison"
         else:
             results, source = self._losses(round, index, coordinates, rows), "loss"
-        if not self.error and not np.isfinite(results).all():
-            self.error = f"the {source} was {results[~np.isfinite(results)][0]}"
+        if not (sound := np.isfinite(results)).all():
+            # A gradient is one evaluation, however many slopes it gives.
+            failed = np.flatnonzero(~sound)[: 1 if source == "gradient" else MAX_LEASE_ERRORS].tolist()
+            self.errors = {row: self.errors.get(row, f"the {source} was {results[row]}") for row in failed}
         return results
 
     def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
@@ -102,14 +105,14 @@ class Evaluator:
         """The losses of candidates that are not written. None if the objective finds that it cannot do that."""
         factors = self._candidates.factors(round.basis, *round.probes(index))[rows]
         losses = np.full(len(factors), np.nan)
-        with self._calling(len(factors)):
+        with self._calling(0, len(factors)):
             results = self._objective.rank_one_losses(self._candidates.position, factors, round.sample(index))
             if results is None:
                 return None
             # A candidate fails alone, so an answer does not depend on how a unit is cut into pieces.
             for row, result in enumerate(results):
                 if isinstance(result, Exception):
-                    self.error = self.error or describe(result)
+                    self.errors[row] = describe(result)
                 else:
                     losses[row] = result
         return losses
@@ -121,7 +124,7 @@ class Evaluator:
         for row, direction in enumerate(directions):
             sample = (round.sample(index) + direction) % SAMPLE_RANGE
             first, second = self._opponents(round, direction, sample)
-            with self._calling(1):
+            with self._calling(row):
                 results[row] = float(self._objective.compare(first, second, sample))
         return results
 
@@ -155,11 +158,11 @@ class Evaluator:
             batch = self._scratch[: len(indices[part])]
             write(batch, indices[part], lengths[part])
             if self._batched:
-                with self._calling(len(batch)):
+                with self._calling(start, len(batch)):
                     losses[part] = np.reshape(self._objective.losses(batch, sample), len(batch))
                 continue
             for row, candidate in enumerate(batch, start):
-                with self._calling(1):
+                with self._calling(row):
                     losses[row] = float(self._objective.loss(candidate, sample))
 
     def _slopes(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
@@ -167,7 +170,7 @@ class Evaluator:
         if coordinates is not None:
             self._candidates.placer(coordinates)(parent[None], np.zeros(1, np.int64), np.zeros(1))
         basis = round.basis if coordinates is None else 0
-        with self._calling(1):
+        with self._calling(0):
             gradient = np.ascontiguousarray(
                 self._objective.gradient(parent, round.sample(index)), space.dtype
             )
@@ -175,9 +178,10 @@ class Evaluator:
         return np.full(len(span), np.nan)
 
     @contextmanager
-    def _calling(self, calls: int) -> Iterator[None]:
+    def _calling(self, row: int, calls: int = 1) -> Iterator[None]:
+        """Guard the objective's work on `calls` rows from `row` on. An exception fails them all."""
         with self._guard(calls):
             try:
                 yield
             except (Exception, SystemExit) as error:
-                self.error = self.error or describe(error)
+                self.errors |= dict.fromkeys(range(row, row + calls), describe(error))

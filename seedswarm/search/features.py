@@ -25,13 +25,16 @@ NEWER_KEYS = ("elite", "start", *_NEWER_OBJECTIVE_KEYS)
 AMENDMENT = "amendment record"
 # The node heeds `Lease.split`. No run needs that, but the hub must know it to tell how long a lease takes.
 SPLIT = "split"
+PRIVATE_FOLDERS = "private folders"
 
 
 def supported() -> list[str]:
     names = [f"strategy {name}" for name in ("auto", *STRATEGIES)] + [
         f"noise {name}" for name in get_args(Noise)
     ]
-    return sorted({*names, SPLIT, AMENDMENT, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL)
+    return sorted(
+        {*names, SPLIT, AMENDMENT, PRIVATE_FOLDERS, *(f"key {key}" for key in NEWER_KEYS)} - _UNIVERSAL
+    )
 
 
 def needed(genesis: Genesis) -> set[str]:
@@ -51,4 +54,6 @@ def needed_to_describe(proposal: Proposal, settings: Settings) -> set[str]:
 
 def _to_build(proposal: Proposal) -> list[str]:
     keys = [f"key {key}" for key in proposal.keys if proposal.use in _NEWER_OBJECTIVE_KEYS.get(key, ())]
+    if proposal.use == "command":
+        keys.append(PRIVATE_FOLDERS)
     return keys + ["key start"] * bool(proposal.start) + [AMENDMENT] * proposal.amended

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
@@ -187,19 +188,33 @@ class Round:
         return np.concatenate(answers[self.parents :]).reshape(self.samples, -1)
 
 
+Errors = Mapping[int, str]
+"""Why evaluations of one unit failed, by their row in it."""
+
+
+def first_error(errors: Errors) -> str:
+    return next(iter(errors.values()), "")
+
+
 @dataclass(frozen=True)
 class Work:
-    """The answers to some units, the time that they took, and the first error."""
+    """The answers to some units, the time that they took, and why any evaluations failed."""
 
     answers: list[Floats]
     seconds: float
-    error: str = ""
+    errors: Sequence[Errors] = ()
+    """Those of each unit in turn. It may be empty if nothing failed."""
     losses: list[Floats] | None = None
     """What each answer was made from, at full precision, if that is known."""
 
     @classmethod
-    def of(cls, round: Round, units: list[int], losses: list[Floats], seconds: float, error: str) -> Work:
-        return cls(list(map(round.answer, units, losses)), seconds, error, losses)
+    def of(
+        cls, round: Round, units: list[int], losses: list[Floats], seconds: float, errors: Sequence[Errors]
+    ) -> Work:
+        return cls(list(map(round.answer, units, losses)), seconds, errors, losses)
+
+    def errors_at(self, place: int) -> Errors:
+        return self.errors[place] if self.errors else {}
 
 
 def _narrowed(values: Floats) -> Floats:

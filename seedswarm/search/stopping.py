@@ -11,12 +11,34 @@ from seedswarm.util.settings import StrictSettings
 
 
 class Stop(StrictSettings):
-    """The `[stop]` table. A run ends at the first limit that it reaches; with none, only when it is interrupted."""
+    """The `[stop]` table. A run ends at the first limit that it reaches."""
 
     generations: int | None = Field(default=None, ge=0, le=MAX_GENERATIONS)
     loss: float | None = None
     evaluations: int | None = Field(default=None, ge=0)
     minutes: float | None = Field(default=None, ge=0)
+    converged: bool = False
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether anything but convergence can end the run."""
+        return any(
+            limit is not None for limit in (self.generations, self.loss, self.evaluations, self.minutes)
+        )
+
+    def endless(self, search: SearchDriver) -> str:
+        """Say why the run has no way to end, if it has none."""
+        if self.has_limit:
+            return ""
+        if not self.converged:
+            cause = "[stop] sets no limit"
+        elif search.decoder.description.compares:
+            cause = "comparisons cannot show that it has converged"
+        elif search.noisy:
+            cause = "its loss is noisy, which hides whether it has converged"
+        else:
+            return ""
+        return f"this run has no way to end by itself, since {cause}; give [stop] `evaluations` or `minutes`"
 
     def spent(self, generation: int, evaluations: int, seconds: float) -> str | None:
         """Why no further generation may start, if so."""
@@ -68,7 +90,19 @@ class Stopping:
     def reason(self, search: SearchDriver, seconds: float = 0.0) -> str | None:
         """Why the run is over, if it is."""
         met = None if self.loss is None else self.stop.met(self.loss)
-        return met or self.stop.spent(search.generation, search.evaluations, seconds)
+        converged = (
+            self.stop.converged and search.convergence.reason and f"converged: {search.convergence.reason}"
+        )
+        return (
+            met
+            or converged
+            or self.failure(search)
+            or self.stop.spent(search.generation, search.evaluations, seconds)
+        )
+
+    def failure(self, search: SearchDriver) -> str:
+        """Why a run that waits to converge never will, if so: it has come to rest on a flat loss."""
+        return search.convergence.flatness if self.stop.converged and search.convergence.rest else ""
 
     def admits(self, record: Record) -> bool:
         """Whether to commit a record. A run ends on the parameters that met its target, not one step beyond them."""

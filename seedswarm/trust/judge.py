@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import partial
 
-from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.rounds import Errors, Kind, Round, first_error
 from seedswarm.trust import agreement
 from seedswarm.trust.agreement import AnswerComparer, Gap
 from seedswarm.trust.members import Member
@@ -24,7 +24,7 @@ class Answer:
 
     member: Member
     values: Floats
-    error: str
+    errors: Errors
     sound: bool
     magnitude: float
     losses: Floats | None = None
@@ -68,7 +68,8 @@ class Judge:
         comparer, reputations, member = self.comparer, self.reputations, answer.member
         gap, by_anchor = comparer.gap(round, unit, answer.values, right.values), right.member.is_anchor
         if gap and not answer.sound:
-            reputations.failed(member, answer.error or "the loss was not a number", comparer.failure_chance)
+            error = first_error(answer.errors) or "the loss was not a number"
+            reputations.failed(member, error, comparer.failure_chance)
             return
         # An anchor's failure may be its own.
         if not self.trust.check or member.is_anchor or (gap and by_anchor and not right.sound):

@@ -22,7 +22,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.rounds import Errors, Kind, Round, first_error
 from seedswarm.trust.agreement import Gap, magnitude, sound
 from seedswarm.trust.judge import Answer, Judge
 from seedswarm.trust.members import Member
@@ -200,17 +200,17 @@ class Tally:
         member: Member,
         index: int,
         values: Floats,
-        error: str,
+        errors: Errors,
         trial: bool,
         losses: Floats | None = None,
     ) -> None:
         """Take an answer, also after the round has closed: it can still earn or lose trust."""
         unit, round = self._units[index], self.round
-        answer = Answer(member, values, error, sound(values), magnitude(round, index, values), losses)
+        answer = Answer(member, values, errors, sound(values), magnitude(round, index, values), losses)
         if answer.sound:
             self._judge.reputations.succeeded(member)
         elif not trial and (member.is_anchor or not self.error):
-            self.error = error or self.error
+            self.error = first_error(errors) or self.error
         if (trial or unit.answers) and not self._judge.replaying:
             member.rechecks += round.cost(index)
         if member.is_anchor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,11 @@ _LOCK = "lock"
 
 class InUseError(UserError):
     """Another process holds the folder's lock."""
+
+
+def is_own(folder: Path) -> bool:
+    """Whether a folder holds one of seedswarm's secret keys."""
+    return any(os.path.lexists(folder / key) for key in (RUN_KEY, NODE_KEY, OWNER_KEY))
 
 
 def home() -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from seedswarm import limits
 from seedswarm.chain.records import Checkpoint, Entry, Record
 from seedswarm.errors import ProtocolError, printable
-from seedswarm.search.rounds import LOSSLESS_KINDS, NO_DIFFERENCE, Kind, Round, Work
+from seedswarm.search.rounds import LOSSLESS_KINDS, NO_DIFFERENCE, Errors, Kind, Round, Work
 from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 
@@ -24,6 +25,11 @@ _SHAPE = ("kind", "first", "width", "unit", "samples", "parents", "shared")
 def reason(text: str) -> str:
     """Make text printable and short enough for a message, before it is sent or after it is received."""
     return printable(text, limits.MAX_REASON_BYTES)
+
+
+def error_text(text: str) -> str:
+    """The same for why an evaluation failed, which may be longer."""
+    return printable(text, limits.MAX_ERROR_BYTES)
 
 
 def notice(code: pb.Notice.Code.ValueType, text: str) -> pb.Notice:
@@ -131,6 +137,21 @@ def encode_answers(
         (reply.parents if unit < round.parents else values).extend(answer.tolist())
 
 
+def encode_errors(reply: pb.Report, errors: Sequence[Errors]) -> None:
+    failures = ((place, row, text) for place, rows in enumerate(errors) for row, text in rows.items())
+    for place, row, text in islice(failures, limits.MAX_LEASE_ERRORS):
+        reply.failures.add(place=place, row=row, error=error_text(text))
+
+
+def _decode_errors(reply: pb.Report, round: Round, units: list[int]) -> list[dict[int, str]]:
+    errors: list[dict[int, str]] = [{} for _ in units] if reply.failures else []
+    for failure in reply.failures:
+        if failure.place >= len(units) or failure.row >= round.results(units[failure.place]):
+            raise ProtocolError("a reply names a failure that is not in its lease")
+        errors[failure.place][failure.row] = error_text(failure.error)
+    return errors
+
+
 def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | None:
     """Split a reply into one answer for each unit. Returns None if the node gave the lease up."""
     if not (reply.parents or reply.values or reply.losses):
@@ -151,10 +172,10 @@ def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | N
     if (parents_used, values_used) != (len(parents), len(values)):
         raise ProtocolError("a reply has too many or too few values for its lease")
     if exact:
-        return Work.of(round, units, parts, reply.seconds, reason(reply.error))
+        return Work.of(round, units, parts, reply.seconds, _decode_errors(reply, round, units))
     if round.kind is Kind.BALLOT:
         _check_ballots(round, units, parts)
-    return Work(parts, reply.seconds, reason(reply.error))
+    return Work(parts, reply.seconds, _decode_errors(reply, round, units))
 
 
 def _unsigned(values: Sequence[float]) -> list[float]:

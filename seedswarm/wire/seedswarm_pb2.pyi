@@ -16,7 +16,7 @@ History is fetched over the same stream, from a peer or, in a restore, from a no
   peer      Challenge         Offer         Page ...      restore   Challenge         Welcome         Fetch ...
   node                 Hello         Fetch ...            node                 Hello           Offer         Page ...
 
-Fields are only ever added. After an edit, run scripts/protos.py.
+After an edit, run scripts/protos.py.
 """
 
 from collections import abc as _abc
@@ -810,7 +810,7 @@ class Report(_message.Message):
     PARENTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
-    ERROR_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
@@ -820,8 +820,6 @@ class Report(_message.Message):
     """The number of the update, which ties an answer to its lease."""
     seconds: _builtins.float
     """Spent evaluating, by the node's own clock."""
-    error: _builtins.str
-    """Why a probe failed."""
     digest: _builtins.bytes
     """The first bytes of the parameters' digest, when asked."""
     workers: _builtins.int
@@ -833,6 +831,10 @@ class Report(_message.Message):
 
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Failure]:
+        """Why evaluations failed."""
+
     @_builtins.property
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
         """The objective's report, when asked, and the time that it took."""
@@ -848,7 +850,7 @@ class Report(_message.Message):
         parents: _abc.Iterable[_builtins.float] | None = ...,
         values: _abc.Iterable[_builtins.float] | None = ...,
         seconds: _builtins.float = ...,
-        error: _builtins.str = ...,
+        failures: _abc.Iterable[Global___Failure] | None = ...,
         digest: _builtins.bytes = ...,
         workers: _builtins.int = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
@@ -857,11 +859,37 @@ class Report(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "losses", b"losses", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class Failure(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACE_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    place: _builtins.int
+    """The unit's place in the lease, and the evaluation's in the unit."""
+    row: _builtins.int
+    error: _builtins.str
+    def __init__(
+        self,
+        *,
+        place: _builtins.int = ...,
+        row: _builtins.int = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "place", b"place", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Failure: _TypeAlias = Failure  # noqa: Y015
 
 @_typing.final
 class Finish(_message.Message):
@@ -893,22 +921,28 @@ class Goodbye(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why the node cannot go on, if that is the cause."""
     digest: _builtins.bytes
     """After Finish: the parameters' digest, and the report."""
     @_builtins.property
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]: ...
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
+        """With the report: the parameters by name, if they are few."""
+
     def __init__(
         self,
         *,
         error: _builtins.str = ...,
         digest: _builtins.bytes = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
+        values: _abc.Iterable[Global___Metric] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "report", b"report", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

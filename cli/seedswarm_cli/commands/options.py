@@ -48,4 +48,4 @@ LOG_JSON = flag(
     "--log-json", "Log one JSON object a line.", callback=_log_json, expose_value=False, is_eager=True
 )
 AT = option("--at", "GENERATION", "This generation, not the last.", type=click.IntRange(0))
-BEST = flag("--best", "The best point evaluated; under noise, the generation with the lowest loss.")
+BEST = flag("--best", "The best point evaluated; under noise, the best estimate of the optimum.")

@@ -49,16 +49,28 @@ def figures(values: dict[str, object]) -> list[str]:
     return [f"  {name:<{width}}  {value}" for name, value in shown.items()]
 
 
+def mean_loss(best: Summary) -> str:
+    return f"{best['loss']:.6g} ± {best['standard_error']:.2g}, a mean of {best['samples']} fresh samples"
+
+
+def _loss(summary: Summary) -> object:
+    return mean_loss(best) if (best := summary["best"]) and best["samples"] > 1 else summary["loss"]
+
+
 def _facts(summary: Summary) -> list[str]:
     title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
     at = summary["report_generation"]
     report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
     facts = {
         "generation": f"{summary['generation']:,}",
-        "loss": summary["loss"],
+        "loss": _loss(summary),
+        "converged": None if summary["stop"].get("converged") else summary["converged"],
         **{f"{report}: {name}": value for name, value in summary["report"].items()},
         "no final report": summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
+        "failed": f"{summary['failures']:,}, which `seedswarm history --points` lists"
+        if summary["failures"]
+        else None,
         "virtual time" if summary["virtual"] else "time": f"{summary['seconds']:,.1f} s"
         if summary["nodes"]
         else None,
@@ -69,7 +81,7 @@ def _facts(summary: Summary) -> list[str]:
         "head": summary["head"],
         "digest": summary["digest"],
     }
-    return [printable(title, 600), *figures(facts)]
+    return [printable(title, 2000), *figures(facts)]
 
 
 def _nodes(nodes: list[Summary]) -> list[str]:

@@ -103,7 +103,6 @@ class Viewer:
             **self._parameters(),
             "description": store.note("description", ""),
             "role": store.note("role"),
-            "best": self._best(),
             "curve": points,
             "curve_width": self._curve.width,
             "log_scale": curve.wants_log_scale(points),
@@ -121,11 +120,6 @@ class Viewer:
         if edition != self._edition or not running or self._store.note("role") != "coordinator":
             self._edition, self._written_at = edition, now
         return now - self._written_at
-
-    def _best(self) -> list[float] | None:
-        """The generation and loss that `export --best` would choose, unless losses are noisy, so that it is luck."""
-        noisy = (last := self._store.last()) and last.record.gap > 0
-        return None if noisy else self._store.note("best") or None
 
     def _parameters(self) -> Summary:
         """Count the parameters, and the bytes of sending them to each node and back in every generation."""

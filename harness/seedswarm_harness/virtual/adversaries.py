@@ -173,7 +173,8 @@ class AdversaryNode(VirtualNode):
         assert round is not None
         if self._acts(round):
             answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
-            work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, plan.error)
+            errors = [{0: plan.error}] * len(answers) if plan.error else []
+            work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, errors)
         stream.send_up(protocol.reply(task, work, digest))
 
     def _reconnect(self) -> None:

@@ -19,7 +19,7 @@ from seedswarm.errors import LostError, UserError
 from seedswarm.history.archive import Archive, stored_lineage
 from seedswarm.hub.controls import VOUCHED
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import Problem, report
+from seedswarm.objectives.loading import Problem, named_values, report
 from seedswarm.search.evaluator import Evaluator
 from seedswarm.search.pieces import Piece, pieces
 from seedswarm.search.rounds import Round, Work
@@ -204,7 +204,8 @@ class VirtualNode:
         wanted = task.report or (task.finish and task.finish.report)
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
-            self._leave(stream, protocol.goodbye("", digest, self._figures))
+            values = named_values(self.objective, self._replica.parameters.current()) if wanted else {}
+            self._leave(stream, protocol.goodbye("", digest, self._figures, values))
         elif task.round is None:
             stream.send_up(protocol.reply(task, None, digest, self._figures))
         else:
@@ -235,15 +236,15 @@ class VirtualNode:
             return
         assert task.round is not None and self._replica is not None
         round, liar, evaluator = task.round, self.liar, Evaluator(self.objective, self._replica.parameters)
-        self._in_hand, losses, error = None, [], ""
+        self._in_hand, losses, errors = None, [], []
         units = [liar.instead(round, unit) for unit in task.units if liar.computes] if liar else task.units
         for unit in units:
             losses.append(evaluator.results(round, unit, self._replica.locate(round, unit)))
-            error = error or evaluator.error
-        work = Work.of(round, units, losses, seconds, error)
+            errors.append(evaluator.errors)
+        work = Work.of(round, units, losses, seconds, errors)
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, work.answers)
-            work = Work(answers, seconds, error)
+            work = Work(answers, seconds)
             self.seen.lies += lies
         self._recovery.evaluated()
         self._reply(stream, task, work, digest)

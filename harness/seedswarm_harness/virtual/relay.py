@@ -88,5 +88,8 @@ class VirtualRelay(VirtualNode):
     def _evaluate(self, round: Round, units: list[int]) -> Work:
         assert self._replica is not None
         evaluator = Evaluator(self.objective, self._replica.parameters)
-        answers = [evaluator.answer(round, unit, self._replica.locate(round, unit)) for unit in units]
-        return Work(answers, 0.0, evaluator.error)
+        answers, errors = [], []
+        for unit in units:
+            answers.append(evaluator.answer(round, unit, self._replica.locate(round, unit)))
+            errors.append(evaluator.errors)
+        return Work(answers, 0.0, errors)

@@ -16,7 +16,6 @@ from seedswarm.scheduling.leases import Lease
 from seedswarm.search.rounds import Round, Work
 from seedswarm.trust.members import Member, Standing
 from seedswarm.trust.tally import Tally
-from seedswarm.util.arrays import Floats
 from seedswarm.wire import seedswarm_pb2 as pb
 from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.status import RUN_WAITS, Status
@@ -72,7 +71,7 @@ class Relay(Hub):
     def rechecked(self, round: Round, unit: int, work: Work) -> None:
         for tally in self._tallies:
             for answer in work.answers if tally.round.number == round.number and tally.holds(unit) else ():
-                tally.add(self._own.member, unit, answer, work.error, trial=False)
+                tally.add(self._own.member, unit, answer, work.errors_at(0), trial=False)
         self._spread_news()
 
     def follow(self, task: Task, digest: str, now: float) -> None:
@@ -106,10 +105,12 @@ class Relay(Hub):
         tally = self.dispatcher.tally
         if tally is None or not self.dispatcher.done:
             return None
-        answers: dict[int, Floats] = dict(zip(dict.fromkeys(self._units), tally.close(), strict=True))
+        tally.close()
+        chosen = tally.chosen()
+        answers = [chosen[unit] for unit in self._units]
         self._tallies.append(tally)
         self.end()
-        return Work([answers[unit] for unit in self._units], now - self._began, tally.error)
+        return Work([each.values for each in answers], now - self._began, [each.errors for each in answers])
 
     def end(self) -> None:
         self.dispatcher.end()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,7 +83,7 @@ class Follow:
 class Evaluate:
     """Asks a worker to evaluate some pieces.
 
-    Each gets a reply with its results and an error text. None says that the rest were dropped as stale.
+    Each gets a reply with its results and their errors. None says that the rest were dropped as stale.
     """
 
     lease: int
@@ -102,7 +102,16 @@ class Drop:
 
 @dataclass(frozen=True)
 class Report:
-    """Asks a worker for the objective's report. The reply is the figures and an error text."""
+    """Asks a worker for the objective's report. The reply is Reported."""
+
+
+@dataclass(frozen=True)
+class Reported:
+    """The objective's report and the parameters by name, or why there are none."""
+
+    figures: dict[str, float] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
+    error: str = ""
 
 
 def frame(message: object) -> bytes:

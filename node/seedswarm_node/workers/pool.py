@@ -94,7 +94,7 @@ class Pool:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
         began, self._first = time.monotonic(), await self._spawn_here()
         built: messages.Built = await set_up(
-            self._first, messages.Build(proposal, self._local, profile, True, start_file)
+            self._first, messages.Build(proposal, self._local, profile, True, start_file.absolute())
         )
         self._build_seconds = max(1.0, time.monotonic() - began)
         self._devices = self._options.devices if built.movable else ()
@@ -112,7 +112,9 @@ class Pool:
         if not self.has_followers:
             description = attach.stage.contents.description
             shape = state_shape(strategies.create_decoder(attach.stage).rule, description.count)
-            self._attach = replace(self._attach, shared=Shared.create(path, shape, description.dtype))
+            self._attach = replace(
+                self._attach, shared=Shared.create(path.absolute(), shape, description.dtype)
+            )
         slots = [self._add_slot() for _ in range(self.size)]
         slots[0].runner, self._first = self._first, None
         for slot in slots:
@@ -171,8 +173,8 @@ class Pool:
             with suppress(OSError):
                 self._state.results_file.unlink()
 
-    async def report(self) -> tuple[dict[str, float], str]:
-        """Get the objective's report and an error text. Like a lease, it must end before the replica changes."""
+    async def report(self) -> messages.Reported:
+        """Get the objective's report. Like a lease, it must end before the replica changes."""
         wanted = self._state.report = asyncio.get_running_loop().create_future()
         self._state.changed.set()
         try:
@@ -181,8 +183,8 @@ class Pool:
             )
             if self._state.report and (stale := self._busy_runners()):
                 await stale[0].end()
-            figures: tuple[dict[str, float], str] = await self._unless_failed(asyncio.shield(wanted))
-            return figures
+            reported: messages.Reported = await self._unless_failed(asyncio.shield(wanted))
+            return reported
         finally:
             self._state.report = None
 

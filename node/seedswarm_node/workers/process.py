@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import psutil
 
 from seedswarm.objectives.builtin import reaper
+from seedswarm.util import scratch
 from seedswarm_node.workers import entry, messages
 
 # The last replies of a worker that has ended are read within this.
@@ -49,8 +50,8 @@ class SpawnError(OSError):
 class Answers:
     """What a worker returned for one Evaluate request."""
 
-    values: list[tuple[bytes, str]]
-    """The values and the error text of each unit that was answered, in order."""
+    values: list[tuple[bytes, dict[int, str]]]
+    """The values and the errors of each piece that was answered, in order."""
     crash: str = ""
     """How the worker ended, if it crashed on the next unit."""
 
@@ -150,10 +151,11 @@ class Process:
         await self._process.wait()
 
     async def end(self) -> None:
-        """End the worker, and whatever the objective has started."""
+        """End the worker, and whatever the objective has started, and remove their temporary folders."""
         self._child.kill()
         self._requests.close()
         await self._process.wait()
+        await asyncio.to_thread(scratch.sweep)
 
     def _send(self, request: object) -> None:
         if not self._requests.is_closing():

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from seedswarm.search.pieces import Piece
-from seedswarm.search.rounds import Round, Work
+from seedswarm.search.rounds import Errors, Round, Work
 from seedswarm.util.arrays import Floats
 
 
@@ -27,43 +27,51 @@ class LeaseProgress:
         self.done: asyncio.Future[Work] = self._loop.create_future()
         self._head, self._began, self._left = head, self._loop.time(), len(pieces)
         self._results: dict[int, Floats] = {unit: np.empty(round.results(unit)) for unit in units}
-        self._crashed: set[int] = set()
-        self._error = ""
+        self._crashes: dict[int, str] = {}
+        self._errors: dict[int, dict[int, str]] = {unit: {} for unit in units}
 
-    def record(self, piece: Piece, results: Floats | None, error: str) -> None:
-        """Take a piece's results. None says that its worker crashed, which fails the whole unit."""
-        if results is None:
-            self._crashed.add(piece.unit)
-        else:
-            self._results[piece.unit][piece.start : piece.stop] = results
-        self._error, self._left = self._error or error, self._left - 1
-        if not self._left:
-            for unit in self._crashed:
-                self._results[unit][:] = np.inf
-            losses = [self._results[unit] for unit in self.units]
-            self.done.set_result(
-                Work.of(self.round, self.units, losses, self._loop.time() - self._began, self._error)
-            )
+    def record(self, piece: Piece, results: Floats, errors: Errors) -> None:
+        """Take a piece's results. The rows of its `errors` count from its start."""
+        self._results[piece.unit][piece.start : piece.stop] = results
+        self._errors[piece.unit] |= {piece.start + row: text for row, text in errors.items()}
+        self._count_piece()
 
-    def store(self, path: Path, piece: Piece, results: Floats, error: str) -> None:
+    def crashed(self, piece: Piece, error: str) -> None:
+        """Take the news that a piece's worker has crashed, which fails the whole unit."""
+        self._crashes[piece.unit] = error
+        self._count_piece()
+
+    def _count_piece(self) -> None:
+        self._left -= 1
+        if self._left:
+            return
+        for unit, error in self._crashes.items():
+            self._results[unit][:] = np.inf
+            self._errors[unit] = dict.fromkeys(range(self.round.cost(unit)), error)
+        losses = [self._results[unit] for unit in self.units]
+        errors = [self._errors[unit] for unit in self.units]
+        self.done.set_result(Work.of(self.round, self.units, losses, self._loop.time() - self._began, errors))
+
+    def store(self, path: Path, piece: Piece, results: Floats, errors: Errors) -> None:
         """Add results to the file. It only spares evaluations, so the node works on if it cannot."""
+        rows = [(result, errors.get(row, "")) for row, result in enumerate(results.tolist())]
         with suppress(OSError), path.open("a", encoding="ascii") as file:
-            file.write(json.dumps([self._name, piece.unit, piece.start, results.tolist(), error]) + "\n")
+            file.write(json.dumps([self._name, piece.unit, piece.start, rows]) + "\n")
 
     def recall(self, path: Path) -> None:
         """Take what the file holds of this round, as far as it can be read."""
         known: dict[tuple[int, int], tuple[float, str]] = {}
         with suppress(OSError, ValueError, TypeError), path.open(encoding="ascii") as file:
-            for name, unit, start, results, error in map(json.loads, file):
+            for name, unit, start, rows in map(json.loads, file):
                 if name == self._name:
-                    known |= {
-                        (unit, row): (float(each), str(error)) for row, each in enumerate(results, start)
-                    }
+                    for row, (result, error) in enumerate(rows, start):
+                        known[unit, row] = float(result), str(error)
         for piece in list(self.waiting) if known else ():
-            rows = [(piece.unit, row) for row in range(piece.start, piece.stop)]
-            if all(row in known for row in rows):
+            places = [(piece.unit, row) for row in range(piece.start, piece.stop)]
+            if all(place in known for place in places):
                 self.waiting.remove(piece)
-                self.record(piece, np.array([known[row][0] for row in rows]), known[rows[0]][1])
+                results, errors = zip(*(known[place] for place in places), strict=True)
+                self.record(piece, np.array(results), {row: text for row, text in enumerate(errors) if text})
 
     @property
     def _name(self) -> str:

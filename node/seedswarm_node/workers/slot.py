@@ -34,7 +34,7 @@ class PoolState:
     """The work and the replica that a pool shares with its slots. Whoever changes it sets `changed`."""
 
     lease: LeaseProgress | None = None
-    report: asyncio.Future[tuple[dict[str, float], str]] | None = None
+    report: asyncio.Future[messages.Reported] | None = None
     replica: Replica | None = None
     """The node's replica, or None while it is changing."""
     known: tuple[int, str] = (0, "")
@@ -152,7 +152,7 @@ class Slot:
             raise CrashError(f"{runner.place}its parameters differ from the node's at generation {reached:,}")
         self._place = starts, reached
 
-    async def _report(self, runner: Runner, wanted: asyncio.Future[tuple[dict[str, float], str]]) -> bool:
+    async def _report(self, runner: Runner, wanted: asyncio.Future[messages.Reported]) -> bool:
         self._state.report = None
         try:
             wanted.set_result(await runner.ask(messages.Report()))
@@ -160,7 +160,9 @@ class Slot:
             raise
         except CrashError as error:
             limit = self._or_timed_out(messages.REPORT_CALLS)
-            wanted.set_result(({}, f"the objective's report crashed its worker{limit} ({error})"))
+            wanted.set_result(
+                messages.Reported(error=f"the objective's report crashed its worker{limit} ({error})")
+            )
             return False
         finally:
             if not wanted.done():
@@ -187,15 +189,13 @@ class Slot:
             self._failures = 0
             if answers.values:
                 state.piece_seconds = (time.monotonic() - self._busy_since) / len(answers.values)
-            for values, error in answers.values:
+            for values, errors in answers.values:
                 piece, results = pieces.popleft(), np.frombuffer(values)
                 if state.results_file and state.piece_seconds >= STORED_SECONDS and lease is state.lease:
-                    lease.store(state.results_file, piece, results, error)
-                lease.record(piece, results, error)
+                    lease.store(state.results_file, piece, results, errors)
+                lease.record(piece, results, errors)
             if answers.crash:
-                lease.record(
-                    pieces.popleft(), None, f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
-                )
+                lease.crashed(pieces.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})")
             return not (answers.crash or self._condemned)
         finally:
             self.lease = 0

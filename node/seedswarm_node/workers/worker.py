@@ -18,14 +18,14 @@ import psutil
 from seedswarm.errors import UserError
 from seedswarm.objectives.builtin import reaper
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import Problem, report
+from seedswarm.objectives.loading import Problem, named_values, report
 from seedswarm.objectives.surveying import survey
 from seedswarm.parameters.state import Candidates, Host, Parameters
 from seedswarm.runs.building import build
 from seedswarm.runs.replay import Replay
 from seedswarm.search import strategies
 from seedswarm.search.evaluator import Evaluator
-from seedswarm.util import machine
+from seedswarm.util import machine, scratch
 from seedswarm_node import stdin
 from seedswarm_node.workers import messages
 
@@ -97,16 +97,17 @@ class Worker:
         try:
             for (unit, start, stop), coordinates in zip(request.pieces, request.coordinates, strict=True):
                 values = self._evaluator.results(request.round, unit, coordinates, slice(start, stop))
-                self._pipes.send((values.tobytes(), self._evaluator.error))
+                self._pipes.send((values.tobytes(), self._evaluator.errors))
         except _StaleError:
             self._pipes.send(None)
 
-    def report(self) -> tuple[dict[str, float], str]:
+    def report(self) -> messages.Reported:
         try:
             with self._timed(messages.REPORT_CALLS):
-                return report(self._objective, self._evaluator.parent()), ""
+                values = named_values(self._objective, self._evaluator.parent())
+                return messages.Reported(report(self._objective, self._evaluator.parent()), values)
         except UserError as error:
-            return {}, str(error)
+            return messages.Reported(error=str(error))
 
     def _guard(self, calls: int) -> AbstractContextManager[None]:
         if self._lease <= self._pipes.dropped:
@@ -128,7 +129,7 @@ class Worker:
 
 def _set_up(pipes: _Pipes) -> Worker:
     wanted: messages.Build = pipes.requests.get()
-    problem = build(wanted.proposal, wanted.local, wanted.profile)
+    problem = build(wanted.proposal, wanted.local, wanted.profile, is_first=wanted.surveys)
     found = survey(problem, wanted.proposal, wanted.local) if wanted.surveys else Survey(problem.description)
     own = machine.own_memory()
     if wanted.start_file:
@@ -142,6 +143,9 @@ def _set_up(pipes: _Pipes) -> Worker:
 
 def _serve(pipes: _Pipes) -> None:
     try:
+        # What an objective writes by a relative path must not meet another worker's. The node removes the folder.
+        folder = scratch.Folder()
+        os.chdir(folder.path)
         worker = _set_up(pipes)
     except (UserError, OSError) as error:
         # A subclass might be the objective's own, which the node could not unpickle.

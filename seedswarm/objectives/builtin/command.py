@@ -4,22 +4,35 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import re
+import threading
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, ClassVar
+from typing import Annotated, Any, BinaryIO, ClassVar, Self
 
 from pydantic import Field, InstanceOf
 
 from seedswarm.errors import UserError
-from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES
-from seedswarm.objectives.builtin.programs import Program
+from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES, SAMPLE_RANGE
 from seedswarm.objectives.builtin.ranges import Ranges
-from seedswarm.objectives.code import read_source
+from seedswarm.objectives.code import Code, read_source
 from seedswarm.objectives.local import Named
+from seedswarm.objectives.profile import MODEL_FILES
+from seedswarm.objectives.programs import unlisted
+from seedswarm.objectives.programs.command_line import CommandLine
+from seedswarm.objectives.programs.model_files import ModelFiles
+from seedswarm.objectives.programs.output import Answer
+from seedswarm.objectives.programs.process import Program, ProgramError
 from seedswarm.util.arrays import Floats
 from seedswarm.util.settings import checked
 
+log = logging.getLogger("seedswarm")
+
+# The owner is told of a check of the files that takes this long.
+SLOW_CHECK_SECONDS = 10.0
 # Settings from a coordinator must not hold a worker for ever.
 MAX_TIMEOUT_SECONDS = 86_400
 # Without a time-out of the owner's, the first answer may take the first of these. Later ones may take the second
@@ -38,9 +51,11 @@ class Command:
     an argument, the environment or a file's name.
     """
 
-    local: ClassVar[tuple[str, ...]] = ("program", "source")
-    named: ClassVar[tuple[str, ...]] = ("program",)
+    local: ClassVar[tuple[str, ...]] = ("program", "files", "source")
+    named: ClassVar[tuple[str, ...]] = local
+    lists: ClassVar[tuple[str, ...]] = ("files",)
     exports: ClassVar[tuple[str, ...]] = (".json",)
+    exports_need: ClassVar[tuple[str, ...]] = ("start",)
 
     @checked
     def __init__(
@@ -48,7 +63,8 @@ class Command:
         *,
         program: InstanceOf[Named],
         parameters: Annotated[dict[str, Any], Field(min_length=1, max_length=MAX_METRICS)],
-        source: str | None = None,
+        files: InstanceOf[Named] | None = None,
+        source: InstanceOf[Named] | None = None,
         keep_running: bool = False,
         timeout: Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS)] | None = None,
         compare: bool = False,
@@ -60,7 +76,11 @@ class Command:
                     "letters, digits and _, with no digit first, and not `sample`"
                 )
         self._ranges = Ranges(parameters)
-        self._program = Program(program, keep_running)
+        self.model_files = ModelFiles(CommandLine.read(program), files, source)
+        self._program = Program(self.model_files, keep_running)
+        self._digests_files = True
+        self._has_figures: bool | None = None
+        """Whether the program prints figures for the report. None until it has answered here."""
         self._source, self._timeout = source, timeout
         self._longest: float | None = None
         """The seconds of the slowest evaluation that has succeeded here."""
@@ -68,6 +88,28 @@ class Command:
             self.compare = self._compare
         else:
             self.loss = self._loss
+
+    @classmethod
+    def resumed(cls, digests: Mapping[str, str], keys: Mapping[str, Any]) -> Self:
+        """Build the objective of a run that has begun. A stage from before release 0.4.0 digests `source` alone."""
+        objective = cls(**keys)
+        objective._digests_files = MODEL_FILES in digests or "files" in keys
+        return objective
+
+    def preflight(self, params: Floats, known: Mapping[str, str]) -> None:
+        """Refuse a program that needs unlisted files, unless the `known` digests show that it has passed before."""
+        if MODEL_FILES in known and known[MODEL_FILES] == self.model_files.digests()[MODEL_FILES]:
+            return
+        values = self.by_name(params)
+        question = _question(values if hasattr(self, "loss") else _sides(values, values), 0)
+        message = "the program is being tried at its start, at least twice, to see which files it needs"
+        (notice := threading.Timer(SLOW_CHECK_SECONDS, log.warning, [message])).start()
+        try:
+            unlisted.check(
+                self.model_files, lambda folder: self._program.try_in(folder, question, self._time_limit())
+            )
+        finally:
+            notice.cancel()
 
     def initial(self, seed: int) -> Floats:
         return self._ranges.start
@@ -81,35 +123,57 @@ class Command:
     def by_name(self, params: Floats) -> dict[str, float]:
         return self._ranges.values(params)
 
-    report = by_name
+    def report(self, params: Floats) -> dict[str, float]:
+        """The values, and any figures that the program prints for them. It is run only if it may have some."""
+        values, figures = self.by_name(params), {}
+        if hasattr(self, "loss") and self._has_figures is not False:
+            with suppress(ProgramError):
+                figures = self._ask(values, SAMPLE_RANGE - 1).figures
+        return values | {name: value for name, value in figures.items() if name not in (*values, "sample")}
 
     def _loss(self, params: Floats, sample: int) -> float:
-        return self._ask(self.by_name(params), sample)
+        return self._ask(self.by_name(params), sample).loss
 
     def _compare(self, a: Floats, b: Floats, sample: int) -> float:
-        sides = ("a", self.by_name(a)), ("b", self.by_name(b))
-        return self._ask(
-            {f"{side}.{name}": value for side, values in sides for name, value in values.items()}, sample
-        )
+        return self._ask(_sides(self.by_name(a), self.by_name(b)), sample).loss
 
-    def _ask(self, values: dict[str, float], sample: int) -> float:
-        question = " ".join(f"{name}={value}" for name, value in (values | {"sample": sample}).items())
-        usual = FIRST_TIMEOUT_SECONDS if self._longest is None else TIMEOUT_FACTOR * self._longest
+    def _ask(self, values: dict[str, float], sample: int) -> Answer:
         began = time.monotonic()
-        answer = self._program.ask(
-            question, self._timeout or min(max(usual, LEAST_TIMEOUT_SECONDS), MAX_TIMEOUT_SECONDS)
-        )
+        answer = self._program.ask(_question(values, sample), self._time_limit())
         self._longest = max(self._longest or 0.0, time.monotonic() - began)
+        self._has_figures = self._has_figures or bool(answer.figures)
         return answer
 
+    def _time_limit(self) -> float:
+        usual = FIRST_TIMEOUT_SECONDS if self._longest is None else TIMEOUT_FACTOR * self._longest
+        return self._timeout or min(max(usual, LEAST_TIMEOUT_SECONDS), MAX_TIMEOUT_SECONDS)
+
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        file.write(json.dumps(self.report(params), indent=2).encode() + b"\n")
+        file.write(json.dumps(self.by_name(params), indent=2).encode() + b"\n")
 
     def imported(self, path: Path) -> Floats:
         return self._ranges.places(json.loads(path.read_bytes()))
 
     def digests(self) -> dict[str, str]:
-        """Digest `source`, if it is given. The program has no digest: each system has its own build of it."""
-        if self._source is None:
-            return {}
-        return {"source": hashlib.sha256(read_source(Path(self._source))).hexdigest()}
+        if self._digests_files:
+            return self.model_files.digests()
+        return (
+            {"source": hashlib.sha256(read_source(self._source.path())).hexdigest()} if self._source else {}
+        )
+
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        if self._digests_files:
+            return self.model_files.fingerprints()
+        if self._source and self._source.text.endswith(".py"):
+            return {self.digests()["source"]: Code.read(self._source.path()).fingerprints("")}
+        return {}
+
+
+def _question(values: dict[str, float], sample: int) -> str:
+    return " ".join(f"{name}={value}" for name, value in (values | {"sample": sample}).items())
+
+
+def _sides(a: dict[str, float], b: dict[str, float]) -> dict[str, float]:
+    return {
+        f"{side}.{name}": value for side, values in (("a", a), ("b", b)) for name, value in values.items()
+    }

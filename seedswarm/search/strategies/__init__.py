@@ -37,9 +37,9 @@ STRATEGIES = {
 
 def read(table: Mapping[str, object]) -> Settings:
     """Check a `[strategy]` table."""
-    use = table.get("use", "gradient")
+    use = table.get("use", "auto")
     if use == "auto" and table.keys() <= auto.KEYS:
-        return auto.AutoSettings.read(table, "strategy")
+        return auto.AutoSettings.read({**table, "use": use}, "strategy")
     use = "gradient" if use == "auto" else use
     if not isinstance(use, str) or use not in STRATEGIES:
         raise UserError(f"strategy.use = {use!r:.60} is not a strategy; choose auto, {', '.join(STRATEGIES)}")
@@ -50,17 +50,6 @@ def for_function(settings: Settings, description: Description, function: Functio
     """Add the defaults that suit a function which is called in this process."""
     chosen = settings.chosen(description)
     return chosen.with_defaults(chosen.function_defaults(function, chosen.model_dump(exclude_unset=True)))
-
-
-def advice(settings: Settings, description: Description) -> str:
-    """What to tell an owner whose run file names no strategy, if `auto` would choose another."""
-    chosen = read({"use": "auto"}).chosen(description)
-    if chosen.use == settings.use:
-        return ""
-    return (
-        f'the run file names no strategy, so it uses `{settings.use}`; [strategy] use = "auto" would choose '
-        f"`{chosen.use}`, which usually needs far fewer evaluations here, but shuts out nodes of release 0.1.0"
-    )
 
 
 def create_genesis(proposal: Proposal, description: Description, settings: Settings) -> Genesis:

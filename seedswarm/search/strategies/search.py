@@ -61,6 +61,9 @@ class Search(ABC, Generic[S, D]):
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
         self.converged = ""
         """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
+        geometry = decoder.description.geometry
+        self.noisy = bool(geometry and geometry.noisy)
+        """Whether the loss depends on the sample: the objective says so, or a record has shown it."""
         self.settings, self.decoder, self.seed = settings, decoder, seed
         self.first = 0
         """The run's generation at which this stage began. `generation` counts from there."""
@@ -81,11 +84,16 @@ class Search(ABC, Generic[S, D]):
         move = self.decoder.advance(record.step)
         if math.isfinite(record.loss):
             self._reference = record.loss
+        self.noisy |= self._shows_noise(record)
         return move
 
     def succeed(self, before: Search[Any, Any]) -> None:
         """Take over what the search of the stage before has learnt of the same objective."""
         self._reference = before._reference
+        self.noisy |= before.noisy
+
+    def _shows_noise(self, record: Record) -> bool:
+        return record.gap > ROUNDING[self.decoder.description.dtype] * abs(record.loss)
 
     def _round(self, kind: Kind, basis: int, sigma: float, width: int, samples: int, **changes: Any) -> Round:
         """Build a first round. Its units are small enough to share out evenly, and large enough to batch."""

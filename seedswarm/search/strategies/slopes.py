@@ -17,7 +17,7 @@ from seedswarm.parameters.moves import Move
 from seedswarm.search.rounds import Kind, Round
 from seedswarm.search.strategies.coefficients import Bits, Shaping, shape
 from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import ROUNDING, Asking, Budget, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import FunctionTraits, Samples, Size, bounded, first_size
 from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
 from seedswarm.util.arrays import Floats
@@ -103,11 +103,11 @@ class SlopeSearch(Search[S, D]):
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
         super().__init__(settings, decoder, seed)
         self._size = StepSize(settings)
-        self._noisy = settings.parent_samples < 2
+        # One sample cannot show noise, so it is assumed.
+        self.noisy |= settings.parent_samples < 2
 
     def learn(self, record: Record) -> Move | None:
         move = super().learn(record)
-        self._noisy |= record.gap > ROUNDING[self.decoder.description.dtype] * abs(record.loss)
         self._size.learn(record, moved=move is not None)
         return move
 
@@ -132,7 +132,7 @@ class SlopeSearch(Search[S, D]):
             return width, settings.samples
         carried = min(most, max(FEWEST_AUTO_DIRECTIONS, budget.directions * 8 // settings.bits))
         # Without noise, a second sample would only evaluate the same points again.
-        most_samples = MAX_SAMPLES if self._noisy or not self.generation else settings.samples
+        most_samples = MAX_SAMPLES if self.noisy or not self.generation else settings.samples
         if settings.probes == "backprop":
             return carried, min(most_samples, max(settings.samples, budget.evaluations))
         affordable = budget.evaluations // settings.sides

@@ -53,7 +53,8 @@ function generation({ generation, stop }) {
 function loss({ loss, best, stop, compares, parameters }) {
   if (compares) return { id: "loss", title: "Parameters", value: whole(parameters), note: "no loss: this run only compares" };
   const notes = [
-    best && !(loss !== null && loss <= best[1]) && `best ${precise(best[1])}, at generation ${whole(best[0])}`,
+    best && !(loss !== null && loss <= best.loss) && `best ${precise(best.loss)}, at generation ${whole(best.generation)}`,
+    best?.samples > 1 && `a mean of ${whole(best.samples)} fresh samples`,
     "loss" in stop && `stops at ${precise(stop.loss)}`,
   ].filter(Boolean);
   const note = notes.join("; ") || (parameters ? counted(parameters, "parameter") : "");

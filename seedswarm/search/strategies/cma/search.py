@@ -7,6 +7,7 @@ import struct
 from bisect import bisect
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,13 @@ from seedswarm.errors import ObjectiveError
 from seedswarm.limits import MAX_COORDINATE, MAX_FAILED_ROUNDS, MAX_STEP_SIZE
 from seedswarm.parameters.moves import Move
 from seedswarm.search.rounds import Kind, Round
-from seedswarm.search.strategies.cma import quasi_newton, sampling, steps
+from seedswarm.search.strategies.cma import polling, quasi_newton, sampling, steps
 from seedswarm.search.strategies.cma.decoder import FROM_BEST, SAMPLES, CmaDecoder
 from seedswarm.search.strategies.cma.quasi_newton import QuasiNewton
 from seedswarm.search.strategies.cma.sampling import SMALLEST_SIZE, Sampling
 from seedswarm.search.strategies.cma.settings import LARGEST_RESTART, CmaSettings
 from seedswarm.search.strategies.cma.steps import Jump, Ranking
-from seedswarm.search.strategies.search import ROUNDING, Asking, Search, parent_loss_and_gap
+from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
 from seedswarm.search.strategies.settings import bounded
 from seedswarm.util.arrays import Floats
 
@@ -71,8 +72,9 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._known = math.inf
         """The lowest loss that a parent has confirmed."""
         self._unconfirmed = True
-        geometry = decoder.description.geometry
-        self._noisy_until = math.inf if geometry and geometry.noisy else 0
+        self._noisy_until = math.inf if self.noisy else 0
+        self._resting = ""
+        """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
         self._before = math.inf, decoder.best
         """The best loss and point when the descent began."""
         self._began_at_best, self._lost = True, False
@@ -91,14 +93,17 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0
         found = _Generation(self._known, self.settings.parent_samples if checks else int(self._unconfirmed))
+        ask = partial(self._ask_once, found)
         step: Jump | Ranking
-        if isinstance(descent := self._descent, Sampling):
+        if self._resting and self.keeps_best:
+            step, loss = yield from polling.find(self.decoder, ask, lambda: found.loss)
+        elif isinstance(descent := self._descent, Sampling):
             step = yield from self._sample(descent, found)
             loss = step.loss
         elif descent:
             at_best = np.array_equal(self.decoder.mean, self.decoder.best)
             step, loss = yield from descent.find(
-                lambda *shape, **fields: self._ask_once(found, *shape, **fields),
+                ask,
                 lambda: found.loss if at_best else None,
                 min(self.budget.workers, MOST_BREADTH),
             )
@@ -116,12 +121,15 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._unconfirmed = (
             bool(step.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN)) or record.loss == math.inf
         )
-        if record.gap > ROUNDING[decoder.description.dtype] * abs(record.loss):
+        if self._shows_noise(record):
             self._noisy_until = max(self._noisy_until, self.generation + NOISY_GENERATIONS)
         self._evaluations += record.evaluations
         self._reference, self.converged = self._known if math.isfinite(self._known) else 0.0, ""
+        resting, self._resting = self._resting, ""
         if isinstance(step, Ranking):
             self._sampled(descent if isinstance(descent, Sampling) else self._new_run(), step)
+        elif step.memo[:1] == bytes([polling.MARK]):
+            self.converged = resting if polling.is_minimum(step) else ""
         elif step.memo[:1] == bytes([quasi_newton.MARK]) and isinstance(descent, QuasiNewton):
             self._quasi_newton_evaluations += record.evaluations
             descent.learn(step, mean)
@@ -190,7 +198,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         if self._runs and descent.loss - self._before[0] < COMPETITIVE * gain:
             self._tries = 2
         if descent.converged and self._found_again(descent.loss) and not self._began_at_best:
-            self.converged = _SAME
+            self._resting = _SAME
 
     def _found_again(self, loss: float) -> bool:
         """Whether a descent has ended on the point that was best when it began, and the whole box has been in view."""
@@ -224,9 +232,9 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._descent, improved = None, run.lowest < self._before[0] - SAME_LOSS * abs(run.lowest)
         self._runs_in_vain = 0 if improved else self._runs_in_vain + 1
         if run.converged and self._found_again(run.lowest):
-            self.converged = _SAME
+            self._resting = _SAME
         elif self._runs_in_vain >= self.settings.restarts:
-            self.converged = "restarts found nothing better"
+            self._resting = "restarts found nothing better"
 
     def _start(self, found: _Generation) -> Generator[Round, list[Floats], tuple[Jump, float]]:
         """Begin a descent: the first of each kind at the best point, and later ones at random."""

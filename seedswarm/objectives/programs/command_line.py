@@ -1,0 +1,87 @@
+"""Reads a `program`'s command line: its words, and the file that it starts."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedswarm.errors import UserError
+from seedswarm.objectives.local import Named
+
+
+def split(text: str, key: str = "program") -> list[str]:
+    """Split a command line into words, which quotes may group. A backslash is plain text, for Windows paths."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    try:
+        return list(words)
+    except ValueError:
+        raise UserError(f"{key} = {text!r:.200} has a quote that is never closed") from None
+
+
+def possible_paths(value: str) -> list[str]:
+    """Each part of a value that could be a path: all of it, and the words of a command line."""
+    return [value, *re.findall(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=]+""", value)]
+
+
+def is_environment(folder: Path) -> bool:
+    """Whether a folder is a Python or conda environment, whose programs work only where they are."""
+    return any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """A program's file and its arguments."""
+
+    named: Named
+    executable: Path
+    arguments: list[str]
+    is_on_path: bool
+    is_in_environment: bool
+    """Whether it is named by its path in an environment, as in `.venv/bin/python`."""
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether the executable belongs to this machine, as `python3` does, and not to the model."""
+        return self.is_on_path or self.is_in_environment
+
+    @classmethod
+    def read(cls, line: Named) -> CommandLine:
+        if not (words := split(line.text)):
+            raise UserError("program is empty; give a command line")
+        first, here = words[0], Named(words[0], line.folder).path()
+        bare = Path(first).name == first
+        if found := shutil.which(first) if bare else _executable(here):
+            path = Path(found).absolute()
+            on_path = Path(first).is_absolute() and str(path.parent) in os.get_exec_path()
+            return cls(
+                line, path, words[1:], bare or on_path, not bare and is_environment(path.parent.parent)
+            )
+        if not bare:
+            cause = f"{str(here)!r} {'is not executable' if here.exists() else 'does not exist'}"
+        else:
+            advice = (
+                f"write ./{first} for the file of that name"
+                if here.is_file()
+                else "install it, or give its path"
+            )
+            cause = f"{first!r} is not on the PATH; {advice}"
+        raise UserError(f"program = {line.text!r:.200}: {cause}")
+
+
+def _executable(path: Path) -> str | None:
+    """The program at a path. On Windows its suffix says that it is one, and may be left out."""
+    if sys.platform != "win32":
+        return shutil.which(path)
+    suffixes = os.environ.get("PATHEXT", ".exe").lower().split(";")
+    names = (
+        [str(path)]
+        if path.suffix.lower() in suffixes
+        else [f"{path}{suffix}" for suffix in suffixes if suffix]
+    )
+    return next(filter(os.path.isfile, names), None)

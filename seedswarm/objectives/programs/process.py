@@ -1,0 +1,332 @@
+"""Asks another program a question of one line, in a private folder, with a time-out and without a shell."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import math
+import os
+import re
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from seedswarm.errors import UserError, printable
+from seedswarm.limits import MAX_ERROR_BYTES
+from seedswarm.objectives.builtin import reaper
+from seedswarm.objectives.programs.model_files import ModelFiles
+from seedswarm.objectives.programs.output import Answer, Printed
+from seedswarm.objectives.programs.private_folder import PrivateFolder
+
+if sys.platform == "win32":
+    from seedswarm.util import jobs
+
+# Only this much of a line is kept, so that a program may print without end.
+MAX_LINE_BYTES = 4096
+# The time that a program's pipes have to drain.
+GRACE_SECONDS = 2.0
+# A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
+SILENT_SECONDS = 60.0
+FLUSHING = "it must read and flush line by line"
+
+log = logging.getLogger("seedswarm")
+
+
+class ProgramError(UserError):
+    """One question got no usable answer."""
+
+
+class Program:
+    """A program that answers a line with a loss. It is started for each question, or else kept running."""
+
+    def __init__(self, model: ModelFiles, keep_running: bool) -> None:
+        self._runner, self._keep_running = _Runner(model), keep_running
+        self._folder = PrivateFolder(model.copied, model.folders, model.folder)
+        weakref.finalize(self, self._runner.close)
+
+    def ask(self, question: str, timeout: float) -> Answer:
+        runner = self._runner
+        try:
+            return (runner.process or runner.start(self._folder)).ask(question, self._keep_running, timeout)
+        finally:
+            if not (runner.process and runner.process.is_waiting):
+                runner.stop()
+                self._folder.clear()
+
+    def try_in(self, folder: PrivateFolder, question: str, timeout: float) -> float | None:
+        """Ask once in another folder, and leave that as it then is. Returns the loss, or None for a failure."""
+        self._runner.stop()
+        try:
+            return self._runner.start(folder).ask(question, self._keep_running, timeout).loss
+        except ProgramError:
+            return None
+        finally:
+            self._runner.stop()
+
+
+class _Runner:
+    """Starts and stops a program's one process, and tells a reaper of it. On Windows, its job does that work."""
+
+    def __init__(self, model: ModelFiles) -> None:
+        self._model = model
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self.process: _Process | None = None
+
+    def start(self, folder: PrivateFolder) -> _Process:
+        if sys.platform != "win32" and (self._reaper is None or self._reaper.poll() is not None):
+            script = [sys.executable, "-P", reaper.__file__]
+            self._reaper = subprocess.Popen(script, bufsize=0, stdin=subprocess.PIPE, **reaper.OWN_GROUP)
+        try:
+            path = folder.take()
+        except OSError as error:
+            raise UserError(
+                f"cannot copy the program's files to a temporary folder: {error.strerror}; TMPDIR chooses its place"
+            ) from None
+        self.process = _Process(self._model.words(path), path, _environment(path, folder.temporary))
+        self._tell_reaper(self.process.handle.pid)
+        return self.process
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.close()
+            self.process = None
+            self._tell_reaper(0)
+
+    def close(self) -> None:
+        self.stop()
+        if self._reaper:
+            self._reaper.communicate()
+
+    def _tell_reaper(self, pid: int) -> None:
+        if self._reaper and self._reaper.stdin:
+            with suppress(OSError):
+                self._reaper.stdin.write(b"%d\n" % pid)
+
+
+def _environment(folder: Path, temporary: Path) -> dict[str, str]:
+    """This process's environment, with a decimal point in numbers and a private place for temporary files."""
+    env = dict(os.environ)
+    # LC_ALL would overrule LC_NUMERIC. As LANG, it still holds for all else.
+    if everything := env.get("LC_ALL"):
+        env = {name: value for name, value in env.items() if not name.startswith("LC_")} | {
+            "LANG": everything
+        }
+    return (
+        env
+        | {"LC_NUMERIC": "C", "PWD": str(folder)}
+        | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+    )
+
+
+class _Output:
+    """Follows a pipe on a thread, which is the only way to wait for one with a time-out on every system."""
+
+    def __init__(self) -> None:
+        reading, self.writing = os.pipe()
+        self._last_line = secrets.token_hex().encode()
+        self.printed, self._closed = Printed(), False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._follow, args=(reading,), daemon=True).start()
+
+    def finish(self) -> None:
+        """Close the pipe after what it holds now. Left alone, it lasts as long as any process that inherited it."""
+        os.write(self.writing, b"\n" + self._last_line + b"\n")
+        os.close(self.writing)
+
+    def wait(self, seconds: float, for_answer: bool = False) -> None:
+        """Wait until the pipe closes or, `for_answer`, has given a line that ends one."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._closed or (for_answer and self.printed.closing_lines), seconds
+            )
+
+    def take(self) -> Printed:
+        """Return what has been printed so far, and begin anew."""
+        with self._changed:
+            printed, self.printed = self.printed, Printed()
+        return printed
+
+    def _follow(self, reading: int) -> None:
+        unfinished = b""
+        with os.fdopen(reading, "rb", buffering=0) as pipe:
+            while not self._closed:
+                # A progress bar ends its lines with a carriage return alone.
+                *lines, unfinished = re.split(rb"[\r\n]", unfinished + pipe.read(1 << 16))
+                unfinished = unfinished[: MAX_LINE_BYTES + 1]
+                with self._changed:
+                    for line in lines:
+                        if line == self._last_line:
+                            self._closed = True
+                            break
+                        cut = line if len(line) <= MAX_LINE_BYTES else line[:MAX_LINE_BYTES] + b" ..."
+                        self.printed.add(cut.decode("utf-8-sig", "replace"))
+                    self._changed.notify()
+
+
+class _Process:
+    def __init__(self, words: list[str], folder: Path, env: dict[str, str]) -> None:
+        self.is_waiting = False
+        """Whether it has answered, and waits for another question."""
+        self._folder = folder
+        self._name, self._output, self._errors = Path(words[0]).name, _Output(), _Output()
+        try:
+            self._start(words, folder, env)
+        except OSError as error:
+            self._finish_output()
+            raise ProgramError(
+                f"{self._name} could not be started: {_why_not(Path(words[0]), error)}"
+            ) from None
+        assert self._child.stdin
+        self._input = self._child.stdin
+        self._is_new, self._late, self._ending = True, False, threading.Lock()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def _start(self, words: list[str], folder: Path, env: dict[str, str]) -> None:
+        output, errors, group = self._output.writing, self._errors.writing, dict(reaper.OWN_GROUP)
+        if sys.platform == "win32":
+            group["creationflags"] |= jobs.CREATE_SUSPENDED
+        self._child: subprocess.Popen[bytes] = subprocess.Popen(
+            words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **group
+        )
+        self.handle = psutil.Process(self._child.pid)
+        if sys.platform == "win32":
+            try:
+                self._job = jobs.Job(self._child.pid)
+            except OSError:
+                self._child.kill()
+                raise
+            self.handle.resume()
+
+    def _watch(self) -> None:
+        """Once the program has exited, end what it leaves behind, and its output."""
+        self._child.wait()
+        self._end()
+        self._finish_output()
+
+    def _finish_output(self) -> None:
+        self._output.finish()
+        self._errors.finish()
+
+    def ask(self, question: str, keep_running: bool, timeout: float) -> Answer:
+        is_first, self._is_new, self.is_waiting = self._is_new, False, False
+        # Ending the program also frees a write that it never reads.
+        timers = [threading.Timer(timeout, self._expire)]
+        if keep_running and is_first and timeout > SILENT_SECONDS:
+            waiting = (
+                f"{self._name} has not answered in {SILENT_SECONDS:g} s; unless it is that slow, {FLUSHING}"
+            )
+            timers.append(threading.Timer(SILENT_SECONDS, log.warning, ["%s", waiting]))
+        for timer in timers:
+            timer.daemon = True
+            timer.start()
+        try:
+            fault = self._converse(question, timeout, is_first) if keep_running else self._run(question)
+        finally:
+            for timer in timers:
+                timer.cancel()
+        if self._late:
+            hint = f"; {FLUSHING}" if keep_running and is_first else ""
+            fault = f"gave no answer within the time-out of {timeout:g} s, which objective.timeout sets{hint}"
+        if fault:
+            self.close()
+        printed = self._output.take()
+        if not fault:
+            try:
+                answer = printed.answer()
+            except ValueError as error:
+                fault = str(error)
+                self.close()
+            else:
+                self.is_waiting = keep_running
+                if math.isfinite(answer.loss):
+                    self._errors.take()
+                    return answer
+                fault = f"gave a loss of {answer.loss}"
+        raise ProgramError(self._with_output(f"{self._name} {fault}", printed, self._errors.take()))
+
+    def _with_output(self, fault: str, printed: Printed, errors: Printed) -> str:
+        """Add the ends of both streams to a fault. Standard error has the first call on the room."""
+        lead = "; its output ended: "
+        room, folder = MAX_ERROR_BYTES - len(fault.encode()) - 2 * len(lead), f"{self._folder}{os.sep}"
+        said = errors.ending(room * 2 // 3 if printed else room, folder)
+        shown = printed.ending(room - len(said.encode()), folder)
+        return fault + (f"; its errors ended: {said}" if said else "") + (lead + shown if shown else "")
+
+    def close(self) -> None:
+        self._end()
+        # The garbage collector may close a program from any thread.
+        if threading.current_thread() is not self._watcher:
+            self._watcher.join()
+        with suppress(OSError):
+            self._input.close()
+        self._output.wait(GRACE_SECONDS)
+        self._errors.wait(GRACE_SECONDS)
+
+    def _run(self, question: str) -> str:
+        """Ask once and wait for the exit. Returns what went wrong, if anything. A program need not read its input."""
+        with suppress(OSError), self._input:
+            self._input.write(question.encode() + b"\n")
+        status = self._child.wait()
+        self.close()
+        return _ending(status) if status else ""
+
+    def _converse(self, question: str, timeout: float, is_first: bool) -> str:
+        """Ask a program that keeps running, and return what went wrong, if anything.
+
+        A line after the loss is a fault, since it would be taken for a part of the next answer.
+        """
+        output = self._output
+        if is_first or not output.printed:
+            with suppress(OSError):
+                self._input.write(question.encode() + b"\n")
+                self._input.flush()
+            output.wait(timeout, for_answer=True)
+            if not output.printed.closing_lines:
+                return f"{_ending(self._child.wait())} before it answered"
+            if not output.printed.ran_on:
+                return ""
+        return (
+            "printed more than one line for an evaluation, apart from `name = 1.5` lines before its loss; "
+            "print other text to standard error"
+        )
+
+    def _expire(self) -> None:
+        self._late = True
+        self._end()
+
+    def _end(self) -> None:
+        # Only once, since the system may then give its id to another.
+        if not self._ending.acquire(blocking=False):
+            return
+        if sys.platform == "win32":
+            self._job.close()
+        else:
+            reaper.end(self.handle)
+
+
+def _why_not(program: Path, error: OSError) -> str:
+    """Why a program would not start. The system blames a script for what is wrong with its first line."""
+    first = b""
+    with suppress(OSError), program.open("rb") as file:
+        first = file.readline(200)
+    if error.errno == errno.ENOENT and first.startswith(b"#!"):
+        return f"its first line names {printable(first[2:].decode(errors='replace'), 200)}, which is not installed"
+    if error.errno == errno.ENOEXEC:
+        return "it is built for another system, or is a script that lacks a first line such as #!/bin/sh"
+    if error.errno == errno.EACCES:
+        return f"{error.strerror}; if programs may not run in the temporary folder, set TMPDIR to another"
+    return error.strerror or str(error)
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
