@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,8 @@ from commands import Shell
 
 # Tests run side by side, on few cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# As in an activated environment, so that an example's `python3` has its packages.
+os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
 # They start hundreds of interpreters.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -19,6 +19,7 @@ from seedswarm_coordinator import amending
 from seedswarm_coordinator.folder import RunFolder, stored_run
 from seedswarm_coordinator.fork import fork
 from seedswarm_coordinator.ledger import Ledger
+from support import fixed
 
 BOWL = '''"""A bowl, whose centre is the mean of a file's numbers."""
 
@@ -45,7 +46,9 @@ class Bowl:
 
 def text(strategy="", objective="", top=""):
     use = "" if "use =" in objective else 'use = "bowl.py:Bowl"\n'
-    return f"{top}\n[objective]\n{use}{objective}\n[strategy]\n{strategy}\n"
+    keys = fixed(strategy, "\n")
+    top += "" if "stop" in top else "\nstop.converged = false"
+    return f"{top}\n[objective]\n{use}{objective}\n[strategy]\n{keys}\n"
 
 
 async def surveyed(local, proposal):

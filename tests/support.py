@@ -2,6 +2,7 @@ import asyncio
 import ctypes
 import io
 import os
+import re
 import sys
 from functools import wraps
 from pathlib import Path
@@ -18,12 +19,20 @@ UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_
 SLOW = "dimensions = 40, noise = 0.01, wait = 0.002"
 
 
+def fixed(strategy, separator=", "):
+    """A strategy's keys, as `gradient` unless they name another, and with a fixed population unless they give one."""
+    use = re.search(r"use = .(\w+)", strategy)
+    population = {"vote": 256, "snake": 7, "cma": 8, "spsa": 16}.get(use and use[1], 32)
+    keys = [strategy, "" if use else 'use = "gradient"']
+    keys.append("" if "population" in strategy else f"population = {population}")
+    return separator.join(filter(None, keys))
+
+
 def run_text(generations=20, strategy="population = 16", objective="dimensions = 40, noise = 0.01", top=""):
     objective = objective if "use" in objective else f'use = "sphere", {objective}'
-    stop = f"stop = {{ generations = {generations} }}" if generations is not None else "stop = { converged = false }"
-    return (
-        f'name = "run"\nseed = 3\nobjective = {{ {objective} }}\nstrategy = {{ {strategy} }}\n{stop}\n{top}\n'
-    )
+    stop = "converged = false" if generations is None else f"generations = {generations}"
+    stop = "" if "stop" in top else f"stop = {{ {stop} }}"
+    return f'name = "run"\nseed = 3\nobjective = {{ {objective} }}\nstrategy = {{ {fixed(strategy)} }}\n{stop}\n{top}\n'
 
 
 def alone(text, folder=Path()):

@@ -77,7 +77,7 @@ def test_any_amendments_and_forks_keep_the_parameters_and_replay(run, seed):
     ("strategy", "top", "change"),
     [
         ("learning_rate = 0.5", "", "strategy.learning_rate was 0.02 and is now 0.5"),
-        ("population = 4", "", "strategy.population was 16 and is now 4"),
+        ("population = 4", "", "strategy.population was 32 and is now 4"),
         ("elite = 0.5", "", "strategy.elite was not set and is now 0.5"),
         ("", "timeout = 5", "timeout was not set and is now 5"),
         ("", "trust.audit = 0.5", "trust.audit was 0.1 and is now 0.5"),
@@ -111,8 +111,8 @@ def test_a_run_goes_on_downhill_through_every_strategy_and_back_to_the_first(run
     run.found(objective="count = 20")
     losses = [np.sum((run.train(4) - 0.5) ** 2)]
     for use in ("vote", "subspace", "snake", "gradient", "cma"):
-        (change,) = run.amend(f'use = "{use}"', "count = 20").changes
-        assert change.endswith(f'is now "{use}"')
+        changes = run.amend(f'use = "{use}"', "count = 20").changes
+        assert changes[0].endswith(f'is now "{use}"') and all("population" in other for other in changes[1:])
         losses.append(np.sum((run.train(4) - 0.5) ** 2))
     assert all(np.diff(losses) < 0)
 

@@ -123,10 +123,15 @@ def test_a_looser_tolerance_stops_sooner():
     assert loose.success and tight.success and loose.nfev < tight.nfev
 
 
-def test_flat_functions_and_solved_starts_stay_put():
-    for function, start in ((lambda x: 1.0, X0), (sphere, OPTIMUM)):
-        result = minimize(function, start)
-        assert result.success and (result.x == start).all()
+@pytest.mark.parametrize("strategy", ["auto", "gradient"])
+def test_a_solved_start_is_a_success_and_a_flat_function_is_none(strategy):
+    solved, flat = (
+        minimize(sphere, OPTIMUM, strategy=strategy),
+        minimize(lambda x: 1.0, X0, strategy=strategy),
+    )
+    assert solved.success and (solved.x == OPTIMUM).all()
+    assert (flat.success, flat.status) == (False, 4) and (flat.x == X0).all()
+    assert flat.message.startswith("the loss never changes: it is 1 ")
 
 
 def test_the_function_may_keep_or_modify_its_array():

@@ -21,8 +21,7 @@ from seedswarm.search.stopping import Stop
 from seedswarm.search.strategies.cma import steps
 from seedswarm.search.strategies.search import Budget
 from seedswarm_harness.scenario import Group, Scenario
-from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import alone, by_name, events, play, run_text
+from support import alone, by_name, play, run_text
 
 CMA, VALLEY = 'use = "cma"', 'use = "rosenbrock", dimensions = 6'
 SAMPLING = 'use = "cma", quasi_newton = false'
@@ -131,15 +130,6 @@ def test_what_auto_chooses(strategy, objective, chosen):
     genesis = started(strategy, objective).search.genesis
     assert genesis.contents.strategy["use"] == chosen
     assert (b"geometry" in genesis.data) == (chosen == "cma")
-
-
-@pytest.mark.parametrize(
-    ("strategy", "advised"), [("", True), ('use = "gradient"', False), ("sigma = 0.1", False)]
-)
-def test_the_owner_of_a_run_file_that_names_no_strategy_is_told_of_auto(strategy, advised):
-    swarm = VirtualSwarm(RunFile.parse(run_text(1, strategy, VALLEY)), Scenario(()))
-    swarm.run()
-    assert any('use = "auto" would choose `cma`' in line for line in events(swarm)) == advised
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_probes_shrink_when_every_match_fails():
 
 
 def test_a_swarm_makes_the_same_chain_from_matches_that_repeat():
-    text = run_text(10, "", ENGINE)
+    text = run_text(10, 'use = "spsa"', ENGINE)
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=3, workers=2),), evaluation_ms=2000))
     swarm.run()
     assert swarm.result()["head"] == alone(text)[0]

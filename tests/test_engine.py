@@ -88,9 +88,9 @@ class Rig:
         np.testing.assert_array_equal(np.concatenate(work.answers), np.concatenate(self.solo.answers(round)))
 
     async def reports(self):
-        figures, error = await self.engine.pool.report()
-        assert (figures["sum"], error) == (self.solo.parameters.current().sum(), "")
-        return figures
+        reported = await self.engine.pool.report()
+        assert (reported.figures["sum"], reported.error) == (self.solo.parameters.current().sum(), "")
+        return reported.figures
 
     async def hold(self, workers):
         """Begin a lease, and return it once so many workers are stuck in it."""
@@ -199,7 +199,7 @@ async def test_a_polite_node_keeps_to_its_estimate_its_cores_and_a_low_priority(
         own, others = psutil.Process(), set(psutil.Process().children())
         before = own.memory_info().rss
         await rig.load()
-        figures, _ = await rig.engine.pool.report()
+        figures = (await rig.engine.pool.report()).figures
         (worker,) = set(own.children()) - others
         used = own.memory_info().rss - before + worker.memory_full_info().uss
         assert 0.7 * used < rig.engine.status.memory_bytes - before < 1.6 * used

@@ -102,7 +102,7 @@ def test_changed_code_is_refused_before_it_runs(project, tmp_path, name):
         files[f"files/{name}"] += b"raise SystemExit\n"
 
     kit = Kit.unpack(edited(pack(project / "run.toml", tmp_path / "run.kit"), spoil), tmp_path)
-    with pytest.raises(UserError, match="code is not this run's"):
+    with pytest.raises(UserError, match="kit is not this run's"):
         kit.check(genesis(project / "run.toml"))
 
 

@@ -141,7 +141,7 @@ def test_restarts_of_the_coordinator_repeat_no_evaluation(strategy, seed):
             restarts += 1
     result = swarm.result()
     assert restarts > 5 and result["head"] == alone(text)[0]
-    assert begun(swarm) == result["evaluations"]
+    assert begun(swarm) == result["evaluations"] + result["best"]["samples"]
 
 
 def test_a_restart_within_an_automatic_generation_keeps_its_size_and_its_audits():
@@ -170,7 +170,9 @@ def test_a_node_whose_link_breaks_delivers_its_lease():
     node.stream.close_up()
     node.closed(node.stream)
     swarm.run()
-    assert "node-1 dropped out" in events(swarm) and begun(swarm) == swarm.result()["evaluations"]
+    result = swarm.result()
+    assert "node-1 dropped out" in events(swarm)
+    assert begun(swarm) == result["evaluations"] + result["best"]["samples"]
 
 
 def test_a_node_cannot_hold_a_round_up_by_reconnecting():
@@ -210,7 +212,8 @@ def test_one_parameter_has_two_probes_unless_the_loss_is_noisy(noise, most):
     swarm = swarm_of(text, Group(nodes=2))
     points = counted(swarm)
     swarm.run()
-    assert points.total() == 18 + 8 * most and swarm.result()["head"] == alone(text)[0]
+    result = swarm.result()
+    assert points.total() == 18 + 8 * most + result["best"]["samples"] and result["head"] == alone(text)[0]
 
 
 WHOLE = """

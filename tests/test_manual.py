@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+import catchment
 from seedswarm.objectives import requirements
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -56,8 +57,9 @@ def test_the_readmes_commands(shell):
         else:
             outputs[name] = shell.run(name, *(invite if word == "INVITE" else word for word in words))
     assert float(re.search(r"worst error +([\d.]+)", outputs["simulate"])[1]) < 0.05
-    digest = re.search(r"digest +(\w{64})", outputs["simulate"])[1]
-    assert digest in outputs["join"] and digest in server.succeed()
+    served = server.succeed()
+    assert float(re.search(r"worst error +([\d.]+)", served)[1]) < 0.05
+    assert re.search(r"digest +(\w{64})", served)[1] in outputs["join"]
     assert "generation 200" in outputs["export"]
     (code,) = blocks("README.md", "python")
     exec(code, found := {})
@@ -84,6 +86,14 @@ def test_a_scenarios_own_command(shell, name):
     result = shell.json(*(ROOT / word if word.startswith("examples") else word for word in words))
     assert result["report"]["accuracy"] > 0.94
     assert [node["name"] for node in result["nodes"] if node["state"] == "banned"] == ["sleeper-1"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1500)
+def test_the_catchment_is_calibrated_through_a_kit_and_every_loss_is_its_own_points(shell):
+    found = catchment.calibrate(shell)
+    assert found.reason.startswith("converged") and not found.wrong
+    assert found.values == pytest.approx(catchment.TRUTH, rel=2e-3)
 
 
 def test_the_manuals_liar(shell):

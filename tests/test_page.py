@@ -32,6 +32,7 @@ SHOWN = "=<img src=x onerror=f()> [2J ;@a[b]"
 RUN = """
 name = "<script>f()</script>"
 objective = { use = "bowl.py:Bowl" }
+strategy = { use = "gradient", population = 32 }
 stop = { generations = 100_000 }
 """
 
@@ -231,7 +232,7 @@ def test_a_ban_can_be_found_among_hundreds_of_joins(tmp_path):
 
 def test_a_noisy_run_claims_no_best_loss(tmp_path):
     with HubStore.existing(make_up(tmp_path / "run", [1.0, 2.0], best=[0, 1.0])) as store:
-        assert Viewer(store).view(True, 0).run["best"] == [0, 1.0]
+        assert Viewer(store).view(True, 0).run["best"].items() >= {"generation": 0, "loss": 1.0}.items()
         store.db.execute("UPDATE records SET gap = 0.5")
         assert Viewer(store).view(True, 0).run["best"] is None
 

@@ -66,7 +66,7 @@ def bowl(x):
 def test_every_point_is_listed_and_the_best_is_exported(shell, strategy):
     result = simulated(shell, run_text(5, strategy, 'use = "bowl.py:Bowl"'))
     rows = points(shell)
-    assert list(rows[0]) == ["generation", "loss", "node", "x0", "x1", "x2"]
+    assert list(rows[0]) == ["generation", "loss", "node", "x0", "x1", "x2", "error"]
     assert 0.9 * result["evaluations"] <= len(rows) <= result["evaluations"]
     assert {row["node"] for row in rows} <= {node["name"] for node in result["nodes"]}
     losses = [(float(row["loss"]), bowl([row["x0"], row["x1"], row["x2"]])) for row in rows if row["loss"]]
@@ -83,7 +83,7 @@ def test_every_point_is_listed_and_the_best_is_exported(shell, strategy):
 def test_a_commands_points_have_their_names(shell):
     simulated(shell, NAMED)
     rows = points(shell)
-    assert list(rows[0]) == ["generation", "loss", "node", "gain", "rate"]
+    assert list(rows[0]) == ["generation", "loss", "node", "gain", "rate", "error"]
     shell.run("export", "run", "--best", "-o", "best.json")
     shell.run("fork", "run", "--at", 5, "--dir", "fork")
     assert shell.run("history", "fork", "--points") == shell.run("history", "run", "--points")
@@ -113,7 +113,7 @@ def test_a_false_low_loss_does_not_become_the_best(shell):
 
 def test_a_noisy_runs_best_is_a_generation_and_many_parameters_are_left_out(shell):
     simulated(shell, run_text(4, objective="dimensions = 100, noise = 0.1"))
-    assert list(points(shell)[0]) == ["generation", "loss", "node"]
+    assert list(points(shell)[0]) == ["generation", "loss", "node", "error"]
     assert ": generation" in shell.run("export", "run", "--best", "-o", "best.seeds")
     assert "only one of" in refusal(shell.start("history", "run", "--points", "--nodes"))
 

@@ -3,6 +3,8 @@
 import gc
 import json
 import math
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from hypothesis import strategies as st
 from commands import wait_for
 from seedswarm.chain.genesis import Proposal
 from seedswarm.errors import UserError
+from seedswarm.limits import MAX_ERROR_BYTES
 from seedswarm.objectives.builtin.command import Command
 from seedswarm.objectives.builtin.ranges import Range
 from seedswarm.objectives.local import Local, Named
@@ -27,7 +30,7 @@ from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
-from support import ROOT, alive
+from support import ROOT, alive, exported
 
 needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
 PYTHON = f'"{sys.executable}" -IS program.py'
@@ -37,12 +40,13 @@ MIDDLE = np.array([0.5])
 FAMILY = """
 import subprocess
 child = subprocess.Popen([sys.executable, "-IS", "-c", "import time; time.sleep(60)"])
-open("ids.part", "w").write(f"{os.getpid()} {child.pid}"); os.replace("ids.part", "ids")
+open(HOME + "ids.part", "w").write(f"{os.getpid()} {child.pid}"); os.replace(HOME + "ids.part", HOME + "ids")
 """
 
 
 def write(folder, source):
-    (folder / "program.py").write_text(f"import os, sys, time\n{source}\n")
+    """It runs in a private folder, so it tells a test of what it did by writing to HOME."""
+    (folder / "program.py").write_text(f"import os, sys, time\nHOME = {str(folder) + os.sep!r}\n{source}\n")
 
 
 def command(folder, code, **keys):
@@ -65,7 +69,7 @@ def test_the_example_tunes_an_awk_program_across_eleven_orders_of_magnitude():
 def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_path):
     write(
         tmp_path,
-        "open('starts', 'a').write('.')\n"
+        "open(HOME + 'starts', 'a').write('.')\n"
         "for line in sys.stdin:\n"
         " p = {k: float(v) for k, v in (pair.split('=') for pair in line.split())}\n"
         " print((p['big'] / 1e4 - 0.7) ** 2 + (p['small'] / 1e-3 - 0.2) ** 2 + (p['n'] / 4 - 1) ** 2, flush=True)",
@@ -87,7 +91,7 @@ def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_
 def test_names_and_values_reach_standard_input_and_nothing_else(tmp_path):
     write(
         tmp_path,
-        "import json; json.dump([input(), sys.argv[1:], [*os.environ]], open('seen', 'w')); print(1)",
+        "import json; json.dump([input(), sys.argv[1:], [*os.environ]], open(HOME + 'seen', 'w')); print(1)",
     )
     names = {"PRELOADED": {"min": 0, "max": 1, "start": 0.3}, "n": {"min": -4, "max": 0, "integer": True}}
     local = Local().updated(None, {"program": f"{PYTHON} {{n}} $n n '; a|b' * >out"}, tmp_path)
@@ -112,20 +116,110 @@ def test_a_windows_command_line_keeps_its_backslashes():
 
 
 @pytest.mark.parametrize(
-    "source", ["print('step 1\\n 2.5 \\r\\n\\n')", "print('x' * 10**7); print(2.5, end='')"]
+    ("printed", "loss"),
+    [
+        ("step 1\n 2.5 \r\n\n", 2.5),
+        ("2.5\nNormal termination of simulation\n", 2.5),
+        ("x" * 10**6 + "\n2.5", 2.5),
+        ("loss = 2.5\nelapsed seconds\n12\n", 2.5),
+        ("7\n LOSS=  2.5\n8\n", 2.5),
+        ("10%\r100%\rloss = 2.5", 2.5),
+        ("\ufeff2.5\r\n", 2.5),
+        ("steps = 12\n2.5\n", 2.5),
+        ("  5.6250000000D+00\n", 5.625),
+        ("loss = -.5d-1", -0.05),
+        ("0.125000-101", 0.125e-101),
+        ("2026-123\n1_000\n+3.\n", 3),
+    ],
+    ids=lambda value: repr(value)[:40],
 )
-def test_the_loss_is_the_last_line(tmp_path, source):
-    assert command(tmp_path, source).loss(MIDDLE, 0) == 2.5
+def test_the_loss_is_the_marked_line_or_the_only_number(tmp_path, printed, loss):
+    assert command(tmp_path, f"sys.stdout.buffer.write({printed.encode()!r})").loss(MIDDLE, 0) == loss
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        (
+            "5\nelapsed seconds\n12",
+            "two lines that could be the loss, 5 and 12; mark the right one, as in `loss = 5`",
+        ),
+        ("loss = 9\nloss = 5", "`loss =` more than once, with 9 and 5"),
+        ("loss = 5,625\n3", "a loss of '5,625', which is no number"),
+        ("loss = ******", "which is no number"),
+        ("5,625", "printed no loss; print the loss on one line, as `loss = 5.625`; its output ended: 5,625"),
+    ],
+)
+def test_an_unclear_loss_is_never_guessed(tmp_path, printed, cause):
+    with pytest.raises(UserError, match=re.escape(cause)):
+        command(tmp_path, f"print({printed!r})").loss(MIDDLE, 0)
+
+
+@pytest.mark.parametrize("keep_running", [False, True])
+def test_named_numbers_join_the_report_but_not_the_export(tmp_path, keep_running):
+    code = "for line in sys.stdin: print('peak = 2D1', line.split()[0], 'x = 99', 'loss = 1', sep='\\n', flush=True)"
+    objective = command(tmp_path, code, keep_running=keep_running)
+    assert [objective.loss(MIDDLE, sample) for sample in range(3)] == [1, 1, 1]
+    assert objective.report(MIDDLE) == {"x": 5, "peak": 20}
+    assert json.load(exported(objective, MIDDLE, ".json")) == {"x": 5}
+
+
+def test_a_program_without_figures_is_not_run_for_a_report(tmp_path):
+    objective = command(tmp_path, "open(HOME + 'runs', 'a').write('.'); print(1)")
+    objective.loss(MIDDLE, 0)
+    assert objective.report(MIDDLE) == {"x": 5} and (tmp_path / "runs").read_text() == "."
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such variables")
+@pytest.mark.parametrize("variable", ["LC_ALL", "LC_NUMERIC", "LANG"])
+def test_numbers_have_a_decimal_point_in_any_locale(tmp_path, monkeypatch, variable):
+    made = shutil.which("localedef") and subprocess.run(
+        ["localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de_DE.UTF-8"], capture_output=True
+    )
+    if not made or made.returncode:
+        pytest.skip("needs localedef, and Debian's locales")
+    for name in ("LC_ALL", "LC_NUMERIC", "LC_TIME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    monkeypatch.setenv(variable, "de_DE.UTF-8")
+    code = "import locale; locale.setlocale(locale.LC_NUMERIC, ''); print(locale.str(2.5))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"2,5"
+    assert command(tmp_path, code).loss(MIDDLE, 0) == 2.5
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no #! lines")
+@pytest.mark.parametrize("line", ["./sim.sh", "sh sim.sh"])
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_a_script_that_was_saved_on_windows_runs(tmp_path, line, mark):
+    (tmp_path / "sim.sh").write_bytes(mark + b"#!/bin/sh\r\nread values\r\n\r\nn=2\r\necho $((n + 1))\r\n")
+    (tmp_path / "sim.sh").chmod(0o755)
+    assert Command(program=Named(line, tmp_path), parameters=X).loss(MIDDLE, 0) == 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no #! lines")
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [("#!/no/such/shell\n", "names /no/such/shell, which is not"), ("echo 1", "lacks a first line")],
+)
+def test_a_scripts_bad_first_line_is_named(tmp_path, script, cause):
+    (tmp_path / "sim").write_text(script)
+    (tmp_path / "sim").chmod(0o755)
+    with pytest.raises(UserError, match=cause):
+        Command(program=Named("./sim", tmp_path), parameters=X).loss(MIDDLE, 0)
 
 
 @pytest.mark.parametrize("keep_running", [False, True])
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ("sys.exit('no licence')", "exited with status 1.*last message was 'no licence'"),
-        ("print('\\x1b[2Jloss: 3')", r"printed '\[2Jloss: 3' where a number should be"),
-        ("sys.stdout.buffer.write(b'\\xff')", "where a number should be"),
-        ("print('x' * 4096 + '1')", "printed 'xxx"),
+        ("sys.exit('no licence')", "exited with status 1.*errors ended: no licence"),
+        ("print('ERROR: no forcing'); sys.exit(2)", "output ended: ERROR: no forcing"),
+        ("open('absent.dat')", r'File "program.py", line 3.* No such file or directory: .absent.dat.$'),
+        ("print('\\x1b[2Jloss: 3')", r"printed no loss.*ended: \[2Jloss: 3"),
+        ("sys.stdout.buffer.write(b'\\xff')", "printed no loss"),
+        ("print('1' * 4097)", "printed no loss"),
+        ("print('NaN')", "gave a loss of nan"),
+        ("[print('é' * 90, n, file=sys.stderr) for n in range(999)]; sys.exit(1)", r"ended: \.\.\..*é 998$"),
         ("pass", "printed nothing|status 0 before it answered"),
         ("time.sleep(60)", "no answer within the time-out of 0.5 s"),
         pytest.param(
@@ -136,18 +230,18 @@ def test_the_loss_is_the_last_line(tmp_path, source):
     ],
 )
 def test_a_failure_is_named_and_the_next_evaluation_starts_afresh(tmp_path, source, cause, keep_running):
-    objective = command(
-        tmp_path, f"input()\n{source}", keep_running=keep_running, timeout=0.5 if "sleep" in source else 30
-    )
+    code = f"if 'sample=0' in input(): exec({source!r})\nelse: print(4)"
+    objective = command(tmp_path, code, keep_running=keep_running, timeout=0.5 if "sleep" in source else 30)
     with pytest.raises(UserError, match=cause) as error:
         objective.loss(MIDDLE, 0)
-    assert str(error.value).isprintable()
-    write(tmp_path, "input(); print(4)")
-    assert objective.loss(MIDDLE, 0) == 4
+    assert str(error.value).isprintable() and len(str(error.value).encode()) <= MAX_ERROR_BYTES
+    if "NaN" not in source:
+        assert objective.loss(MIDDLE, 1) == 4
 
 
-def test_a_line_too_many_is_not_taken_for_the_next_answer(tmp_path):
-    objective = command(tmp_path, "for line in sys.stdin: print('1\\n2', flush=True)", keep_running=True)
+@pytest.mark.parametrize("printed", ["1\n2", "loss = 1\npeak = 2"])
+def test_a_line_too_many_is_not_taken_for_the_next_answer(tmp_path, printed):
+    objective = command(tmp_path, f"for line in sys.stdin: print({printed!r}, flush=True)", keep_running=True)
     with pytest.raises(UserError, match="more than one line"):
         objective.loss(MIDDLE, 0)
         time.sleep(0.1)
@@ -191,10 +285,12 @@ def test_a_kept_program_ends_with_its_objective(tmp_path):
 def test_a_killed_worker_leaves_no_process(tmp_path):
     write(tmp_path, "input()" + FAMILY + "time.sleep(60)")
     script = (
-        "from pathlib import Path\nfrom seedswarm.objectives.builtin.programs import Named, Program\n"
-        f"Program(Named({PYTHON!r}, Path({str(tmp_path)!r})), False).ask('x=1', 60)"
+        "from pathlib import Path\nfrom seedswarm.objectives.builtin.command import Command, Named\n"
+        f"Command(program=Named({PYTHON!r}, Path({str(tmp_path)!r})), parameters={X}).loss([0.5], 0)"
     )
-    with subprocess.Popen([sys.executable, "-c", script]) as worker:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)}
+    ) as worker:
         wait_for((tmp_path / "ids").exists)
         assert len(survivors(tmp_path)) == 2
         worker.kill()
@@ -216,21 +312,13 @@ def test_a_swarm_reports_failures_goes_on_and_prints_results_by_name(shell):
         "run.toml",
         "[objective]\nuse = 'command'\nprogram = 'awk -f flaky.awk'\ntimeout = 0.3\n"
         "parameters.depth = { min = 0, max = 10, integer = true }\n"
-        "[strategy]\npopulation = 6\n[stop]\ngenerations = 15",
+        "[strategy]\nuse = 'gradient'\npopulation = 6\n[stop]\ngenerations = 15",
     )
     server = shell.serve("--workers", 1)
     assert "report: depth  8" in server.succeed()
     assert "an evaluation failed on anchor: awk " in server.err
     shell.run("export", "run", "-o", "best.json")
     assert (shell.folder / "best.json").read_text() == '{\n  "depth": 8\n}\n'
-
-
-def test_source_is_digested_whatever_its_line_ends(tmp_path):
-    def digests(content):
-        (tmp_path / "sim").write_bytes(content)
-        return command(tmp_path, "", source=str(tmp_path / "sim")).digests()
-
-    assert digests(b"a\nb\n") == digests(b"a\r\nb\r\n") != digests(b"a\nc\n")
 
 
 @pytest.mark.parametrize(

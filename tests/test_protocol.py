@@ -182,7 +182,9 @@ def test_a_node_may_change_its_name_until_it_has_worked(table):
         (lambda report: report.values.append(1), "MALFORMED"),
         (lambda report: report.values.pop(), "MALFORMED"),
         (lambda report: report.losses.append(1.0), "MALFORMED"),
-        (lambda report: setattr(report, "error", "x" * 401), "MALFORMED"),
+        (lambda report: report.failures.add(error="x" * 1001), "MALFORMED"),
+        (lambda report: report.failures.add(place=4096), "MALFORMED"),
+        (lambda report: report.failures.add(row=65536), "MALFORMED"),
     ],
 )
 def test_bad_reports_are_refused(table, spoil, code):

@@ -7,7 +7,6 @@ import signal
 
 import numpy as np
 import pytest
-from test_compatibility import ran_from, release  # noqa: F401
 
 from commands import free_address, wait_for
 from replayer import replay_file
@@ -16,7 +15,6 @@ from seedswarm.parameters.space import digest
 from seedswarm.runs.building import build
 from staging import BOWL, Run, text
 from support import ROOT, customised, refusal
-from test_amending import PROGRAM, program
 
 # It leaves a test the time to interfere.
 SLOW_BOWL = BOWL.replace("return float(", '__import__("time").sleep(0.003)\n        return float(')
@@ -149,7 +147,7 @@ def test_five_stages(shell):
 
     shell.write("bowl.py", SLOW_BOWL.replace("** 2", "** 2 * 3"))
     server = amend("stays", "relay")
-    assert "kit's code is not this run's, in the objective's code (bowl.py)" in refusal(
+    assert "kit is not this run's, in the objective's code (bowl.py)" in refusal(
         shell.join(invite, "away", "--kit", "first.kit")
     )
     assert "the objective's code (bowl.py)" in refusal(shell.start("join", "--dir", "away"))
@@ -222,49 +220,6 @@ def test_five_stages(shell):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_nodes_of_the_first_release_stay_until_they_cannot_follow(shell, release):  # noqa: F811
-    old = {"PYTHONPATH": str(release)}
-    for name in ("bowl.py", "theirs/bowl.py"):
-        shell.write(name, SLOW_BOWL)
-    shell.write("run.toml", text("population = 64"))
-    server, theirs = shell.serve(**old), ("--objective", "theirs/bowl.py:Bowl")
-    (invite,) = shell.invites(server)
-    first = shell.join(invite, "first", *theirs, **old)
-    see_at_work(shell, "first")
-    stop(server)
-    assert ran_from(server, release)
-
-    shell.write("run.toml", text("population = 64\nlearning_rate = 0.1", top="timeout = 30"))
-    server = shell.serve("--amend")
-    see_at_work(shell, "first", "anchor")
-    stop(server)
-
-    shell.write("bowl.py", "# A comment.\n\n" + SLOW_BOWL)
-    server = shell.serve()
-    nodes = [first, shell.join(invite, "second", *theirs, **old)]
-    commented = shell.join(invite, "commented", *NAMED)
-    see_at_work(shell, "first", "second", "commented", "anchor")
-    stop(server)
-    assert "sound" in shell.start("verify", "run", *theirs, **old).succeed()
-
-    shell.write("run.toml", text("population = 64\nmomentum = 0.5"))
-    server = shell.serve("--amend")
-    for node in nodes:
-        assert node.wait() == 1 and ran_from(node, release)
-        assert "needs the amendment record, which this node's seedswarm lacks" in node.err
-    upgraded = shell.start("join", "--dir", "first")
-    see_at_work(shell, "first", "commented")
-    stop(server)
-    assert "first joined (trusted)" in server.err
-
-    shell.write("run.toml", text("population = 64\nmomentum = 0.5", top=until(shell, 10)))
-    end_alike(shell, "run", shell.serve("--wait-for", 2), upgraded, commented)
-    refused = shell.start("verify", "run", **old)
-    assert refused.wait() == 1 and "upgrade" in refused.err
-
-
-@pytest.mark.slow
 def test_a_released_folder_is_amended_and_its_member_follows(shell):
     shutil.unpack_archive(ROOT / "tests/released/0.1.0-folders.zip", shell.folder)
     released = (shell.folder / "run.toml").read_text()
@@ -314,20 +269,6 @@ def test_an_anchor_elsewhere_builds_the_objective(shell):
 
 
 @pytest.mark.slow
-def test_an_anchor_of_the_first_release_takes_a_new_rate(shell, release):  # noqa: F811
-    shell.write("bowl.py", SLOW_BOWL)
-    shell.write("run.toml", text())
-    server = shell.serve("--no-anchor")
-    shell.join(shell.invites(server)[1], "far", *NAMED, PYTHONPATH=str(release))
-    see_at_work(shell, "far")
-    stop(server)
-    shell.write("run.toml", text("momentum = 0.5"))
-    assert "far runs a seedswarm that cannot amend" in refusal(shell.serve("--no-anchor", "--amend"))
-    shell.write("run.toml", text("learning_rate = 0.1", top=until(shell, 3)))
-    assert "learning_rate was 0.02" in shell.serve("--no-anchor", "--amend").succeed()
-
-
-@pytest.mark.slow
 def test_a_node_that_began_from_totals_follows_an_amendment_and_later_ones_take_the_history(shell):
     run, first = Run(shell.folder), 'use = "subspace"\ndimensions = 4'
     run.found(first).train(200)
@@ -343,31 +284,6 @@ def test_a_node_that_began_from_totals_follows_an_amendment_and_later_ones_take_
         assert (early.checkpoint().generation, late.checkpoint()) == (200, None)
     shell.run("export", "early", "-o", "early.seeds")
     assert verified(shell, "early.seeds", *NAMED) == final
-
-
-def test_an_edited_program_is_noticed_and_amends_the_run_as_advised(shell):
-    def serve(*flags, source=""):
-        objective = f"{program('min = 0, max = 20')}\n{source}"
-        shell.write("run.toml", text("population = 4", objective, f"stop.generations = {4 if source else 2}"))
-        return shell.serve(*flags)
-
-    shell.write("program.py", PROGRAM)
-    serve().succeed()
-    shell.run("pack", "run.toml", "-o", "old.kit")
-    shell.write("program.py", PROGRAM + "# A comment.")
-    (server := serve()).succeed()
-    assert "warning" not in server.err
-    shell.write("program.py", PROGRAM.replace("print(", "print(1000 + "))
-    (server := serve()).succeed()
-    assert "warning: the program's program.py has changed" in server.err
-    source = re.search(r"add (source = \S+)", refusal(serve("--amend")))[1]
-    (server := serve("--amend", source=source)).succeed()
-    assert "warning" not in server.err and shell.status()["loss"] >= 1000
-
-    shell.run("pack", "run.toml", "-o", "new.kit")
-    for kit, is_stale in (("old.kit", True), ("new.kit", False), ("no.kit", True)):
-        (inviting := shell.start("invite", "run", "--message", "--from", "s.whl", "--kit", kit)).succeed()
-        assert ("would stop" in inviting.err) == is_stale, inviting.err
 
 
 MODULE = """

@@ -88,16 +88,17 @@ class Generations:
     def resume(self, interrupted: Interrupted, members: Mapping[str, Member], now: float) -> None:
         """Go on within a generation, if the search asks for the same rounds as it did before."""
         search, (first, *entries) = self.ledger.search, interrupted.journal or [{}]
-        if first.get("head") != search.head.hex() or self._stopping.reason(search):
+        if first.get("head") != search.head.hex():
             return
         self._budget = Budget(*first["budget"])
-        asked: Round | Record = search.ask(self._budget)
+        is_final = bool(self._stopping.reason(search))
+        asked: Round | Record = self._final_round() if is_final else search.ask(self._budget)
         for closed in interrupted.closed:
             if asked == closed.round and closed.round.pack().decode() != first["round"]:
                 asked = search.tell(closed.answers)
         if not isinstance(asked, Round) or asked.pack().decode() != first["round"]:
             return
-        if units := self._known.plan(asked, first["looked"]):
+        if units := list(range(asked.parents)) if is_final else self._known.plan(asked, first["looked"]):
             self._dispatcher.begin(asked, units)
             self._dispatcher.resume(entries, members, now)
             self._dispatcher.journal, self._dispatcher.exact = [], self._known.remembers
@@ -151,12 +152,16 @@ class Generations:
             self._keep_final_loss(FinalLoss(known), changes)
             self.finish(reason, changes)
         else:
-            samples = final_loss.samples_for(search.evaluations) if search.noisy else 1
-            self._dispatcher.begin(search.final_round(samples), list(range(samples)))
+            round = self._final_round()
+            self._open(round, list(range(round.parents)), False, changes)
+
+    def _final_round(self) -> Round:
+        search = self.ledger.search
+        return search.final_round(final_loss.samples_for(search.evaluations) if search.noisy else 1)
 
     def _close_final_round(self, tally: Tally, changes: Changes) -> None:
         self._keep_final_loss(FinalLoss.of(tally.close()), changes)
-        self._dispatcher.end()
+        self._end_round(changes)
 
     def _keep_final_loss(self, found: FinalLoss, changes: Changes) -> None:
         self._measured_at = self.ledger.generation
@@ -194,14 +199,17 @@ class Generations:
         tally = self._dispatcher.tally
         assert tally is not None
         tally.close()
-        self._dispatcher.end()
+        self._end_round(changes)
         if not tally.round.number:
             self._planner.delivered(tally.cost, seconds - self._began)
         if not tally.checks:
             self._keep_best(tally.round, tally.choices(), changes)
+        self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
+
+    def _end_round(self, changes: Changes) -> None:
+        self._dispatcher.end()
         if self._journalled:
             self._journalled, changes.new_journal, changes.journal = False, True, []
-        self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
 
     def _go_on(self, asked: Round | Record | None, changes: Changes) -> None:
         """Open the next round that has anything to evaluate, or commit the generation's record."""
@@ -213,12 +221,16 @@ class Generations:
             changes.entries.append(self.ledger.commit(asked))
         if not isinstance(asked, Round):
             return
-        dispatcher.begin(asked, units)
-        dispatcher.exact = self._known.remembers
+        self._open(asked, units, looks, changes)
         if not self._auto:
             self.widths.append(asked.evaluations)
+
+    def _open(self, round: Round, units: list[int], looks: bool, changes: Changes) -> None:
+        dispatcher = self._dispatcher
+        dispatcher.begin(round, units)
+        dispatcher.exact = self._known.remembers
         if dispatcher.worth_keeping:
-            place = {"head": self.ledger.search.head.hex(), "round": asked.pack().decode()}
+            place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
             self._journalled = changes.new_journal = True
             changes.journal, dispatcher.journal = (
                 [place | {"budget": astuple(self._budget), "looked": looks}],

@@ -145,7 +145,10 @@ def newcomer() -> None:
 def audit_share(nodes: int, settle: int, generations: int) -> tuple[float, float, int]:
     """Of all evaluations in a settled swarm, the share that repeats others and the anchor's; and who is trusted."""
     swarm = swarm_of(
-        f"population = {8 * nodes}, unit = 1", (Group(nodes=nodes, link="dsl"),), settle + generations, 0
+        f'use = "gradient", population = {8 * nodes}, unit = 1',
+        (Group(nodes=nodes, link="dsl"),),
+        settle + generations,
+        0,
     )
     run_to(swarm, settle)
     before, after = swarm.result()["nodes"], finish(swarm)

@@ -19,7 +19,7 @@ from seedswarm.runs.runfile import RunFile
 
 RUN = """
 objective = {{ use = "sphere", dimensions = 500, noise = 0.01, wait = {wait} }}
-strategy = {{ population = 16 }}
+strategy = {{ use = "gradient", population = 16 }}
 stop = {{ generations = {generations} }}
 """
 

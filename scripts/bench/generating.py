@@ -137,7 +137,7 @@ def main() -> None:
     alone = beside_inference(1, 2, 'noise = "walsh"\npopulation = 4').speed
     print(f"one candidate at a time, 2 prompts: {alone:.1f} tokens/s", flush=True)
     missed = False
-    for candidates, batch, strategy in ((64, 2, "unit = 32"), (8, 4, "")):
+    for candidates, batch, strategy in ((64, 2, "population = 64\nunit = 32"), (8, 4, "population = 64")):
         ours, our_bytes, plain, plain_bytes, weights = beside_inference(candidates, batch, strategy)
         copies = (our_bytes - plain_bytes) / weights
         print(

@@ -66,7 +66,7 @@ def valley(shape: str, number: int, name: str = "Valley") -> str:
 
 def fixed_run(scenario: Scenario, name: str = "Valley") -> tuple[float, float]:
     """The minutes that 12 generations of `gradient` take, and the evaluations begun for each that they use."""
-    swarm = played(valley("bowl", 1, name), "", "generations = 12", scenario)
+    swarm = played(valley("bowl", 1, name), 'use = "gradient", population = 32', "generations = 12", scenario)
     result, begun = swarm.result(), sum(node.seen.begun for node in swarm.nodes.values())
     return result["seconds"] / 60, begun / result["evaluations"]
 

@@ -44,7 +44,8 @@ def swarm() -> None:
         "an anchor and a volunteer": Scenario((Group(nodes=1),)),
     }
     for population in (64, 256):
-        text = f"objective = {{ use = '{__file__}:Busy' }}\nstrategy = {{ population = {population} }}"
+        strategy = f"use = 'gradient', population = {population}"
+        text = f"objective = {{ use = '{__file__}:Busy' }}\nstrategy = {{ {strategy} }}"
         for name, scenario in scenarios.items():
             found = steady.measure(text, scenario, 6 if population < 100 else 3, 1280 // population)
             made, used = sum(found.evaluations.values()) / found.seconds, (population + 2) / found.seconds
@@ -73,7 +74,11 @@ def startup() -> None:
     """Medians of five: two commands, and `join` until its first evaluation."""
     with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
         shell.write("stamp.py", STAMPING)
-        shell.write("run.toml", 'objective = { use = "stamp.py:Stamp" }\nstrategy = { population = 8 }')
+        shell.write(
+            "run.toml",
+            'objective = { use = "stamp.py:Stamp" }\nstrategy = { use = "gradient", population = 8 }\n'
+            "stop.converged = false",
+        )
         (invite,) = shell.invites(shell.serve())
 
         def command(*words: str) -> float:

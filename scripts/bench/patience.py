@@ -37,7 +37,7 @@ def long_evaluation(shell: Shell) -> None:
 
 
 async def silent_link(shell: Shell) -> None:
-    shell.write("run.toml", 'objective = { use = "sphere", wait = 0.05 }')
+    shell.write("run.toml", 'objective = { use = "sphere", wait = 0.05 }\nstop.converged = false')
     server = shell.serve()
     invite = Invite.decode((await asyncio.to_thread(shell.invites, server))[0])
     async with Proxy(split_address(shell.address)) as proxy:

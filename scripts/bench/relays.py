@@ -32,7 +32,7 @@ def messages(groups: tuple[Group, ...], nodes: int, generations: int) -> None:
     """Each node has a unit a generation."""
     text = f"""
     objective = {{ use = "sphere", dimensions = 16 }}
-    strategy = {{ population = 1000, samples = {nodes // 500}, unit = 1 }}
+    strategy = {{ use = "gradient", population = 1000, samples = {nodes // 500}, unit = 1 }}
     stop = {{ generations = {generations} }}
     """
     start = time.monotonic()

@@ -27,7 +27,7 @@ class Slow:
 """
 RUN = """
 objective = {{ use = "slow.py:Slow" }}
-strategy = {{ population = 32 }}
+strategy = {{ use = "gradient", population = 32 }}
 trust = {{ check = false }}
 stop = {{ generations = {generations} }}
 """

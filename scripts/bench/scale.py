@@ -34,7 +34,8 @@ def coordinator(
     with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
         shell.write(
             "run.toml",
-            f'objective = {{ use = "sphere" }}\nstrategy = {{ {strategy} }}\nstop = {{ generations = {generations} }}',
+            f'objective = {{ use = "sphere" }}\nstrategy = {{ use = "gradient", {strategy} }}\n'
+            f"stop = {{ generations = {generations} }}",
         )
         os.sched_setaffinity(0, {first})
         server = shell.serve("--no-anchor", *words)
@@ -123,7 +124,7 @@ def connections(nodes: int = 2000, generations: int = 30) -> None:
 def virtual(nodes: int = 10_000, generations: int = 8) -> None:
     text = f"""
     objective = {{ use = "sphere", dimensions = 1000 }}
-    strategy = {{ population = {4 * nodes}, unit = 1 }}
+    strategy = {{ use = "gradient", population = {4 * nodes}, unit = 1 }}
     stop = {{ generations = {generations} }}
     """
     start = time.monotonic()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.runs.seeds_file import SeedsFile
+from seedswarm.search import strategies
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -30,7 +32,9 @@ def run_file(tables: Tables) -> RunFile:
             return json.dumps(value)
         return "{" + ", ".join(f"{key} = {inline(item)}" for key, item in value.items()) + "}"
 
-    return RunFile.parse("\n".join(f"{key} = {inline(value)}" for key, value in tables.items()))
+    run = RunFile.parse("\n".join(f"{key} = {inline(value)}" for key, value in tables.items()))
+    # There is no swarm for "auto" to fit, so a strategy has the population that it has in `minimize`.
+    return replace(run, strategy=strategies.read(tables.get("strategy", {})))
 
 
 def train(tables: Tables) -> InProcessRun:

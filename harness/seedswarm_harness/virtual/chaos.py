@@ -29,8 +29,8 @@ stop = {{ generations = {generations} }}
 _STRATEGIES = {
     'use = "gradient", population = 16': 30,
     'use = "vote", population = 8, ballots = 4': 30,
-    'use = "subspace", dimensions = 4': 100,
-    'use = "snake", refit = 1': 30,
+    'use = "subspace", dimensions = 4, population = 8': 100,
+    'use = "snake", refit = 1, population = 7': 30,
 }
 
 

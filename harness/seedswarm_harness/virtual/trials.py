@@ -38,10 +38,10 @@ STRATEGIES = (
     f'population = 16, probes = "backprop", samples = 16, {_SLOPES}',
     'use = "vote", population = 16, ballots = 12, sigma = 0.1',
     'use = "vote", population = 16, ballots = 6, unit = 4, sigma = 0.1',
-    f'use = "subspace", dimensions = 24, noise = "coordinate", {_SLOPES}',
-    f'use = "subspace", dimensions = 48, probes = "one-sided", {_SLOPES}',
-    'use = "snake", sigma = 0.1',
-    'use = "snake", sigma = 0.1, samples = 3, refit = 1',
+    f'use = "subspace", dimensions = 24, population = 48, noise = "coordinate", {_SLOPES}',
+    f'use = "subspace", dimensions = 48, population = 48, probes = "one-sided", {_SLOPES}',
+    'use = "snake", population = 7, sigma = 0.1',
+    'use = "snake", population = 7, sigma = 0.1, samples = 3, refit = 1',
 )
 FLAWS: dict[str, Callable[[random.Random], machines.Flaw]] = {
     "rounding": machines.rounding,

@@ -21,6 +21,10 @@ from seedswarm.util.arrays import Floats
 WIDEN, NARROW = 4.0, 1 / 8
 # A run has converged once every spread is below this share of the tolerance, times the coordinate's size.
 POSITION_SHARE, SMALLEST_SIZE = 0.02, 1e-3
+# Within this share of each coordinate's size, a simulator's own rounding may be all that the loss shows.
+NEAR_PLACE = 1e-3
+# Further out, a run may make no progress for so many more generations, while its matrix learns.
+PATIENCE = 110
 # It is given up once its losses vary by this share of their distance from the best that is known.
 HOPELESS = 1e-3
 WIDEST_PLATEAU = 1e15
@@ -100,7 +104,10 @@ class Sampling:
         self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
         self.converged |= bool(still.all() and not decoder.grains.all())
         hopeless = variation < HOPELESS * (self.lowest - known)
-        self.ended = self.converged or hopeless or self.sigma == bounded(0) or self._stagnates(110 + window)
+        # Under noise no loss is known, and a narrow run may yet widen.
+        is_near = known < math.inf and (self.sigma * decoder.spreads() < NEAR_PLACE * decoder.sizes).all()
+        stagnates = self._stagnates(window if is_near else window + PATIENCE)
+        self.ended = self.converged or hopeless or self.sigma == bounded(0) or stagnates
 
     def _stagnates(self, least: int) -> bool:
         """Whether the latest generations did no better than those some time before."""

@@ -20,7 +20,7 @@ from seedswarm.search.rounds import Kind, Round
 from seedswarm.search.strategies.cma import polling, quasi_newton, sampling, steps
 from seedswarm.search.strategies.cma.decoder import FROM_BEST, SAMPLES, CmaDecoder
 from seedswarm.search.strategies.cma.quasi_newton import QuasiNewton
-from seedswarm.search.strategies.cma.sampling import SMALLEST_SIZE, Sampling
+from seedswarm.search.strategies.cma.sampling import NEAR_PLACE, SMALLEST_SIZE, Sampling
 from seedswarm.search.strategies.cma.settings import LARGEST_RESTART, CmaSettings
 from seedswarm.search.strategies.cma.steps import Jump, Ranking
 from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
@@ -71,6 +71,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._descent: QuasiNewton | Sampling | None = None
         self._known = math.inf
         """The lowest loss that a parent has confirmed."""
+        self._highest_start = -math.inf
+        """The highest finite loss at which a descent has begun."""
         self._unconfirmed = True
         self._noisy_until = math.inf if self.noisy else 0
         self._resting = ""
@@ -138,6 +140,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         else:
             _, smooth, loss = _START.unpack(step.memo) if len(step.memo) == _START.size else (0, False, 0.0)
             self._before = self._known, before
+            self._highest_start = max(self._highest_start, loss if math.isfinite(loss) else -math.inf)
             self._smooth &= math.isfinite(loss) or not smooth
             self._began_at_best, self._tries = np.array_equal(decoder.mean, before), self._tries - 1
             if smooth and self.keeps_best:
@@ -206,8 +209,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         if loss == math.inf or (self._box_dwarfs_start and self._runs < 2):
             return False
         sizes = np.maximum(np.abs(place), SMALLEST_SIZE * decoder.sizes)
-        close = np.abs(decoder.confined(decoder.mean) - place) <= SAME_PLACE * sizes
-        return abs(loss - known) <= SAME_LOSS * abs(loss) or bool(close.all())
+        apart, gap = np.abs(decoder.confined(decoder.mean) - place), abs(loss - known)
+        # Within NEAR_PLACE, a bowl's losses differ by the square of that, times the whole fall.
+        is_near = (
+            gap <= NEAR_PLACE**2 * (self._highest_start - known)
+            and (apart <= NEAR_PLACE * decoder.sizes).all()
+        )
+        return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
     def _new_run(self) -> Sampling:
         self._runs, self._tries = self._runs + 1, 2
@@ -231,7 +239,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             return
         self._descent, improved = None, run.lowest < self._before[0] - SAME_LOSS * abs(run.lowest)
         self._runs_in_vain = 0 if improved else self._runs_in_vain + 1
-        if run.converged and self._found_again(run.lowest):
+        if self._found_again(run.lowest):
             self._resting = _SAME
         elif self._runs_in_vain >= self.settings.restarts:
             self._resting = "restarts found nothing better"
