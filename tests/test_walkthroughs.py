@@ -17,7 +17,7 @@ SECTIONS = (ROOT / "docs/walkthroughs.md").read_text(encoding="utf-8").split("\n
 def follow(shell, title):
     """Write a walk-through's files and run its commands. Returns what each printed."""
     (section,) = [each for each in SECTIONS if each.startswith(title)]
-    for text, name in re.findall(r"```(?:python|toml)\n(# (\S+)\n.*?)```", section, re.DOTALL):
+    for text, name in re.findall(r"```(?:python|toml|text)\n(# (\S+)\n.*?)```", section, re.DOTALL):
         shell.write(name, text.replace("python3", "python") if sys.platform == "win32" else text)
     invite, server, printed = None, None, {}
     for name, *words in commands(section):

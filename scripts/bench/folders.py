@@ -1,12 +1,13 @@
-"""What a private folder adds to an evaluation, beside starting the same program in one shared folder."""
+"""What a private folder adds to an evaluation, beside the same `command` in one shared folder."""
 
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -31,6 +32,12 @@ def milliseconds(*evaluations: Callable[[], object]) -> list[float]:
     return list(map(median, times))
 
 
+def command(folder: Path) -> Command:
+    return Command(
+        program=Named("sh sim.sh", folder), files=Named("in/", folder), parameters={"x": {"min": 0, "max": 1}}
+    )
+
+
 def row(title: str, script: str, large: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -41,17 +48,10 @@ def row(title: str, script: str, large: bool) -> None:
         if large:
             (folder / "in/large").write_bytes(os.urandom(1 << 20) * (LARGE_BYTES >> 20))
         began = time.perf_counter()
-        objective = Command(
-            program=Named("sh sim.sh", folder),
-            files=Named("in/", folder),
-            parameters={"x": {"min": 0, "max": 1}},
-        )
-        objective.loss(np.zeros(1), 0)
-        first = time.perf_counter() - began
-        private, shared = milliseconds(
-            lambda: objective.loss(np.zeros(1), 0),
-            lambda: subprocess.run(["sh", "sim.sh"], cwd=folder, input=b"", capture_output=True),
-        )
+        (own := command(folder)).loss(np.zeros(1), 0)
+        first, usual = time.perf_counter() - began, command(folder)
+        usual._program._folder = SimpleNamespace(take=lambda: folder, clear=lambda: None, temporary=folder)
+        private, shared = milliseconds(*(partial(each.loss, np.zeros(1), 0) for each in (own, usual)))
     print(f"{title:34}{private:8.2f}{shared:8.2f}{private - shared:8.2f}{first:14.2f}", flush=True)
 
 
