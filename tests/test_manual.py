@@ -17,7 +17,12 @@ from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app
 from support import ROOT, run_text
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 # These need a data set, a download or a simulator. test_plugins.py installs and runs `charges`.
 HEAVY = ("hopper", "cheetah", "fashion", "tickets", "reviews", "swimmer")
 EXAMPLES = [

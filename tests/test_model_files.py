@@ -241,6 +241,21 @@ def test_a_kit_holds_the_list_and_nothing_else(tmp_path):
     assert build(stage.contents, kit.local).objective.loss(MIDDLE, 0) == 3
 
 
+def test_a_volunteers_own_command_line_finds_the_kits_script(tmp_path):
+    put(tmp_path / "owner", {"fit.py": "print(3)"})
+    run = RunFile.parse(toml(program=f"{sys.executable} fit.py"), tmp_path / "owner")
+    (packer := Packer(run, tmp_path / "owner", [])).write(tmp_path / "run.kit")
+    kit, stage = (
+        Kit.unpack(tmp_path / "run.kit", tmp_path),
+        run.genesis(build(run.proposal, run.local).description),
+    )
+    local = kit.local_with({"program": "python3 fit.py"})
+    assert packer.left_out == ["program"] and build(stage.contents, local).objective.loss(MIDDLE, 0) == 3
+    (kit.folder / "files/fit.py").write_text("print(4)")
+    with pytest.raises(UserError, match="the kit is not this run's"):
+        kit.check(stage.contents, None, local)
+
+
 def test_edited_observations_amend_the_run_and_outdate_its_kit(shell):
     put(shell.folder, {"fit.sh": FIT, "obs.txt": "3", "run.toml": toml(more='source = "fit.sh"')})
     assert refusal(shell.serve()).endswith('files = ["obs.txt"]')

@@ -43,10 +43,10 @@ class Named:
         from seedswarm_cli import kits
 
         kit = Kit.unpack(self.kit, folder.path)
-        local = kit.local.updated(None, self.values)
+        local = kit.local_with(self.values)
         # The folder holds this kit's paths only if the volunteer has agreed to it before.
         agreed = self.yes or (local == folder.local() and bool(folder.store.genesis()))
-        return local, partial(kits.vet, kit, agreed)
+        return local, partial(kits.vet, kit, local, agreed)
 
 
 async def join(

@@ -64,8 +64,8 @@ def warn_if_unfit(path: Path, store: HubStore) -> None:
             terminal.warn(f"a node that joins with {path} here would stop: {error}")
 
 
-async def vet(kit: Kit, agreed: bool, run: Proposal, profile: Profile) -> None:
-    kit.check(run, profile)
+async def vet(kit: Kit, local: Local, agreed: bool, run: Proposal, profile: Profile) -> None:
+    kit.check(run, profile, local)
     actions = [f"run the Python class {kit.manifest.objective}"] if kit.manifest.objective else []
     actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items()]
     lines = [

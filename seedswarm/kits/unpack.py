@@ -8,14 +8,15 @@ import json
 import shutil
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seedswarm.chain.genesis import Contents, Proposal
 from seedswarm.errors import UserError
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
-from seedswarm.objectives.local import Local, file_and_name
+from seedswarm.objectives.local import KIT_FOLDER, Local, file_and_name
 from seedswarm.objectives.profile import Profile
 from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.objectives.surveying import code_differences
@@ -52,6 +53,15 @@ class Kit:
     def local(self) -> Local:
         return Local().updated(self.manifest.objective, self.manifest.values, self.folder / FILES)
 
+    def local_with(self, values: Mapping[str, str]) -> Local:
+        """What the kit names, with a volunteer's own `--set` values in place of the kit's."""
+        local = self.local.updated(None, values)
+        return (
+            replace(local, folders=local.folders | {KIT_FOLDER: str(self.folder / FILES)})
+            if values
+            else local
+        )
+
     @property
     def requirements(self) -> Path:
         return self.folder / REQUIREMENTS
@@ -64,17 +74,18 @@ class Kit:
     def missing_modules(self) -> list[str]:
         return [name for name in self.manifest.imports if not importlib.util.find_spec(name)]
 
-    def check(self, run: Proposal, profile: Profile | None = None) -> None:
-        """Raise UserError unless the kit's objective and code are the run's.
+    def check(self, run: Proposal, profile: Profile | None = None, local: Local | None = None) -> None:
+        """Raise UserError unless the kit's objective, code and program's files are the run's.
 
-        The data is checked when the objective is built, since the objective may say what in it counts.
+        `local` is what the node will use, if that is not just the kit. Other data is checked when the objective is
+        built, since the objective may say what in it counts.
         """
         if self.manifest.use != run.use:
             raise UserError(
                 f"the kit is for the objective {self.manifest.use!r:.80}, and this run uses {run.use!r}"
             )
         if isinstance(run, Contents) and (
-            found := code_differences(run.description, profile or Profile(), self.local)
+            found := code_differences(run.description, profile or Profile(), local or self.local)
         ):
             raise UserError(f"the kit is not this run's, in {found[0]}; ask the owner for a fresh kit")
 

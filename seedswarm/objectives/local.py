@@ -9,6 +9,9 @@ from pathlib import Path
 
 from seedswarm.errors import UserError
 
+# In `Local.folders`, that of a kit's files. No key has a space in its name.
+KIT_FOLDER = "kit folder"
+
 
 def file_and_name(use: str) -> tuple[str, str]:
     """The parts of `file.py:Name`. A Windows path has a colon of its own."""
@@ -27,6 +30,8 @@ class Named:
 
     text: str
     folder: Path
+    kit: Path | None = None
+    """The folder of the kit's files, if the value was typed beside a kit. A command line may name those."""
 
     def path(self) -> Path:
         return self.folder / (Path(self.text).expanduser() if self.text.startswith("~/") else self.text)
@@ -71,4 +76,5 @@ class Local:
         )
 
     def named(self, key: str) -> Named:
-        return Named(self.values[key], Path(self.folders[key]))
+        kit = self.folders.get(KIT_FOLDER)
+        return Named(self.values[key], Path(self.folders[key]), Path(kit) if kit else None)

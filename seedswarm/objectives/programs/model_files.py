@@ -74,7 +74,8 @@ class ModelFiles:
     """
 
     def __init__(self, line: CommandLine, files: Named | None = None, source: Named | None = None) -> None:
-        self.line, self.folder = line, _tidy((files or source or line.named).folder)
+        listed = files or source
+        self.line, self.folder = line, _tidy(listed.folder if listed else line.named.kit or line.named.folder)
         self.entries = split(files.text, "files") if files else []
         """The words of `files`."""
         self.copied: dict[str, ModelFile] = {}
