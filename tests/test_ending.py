@@ -35,6 +35,10 @@ class Flat(Bowl):
     def loss(self, x, sample):
         return 4.2
 
+class Tiny(Bowl):
+    def loss(self, x, sample):
+        return 1.5e-100
+
 class Solved(Bowl):
     def initial(self, seed):
         return np.array([3.0, 7.0])
@@ -157,6 +161,11 @@ def test_a_flat_loss_is_said_early_and_is_never_converged(swarm, strategy):
     with pytest.raises(UserError, match="the loss never changes"):
         (played := swarm("Flat", more=f'strategy.use = "{strategy}"')).run(1e4)
     assert (played.result()["state"], played.result()["converged"]) == ("failed", None)
+
+
+def test_a_loss_too_small_for_float32_is_flat_too(swarm):
+    with pytest.raises(UserError, match="the loss never changes"):
+        swarm("Tiny").run(1e4)
 
 
 @pytest.mark.parametrize(

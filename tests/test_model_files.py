@@ -11,6 +11,7 @@ import signal
 import sys
 import tempfile
 import tomllib
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def built(folder, *parts, **named):
 
 def advised(folder, *parts, **named):
     """The list in the `files` line that a refusal prints."""
-    with pytest.raises(UserError, match="the program needs") as error:
+    with pytest.raises(UserError, match=r"the program (needs|names)") as error:
         built(folder, *parts, **named)
     return tomllib.loads(re.search(r"files = .*", str(error.value))[0])["files"]
 
@@ -147,6 +148,13 @@ def test_a_program_that_keeps_running_keeps_its_folder(tmp_path):
         ("cat 'my obs.txt' | wc -l", {"my obs.txt": "\n"}, ["my obs.txt"]),
         ("cat ../shared/obs.txt | wc -l", {"../shared/obs.txt": "\n"}, ["../shared/obs.txt"]),
         ("cd ..; cat obs.txt | wc -l", {"../obs.txt": "\n"}, ["../obs.txt"]),
+        ("cat ../d*/*.txt | wc -l", {"../data/a.txt": "\n"}, ["../data/a.txt"]),
+        ("d=$(dirname $(dirname $PWD/$0)); cat $d/obs$((0 + 1)) | wc -l", {"../obs1": "\n"}, ["../obs1"]),
+        (
+            "read k; echo $k > k; cat k >> deck; sed -n '1{s/deck/7/p}' deck > out/x; cat out/x",
+            {"deck": "deck\n", "out/x": "1", "plots/": "", "runs/first/run.key": ""},
+            ["deck", "out/"],
+        ),
         (". ./more.sh", {"more.sh": "[ -z $X ] && echo 1 || cat last", "last": "2"}, ["last", "more.sh"]),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
@@ -183,6 +191,67 @@ def test_leftovers_and_bystanders_are_not_asked_for(tmp_path, script):
     put(tmp_path, {"fit.sh": script} | others)
     assert list(built(tmp_path).objective.model_files.copied) == ["fit.sh"]
     assert all((tmp_path / name).read_text() == text for name, text in others.items())
+
+
+def test_prose_names_no_file(tmp_path):
+    files = {
+        "fit.py": '"""See raw.csv."""\nprint(1)  # As in raw.csv.\n',
+        "model/README.txt": "From raw.csv.",
+    }
+    put(
+        tmp_path,
+        files | {"model/deck": "; See raw.csv\nTITLE after thesis.pdf", "raw.csv": "", "thesis.pdf": ""},
+    )
+    assert built(tmp_path, ["model/"], "python3 fit.py").objective.loss(MIDDLE, 0) == 1
+
+
+def test_old_output_in_a_listed_folder_is_refused_and_an_input_that_is_edited_is_not(tmp_path):
+    script = (
+        "cd model; read k; sed s/K/$(echo $k | cut -c3)/ deck > new; mv new deck; cat deck > out; cat out"
+    )
+    put(tmp_path, {"fit.sh": script, "model/deck": "K", "model/out": "0"})
+    with pytest.raises(UserError, match="makes model/out by itself"):
+        built(tmp_path, ["model/"])
+    assert built(tmp_path, ["model/", "model/out"]).objective.loss(MIDDLE, 0) == 5
+    (tmp_path / "model/out").unlink()
+    assert built(tmp_path, ["model/"]).objective.loss(MIDDLE, 0) == 5
+
+
+@pytest.mark.parametrize(
+    ("script", "is_shared"),
+    [
+        (f"cd HERE; {WRAPPER}", True),
+        (WRAPPER.replace("model.in", "HERE/../model.in"), True),
+        ("cat >> HERE/calls.log; wc -l < HERE/calls.log", False),
+        ("cat > HERE/latest; echo 1", False),
+    ],
+    ids=["cd", "a fixed path", "a log", "a kept copy"],
+)
+def test_values_may_not_pass_through_a_file_that_workers_share(tmp_path, script, is_shared):
+    folder = tmp_path / "model"
+    put(folder, {"fit.sh": script.replace("HERE", str(folder))})
+    with pytest.raises(UserError, match=r"writes and reads \S*model.in") if is_shared else nullcontext():
+        built(folder)
+
+
+def test_a_kit_with_an_earlier_build_is_stale_and_one_for_another_processor_is_not(tmp_path):
+    def packed(processor, version):
+        (tmp_path / "owner/sim").write_bytes(b"\x7fELF" + bytes(14) + processor + version)
+        Packer(run, tmp_path / "owner", []).write(tmp_path / "run.kit")
+        return Kit.unpack(tmp_path / "run.kit", tmp_path)
+
+    put(tmp_path / "owner", {"fit.sh": "echo 1"})
+    run = RunFile.parse(toml(["sim"]), tmp_path / "owner")
+    stale, other, fresh = packed(b"x6", b"1"), packed(b"ar", b"2"), packed(b"x6", b"2")
+    problem = build(run.proposal, run.local)
+    stage = (
+        run.genesis(problem.description).contents,
+        surveying.survey(problem, run.proposal, run.local).profile,
+    )
+    for kit in (other, fresh):
+        kit.check(*stage)
+    with pytest.raises(UserError, match=r"the program's build \(sim\)"):
+        stale.check(*stage)
 
 
 @pytest.mark.parametrize(

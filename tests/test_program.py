@@ -79,7 +79,9 @@ def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_
         f"[objective]\nuse = 'command'\nprogram = '{PYTHON}'\nkeep_running = true\nparameters = {{ {ranges} }}",
         tmp_path,
     )
-    solo = InProcessRun.of(run).run(Stop(generations=80))
+    solo = InProcessRun.of(run)
+    (tmp_path / "starts").unlink()  # Those of the check of its files.
+    solo.run(Stop(generations=80))
     found = solo.problem.objective.report(solo.parameters.current())
     assert found == pytest.approx({"big": 7000, "small": 2e-4, "n": 4}, rel=0.01)
     assert (tmp_path / "starts").read_text() == "."

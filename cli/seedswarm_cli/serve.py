@@ -9,6 +9,7 @@ from pathlib import Path
 
 from seedswarm.errors import UserError
 from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
+from seedswarm.objectives.builtin.ranges import Ranges
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import units
 from seedswarm.wire import listening
@@ -45,8 +46,11 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
             run = RunFile.read(run_path, folder.store.note("name"))
         terminal.run(_go_on(run, folder, options), "stopped; the same command resumes the run")
         summaries.show(status.summary(folder.store, live=False), as_json=False)
-    export = terminal.command("seedswarm", "export", path, "-o", f"{run_path.stem}.seeds")
-    print(f"\nSave the result, or with .npy the plain parameters:\n\n  {export}")
+    if Ranges.of(run.proposal):
+        advice, words = "Save the best values", ["--best", "-o", "best.json"]
+    else:
+        advice, words = "Save the result, or with .npy the plain parameters", ["-o", f"{run_path.stem}.seeds"]
+    print(f"\n{advice}:\n\n  {terminal.command('seedswarm', 'export', path, *words)}")
 
 
 def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:

@@ -13,7 +13,7 @@ from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import BUILT_IN, Problem
 from seedswarm.objectives.local import Local, Named, is_file
 from seedswarm.objectives.outlines import outline
-from seedswarm.objectives.profile import MODEL_FILES, Profile
+from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES, Profile
 from seedswarm.objectives.programs.command_line import CommandLine
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.util.files import digest_path, has_explorer_files
@@ -70,6 +70,12 @@ def code_differences(run: Description, theirs: Profile, local: Local) -> list[st
         code |= model.fingerprints()
     found = Survey(run.model_copy(update={"digests": digests}), Profile(code=code), files)
     return list(found.differences(run, theirs).values())
+
+
+def other_builds(run: Description, theirs: Profile, local: Local) -> list[str]:
+    """The compiled files that `local` names, which are for the owner's system and yet not the owner's."""
+    known = theirs.code.get(run.digests.get(COMPILED_FILES, ""))
+    return model.other_builds(known) if known and (model := _model_files(run, local)) else []
 
 
 def _model_files(run: Description, local: Local) -> ModelFiles | None:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar, Self
 
+import numpy as np
 from pydantic import Field, InstanceOf
 
 from seedswarm.errors import UserError
@@ -21,10 +22,10 @@ from seedswarm.objectives.builtin.ranges import Ranges
 from seedswarm.objectives.code import Code, read_source
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.profile import MODEL_FILES
-from seedswarm.objectives.programs import unlisted
 from seedswarm.objectives.programs.command_line import CommandLine
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.output import Answer
+from seedswarm.objectives.programs.preflight import Preflight
 from seedswarm.objectives.programs.process import Program, ProgramError
 from seedswarm.util.arrays import Floats
 from seedswarm.util.settings import checked
@@ -33,6 +34,8 @@ log = logging.getLogger("seedswarm")
 
 # The owner is told of a check of the files that takes this long.
 SLOW_CHECK_SECONDS = 10.0
+# That check is made so far from the start, as a share of each range.
+TRIAL_OFFSET = 0.01
 # Settings from a coordinator must not hold a worker for ever.
 MAX_TIMEOUT_SECONDS = 86_400
 # Without a time-out of the owner's, the first answer may take the first of these. Later ones may take the second
@@ -97,17 +100,18 @@ class Command:
         return objective
 
     def preflight(self, params: Floats, known: Mapping[str, str]) -> None:
-        """Refuse a program that needs unlisted files, unless the `known` digests show that it has passed before."""
+        """Refuse a program whose files could give wrong losses, unless the `known` digests are of the same files."""
         if MODEL_FILES in known and known[MODEL_FILES] == self.model_files.digests()[MODEL_FILES]:
             return
-        values = self.by_name(params)
+        # Output of a run by hand may be that of the start, and must not pass for this point's.
+        values = self.by_name(np.where(params > 0.5, params - TRIAL_OFFSET, params + TRIAL_OFFSET))
         question = _question(values if hasattr(self, "loss") else _sides(values, values), 0)
-        message = "the program is being tried at its start, at least twice, to see which files it needs"
+        message = "the program is being tried near its start, at least twice, to see which files it uses"
         (notice := threading.Timer(SLOW_CHECK_SECONDS, log.warning, [message])).start()
         try:
-            unlisted.check(
+            Preflight(
                 self.model_files, lambda folder: self._program.try_in(folder, question, self._time_limit())
-            )
+            ).check()
         finally:
             notice.cancel()
 

@@ -25,6 +25,8 @@ SMALL_BYTES = 1 << 20
 HELD_BYTES = 32 << 20
 # With more files, a fingerprint for each would not fit in a profile, and a difference is not traced to its file.
 MOST_FINGERPRINTS = 1000
+# A compiled file's fingerprint begins with so many digits for the kind of machine that it runs on.
+SYSTEM_DIGITS = 8
 # How ELF, Mach-O and Windows programs begin.
 _COMPILED = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0\0\0", b"MZ\x90\0", b"MZx\0"
 
@@ -45,6 +47,7 @@ class ModelFile:
     digest: str = ""
     fingerprint: str = ""
     """A short digest, which comments and spacing in Python do not change."""
+    is_script: bool = False
     is_compiled: bool = False
 
     @classmethod
@@ -54,7 +57,7 @@ class ModelFile:
             is_small, is_plain = len(head) <= SMALL_BYTES, b"\0" not in head
             unmarked = head.removeprefix(codecs.BOM_UTF8)
             is_shell = is_small and is_plain and (path.suffix == ".sh" or unmarked.startswith(b"#!"))
-            if is_shell or (is_small and is_plain and (is_text or path.suffix == ".py")):
+            if is_script := is_shell or (is_small and is_plain and (is_text or path.suffix == ".py")):
                 text = read_source(path)
                 digest = hashlib.sha256(text).hexdigest()
                 fingerprint = (
@@ -64,7 +67,10 @@ class ModelFile:
                 digest = fingerprint = hashlib.sha256(head).hexdigest() if is_small else digest_path(path)
         # A shell takes the byte-order mark and the carriage returns of Windows for parts of the script.
         content = unmarked.replace(b"\r\n", b"\n") if is_shell else head if is_small and may_hold else None
-        return cls(path, stat, content, digest, fingerprint[:32], head.startswith(_COMPILED))
+        if is_compiled := head.startswith(_COMPILED):
+            # These bytes tell the system and the processor.
+            fingerprint = hashlib.sha256(head[:8] + head[18:20]).hexdigest()[:SYSTEM_DIGITS] + fingerprint
+        return cls(path, stat, content, digest, fingerprint[:32], is_script, is_compiled)
 
 
 class ModelFiles:
@@ -113,6 +119,19 @@ class ModelFiles:
             for files in self._parts().values()
             if len(files) <= MOST_FINGERPRINTS
         }
+
+    def other_builds(self, theirs: Mapping[str, str]) -> list[str]:
+        """The compiled files that differ from those with `theirs` fingerprints, although made for the same system."""
+        mine = {
+            name: file.fingerprint
+            for name, file in self.copied.items()
+            if file.is_compiled and name in theirs
+        }
+        return [
+            name
+            for name, own in mine.items()
+            if own != theirs[name] and own[:SYSTEM_DIGITS] == theirs[name][:SYSTEM_DIGITS]
+        ]
 
     def _parts(self) -> dict[str, dict[str, ModelFile]]:
         files = self.elsewhere | self.copied

@@ -72,8 +72,10 @@ class PrivateFolder:
         return self._is_changed(f"{self.path}/{name}", name)
 
     def was_read(self, name: str) -> bool:
-        """Whether the program has read a copy that it has not changed. Some file systems never say so."""
-        return not self.is_changed(name) and (self.path / name).stat().st_atime_ns != _NEVER_READ_NS
+        """Whether the program has read a copy, or put a new file in its place. Some file systems never say so."""
+        with suppress(OSError):
+            return (self.path / name).stat().st_atime_ns != _NEVER_READ_NS
+        return False
 
     def _is_changed(self, copy: str, name: str) -> bool:
         try:

@@ -33,7 +33,7 @@ MAX_LINE_BYTES = 4096
 # The time that a program's pipes have to drain.
 GRACE_SECONDS = 2.0
 # A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
-SILENT_SECONDS = 60.0
+SILENT_SECONDS = 15.0
 FLUSHING = "it must read and flush line by line"
 
 log = logging.getLogger("seedswarm")

@@ -87,6 +87,11 @@ class Sampling:
         if narrows or decoder.generation % 4 == 0:
             self._judge(10 + 30 * decoder.count // population, known)
 
+    def width(self) -> float:
+        """The largest spread of a coordinate, as a share of its size. Whole numbers keep theirs, and do not count."""
+        decoder = self._decoder
+        return float(np.max(self.sigma * decoder.spreads() / decoder.sizes * (decoder.grains == 0)))
+
     def _has_room(self) -> bool:
         """Whether wider samples could yet find the edge of a plateau."""
         decoder = self._decoder
@@ -105,7 +110,7 @@ class Sampling:
         self.converged |= bool(still.all() and not decoder.grains.all())
         hopeless = variation < HOPELESS * (self.lowest - known)
         # Under noise no loss is known, and a narrow run may yet widen.
-        is_near = known < math.inf and (self.sigma * decoder.spreads() < NEAR_PLACE * decoder.sizes).all()
+        is_near = known < math.inf and 0 < self.width() < NEAR_PLACE
         stagnates = self._stagnates(window if is_near else window + PATIENCE)
         self.ended = self.converged or hopeless or self.sigma == bounded(0) or stagnates
 

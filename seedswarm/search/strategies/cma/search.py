@@ -35,6 +35,11 @@ NOISY_GENERATIONS = 64
 AVERAGING_GENERATIONS = 16, 128, 2048
 # Two descents have found the same minimum if their losses, or their coordinates, are this close.
 SAME_LOSS, SAME_PLACE = 1e-9, 1e-6
+# A run of CMA-ES that has narrowed to this share of each size, on a minimum that is known, need not polish it again.
+NARROW_RUN = 1e-6
+# A poll that finds a better neighbour is followed by another, since that may be only rounding or one more stair.
+# After so many in a row, descents go on.
+MOST_POLLS = 6
 # Quasi-Newton descents from random places go on while each comes this near to the best loss, as a share of how far
 # it began from that, and take at most the second share of the evaluations.
 COMPETITIVE, QUASI_NEWTON_SHARE = 0.1, 0.6
@@ -77,6 +82,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._noisy_until = math.inf if self.noisy else 0
         self._resting = ""
         """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
+        self._polls = 0
+        """The polls in a row that have found a better neighbour."""
         self._before = math.inf, decoder.best
         """The best loss and point when the descent began."""
         self._began_at_best, self._lost = True, False
@@ -131,7 +138,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         if isinstance(step, Ranking):
             self._sampled(descent if isinstance(descent, Sampling) else self._new_run(), step)
         elif step.memo[:1] == bytes([polling.MARK]):
-            self.converged = resting if polling.is_minimum(step) else ""
+            self._polled(resting, polling.is_minimum(step))
         elif step.memo[:1] == bytes([quasi_newton.MARK]) and isinstance(descent, QuasiNewton):
             self._quasi_newton_evaluations += record.evaluations
             descent.learn(step, mean)
@@ -195,6 +202,11 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             sigma, found.parents = 4 * sigma, parents
         raise ObjectiveError(f"every evaluation failed, {MAX_FAILED_ROUNDS} rounds in a row")
 
+    def _polled(self, resting: str, is_minimum: bool) -> None:
+        self._polls = 0 if is_minimum else (self._polls + 1) % MOST_POLLS
+        self.converged = resting if is_minimum else ""
+        self._resting = resting if self._polls else ""
+
     def _descended(self, descent: QuasiNewton) -> None:
         self._descent, gain = None, descent.first_loss - descent.loss
         self._smooth &= descent.converged and gain > 0
@@ -213,7 +225,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         # Within NEAR_PLACE, a bowl's losses differ by the square of that, times the whole fall.
         is_near = (
             gap <= NEAR_PLACE**2 * (self._highest_start - known)
-            and (apart <= NEAR_PLACE * decoder.sizes).all()
+            and (apart <= NEAR_PLACE * decoder.sizes + decoder.grains).all()
         )
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
@@ -229,7 +241,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         if step.narrows and not self._began_at_best and self.keeps_best:
             # It sees nothing but failures, or one high plateau.
             self._descent, self._lost, self._runs = None, True, self._runs - 1
-        if not run.ended or self._lost:
+        is_back = self.keeps_best and 0 < run.width() < NARROW_RUN and self._found_again(run.lowest)
+        if not (run.ended or is_back) or self._lost:
             return
         if not self.keeps_best:
             # Noise has the upper hand. More candidates average it out, and what the matrix has learnt still holds.
