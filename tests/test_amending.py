@@ -119,7 +119,7 @@ def test_a_run_goes_on_downhill_through_every_strategy_and_back_to_the_first(run
 
 def test_comparisons_go_on_with_the_gain_that_they_had_reached(run):
     run.write("bowl.py", BOWL.replace("def loss", "def cost") + COMPARE)
-    run.found("population = 200").train(5)
+    run.found("use = 'auto'\npopulation = 200").train(5)
     run.amend("use = 'spsa'\npopulation = 200\nnoise = 'gaussian'")
     parameters = run.train(1)
     steps = run.stored(lambda store: [entry.record.step for entry in store.entries()])

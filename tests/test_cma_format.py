@@ -26,7 +26,7 @@ def terraces(x, sample=0):
             {"lower": [-3, -3.499, -3, -3, -3], "whole": [1]},
         ),
         ({"dimensions": 3}, {}),
-        ({"dimensions": 2, "noise": "walsh"}, {}),
+        ({"dimensions": 2, "noise": "walsh", "quasi_newton": False}, {}),
         ({"population": 258}, {}),
         ({"noisy": True}, {}),
     ],

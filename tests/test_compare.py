@@ -36,7 +36,7 @@ def test_the_defaults_tune_an_engine_at_least_as_well_as_spsa(shape):
         (run_text(1, 'use = "gradient"', ENGINE), "`gradient` needs an objective's `loss`"),
         (run_text(1, 'use = "spsa"'), "`spsa` needs an objective's `compare`"),
         (run_text(1, 'use = "spsa", noise = "coordinate"', ENGINE), "does not suit spsa"),
-        (run_text(None, "", ENGINE, top="stop = { loss = 0.0 }"), "stop.loss cannot be reached"),
+        (run_text(None, 'use = "auto"', ENGINE, top="stop = { loss = 0.0 }"), "stop.loss cannot be reached"),
     ],
 )
 def test_settings_that_need_the_other_kind_of_objective_are_refused(text, cause):
@@ -54,7 +54,7 @@ def test_whole_numbers_are_rounded_at_random_and_rightly_on_average():
 
 
 def test_probes_shrink_when_every_match_fails():
-    run = InProcessRun.of(RunFile.parse(run_text(1, "", ENGINE)))
+    run = InProcessRun.of(RunFile.parse(run_text(1, 'use = "auto"', ENGINE)))
     run.problem.objective.compare = lambda a, b, sample: a[0] - b[0] if abs(a[0] - b[0]) < 0.1 else np.nan
     run.commit(run.find())
     assert run.parameters.current()[0] < run.problem.objective.initial(0)[0]
@@ -71,7 +71,7 @@ def test_a_swarm_makes_the_same_chain_from_matches_that_repeat():
 def test_matches_that_do_not_repeat_cost_honest_nodes_little(seed):
     scenario = Scenario((Group(nodes=6, workers=2),), seed=seed, evaluation_ms=2000)
     swarm, rng = (
-        VirtualSwarm(RunFile.parse(run_text(40, 'population = "auto"', ENGINE)), scenario),
+        VirtualSwarm(RunFile.parse(run_text(40, 'use = "auto", population = "auto"', ENGINE)), scenario),
         np.random.default_rng(seed),
     )
     objective = swarm.world.problem.objective

@@ -152,7 +152,7 @@ def test_a_program_that_keeps_running_keeps_its_folder(tmp_path):
         ("d=$(dirname $(dirname $PWD/$0)); cat $d/obs$((0 + 1)) | wc -l", {"../obs1": "\n"}, ["../obs1"]),
         (
             "read k; echo $k > k; cat k >> deck; sed -n '1{s/deck/7/p}' deck > out/x; cat out/x",
-            {"deck": "deck\n", "out/x": "1", "plots/": "", "runs/first/run.key": ""},
+            {"deck": "deck\n", "out/": "", "plots/": "", "runs/first/run.key": ""},
             ["deck", "out/"],
         ),
         (". ./more.sh", {"more.sh": "[ -z $X ] && echo 1 || cat last", "last": "2"}, ["last", "more.sh"]),
@@ -215,6 +215,14 @@ def test_old_output_in_a_listed_folder_is_refused_and_an_input_that_is_edited_is
     assert built(tmp_path, ["model/", "model/out"]).objective.loss(MIDDLE, 0) == 5
     (tmp_path / "model/out").unlink()
     assert built(tmp_path, ["model/"]).objective.loss(MIDDLE, 0) == 5
+
+
+def test_a_folder_is_asked_for_in_place_of_the_old_output_in_it(tmp_path):
+    put(
+        tmp_path,
+        {"fit.sh": "cp deck new; mv new deck; cat deck > out/x; cat out/x", "deck": "7", "out/x": "1"},
+    )
+    assert advised(tmp_path) == ["deck", "out/"]
 
 
 @pytest.mark.parametrize(

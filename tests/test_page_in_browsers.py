@@ -92,7 +92,7 @@ def test_a_run_waits_and_then_finishes_under_three_viewers(shell, tabs):
     expect(front.locator("#nodes bdi")).to_have_text([NAME])
     expect(front.locator("#tiles dt + dd")).to_have_text([re.compile(r"^\d")] * 6)
     expect(front.locator("#figure option").first).to_contain_text("<b>first</b> $x$")
-    wait_for(lambda: line(front)["x"] == list(range(20)) and line(front, "report-chart")["x"][-1] == 20)
+    wait_for(lambda: line(front)["x"] == list(range(21)) and line(front, "report-chart")["x"][-1] == 20)
     assert front.locator("img, b, main script, header script").count() == 0
     loaded = front.evaluate("performance.getEntriesByType('resource').map(({ name }) => name)")
     assert loaded and all(name.startswith(url) for name in loaded)

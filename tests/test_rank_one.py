@@ -75,7 +75,7 @@ def test_shapes_that_do_not_hold_the_parameters_are_refused_for_rank_one_alone(s
         'use = "gradient"',
         'probes = "backprop"',
         'use = "vote", population = 32',
-        'use = "subspace", dimensions = 64',
+        'use = "subspace", dimensions = 64, population = 128',
     ],
 )
 def test_strategies_learn_digits_with_it(strategy):
