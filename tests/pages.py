@@ -24,7 +24,9 @@ BROWSERS = ["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
 DESK, PHONE = {"width": 1200, "height": 900}, {"width": 360, "height": 700}
 # This objective waits while there is a file `hold`, and fails while there is a file `fail`.
 OBJECTIVE = """
-import os, time
+import pathlib, time
+
+HERE = pathlib.Path(__file__).parent
 
 class Bowl:
     def initial(self, seed):
@@ -32,9 +34,9 @@ class Bowl:
 
     def loss(self, params, sample):
         time.sleep(0.002)
-        while os.path.exists("hold"):
+        while (HERE / "hold").exists():
             time.sleep(0.05)
-        assert not os.path.exists("fail"), "the licence has run out"
+        assert not (HERE / "fail").exists(), "the licence has run out"
         return (params - 9) @ (params - 9)
 
     def report(self, params):

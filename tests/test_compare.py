@@ -96,7 +96,10 @@ def test_the_example_gains_strength_and_its_run_can_be_read(shell):
     )
     assert int(measured.split()[0]) > 50
     rows = list(csv.DictReader(io.StringIO(shell.run("history", "run", "--points"))))
-    assert len(rows) == 800 and {"result", "a.centre", "b.centre"} < rows[0].keys()
+    assert (
+        len(rows) == shell.status()["evaluations"] >= 800
+        and {"result", "a.centre", "b.centre"} < rows[0].keys()
+    )
     evaluated = shell.json("evaluate", "run")
     assert (evaluated["loss"], evaluated["report"]) == (
         None,

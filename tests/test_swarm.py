@@ -215,6 +215,7 @@ class Fragile:
         if self.fault == "always":
             raise KeyError("no such sensor")
         for mark, fault in [("crashed", lambda: os._exit(3)), ("hung", lambda: time.sleep(600))]:
+            mark = os.path.join(os.path.dirname(__file__), mark)
             if self.fault == "fatal" and not os.path.exists(mark):
                 open(mark, "w").close()
                 fault()

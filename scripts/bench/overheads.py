@@ -88,7 +88,7 @@ def startup() -> None:
 
         def join(name: str) -> float:
             start, stamp = time.time(), shell.folder / f"{name}.stamp"
-            node = shell.join(invite, name, "--objective", "stamp.py:Stamp", STAMP=stamp.name)
+            node = shell.join(invite, name, "--objective", "stamp.py:Stamp", STAMP=str(stamp))
             seconds = float(wait_for(lambda: stamp.exists() and stamp.read_text())) - start
             node.process.terminate()
             node.wait()

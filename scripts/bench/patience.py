@@ -20,8 +20,8 @@ class Slow:
         return [1.0, 2.0]
 
     def loss(self, params, sample):
-        if not os.path.exists("waited"):
-            open("waited", "w").close()
+        if not os.path.exists(mark := __file__ + ".waited"):
+            open(mark, "w").close()
             time.sleep({SECONDS})
         return params @ params
 """
