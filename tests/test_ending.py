@@ -128,8 +128,8 @@ def test_a_swarm_and_minimize_converge_in_the_same_generation(swarm, strategy):
     assert alone.success and (alone.message, alone.nit) == (result["converged"], result["generation"])
 
 
-def test_a_step_below_a_plateau_is_found_before_the_search_says_that_it_has_converged():
-    for number in (175, 623, 971):
+def test_hidden_stairs_and_tiny_valleys_are_solved_before_the_search_has_converged():
+    for number in (175, 197, 267, 623, 971):
         run = RunFile.parse(f"objective = {{ use = '{easy.__file__}:Easy', number = {number} }}")
         assert easy.Easy(number).solved(InProcessRun.of(run).run(run.stop).parameters.current())
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.neighbours import SMALLEST, Poll
-from seedswarm.search.rounds import Kind, Round
+from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, single
 from seedswarm.search.strategies.cma import steps
 from seedswarm.search.strategies.cma.decoder import FROM_BEST, CmaDecoder
 from seedswarm.search.strategies.cma.quasi_newton import Ask
@@ -47,11 +47,15 @@ def find(
                 round, changes = yield from ask(
                     Kind.SIDES, FROM_BEST, width, first=first + 1, vector=tuple(entries.tolist())
                 )
-                losses[part] = round.reference + changes[axes - first]
+                if parent() == math.inf:
+                    return Jump(steps.FROM_BEST, 0.0, vector, None, _MEMO.pack(MARK, False)), math.inf
+                # The parent's difference from the reference is rounded like the others', so that equal losses stay so.
+                own = single(min(max(parent() - round.reference, -FLOAT32_MAX), FLOAT32_MAX))
+                losses[part] = parent() + (changes[axes - first] - own)
         if losses[place := int(losses.argmin())] < lowest:
             lowest, vector = float(losses[place]), np.zeros(count)
             vector[sides[place] // 2] = moves[place]
-        if is_beaten := parent() == math.inf or poll.finds_better(sides, lengths, losses, parent()):
+        if is_beaten := poll.finds_better(sides, lengths, losses, parent()):
             break
     # A gain that is only rounding is not worth leaving a point whose loss is known.
     memo = _MEMO.pack(MARK, not is_beaten)

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.limits import MAX_STEP_SIZE
+from seedswarm.limits import MAX_STEP_SIZE, TINY
 from seedswarm.parameters import adaptation
 from seedswarm.search.rounds import Round
 from seedswarm.search.strategies.cma import steps
@@ -21,7 +21,7 @@ from seedswarm.util.arrays import Floats
 WIDEN, NARROW = 4.0, 1 / 8
 # A run has converged once every spread is below this share of the tolerance, times the coordinate's size.
 POSITION_SHARE, SMALLEST_SIZE = 0.02, 1e-3
-# Within this share of each coordinate's size, a simulator's own rounding may be all that the loss shows.
+# Within this share of each coordinate's `scale`, a simulator's own rounding may be all that the loss shows.
 NEAR_PLACE = 1e-3
 # Further out, a run may make no progress for so many more generations, while its matrix learns.
 PATIENCE = 110
@@ -51,6 +51,12 @@ def rank(decoder: CmaDecoder, round: Round, table: Floats, known: float) -> Rank
     sound = ordered[np.isfinite(ordered)]
     usual = float(sound[3 * len(sound) // 4] - sound[len(sound) // 4]) if len(sound) else 0.0
     return Ranking(flags, round.sigma, np.lexsort((away, beyond, losses + 2 * usual * beyond)), best, loss)
+
+
+def scale(decoder: CmaDecoder) -> Floats:
+    """Each coordinate's size, shrunk to how far the search has come. The sound region may be a speck of the box."""
+    travelled = float(np.max(np.abs(decoder.best) / decoder.sizes))
+    return decoder.sizes * min(max(travelled, TINY), 1.0)
 
 
 class Sampling:
@@ -88,9 +94,9 @@ class Sampling:
             self._judge(10 + 30 * decoder.count // population, known)
 
     def width(self) -> float:
-        """The largest spread of a coordinate, as a share of its size. Whole numbers keep theirs, and do not count."""
+        """The largest spread of a coordinate, as a share of its `scale`. Whole numbers do not count."""
         decoder = self._decoder
-        return float(np.max(self.sigma * decoder.spreads() / decoder.sizes * (decoder.grains == 0)))
+        return float(np.max(self.sigma * decoder.spreads() / scale(decoder) * (decoder.grains == 0)))
 
     def _has_room(self) -> bool:
         """Whether wider samples could yet find the edge of a plateau."""

@@ -35,7 +35,7 @@ NOISY_GENERATIONS = 64
 AVERAGING_GENERATIONS = 16, 128, 2048
 # Two descents have found the same minimum if their losses, or their coordinates, are this close.
 SAME_LOSS, SAME_PLACE = 1e-9, 1e-6
-# A run of CMA-ES that has narrowed to this share of each size, on a minimum that is known, need not polish it again.
+# A run of CMA-ES that has narrowed to this share of its `scale`, on a minimum that is known, need not polish it again.
 NARROW_RUN = 1e-6
 # A poll that finds a better neighbour is followed by another, since that may be only rounding or one more stair.
 # After so many in a row, descents go on.
@@ -225,7 +225,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         # Within NEAR_PLACE, a bowl's losses differ by the square of that, times the whole fall.
         is_near = (
             gap <= NEAR_PLACE**2 * (self._highest_start - known)
-            and (apart <= NEAR_PLACE * decoder.sizes + decoder.grains).all()
+            and (apart <= NEAR_PLACE * sampling.scale(decoder) + decoder.grains).all()
         )
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
