@@ -194,7 +194,11 @@ def test_under_noise_the_best_is_the_latest_estimate_with_a_mean_loss(shell, swa
     shell.run("export", "run", "-o", "last.npy")
     found, told = np.load(shell.folder / "best.npy"), result["best"]
     assert found.tolist() == np.load(shell.folder / "last.npy").tolist() == list(told["values"].values())
-    assert told["samples"] >= 30 and result["loss"] == told["loss"] and f"{told['loss']:.6g} ±" in best.err
+    assert (
+        told["samples"] >= 30
+        and result["loss"] == told["loss"]
+        and f"{told['loss']:.6g} (mean of" in best.err
+    )
 
 
 def test_the_loss_of_a_noisy_result_is_unbiased(swarm):

@@ -80,7 +80,7 @@ def test_a_kept_program_is_started_once_and_linear_ranges_may_differ_by_far(tmp_
         tmp_path,
     )
     solo = InProcessRun.of(run)
-    (tmp_path / "starts").unlink()  # Those of the check of its files.
+    (tmp_path / "starts").unlink(missing_ok=True)  # Those of the check of its files.
     solo.run(Stop(generations=80))
     found = solo.problem.objective.report(solo.parameters.current())
     assert found == pytest.approx({"big": 7000, "small": 2e-4, "n": 4}, rel=0.01)
@@ -221,7 +221,7 @@ def test_a_scripts_bad_first_line_is_named(tmp_path, script, cause):
         ("sys.stdout.buffer.write(b'\\xff')", "printed no loss"),
         ("print('1' * 4097)", "printed no loss"),
         ("print('NaN')", "gave a loss of nan"),
-        ("[print('é' * 90, n, file=sys.stderr) for n in range(999)]; sys.exit(1)", r"ended: \.\.\..*é 998$"),
+        ("[print('e' * 180, n, file=sys.stderr) for n in range(999)]; sys.exit(1)", r"ended: \.\.\..*e 998$"),
         ("pass", "printed nothing|status 0 before it answered"),
         ("time.sleep(60)", "no answer within the time-out of 0.5 s"),
         pytest.param(

@@ -50,7 +50,7 @@ def figures(values: dict[str, object]) -> list[str]:
 
 
 def mean_loss(best: Summary) -> str:
-    return f"{best['loss']:.6g} ± {best['standard_error']:.2g}, a mean of {best['samples']} fresh samples"
+    return f"{best['loss']:.6g} (mean of {best['samples']} fresh samples, standard error {best['standard_error']:.2g})"
 
 
 def _loss(summary: Summary) -> object:

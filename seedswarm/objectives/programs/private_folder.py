@@ -32,7 +32,8 @@ class PrivateFolder:
         self._folders = sorted({".", *folders, *(name.rpartition("/")[0] or "." for name in files)})
         self._scratch: scratch.Folder | None = None
         self._count = 0
-        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._given: dict[str, os.stat_result] = {}
+        """Each copy as the program was given it."""
         self._is_ready = False
 
     @property
@@ -74,12 +75,12 @@ class PrivateFolder:
     def was_read(self, name: str) -> bool:
         """Whether the program has read a copy, or put a new file in its place. Some file systems never say so."""
         with suppress(OSError):
-            return (self.path / name).stat().st_atime_ns != _NEVER_READ_NS
+            return (self.path / name).stat().st_atime_ns != self._given[name].st_atime_ns
         return False
 
     def _is_changed(self, copy: str, name: str) -> bool:
         try:
-            return stamp_of(os.lstat(copy)) != self._stamps.get(name)
+            return name not in self._given or stamp_of(os.lstat(copy)) != stamp_of(self._given[name])
         except OSError:
             return True
 
@@ -94,7 +95,7 @@ class PrivateFolder:
             for name, file in self._files.items():
                 if not self._move(f"{before}/{name}", copy := f"{folder}/{name}", name):
                     _copy(file, Path(copy))
-                self._stamps[name] = stamp_of(os.lstat(copy))
+                self._given[name] = os.lstat(copy)
         finally:
             scratch.remove(used)
         self._is_ready = True
