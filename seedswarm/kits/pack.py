@@ -25,7 +25,7 @@ from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.runs.building import build_unchecked, preflight
 from seedswarm.runs.runfile import RunFile
-from seedswarm.util.files import contents, replacing
+from seedswarm.util.files import contents, replacing, tidy
 from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
 
 
@@ -41,7 +41,7 @@ class Packer:
         """A program's listed folders, which it may need even if they are empty."""
         self.left_out: list[str] = []
         """Local keys that volunteers must still give."""
-        self._folder, self._run = _tidy(folder), run
+        self._folder, self._run = tidy(folder), run
         # An amendment may have narrowed the bounds past the start.
         problem = build_unchecked(run.proposal, run.local, starts_inside=False)
         preflight(problem, run.proposal)
@@ -68,7 +68,7 @@ class Packer:
             else:
                 values[key] = self._add_words(value, key)
         for path in includes:
-            if not path.exists() or not _tidy(path).is_relative_to(self._folder):
+            if not path.exists() or not tidy(path).is_relative_to(self._folder):
                 raise UserError(f"--include {path} is no file or folder below {self._folder}")
             self._add(path, "")
         self._packages = requirements.providing(self._imports)
@@ -76,7 +76,7 @@ class Packer:
         self.manifest = Manifest(use=run.proposal.use, objective=objective, values=values, imports=imports)
 
     def write(self, output: Path) -> None:
-        files = {name: path for name, path in sorted(self.files.items()) if path != _tidy(output)}
+        files = {name: path for name, path in sorted(self.files.items()) if path != tidy(output)}
         try:
             with (
                 replacing(output) as file,
@@ -128,7 +128,7 @@ class Packer:
 
     def _add(self, path: Path, key: str) -> str:
         """Add a file, with any modules beside it that it imports, or a folder. Returns its place in the kit."""
-        path = _tidy(path)
+        path = tidy(path)
         inside = path.is_relative_to(self._folder)
         base, prefix = (self._folder, "") if inside else (path.parent, f"_{key}/")
         files = _files_below(path) if path.is_dir() else [path]
@@ -142,11 +142,6 @@ class Packer:
             if len(self.files) > MAX_KIT_FILES:
                 raise UserError(f"{path} takes the kit over its limit of {MAX_KIT_FILES:,} files")
         return prefix + path.relative_to(base).as_posix()
-
-
-def _tidy(path: Path) -> Path:
-    """Make a path absolute and free of `..`, leaving any links as they are."""
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _files_below(folder: Path) -> Iterable[Path]:

@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seedswarm.chain.genesis import Contents, Proposal
-from seedswarm.errors import UserError, printable
+from seedswarm.errors import UserError
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder
 from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.local import KIT_FOLDER, Local, file_and_name
 from seedswarm.objectives.profile import Profile
 from seedswarm.objectives.programs.command_line import possible_paths
-from seedswarm.objectives.surveying import code_differences, other_builds
+from seedswarm.objectives.surveying import code_differences
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
 
@@ -86,12 +86,9 @@ class Kit:
             )
         if not isinstance(run, Contents):
             return
-        profile, local = profile or Profile(), local or self.local
-        found = code_differences(run.description, profile, local)
+        local = local or self.local
         # A volunteer's own build may differ. One that comes with the kit was packed before the owner's last.
-        if local == self.local and (names := other_builds(run.description, profile, local)):
-            found.append(f"the program's build ({printable(', '.join(names), 200)})")
-        if found:
+        if found := code_differences(run.description, profile or Profile(), local, local == self.local):
             raise UserError(f"the kit is not this run's, in {found[0]}; ask the owner for a fresh kit")
 
 

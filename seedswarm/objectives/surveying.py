@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedswarm.chain.genesis import Contents, Description, Proposal
-from seedswarm.errors import UserError
+from seedswarm.errors import UserError, printable
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import BUILT_IN, Problem
@@ -59,23 +59,25 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
     return Survey(description, profile, files, local.owner)
 
 
-def code_differences(run: Description, theirs: Profile, local: Local) -> list[str]:
-    """How the objective's own file, its reward's or its program's differ from a run's, found without running them."""
+def code_differences(run: Description, theirs: Profile, local: Local, with_builds: bool = False) -> list[str]:
+    """How the objective's own file, its reward's or its program's differ from a run's, found without running them.
+
+    `with_builds`, a compiled file counts too, if it is for the owner's system and yet not the owner's.
+    """
     digests, code, files = dict(run.digests), {}, {}
     for part, (source, name) in _sources(run, local).items():
         digests[part], files[part] = source.digest(name), source.path.name
         code[digests[part]] = source.fingerprints(name)
+    builds: list[str] = []
     if MODEL_FILES in digests and (model := _model_files(run, local)):
         digests[MODEL_FILES] = model.digests()[MODEL_FILES]
         code |= model.fingerprints()
+        if with_builds and (
+            names := model.other_builds(theirs.code.get(digests.get(COMPILED_FILES, ""), {}))
+        ):
+            builds.append(f"the program's build ({printable(', '.join(names), 200)})")
     found = Survey(run.model_copy(update={"digests": digests}), Profile(code=code), files)
-    return list(found.differences(run, theirs).values())
-
-
-def other_builds(run: Description, theirs: Profile, local: Local) -> list[str]:
-    """The compiled files that `local` names, which are for the owner's system and yet not the owner's."""
-    known = theirs.code.get(run.digests.get(COMPILED_FILES, ""))
-    return model.other_builds(known) if known and (model := _model_files(run, local)) else []
+    return [*found.differences(run, theirs).values(), *builds]
 
 
 def _model_files(run: Description, local: Local) -> ModelFiles | None:

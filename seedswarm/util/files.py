@@ -70,6 +70,11 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def tidy(path: Path) -> Path:
+    """Make a path absolute and free of `..`, leaving any links as they are."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def digest_path(path: Path, as_text: bool = False, explorer_files: bool = False) -> str:
     """Digest a file's content, or a folder's names and contents. As text, the kind of line end does not count.
 

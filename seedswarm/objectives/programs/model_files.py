@@ -16,7 +16,7 @@ from seedswarm.objectives.code import Code, read_source, without_comments
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES
 from seedswarm.objectives.programs.command_line import CommandLine, possible_paths, split
-from seedswarm.util.files import contents, digest_path, reading
+from seedswarm.util.files import contents, digest_path, reading, tidy
 from seedswarm.util.folders import is_own
 
 # Files up to this size are held in memory, out of the reach of an edit,
@@ -81,7 +81,7 @@ class ModelFiles:
 
     def __init__(self, line: CommandLine, files: Named | None = None, source: Named | None = None) -> None:
         listed = files or source
-        self.line, self.folder = line, _tidy(listed.folder if listed else line.named.kit or line.named.folder)
+        self.line, self.folder = line, tidy(listed.folder if listed else line.named.kit or line.named.folder)
         self.entries = split(files.text, "files") if files else []
         """The words of `files`."""
         self.copied: dict[str, ModelFile] = {}
@@ -93,7 +93,7 @@ class ModelFiles:
         self._held = 0
         if source:
             self._add_entry(source, "source")
-        for entry in self.entries if files else ():
+        for entry in self.entries:
             self._add_entry(Named(entry.replace("\\", "/"), self.folder), "files")
         self._add_named()
         self._own_program = self._add_executable()
@@ -101,7 +101,7 @@ class ModelFiles:
     def words(self, folder: Path) -> list[str]:
         """The command line for a copy of the files in `folder`."""
         copies = {str(file.path): str(folder / name) for name, file in self.copied.items()}
-        executable = _tidy(self.line.executable)
+        executable = tidy(self.line.executable)
         first = (
             str(self.line.executable)
             if self.line.is_installed
@@ -140,7 +140,7 @@ class ModelFiles:
         return {MODEL_FILES: shared} | ({COMPILED_FILES: compiled} if compiled else {})
 
     def _add_entry(self, entry: Named, key: str) -> None:
-        path, folder = _tidy(entry.path()), _tidy(entry.folder)
+        path, folder = tidy(entry.path()), tidy(entry.folder)
         if not os.path.exists(path):  # noqa: PTH110
             hint = "; patterns are not expanded, so list the folder" if set("*?") & set(entry.text) else ""
             raise UserError(f"objective.{key}: {path} does not exist{hint}")
@@ -162,12 +162,12 @@ class ModelFiles:
             for folder in (self.line.named.folder, self.folder):
                 # Unlike Path's, this takes a word that is too long for a name.
                 if not Path(word).anchor and os.path.isfile(folder / word):  # noqa: PTH113
-                    self._add_with_imports(_tidy(folder / word), _tidy(folder), self.copied)
+                    self._add_with_imports(tidy(folder / word), tidy(folder), self.copied)
                     break
 
     def _add_executable(self) -> dict[str, ModelFile]:
         """Add the program itself, unless it is installed. One that lies elsewhere is returned instead."""
-        path, folder = _tidy(self.line.executable), _tidy(self.line.named.folder)
+        path, folder = tidy(self.line.executable), tidy(self.line.named.folder)
         if self.line.is_installed:
             return {}
         if path.is_relative_to(folder) or split(self.line.named.text)[0].startswith(".."):
@@ -219,8 +219,3 @@ def depth_of(name: str) -> int:
 def _digest(files: Mapping[str, ModelFile]) -> str:
     listing = "".join(f"{name}\0{files[name].digest}\0" for name in sorted(files))
     return hashlib.sha256(os.fsencode(listing)).hexdigest()
-
-
-def _tidy(path: Path) -> Path:
-    """Make a path absolute and free of `..`, leaving any links as they are."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
