@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKAGE = Path("seedswarm/wire")
+PACKAGE = Path("seedswarm/core/wire")
 
 
 def generate(folder: str) -> dict[str, str]:

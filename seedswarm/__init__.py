@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from seedswarm.api.minimize import minimize
     from seedswarm.api.optimizer import Optimizer
     from seedswarm.api.result import Result
-    from seedswarm.errors import UserError
-    from seedswarm.parameters.noise import normal
+    from seedswarm.core.arithmetic.noise.philox import normal
+    from seedswarm.core.errors import UserError
 
     __version__: str
 else:
@@ -19,10 +19,10 @@ else:
     _MODULES = {
         "Optimizer": "seedswarm.api.optimizer",
         "Result": "seedswarm.api.result",
-        "UserError": "seedswarm.errors",
+        "UserError": "seedswarm.core.errors",
         "load": "seedswarm.api.load",
         "minimize": "seedswarm.api.minimize",
-        "normal": "seedswarm.parameters.noise",
+        "normal": "seedswarm.core.arithmetic.noise.philox",
     }
 
     def __getattr__(name: str) -> object:

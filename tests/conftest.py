@@ -4,8 +4,6 @@ import sys
 import pytest
 from hypothesis import settings
 
-from commands import Shell
-
 # Tests run side by side, on few cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # As in an activated environment, so that an example's `python3` has its packages.
@@ -31,5 +29,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture
 def shell(tmp_path):
+    from commands import Shell  # It needs psutil, which the tests of the core do without.
+
     with Shell(tmp_path) as shell:
         yield shell

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from seedswarm.hub.folder import HubFolder
-from seedswarm.trust.members import unchecked_text
 from seedswarm.util import folders, units
 from seedswarm_cli import invitation
 from seedswarm_coordinator import admin
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.hub.folder import HubFolder
+from seedswarm_coordinator.trust.members import unchecked_text
 
 
 def _say(path: Path, line: str) -> None:

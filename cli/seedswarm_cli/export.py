@@ -15,22 +15,22 @@ from typing import Any, BinaryIO
 import numpy as np
 import safetensors.numpy
 
-from seedswarm.chain.store import Store
-from seedswarm.errors import UserError, describe, printable
-from seedswarm.hub.store import HubStore
-from seedswarm.limits import SAMPLE_RANGE
-from seedswarm.objectives.compare import refuse
+from seedswarm.core.arithmetic.space import Space, digest
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError, describe, printable
+from seedswarm.core.limits import SAMPLE_RANGE
+from seedswarm.core.wire.profile import Profile
+from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES, Profile
-from seedswarm.parameters.space import Space, digest
 from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
-from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.runs.verify import StoredChain
-from seedswarm.util.arrays import Floats
+from seedswarm.storage.seeds_file import SeedsFile
+from seedswarm.storage.store import Store
+from seedswarm.storage.stored_chain import StoredChain
 from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
 from seedswarm_cli.output import summaries
+from seedswarm_coordinator.hub.store import HubStore
 
 _CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES)
 _FOLDER = "/"
@@ -102,7 +102,7 @@ def export(selection: Selection, output: str | Path) -> None:
             _write(selection, file, kind, path)
     count = model.stage.contents.description.count
     size = sum(each.stat().st_size for each in (path.rglob("*") if as_folder else [path]))
-    place = "a candidate of generation" if model.detour else "generation"
+    place = "a candidate of generation" if model.candidate_path else "generation"
     print(f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {size:,} bytes")
 
 

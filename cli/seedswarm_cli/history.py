@@ -11,11 +11,11 @@ from contextlib import nullcontext, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
 
-from seedswarm.errors import UserError
-from seedswarm.hub.store import HubStore
+from seedswarm.core.errors import UserError
 from seedswarm.util import folders
 from seedswarm.util.files import writing
 from seedswarm_coordinator import status
+from seedswarm_coordinator.hub.store import HubStore
 
 Rows = Iterator[Sequence[object]]
 

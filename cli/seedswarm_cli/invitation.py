@@ -8,13 +8,14 @@ import shlex
 from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
-from seedswarm.errors import UserError
-from seedswarm.hub.folder import HubFolder
+from seedswarm.core.errors import UserError
+from seedswarm.core.wire.invites import Invite
 from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
+from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.local import Local, is_file
-from seedswarm.wire.invites import Invite
 from seedswarm_cli.output.shells import powershell
+from seedswarm_coordinator.hub.folder import HubFolder
 
 # An install's size on disk, by its extra. On Linux, PyTorch comes with CUDA.
 _SIZES: dict[str | None, str] = {
@@ -59,7 +60,7 @@ def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) ->
         f"It installs {size}{', and needs git' if '@ git+' in package else ''}.",
         "It works at low priority, leaves a core free, pauses on battery, and sends and receives only a few numbers.",
     ]
-    if kit or is_file(run.use) or run.use == "command":
+    if kit or is_file(run.use) or traits_of(run.use).runs_program:
         terms.append(
             f"{'The kit' if kit else 'The run'} has code that runs with your rights, in no sandbox: it could read or "
             "change your files. Join only if you trust me."

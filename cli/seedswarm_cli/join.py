@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
+from seedswarm.core.wire.invites import Invite
 from seedswarm.objectives.local import Local
 from seedswarm.util import folders
 from seedswarm.util.files import replacing
-from seedswarm.wire.invites import Invite
 from seedswarm_cli.join_run import JoinedRun, Options, Vet
 from seedswarm_cli.output import terminal
 from seedswarm_node import next_run

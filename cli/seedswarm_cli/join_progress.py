@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from seedswarm.limits import WHOLE
+from seedswarm.core.limits import WHOLE
 from seedswarm.util import units
 from seedswarm_cli.output.terminal import Reading
 from seedswarm_node.status import Status

@@ -10,16 +10,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from seedswarm.chain.genesis import Contents, Proposal
-from seedswarm.errors import UserError, printable
-from seedswarm.hub.controls import PUBLIC
-from seedswarm.hub.folder import HubFolder
-from seedswarm.limits import MAX_NAME_BYTES, SHARE_BYTES_PER_SECOND
+from seedswarm.core.chain.genesis import Contents, Proposal
+from seedswarm.core.conversation import Prepare
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.limits import MAX_NAME_BYTES, SHARE_BYTES_PER_SECOND
+from seedswarm.core.wire.invites import Invite, check_addresses
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import Profile
-from seedswarm.parameters.noise import threads
-from seedswarm.util import units
-from seedswarm.wire.invites import Invite, check_addresses
+from seedswarm.util import machine, units
 from seedswarm_cli import join_progress
 from seedswarm_cli.output import terminal
 from seedswarm_node import power
@@ -27,8 +25,6 @@ from seedswarm_node.client import Ending, Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers.serve import Sharer
-from seedswarm_node.protocol import Prepare
-from seedswarm_node.relay.client import RelayVolunteer
 from seedswarm_node.status import Status
 
 Vet = Callable[[Proposal, Profile], Awaitable[None]]
@@ -100,15 +96,12 @@ class JoinedRun:
 
     async def _run(self) -> Ending:
         options = self.options
-        workers = options.workers or max(1, threads.available() - 1)
+        workers = options.workers or max(1, machine.cores() - 1)
         engine = Engine(self.folder, self.invite.run, self.local, workers, options.ray, polite=True)
         engine.status = self._status
-        kind = RelayVolunteer if options.relay else Volunteer
-        volunteer = self._volunteer = kind(self.invite, self.folder, _fitted(options.name), engine)
+        volunteer = self._volunteer = self._create_volunteer(engine)
         volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
         volunteer.on_joined = partial(self._joined, engine)
-        if options.relay and isinstance(volunteer, RelayVolunteer):
-            volunteer.relay_at(options.relay, list(options.advertise or ()), _announce)
         if options.share:
             self._sharers.append(
                 await volunteer.share(options.share, options.share_rate or SHARE_BYTES_PER_SECOND)
@@ -118,6 +111,16 @@ class JoinedRun:
         finally:
             if not options.on_battery and power.on_battery():
                 self._status.obstacle = "this machine is on its battery"
+
+    def _create_volunteer(self, engine: Engine) -> Volunteer:
+        options, parts = self.options, (self.invite, self.folder, _fitted(self.options.name), engine)
+        if not options.relay:
+            return Volunteer(*parts)
+        from seedswarm_relay.client import RelayVolunteer  # A hub, which other nodes do without.
+
+        relay = RelayVolunteer(*parts)
+        relay.relay_at(options.relay, list(options.advertise or ()), _announce)
+        return relay
 
     def _joined(self, engine: Engine, prepare: Prepare) -> None:
         if self.has_joined:
@@ -130,7 +133,7 @@ class JoinedRun:
         cores = (
             f"{units.counted(workers, 'worker')} of the Ray cluster"
             if self.options.ray
-            else f"{min(workers, threads.available())} of {units.counted(threads.available(), 'core')}"
+            else f"{min(workers, machine.cores())} of {units.counted(machine.cores(), 'core')}"
         )
         terminal.say(
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
@@ -151,10 +154,10 @@ class JoinedRun:
         print(*(f"{name:<12}{value}" for name, value in facts.items() if value), sep="\n", flush=True)
 
 
-def _announce(folder: HubFolder) -> None:
-    line = terminal.command("seedswarm", "join", folder.invite(PUBLIC.name).encode())
+def _announce(invite: Invite) -> None:
+    line = terminal.command("seedswarm", "join", invite.encode())
     print(
-        f"Relaying at {', '.join(folder.store.note('addresses'))}. Members join with:\n\n  {line}\n",
+        f"Relaying at {', '.join(invite.addresses)}. Members join with:\n\n  {line}\n",
         flush=True,
     )
 

@@ -9,20 +9,20 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from seedswarm.chain.genesis import Proposal
-from seedswarm.errors import UserError, printable
-from seedswarm.hub.store import HubStore
+from seedswarm.core.chain.genesis import Proposal
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.wire.profile import Profile
 from seedswarm.kits.manifest import FILES, leaves_folder
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import Profile
 from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import stored_profile
+from seedswarm.storage.stored_chain import stored_profile
 from seedswarm.util import units
 from seedswarm_cli.output import terminal
+from seedswarm_coordinator.hub.store import HubStore
 
 LISTED_FILES = 20
 

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from seedswarm.errors import UserError, printable
+from seedswarm.core.errors import UserError, printable
 from seedswarm_cli.commands import managing, results, running
 from seedswarm_cli.output import logs
 

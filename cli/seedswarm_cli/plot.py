@@ -12,10 +12,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from seedswarm.errors import UserError, printable
-from seedswarm.hub.store import HubStore
+from seedswarm.core.errors import UserError, printable
 from seedswarm.util.files import writing
 from seedswarm_coordinator.dashboard.curve import Curve, Point, wants_log_scale
+from seedswarm_coordinator.hub.store import HubStore
 
 POINTS, MAX_FIGURES, MAX_WITHOUT_LOSS = 1200, 3, 8
 # The width of a stage's label, as a share of the axis.

@@ -12,25 +12,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seedswarm.chain.amendments import comparable_from
-from seedswarm.chain.genesis import Description
-from seedswarm.errors import UserError, describe, printable
-from seedswarm.hub.store import HubStore
-from seedswarm.limits import FEW_PARAMETERS, SAMPLE_RANGE
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.amendments import comparable_from
+from seedswarm.core.chain.genesis import Description
+from seedswarm.core.decoders.stages import StageDecoder
+from seedswarm.core.errors import UserError, describe, printable
+from seedswarm.core.history.replay import Replay
+from seedswarm.core.limits import FEW_PARAMETERS, SAMPLE_RANGE
+from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.loading import Problem, by_name
-from seedswarm.runs.detour import Detour
 from seedswarm.runs.rebuilding import Rebuilder
-from seedswarm.runs.replay import Replay
-from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.runs.verify import StoredChain
-from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Kind
-from seedswarm.search.stages import StageDecoder
 from seedswarm.search.strategies.search import ROUNDING
-from seedswarm.util.arrays import Floats
+from seedswarm.storage.candidate_path import CandidatePath
+from seedswarm.storage.seeds_file import SeedsFile
+from seedswarm.storage.stored_chain import StoredChain
 from seedswarm_cli.output import summaries
 from seedswarm_coordinator import status
 from seedswarm_coordinator.closed_rounds import ClosedRound
+from seedswarm_coordinator.hub.store import HubStore
 
 # A claim is borne out if the owner's machine finds the same loss, to this share of it.
 CONFIRMING_SHARE = 1e-5
@@ -80,7 +79,7 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
                 # An earlier stage's keys may give the numbers another meaning, if today's code still takes them.
                 objectives[stage.head] = rebuilder.objective(stage).problem.objective
             evaluator = Evaluator(recorder := _Recorder(objectives[stage.head]), replay.parameters)
-        for unit in range(round.parents if round.kind is Kind.GRADIENT else round.units):
+        for unit in range(round.parents if round.kind.method == "gradient" else round.units):
             if not closed.nodes[unit]:
                 continue
             if replay:
@@ -135,7 +134,7 @@ def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
         if claim.node in doubted:
             continue
         model = _model(chain, claim)
-        name = f"{model.head.hex()} {model.detour.pack().hex()}"
+        name = f"{model.head.hex()} {model.candidate_path.pack().hex()}"
         if name == store.note("confirmed") or (claim.node in anchors and store.note("repeats")):
             return model
         rebuilt = rebuilt or rebuilder.objective(stage)
@@ -181,9 +180,11 @@ def _model(chain: StoredChain, claim: _Claim) -> SeedsFile:
     for step in chain.steps(0, round.generation):
         stages.advance(step)
     decoder = stages.decoder
-    detour = Detour.to(round, claim.unit, decoder.locate(round, claim.unit), claim.row, decoder.rule.noise)
+    candidate_path = CandidatePath.to(
+        round, claim.unit, decoder.locate(round, claim.unit), claim.row, decoder.rule.noise
+    )
     model = chain.model(round.generation)
-    return replace(model, detour=detour, digest=None) if detour else model
+    return replace(model, candidate_path=candidate_path, digest=None) if candidate_path else model
 
 
 def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim) -> bool:

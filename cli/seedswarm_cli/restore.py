@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from seedswarm.chain import store
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
+from seedswarm.core.wire.invites import split_address
+from seedswarm.network import listening
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import stored_profile
+from seedswarm.storage import store
+from seedswarm.storage.stored_chain import stored_profile
 from seedswarm.util.folders import RUN_KEY
-from seedswarm.wire import listening
-from seedswarm.wire.invites import split_address
 from seedswarm_cli import amend
 from seedswarm_cli.output import terminal
 from seedswarm_coordinator.folder import RunFolder

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from seedswarm.errors import UserError
-from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
-from seedswarm.objectives.builtin.ranges import Ranges
+from seedswarm.core.errors import UserError
+from seedswarm.core.wire.invites import check_addresses
+from seedswarm.network import listening
+from seedswarm.objectives.builtin import ranges_of
 from seedswarm.runs.runfile import RunFile
+from seedswarm.upgrade import program_edits
 from seedswarm.util import units
-from seedswarm.wire import listening
-from seedswarm.wire.invites import check_addresses
 from seedswarm_cli import amend, invitation, watch
 from seedswarm_cli.output import summaries, terminal
-from seedswarm_coordinator import admin, status, undigested_files
+from seedswarm_coordinator import admin, status
 from seedswarm_coordinator.folder import RunFolder, owner_key
+from seedswarm_coordinator.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.server import Server
+from seedswarm_coordinator.stages.changes import needs_comparing
+from seedswarm_coordinator.stages.planning import refuse_changes
 from seedswarm_node.supervised.parent import Orders, keep_running
 from seedswarm_node.workers.process import SpawnError
 
@@ -46,7 +49,7 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
             run = RunFile.read(run_path, folder.store.note("name"))
         terminal.run(_go_on(run, folder, options), "stopped; the same command resumes the run")
         summaries.show(status.summary(folder.store, live=False), as_json=False)
-    if Ranges.of(run.proposal):
+    if ranges_of(run.proposal):
         advice, words = "Save the best values", ["--best", "-o", "best.json"]
     else:
         advice, words = "Save the result, or with .npy the plain parameters", ["-o", f"{run_path.stem}.seeds"]
@@ -77,9 +80,9 @@ async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
         await amend.amend(
             folder, run, None if anchored else amend.Listening(listen, _advertised(folder, options))
         )
-    elif amend.needs_comparing(store, run):
-        await amend.refuse_changes(store, run, anchored)
-    undigested_files.remember(store, run)
+    elif needs_comparing(store, run):
+        await refuse_changes(store, run, amend.surveyor(run) if anchored else None)
+    program_edits.remember(store, run.local)
     try:
         await _serve(run, folder, listen, options)
     except _AnchorError:
@@ -87,7 +90,7 @@ async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
         if store.genesis():
             # If no worker can be started for that, the anchor's own error says so.
             with suppress(SpawnError):
-                await amend.refuse_changes(store, run, anchored)
+                await refuse_changes(store, run, amend.surveyor(run) if anchored else None)
         raise
 
 

@@ -9,14 +9,15 @@ from contextlib import ExitStack, asynccontextmanager, closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 
-from seedswarm.errors import UserError
-from seedswarm.hub.folder import HubFolder
+from seedswarm.core.errors import UserError
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import scratch
-from seedswarm_cli import amend, serve, watch
+from seedswarm_cli import serve, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.hub.folder import HubFolder
 from seedswarm_coordinator.logic import Coordinator
+from seedswarm_coordinator.stages.changes import edited
 from seedswarm_coordinator.status import Summary
 from seedswarm_harness.real_swarm import LocalSwarm
 from seedswarm_harness.scenario import Scenario
@@ -46,7 +47,7 @@ def simulate(
         folder = stack.enter_context(RunFolder.claim(path)) if path else None
         if folder and folder.store.genesis():
             run = RunFile.read(run_path, folder.store.note("name"))
-            if changes := amend.edited(folder.store, run):
+            if changes := edited(folder.store, run):
                 raise UserError(
                     f"{'; '.join(changes)}; undo that, or choose another --dir, or go on with `seedswarm serve --amend`"
                 )

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from seedswarm.errors import UserError
-from seedswarm.wire import listening
-from seedswarm.wire.invites import join_address, split_address
+from seedswarm.core.errors import UserError
+from seedswarm.core.wire.invites import join_address, split_address
+from seedswarm.network import listening
 from seedswarm_cli.output import terminal
 
 HOST, PORT = "127.0.0.1", 7448

@@ -7,12 +7,12 @@ import re
 import time
 from typing import Literal
 
-from seedswarm.errors import UserError
-from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC, VOUCHED, Terms
-from seedswarm.hub.folder import HubFolder
-from seedswarm.limits import INVITE_USES
-from seedswarm.trust.members import Member
-from seedswarm.wire.invites import Invite, split_address
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import INVITE_USES
+from seedswarm.core.wire.invites import Invite, split_address
+from seedswarm_coordinator.hub.controls import ANCHOR, LOCAL, PUBLIC, VOUCHED, Terms
+from seedswarm_coordinator.hub.folder import HubFolder
+from seedswarm_coordinator.trust.members import Member
 
 
 def invites(folder: HubFolder) -> dict[str, Terms]:

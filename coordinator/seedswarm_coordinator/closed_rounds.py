@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seedswarm.search.rounds import LOSS_KINDS, Errors, Kind, Round
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.round import Errors, Round
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,7 @@ class ClosedRound:
         exact = {unit: losses.tolist() for unit, losses in self.exact.items()}
         who = json.dumps([list(names), [names[name] for name in self.nodes], exact], separators=(",", ":"))
         probes = values[round.parents :]
-        losses = (
-            probes if round.kind in LOSS_KINDS else probes[1::2] if round.kind is Kind.BALLOT else probes[:0]
-        )
+        losses = probes[:0] if round.kind.holds_slopes else probes[round.kind.measured]
         known = *values[: round.parents].tolist(), *map(min, exact.values())
         lowest = min((float(losses.min(initial=np.inf)) + round.reference, *known))
         data = b"\n".join((round.pack(), who.encode(), values.astype("<f8").tobytes()))

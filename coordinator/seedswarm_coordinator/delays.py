@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Collection
 from statistics import median
 
-from seedswarm.scheduling import waiting
-from seedswarm.scheduling.dispatcher import Dispatcher
 from seedswarm.util.units import duration
+from seedswarm_coordinator.scheduling import waiting
+from seedswarm_coordinator.scheduling.dispatcher import Dispatcher
 
 # A generation is late after this many times the median of the latest ones, and no sooner than this.
 LATE_FACTOR, GENERATIONS, LEAST_SECONDS = 4.0, 15, 8.0

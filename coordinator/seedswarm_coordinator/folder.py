@@ -10,21 +10,21 @@ from typing import Self
 
 import filelock
 
-from seedswarm.chain import amendments, store
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.signing import Key
-from seedswarm.errors import UserError
-from seedswarm.history.archive import stored_lineage
-from seedswarm.hub.controls import ANCHOR, LOCAL, PUBLIC
-from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.store import HubStore
+from seedswarm.core.chain import amendments
+from seedswarm.core.errors import UserError
 from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.verify import stored_profile
+from seedswarm.storage import store
+from seedswarm.storage.archive import stored_lineage
+from seedswarm.storage.keys import Key
+from seedswarm.storage.stored_chain import stored_profile
 from seedswarm.util import folders
 from seedswarm.util.folders import OWNER_KEY, RUN_KEY
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.generations import Interrupted, Outcome
+from seedswarm_coordinator.hub.controls import ANCHOR, LOCAL, PUBLIC
+from seedswarm_coordinator.hub.folder import HubFolder
+from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.ledger import REBUILD
 from seedswarm_coordinator.logic import Saved
 
@@ -111,14 +111,8 @@ class RunFolder(HubFolder):
             situation="",
             virtual=False,
         )
-        self.store.evaluations.create()
         for terms in (PUBLIC, ANCHOR, LOCAL):
             self.add_invite(terms)
-
-    def tune(self, settings: Genesis) -> None:
-        """Give the current stage's search the strategy of other settings, which nodes need not know of."""
-        first = max((each.generation for each in self.store.amendments()), default=0)
-        self.store.set_notes(tuned={first: settings.contents.strategy})
 
     def saved(self) -> Saved:
         database, outcome, best = self.store, self.store.note("outcome"), self.store.note("best")

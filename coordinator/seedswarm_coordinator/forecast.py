@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 
-from seedswarm.limits import PACE_GENERATIONS, WHOLE
+from seedswarm.core.limits import PACE_GENERATIONS, WHOLE
+from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.search.stopping import Stop, pace
-from seedswarm.wire import seedswarm_pb2 as pb
 
 
 class Forecast:

@@ -7,25 +7,25 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, dataclass, field, replace
 
-from seedswarm.chain.records import Record
-from seedswarm.errors import ObjectiveError
-from seedswarm.hub.output import Changes
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Record
+from seedswarm.core.errors import ObjectiveError
+from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
-from seedswarm.scheduling.dispatcher import Dispatcher
-from seedswarm.scheduling.journal import Entry
-from seedswarm.scheduling.population import PopulationPlanner
 from seedswarm.search import final_loss
 from seedswarm.search.final_loss import FinalLoss
-from seedswarm.search.rounds import Round
+from seedswarm.search.rounds import Budget, all_failed, parent_loss_and_gap
 from seedswarm.search.stopping import Stopping
-from seedswarm.search.strategies.search import Budget, all_failed, parent_loss_and_gap
-from seedswarm.trust.judge import Answer
-from seedswarm.trust.members import Member
-from seedswarm.trust.tally import Tally
-from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.closed_rounds import ClosedRound
+from seedswarm_coordinator.hub.output import Changes
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.scheduling.dispatcher import Dispatcher
+from seedswarm_coordinator.scheduling.journal import Entry
+from seedswarm_coordinator.scheduling.population import PopulationPlanner
+from seedswarm_coordinator.trust.judge import Answer
+from seedswarm_coordinator.trust.members import Member
+from seedswarm_coordinator.trust.tally import Tally
 
 # An evaluation that is quicker than this is not worth looking for among the known points.
 LOOKING_SECONDS = 0.005

@@ -12,20 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.hub.output import Changes
-from seedswarm.limits import FEW_PARAMETERS, MAX_KNOWN_POINTS
-from seedswarm.objectives.builtin.ranges import Ranges
-from seedswarm.search.rounds import LOSS_KINDS, Round
-from seedswarm.search.strategies.decoder import Decoder
+from seedswarm.core.arithmetic.backend import directions_of
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.limits import FEW_PARAMETERS, MAX_KNOWN_POINTS
+from seedswarm.core.rounds.round import Round
+from seedswarm.objectives.builtin import ranges_of
 from seedswarm.search.strategies.search import ROUNDING
-from seedswarm.trust.judge import Answer
-from seedswarm.trust.members import Member
-from seedswarm.util.arrays import Floats
+from seedswarm_coordinator.hub.output import Changes
+from seedswarm_coordinator.trust.judge import Answer
+from seedswarm_coordinator.trust.members import Member
 
-# With more parameters than the first, random directions hardly ever coincide. Wider rounds than the second take too
-# long to look through.
-FEW_SIGNS, WIDEST_ROUND = 12, 1024
+# With more parameters than this, random directions hardly ever coincide.
+FEW_SIGNS = 12
+# A round with more evaluations than this takes too long to look through.
+WIDEST_ROUND = 1024
 
 
 class KnownPoints:
@@ -47,7 +49,7 @@ class KnownPoints:
         geometry = self._description.geometry
         self.repeats = False if geometry and geometry.noisy else repeats
         """Whether the parent's losses on two samples have always agreed. None if it has not had two."""
-        self._ranges = Ranges.of(contents) if geometry and decoder.rule.noise == "coordinate" else None
+        self._ranges = ranges_of(contents) if geometry and decoder.rule.noise_type.is_axis else None
         self._origin = self._ranges.start if self._ranges else np.zeros(0)
         if geometry and (contents.start or contents.amended):
             # The lower bounds, which are at place 0, count from where the stage begins.
@@ -63,7 +65,7 @@ class KnownPoints:
     def plan(self, round: Round, worthwhile: bool) -> list[int]:
         """Choose the units to evaluate. Unless it is `worthwhile` to look, that is all of them."""
         self._names, self._recalled = {}, {}
-        if worthwhile and self.repeats is not False and round.kind in LOSS_KINDS:
+        if worthwhile and self.repeats is not False and round.kind.holds_each_loss:
             self._names = dict(self._name(round)) if round.evaluations <= WIDEST_ROUND else {}
         if not (self._names and self.repeats):
             return list(range(round.units))
@@ -130,10 +132,7 @@ class KnownPoints:
                 rows = decoder.locate(round, unit)
                 assert rows is not None
                 yield unit, [self._name_of(row) for row in rows]
-        elif not decoder.coordinates and count <= FEW_SIGNS and decoder.rule.noise != "gaussian":
-            # numba: other coordinators do without it.
-            from seedswarm.parameters.noise.kinds import directions_of
-
+        elif not decoder.coordinates and count <= FEW_SIGNS and not decoder.rule.noise_type.is_continuous:
             directions = directions_of(decoder.rule.noise, round.seed, count, decoder.rule.tensors)
             write = directions.writer(np.zeros(count), round.basis)
             for unit in probes:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.records import Checkpoint, Entry, Record
-from seedswarm.chain.signing import Key
-from seedswarm.errors import ProtocolError, UserError
-from seedswarm.history.damage import ChainError, retrace
-from seedswarm.history.pages import RECENT_ENTRIES, History, Pages
-from seedswarm.history.verifier import ChainVerifier
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.chain.records import Checkpoint, Entry, Record
+from seedswarm.core.errors import ProtocolError, UserError
+from seedswarm.core.history.pages import RECENT_ENTRIES, History, Pages
+from seedswarm.core.history.verifier import ChainVerifier
 from seedswarm.search.driver import SearchDriver, Tuned
+from seedswarm.storage.chain_check import ChainError, check_entries
+from seedswarm.storage.keys import Key, signed_by
 
 REBUILD = "move chain.db away, and rebuild it from the members with `seedswarm restore`"
 
@@ -31,9 +31,9 @@ class Ledger(Pages):
         self.search = SearchDriver(genesis, tuned)
         self._key = key
         self._checkpoint: Checkpoint | None = None
-        verifier = ChainVerifier(key.public, genesis, lineage, 0, genesis.head)
+        verifier = ChainVerifier(signed_by(key.public), genesis, lineage, 0, genesis.head)
         try:
-            for entry in retrace(verifier, history(0, 1 << 62), self.search.commit):
+            for entry in check_entries(verifier, history(0, 1 << 62), self.search.commit):
                 self.add(entry)
         except ChainError as error:
             raise UserError(

@@ -9,36 +9,36 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from seedswarm.chain import signing
-from seedswarm.chain.amendments import Amendment, comparable_from
-from seedswarm.chain.genesis import Description, Genesis, Geometry, Layout
-from seedswarm.chain.lineage import Lineage
-from seedswarm.errors import ProtocolError, UserError, printable
-from seedswarm.history.archive import Offer
-from seedswarm.history.pages import History
-from seedswarm.hub.controls import Controls
-from seedswarm.hub.feed import Feed
-from seedswarm.hub.logic import Hub
-from seedswarm.hub.output import Changes
-from seedswarm.hub.sessions import Sent, Session, Stage
-from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.core.chain import signing
+from seedswarm.core.chain.amendments import Amendment, comparable_from
+from seedswarm.core.chain.genesis import Description, Genesis
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.errors import ProtocolError, UserError, printable
+from seedswarm.core.history.pages import History
+from seedswarm.core.limits import MAX_NAME_BYTES
+from seedswarm.core.wire import bounds, codec
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.profile import Profile
 from seedswarm.runs.runfile import RunFile
-from seedswarm.scheduling import waiting
-from seedswarm.search import features
 from seedswarm.search.driver import Tuned
-from seedswarm.trust.members import Member
-from seedswarm.wire import bounds, codec
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.storage.archive import Offer
+from seedswarm.storage.keys import Key
 from seedswarm_coordinator.delays import Delays
 from seedswarm_coordinator.forecast import Forecast
 from seedswarm_coordinator.generations import Generations, Interrupted, Observer, Outcome
+from seedswarm_coordinator.hub.controls import Controls
+from seedswarm_coordinator.hub.feed import Feed
+from seedswarm_coordinator.hub.logic import Hub
+from seedswarm_coordinator.hub.output import Changes
+from seedswarm_coordinator.hub.sessions import Sent, Session, Stage
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
-from seedswarm_coordinator.ties import Ties
+from seedswarm_coordinator.scheduling import waiting
+from seedswarm_coordinator.tied_pairs_warning import TiedPairs
+from seedswarm_coordinator.trust.members import Member
 
 # A wait shorter than this is only nodes starting up, and not worth a line.
 SITUATION_SECONDS = 8.0
@@ -69,10 +69,7 @@ class Saved:
 def survey_in(ready: pb.Ready) -> Survey:
     """What an anchor says of the objective that it was asked to build."""
     try:
-        geometry = Geometry.model_validate_json(ready.geometry) if ready.geometry else None
-        layout = Layout.model_validate_json(ready.layout) if ready.layout else None
-        plain = Description.model_validate_json(ready.description)
-        description = Description.model_validate(dict(plain) | {"geometry": geometry, "layout": layout})
+        description = Description.model_validate_json(ready.description)
     except ValidationError:
         raise ProtocolError("the objective's description is malformed") from None
     return Survey(description, _profile_in(ready))
@@ -91,14 +88,14 @@ def _figures(metrics: Iterable[pb.Metric]) -> dict[str, float]:
 
 class Coordinator(Hub):
     def __init__(
-        self, run: RunFile, key: signing.Key, certificate: bytes, saved: Saved, rng: random.Random, now: float
+        self, run: RunFile, key: Key, certificate: bytes, saved: Saved, rng: random.Random, now: float
     ) -> None:
         super().__init__(key.public, certificate, saved.members, run.trust, rng, now)
         self.gate.takes_tickets = True
         self.wait_for = 0
         """Begin only when this many nodes are ready, anchors included."""
         self.reports = Reports()
-        self._ties = Ties()
+        self._ties = TiedPairs()
         self.observers: list[Observer] = [self._ties]
         self.generations: Generations | None = None
         self.seconds = saved.seconds
@@ -251,7 +248,7 @@ class Coordinator(Hub):
     def _best(self, genesis: Genesis) -> tuple[int, float]:
         """The best generation so far, and its loss.
 
-        Without a `best` note (after a fork, a restore or release 0.1.0), the records' own losses are trusted.
+        Without a `best` note (after a fork or a restore), the records' own losses are trusted.
         """
         if self._saved.best:
             return self._saved.best
@@ -268,7 +265,6 @@ class Coordinator(Hub):
             welcome.peers.extend(self._directory.choose(session))
             self.gate.offer_series(member, welcome)
         elif member.is_anchor:
-            session.require(features.needed_to_describe(self._run.proposal, self._run.strategy))
             session.stage, welcome.proposal = Stage.PROPOSED, self._run.proposal.model_dump_json().encode()
         else:
             session.stage = Stage.WAITING

@@ -5,9 +5,9 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable
 
-from seedswarm.hub.sessions import Session
-from seedswarm.limits import MAX_PEERS
-from seedswarm.wire.scopes import in_scope
+from seedswarm.core.limits import MAX_PEERS
+from seedswarm.network.scopes import in_scope
+from seedswarm_coordinator.hub.sessions import Session
 
 # The peers sampled for one joiner. More would make each join cost more as the swarm grows.
 CANDIDATES = 4 * MAX_PEERS

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from seedswarm.hub.sessions import Session
-from seedswarm.trust.members import Member
+from seedswarm_coordinator.hub.sessions import Session
+from seedswarm_coordinator.trust.members import Member
 
 INTERVAL_SECONDS = 2.0
 # The run may wait for the anchor meanwhile, so a report takes at most this share of the time.
 SHARE = 0.03
-# The interval grows as this share of the run's age, up to the longest, which also follows an empty report.
-AGE_SHARE, LONGEST_SECONDS = 0.005, 600.0
+# The interval grows as this share of the run's age.
+AGE_SHARE = 0.005
+# The longest interval, which also follows an empty report.
+LONGEST_SECONDS = 600.0
 
 
 class Reports:

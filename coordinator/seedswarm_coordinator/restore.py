@@ -10,21 +10,23 @@ from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError, UserError, printable
-from seedswarm.history.archive import Archive, Offer, stored_lineage
-from seedswarm.history.download import Download, Source
-from seedswarm.history.verifier import ChainVerifier
-from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.errors import ProtocolError, UserError, printable
+from seedswarm.core.history.verifier import ChainVerifier
+from seedswarm.core.limits import MAX_NAME_BYTES
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.network import streams, tls
+from seedswarm.network.download import Download, Source
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire import streams, tls
-from seedswarm_coordinator.amending import contradictions, unseen_by_nodes
+from seedswarm.storage.archive import Archive, Offer, stored_lineage
+from seedswarm.storage.keys import signed_by
+from seedswarm.storage.store import Store
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.holding import holding
+from seedswarm_coordinator.idle_listener import holding
 from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.stages.changes import contradictions, unseen_by_nodes
+from seedswarm_coordinator.stages.committing import tune
 
 log = logging.getLogger("seedswarm")
 
@@ -150,7 +152,7 @@ async def _fetch(
                 base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
             )
     verifier = ChainVerifier(
-        run, offer.genesis, offer.lineage, *scratch.tip(offer.genesis), scratch.amendments()
+        signed_by(run), offer.genesis, offer.lineage, *scratch.tip(offer.genesis), scratch.amendments()
     )
     await Download(scratch, verifier, sources).run()
     return Found(offer.genesis, offer.lineage, verifier.generation, scratch)
@@ -181,6 +183,6 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.
-        folder.tune(settings if unseen_by_nodes(stage, settings) else stage)
+        tune(folder.store, settings if unseen_by_nodes(stage, settings) else stage)
         store.evaluations.forget_points()
         store.set_notes(tunings=[mark for mark in store.note("tunings", []) if mark[0] <= found.generation])

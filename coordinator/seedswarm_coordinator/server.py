@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from seedswarm.chain.signing import Key
-from seedswarm.hub.output import Output
-from seedswarm.hub.server import HubServer
-from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.core.limits import HANDSHAKE_SECONDS
+from seedswarm.network import tls
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire import tls
+from seedswarm.storage.keys import Key
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.hub.output import Output
+from seedswarm_coordinator.hub.server import HubServer
 from seedswarm_coordinator.logic import Coordinator
 
 

@@ -6,10 +6,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from seedswarm.hub.store import HubStore
-from seedswarm.trust.members import Member
-from seedswarm.trust.ranking import ranks
 from seedswarm.util import folders
+from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.trust.members import Member
+from seedswarm_coordinator.trust.ranking import ranks
 
 Summary = dict[str, Any]
 

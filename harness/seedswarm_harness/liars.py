@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from seedswarm.errors import UserError, describe
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError, describe
+from seedswarm.core.rounds.kinds import FLOAT32_MAX, PARENT, Kind
+from seedswarm.core.rounds.round import Round
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import file_and_name, is_file
-from seedswarm.search.rounds import FLOAT32_MAX, PARENT, Kind, Round
-from seedswarm.util.arrays import Floats
 
 
 class Liar:
@@ -38,10 +39,6 @@ class Liar:
         raise NotImplementedError
 
 
-def _is_ballot(round: Round, unit: int) -> bool:
-    return round.kind is Kind.BALLOT and unit >= round.parents
-
-
 class Flip(Liar):
     """Points every slope the wrong way, and votes for the mirror image of the best child."""
 
@@ -62,7 +59,7 @@ class Random(Liar):
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         size = float(np.abs(honest[np.isfinite(honest)]).max(initial=0)) or 1.0
         values = np.array([self.rng.gauss(0, size) for _ in honest])
-        if _is_ballot(round, unit):
+        if round.is_ballot(unit):
             values[0] = self.rng.choice(round.span(unit))
         return values
 
@@ -81,14 +78,14 @@ class Huge(Random):
 
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         values = super().lie(round, unit, honest)
-        start = int(_is_ballot(round, unit))
+        start = int(round.is_ballot(unit))
         values[start:] = np.sign(values[start:]) * 1e30
         return values
 
 
 class Nan(Liar):
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
-        return np.array([honest[0], np.nan]) if _is_ballot(round, unit) else np.full(len(honest), np.nan)
+        return np.array([honest[0], np.nan]) if round.is_ballot(unit) else np.full(len(honest), np.nan)
 
 
 class Subtle(Liar):
@@ -124,7 +121,7 @@ class Collude(Sleeper):
     """Sleepers whose lies confirm each other. In a vote all name one child: the first ballot's mirror image."""
 
     def instead(self, round: Round, unit: int) -> int:
-        plotting = self.trusted and _is_ballot(round, unit)
+        plotting = self.trusted and round.is_ballot(unit)
         return round.parents + (unit - round.parents) % round.chunks if plotting else unit
 
 

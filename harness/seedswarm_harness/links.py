@@ -8,8 +8,8 @@ from typing import Self
 
 from pydantic import Field
 
-from seedswarm.errors import UserError
-from seedswarm.util.settings import StrictSettings
+from seedswarm.core.errors import UserError
+from seedswarm.core.settings import StrictSettings
 
 
 class Lane(StrictSettings):

@@ -8,18 +8,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
-from seedswarm.hub.controls import PUBLIC
-from seedswarm.search.rounds import Work
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite
+from seedswarm.core.conversation import Task
+from seedswarm.core.rounds.round import Work
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import Invite
 from seedswarm_harness import liars
 from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
-from seedswarm_node.protocol import Task
-from seedswarm_node.relay.client import RelayVolunteer
 from seedswarm_node.supervised import child
 from seedswarm_node.supervised.parent import Orders
+from seedswarm_relay.client import RelayVolunteer
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class _SimulatedVolunteer(Volunteer):
 
 def _relay(invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> Volunteer:
     relay = RelayVolunteer(invite, folder, name, engine)
-    relay.relay_at("127.0.0.1:0", [], lambda hub: child.tell(invite=hub.invite(PUBLIC.name).encode()))
+    relay.relay_at("127.0.0.1:0", [], lambda own: child.tell(invite=own.encode()))
     return relay
 
 

@@ -11,9 +11,9 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from seedswarm.errors import BannedError, UserError
+from seedswarm.core.errors import BannedError, UserError
+from seedswarm.core.wire.invites import Invite, join_address, split_address
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire.invites import Invite, join_address, split_address
 from seedswarm_coordinator import status
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.server import Server

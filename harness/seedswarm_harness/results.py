@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.round import Round
 from seedswarm_coordinator.status import Summary
 from seedswarm_harness.liars import fingerprint
 

@@ -11,11 +11,12 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator
 
-from seedswarm.chain.genesis import Seed
-from seedswarm.errors import UserError, printable
-from seedswarm.hub.controls import LOCAL, PUBLIC, VOUCHED, Terms
-from seedswarm.limits import INVITE_USES, MAX_NAME_BYTES, MAX_WORKERS
-from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
+from seedswarm.core.chain.genesis import Seed
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.limits import INVITE_USES, MAX_NAME_BYTES, MAX_WORKERS
+from seedswarm.core.settings import StrictSettings
+from seedswarm.util.toml import parse_toml, read_toml
+from seedswarm_coordinator.hub.controls import LOCAL, PUBLIC, VOUCHED, Terms
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 
-from seedswarm.limits import MAX_BACKOFF_SECONDS, MIN_BACKOFF_SECONDS
+from seedswarm.core.limits import MAX_BACKOFF_SECONDS, MIN_BACKOFF_SECONDS
 
 # Catching up is judged over this long, so that one stall is not taken for a trend.
 TREND_SECONDS = 30.0

@@ -10,25 +10,27 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
-from seedswarm.chain import amendments
-from seedswarm.chain.genesis import Genesis, Proposal
-from seedswarm.errors import LostError, UserError, printable
-from seedswarm.history.archive import Archive, stored_lineage
-from seedswarm.limits import HANDSHAKE_SECONDS
-from seedswarm.objectives.profile import Profile
-from seedswarm.search.rounds import Work
+from seedswarm.core import conversation
+from seedswarm.core.chain import amendments
+from seedswarm.core.chain.genesis import Genesis, Proposal
+from seedswarm.core.conversation import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
+from seedswarm.core.errors import LostError, UserError, printable
+from seedswarm.core.limits import HANDSHAKE_SECONDS
+from seedswarm.core.rounds.round import Work
+from seedswarm.core.wire import codec
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import Invite, split_address
+from seedswarm.core.wire.profile import Profile
+from seedswarm.network import scopes
+from seedswarm.storage.archive import Archive, stored_lineage
 from seedswarm.util.units import counted
-from seedswarm.wire import codec, scopes
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite, split_address
-from seedswarm_node import protocol, recovery
+from seedswarm_node import recovery
 from seedswarm_node.connection import Connection, connect
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
 from seedswarm_node.peers import fetch
 from seedswarm_node.peers.serve import Sharer
-from seedswarm_node.protocol import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
 from seedswarm_node.workers.messages import Reported
@@ -104,7 +106,7 @@ class Volunteer:
         return await self.engine.pool.evaluate(task.round, task.units, task.split, resume=self._resumes)
 
     def notify(self, notice: pb.Notice) -> None:
-        log.info("%s", protocol.explain(notice))
+        log.info("%s", conversation.explain(notice))
 
     async def _attempt(self) -> Ending:
         folder = self._folder
@@ -116,10 +118,10 @@ class Volunteer:
                 return await self._converse(connection, inbox)
             except UserError as error:
                 cause = self._with_evidence(error)
-                await connection.leave(protocol.goodbye(str(cause)))
+                await connection.leave(conversation.goodbye(str(cause)))
                 raise cause from None
             except asyncio.CancelledError:
-                await connection.leave(protocol.goodbye())
+                await connection.leave(conversation.goodbye())
                 raise
             finally:
                 self.recovery.disconnected(self._now())
@@ -142,27 +144,27 @@ class Volunteer:
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
         host, _ = split_address(connection.address)
-        conversation = Conversation(self._folder.key, self._invite, role, connection.certificate, host)
+        talk = Conversation(self._folder.key, self._invite, role, connection.certificate, host)
         self._resumes = True
         # Until the stream is up, no keepalive notices a silent link.
         if not (await asyncio.wait([inbox.next], timeout=HANDSHAKE_SECONDS))[0]:
             raise LostError(f"{connection.address} does not answer")
         while True:
-            match conversation.receive(await inbox.take()):
+            match talk.receive(await inbox.take()):
                 case pb.FromNode() as message:
                     await connection.send(message)
                 case Prepare() as prepare:
-                    await connection.send(await self._prepare(conversation, prepare, connection))
+                    await connection.send(await self._prepare(talk, prepare, connection))
                 case Task(finish=None) as task:
                     self._add_peers(task.peers, connection)
                     reply = await self._work(task, inbox)
                     self._resumes &= task.round is None
-                    await connection.send(conversation.resized(reply, self.workers))
+                    await connection.send(talk.resized(reply, self.workers))
                 case Task(finish=pb.Finish() as finish) as task:
                     return await self._finish(task, finish, connection)
                 case pb.Welcome(restoring=True):
                     log.info("the owner is restoring the run; offering this node's copy of the chain")
-                    await connection.send(conversation.offer(self._archive().offer()))
+                    await connection.send(talk.offer(self._archive().offer()))
                 case pb.Fetch(after=after):
                     await connection.send(pb.FromNode(page=self._archive().page(after)))
                 case _:
@@ -178,20 +180,18 @@ class Volunteer:
         self._folder.add_peers(usable)
         return usable
 
-    async def _prepare(
-        self, conversation: Conversation, prepare: Prepare, connection: Connection
-    ) -> pb.FromNode:
+    async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
         if self.vet:
             await self.vet(prepare.proposal, prepare.profile)
             self.vet = None
         self.engine.status.obstacle = "loading the run"
         if (genesis := prepare.genesis) is None:
             survey = await self.engine.survey(prepare)
-            return conversation.describe(survey.description, survey.profile.to_send())
+            return talk.describe(survey.description, survey.profile.to_send())
         await self.engine.set_up(prepare, genesis)
         store = self._folder.store
         if recovery.is_ahead(stored_lineage(store), store.tip(genesis)[0], prepare):
-            return conversation.offer(self._archive().offer())
+            return talk.offer(self._archive().offer())
         if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.ticket:
@@ -209,7 +209,7 @@ class Volunteer:
         self.recovery.joined()
         self.engine.status.rest(self._now())
         profile = self.engine.profile.to_send() if prepare.wants_profile else b""
-        return conversation.ready(replica.generation, replica.head, self.workers, store.amendments(), profile)
+        return talk.ready(replica.generation, replica.head, self.workers, store.amendments(), profile)
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
         before = self._folder.store.tip(genesis)
@@ -247,7 +247,7 @@ class Volunteer:
         work = await self._evaluate_lease(task, inbox)
         if task.round:
             status.rest(self._now())
-        return protocol.reply(task, work, digest, reported.figures, seconds)
+        return conversation.reply(task, work, digest, reported.figures, seconds)
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""
@@ -272,5 +272,7 @@ class Volunteer:
         generation = self.engine.status.generation
         self.engine.remember(generation, digest)
         reported = await self.engine.pool.report() if finish.report else Reported()
-        await connection.leave(protocol.goodbye(reported.error, digest, reported.figures, reported.values))
+        await connection.leave(
+            conversation.goodbye(reported.error, digest, reported.figures, reported.values)
+        )
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -10,11 +10,11 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from seedswarm.errors import LostError, ProtocolError
-from seedswarm.limits import HANDSHAKE_SECONDS
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire import tls, transport
-from seedswarm.wire.invites import Invite, split_address
+from seedswarm.core.errors import LostError, ProtocolError
+from seedswarm.core.limits import HANDSHAKE_SECONDS
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import Invite, split_address
+from seedswarm.network import tls, transport
 from seedswarm_node.recovery import OtherRunError
 
 # The next address is tried after this, without giving up the earlier ones.

@@ -10,18 +10,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from seedswarm.chain.amendments import Amendment, stage_of
-from seedswarm.chain.genesis import Genesis
-from seedswarm.errors import ProtocolError, UserError, printable
-from seedswarm.limits import SNAPSHOT_SECONDS
+from seedswarm.core.chain.amendments import Amendment, stage_of
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.conversation import Prepare, Task
+from seedswarm.core.errors import ProtocolError, UserError, printable
+from seedswarm.core.limits import SNAPSHOT_SECONDS
+from seedswarm.core.wire.profile import Profile
+from seedswarm.objectives.builtin import BUILT_IN
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import BUILT_IN
 from seedswarm.objectives.local import Local, is_file
-from seedswarm.objectives.profile import Profile
 from seedswarm.util import extras
 from seedswarm_node.backoff import Lag
 from seedswarm_node.folder import RESULTS_FILE, SHARED_FILE, SNAPSHOT_FILE, NodeFolder
-from seedswarm_node.protocol import Prepare, Task
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.status import Status
 from seedswarm_node.workers import memory, messages

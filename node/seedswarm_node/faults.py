@@ -5,8 +5,8 @@ from __future__ import annotations
 import sqlite3
 from pathlib import Path
 
-from seedswarm.chain import store
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
+from seedswarm.storage import store
 from seedswarm.util import shortages
 from seedswarm_node.workers.process import SpawnError
 

@@ -9,15 +9,15 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
-from seedswarm.chain import store
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.signing import Key
-from seedswarm.chain.store import Store
-from seedswarm.errors import UserError
-from seedswarm.history.damage import ChainError
-from seedswarm.limits import MAX_PEERS
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_PEERS
 from seedswarm.objectives.local import Local
-from seedswarm.runs.verify import StoredChain
+from seedswarm.storage import store
+from seedswarm.storage.chain_check import ChainError
+from seedswarm.storage.keys import Key
+from seedswarm.storage.store import Store
+from seedswarm.storage.stored_chain import StoredChain
 from seedswarm.util import folders
 from seedswarm.util.folders import NODE_KEY
 from seedswarm_node.pruning import prune

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
-from seedswarm.limits import WINDOW_UPDATES
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core.limits import WINDOW_UPDATES
+from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm_node.connection import Connection
 
 

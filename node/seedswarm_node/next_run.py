@@ -7,9 +7,9 @@ import random
 from contextlib import suppress
 from dataclasses import replace
 
-from seedswarm.errors import LostError
-from seedswarm.wire import tls
-from seedswarm.wire.invites import Invite
+from seedswarm.core.errors import LostError
+from seedswarm.core.wire.invites import Invite
+from seedswarm.network import tls
 from seedswarm_node.connection import reach
 
 LOOK_SECONDS = 3.0

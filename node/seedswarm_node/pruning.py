@@ -7,8 +7,8 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from seedswarm.chain.store import FILE, Store
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
+from seedswarm.storage.store import FILE, Store
 from seedswarm.util import folders
 from seedswarm.util.folders import NODE_KEY
 

@@ -11,16 +11,16 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.records import Entry
-from seedswarm.chain.signing import verifies
-from seedswarm.errors import LostError, ProtocolError, UserError
-from seedswarm.history.pages import Paging
-from seedswarm.search import strategies
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.chain.records import Entry
+from seedswarm.core.conversation import Prepare, Role, TryLaterError
+from seedswarm.core.decoders import create_decoder
+from seedswarm.core.errors import LostError, ProtocolError, UserError
+from seedswarm.core.history.pages import Paging
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.storage.keys import verifies
 from seedswarm_node.backoff import Backoff
 from seedswarm_node.faults import Faults
-from seedswarm_node.protocol import Prepare, Role, TryLaterError
 
 # A node that has been without its coordinator this long asks its peers for the steps that it missed.
 ALONE_SECONDS = 10.0
@@ -153,5 +153,5 @@ def wants_peers(generation: int, prepare: Prepare, role: Role) -> bool:
         return False
     return (
         bool(role.relay or role.share_port or prepare.amendment)
-        or not strategies.create_decoder(genesis).offers_checkpoints
+        or not create_decoder(genesis).offers_checkpoints
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire import seedswarm_pb2 as pb
 
 # A shorter gap between two leases is no idleness.
 IDLE_SECONDS = 2.0

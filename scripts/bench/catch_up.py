@@ -8,8 +8,8 @@ from pathlib import Path
 
 import histories
 from commands import Shell
+from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire.invites import Invite, split_address
 from seedswarm_harness import Link, Proxy
 
 GENERATIONS = 10_000

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 import psutil
 
-from seedswarm.errors import UserError
-from seedswarm.objectives.builtin import reaper
+from seedswarm.children import reaper
+from seedswarm.core.errors import UserError
 from seedswarm_coordinator import status
 
 
@@ -31,6 +31,10 @@ def wait_for(condition: Callable[[], Any], seconds: float = 120) -> Any:
             raise TimeoutError(f"still waiting after {seconds} s")
         time.sleep(0.05)
     return result
+
+
+def is_reaper(process: psutil.Process) -> bool:
+    return reaper.__file__ in process.cmdline()
 
 
 class Command:
@@ -68,6 +72,10 @@ class Command:
     def descendants(self) -> list[psutil.Process]:
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def workers(self) -> list[psutil.Process]:
+        """Its descendants without their reapers, each before its own children."""
+        return [process for process in self.descendants() if not is_reaper(process)]
+
     def signal_all(self, number: int) -> None:
         """As a terminal does. The group is this command's own."""
         with suppress(ProcessLookupError, PermissionError):
@@ -95,7 +103,7 @@ class Shell:
     def __exit__(self, *error: object) -> None:
         for command in self._commands:
             if command.process.poll() is None:
-                reaper.end(psutil.Process(command.process.pid))
+                reaper.kill(command.process.pid)
                 command.process.wait()
 
     def write(self, name: str, text: str) -> None:

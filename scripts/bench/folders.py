@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from seedswarm.objectives.builtin.command import Command
+from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.local import Named
 
 EVALUATIONS = 500

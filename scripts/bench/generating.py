@@ -20,7 +20,7 @@ import transformers
 
 from commands import Shell
 from memory import peak, watch
-from seedswarm.chain.store import Store
+from seedswarm.storage.store import Store
 
 MODEL, NEW_TOKENS, MB = "HuggingFaceTB/SmolLM2-135M-Instruct", 32, 1e6
 HEROES = "fox", "king", "ship", "baker", "robot", "storm", "tree", "child"

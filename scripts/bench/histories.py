@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from seedswarm.chain import signing
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.records import Record
+from seedswarm.core.chain import signing
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.chain.records import Record
 from seedswarm.objectives.local import Local
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile

@@ -14,7 +14,7 @@ from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 # Each has a unit for every node.
-STRATEGIES = {"gradient": "population = 120, unit = 3", "vote": "population = 48, ballots = 20"}
+SEARCHES = {"gradient": "population = 120, unit = 3", "vote": "population = 48, ballots = 20"}
 GENERATIONS = 200
 
 
@@ -23,7 +23,7 @@ def run_file(use: str, seed: int, defended: bool = True, generations: int = GENE
     return RunFile.parse(f"""
     seed = {seed}
     objective = {{ use = "classify", dataset = "digits" }}
-    strategy = {{ use = "{use}", {STRATEGIES[use]}{runoff} }}
+    strategy = {{ use = "{use}", {SEARCHES[use]}{runoff} }}
     trust = {{ check = {str(defended).lower()} }}
     stop = {{ generations = {generations} }}
     """)
@@ -60,11 +60,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--adversaries", type=int, default=32)
-    parser.add_argument("--strategy", choices=STRATEGIES, action="append")
+    parser.add_argument("--strategy", choices=SEARCHES, action="append")
     arguments = parser.parse_args()
     seeds = range(arguments.seeds)
     with ProcessPoolExecutor() as pool:
-        for use in arguments.strategy or STRATEGIES:
+        for use in arguments.strategy or SEARCHES:
             print(f"{use:<26}  accuracy  most points lost  honest banned")
             cases = {
                 "no liars": (partial(named, use, None), seeds),

@@ -5,16 +5,16 @@ import random
 import secrets
 from dataclasses import dataclass
 
-from seedswarm.chain.genesis import Description
-from seedswarm.chain.signing import Key
-from seedswarm.errors import LostError
-from seedswarm.wire import codec
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire.invites import Invite
-from seedswarm_node import protocol
+from seedswarm.core import conversation
+from seedswarm.core.chain.genesis import Description
+from seedswarm.core.conversation import Conversation, Prepare, Role, TryLaterError
+from seedswarm.core.errors import LostError
+from seedswarm.core.wire import codec
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import Invite
+from seedswarm.storage.keys import Key
 from seedswarm_node.backoff import Backoff
 from seedswarm_node.connection import Connection, connect
-from seedswarm_node.protocol import Conversation, Prepare, Role, TryLaterError
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Light:
                     await connection.send(talk.ready(0, genesis.head, 1))
                     if stay:
                         await self._follow(connection)
-                    return await connection.leave(protocol.goodbye())
+                    return await connection.leave(conversation.goodbye())
 
     async def _follow(self, connection: Connection) -> None:
         """It checks nothing, or thousands of these would be slower than the coordinator that they measure."""

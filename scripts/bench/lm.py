@@ -13,7 +13,7 @@ from pathlib import Path
 from commands import Shell
 from memory import peak, watch
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile
+from seedswarm.storage.seeds_file import SeedsFile
 
 RUN = Path(__file__).parents[2] / "examples/lm/tickets.toml"
 DATA = RUN.with_name("tickets.jsonl")

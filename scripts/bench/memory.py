@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from commands import Command
+from commands import Command, is_reaper
 
 
 def peak(status: str) -> int:
@@ -51,7 +52,7 @@ def watch(command: Command, settled: Callable[[], bool], done: Callable[[], bool
     while command.process.poll() is None and not done():
         with suppress(psutil.Error, OSError, IndexError):
             for node in psutil.Process(command.process.pid).children():
-                for worker in node.children():
+                for worker in filterfalse(is_reaper, node.children()):
                     memory = found.setdefault(node.pid, Memory())
                     peaks = [peak(Path(f"/proc/{one.pid}/status").read_text()) for one in (node, worker)]
                     memory.node, memory.worker = peaks[0], max(memory.worker, peaks[1])

@@ -10,12 +10,12 @@ from playwright.sync_api import sync_playwright
 
 import histories
 from commands import Shell, wait_for
-from seedswarm.chain.records import Entry, Record
-from seedswarm.hub.output import Changes
-from seedswarm.hub.store import HubStore
+from seedswarm.core.chain.records import Entry, Record
 from seedswarm.runs.runfile import RunFile
-from seedswarm.trust.members import Member, Standing
 from seedswarm_coordinator.dashboard.view import Viewer
+from seedswarm_coordinator.hub.output import Changes
+from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.trust.members import Member, Standing
 
 NODES, GENERATIONS = 2000, 100_000
 # The generation changes each time, since the page draws only what has changed.

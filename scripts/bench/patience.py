@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from commands import Shell, wait_for
-from seedswarm.limits import HANDSHAKE_SECONDS, KEEPALIVE_SECONDS, KEEPALIVE_TIMEOUT_SECONDS
-from seedswarm.wire.invites import Invite, split_address
+from seedswarm.core.limits import HANDSHAKE_SECONDS, KEEPALIVE_SECONDS, KEEPALIVE_TIMEOUT_SECONDS
+from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm_harness import Proxy
 
 SECONDS = int(HANDSHAKE_SECONDS + KEEPALIVE_SECONDS + KEEPALIVE_TIMEOUT_SECONDS + 10)

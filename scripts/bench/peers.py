@@ -7,8 +7,8 @@ from pathlib import Path
 
 import histories
 from commands import Shell, free_address, wait_for
+from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire.invites import Invite, split_address
 from seedswarm_harness import Proxy
 
 # Projected gradients make wide steps quickly: 4 kB each.

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from seedswarm.objectives.builtin.classify import Classify
+from seedswarm.objectives.builtin.supervised.classify import Classify
 
 CONTENDERS = Path(__file__).with_name("contenders")
 PEERS = ("evosax", "evotorch")

@@ -10,10 +10,10 @@ from itertools import count as counting
 import numpy as np
 import torch
 
-from seedswarm.parameters.moves import Move, Walk
-from seedswarm.parameters.noise.reference import Noise
-from seedswarm.parameters.space import Space
-from seedswarm.parameters.state import Parameters
+from seedswarm.core.arithmetic.moves import Move, Walk
+from seedswarm.core.arithmetic.noise import Noise
+from seedswarm.core.arithmetic.parameters import Parameters
+from seedswarm.core.arithmetic.space import Space
 from stepping import RATE, coefficients, fastest
 
 # The linear layers of one block of SmolLM2-135M.

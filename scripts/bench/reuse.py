@@ -10,7 +10,7 @@ import numpy as np
 
 import seedswarm
 from seedswarm.api import threads
-from seedswarm.util.arrays import aligned
+from seedswarm.core.arrays import aligned
 
 PARAMETERS, POPULATION, GENERATIONS, TURNS = 200_000, 256, 30, 9
 

@@ -18,9 +18,9 @@ from pathlib import Path
 from statistics import fmean
 
 from commands import Shell
+from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.objectives.loading import construct
 from seedswarm.runs.runfile import RunFile
-from seedswarm.wire.invites import Invite, split_address
 from seedswarm_harness import Link, Proxy
 
 EXAMPLE = Path(__file__).parents[2] / "examples/lm"

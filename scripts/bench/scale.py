@@ -17,10 +17,10 @@ import psutil
 import parts
 from commands import Shell, wait_for
 from light import Light
-from seedswarm.chain.store import Store
+from seedswarm.core.wire.invites import Invite
 from seedswarm.runs.runfile import RunFile
+from seedswarm.storage.store import Store
 from seedswarm.util import machine
-from seedswarm.wire.invites import Invite
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 

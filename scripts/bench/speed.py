@@ -8,6 +8,7 @@ import stepping
 PARTS = (
     races.generation,
     stepping.step,
+    stepping.portable,
     stepping.candidate,
     stepping.replay,
     races.race,

@@ -6,9 +6,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_harness.real_swarm import LocalSwarm
 from seedswarm_harness.scenario import Scenario

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import time
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count as counting
 from statistics import median
+from unittest import mock
 
 import numba
 import numpy as np
 
-from seedswarm.chain.genesis import Description, Genesis, Proposal
-from seedswarm.parameters.moves import Move, Walk
-from seedswarm.parameters.space import Space
-from seedswarm.parameters.state import Parameters
-from seedswarm.runs.seeds_file import SeedsFile
+from seedswarm.core.arithmetic.moves import Move, Optimizer, Walk
+from seedswarm.core.arithmetic.noise.directions import Walsh
+from seedswarm.core.arithmetic.parameters import Parameters
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats, Integers
+from seedswarm.core.chain.genesis import Description, Genesis, Proposal
+from seedswarm.core.decoders.coefficients import pack
 from seedswarm.search import strategies
-from seedswarm.search.strategies.coefficients import pack
-from seedswarm.util.arrays import Floats, Integers
+from seedswarm.storage.seeds_file import SeedsFile
 
 MILLION, RATE = 1_000_000, 0.01
 # The table of Salimans et al., 2017, takes a gigabyte.
@@ -59,6 +62,24 @@ def stepper(directions: int) -> Callable[[], None]:
     parameters, values, bases = parameters_of(MILLION), coefficients(directions), counting()
     parameters.directions.threads = 1
     return lambda: parameters.apply(Move(next(bases), 0, values, RATE))
+
+
+def portable() -> None:
+    """A step of 1,024 directions on a million float32 parameters, in NumPy and by the kernels."""
+
+    def work(optimizer: Optimizer, threads: int | None) -> Callable[[], None]:
+        rule, values, bases = Walk("walsh", optimizer, 0.9, 0.999), coefficients(1024), counting()
+        parameters = Parameters(Space(np.zeros(MILLION, np.float32)), rule, seed=1)
+        if threads:
+            parameters.directions.threads = threads
+        else:
+            parameters.directions = Walsh(1, MILLION)
+        return lambda: parameters.apply(Move(next(bases), 0, values, RATE))
+
+    for optimizer in ("sgd", "adam"):
+        plain, one, two = fastest(*(work(optimizer, threads) for threads in (None, 1, 2)), repeats=200)
+        ratios = f"{plain / one:.1f}× the kernel on one core, {plain / two:.1f}× on two"
+        print(f"{optimizer:5}NumPy takes {plain * 1e3:.2f} ms: {ratios}")
 
 
 def parameters_of(count: int) -> Parameters:
@@ -119,17 +140,13 @@ def replayer(count: int, generations: int, threads: int) -> Callable[[], object]
     """A `gradient` model with the default settings: Adam, and 32 directions."""
     space = Space(np.zeros(count, np.float32))
     description = Description(count=count, dtype="float32", digests=space.digests())
-    settings = strategies.read({}).resolved(description).model_dump()
+    settings = strategies.read({"use": "gradient"}).resolved(description).model_dump()
     genesis = Genesis.create(Proposal(name="replay", seed=1, use="sphere", keys={}), description, settings)
     model = SeedsFile.of_steps(genesis, [pack(RATE, coefficients(32), 8)] * generations, bytes(32))
 
     def work() -> object:
-        # seedswarm takes its number of threads from here.
-        before, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, threads
-        try:
+        with mock.patch.dict(os.environ, NUMBA_NUM_THREADS=str(threads)):
             return model.parameters(space)
-        finally:
-            numba.config.NUMBA_NUM_THREADS = before
 
     return work
 

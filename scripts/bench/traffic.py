@@ -6,7 +6,7 @@ import steady
 from seedswarm_harness.scenario import Scenario
 
 DIRECTIONS = 16
-STRATEGIES = {"vote": "population = 8, ballots = 4", "gradient": f"population = {2 * DIRECTIONS}"}
+SEARCHES = {"vote": "population = 8, ballots = 4", "gradient": f"population = {2 * DIRECTIONS}"}
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Traffic:
 def measure(use: str, parameters: int, generations: int = 64) -> Traffic:
     text = f"""
     objective = {{ use = "sphere", dimensions = {parameters}, dtype = "float32", wait = 0.002 }}
-    strategy = {{ use = "{use}", {STRATEGIES[use]} }}
+    strategy = {{ use = "{use}", {SEARCHES[use]} }}
     """
     found = steady.measure(text, Scenario.simple(1), 12, generations)
     evaluations = found.evaluations["node-1"]
@@ -29,7 +29,7 @@ def measure(use: str, parameters: int, generations: int = 64) -> Traffic:
 
 def main() -> None:
     print("strategy  parameters  evaluations  bytes  allowed  parameter averaging")
-    for use in STRATEGIES:
+    for use in SEARCHES:
         for parameters in (1000, 10_000_000):
             found = measure(use, parameters)
             print(

@@ -16,7 +16,7 @@ sys.path.append(str(HERE.parent / "bench"))
 
 from commands import Shell, wait_for  # noqa: E402
 
-STRATEGIES = {
+SEARCHES = {
     "gradient": 'use = "gradient", population = 32',
     "cma": 'use = "cma", population = 32',
     "rank-one": 'use = "gradient", noise = "rank-one", population = 32',
@@ -74,7 +74,7 @@ def main() -> None:
         sys.exit(__doc__)
     folder, failed = Path(sys.argv[1]).absolute(), []
     pythons = {"linux": sys.executable, "windows": installed(folder, "wine"), "arm": installed(folder, "arm")}
-    for name, strategy in STRATEGIES.items():
+    for name, strategy in SEARCHES.items():
         print(name, flush=True)
         with tempfile.TemporaryDirectory() as path, Shell(Path(path)) as shell:
             failed += [] if play(shell, strategy, pythons) else [name]

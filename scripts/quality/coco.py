@@ -25,7 +25,7 @@ import cocoex
 import numpy as np
 
 import seedswarm
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
 
 
 class Case(NamedTuple):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from runs import Tables, changed, example, model_bytes, run_file, score
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.round import Round
 from seedswarm.runs.in_process import InProcessRun
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats
 
 
 class Metered(InProcessRun):

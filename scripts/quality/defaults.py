@@ -7,9 +7,9 @@ from functools import partial
 
 from runs import example, run_file
 from seedswarm import minimize
+from seedswarm.core.arrays import Floats
 from seedswarm.objectives.builtin.functions import Ellipsoid, Function, Rosenbrock, Sphere
 from seedswarm.runs.in_process import InProcessRun
-from seedswarm.util.arrays import Floats
 
 SEEDS = range(1, 4)
 DIGITS_EVALUATIONS = 40_000

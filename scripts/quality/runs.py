@@ -10,8 +10,8 @@ from typing import Any
 
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search import strategies
+from seedswarm.storage.seeds_file import SeedsFile
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seedswarm.chain.genesis import Description, Genesis, Proposal
-from seedswarm.errors import UserError
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Description, Genesis, Proposal
+from seedswarm.core.decoders.settings import FunctionTraits
+from seedswarm.core.errors import UserError
 from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.loading import IN_PROCESS
-from seedswarm.parameters.space import Space
 from seedswarm.search import strategies
-from seedswarm.search.strategies.settings import FunctionTraits
-from seedswarm.util.arrays import Floats
 
 
 class Box(Protocol):
@@ -92,7 +92,7 @@ def genesis_of(
     offers: list[str],
     tolerance: float | None = None,
 ) -> Genesis:
-    """Without a `strategy`, any of the `settings` means `gradient`, as it did before there was `auto`."""
+    """Make the genesis of a search in this process. Any `settings` without a `strategy` are those of `gradient`."""
     proposal = Proposal.read({"name": IN_PROCESS, "seed": plain(seed), "use": IN_PROCESS, "keys": {}})
     description = describe(space, offers, bool(noisy))
     use = ("gradient" if settings else "auto") if strategy is None else strategy

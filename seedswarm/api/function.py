@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from seedswarm.api.arguments import numbers_of
-from seedswarm.errors import UserError
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError
 
 _REALS = float, np.floating
 

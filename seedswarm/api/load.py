@@ -9,16 +9,16 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from seedswarm.api.arguments import Bounds, describe, space_of
-from seedswarm.chain.genesis import Contents
-from seedswarm.errors import UserError, printable
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Contents
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import SPACE, Survey
 from seedswarm.objectives.loading import IN_PROCESS
 from seedswarm.objectives.local import Local, is_file
-from seedswarm.objectives.profile import Profile
-from seedswarm.parameters.space import Space
 from seedswarm.runs.rebuilding import Rebuilder
-from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.util.arrays import Floats
+from seedswarm.storage.seeds_file import SeedsFile
 
 _Path = str | os.PathLike[str]
 

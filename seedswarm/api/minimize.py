@@ -18,21 +18,21 @@ from seedswarm.api.function import Function, Raised
 from seedswarm.api.neighbours import look_around
 from seedswarm.api.result import Point, Result
 from seedswarm.api.threads import Caller
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Record
-from seedswarm.errors import ObjectiveError, UserError
-from seedswarm.limits import MAX_GENERATIONS, MAX_WORKERS
+from seedswarm.core.arithmetic.noise.directions import Writer
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats, Integers
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Record
+from seedswarm.core.errors import ObjectiveError, UserError
+from seedswarm.core.limits import MAX_GENERATIONS, MAX_WORKERS
+from seedswarm.core.rounds.round import Round
+from seedswarm.core.settings import StrictSettings
 from seedswarm.objectives.loading import Problem
-from seedswarm.parameters.noise.directions import Writer
-from seedswarm.parameters.space import Space
-from seedswarm.runs.detour import Detour
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search import final_loss
 from seedswarm.search.convergence import TOLERANCE
-from seedswarm.search.rounds import Round
 from seedswarm.search.stopping import Stop, Stopping
-from seedswarm.util.arrays import Floats, Integers
-from seedswarm.util.settings import StrictSettings
+from seedswarm.storage.candidate_path import CandidatePath
 
 # The budget when the caller sets none.
 BASE_EVALUATIONS = 100_000
@@ -237,11 +237,11 @@ class _Minimizer(InProcessRun):
 
     def _keep_best(self, parent: float) -> None:
         """Keep the best point evaluated; under noise, where that is merely the luckiest, the latest parent."""
-        (loss, detour), self._caller.lowest = self._caller.lowest, (math.inf, Detour())
+        (loss, candidate_path), self._caller.lowest = self._caller.lowest, (math.inf, CandidatePath())
         if not self._repeatable and parent < math.inf:
             self._best, self._loss = Point.of(self), parent
         elif self._repeatable and loss < self._loss:
-            self._best, self._loss = Point.of(self, detour), loss
+            self._best, self._loss = Point.of(self, candidate_path), loss
 
     def _result(self, status: Status, message: str) -> Result:
         return Result(

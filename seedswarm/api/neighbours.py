@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from seedswarm.api.result import Point
-from seedswarm.parameters.moves import Walk
-from seedswarm.parameters.noise.directions import Writer
-from seedswarm.parameters.noise.reference import Noise
-from seedswarm.parameters.state import Candidates
-from seedswarm.runs.detour import Probe
+from seedswarm.core.arithmetic.moves import Walk
+from seedswarm.core.arithmetic.noise import Noise
+from seedswarm.core.arithmetic.noise.directions import Writer
+from seedswarm.core.arithmetic.parameters import Candidates
+from seedswarm.core.arrays import Floats, Integers
 from seedswarm.search.neighbours import SMALLEST, Poll
-from seedswarm.util.arrays import Floats, Integers
+from seedswarm.storage.candidate_path import Probe
 
 # With more parameters than this,
 MOST_AXES = 1000

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from seedswarm.api.arguments import Bounds, genesis_of, numbers_of, space_of
 from seedswarm.api.result import Point
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Record
-from seedswarm.errors import UserError
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats, Integers
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Record
+from seedswarm.core.errors import UserError
+from seedswarm.core.rounds.round import Round
 from seedswarm.objectives.loading import Problem
-from seedswarm.parameters.space import Space
 from seedswarm.runs.in_process import InProcessRun
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats, Integers
 
 _State = tuple[Genesis, Space, list[Record], list[list[Floats]], bool]
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Record
-from seedswarm.parameters.space import Space, digest
-from seedswarm.runs.detour import Detour, Probe, probed
+from seedswarm.core.arithmetic.space import Space, digest
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Record
 from seedswarm.runs.in_process import InProcessRun
-from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.util.arrays import Floats
+from seedswarm.storage.candidate_path import CandidatePath, Probe, probed
+from seedswarm.storage.seeds_file import SeedsFile
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,21 @@ class Point:
     records: Sequence[Record]
     generation: int
     head: bytes
-    detour: Detour
+    candidate_path: CandidatePath
 
     @classmethod
-    def of(cls, run: InProcessRun, detour: Detour | None = None) -> Point:
+    def of(cls, run: InProcessRun, candidate_path: CandidatePath | None = None) -> Point:
         """A run's current parameters, or a candidate around them."""
-        search, detour = run.search, detour or Detour()
-        position = detour.position(run.parameters, search.genesis.contents.seed)
+        search, candidate_path = run.search, candidate_path or CandidatePath()
+        position = candidate_path.position(run.parameters, search.genesis.contents.seed)
         return cls(
-            position, run.problem.space, search.genesis, run.records, search.generation, search.head, detour
+            position,
+            run.problem.space,
+            search.genesis,
+            run.records,
+            search.generation,
+            search.head,
+            candidate_path,
         )
 
     @cached_property
@@ -48,13 +54,13 @@ class Point:
 
     def then(self, probe: Probe) -> Point:
         position = probed(self.position, self.genesis.contents.seed, probe)
-        return replace(self, position=position, detour=self.detour.then(probe))
+        return replace(self, position=position, candidate_path=self.candidate_path.then(probe))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         model = SeedsFile.of_steps(
             self.genesis, (record.step for record in self.records[: self.generation]), self.head
         )
-        replace(model, digest=digest(self.x), detour=self.detour).save(Path(path))
+        replace(model, digest=digest(self.x), candidate_path=self.candidate_path).save(Path(path))
 
 
 @dataclass(eq=False)

@@ -9,14 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from seedswarm.api.function import Function
-from seedswarm.limits import BATCH_BYTES
-from seedswarm.parameters.noise.directions import Writer
-from seedswarm.parameters.space import blocks
-from seedswarm.parameters.state import Candidates
-from seedswarm.runs.detour import Detour
-from seedswarm.search.evaluator import Evaluator, batch_rows
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats, Integers, aligned
+from seedswarm.core.arithmetic.noise.directions import Writer
+from seedswarm.core.arithmetic.parameters import Candidates
+from seedswarm.core.arrays import Floats, Integers, aligned, blocks
+from seedswarm.core.limits import BATCH_BYTES
+from seedswarm.core.rounds.evaluator import Evaluator, batch_rows
+from seedswarm.core.rounds.round import Round
+from seedswarm.storage.candidate_path import CandidatePath
 
 # Threads pass the GIL to each other once a batch, so theirs are no smaller than this, where memory allows.
 ROWS_A_TURN = 4
@@ -30,7 +29,7 @@ class Caller(Evaluator):
     ) -> None:
         super().__init__(function, candidates)
         self._function, self._pool, self._workers = function, pool, workers
-        self.lowest: tuple[float, Detour] = math.inf, Detour()
+        self.lowest: tuple[float, CandidatePath] = math.inf, CandidatePath()
         """The lowest loss since the caller last cleared this, and the way from the parent to its candidate."""
         self._rows = batch_rows(candidates.position, function.vectorized)
         if workers > 1:
@@ -46,7 +45,7 @@ class Caller(Evaluator):
         if -math.inf < losses[best] < self.lowest[0]:
             self.lowest = (
                 float(losses[best]),
-                Detour.to(round, index, coordinates, best, self._candidates.noise),
+                CandidatePath.to(round, index, coordinates, best, self._candidates.noise),
             )
         return losses
 

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from seedswarm.chain.genesis import Word
-from seedswarm.util.settings import StrictSettings
+from seedswarm.core.chain.genesis import Word
+from seedswarm.core.settings import StrictSettings
 
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_KIT_FILES
 from seedswarm.kits.manifest import (
     FILES,
     MANIFEST,
@@ -17,7 +18,6 @@ from seedswarm.kits.manifest import (
     Manifest,
     leaves_folder,
 )
-from seedswarm.limits import MAX_KIT_FILES
 from seedswarm.objectives import requirements
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Named, is_file

@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from seedswarm.chain.genesis import Contents, Proposal
-from seedswarm.errors import UserError
+from seedswarm.core.chain.genesis import Contents, Proposal
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
+from seedswarm.core.wire.profile import Profile
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder
-from seedswarm.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.objectives.local import KIT_FOLDER, Local, file_and_name
-from seedswarm.objectives.profile import Profile
 from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.objectives.surveying import code_differences
 
@@ -88,7 +88,7 @@ class Kit:
             return
         local = local or self.local
         # A volunteer's own build may differ. One that comes with the kit was packed before the owner's last.
-        if found := code_differences(run.description, profile or Profile(), local, local == self.local):
+        if found := code_differences(run, profile or Profile(), local, local == self.local):
             raise UserError(f"the kit is not this run's, in {found[0]}; ask the owner for a fresh kit")
 
 

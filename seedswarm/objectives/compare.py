@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
-from seedswarm.chain.genesis import Description
-from seedswarm.errors import UserError, printable
-from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES, Profile
+from seedswarm.core.chain.genesis import Description
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.wire.profile import Profile
 
+# The names of a program's two digests. Every node must have the same model files, but each system has its own build
+# of a compiled one, so only the owner's are compared.
+MODEL_FILES, COMPILED_FILES = "model files", "compiled files"
 # The parts on which the parameters' bits depend.
 SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
@@ -41,10 +44,7 @@ class Survey:
             (mine.digests | run.digests).keys() - (() if self.is_owners else {COMPILED_FILES})
         ):
             here, there = mine.digests.get(part, ""), run.digests.get(part, "")
-            tidied = (theirs.tidied | self.profile.tidied).get(there, there)
-            if here not in (there, tidied) and self.profile.code.get(here, here) != theirs.code.get(
-                there, there
-            ):
+            if here != there and self.profile.code.get(here, here) != theirs.code.get(there, there):
                 note = self._explain(part, here, there, theirs)
                 found[part] = _PARTS.get(part, f"the content of `{part}`") + (f" ({note})" if note else "")
         if (mine.count, mine.dtype) != (run.count, run.dtype):

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seedswarm.chain.genesis import Geometry
-from seedswarm.limits import MAX_COORDINATES
-from seedswarm.parameters.space import Space
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.chain.genesis import Geometry
+from seedswarm.core.limits import MAX_COORDINATES
 
 
 def geometry_of(

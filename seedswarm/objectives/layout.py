@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.chain.genesis import Layout
-from seedswarm.limits import MAX_TENSOR_SCALE, MAX_TENSORS
-from seedswarm.parameters.space import Space, blocks
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats, blocks
+from seedswarm.core.chain.genesis import Layout
+from seedswarm.core.limits import MAX_TENSOR_SCALE, MAX_TENSORS
 
 # A tensor whose RMS is below this share of the usual one, as zero biases are, says nothing of its scale.
 NEGLIGIBLE = 0.01

@@ -14,29 +14,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seedswarm.chain.genesis import Contents, Description, Proposal
-from seedswarm.errors import UserError, describe, printable
-from seedswarm.limits import FEW_PARAMETERS, MAX_METRICS
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.chain.genesis import Contents, Description, Proposal
+from seedswarm.core.errors import UserError, describe, printable
+from seedswarm.core.limits import FEW_PARAMETERS, MAX_METRICS
+from seedswarm.objectives.builtin import BUILT_IN
 from seedswarm.objectives.code import Code
+from seedswarm.objectives.geometry import geometry_of
+from seedswarm.objectives.layout import layout_of
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 from seedswarm.util.files import digest_path
 
 if TYPE_CHECKING:
-    from seedswarm.parameters.space import Space
-    from seedswarm.util.arrays import Floats
-
-BUILT_IN = {
-    "gym": "gym:Gym",
-    "classify": "classify:Classify",
-    "regress": "regress:Regress",
-    "command": "command:Command",
-    "causal_lm": "causal_lm:CausalLM",
-    "sphere": "functions:Sphere",
-    "ellipsoid": "functions:Ellipsoid",
-    "rosenbrock": "functions:Rosenbrock",
-    "rastrigin": "functions:Rastrigin",
-    "ackley": "functions:Ackley",
-}
+    from seedswarm.core.arrays import Floats
 
 
 # The objective of a model that `minimize` or `Optimizer` saved.
@@ -73,8 +63,13 @@ def known_digests(proposal: Proposal) -> dict[str, str]:
     return proposal.description.digests if isinstance(proposal, Contents) else proposal.digests_before
 
 
-def construct(proposal: Proposal, local: Local) -> tuple[Any, list[str], dict[str, str]]:
-    """Make the objective. Also returns the run's local keys, and the digests that it does not give itself."""
+def construct(
+    proposal: Proposal, local: Local, make: Callable[[Any, dict[str, Any]], Any]
+) -> tuple[Any, list[str], dict[str, str]]:
+    """Have `make` call the objective's class with its keys.
+
+    Returns the objective, the run's local keys, and the digests that the objective does not give itself.
+    """
     if proposal.use == IN_PROCESS:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
     factory, digests = find(check_use(proposal.use), local, proposal.amended)
@@ -87,11 +82,7 @@ def construct(proposal: Proposal, local: Local) -> tuple[Any, list[str], dict[st
         inspect.signature(factory).bind(**keys)
     except TypeError as error:
         raise UserError(f"the [objective] keys do not suit {factory.__name__}: {error}") from None
-    known = known_digests(proposal)
-    if known and proposal.use in BUILT_IN and hasattr(factory, "resumed"):
-        objective = factory.resumed(known, keys)
-    else:
-        objective = factory(**keys)
+    objective = make(factory, keys)
     if not hasattr(objective, "digests"):
         digests |= {key: digest_path(local.named(key).path()) for key in paths if key not in named}
     return objective, local_keys, digests
@@ -110,10 +101,6 @@ def inspect_objective(
 
     `begin` is given the objective's own start, and returns the run's.
     """
-    from seedswarm.objectives.geometry import geometry_of
-    from seedswarm.objectives.layout import layout_of
-    from seedswarm.parameters.space import Space  # NumPy: commands that only read a run file do without it.
-
     compares = hasattr(objective, "compare") and not hasattr(objective, "loss")
     for method in ("initial", "compare" if compares else "loss"):
         if not hasattr(objective, method):
@@ -182,7 +169,7 @@ def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
         kind = "built-in" if use in BUILT_IN else "installed"
         raise UserError(f"this run uses the {kind} objective `{use}`; leave out --objective")
     if use in BUILT_IN:
-        module, name = BUILT_IN[use].split(":")
+        module, name = BUILT_IN[use].factory.split(":")
         return getattr(importlib.import_module(f"seedswarm.objectives.builtin.{module}"), name), {}
     if not is_file(use):
         from seedswarm.objectives import plugins  # Reading packages' metadata is slow to import.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 
 # In `Local.folders`, that of a kit's files. No key has a space in its name.
 KIT_FOLDER = "kit folder"

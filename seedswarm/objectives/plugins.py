@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 
 GROUP = "seedswarm.objectives"
 

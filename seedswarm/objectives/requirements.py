@@ -8,24 +8,18 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from seedswarm.chain.genesis import Proposal
+from seedswarm.core.chain.genesis import Proposal
 from seedswarm.objectives import plugins
+from seedswarm.objectives.builtin import BUILT_IN, traits_of
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.loading import BUILT_IN
-from seedswarm.objectives.local import Local, file_and_name
+from seedswarm.objectives.local import Local, file_and_name, is_file
 
 
 def extra(run: Proposal, local: Local) -> str | None:
-    use, keys = run.use, run.keys
-    if use in ("classify", "regress"):
-        return "digits" if "dataset" in keys else "tables" if "target" in keys else None
-    if use == "gym":
-        from seedswarm.objectives.builtin.gym_environments import needs_mujoco  # Gymnasium is slow to import.
-
-        return "mujoco" if needs_mujoco(str(keys.get("env"))) else None
-    if local.objective and (file := Path(file_and_name(local.objective)[0])).exists():
+    """The extra of seedswarm that the objective needs, if any."""
+    if is_file(run.use) and local.objective and (file := Path(file_and_name(local.objective)[0])).exists():
         return "torch" if "torch" in Code.read(file).packages else None
-    return "lm" if use == "causal_lm" else None
+    return traits_of(run.use).extra(run.keys)
 
 
 def of_objective(run: Proposal, local: Local) -> list[str]:

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from seedswarm.parameters.noise.rank_one import Factors
+from seedswarm.core.arithmetic.noise.rank_one import Factors
 from seedswarm.pytorch.dispatch import DispatchMode
 from seedswarm.pytorch.perturbed import perturbed
 from seedswarm.pytorch.weights import Weights
-from seedswarm.util import machine
+from seedswarm.util.memory import free_memory
 
 # A pass takes at most this much memory, and this share of what is free: other workers want theirs.
 PASS_BYTES, FREE_SHARE = 1 << 30, 0.25
@@ -80,7 +80,7 @@ def _room(device: Any) -> float:
     if device.type == "cuda":
         kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return float(torch.cuda.mem_get_info(device)[0] + kept) * FREE_SHARE
-    return min(PASS_BYTES, machine.free_memory() * FREE_SHARE)
+    return min(PASS_BYTES, free_memory() * FREE_SHARE)
 
 
 class _PeakMemory(DispatchMode):

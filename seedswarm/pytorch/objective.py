@@ -13,18 +13,18 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from seedswarm.errors import UserError, printable
-from seedswarm.parameters.moves import Placement, Rule
-from seedswarm.parameters.noise.rank_one import Factors
-from seedswarm.parameters.space import Space
-from seedswarm.parameters.state import Host, Parameters
+from seedswarm.core.arithmetic.moves import Placement, Rule
+from seedswarm.core.arithmetic.noise.rank_one import Factors
+from seedswarm.core.arithmetic.parameters import Host, Parameters
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError, printable
+from seedswarm.kernels.pytorch_device import DeviceParameters, check_bits
 from seedswarm.pytorch import half
 from seedswarm.pytorch.batching import Batcher
 from seedswarm.pytorch.buffers import Buffers
-from seedswarm.pytorch.device import DeviceParameters, check_bits
 from seedswarm.pytorch.seeding import portable
 from seedswarm.pytorch.weights import Weights
-from seedswarm.util.arrays import Floats
 from seedswarm.util.files import digest_path
 
 log = logging.getLogger("seedswarm")

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from seedswarm.parameters.noise import reference
-from seedswarm.parameters.space import blocks
+from seedswarm.core.arithmetic.noise import philox
+from seedswarm.core.arrays import blocks
 from seedswarm.pytorch.dispatch import DispatchMode
 
 # `seedswarm.normal` has index 0. Each block of a draw takes the next one after it.
@@ -62,11 +62,11 @@ class _Draws(DispatchMode):
         values, draw = torch.empty(tensor.numel(), dtype=tensor.dtype), self._draws
         self._draws += 1
         for index, block in enumerate(blocks(len(values)), _FIRST_INDEX):
-            codes = reference.codes(self._seed, reference.INITIAL, draw, index, block.stop - block.start)
+            codes = philox.codes(self._seed, philox.INITIAL, draw, index, 0, block.stop - block.start)
             if kind == "uniform":
                 drawn = first + (second - first) * ((codes + 0.5) / (1 << 16))
             else:
-                drawn = first + second * (reference.gaussian_table()[codes >> 4] * reference.GAUSSIAN_UNIT)
+                drawn = first + second * (philox.gaussian_table()[codes >> 4] * philox.GAUSSIAN_UNIT)
             # Half precision is reached through float32, so that no library chooses how to round twice.
             values[block] = torch.from_numpy(
                 drawn if tensor.dtype == torch.float64 else drawn.astype(np.float32)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from seedswarm.errors import UserError
-from seedswarm.util import machine
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError
+from seedswarm.util.memory import release_memory
 
 # The memory of a tensor of so many values is worth handing back to the system.
 _LARGE = 1 << 18
@@ -68,7 +68,7 @@ class Weights:
             if value.dtype == self._real:
                 value.data = view
             if value.numel() >= _LARGE:
-                machine.release_memory()
+                release_memory()
 
     def move(self, device: str) -> None:
         self.model.to(device)

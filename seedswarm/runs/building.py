@@ -6,20 +6,22 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from seedswarm.chain.genesis import Contents, Proposal
-from seedswarm.errors import UserError, describe, explain
+from seedswarm.core.chain.genesis import Contents, Proposal
+from seedswarm.core.errors import UserError, describe, explain
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives import loading, surveying
+from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.compare import refuse
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import Profile
 from seedswarm.runs import start
+from seedswarm.upgrade.objectives import digests_as_stored, make_as_stored
 
 
 def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_first: bool = True) -> Problem:
     """Build the objective. Given a genesis's contents, also refuse one that differs from the run's.
 
-    Of a node's workers, only the one that `is_first` has a built-in objective check that it can work.
+    Of a node's workers, only the one that `is_first` has the objective check that it can work.
     """
     if isinstance(proposal, Contents):
         problem = _build_as_run(proposal, local, profile or Profile())
@@ -31,9 +33,8 @@ def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_f
 
 
 def preflight(problem: Problem, proposal: Proposal) -> None:
-    """Have a built-in objective that can do so check that it will give right losses. Raises UserError."""
-    if proposal.use in loading.BUILT_IN and hasattr(problem.objective, "preflight"):
-        problem.objective.preflight(problem.space.start, loading.known_digests(proposal))
+    """Raise UserError if the objective finds that it could give wrong losses."""
+    traits_of(proposal.use).preflight(problem.objective, problem.space.start, loading.known_digests(proposal))
 
 
 def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
@@ -42,7 +43,7 @@ def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
         problem = build_unchecked(proposal, local)
     except UserError:
         # Other code may well fail with the run's keys, but it is the cause.
-        refuse(surveying.code_differences(run, theirs, local))
+        refuse(surveying.code_differences(proposal, theirs, local))
         raise
     if problem.description.digests != run.digests:
         surveying.survey(problem, proposal, local).check(run, theirs)
@@ -51,7 +52,11 @@ def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
 
 def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True) -> Problem:
     try:
-        objective, keys, digests = loading.construct(proposal, local)
+        known = loading.known_digests(proposal)
+        objective, keys, digests = loading.construct(
+            proposal, local, partial(make_as_stored, proposal.use, known)
+        )
+        digests = digests_as_stored(digests, known, local)
         begin = (
             partial(start.read, local.named(proposal.start).path(), objective, proposal)
             if proposal.start

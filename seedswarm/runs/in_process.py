@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Record
-from seedswarm.errors import ObjectiveError
+from seedswarm.core.arithmetic.parameters import Parameters
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Record
+from seedswarm.core.errors import ObjectiveError
+from seedswarm.core.rounds.evaluator import Evaluator
+from seedswarm.core.rounds.round import Round, first_error
 from seedswarm.objectives.loading import Problem
-from seedswarm.parameters.state import Parameters
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.driver import SearchDriver
-from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Round, first_error
 from seedswarm.search.stopping import Stop, Stopping
-from seedswarm.util.arrays import Floats
 
 
 class InProcessRun:

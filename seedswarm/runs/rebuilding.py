@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.store import Store
-from seedswarm.errors import UserError
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.errors import UserError
+from seedswarm.core.history.outlines import space_of
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives import surveying
 from seedswarm.objectives.compare import SPACE, refuse
 from seedswarm.objectives.loading import Problem, find
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.outlines import space_of
-from seedswarm.objectives.profile import Profile
-from seedswarm.parameters.space import Space
 from seedswarm.runs.building import build_unchecked
-from seedswarm.runs.verify import stored_profile
+from seedswarm.storage.store import Store
+from seedswarm.storage.stored_chain import stored_profile
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,18 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
-from seedswarm.chain.genesis import Description, Genesis, Name, Proposal, Seed, StartKey
-from seedswarm.errors import UserError, printable
-from seedswarm.limits import MAX_DESCRIPTION_BYTES
+from seedswarm.core.chain.genesis import Description, Genesis, Name, Proposal, Seed, StartKey
+from seedswarm.core.decoders.settings import Settings
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.limits import MAX_DESCRIPTION_BYTES
+from seedswarm.core.settings import StrictSettings
+from seedswarm.core.wire.trust_settings import Trust
+from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.loading import check_use
 from seedswarm.objectives.local import Local
 from seedswarm.search import strategies
 from seedswarm.search.stopping import Stop
-from seedswarm.search.strategies.settings import Settings
-from seedswarm.trust.policy import Trust
-from seedswarm.util.settings import StrictSettings, parse_toml, read_toml
-
-# `command` searches whole ranges, in which a probe must be wide enough to reach an integer's next value.
-_COMMAND_DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
-# A probe must be wide enough to change a greedy completion, and a few prompts say too little to adapt the sizes by.
-_REWARD_DEFAULTS = {"noise": "rank-one", "optimizer": "sgd", "adapt": False, "parent_samples": 1}
-_RANK_ONE_REWARD_DEFAULTS = {"sigma": 0.07, "learning_rate": 0.01}
+from seedswarm.util.toml import parse_toml, read_toml
 
 
 class _TopLevel(StrictSettings):
@@ -80,7 +76,7 @@ class RunFile:
         return cls(
             text,
             proposal,
-            _strategy(use, keys, top.strategy),
+            traits_of(use).with_defaults(strategies.read({"population": "auto"} | top.strategy), keys),
             Stop.read(top.stop or {"converged": True}, "stop"),
             top.timeout,
             top.generation_seconds,
@@ -109,16 +105,3 @@ def _description(text: str) -> str:
             f"description takes {size:,} bytes, and the limit is {MAX_DESCRIPTION_BYTES:,}; shorten it"
         )
     return printable(line, MAX_DESCRIPTION_BYTES)
-
-
-def _strategy(objective: str, keys: dict[str, JsonValue], table: dict[str, Any]) -> Settings:
-    table = {"population": "auto"} | table
-    settings = strategies.read(table)
-    if objective == "causal_lm" and "reward" in keys and settings.use in ("auto", "gradient"):
-        settings = strategies.read(_REWARD_DEFAULTS | table | {"use": "gradient"})
-        return settings.with_defaults(_RANK_ONE_REWARD_DEFAULTS if settings.noise == "rank-one" else {})
-    return (
-        settings.with_defaults(_COMMAND_DEFAULTS)
-        if objective == "command" and not settings.compares
-        else settings
-    )

@@ -10,15 +10,15 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from seedswarm.chain.amendments import Outlines
-from seedswarm.chain.genesis import Proposal
-from seedswarm.errors import UserError, printable
-from seedswarm.limits import MAX_MODEL_BYTES
-from seedswarm.objectives.builtin.ranges import Ranges
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.amendments import Outlines
+from seedswarm.core.chain.genesis import Proposal
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.history.outlines import space_of
+from seedswarm.core.limits import MAX_MODEL_BYTES
+from seedswarm.objectives.builtin import ranges_of
 from seedswarm.objectives.loading import by_name, inspect_objective
-from seedswarm.objectives.outlines import space_of
-from seedswarm.runs.seeds_file import SeedsFile
-from seedswarm.util.arrays import Floats
+from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm.util.files import reading
 
 SUFFIXES = (".npy", ".safetensors", ".seeds", ".json")
@@ -92,7 +92,7 @@ def _listed(data: object, named: dict[str, float], usual: Floats) -> object:
 def _replayed(model: SeedsFile, objective: Any, proposal: Proposal) -> Floats:
     stage = model.stage.contents
     own = inspect_objective(objective, stage.seed, [], {}, founding=False, starts_inside=False)
-    old, new, known = Ranges.of(stage), Ranges.of(proposal), model.outlines
+    old, new, known = ranges_of(stage), ranges_of(proposal), model.outlines
     if old and not stage.start:
         known |= Outlines(starts={stage.description.digests["start"]: old.start.tolist()})
     try:

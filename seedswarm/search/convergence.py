@@ -7,8 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.search.rounds import NO_DIFFERENCE, Kind, Round
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.round import Round
 
 # A change of the loss by less than this share of it is no gain.
 TOLERANCE = 1e-8
@@ -58,16 +58,13 @@ class Convergence:
     def observe(self, round: Round, answers: list[Floats]) -> None:
         """Look through a round's answers for two losses that differ."""
         for unit, answer in enumerate(() if self.varies else answers):
-            sound = answer[np.isfinite(answer)]
             if unit < round.parents:
-                self._see(sound, 0.0)
-            elif round.kind is Kind.BALLOT:
-                self.varies |= bool(answer[0] != NO_DIFFERENCE and round.cost(unit) > 1)
-                self._see(sound[1:], round.reference)
-            elif round.kind in (Kind.SLOPES, Kind.GRADIENT, Kind.MATCHES):
-                self.varies |= bool(sound.any())
-            else:
-                self._see(sound, round.reference)
+                self._see(answer[np.isfinite(answer)], 0.0)
+                continue
+            self.varies |= round.kind.shows_difference(round.span(unit), answer)
+            if not round.kind.holds_slopes:
+                losses = answer[round.kind.measured]
+                self._see(losses[np.isfinite(losses)], round.reference)
         self._has_probed = True
 
     def learn(self, loss: float, verdict: str | None) -> None:

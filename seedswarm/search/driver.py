@@ -6,18 +6,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from seedswarm.chain import amendments
-from seedswarm.chain.amendments import Amendment
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Record
-from seedswarm.parameters.moves import Move
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain import amendments
+from seedswarm.core.chain.amendments import Amendment
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.decoders.stages import StageDecoder
+from seedswarm.core.rounds.round import Round
 from seedswarm.search import final_loss, strategies
 from seedswarm.search.convergence import TOLERANCE, WINDOW_GENERATIONS, Convergence
-from seedswarm.search.rounds import Round
-from seedswarm.search.stages import StageDecoder
-from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search
-from seedswarm.util.arrays import Floats
+from seedswarm.search.rounds import Asking, Budget
+from seedswarm.search.strategies.search import Search
 
 _NO_BUDGET = Budget()
 
@@ -51,7 +52,7 @@ class SearchDriver:
     def _create_convergence(self) -> Convergence:
         decoder = self.decoder
         # Coordinates take turns, and each must have had one.
-        turns = decoder.description.count if decoder.rule.noise == "coordinate" else 0
+        turns = decoder.description.count if decoder.rule.noise_type.is_axis else 0
         return Convergence(self._tolerance, max(WINDOW_GENERATIONS, turns))
 
     @property
@@ -61,7 +62,7 @@ class SearchDriver:
     @property
     def polls_parameters(self) -> bool:
         """Whether the search has tried a change of each parameter before it says that it has converged."""
-        return self._search.judges_convergence and self.decoder.rule.noise == "coordinate"
+        return self._search.judges_convergence and self.decoder.rule.noise_type.is_axis
 
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
 
 # Samples follow from a round's number, and no generation has this many rounds.
 ROUND_NUMBER = (1 << 16) - 1

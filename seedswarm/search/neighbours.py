@@ -7,8 +7,8 @@ from statistics import median_low
 
 import numpy as np
 
-from seedswarm.limits import MAX_STEP_SIZE
-from seedswarm.util.arrays import Floats, Integers
+from seedswarm.core.arrays import Floats, Integers
+from seedswarm.core.limits import MAX_STEP_SIZE
 
 # Each parameter is changed both ways by these shares of its size.
 SHARES = 1e-1, 1e-3, 1e-5

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from seedswarm.chain.records import Record
-from seedswarm.limits import MAX_GENERATIONS
+from seedswarm.core.chain.records import Record
+from seedswarm.core.limits import MAX_GENERATIONS
+from seedswarm.core.settings import StrictSettings
 from seedswarm.search.driver import SearchDriver
-from seedswarm.util.settings import StrictSettings
 
 
 class Stop(StrictSettings):

@@ -7,8 +7,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 _NETWORK_TYPES = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "afpfs", "webdav", "9p", "fuse.sshfs"),
     *("lustre", "gpfs", "beegfs", "ceph", "fuse.ceph", "fuse.glusterfs"),
@@ -21,6 +19,8 @@ def is_remote(path: Path) -> bool:
     if sys.platform == "win32":
         # A mapped drive resolves to its share.
         return path.drive.startswith("\\\\")
+    import psutil  # Replaying a model does without it.
+
     with suppress(OSError):
         # Of two mounts at one place, such as an automounter's and its share, the later one counts.
         types = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}

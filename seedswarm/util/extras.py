@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 
 
 def missing(feature: str, extra: str) -> UserError:

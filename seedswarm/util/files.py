@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm.util import disks
 
 # Windows writes these into a folder that is merely looked at, and hides them.
@@ -75,14 +75,10 @@ def tidy(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def digest_path(path: Path, as_text: bool = False, explorer_files: bool = False) -> str:
-    """Digest a file's content, or a folder's names and contents. As text, the kind of line end does not count.
-
-    With `explorer_files`, those of Windows count, as they did in release 0.1.0.
-    """
+def digest_path(path: Path, as_text: bool = False) -> str:
+    """Digest a file's content, or a folder's names and contents. As text, the kind of line end does not count."""
     if not path.is_file():
-        children = contents(path, explorer_files)
-        listing = "".join(f"{child.name}/{digest_path(child, as_text, explorer_files)}" for child in children)
+        listing = "".join(f"{child.name}/{digest_path(child, as_text)}" for child in contents(path))
         return hashlib.sha256(listing.encode()).hexdigest()
     if as_text:
         state = hashlib.sha256()
@@ -94,17 +90,7 @@ def digest_path(path: Path, as_text: bool = False, explorer_files: bool = False)
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def contents(folder: Path, explorer_files: bool = False) -> list[Path]:
+def contents(folder: Path) -> list[Path]:
     """List a folder in order, without the hidden files and caches that systems and Python leave behind."""
-    names = (
-        child.name
-        for child in folder.iterdir()
-        if explorer_files or child.name.lower() not in _EXPLORER_FILES
-    )
+    names = (child.name for child in folder.iterdir() if child.name.lower() not in _EXPLORER_FILES)
     return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__pycache__"]
-
-
-def has_explorer_files(path: Path) -> bool:
-    return path.is_dir() and any(
-        child.name.lower() in _EXPLORER_FILES or has_explorer_files(child) for child in contents(path, True)
-    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm.util import disks
 from seedswarm.util.files import contents
 

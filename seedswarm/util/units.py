@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 
 
 def seconds(text: str) -> float:

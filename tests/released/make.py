@@ -14,9 +14,9 @@ from commands import Shell
 from seedswarm import __version__, minimize
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm.runs.seeds_file import SeedsFile
 from seedswarm.search.stopping import Stop
-from staging import Run
+from seedswarm.storage.seeds_file import SeedsFile
+from support.staging import Run
 
 SPHERE = 'use = "sphere"\ndimensions = 101'
 RUNS = {

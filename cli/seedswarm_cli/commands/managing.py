@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from seedswarm.errors import UserError
-from seedswarm.limits import INVITE_USES
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import INVITE_USES
 from seedswarm.util import units
 from seedswarm_cli.commands.options import ADVERTISE, FOLDER, PATH, RUN, flag, option
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm_cli.output import logs
 
 PATH = click.Path(path_type=Path, readable=False)

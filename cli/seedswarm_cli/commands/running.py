@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from seedswarm.limits import MAX_WORKERS
+from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.util import garbage, units
 from seedswarm_cli.commands.options import (
     ADVERTISE,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import resources
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm_cli.output.terminal import command
 
 FILES = ("run.toml", "objective.py")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from seedswarm.errors import printable
-from seedswarm.trust.members import unchecked_text
+from seedswarm.core.errors import printable
 from seedswarm.util.units import size
 from seedswarm_coordinator.status import Summary
+from seedswarm_coordinator.trust.members import unchecked_text
 
 # A longer list is cut to the nodes that matter most; --json has them all.
 MAX_ROWS = 40

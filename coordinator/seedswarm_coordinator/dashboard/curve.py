@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seedswarm.chain.store import Store
+from seedswarm.storage.store import Store
 
 # A record's loss is that of the generation before it. A failed one is infinite, and has no place on a curve.
 _QUERY = """

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from seedswarm.limits import MAX_NAME_BYTES
+from seedswarm.core.limits import MAX_NAME_BYTES
 from seedswarm_coordinator.status import Summary
 
 # Spaces, punctuation, accents and what stands for an apostrophe differ from one keyboard to the next.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from seedswarm.hub.store import HubStore
-from seedswarm.limits import PACE_GENERATIONS
-from seedswarm.scheduling import waiting
+from seedswarm.core.limits import PACE_GENERATIONS
 from seedswarm.search import stopping
 from seedswarm_coordinator import delays
+from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.scheduling import waiting
 from seedswarm_coordinator.status import Summary
 
 _MOMENTS = "SELECT generation, seconds FROM moments WHERE generation >= ? ORDER BY generation DESC LIMIT ?"

@@ -7,10 +7,10 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from seedswarm.hub.store import HubStore
 from seedswarm.util import folders
 from seedswarm_coordinator.dashboard import curve
 from seedswarm_coordinator.dashboard.view import POINTS, View, Viewer
+from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.status import Summary
 
 # However many watch, a view is built at most this often. Views and zooms each take at most this share of the time.

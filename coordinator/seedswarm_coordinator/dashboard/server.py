@@ -16,14 +16,14 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from seedswarm.hub.store import HubStore
-from seedswarm.limits import MAX_GENERATIONS
-from seedswarm.wire import listening
-from seedswarm.wire.invites import join_address, split_address
+from seedswarm.core.limits import MAX_GENERATIONS
+from seedswarm.core.wire.invites import join_address, split_address
+from seedswarm.network import listening
 from seedswarm_coordinator.dashboard import metrics
 from seedswarm_coordinator.dashboard.audience import Audience
 from seedswarm_coordinator.dashboard.reader import Reader
 from seedswarm_coordinator.dashboard.view import Selection, whole
+from seedswarm_coordinator.hub.store import HubStore
 
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from seedswarm.hub.store import HubStore
-from seedswarm.trust.members import Standing
 from seedswarm_coordinator import status
 from seedswarm_coordinator.dashboard import curve, node_list, pace
+from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.status import Summary
+from seedswarm_coordinator.trust.members import Standing
 
 POINTS = 600
 LEADERS, EVENTS = 10, 100

@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.chain.signing import Key
-from seedswarm.errors import LostError
-from seedswarm.limits import MAX_WORKERS
-from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, Work
-from seedswarm.util.arrays import Floats
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core import conversation
+from seedswarm.core.arrays import Floats
+from seedswarm.core.conversation import Task
+from seedswarm.core.errors import LostError
+from seedswarm.core.limits import MAX_WORKERS
+from seedswarm.core.rounds.kinds import FLOAT32_MAX
+from seedswarm.core.rounds.round import Round, Work
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.storage.keys import Key
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
-from seedswarm_node import protocol
-from seedswarm_node.protocol import Task
 
 Edit = tuple[str, float]
 """The name of one of `EDITS`, and its amount."""
@@ -175,7 +176,7 @@ class AdversaryNode(VirtualNode):
             answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
             errors = [{0: plan.error}] * len(answers) if plan.error else []
             work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, errors)
-        stream.send_up(protocol.reply(task, work, digest))
+        stream.send_up(conversation.reply(task, work, digest))
 
     def _reconnect(self) -> None:
         self._failed(LostError("it hung up"))
@@ -190,7 +191,7 @@ class AdversaryNode(VirtualNode):
         rng = random.Random(hash(place)) if plan.colludes else self.rng
         if rng.random() >= plan.share or (plan.covered and self._conspiracy.leased[place] < 2):
             return honest
-        is_ballot = round.kind is Kind.BALLOT and unit >= round.parents
+        is_ballot = round.is_ballot(unit)
         values = honest[1:] if is_ballot else honest
         with np.errstate(all="ignore"):
             for name, amount in plan.parents if unit < round.parents else plan.probes:

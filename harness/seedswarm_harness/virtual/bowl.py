@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from seedswarm.parameters.noise import normal
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arithmetic.noise.philox import normal
+from seedswarm.core.arrays import Floats
 
 DIMENSIONS = 24
 

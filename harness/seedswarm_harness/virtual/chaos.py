@@ -6,10 +6,10 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from seedswarm.chain.store import Store
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stopping
+from seedswarm.storage.store import Store
 from seedswarm_harness.links import PRESETS
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.node import VirtualNode

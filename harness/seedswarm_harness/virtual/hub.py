@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
-from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.logic import Hub
-from seedswarm.hub.output import Output
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.hub.folder import HubFolder
+from seedswarm_coordinator.hub.logic import Hub
+from seedswarm_coordinator.hub.output import Output
 from seedswarm_harness.virtual.network import Clock, Stream
 
 log = logging.getLogger("seedswarm")

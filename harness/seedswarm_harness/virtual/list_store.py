@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seedswarm.chain.records import Checkpoint, Entry
-from seedswarm.chain.store import Store
+from seedswarm.core.chain.records import Checkpoint, Entry
+from seedswarm.storage.store import Store
 
 
 class ListStore(Store):

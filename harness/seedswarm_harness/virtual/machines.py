@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
 
 Flaw = Callable[[float], float]
 """Turns the true loss into the one that a machine gets."""

@@ -11,8 +11,8 @@ from typing import Protocol
 
 from google.protobuf.message import Message
 
-from seedswarm.limits import KEEPALIVE_SECONDS, KEEPALIVE_TIMEOUT_SECONDS
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core.limits import KEEPALIVE_SECONDS, KEEPALIVE_TIMEOUT_SECONDS
+from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm_harness.links import Line, Link
 
 # What gRPC, HTTP/2 and TLS add to a message, and the round trips before a stream opens.

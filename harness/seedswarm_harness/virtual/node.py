@@ -12,18 +12,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from seedswarm.chain.amendments import stage_of
-from seedswarm.chain.signing import Key
-from seedswarm.chain.store import Store
-from seedswarm.errors import LostError, UserError
-from seedswarm.history.archive import Archive, stored_lineage
-from seedswarm.hub.controls import VOUCHED
+from seedswarm.core import conversation
+from seedswarm.core.chain.amendments import stage_of
+from seedswarm.core.conversation import Conversation, Prepare, Role, Task, TryLaterError
+from seedswarm.core.errors import LostError, UserError
+from seedswarm.core.rounds.evaluator import Evaluator
+from seedswarm.core.rounds.pieces import Piece, pieces
+from seedswarm.core.rounds.round import Round, Work
+from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import Problem, named_values, report
-from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.pieces import Piece, pieces
-from seedswarm.search.rounds import Round, Work
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.storage.archive import Archive, stored_lineage
+from seedswarm.storage.keys import Key
+from seedswarm.storage.store import Store
+from seedswarm_coordinator.hub.controls import VOUCHED
 from seedswarm_harness import liars
 from seedswarm_harness.links import Link
 from seedswarm_harness.results import Observed
@@ -31,8 +33,7 @@ from seedswarm_harness.scenario import Group
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.list_store import ListStore
 from seedswarm_harness.virtual.network import Access, Clock, Stream
-from seedswarm_node import protocol, recovery
-from seedswarm_node.protocol import Conversation, Prepare, Role, Task, TryLaterError
+from seedswarm_node import recovery
 from seedswarm_node.recovery import Recovery
 from seedswarm_node.replica import divergence
 from seedswarm_node.replica.state import Replica
@@ -94,7 +95,7 @@ class VirtualNode:
         self._begun: tuple[Round, list[int], float] | None = None
         """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
         self._resumes = False
-        self._figures = protocol.NO_FIGURES
+        self._figures = conversation.NO_FIGURES
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
         self.running = False
@@ -147,7 +148,7 @@ class VirtualNode:
             retry = self._recovery.failed(error)
         except UserError as cause:
             assert self.stream is not None
-            self._leave(self.stream, protocol.goodbye(str(cause)))
+            self._leave(self.stream, conversation.goodbye(str(cause)))
             self._world.on_exit(self, cause)
             return
         if self.stream:
@@ -205,9 +206,9 @@ class VirtualNode:
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
             values = named_values(self.objective, self._replica.parameters.current()) if wanted else {}
-            self._leave(stream, protocol.goodbye("", digest, self._figures, values))
+            self._leave(stream, conversation.goodbye("", digest, self._figures, values))
         elif task.round is None:
-            stream.send_up(protocol.reply(task, None, digest, self._figures))
+            stream.send_up(conversation.reply(task, None, digest, self._figures))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -250,12 +251,12 @@ class VirtualNode:
         self._reply(stream, task, work, digest)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(protocol.reply(task, work, digest, self._figures))
+        stream.send_up(conversation.reply(task, work, digest, self._figures))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(protocol.reply(task, None, digest, self._figures))
+            stream.send_up(conversation.reply(task, None, digest, self._figures))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

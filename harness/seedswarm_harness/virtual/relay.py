@@ -6,19 +6,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from seedswarm.hub.controls import PUBLIC
-from seedswarm.hub.folder import HubFolder
-from seedswarm.hub.store import HubStore
-from seedswarm.scheduling.leases import Lease
-from seedswarm.search.evaluator import Evaluator
-from seedswarm.search.rounds import Round, Work
-from seedswarm.wire import seedswarm_pb2 as pb
+from seedswarm.core import conversation
+from seedswarm.core.conversation import Prepare, Task
+from seedswarm.core.rounds.evaluator import Evaluator
+from seedswarm.core.rounds.round import Round, Work
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm_coordinator.hub.controls import PUBLIC
+from seedswarm_coordinator.hub.folder import HubFolder
+from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.scheduling.leases import Lease
 from seedswarm_harness.virtual.hub import CERTIFICATE, VirtualHub
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
-from seedswarm_node import protocol
-from seedswarm_node.protocol import Prepare, Task
-from seedswarm_node.relay.logic import Relay
+from seedswarm_relay.logic import Relay
 
 
 class VirtualRelay(VirtualNode):
@@ -74,7 +74,9 @@ class VirtualRelay(VirtualNode):
             self.hub.crash(silently=False)
         elif self._in_hand and self.stream and (work := core.work(now)):
             (task, digest), self._in_hand = self._in_hand, None
-            self.stream.send_up(self._conversation.resized(protocol.reply(task, work, digest), self.workers))
+            self.stream.send_up(
+                self._conversation.resized(conversation.reply(task, work, digest), self.workers)
+            )
         elif lease := core.take_own():
             seconds = self._duration(lease.tally.round, lease.units, bool(lease.split))
             self._later(seconds, partial(self._answer_own, lease, seconds))

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seedswarm.chain.signing import Key
-from seedswarm.errors import BannedError, UserError
-from seedswarm.hub.store import HubStore
-from seedswarm.objectives.loading import BUILT_IN
+from seedswarm.core.errors import BannedError, UserError
+from seedswarm.objectives.builtin import traits_of
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
+from seedswarm.storage.keys import Key
 from seedswarm_coordinator import status
 from seedswarm_coordinator.folder import RunFolder
+from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.logic import Coordinator
 from seedswarm_harness.results import Results
 from seedswarm_harness.scenario import Group, Scenario
@@ -51,8 +51,8 @@ class VirtualSwarm:
         rng = random.Random(scenario.seed)
         folder = folder or RunFolder(Path(), Key(rng.randbytes(32)), HubStore(":memory:"))
         keys = dict(run.proposal.keys)
-        # A test function's wait becomes virtual time too.
-        wait = keys.pop("wait", None) if BUILT_IN.get(run.proposal.use, "").startswith("functions") else None
+        # An objective's own wait becomes virtual time too.
+        wait = keys.pop("wait", None) if traits_of(run.proposal.use).waits else None
         digests = stage.contents.description.digests if (stage := folder.store.stage()) else {}
         changed = {"keys": keys, "amended": bool(folder.store.amendments()), "digests_before": digests}
         problem = build(run.proposal.model_copy(update=changed), run.local)

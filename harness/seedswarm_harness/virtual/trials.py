@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 from statistics import median
 
 from seedswarm.runs.runfile import RunFile
-from seedswarm.scheduling import waiting
-from seedswarm.trust.members import Standing
+from seedswarm_coordinator.scheduling import waiting
+from seedswarm_coordinator.trust.members import Standing
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import bowl, machines
 from seedswarm_harness.virtual.adversaries import Adversary, AdversaryNode, Conspiracy
@@ -29,7 +29,7 @@ PATIENCE = 3.0
 
 # Less momentum than usual, so that the loss falls steadily and the time to a target is no lottery.
 _SLOPES = "momentum = 0.5, learning_rate = 0.05, sigma = 0.02"
-STRATEGIES = (
+SEARCHES = (
     f"population = 32, {_SLOPES}",
     f'population = 48, unit = 3, shaping = "clip", {_SLOPES}',
     f'population = "auto", {_SLOPES}',
@@ -69,7 +69,7 @@ class Setting:
         rng = random.Random(f"setting {seed}")
         return cls(
             seed,
-            STRATEGIES[seed % len(STRATEGIES)],
+            SEARCHES[seed % len(SEARCHES)],
             spread=rng.choice([0.0, 0.0, 0.05]),
             flaw=rng.choice(["", "", *FLAWS]),
             nodes=rng.choice([7, 7, 14]),

@@ -6,16 +6,17 @@ import asyncio
 import logging
 from contextlib import AsyncExitStack
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.errors import LostError, ProtocolError
-from seedswarm.history.archive import Offer, stored_lineage
-from seedswarm.history.download import Download, Source
-from seedswarm.history.verifier import ChainVerifier
-from seedswarm.limits import HANDSHAKE_SECONDS
+from seedswarm.core import conversation
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.errors import LostError, ProtocolError
+from seedswarm.core.history.verifier import ChainVerifier
+from seedswarm.core.limits import HANDSHAKE_SECONDS
+from seedswarm.core.wire import bounds, codec
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.network.download import Download, Source
+from seedswarm.storage.archive import Offer, stored_lineage
+from seedswarm.storage.keys import signed_by
 from seedswarm.util.tasks import stop
-from seedswarm.wire import bounds, codec
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm_node import protocol
 from seedswarm_node.connection import Connection, connect_peer
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.recovery import ConflictError
@@ -42,7 +43,7 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
             except ConflictError as conflict:
                 raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
         verifier = ChainVerifier(
-            folder.run,
+            signed_by(folder.run),
             genesis,
             stored_lineage(folder.store),
             *folder.store.tip(genesis),
@@ -91,7 +92,7 @@ async def _open_all(
 async def _open(folder: NodeFolder, genesis: Genesis, address: str, stack: AsyncExitStack) -> Source:
     connection = await stack.enter_async_context(connect_peer(address))
     challenge = (await _expect(connection, "challenge")).challenge
-    hello = protocol.proving(folder.key, folder.run, connection.certificate, challenge)
+    hello = conversation.proving(folder.key, folder.run, connection.certificate, challenge)
     hello.ticket = folder.ticket
     await connection.send(pb.FromNode(hello=hello))
     offer = Offer.read((await _expect(connection, "offer")).offer, folder.run)

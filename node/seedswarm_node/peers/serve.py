@@ -6,12 +6,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError
-from seedswarm.history.archive import Archive
-from seedswarm.limits import MAX_PEER_STREAMS, PAGE_SECONDS
-from seedswarm.wire import seedswarm_pb2 as pb
-from seedswarm.wire import streams, tls
+from seedswarm.core.errors import ProtocolError
+from seedswarm.core.limits import MAX_PEER_STREAMS, PAGE_SECONDS
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.network import streams, tls
+from seedswarm.storage.archive import Archive
+from seedswarm.storage.store import Store
 from seedswarm_node.folder import NodeFolder
 
 # A joiner that asks for nothing this long makes room for another. It may be waiting on its other peers.

@@ -8,10 +8,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from seedswarm.chain.lineage import Lineage
-from seedswarm.chain.store import Store
-from seedswarm.errors import UserError
-from seedswarm.history.archive import stored_lineage
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.errors import UserError
+from seedswarm.storage.archive import stored_lineage
+from seedswarm.storage.store import Store
 from seedswarm.util.files import replacing
 from seedswarm_node import recovery
 from seedswarm_node.recovery import ConflictError

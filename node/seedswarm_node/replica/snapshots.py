@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seedswarm.parameters.space import blocks
+from seedswarm.core.arrays import blocks
 from seedswarm.util.files import replacing
 
 VERSION = 1

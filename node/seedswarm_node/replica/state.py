@@ -8,17 +8,17 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from seedswarm.chain.amendments import Amendment, step_of
-from seedswarm.chain.genesis import Genesis
-from seedswarm.chain.records import Checkpoint, Entry
-from seedswarm.chain.store import Store
-from seedswarm.errors import ProtocolError, UserError
-from seedswarm.parameters.space import Space
-from seedswarm.parameters.state import Parameters
-from seedswarm.runs.replay import Replay
-from seedswarm.search.rounds import Round
-from seedswarm.util.arrays import Floats
-from seedswarm_node.protocol import Task
+from seedswarm.core.arithmetic.parameters import Parameters
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.amendments import Amendment, step_of
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.chain.records import Checkpoint, Entry
+from seedswarm.core.conversation import Task
+from seedswarm.core.errors import ProtocolError, UserError
+from seedswarm.core.history.replay import Replay
+from seedswarm.core.rounds.round import Round
+from seedswarm.storage.store import Store
 from seedswarm_node.replica import snapshots
 from seedswarm_node.workers.messages import Follow
 

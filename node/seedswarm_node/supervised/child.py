@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from seedswarm.errors import BannedError, UserError
+from seedswarm.children import stdin
+from seedswarm.core.errors import BannedError, UserError
+from seedswarm.core.wire.invites import Invite
 from seedswarm.objectives.local import Local
-from seedswarm.wire.invites import Invite
-from seedswarm_node import stdin
 from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
@@ -29,7 +29,7 @@ def tell(**fact: str) -> None:
 
 async def run(orders: dict[str, Any], make: MakeVolunteer = Volunteer) -> bool:
     """Carry out the fields of an `Orders`, and return whether the node saw the run finish."""
-    _cancel_when_the_parent_ends()
+    _cancel_when_asked_to_stop()
     try:
         invite = Invite.decode(orders["invite"])
         # The last child in this folder may still be on its way out.
@@ -42,7 +42,7 @@ async def run(orders: dict[str, Any], make: MakeVolunteer = Volunteer) -> bool:
     return True
 
 
-def _cancel_when_the_parent_ends() -> None:
+def _cancel_when_asked_to_stop() -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     pipe = stdin.take()

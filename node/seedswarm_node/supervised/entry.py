@@ -4,7 +4,6 @@ import asyncio
 import importlib
 import json
 import logging
-import signal
 import sys
 
 from seedswarm.util import garbage
@@ -19,8 +18,6 @@ async def _run(orders: str) -> bool:
 
 
 def main() -> int:
-    # Ctrl-C reaches the whole process group, but it is the parent that ends its children.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Warnings reach the parent's log through standard error. Its hub says itself who has dropped out.
     logging.getLogger("seedswarm.link").setLevel(logging.ERROR)
     try:

@@ -1,24 +1,26 @@
-"""Starts and watches a node in a child process, which ends when its parent does, however that happens."""
+"""Starts and watches a node in a child process, which is asked to stop by closing its standard input."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 import logging
-import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
-from seedswarm.errors import BannedError, UserError, printable
+from seedswarm.children.python_child import PythonChild
+from seedswarm.core.errors import BannedError, UserError, printable
 from seedswarm.objectives.local import Local
 
 log = logging.getLogger("seedswarm")
 
 STOP_SECONDS = 10.0
-# A child that crashes this often without lasting a minute is not started again.
-CRASHES, HEALTHY_SECONDS = 3, 60.0
+# A child that crashes this often in a row is not started again.
+CRASHES = 3
+# The count begins anew after one that has lasted this long.
+HEALTHY_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -42,37 +44,31 @@ Listener = Callable[[dict[str, str]], None]
 class NodeProcess:
     """The parent's handle on a node in a child process."""
 
-    def __init__(self, process: asyncio.subprocess.Process, name: str, listener: Listener | None) -> None:
-        self._process, self._name, self._listener = process, name, listener
+    def __init__(self, child: PythonChild, name: str, listener: Listener | None) -> None:
+        self._process, self.kill = child.process, child.kill
+        self._name, self._listener = name, listener
         self._error, self._banned = "", False
         self._readers = asyncio.gather(self._read_facts(), self._pass_output())
 
     @classmethod
     @asynccontextmanager
     async def running(cls, orders: Orders, listener: Listener | None = None) -> AsyncIterator[NodeProcess]:
-        pipe, command = (
-            asyncio.subprocess.PIPE,
-            (sys.executable, "-P", "-m", "seedswarm_node.supervised.entry", orders.runner),
+        child = cls(
+            await PythonChild.start("seedswarm_node.supervised.entry", orders.runner), orders.name, listener
         )
-        process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+        process = child._process
         assert process.stdin is not None
-        child = cls(process, orders.name, listener)
         try:
             process.stdin.write(json.dumps(asdict(orders)).encode() + b"\n")
             yield child
         finally:
             process.stdin.close()
             try:
-                # The pipes close only when its workers have gone too.
                 await asyncio.wait([child._readers], timeout=STOP_SECONDS)
             finally:
                 if not child._readers.done():
                     child.kill()
             await process.wait()
-
-    def kill(self) -> None:
-        with suppress(ProcessLookupError):
-            self._process.kill()
 
     async def wait(self) -> bool:
         """Wait for the child to end, and return whether it saw the run finish. Raises UserError if it gave up."""

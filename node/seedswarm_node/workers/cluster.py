@@ -14,7 +14,7 @@ from typing import Any
 
 import ray
 
-from seedswarm.errors import UserError, printable
+from seedswarm.core.errors import UserError, printable
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import Answers, CrashError, GoneError, Process
 

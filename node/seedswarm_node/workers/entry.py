@@ -1,6 +1,5 @@
 """Where a worker process begins."""
 
-import os
 import signal
 import sys
 from contextlib import suppress
@@ -15,11 +14,6 @@ POLITE = "--polite"
 def main() -> None:
     # It is the node that ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "win32":
-        from seedswarm.util.jobs import Job
-
-        # It is never closed, so what the objective starts ends with this process.
-        Job(os.getpid())
     if POLITE in sys.argv:
         # Refused where the priority is lower already.
         with suppress(psutil.AccessDenied):

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import psutil
 
-from seedswarm.chain.genesis import Genesis
-from seedswarm.errors import UserError
-from seedswarm.parameters.moves import Span
-from seedswarm.parameters.noise.directions import CACHED_CODES
-from seedswarm.parameters.state import state_shape
-from seedswarm.search import strategies
-from seedswarm.util import machine
+from seedswarm.core.arithmetic.moves import Span
+from seedswarm.core.arithmetic.parameters import state_shape
+from seedswarm.core.chain.genesis import Genesis
+from seedswarm.core.decoders import create_decoder, read_settings
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import CACHED_CODES
+from seedswarm.util.memory import free_memory
 from seedswarm.util.units import counted
 from seedswarm_node.workers.messages import Built
 
@@ -56,7 +56,7 @@ class Needs:
 
     def check(self, workers: int, spent: int = 0) -> None:
         """Raise UserError unless the run fits in free memory. `spent` of its bytes are in use already."""
-        needed, free = self.node + workers * self.worker, machine.free_memory() + spent
+        needed, free = self.node + workers * self.worker, free_memory() + spent
         if needed <= free:
             return
         fit = (free - self.node) // self.worker
@@ -83,16 +83,16 @@ def _stepping(genesis: Genesis) -> int:
     They hold the position, and an optimiser's moments or the origin; and the 64-bit sums, unless a step needs
     none.
     """
-    rule = strategies.create_decoder(genesis).rule
+    rule = create_decoder(genesis).rule
     rows, count = state_shape(rule, genesis.contents.description.count)
     spans = isinstance(rule, Span)
-    return (rows + spans) * _vector(genesis) + 8 * count * (spans or rule.noise not in ("walsh", "rank-one"))
+    return (rows + spans) * _vector(genesis) + 8 * count * (spans or not rule.noise_type.sums_in_one_pass)
 
 
 def _evaluating(genesis: Genesis) -> int:
     """The bytes that evaluating takes: the kernels, cached codes, and a gradient if the run asks for one."""
     count, backprop = (
         genesis.contents.description.count,
-        strategies.read(genesis.contents.strategy).uses_gradient,
+        read_settings(genesis.contents.strategy).uses_gradient,
     )
     return _KERNEL_BYTES + 2 * count * (count <= CACHED_CODES) + _vector(genesis) * backprop

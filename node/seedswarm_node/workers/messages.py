@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 # A node starts its first worker before it imports any of these.
 if TYPE_CHECKING:
-    from seedswarm.chain.amendments import Amendment, Step
-    from seedswarm.chain.genesis import Genesis, Proposal
-    from seedswarm.chain.records import Checkpoint
+    from seedswarm.core.arithmetic.space import Space
+    from seedswarm.core.arrays import Floats
+    from seedswarm.core.chain.amendments import Amendment, Step
+    from seedswarm.core.chain.genesis import Genesis, Proposal
+    from seedswarm.core.chain.records import Checkpoint
+    from seedswarm.core.rounds.pieces import Piece
+    from seedswarm.core.rounds.round import Round
+    from seedswarm.core.wire.profile import Profile
     from seedswarm.objectives.compare import Survey
     from seedswarm.objectives.local import Local
-    from seedswarm.objectives.profile import Profile
-    from seedswarm.parameters.space import Space
-    from seedswarm.search.pieces import Piece
-    from seedswarm.search.rounds import Round
-    from seedswarm.util.arrays import Floats
     from seedswarm_node.workers.shared_memory import Shared
 
 LENGTH = struct.Struct("<Q")

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from seedswarm.chain.genesis import Proposal
-from seedswarm.limits import MAX_WORKERS, STORED_SECONDS
+from seedswarm.core.arithmetic.parameters import state_shape
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Proposal
+from seedswarm.core.decoders import create_decoder
+from seedswarm.core.limits import MAX_WORKERS, STORED_SECONDS
+from seedswarm.core.rounds.pieces import pieces
+from seedswarm.core.rounds.round import Round, Work
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.profile import Profile
-from seedswarm.parameters.noise import threads
-from seedswarm.parameters.state import state_shape
-from seedswarm.search import strategies
-from seedswarm.search.pieces import pieces
-from seedswarm.search.rounds import Round, Work
-from seedswarm.util.arrays import Floats
+from seedswarm.util import machine
 from seedswarm.util.tasks import stop
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
@@ -111,7 +111,7 @@ class Pool:
             return None
         if not self.has_followers:
             description = attach.stage.contents.description
-            shape = state_shape(strategies.create_decoder(attach.stage).rule, description.count)
+            shape = state_shape(create_decoder(attach.stage).rule, description.count)
             self._attach = replace(
                 self._attach, shared=Shared.create(path.absolute(), shape, description.dtype)
             )
@@ -203,9 +203,7 @@ class Pool:
         return [slot.runner for slot in self._slots if slot.lease and slot.runner]
 
     async def _spawn_here(self) -> Runner:
-        return await Process.spawn(
-            threads_each(threads.available(), self._options.workers), self._options.polite
-        )
+        return await Process.spawn(threads_each(machine.cores(), self._options.workers), self._options.polite)
 
     async def _spawn(self) -> Runner:
         return await (self._cluster.spawn(self._options.polite) if self._cluster else self._spawn_here())

@@ -5,20 +5,14 @@ from __future__ import annotations
 import asyncio
 import os
 import pickle
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import psutil
-
-from seedswarm.objectives.builtin import reaper
+from seedswarm.children.python_child import PythonChild
 from seedswarm.util import scratch
 from seedswarm_node.workers import entry, messages
-
-# The last replies of a worker that has ended are read within this.
-DRAIN_SECONDS = 1.0
 
 # Left alone, each library under an objective starts a thread for every core, in every worker.
 _THREAD_VARIABLES = (
@@ -80,38 +74,13 @@ def threads_each(cores: int, workers: int) -> int:
     return max(1, min(int(wanted) if wanted.isdecimal() else 1, cores // workers))
 
 
-class _Child(asyncio.subprocess.SubprocessStreamProtocol):
-    """A worker's pipes, which end when it does. Left alone, they last as long as any process that it forked."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=1 << 16, loop=asyncio.get_running_loop())
-        self._handle: psutil.Process | None = None
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self._close = transport.close
-        with suppress(psutil.NoSuchProcess):
-            self._handle = psutil.Process(transport.get_extra_info("subprocess").pid)
-
-    def process_exited(self) -> None:
-        self.kill()
-        asyncio.get_running_loop().call_later(DRAIN_SECONDS, self._close)
-        super().process_exited()
-
-    def kill(self) -> None:
-        """End the worker and all that it started. Only once, since the system may then give its id to another."""
-        handle, self._handle = self._handle, None
-        if handle:
-            reaper.end(handle)
-
-
 class Process:
     """A `Runner` for a worker on this machine."""
 
     place = ""
 
-    def __init__(self, transport: asyncio.SubprocessTransport, child: _Child) -> None:
-        process = asyncio.subprocess.Process(transport, child, asyncio.get_running_loop())
+    def __init__(self, child: PythonChild) -> None:
+        process = child.process
         assert process.stdin and process.stdout
         self._process, self._requests, self._replies = process, process.stdin, process.stdout
         self._child = child
@@ -120,13 +89,10 @@ class Process:
     async def spawn(cls, threads: int, polite: bool) -> Process:
         if spare := _spares.pop((threads, polite), None):
             return spare
-        command = [sys.executable, "-P", "-m", entry.__name__, *[entry.POLITE] * polite]
+        arguments = [entry.POLITE] if polite else []
         env = {**_NO_PROGRESS_BARS, **os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
-        loop = asyncio.get_running_loop()
         try:
-            return cls(
-                *await loop.subprocess_exec(_Child, *command, stderr=None, env=env, **reaper.OWN_GROUP)
-            )
+            return cls(await PythonChild.start(entry.__name__, *arguments, stderr=None, env=env))
         except OSError as error:
             raise SpawnError(error.errno, error.strerror, error.filename) from None
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from seedswarm.search.pieces import Piece
-from seedswarm.search.rounds import Errors, Round, Work
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.pieces import Piece
+from seedswarm.core.rounds.round import Errors, Round, Work
 
 
 class LeaseProgress:

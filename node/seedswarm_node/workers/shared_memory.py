@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
 
 
 @dataclass(frozen=True)

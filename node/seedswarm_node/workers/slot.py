@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.errors import UserError
-from seedswarm.limits import STORED_SECONDS
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import STORED_SECONDS
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import CrashError, GoneError, Runner

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from seedswarm.chain.genesis import Proposal
+from seedswarm.core.chain.genesis import Proposal
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.local import Local
 from seedswarm_node.workers import messages

@@ -13,20 +13,18 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
-import psutil
-
-from seedswarm.errors import UserError
-from seedswarm.objectives.builtin import reaper
+from seedswarm.children import reaper, stdin
+from seedswarm.core.arithmetic.parameters import Candidates, Host, Parameters
+from seedswarm.core.decoders import create_decoder
+from seedswarm.core.errors import UserError
+from seedswarm.core.history.replay import Replay
+from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import Problem, named_values, report
 from seedswarm.objectives.surveying import survey
-from seedswarm.parameters.state import Candidates, Host, Parameters
 from seedswarm.runs.building import build
-from seedswarm.runs.replay import Replay
-from seedswarm.search import strategies
-from seedswarm.search.evaluator import Evaluator
-from seedswarm.util import machine, scratch
-from seedswarm_node import stdin
+from seedswarm.util import scratch
+from seedswarm.util.memory import own_memory
 from seedswarm_node.workers import messages
 
 
@@ -77,7 +75,7 @@ class Worker:
         genesis, space = attach.stage, problem.space
         if attach.shared:
             space.park(None)
-            rule, state = strategies.create_decoder(genesis).rule, attach.shared.map(writable=False)
+            rule, state = create_decoder(genesis).rule, attach.shared.map(writable=False)
             candidates = Candidates(space, rule, genesis.contents.seed, state)
         else:
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
@@ -131,7 +129,7 @@ def _set_up(pipes: _Pipes) -> Worker:
     wanted: messages.Build = pipes.requests.get()
     problem = build(wanted.proposal, wanted.local, wanted.profile, is_first=wanted.surveys)
     found = survey(problem, wanted.proposal, wanted.local) if wanted.surveys else Survey(problem.description)
-    own = machine.own_memory()
+    own = own_memory()
     if wanted.start_file:
         problem.space.park(wanted.start_file)
     space = problem.space if wanted.start_file else None
@@ -162,8 +160,8 @@ def _serve(pipes: _Pipes) -> None:
 
 
 def _end() -> None:
-    """End this process and whatever the objective has started: the node may no longer be there to do so."""
-    reaper.end(psutil.Process())
+    """End this process, even in the middle of an evaluation, and whatever the objective has started."""
+    reaper.kill(os.getpid())
 
 
 def main() -> None:

@@ -10,11 +10,11 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from seedswarm.errors import UserError
-from seedswarm.limits import MAX_PARAMETERS
-from seedswarm.parameters.noise import normal
-from seedswarm.util.arrays import Floats
-from seedswarm.util.settings import checked
+from seedswarm.core.arithmetic.noise.philox import normal
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_PARAMETERS
+from seedswarm.core.settings import checked
 
 # Keeps the optimum, and its square, within float32.
 MAX_SHIFT = 1e12

@@ -7,7 +7,7 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from seedswarm.util.arrays import Integers
+from seedswarm.core.arrays import Integers
 
 
 def batch(sample: int, size: int, count: int) -> Integers:

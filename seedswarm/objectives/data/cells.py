@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seedswarm.core.arrays import Floats, Integers
 from seedswarm.objectives.data.examples import DataError
 from seedswarm.objectives.data.tables import key, text
-from seedswarm.util.arrays import Floats, Integers
 
 Booleans = NDArray[np.bool_]
 

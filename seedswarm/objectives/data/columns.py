@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from seedswarm.core.arrays import Floats
 from seedswarm.objectives.data import cells, rows, tables
 from seedswarm.objectives.data.cells import MAX_CATEGORIES, Booleans, Categories, Numbers
 from seedswarm.objectives.data.examples import Array, Columns, DataError, Found
-from seedswarm.util.arrays import Floats
 
 # Categories multiply a table's size.
 MAX_INPUT_VALUES = 1 << 28
@@ -21,18 +21,14 @@ MAX_INPUT_VALUES = 1 << 28
 MAX_LISTED = 8
 
 
-def read(path: Path, wanted: Columns, numeric: bool) -> Found:
-    """Read a table as inputs and labels, or raise a DataError that lists its faults.
+class TableReader:
+    """Takes the rows that are examples, and then reads each column. It goes on past a fault, to find the others.
 
     Inputs are in the order of their columns' names, so that moving a column changes nothing.
     """
-    return _Reader(tables.read(path, wanted.target), wanted, numeric).read()
 
-
-class _Reader:
-    """Takes the rows that are examples, and then reads each column. It goes on past a fault, to find the others."""
-
-    def __init__(self, sheet: tables.Sheet, wanted: Columns, numeric: bool) -> None:
+    def __init__(self, path: Path, wanted: Columns, numeric: bool) -> None:
+        sheet = tables.read(path, wanted.target)
         self._sheet, self._wanted, self._numeric = sheet, wanted, numeric
         self._columns = sheet.columns
         self._faults: list[str] = []
@@ -48,14 +44,12 @@ class _Reader:
             raise DataError("no column is left for the inputs; ignore fewer")
 
     def read(self) -> Found:
-        if not self._wanted.legacy:
-            self._drop(rows.repeated_headers(self._columns))
-            self._refuse_totals()
-            self._handle_missing()
-        preferred, read = self._decimal(), {}
+        """Read the table as inputs and labels, or raise a DataError that lists its faults."""
+        self._keep_examples()
+        shown, read = self._shown_mark(), {}
         for name in self._used:
             try:
-                read[name] = self._column(name, preferred)
+                read[name] = self._column(name, shown)
             except DataError as fault:
                 self._faults.append(str(fault))
         if self._faults:
@@ -98,6 +92,11 @@ class _Reader:
             self._columns = {name: column[kept] for name, column in self._columns.items()}
             vars(self).pop("_numbers", None)
 
+    def _keep_examples(self) -> None:
+        self._drop(rows.repeated_headers(self._columns))
+        self._refuse_totals()
+        self._handle_missing()
+
     def _refuse_totals(self) -> None:
         found = rows.totals(self._columns, self._numbers.values())
         self._faults += [
@@ -137,31 +136,35 @@ class _Reader:
             "or name them in `categories` if such text is a real value"
         )
 
-    def _decimal(self) -> str | None:
-        """The mark for a column that both suit: the settings', or else the one that all other columns show."""
+    def _shown_mark(self) -> str | None:
+        """The decimal mark of the columns that only one mark suits, if they all have the same."""
         marks = {column.marks[0] for column in self._numbers.values() if len(column.marks) == 1}
-        shown = marks.pop() if len(marks) == 1 else None
-        return (shown or self._wanted.decimal) if self._wanted.legacy else (self._wanted.decimal or shown)
+        return marks.pop() if len(marks) == 1 else None
 
-    def _column(self, name: str, decimal: str | None) -> Floats | Categories:
+    def _values(self, numbers: Numbers, shown: str | None) -> Floats:
+        # An amount of money with three decimals is more likely one of thousands, whatever the format.
+        values = numbers.values(
+            self._wanted.decimal or shown, None if numbers.is_money else self._sheet.decimal
+        )
+        numbers.check_percentages(values)
+        if self._wanted.decimal:
+            numbers.check_mark(values, self._wanted.decimal)
+        return values
+
+    def _categories(self, column: pd.Series, is_input: bool) -> Categories:
+        column = cells.as_text(column).mask(cells.is_missing(column), "")
+        (found := Categories.of(column)).check(column, is_input)
+        return found
+
+    def _column(self, name: str, shown: str | None) -> Floats | Categories:
         column, is_input = self._columns[name], name != self._target
         if numbers := self._numbers.get(name):
             numbers.check(required=self._numeric and not is_input)
-            # An amount of money with three decimals is more likely one of thousands, whatever the format.
-            is_doubtful = not self._wanted.legacy and numbers.is_money
-            values = numbers.values(decimal, None if is_doubtful else self._sheet.decimal)
-            if not self._wanted.legacy:
-                numbers.check_percentages(values)
-                if self._wanted.decimal:
-                    numbers.check_mark(values, self._wanted.decimal)
+            values = self._values(numbers, shown)
             if not (is_input or self._numeric) and (broken := values != np.floor(values)).any():
                 raise cells.fault(column, broken, 'is no class; to predict a quantity, set use = "regress"')
             return values
-        if name in self._asked or self._wanted.legacy:
-            found = Categories.of(column)
-        else:
-            column = cells.as_text(column).mask(cells.is_missing(column), "")
-            (found := Categories.of(column)).check(column, is_input)
+        found = Categories.of(column) if name in self._asked else self._categories(column, is_input)
         if is_input and len(found.names) > MAX_CATEGORIES:
             raise DataError(
                 f"column {column.name!r:.60} has {len(found.names):,} categories, and the limit is "

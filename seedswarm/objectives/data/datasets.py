@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from seedswarm.errors import UserError, printable
-from seedswarm.objectives.builtin.mlp import MAX_WIDTH
+from seedswarm.core.errors import UserError, printable
 from seedswarm.objectives.data import arrays, batches
 from seedswarm.objectives.data.examples import Array, Columns, DataError, Dataset, Examples, Found
+from seedswarm.objectives.mlp import MAX_WIDTH
 from seedswarm.util import extras
 
 
@@ -23,7 +24,19 @@ def digits(holdout: float) -> Dataset:
     return _assemble(Found([(table[:, :-1], table[:, -1])]), holdout, numeric=False)
 
 
-def read(path: Path, holdout: float, table: Columns | None = None, numeric: bool = False) -> Dataset:
+def read_table(path: Path, wanted: Columns, numeric: bool) -> Found:
+    from seedswarm.objectives.data.columns import TableReader  # It needs pandas.
+
+    return TableReader(path, wanted, numeric).read()
+
+
+def read(
+    path: Path,
+    holdout: float,
+    table: Columns | None = None,
+    numeric: bool = False,
+    reader: Callable[[Path, Columns, bool], Found] = read_table,
+) -> Dataset:
     """Read and check a data set.
 
     Labels are classes, or `numeric` targets. Without a test set, `holdout` of the examples become one.
@@ -32,9 +45,7 @@ def read(path: Path, holdout: float, table: Columns | None = None, numeric: bool
         if table is None:
             return _assemble(arrays.read(path), holdout, numeric)
         extras.require("a CSV or Parquet table", "tables", "pandas", "pyarrow")
-        from seedswarm.objectives.data import columns
-
-        return _assemble(columns.read(path, table, numeric), holdout, numeric)
+        return _assemble(reader(path, table, numeric), holdout, numeric)
     except (DataError, OSError) as fault:
         cause = f"cannot be read ({fault.strerror}); check the path" if isinstance(fault, OSError) else fault
         raise UserError(printable(f"data = {str(path)!r}: {cause}", 3000)) from fault

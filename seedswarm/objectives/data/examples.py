@@ -28,8 +28,6 @@ class Columns:
     categories: Sequence[str] = ()
     decimal: str | None = None
     missing: str | None = None
-    legacy: bool = False
-    """Whether to find the values that releases 0.1.0 and 0.2.0 found, even those that they misread."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from seedswarm.errors import UserError, printable
+from seedswarm.core.errors import UserError, printable
 from seedswarm.util.files import reading
 
 # Every worker holds the examples as tokens.

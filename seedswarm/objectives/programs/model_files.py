@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from seedswarm.errors import UserError
-from seedswarm.limits import MAX_KIT_FILES
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_KIT_FILES
 from seedswarm.objectives.code import Code, read_source, without_comments
+from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES
 from seedswarm.objectives.local import Named
-from seedswarm.objectives.profile import COMPILED_FILES, MODEL_FILES
 from seedswarm.objectives.programs.command_line import CommandLine, possible_paths, split
 from seedswarm.util.files import contents, digest_path, reading, tidy
 from seedswarm.util.folders import is_own

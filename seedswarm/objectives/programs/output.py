@@ -6,8 +6,8 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
-from seedswarm.errors import printable
-from seedswarm.limits import MAX_METRICS, MAX_NAME_BYTES
+from seedswarm.core.errors import printable
+from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES
 
 LAST_LINES = 12
 # Fortran writes D for E, and leaves the letter out before an exponent of three digits.

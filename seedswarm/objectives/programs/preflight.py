@@ -14,7 +14,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.private_folder import PrivateFolder
 from seedswarm.objectives.programs.shared_files import SharedFiles

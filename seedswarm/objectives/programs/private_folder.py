@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from seedswarm.errors import UserError
+from seedswarm.core.errors import UserError
 from seedswarm.objectives.programs.model_files import ModelFile, depth_of, stamp_of
 from seedswarm.util import scratch
 from seedswarm.util.files import digest_path

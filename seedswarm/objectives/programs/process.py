@@ -10,23 +10,17 @@ import re
 import secrets
 import signal
 import subprocess
-import sys
 import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-from seedswarm.errors import UserError, printable
-from seedswarm.limits import MAX_ERROR_BYTES
-from seedswarm.objectives.builtin import reaper
+from seedswarm.children.supervision import OPTIONS, Child
+from seedswarm.core.errors import UserError, printable
+from seedswarm.core.limits import MAX_ERROR_BYTES
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.output import Answer, Printed
 from seedswarm.objectives.programs.private_folder import PrivateFolder
-
-if sys.platform == "win32":
-    from seedswarm.util import jobs
 
 # Only this much of a line is kept, so that a program may print without end.
 MAX_LINE_BYTES = 4096
@@ -47,67 +41,43 @@ class Program:
     """A program that answers a line with a loss. It is started for each question, or else kept running."""
 
     def __init__(self, model: ModelFiles, keep_running: bool) -> None:
-        self._runner, self._keep_running = _Runner(model), keep_running
+        self._model, self._keep_running = model, keep_running
         self._folder = PrivateFolder(model.copied, model.folders, model.folder)
-        weakref.finalize(self, self._runner.close)
+        self._process: _Process | None = None
 
     def ask(self, question: str, timeout: float) -> Answer:
-        runner = self._runner
         try:
-            return (runner.process or runner.start(self._folder)).ask(question, self._keep_running, timeout)
+            return (self._process or self._start(self._folder)).ask(question, self._keep_running, timeout)
         finally:
-            if not (runner.process and runner.process.is_waiting):
-                runner.stop()
+            if not (self._process and self._process.is_waiting):
+                self._stop()
                 self._folder.clear()
 
     def try_in(self, folder: PrivateFolder, question: str, timeout: float) -> float | None:
         """Ask once in another folder, and leave that as it then is. Returns the loss, or None for a failure."""
-        self._runner.stop()
+        self._stop()
         try:
-            return self._runner.start(folder).ask(question, self._keep_running, timeout).loss
+            return self._start(folder).ask(question, self._keep_running, timeout).loss
         except ProgramError:
             return None
         finally:
-            self._runner.stop()
+            self._stop()
 
-
-class _Runner:
-    """Starts and stops a program's one process, and tells a reaper of it. On Windows, its job does that work."""
-
-    def __init__(self, model: ModelFiles) -> None:
-        self._model = model
-        self._reaper: subprocess.Popen[bytes] | None = None
-        self.process: _Process | None = None
-
-    def start(self, folder: PrivateFolder) -> _Process:
-        if sys.platform != "win32" and (self._reaper is None or self._reaper.poll() is not None):
-            script = [sys.executable, "-P", reaper.__file__]
-            self._reaper = subprocess.Popen(script, bufsize=0, stdin=subprocess.PIPE, **reaper.OWN_GROUP)
+    def _start(self, folder: PrivateFolder) -> _Process:
         try:
             path = folder.take()
         except OSError as error:
             raise UserError(
                 f"cannot copy the program's files to a temporary folder: {error.strerror}; TMPDIR chooses its place"
             ) from None
-        self.process = _Process(self._model.words(path), path, _environment(path, folder.temporary))
-        self._tell_reaper(self.process.handle.pid)
-        return self.process
+        self._process = _Process(self._model.words(path), path, _environment(path, folder.temporary))
+        self._close = weakref.finalize(self, self._process.close)
+        return self._process
 
-    def stop(self) -> None:
-        if self.process:
-            self.process.close()
-            self.process = None
-            self._tell_reaper(0)
-
-    def close(self) -> None:
-        self.stop()
-        if self._reaper:
-            self._reaper.communicate()
-
-    def _tell_reaper(self, pid: int) -> None:
-        if self._reaper and self._reaper.stdin:
-            with suppress(OSError):
-                self._reaper.stdin.write(b"%d\n" % pid)
+    def _stop(self) -> None:
+        if self._process:
+            self._close()
+            self._process = None
 
 
 def _environment(folder: Path, temporary: Path) -> dict[str, str]:
@@ -185,25 +155,16 @@ class _Process:
             ) from None
         assert self._child.stdin
         self._input = self._child.stdin
-        self._is_new, self._late, self._ending = True, False, threading.Lock()
+        self._is_new, self._late = True, False
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
     def _start(self, words: list[str], folder: Path, env: dict[str, str]) -> None:
-        output, errors, group = self._output.writing, self._errors.writing, dict(reaper.OWN_GROUP)
-        if sys.platform == "win32":
-            group["creationflags"] |= jobs.CREATE_SUSPENDED
+        output, errors = self._output.writing, self._errors.writing
         self._child: subprocess.Popen[bytes] = subprocess.Popen(
-            words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **group
+            words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **OPTIONS
         )
-        self.handle = psutil.Process(self._child.pid)
-        if sys.platform == "win32":
-            try:
-                self._job = jobs.Job(self._child.pid)
-            except OSError:
-                self._child.kill()
-                raise
-            self.handle.resume()
+        self._end = Child(self._child.pid).end
 
     def _watch(self) -> None:
         """Once the program has exited, end what it leaves behind, and its output."""
@@ -301,15 +262,6 @@ class _Process:
     def _expire(self) -> None:
         self._late = True
         self._end()
-
-    def _end(self) -> None:
-        # Only once, since the system may then give its id to another.
-        if not self._ending.acquire(blocking=False):
-            return
-        if sys.platform == "win32":
-            self._job.close()
-        else:
-            reaper.end(self.handle)
 
 
 def _why_not(program: Path, error: OSError) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from seedswarm.chain.genesis import Description
-from seedswarm.search.strategies.cma.settings import CmaSettings
-from seedswarm.search.strategies.gradient import GradientSettings
-from seedswarm.search.strategies.settings import Samples, Settings
-from seedswarm.search.strategies.spsa import SpsaSettings
+from seedswarm.core.chain.genesis import Description
+from seedswarm.core.decoders.cma.settings import CmaSettings
+from seedswarm.core.decoders.gradient import GradientSettings
+from seedswarm.core.decoders.settings import Samples, Settings
+from seedswarm.core.decoders.spsa import SpsaSettings
 
 # Under noise, a covariance of more parameters than this takes longer to learn than it saves.
 MOST_NOISY_PARAMETERS = 128

@@ -1,109 +1,17 @@
 """`gradient`: estimate the gradient along fresh directions, and descend.
 
 The estimate is that of Salimans et al., "Evolution strategies as a scalable alternative to reinforcement
-learning", 2017. A step is the rate and one coefficient a direction; the optimiser runs on the nodes.
+learning", 2017.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-from pydantic import Field
-
-from seedswarm.chain.genesis import Description
-from seedswarm.chain.records import Record
-from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.parameters.moves import Move, Optimizer, Walk
-from seedswarm.search.strategies import coefficients
-from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking
-from seedswarm.search.strategies.settings import FunctionTraits, bounded
-from seedswarm.search.strategies.slopes import SlopeSearch, SlopeSettings
-
-FEW_PARAMETERS, MANY_PARAMETERS = 32, 1000
-
-
-class GradientSettings(SlopeSettings):
-    optimizer: Optimizer = "adam"
-    beta2: float = Field(default=0.999, ge=0.5, le=0.999999)
-
-    def defaults(self, description: Description) -> dict[str, Any]:
-        count = description.count
-        directions = 8 if count < 8 else 16 if count < 1000 else 32
-        if self.noise == "coordinate":
-            directions = min(count, MAX_DIRECTIONS)
-        elif self.probes == "backprop" and self.noise != "gaussian":
-            # Further directions cost a byte each, and neither evaluations nor passes.
-            directions = min(4096, max(directions, count // 4))
-        return super().defaults(description) | {"population": max(2, directions * self.sides)}
-
-    @classmethod
-    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
-        """Choose defaults for a function in this process.
-
-        scripts/quality/coco.py measures the ones for a function without noise.
-        """
-        defaults = super().function_defaults(function, given)
-        if function.noisy or given.get("probes", defaults.get("probes")) == "backprop":
-            return defaults
-        # Probing each parameter then costs about what random directions do, and lets Adam find each one's scale.
-        if few := function.count <= FEW_PARAMETERS and not {"noise", "population"} & given.keys():
-            defaults["noise"] = "coordinate"
-        # Where the size of the region is known, wide probes see past its nearest valleys.
-        if (
-            function.scaled
-            and function.count <= MANY_PARAMETERS
-            and not {"sigma", "learning_rate"} & given.keys()
-        ):
-            defaults |= {"sigma": 0.1, "momentum": 0.8}
-            defaults |= {"learning_rate": 0.1, "beta2": 0.9} if few else {"learning_rate": 0.03}
-        return defaults
-
-
-class GradientDecoder(Decoder[GradientSettings]):
-    reads = "noise", "optimizer", "momentum", "beta2", "weight_decay", "bits"
-
-    def __init__(self, settings: GradientSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
-        self.rule = Walk(settings.noise, settings.optimizer, settings.momentum, settings.beta2)
-        self.most_directions = min(
-            MAX_DIRECTIONS, description.count if settings.noise == "coordinate" else MAX_DIRECTIONS
-        )
-        self._fixed_width = settings.fixed_width(self.most_directions)
-        self.max_step_bytes = coefficients.packed_bytes(
-            self._fixed_width or self.most_directions, settings.bits
-        )
-        self._next_coordinate = 0
-        self._powers = 1.0, 1.0
-
-    @property
-    def basis(self) -> int:
-        """The basis of the next step's directions."""
-        return self._next_coordinate if self.settings.noise == "coordinate" else self.generation
-
-    def essentials(self) -> tuple[object, ...]:
-        return *super().essentials(), self.settings.noise == "coordinate" and self._fixed_width
-
-    def step_bytes(self, data: memoryview) -> int:
-        return coefficients.length(data, self.settings.bits)
-
-    def _decode(self, step: bytes) -> Move | None:
-        rate, values = coefficients.unpack(step, self.settings.bits)
-        basis = self.basis
-        self._next_coordinate = (basis + (len(values) or self._fixed_width or 1)) % self.description.count
-        if not np.count_nonzero(values):
-            return None
-        keep = max(0.0, 1 - rate * self.settings.weight_decay)
-        return Move(basis, 0, values, rate * self._correction(), keep)
-
-    def _correction(self) -> float:
-        """Adam's bias correction (Kingma and Ba, 2015, end of section 2), with powers taken by products."""
-        first, second = self._powers[0] * self.settings.momentum, self._powers[1] * self.settings.beta2
-        self._powers = first, second
-        return math.sqrt(1 - second) / (1 - first) if self.settings.optimizer == "adam" else 1.0
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders import coefficients
+from seedswarm.core.decoders.gradient import GradientDecoder, GradientSettings
+from seedswarm.core.decoders.settings import bounded
+from seedswarm.search.rounds import Asking
+from seedswarm.search.strategies.slopes import SlopeSearch
 
 
 class GradientSearch(SlopeSearch[GradientSettings, GradientDecoder]):

@@ -4,46 +4,22 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
-
-from seedswarm.chain.records import Record
-from seedswarm.errors import ObjectiveError
-from seedswarm.limits import (
-    MAX_DIRECTIONS,
-    MAX_FAILED_ROUNDS,
-    MAX_UNITS,
-)
-from seedswarm.parameters.moves import Move
-from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, single
-from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.settings import Settings, bounded
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.decoders.settings import Settings, bounded
+from seedswarm.core.errors import ObjectiveError
+from seedswarm.core.limits import MAX_FAILED_ROUNDS, MAX_UNITS
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round, single
+from seedswarm.search.rounds import Asking, Budget, all_failed, parent_loss_and_gap, unit_width
 
 # Two samples of a loss that differ by no more than this share of it show no noise.
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
-
-_T = TypeVar("_T")
-Asking = Generator[Round, list[Floats], _T]
-"""Yields rounds, is sent each one's answers in the order of its units, and returns a result."""
-
-
-@dataclass(frozen=True)
-class Budget:
-    """What the swarm can do in a generation. With a fixed population, it changes no answer."""
-
-    evaluations: int = 0
-    directions: int = MAX_DIRECTIONS
-    """How many one-byte coefficients the links carry in good time."""
-    workers: int = 1
-    """How many evaluations are worth asking for at once."""
-    slow_workers: int = 0
-    """How many workers there are, if evaluations are slow. A unit is no batch while some of those would be idle."""
-    repeats: bool = False
-    """Whether the loss has shown that it does not depend on the sample."""
 
 
 S = TypeVar("S", bound=Settings)
@@ -96,17 +72,12 @@ class Search(ABC, Generic[S, D]):
         return record.gap > ROUNDING[self.decoder.description.dtype] * abs(record.loss)
 
     def _round(self, kind: Kind, basis: int, sigma: float, width: int, samples: int, **changes: Any) -> Round:
-        """Build a first round. Its units are small enough to share out evenly, and large enough to batch."""
+        """Build a generation's first round."""
         # Unless they share one, units have samples of their own.
         same_answers = self.budget.repeats or changes.get("shared", True)
-        if kind in (Kind.GRADIENT, Kind.BALLOT):
-            unit = width
-        elif self.decoder.description.batched:
-            unit = max(4, -(-width // 256))
-            if self.budget.slow_workers and same_answers:
-                unit = min(unit, -(-width * samples // self.budget.slow_workers))
-        else:
-            unit = -(-width // 512)
+        unit = unit_width(kind, width, batched := self.decoder.description.batched)
+        if batched and self.budget.slow_workers and same_answers and not kind.prefers_one_unit:
+            unit = min(unit, -(-width * samples // self.budget.slow_workers))
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))
         usual = {"number": 0, "first": 0, "parents": self.settings.parent_samples, "shared": True}
         shape = {"kind": kind, "basis": basis, "sigma": single(bounded(sigma)), "width": width, "unit": unit}
@@ -133,26 +104,8 @@ class Search(ABC, Generic[S, D]):
             sound = not round.parents or math.isfinite(parent_loss_and_gap(round, answers)[0])
             factor = (0.125 if sound else 4.0) if resize else 1.0
             points = tuple((index, single(length * factor)) for index, length in round.points)
-            # One-sided probes may all point into the region that fails, however long they are.
-            kind = Kind.PAIRS if round.kind is Kind.SIDES else round.kind
             sigma = single(bounded(round.sigma * factor))
-            round = replace(round, number=attempt, kind=kind, sigma=sigma, points=points)
+            round = replace(
+                round, number=attempt, kind=round.kind.after_failure(), sigma=sigma, points=points
+            )
         raise ObjectiveError(f"every evaluation failed, {MAX_FAILED_ROUNDS} rounds in a row")
-
-
-def all_failed(round: Round, answers: list[Floats]) -> bool:
-    """Whether no probe of a round succeeded."""
-    table = round.table(answers)
-    if round.kind is Kind.SLOPES:
-        return bool(np.isnan(table).all())
-    return not np.isfinite(table[:, 1::2] if round.kind is Kind.BALLOT else table).any()
-
-
-def parent_loss_and_gap(round: Round, answers: list[Floats]) -> tuple[float, float]:
-    """The `loss` and `gap` of a record."""
-    losses = [float(answer[0]) for answer in answers[: round.parents] if math.isfinite(answer[0])]
-    if not losses:
-        return math.inf, 0.0
-    gap = min(abs(losses[0] - losses[-1]), FLOAT32_MAX)
-    # Adding zero turns −0.0 into 0.0, as SQLite would.
-    return losses[0] + sum((loss - losses[0]) / len(losses) for loss in losses) + 0.0, single(gap)

@@ -2,81 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import Field
 
-from seedswarm.chain.genesis import Description
-from seedswarm.chain.records import Record
-from seedswarm.errors import UserError
-from seedswarm.limits import MAX_DIRECTIONS, MAX_SAMPLES, MAX_UNITS
-from seedswarm.parameters.moves import Move
-from seedswarm.search.rounds import Kind, Round
-from seedswarm.search.strategies.coefficients import Bits, Shaping, shape
-from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Budget, Search, parent_loss_and_gap
-from seedswarm.search.strategies.settings import FunctionTraits, Samples, Size, bounded, first_size
-from seedswarm.search.strategies.stepsize import SizeSettings, StepSize
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.coefficients import shape
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.decoders.slopes import SlopeSettings
+from seedswarm.core.limits import MAX_SAMPLES, MAX_UNITS
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round
+from seedswarm.search.rounds import Asking, Budget, parent_loss_and_gap
+from seedswarm.search.strategies.search import Search
+from seedswarm.search.strategies.stepsize import StepSize
 
 _KINDS = {"mirrored": Kind.PAIRS, "one-sided": Kind.SIDES, "slopes": Kind.SLOPES, "backprop": Kind.GRADIENT}
 FEWEST_AUTO_DIRECTIONS = 16
 # With fewer units for each worker, leases cannot end together.
 UNITS_A_WORKER = 16
-
-
-class SlopeSettings(SizeSettings):
-    learning_rate: Size = 0.02
-    probes: Literal["mirrored", "one-sided", "slopes", "backprop"] = "mirrored"
-    samples: Samples = 1
-    shaping: Shaping = "rank"
-    bits: Bits = 8
-    momentum: float = Field(default=0.9, ge=0, le=0.9999)
-    weight_decay: float = Field(default=0.0, ge=0)
-    elite: float = Field(default=1.0, gt=0, le=1, exclude_if=lambda elite: elite == 1)
-    """The share of the directions, those with the lowest losses, that a step follows. Release 0.1.0 lacks it."""
-
-    @property
-    def sides(self) -> int:
-        """How much of the population one direction takes."""
-        return 2 if self.probes in ("mirrored", "slopes") else 1
-
-    @property
-    def uses_gradient(self) -> bool:
-        return self.probes == "backprop"
-
-    @property
-    def newer_keys(self) -> list[str]:
-        return ["elite"] * (self.elite < 1)
-
-    def fixed_width(self, most: int) -> int:
-        """The directions of a step, if the population is fixed, and otherwise 0."""
-        return 0 if self.population == "auto" else min(self.population // self.sides, most)
-
-    @classmethod
-    def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
-        return super().function_defaults(function, given) | (
-            {"probes": "backprop"} if function.has_gradient else {}
-        )
-
-    def defaults(self, description: Description) -> dict[str, Any]:
-        rate = self.given("learning_rate", first_size(description, self.noise))
-        return {"learning_rate": rate, "sigma": bounded(rate / 10)}
-
-    def check(self, description: Description) -> None:
-        if self.uses_gradient and "gradient" not in description.offers:
-            raise UserError('strategy.probes = "backprop" needs an objective with a `gradient` method')
-        if self.elite < 1 and self.probes != "mirrored":
-            raise UserError('strategy.elite needs probes = "mirrored"')
-        if self.population == "auto":
-            return
-        if self.population % self.sides:
-            raise UserError(f"strategy.population = {self.population} should be even: probes come in pairs")
-        if self.population // self.sides > MAX_DIRECTIONS:
-            raise UserError(f"strategy.population = {self.population} is over {MAX_DIRECTIONS:,} directions")
 
 
 @dataclass(frozen=True)

@@ -1,60 +1,34 @@
 """`snake`: each generation grows one segment in a random direction, and searches for its signed length.
 
-With `refit`, further generations go back over the earlier segments in turn and adjust their lengths. A
-segment's direction is number 0 of the basis that has its number.
+With `refit`, further generations go back over the earlier segments in turn and adjust their lengths.
 """
 
 from __future__ import annotations
 
 import math
-import struct
 from collections import deque
 from itertools import pairwise
 from statistics import median
-from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
 
-from seedswarm.chain.genesis import Description
-from seedswarm.chain.records import Record
-from seedswarm.limits import MAX_CHILDREN, MAX_GENERATIONS, MAX_SAMPLES, MAX_TOTAL
-from seedswarm.parameters.moves import Move, Span
-from seedswarm.search.rounds import Kind, single
-from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
-from seedswarm.search.strategies.settings import Samples, Settings, first_size
-from seedswarm.search.strategies.totals import RESOLUTION, TotalsDecoder
-from seedswarm.util.arrays import Floats, Integers
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.snake import POINTS, STEP, SnakeDecoder, SnakeSettings
+from seedswarm.core.decoders.totals import RESOLUTION
+from seedswarm.core.limits import MAX_SAMPLES, MAX_TOTAL
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import single
+from seedswarm.search.rounds import Asking, parent_loss_and_gap
+from seedswarm.search.strategies.search import Search
 
-_STEP = struct.Struct("<Iq")
 # How much of the typical length each generation keeps.
 MEMORY = 0.9
-POINTS = 7
 # Generations that find nothing look this many times closer and further in turn, up to this power of it.
 SWEEP, SWEEP_POWERS = 4.0, 10
 # The loss is noisy if, over the latest generations, two samples differ by this share of a step's effect.
 NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
-
-
-class SnakeSettings(Settings):
-    samples: Samples = 1
-    noisy_samples: Samples = 8
-    """The least `samples` while the parent's loss is seen to depend on the sample."""
-    refit: int = Field(default=0, ge=0, le=1000)
-    """Generations of re-fitting after each one of growth."""
-    segments: int | None = Field(default=None, ge=1, le=MAX_GENERATIONS)
-    """At this length the snake stops growing, and only re-fits."""
-    adapt: bool = True
-
-    populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
-
-    def defaults(self, description: Description) -> dict[str, Any]:
-        return {
-            "population": POINTS,
-            "noise": "gaussian",
-            "sigma": first_size(description, self.noise),
-            "noisy_samples": self.given("samples", self.noisy_samples),
-        }
 
 
 class _TypicalLength:
@@ -87,49 +61,6 @@ class _TypicalLength:
         self._idle = 0 if change else self._idle + 1
 
 
-class SnakeDecoder(TotalsDecoder[SnakeSettings]):
-    reads = "noise", "sigma"
-    max_step_bytes = _STEP.size
-
-    def __init__(self, settings: SnakeSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
-        self.resolution = settings.sigma * RESOLUTION
-        self.rule = Span(settings.noise, self.resolution)
-        self._lengths: list[int] = []
-
-    @property
-    def totals(self) -> Integers:
-        return np.array(self._lengths, np.int64)
-
-    @totals.setter
-    def totals(self, totals: Integers) -> None:
-        self._lengths = totals.tolist()
-
-    @property
-    def segments(self) -> int:
-        return len(self._lengths)
-
-    def length(self, segment: int) -> int:
-        return self._lengths[segment] if segment < len(self._lengths) else 0
-
-    def step_bytes(self, data: memoryview) -> int:
-        return _STEP.size
-
-    def _decode(self, step: bytes) -> Move | None:
-        segment, change = _STEP.unpack(step)
-        if segment > len(self._lengths) or abs(self.length(segment) + change) > MAX_TOTAL:
-            raise ValueError("a step names a segment or a length out of range")
-        if segment == len(self._lengths):
-            self._lengths.append(0)
-        self._lengths[segment] += change
-        return Move(segment, 0, np.array([change], np.int64)) if change else None
-
-    def _moves(self, totals: Integers) -> list[Move]:
-        return [
-            Move(segment, 0, totals[segment : segment + 1]) for segment in np.flatnonzero(totals).tolist()
-        ]
-
-
 class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
     def __init__(self, settings: SnakeSettings, decoder: SnakeDecoder, seed: int) -> None:
         super().__init__(settings, decoder, seed)
@@ -142,7 +73,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
     def learn(self, record: Record) -> Move | None:
         grown = self.decoder.segments
         move = super().learn(record)
-        segment, change = _STEP.unpack(record.step)
+        segment, change = STEP.unpack(record.step)
         if segment < grown:
             self._refitted = segment
         if self.settings.adapt:
@@ -181,7 +112,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         best = _best_length(lengths, losses.mean(axis=0), not typical.is_far) * _confidence(lengths, losses)
         length = self.decoder.length(segment)
         change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
-        return Record(_STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
+        return Record(STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
 
 
 def _confidence(lengths: Floats, losses: Floats) -> float:

@@ -1,66 +1,27 @@
 """`spsa`: descend from noisy comparisons alone, each between the two sides of one random direction.
 
 It is Spall's simultaneous perturbation ("Multivariate stochastic approximation using a simultaneous perturbation
-gradient approximation", 1992), with a generation's results scaled by their own size. Its steps are `gradient`'s.
+gradient approximation", 1992), with a generation's results scaled by their own size.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from seedswarm.chain.genesis import Description
-from seedswarm.chain.records import Record
-from seedswarm.errors import UserError
-from seedswarm.limits import MAX_DIRECTIONS
-from seedswarm.parameters.moves import Move, Walk
-from seedswarm.search.rounds import Kind
-from seedswarm.search.strategies import coefficients
-from seedswarm.search.strategies.decoder import Decoder
-from seedswarm.search.strategies.search import Asking, Search
-from seedswarm.search.strategies.settings import Settings, Size, bounded
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders import coefficients
+from seedswarm.core.decoders.settings import bounded
+from seedswarm.core.decoders.spsa import BITS, FEWEST_MATCHES, SpsaDecoder, SpsaSettings
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.search.rounds import Asking
+from seedswarm.search.strategies.search import Search
 
-BITS: coefficients.Bits = 8
-FEWEST_MATCHES = 16
 # After m matches, the rate and the probes are (1 + m / SETTLING_MATCHES) to these powers times what they were.
 SETTLING_MATCHES, RATE_POWER, SIGMA_POWER = 1000, -0.75, -0.12
-
-
-class SpsaSettings(Settings):
-    sigma: Size = 0.15
-    learning_rate: Size = 0.003
-    """How far one match of the usual size moves each parameter, at first."""
-
-    populations: ClassVar[range] = range(1, MAX_DIRECTIONS + 1)
-    compares: ClassVar[bool] = True
-
-    def defaults(self, description: Description) -> dict[str, Any]:
-        return {"population": FEWEST_MATCHES}
-
-    def check(self, description: Description) -> None:
-        if self.noise == "coordinate":
-            raise UserError(
-                'strategy.noise = "coordinate" does not suit spsa, which changes all parameters at once'
-            )
-
-
-class SpsaDecoder(Decoder[SpsaSettings]):
-    reads = ("noise",)
-
-    def __init__(self, settings: SpsaSettings, description: Description, seed: int) -> None:
-        super().__init__(settings, description, seed)
-        self.rule = Walk(settings.noise, "sgd")
-        widest = MAX_DIRECTIONS if settings.population == "auto" else settings.population
-        self.max_step_bytes = coefficients.packed_bytes(widest, BITS)
-
-    def step_bytes(self, data: memoryview) -> int:
-        return coefficients.length(data, BITS)
-
-    def _decode(self, step: bytes) -> Move | None:
-        rate, values = coefficients.unpack(step, BITS)
-        return Move(self.generation, 0, values, rate, 1.0) if np.count_nonzero(values) else None
 
 
 class SpsaSearch(Search[SpsaSettings, SpsaDecoder]):

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
 
-from pydantic import Field
-
-from seedswarm.chain.records import Record
-from seedswarm.search.strategies.settings import Settings, bounded
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.settings import bounded
+from seedswarm.core.decoders.slopes import SizeSettings
 
 GROW, SHRINK = 1.1, 0.7
 # A change in the loss counts when it is this many times the RMS gap between two samples.
@@ -26,24 +24,6 @@ LENGTHEN = 1.5
 TREND_GATE = 2.0
 # The growth after a window whose progress kept this share of its pace, at this many times the gate.
 HURRY, STEADY, CLEAR = 2.0, 0.9, 3.0
-
-
-class SizeSettings(Settings):
-    adapt: bool = True
-    schedule: Literal["constant", "linear", "cosine", "exponential"] = "constant"
-    schedule_generations: int = Field(default=1000, ge=1)
-    schedule_end: float = Field(default=0.1, gt=0, le=1)
-    warmup: int = Field(default=0, ge=0)
-
-    def scheduled(self, generation: int) -> float:
-        done, end = min(1.0, generation / self.schedule_generations), self.schedule_end
-        factor = {
-            "constant": 1.0,
-            "linear": 1 + (end - 1) * done,
-            "cosine": end + (1 - end) * (1 + math.cos(math.pi * done)) / 2,
-            "exponential": math.pow(end, done),
-        }[self.schedule]
-        return factor * min(1.0, (generation + 1) / (self.warmup + 1))
 
 
 class Trend:

@@ -8,14 +8,15 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma.decoder import FROM_BEST, CmaDecoder
+from seedswarm.core.decoders.cma.steps import Jump
+from seedswarm.core.rounds.kinds import FLOAT32_MAX, Kind
+from seedswarm.core.rounds.round import Round, single
 from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.neighbours import SMALLEST, Poll
-from seedswarm.search.rounds import FLOAT32_MAX, Kind, Round, single
-from seedswarm.search.strategies.cma import steps
-from seedswarm.search.strategies.cma.decoder import FROM_BEST, CmaDecoder
 from seedswarm.search.strategies.cma.quasi_newton import Ask
-from seedswarm.search.strategies.cma.steps import Jump
-from seedswarm.util.arrays import Floats
 
 _MEMO = struct.Struct("<B?")
 """The poll's mark, and whether the point had no better neighbour."""

@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seedswarm.limits import MAX_STEP_SIZE
-from seedswarm.search.rounds import Kind, Round, single
-from seedswarm.search.strategies.cma.decoder import FROM_MEAN, CmaDecoder
-from seedswarm.search.strategies.cma.steps import Jump
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.decoder import FROM_MEAN, CmaDecoder
+from seedswarm.core.decoders.cma.steps import Jump
+from seedswarm.core.limits import MAX_STEP_SIZE
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round, single
 
 # The differences to try in turn: their length as a share of the coordinate, and whether they are central.
 # The last two are for losses with few digits: in float32, or printed by a program.

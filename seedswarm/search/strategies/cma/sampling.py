@@ -8,14 +8,14 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.limits import MAX_STEP_SIZE, TINY
-from seedswarm.parameters import adaptation
-from seedswarm.search.rounds import Round
-from seedswarm.search.strategies.cma import steps
-from seedswarm.search.strategies.cma.decoder import CmaDecoder
-from seedswarm.search.strategies.cma.steps import Ranking
-from seedswarm.search.strategies.settings import bounded
-from seedswarm.util.arrays import Floats
+from seedswarm.core.arithmetic import adaptation
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.core.decoders.cma.steps import Ranking
+from seedswarm.core.decoders.settings import bounded
+from seedswarm.core.limits import MAX_STEP_SIZE, TINY
+from seedswarm.core.rounds.round import Round
 
 # When all candidates tie, the step size changes by these: on a plateau, and outside a small sound region.
 WIDEN, NARROW = 4.0, 1 / 8

@@ -12,20 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from seedswarm.chain.records import Record
-from seedswarm.errors import ObjectiveError
-from seedswarm.limits import MAX_COORDINATE, MAX_FAILED_ROUNDS, MAX_STEP_SIZE
-from seedswarm.parameters.moves import Move
-from seedswarm.search.rounds import Kind, Round
-from seedswarm.search.strategies.cma import polling, quasi_newton, sampling, steps
-from seedswarm.search.strategies.cma.decoder import FROM_BEST, SAMPLES, CmaDecoder
+from seedswarm.core.arithmetic.moves import Move
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma.decoder import FROM_BEST, SAMPLES, CmaDecoder
+from seedswarm.core.decoders.cma.settings import LARGEST_RESTART, CmaSettings
+from seedswarm.core.decoders.cma.steps import Jump, Ranking
+from seedswarm.core.decoders.settings import bounded
+from seedswarm.core.errors import ObjectiveError
+from seedswarm.core.limits import MAX_COORDINATE, MAX_FAILED_ROUNDS, MAX_STEP_SIZE
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round
+from seedswarm.search.rounds import Asking, parent_loss_and_gap
+from seedswarm.search.strategies.cma import polling, quasi_newton, sampling
 from seedswarm.search.strategies.cma.quasi_newton import QuasiNewton
 from seedswarm.search.strategies.cma.sampling import NEAR_PLACE, SMALLEST_SIZE, Sampling
-from seedswarm.search.strategies.cma.settings import LARGEST_RESTART, CmaSettings
-from seedswarm.search.strategies.cma.steps import Jump, Ranking
-from seedswarm.search.strategies.search import Asking, Search, parent_loss_and_gap
-from seedswarm.search.strategies.settings import bounded
-from seedswarm.util.arrays import Floats
+from seedswarm.search.strategies.search import Search
 
 # The parent is evaluated when it has moved, and on two samples this often, to see whether the loss is noisy.
 CHECK_GENERATIONS = 16

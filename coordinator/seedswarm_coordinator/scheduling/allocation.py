@@ -1,0 +1,191 @@
+"""Shares waiting units out, so that all leases end together and no node chooses who checks it."""
+
+from __future__ import annotations
+
+import heapq
+import random
+from collections.abc import Iterable
+from itertools import count
+
+from seedswarm_coordinator.scheduling.backlog import Backlog
+from seedswarm_coordinator.scheduling.leases import Lease, Node
+from seedswarm_coordinator.scheduling.online import OnlineNodes
+from seedswarm_coordinator.trust.tally import Need
+
+# A node whose speed is unknown gets no more than this many units a worker, and one unless they are known to be quick.
+FIRST_LEASE_UNITS = 4
+# How many auditors are drawn in search of one that has time.
+DRAWS = 8
+# The seconds before a disputed unit is asked again grow by this factor.
+RETRY_GROWTH = 1.2
+
+
+class Allocation:
+    """Plans leases for the waiting units, in one pass over the backlog.
+
+    A lease stops growing at `horizon` seconds of work, and is in time if it ends within `limit` seconds. One
+    that is planned for a busy node is that node's `queued` lease.
+    """
+
+    def __init__(
+        self,
+        backlog: Backlog,
+        online: OnlineNodes,
+        rng: random.Random,
+        now: float,
+        horizon: float,
+        limit: float,
+        anchors_limit: float,
+    ) -> None:
+        self._leases: dict[Node, Lease] = {}
+        self.grown: dict[Node, None] = {}
+        """The nodes whose leases this pass has added to."""
+        self._limits = limit, anchors_limit
+        self.full: set[Node] = set()
+        """The nodes that get no ordinary work in this pass."""
+        self._backlog, self._online, self._rng, self._now, self._horizon = backlog, online, rng, now, horizon
+        self._round = backlog.tally.round
+        self._heap: list[tuple[float, int, int, Node]] = []
+        self._order = count()
+
+    def lease(self, node: Node) -> Lease:
+        if node not in self._leases:
+            self._leases[node] = node.queued or Lease(node, self._backlog.tally)
+        return self._leases[node]
+
+    def end(self, node: Node, unit: int) -> float:
+        """When a node would be done with one more unit, in seconds from now."""
+        lease, pace = self.lease(node), node.pace
+        expected = pace.expected(len(lease.units) + 1, lease.cost + self._round.cost(unit))
+        return node.busy_for(self._now) + expected + pace.lateness * self._online.unit_seconds
+
+    def can_take(self, node: Node, unit: int) -> bool:
+        lease, overdue = self.lease(node), node.lease and node.lease.overdue
+        # Until some speed is known, one unit on each worker may already take minutes.
+        blind = len(lease.units) >= node.pace.workers and not self._online.usual.measured
+        return node.available and not (overdue or blind or lease.resumed) and lease.fits(unit)
+
+    def in_time(self, node: Node, unit: int) -> bool:
+        limit = self._limits[node.member.is_anchor]
+        return self.can_take(node, unit) and not node.pace.doubted and self.end(node, unit) <= limit
+
+    def give(self, node: Node, unit: int, awaited: bool = True) -> None:
+        lease, self.grown[node] = self.lease(node), None
+        if not (node.member.is_anchor and unit in lease.units):
+            lease.add(unit)
+        if awaited:
+            self._backlog.hold(lease, unit)
+
+    def share_audits(self) -> None:
+        units = list(self._backlog.for_auditors)
+        for unit in units:
+            self._audit(unit)
+        self._backlog.review(units)
+
+    def worth_waiting_for(self, nodes: list[Node]) -> list[Node]:
+        """The nodes to which a unit is better given than kept for the next one that is free."""
+        online, limit = self._online, self._limits[0]
+        ends = {node: self.end(node, self._round.parents) for node in nodes if not node.pace.doubted}
+        # The limit counts on every node, so without the slow ones the round takes longer, and some may then fit.
+        left_out = sum(node.speed for node, end in ends.items() if end > limit + online.unit_seconds)
+        if left_out and (waiting := len(self._backlog.for_anyone) * self._round.cost(self._round.parents)):
+            limit = max(limit, waiting / max(online.speed - left_out, 1e-9))
+        return [node for node, end in ends.items() if end <= limit + online.unit_seconds]
+
+    def share_work(self, nodes: Iterable[Node]) -> None:
+        """Give each unit that anyone may answer to the node that would then end first."""
+        for node in nodes:
+            self._push(node)
+        served = []
+        for unit in self._backlog.for_anyone:
+            if (earliest := self._earliest()) is None:
+                break
+            served.append(unit)
+            self.give(earliest, unit)
+            self._push(earliest)
+            self._audit(unit)
+        self._backlog.review(served)
+
+    def _push(self, node: Node) -> None:
+        lease, pace, unit = self.lease(node), node.pace, self._round.parents
+        held = len(lease.units)
+        if pace.measured:
+            short = held and pace.working(held, lease.cost) < max(self._horizon, pace.latency)
+            room = short or pace.has_idle_worker(held, lease.cost, self._round.cost(unit))
+        else:
+            room = held < pace.workers * (FIRST_LEASE_UNITS if self._online.known_quick else 1)
+        if room and node not in self.full and self.can_take(node, unit):
+            # Nodes of about the same speed take turns when there is not work for all.
+            end = self.end(node, unit) * (1 - 0.01 * min(node.rested, 10))
+            heapq.heappush(self._heap, (end, next(self._order), held, node))
+
+    def _earliest(self) -> Node | None:
+        while self._heap:
+            *_, held, node = heapq.heappop(self._heap)
+            if held == len(self._leases[node].units):
+                return node
+            self._push(node)
+        return None
+
+    def _audit(self, unit: int) -> None:
+        while (need := self._backlog.need(unit)) not in (None, Need.ANYONE):
+            if (node := self._auditor(unit, need)) is None:
+                return
+            self.give(node, unit)
+
+    def _auditor(self, unit: int, need: Need | None) -> Node | None:
+        """Choose who checks a unit: an anchor that has time, or else a node drawn at random.
+
+        If the fastest node were chosen, colluders would check each other.
+        """
+        backlog, online = self._backlog, self._online
+        # Where there are too few others for a quorum, an anchor must answer anyway, and then nobody else need.
+        too_few = len(online.counting) - len(online.anchors) < backlog.tally.decisive_quorum
+        if need is Need.ANCHOR or (
+            too_few
+            and online.anchors
+            and backlog.tally.is_decisive(unit)
+            and not backlog.tally.answerers(unit)
+        ):
+            return self._soonest(online.anchors, unit)
+        for node in online.anchors:
+            if self.in_time(node, unit) and not backlog.involves(node.member, unit):
+                return node
+        drawn = []
+        for _ in range(DRAWS if online.auditors else 0):
+            if not backlog.involves((node := online.auditors.draw(self._rng)).member, unit):
+                if self.can_take(node, unit) if need is Need.JUROR else self._has_time(node, unit):
+                    return node
+                drawn.append(node)
+        if soonest := self._soonest(drawn, unit):
+            return soonest
+        if others := [node for node in online.counting if not backlog.involves(node.member, unit)]:
+            return self._soonest(others, unit)
+        return None if unit in backlog.holders else self._asked_again(unit)
+
+    def _asked_again(self, unit: int) -> Node | None:
+        """Choose who answers a unit once more, when nobody else is left to ask.
+
+        Without an anchor, nodes that disagree take turns, ever more rarely, in case the fault has passed.
+        """
+        backlog, online = self._backlog, self._online
+        if online.anchors or not backlog.tally.checks:
+            return self._soonest(online.anchors if backlog.tally.checks else online.counting, unit)
+        turns, due = backlog.retries.get(unit, (0, 0.0))
+        if len(online.counting) < 2 or self._now < due:
+            return None
+        if node := self._soonest([list(online.counting)[turns % len(online.counting)]], unit):
+            backlog.retries[unit] = turns + 1, self._now + online.unit_seconds + RETRY_GROWTH**turns
+        return node
+
+    def _has_time(self, node: Node, unit: int) -> bool:
+        """Whether a node can audit a unit in time.
+
+        Within a round, a node that is busy may take one audit late. Otherwise only the fastest would audit.
+        """
+        late = self._online.unit_seconds if node.lease and node not in self.grown else 0.0
+        return self.can_take(node, unit) and self.end(node, unit) <= self._limits[0] + late
+
+    def _soonest(self, nodes: Iterable[Node], unit: int) -> Node | None:
+        able = [node for node in nodes if self.can_take(node, unit)]
+        return min(able, key=lambda node: (node.pace.doubted, self.end(node, unit)), default=None)

@@ -1,0 +1,100 @@
+"""Sizes `population = "auto"`: generations long enough to hide the links, with steps that the links carry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from seedswarm.core.limits import COSTLY_SECONDS, MAX_DIRECTIONS
+from seedswarm.search.rounds import Budget
+from seedswarm_coordinator.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate, typical
+
+ROUND_TRIPS = 10
+EVALUATIONS_EACH = 4
+# Waiting for the last slow evaluation costs much. So a generation of those lasts the first number of turns of the
+# slowest node that matters, and up to the second more if their times vary.
+COSTLY_TURNS, UNEVEN_TURNS = 6, 12
+# A node does not matter if it is this many times as slow as the typical one, or adds no more than this share of speed.
+SLOWEST, NEGLIGIBLE = 4.0, 0.05
+MIN_SECONDS = 0.25
+# Audits, and ends of leases that do not line up.
+USEFUL_SHARE = 0.85
+# A step this wide takes 40 ms on a modem.
+FEWEST_DIRECTIONS = 256
+QUEUEING_SHARE = 0.05
+# Speed beyond that of a swarm of typical nodes counts up to this many times what the last round delivered.
+GROWTH = 2.0
+# A round is begun again, smaller, when what is left would take this many generations.
+OVERRUN = 4.0
+
+
+class PopulationPlanner:
+    """Sets each generation's budget from the swarm's measured speed and links."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._directions = float(FEWEST_DIRECTIONS)
+        self._delivered = 0.0
+        self._planned_speed = self._planned_seconds = 0.0
+
+    def delivered(self, evaluations: int, seconds: float) -> None:
+        """Record the throughput of a round that was answered and checked."""
+        self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
+
+    def budget(self, paces: Sequence[SpeedEstimate], speed: float) -> Budget:
+        """Plan the next generation's budget, for the nodes whose answers count.
+
+        Called once a generation. Steps widen until they begin to queue on the typical link.
+        """
+        usual, nodes = typical(paces), len(paces)
+        if not usual.measured:
+            return Budget(0, FEWEST_DIRECTIONS)
+        known = sorted(
+            (pace for pace in paces if pace.measured and not pace.doubted), key=lambda pace: pace.seconds
+        )
+        working = EVALUATIONS_EACH * usual.seconds
+        if usual.seconds >= COSTLY_SECONDS:
+            slowest = min(max(usual.seconds, _slowest_seconds(known, usual)), SLOWEST * usual.seconds)
+            working = (COSTLY_TURNS + UNEVEN_TURNS * usual.wobble) * slowest
+        seconds = self._seconds or max(
+            MIN_SECONDS,
+            ROUND_TRIPS * max(usual.round_trip, MIN_LATENCY_SECONDS),
+            working,
+        )
+        speed = min(speed, max(nodes * usual.speed, GROWTH * self._delivered))
+        self._planned_speed, self._planned_seconds = speed, seconds
+        evaluations = int(speed * max(seconds - usual.latency, seconds / 2) * USEFUL_SHARE)
+        wanted = self._directions * (0.85 if usual.queueing > QUEUEING_SHARE * seconds else 1.15)
+        self._directions = max(FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
+        at_once = min(_best_wave(known), speed * SLOWEST * usual.seconds)
+        return Budget(evaluations, int(self._directions), max(1, int(at_once * USEFUL_SHARE)))
+
+    def overrun(self, evaluations_left: int, speed: float) -> bool:
+        """Whether the open round was sized for nodes that have since gone, or lost their standing."""
+        return (
+            0 < 2 * speed < self._planned_speed and evaluations_left > OVERRUN * self._planned_seconds * speed
+        )
+
+
+def _slowest_seconds(paces: Sequence[SpeedEstimate], usual: SpeedEstimate) -> float:
+    """The time of one evaluation on the slowest node that matters. `paces` has the fastest first."""
+    # A node does not come to matter by claiming workers.
+    speeds = [min(pace.workers, SLOWEST * usual.workers) / pace.seconds for pace in paces]
+    left = (1 - NEGLIGIBLE) * sum(speeds)
+    for pace, speed in zip(paces, speeds, strict=True):
+        if (left := left - speed) <= 0:
+            return pace.seconds
+    return 0.0
+
+
+def _best_wave(paces: Sequence[SpeedEstimate]) -> int:
+    """How many evaluations to ask for at once, of a search that gains as the square root of its population.
+
+    Slower nodes are worth waiting for only if they add enough. `paces` has the fastest first.
+    """
+    waves = []
+    for place in sorted({(len(paces) - 1) * eighth // 8 for eighth in range(9)}) if paces else ():
+        seconds = 1.1 * paces[place].seconds
+        width = sum(pace.workers * int(seconds / pace.seconds) for pace in paces)
+        waves.append((math.sqrt(width) / (paces[place].latency + seconds), width))
+    return max(waves, default=(0, 1))[1]

@@ -1,0 +1,297 @@
+"""Compares two answers to a unit, and says how often honest machines are that far apart.
+
+Both the tolerance and those chances come from the run's settings and from anchors' answers. Anchors measure honest
+disagreement by repeating units with slightly longer probes, which stirs up rounding and chaos as another machine
+would. So rounding, glitches and true noise need no rules of their own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from statistics import median
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.kinds import NO_DIFFERENCE, Kind
+from seedswarm.core.rounds.round import Round, single
+from seedswarm.core.wire.trust_settings import Trust
+
+# A repeat's probes are this many times as long, which a smooth loss hardly notices.
+NUDGE = 1 + 2.0**-10
+# That alone explains a distance of up to this share of the settings' tolerance.
+NUDGED_SHARE = 1 / 8
+# The tolerance covers the upper quartile of the latest repeats' distances, with this margin.
+NOISE_REPEATS, NOISE_MARGIN = 12, 1.25
+# Answers that are this many tolerances apart are far apart.
+FAR_TOLERANCES = 4.0
+# A slow anchor's idea of the typical difference may be old, so it counts up to this many times the answers' own.
+SPREAD_ANSWERS, STALE_SPREAD = 7, 4.0
+# Chances are counted over the latest repeats. Before any, they are those of an objective that repeats.
+CHANCE_REPEATS, FEWEST_REPEATS = 256, 4
+PRIOR_NEAR, PRIOR_REPEATS = 0.25, 4
+# Repeats are too few to rule out rare glitches, so no mismatch is taken to be rarer than this.
+LEAST_CHANCE = 0.005
+# A tolerance that is set at a quartile is passed about this often, and noise with long tails goes far beyond it.
+NOISY_NEAR, NOISY_FAR = 0.18, 0.02
+# This many answers that matched an anchor's but for rounding show that the objective can be repeated.
+CLOSE_MATCHES = 6
+# Each mismatch asks for this many repeats. All but the first few are made one a generation, and once enough are
+# known, less often still.
+REPEATS_A_MISMATCH, MOST_OWED, ENOUGH_REPEATS, REPEAT_GENERATIONS = 4, 8, 48, 4
+FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
+AUDITS = 32
+
+
+class Gap(IntEnum):
+    """How far apart two answers are: within the tolerance, a near miss, or far apart."""
+
+    MATCH = 0
+    NEAR = 1
+    FAR = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Chances:
+    """How often two honest answers are a near miss, and how often far apart."""
+
+    near: float
+    far: float
+
+
+@dataclass
+class _Measures:
+    """What anchors' answers have shown about one kind of unit."""
+
+    spreads: deque[float] = field(default_factory=lambda: deque(maxlen=SPREAD_ANSWERS))
+    distances: deque[float] = field(default_factory=lambda: deque(maxlen=NOISE_REPEATS))
+    gaps: deque[Gap] = field(default_factory=lambda: deque(maxlen=CHANCE_REPEATS))
+    noise: float = 0.0
+    owed: int = 0
+    repeated_at: int = -REPEAT_GENERATIONS
+
+
+def sound(answer: Floats) -> bool:
+    """Whether no evaluation in an answer failed."""
+    # Most answers are a few numbers, on which NumPy is several times slower.
+    return all(map(math.isfinite, answer.tolist()))
+
+
+def nudged(round: Round) -> Round:
+    """The round in which an anchor repeats its own answers."""
+    points = tuple((direction, single(length * NUDGE)) for direction, length in round.points)
+    return replace(round, sigma=single(round.sigma * NUDGE), points=points)
+
+
+class AnswerComparer:
+    """Compares two answers to a unit, and learns from anchors how far honest ones differ.
+
+    It lasts as long as its hub. No result depends on the order of the two answers.
+    """
+
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self._measures: defaultdict[Kind | None, _Measures] = defaultdict(_Measures)
+        """The measures for each kind of probe. None stands for the parent."""
+        self._failures: deque[bool] = deque(maxlen=FAILURE_ANSWERS)
+        self._close_matches = 0
+        self._audits: deque[bool] = deque(maxlen=AUDITS)
+        """Whether each of the latest answers of trusted nodes that met an anchor's matched it but for rounding."""
+        self._round: Round | None = None
+        self._by_sample: dict[int, float] = {}
+        """An anchor's loss on each sample of `_round`."""
+
+    def gap(self, round: Round, unit: int, one: Floats, other: Floats) -> Gap:
+        if one.tobytes() == other.tobytes():
+            return Gap.MATCH
+        tolerance = max(self._slack(round, unit, one, other), self._noise(round, unit))
+        distance = self.distance(round, unit, one, other)
+        # Ballots for different children with the same loss may be a near tie.
+        differ = distance > tolerance or (round.is_ballot(unit) and bool(one[0] != other[0]))
+        return Gap(differ + (distance > FAR_TOLERANCES * tolerance))
+
+    def distance(self, round: Round, unit: int, one: Floats, other: Floats) -> float:
+        """The RMS difference between two answers, less rounding. It is infinite if other evaluations failed."""
+        if one.tobytes() == other.tobytes():
+            return 0.0
+        # A slope was rounded as the two losses were, and a loss travels as its difference from the reference.
+        floor = abs(round.reference) if _is_slope(round, unit) and round.kind.method == "loss" else 0.0
+        offset = 0.0 if unit < round.parents or _is_slope(round, unit) else round.reference
+        excesses = []
+        for a, b in zip(
+            _numbers(round, unit, one).tolist(), _numbers(round, unit, other).tolist(), strict=True
+        ):
+            if math.isfinite(a) and math.isfinite(b):
+                size = floor + min(abs(a + offset), abs(b + offset))
+                excesses.append(max(0.0, abs(a - b) - self._trust.rounding * size))
+            elif a != b and not (math.isnan(a) and math.isnan(b)):
+                return math.inf
+        return _rms(excesses)
+
+    def chances(self, round: Round, unit: int) -> Chances:
+        measures = self._of(round, unit)
+        count = len(measures.gaps) + PRIOR_REPEATS
+        near = max(LEAST_CHANCE, (measures.gaps.count(Gap.NEAR) + PRIOR_NEAR) / count)
+        far = max(LEAST_CHANCE, measures.gaps.count(Gap.FAR) / count)
+        if self._noise(round, unit):
+            return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR))
+        return Chances(near, far)
+
+    def machines_agree(self, round: Round, unit: int) -> bool:
+        """Whether trusted nodes mostly get what anchors get. If not, a slope may be only rounding."""
+        return not self._noise(round, unit) and 2 * sum(self._audits) > len(self._audits)
+
+    @property
+    def failure_chance(self) -> float:
+        """How often a unit fails on a sound machine."""
+        return max(LEAST_FAILURE_CHANCE, sum(self._failures) / (len(self._failures) + 1))
+
+    def can_blame(self, round: Round, unit: int) -> bool:
+        """Whether enough is known about honest disagreement to hold a mismatch against a node."""
+        return len(self._of(round, unit).distances) >= FEWEST_REPEATS or (
+            self._close_matches >= CLOSE_MATCHES and not any(each.noise for each in self._measures.values())
+        )
+
+    def telling(self, round: Round, unit: int, answer: Floats) -> bool:
+        """Whether matching this answer shows honest work. A flat one could be guessed."""
+        if unit < round.parents:
+            return False
+        if round.is_ballot(unit):
+            return bool(answer[0] != NO_DIFFERENCE)
+        return _size(round, unit, answer) > 2 * self._slack(round, unit, answer, answer)
+
+    def saw_anchor(self, round: Round, unit: int, answer: Floats) -> None:
+        """Learn the typical difference between losses, and how often evaluations fail."""
+        self._failures.append(not sound(answer))
+        if round is not self._round:
+            self._round, self._by_sample = round, {}
+        spread = _size(round, unit, answer)
+        if len(answer) == 1 and round.shared and not _is_slope(round, unit):
+            # A lone loss says nothing until there is another on the same sample.
+            loss = float(answer[0]) - (round.reference if unit < round.parents else 0.0)
+            spread = abs(self._by_sample.get(round.sample(unit), math.nan) - loss)
+            self._by_sample[round.sample(unit)] = loss
+        if math.isfinite(spread) and (unit >= round.parents or round.shared):
+            self._measures[round.kind].spreads.append(spread)
+
+    def saw_gap(self, round: Round, unit: int, gap: Gap, exact: bool, with_anchor: bool) -> None:
+        """Learn from a comparison.
+
+        Answers that differ by more than rounding ask for repeats, which say how common that is.
+        """
+        measures = self._of(round, unit)
+        if gap:
+            measures.owed = min(MOST_OWED, measures.owed + REPEATS_A_MISMATCH)
+        elif not exact and len(measures.distances) < NOISE_REPEATS:
+            measures.owed = max(measures.owed, 1)
+        elif exact and with_anchor:
+            self._close_matches += 1
+
+    def saw_audit(self, exact: bool) -> None:
+        self._audits.append(exact)
+
+    def to_repeat(self, round: Round, units: list[int]) -> list[int]:
+        """Choose which of an anchor's latest units it should answer again, in the `nudged` round."""
+        chosen: list[int] = []
+        for part in ([u for u in units if u < round.parents], [u for u in units if u >= round.parents]):
+            if not part:
+                continue
+            measures = self._of(round, part[0])
+            pause = 1 if measures.owed and len(measures.gaps) < ENOUGH_REPEATS else REPEAT_GENERATIONS
+            if measures.owed and (lacking := FEWEST_REPEATS - len(measures.distances)) > 0:
+                chosen += part[: min(measures.owed, lacking)]
+            elif (measures.owed or measures.noise) and round.generation >= measures.repeated_at + pause:
+                chosen += part[:1]
+        return chosen
+
+    def saw_repeat(self, round: Round, unit: int, first: Floats, second: Floats) -> None:
+        measures = self._of(round, unit)
+        measures.owed, measures.repeated_at = max(0, measures.owed - 1), round.generation
+        if len(measures.distances) >= FEWEST_REPEATS or round.is_ballot(unit):
+            measures.gaps.append(self.gap(round, unit, first, second))
+        distance = self.distance(round, unit, first, second)
+        explained = NUDGED_SHARE * self._slack(round, unit, first, second) * (unit >= round.parents)
+        measures.distances.append(distance if distance > explained else 0.0)
+        finite = sorted(filter(math.isfinite, measures.distances))
+        measures.noise = NOISE_MARGIN * finite[3 * len(finite) // 4] if finite else 0.0
+
+    def _of(self, round: Round, unit: int) -> _Measures:
+        return self._measures[round.kind if unit >= round.parents else None]
+
+    def _slack(self, round: Round, unit: int, one: Floats, other: Floats) -> float:
+        """The part of the tolerance that the run's settings give."""
+        spreads = self._measures[round.kind].spreads
+        spread = median(spreads) if spreads else 0.0
+        if unit < round.parents and round.kind.method == "gradient":
+            spread *= round.sigma
+        own = min(_size(round, unit, one), _size(round, unit, other))
+        return self._trust.tolerance * min(spread, STALE_SPREAD * own)
+
+    def _noise(self, round: Round, unit: int) -> float:
+        """The part of the tolerance that repeats have measured.
+
+        The parent cannot be nudged, so it borrows from the probes. They borrow from it until they are measured.
+        """
+        measures, parent = self._measures[round.kind], self._measures[None].noise
+        probes = measures.noise
+        if round.kind.method == "gradient":
+            return probes if unit >= round.parents else parent
+        is_measured = unit >= round.parents and len(measures.distances) >= FEWEST_REPEATS
+        return probes if is_measured else max(probes, parent)
+
+
+def magnitude(round: Round, unit: int, answer: Floats) -> float:
+    """The largest slope in an answer, or the furthest of its losses from the round's reference."""
+    numbers = _numbers(round, unit, answer).tolist()
+    return abs(numbers[0] - round.reference) if unit < round.parents else max(map(abs, numbers))
+
+
+def alignment(round: Round, unit: int, one: Floats, other: Floats) -> float:
+    """Compare the ways in which two answers point.
+
+    The result is positive for the same way, negative for opposite ways, and zero if that cannot be said.
+    """
+    if unit < round.parents or not (sound(one) and sound(other)):
+        return 0.0
+    if round.is_ballot(unit):
+        first, second = int(one[0]), int(other[0])
+        return 0.0 if min(first, second) >> 1 == 0 else (first == second) - (first == second ^ 1)
+    return float(round.kind.slopes(one) @ round.kind.slopes(other))
+
+
+def describe(round: Round, unit: int, theirs: Floats, right: Floats, witness: str) -> str:
+    """Say how a node's answer differs from the one that `witness` gave."""
+    if round.is_ballot(unit) and theirs[0] != right[0]:
+        return f"it voted for child {theirs[0]:.0f} where {witness} found {right[0]:.0f} best"
+    with np.errstate(invalid="ignore", over="ignore"):
+        worst = int(np.nan_to_num(np.abs(theirs - right)).argmax())
+    what = "a slope" if _is_slope(round, unit) else "a loss"
+    offset = 0.0 if _is_slope(round, unit) or unit < round.parents else round.reference
+    return (
+        f"it reported {what} of {theirs[worst] + offset:.9g} where {witness} got {right[worst] + offset:.9g}"
+    )
+
+
+def _size(round: Round, unit: int, answer: Floats) -> float:
+    """The typical difference between losses in one answer."""
+    if unit < round.parents or len(answer) == 1 or round.is_ballot(unit):
+        size = magnitude(round, unit, answer)
+        return size if math.isfinite(size) else 0.0
+    with np.errstate(invalid="ignore"):
+        slopes = round.kind.slopes(answer)
+    return _rms(list(filter(math.isfinite, slopes.tolist())))
+
+
+def _rms(values: list[float]) -> float:
+    return math.hypot(*values) / math.sqrt(max(1, len(values)))
+
+
+def _numbers(round: Round, unit: int, answer: Floats) -> Floats:
+    return answer[1:] if round.is_ballot(unit) else answer
+
+
+def _is_slope(round: Round, unit: int) -> bool:
+    return round.kind.holds_slopes and unit >= round.parents

@@ -1,0 +1,331 @@
+"""A node's side of the protocol. It checks what the coordinator sends and says what to do; it does no I/O."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from seedswarm.core.chain import amendments, signing
+from seedswarm.core.chain.amendments import Amendment
+from seedswarm.core.chain.genesis import Description, Genesis, Proposal
+from seedswarm.core.chain.lineage import Lineage
+from seedswarm.core.chain.records import Checkpoint, Entry
+from seedswarm.core.errors import BannedError, ProtocolError, UserError, printable
+from seedswarm.core.history.pages import Paging
+from seedswarm.core.history.verifier import ChainVerifier
+from seedswarm.core.limits import MAX_DESCRIPTION_BYTES, MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
+from seedswarm.core.rounds.round import Round, Work
+from seedswarm.core.wire import bounds, codec
+from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import Invite, join_address, split_address
+from seedswarm.core.wire.profile import Profile
+from seedswarm.core.wire.trust_settings import Trust
+
+Figures = Mapping[str, float]
+"""The objective's report."""
+NO_FIGURES: Figures = {}
+
+
+class TryLaterError(Exception):
+    """The coordinator cannot take this node just now."""
+
+
+class DivergedError(UserError):
+    """The coordinator's chain is not this node's. `theirs` is what it claims at the node's generation."""
+
+    def __init__(self, reason: str, theirs: pb.SignedHead) -> None:
+        super().__init__(reason)
+        self.theirs = theirs
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a node says of itself."""
+
+    name: str
+    ticket: bytes = b""
+    relay: bool = False
+    share_port: int = 0
+    series_ticket: bytes = b""
+    wants_progress: bool = False
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """An instruction to build the objective and, with a genesis, to replay the stored chain and say `ready`."""
+
+    proposal: Proposal
+    genesis: Genesis | None
+    timeout: float | None
+    lineage: Lineage = field(default_factory=Lineage)
+    generation: int = 0
+    ticket: bytes = b""
+    peers: list[str] = field(default_factory=list)
+    trust: Trust = field(default_factory=Trust)
+    series: bytes = b""
+    series_ticket: bytes = b""
+    amendment: Amendment | None = None
+    """It began the stage that `proposal` is of."""
+    profile: Profile = field(default_factory=Profile)
+    wants_profile: bool = False
+    description: str = ""
+    page: str = ""
+    """The HOST:PORT of the run's page, if that is public."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One update, checked. Do its parts in this order, then send its `reply`, or `goodbye` after a finish."""
+
+    number: int
+    notice: pb.Notice
+    rebuild: bool = False
+    checkpoint: Checkpoint | None = None
+    entries: list[Entry] = field(default_factory=list)
+    behind: int = 0
+    digest: bool = False
+    round: Round | None = None
+    units: list[int] = field(default_factory=list)
+    finish: pb.Finish | None = None
+    peers: list[str] = field(default_factory=list)
+    disputes: list[pb.Dispute] = field(default_factory=list)
+    report: bool = False
+    split: bool = False
+    exact: bool = False
+    progress: pb.Progress | None = None
+
+
+_REFUSALS = {
+    pb.Notice.BANNED: "this node is banned",
+    pb.Notice.FAILED: "the run has failed",
+}
+_NOTICES = {
+    pb.Notice.TRUSTED: "this node's answers were confirmed, and now count",
+    pb.Notice.REJECTED: "this node is set aside: {}. It is examined again by itself while an anchor is online; "
+    "if this goes on, compare its library versions with the owner's",
+    pb.Notice.DIGEST: "the parameters differ from an anchor's {}; rebuilding them",
+    pb.Notice.SHARING: "other members are being sent to {} for the history",
+    pb.Notice.UNREACHABLE: "the coordinator cannot reach this node at {}, so it sends nobody here; open or "
+    "forward that port",
+}
+
+
+class Conversation:
+    """The node's state in one connection: it turns each message into a response or a thing to do.
+
+    Raises ProtocolError if the coordinator breaks the protocol, and UserError if it refuses.
+    """
+
+    def __init__(
+        self, key: signing.Signer, invite: Invite, role: Role, certificate: bytes, host: str = ""
+    ) -> None:
+        """`host` is the one that was dialled."""
+        self._host = host
+        self._key, self._invite, self._role, self._certificate = key, invite, role, certificate
+        self._signed_by_run = partial(key.verifies, invite.run)
+        self._expected: str | None = "challenge"
+        self._round: Round | None = None
+        self._updates = self._workers = 0
+
+    def receive(self, message: pb.FromCoordinator) -> pb.FromNode | Prepare | Task | pb.Welcome | pb.Fetch:
+        """Check a message, and return one to send or a thing to do.
+
+        A Welcome is returned only if the run is waiting for an anchor, or is being restored.
+        """
+        bounds.check(message)
+        kind = message.WhichOneof("body")
+        if kind == "refusal":
+            raise _refusal(message.refusal)
+        if kind is None or kind != self._expected:
+            raise ProtocolError(f"a {kind or 'message of no known kind'} was not expected")
+        if kind == "challenge":
+            return self._hello(message.challenge)
+        if kind == "fetch":
+            return message.fetch
+        return self._welcome(message.welcome) if kind == "welcome" else self._task(message.update)
+
+    def describe(self, description: Description, profile: bytes = b"") -> pb.FromNode:
+        """The message that describes the objective, in answer to a Prepare without a genesis."""
+        self._expected = "welcome"
+        return pb.FromNode(
+            ready=pb.Ready(description=description.model_dump_json().encode(), profile=profile)
+        )
+
+    def offer(self, offer: pb.Offer) -> pb.FromNode:
+        """The message that offers this node's chain, to a restore or to a coordinator that is behind it."""
+        self._expected = "fetch"
+        return pb.FromNode(offer=offer)
+
+    def ready(
+        self,
+        generation: int,
+        head: bytes,
+        workers: int,
+        stages: Iterable[Amendment] = (),
+        profile: bytes = b"",
+    ) -> pb.FromNode:
+        """`stages` are the amendments that the node's chain holds."""
+        assert self._prepare.genesis is not None
+        self._verifier = ChainVerifier(
+            self._signed_by_run, self._prepare.genesis, self._prepare.lineage, generation, head, stages
+        )
+        self._expected, self._workers = "update", workers
+        return pb.FromNode(ready=pb.Ready(generation=generation, head=head, workers=workers, profile=profile))
+
+    def resized(self, message: pb.FromNode, workers: int) -> pb.FromNode:
+        """Add the number of workers to a reply, if that number has changed."""
+        if workers != self._workers:
+            message.report.workers = self._workers = workers
+        return message
+
+    def _hello(self, challenge: pb.Challenge) -> pb.FromNode:
+        if mismatch := codec.version_mismatch(codec.VERSION, challenge.version):
+            raise UserError(mismatch)
+        self._expected, role = "welcome", self._role
+        hello = proving(self._key, self._invite.run, self._certificate, challenge)
+        hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
+        hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
+        hello.series_ticket, hello.wants_progress = role.series_ticket, role.wants_progress
+        return pb.FromNode(hello=hello)
+
+    def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:
+        if not welcome.genesis and not welcome.proposal:
+            return welcome
+        genesis = Genesis.parse(welcome.genesis) if welcome.genesis else None
+        try:
+            amendment = amendments.parse(welcome.amendment) if genesis and welcome.amendment else None
+            stage = genesis and amendments.stage_of(genesis, amendment)
+            proposal = stage.contents if stage else Proposal.model_validate_json(welcome.proposal)
+            trust = Trust.model_validate_json(welcome.trust or "{}")
+            profile = Profile.unpack(welcome.profile)
+            if genesis:
+                Paging(genesis, [amendment] if amendment else [])  # Refuses settings that no strategy takes.
+        except ValueError:
+            raise ProtocolError("the run's settings are malformed") from None
+        self._expected, self._prepare = (
+            None,
+            Prepare(
+                proposal,
+                genesis,
+                welcome.timeout if 0 < welcome.timeout < math.inf else None,
+                Lineage.read(welcome.lineage, self._signed_by_run),
+                welcome.generation,
+                welcome.ticket,
+                list(welcome.peers),
+                trust,
+                welcome.series,
+                welcome.series_ticket,
+                amendment,
+                profile,
+                welcome.wants_profile,
+                printable(welcome.description, MAX_DESCRIPTION_BYTES),
+                _page(welcome.page, self._host),
+            ),
+        )
+        return self._prepare
+
+    def _task(self, update: pb.Update) -> Task:
+        if update.number != self._updates:
+            raise ProtocolError(f"update {update.number} came in place of {self._updates}")
+        verifier, round, units = self._verifier, None, list[int]()
+        if update.HasField("checkpoint") and self._role.relay:
+            raise ProtocolError("a relay was sent a checkpoint in place of the history")
+        checkpoint = (
+            verifier.jump(codec.decode_checkpoint(update.checkpoint))
+            if update.HasField("checkpoint")
+            else None
+        )
+        entries = verifier.extend(update.page) if update.HasField("page") else []
+        if update.HasField("lease"):
+            if self._prepare.amendment and verifier.generation < self._prepare.amendment.generation:
+                raise ProtocolError("a lease came for a stage that has ended")
+            round, units = codec.decode_lease(
+                update, self._prepare.proposal.seed, verifier.generation, self._round
+            )
+            self._round = round
+        self._updates += 1
+        return Task(
+            update.number,
+            update.notice,
+            update.rebuild,
+            checkpoint,
+            entries,
+            update.behind,
+            update.digest,
+            round,
+            units,
+            update.finish if update.HasField("finish") else None,
+            list(update.peers),
+            list(update.disputes),
+            update.report,
+            update.lease.split,
+            update.lease.exact,
+            update.progress if update.HasField("progress") else None,
+        )
+
+
+def proving(key: signing.Signer, run: bytes, certificate: bytes, challenge: pb.Challenge) -> pb.Hello:
+    proof = key.sign(signing.join_statement(run, certificate, challenge.nonce))
+    return pb.Hello(version=codec.VERSION, key=key.public, proof=proof)
+
+
+def _page(address: str, dialled: str) -> str:
+    """A page's address as this node can reach it. Anything but a host and a port is left out."""
+    try:
+        host, port = split_address(address)
+    except UserError:
+        return ""
+    return join_address(dialled, port) if host == "0.0.0.0" else address
+
+
+def explain(notice: pb.Notice) -> str:
+    return _NOTICES.get(notice.code, "{}").format(codec.reason(notice.reason))
+
+
+def _refusal(notice: pb.Notice) -> Exception:
+    reason = codec.reason(notice.reason)
+    if notice.code in (pb.Notice.BUSY, pb.Notice.REPEATED, pb.Notice.UNASKED):
+        return TryLaterError(reason)
+    line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
+    if notice.code == pb.Notice.DIVERGED:
+        return DivergedError(line, notice.head)
+    return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
+
+
+def reply(
+    task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
+) -> pb.FromNode:
+    """Build the reply to an update. `seconds` is the time that the report's `figures` took."""
+    message = pb.FromNode(
+        report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
+    )
+    if task.round and work:
+        codec.encode_answers(
+            message.report, task.round, task.units, work.answers, work.losses if task.exact else None
+        )
+        codec.encode_errors(message.report, work.errors)
+        message.report.seconds = work.seconds
+    if task.report:
+        message.report.report.extend(_metrics(figures))
+        message.report.report_seconds = seconds
+    return message
+
+
+def goodbye(
+    error: str = "", digest: str = "", figures: Figures = NO_FIGURES, values: Figures = NO_FIGURES
+) -> pb.FromNode:
+    return pb.FromNode(
+        goodbye=pb.Goodbye(
+            error=codec.reason(error),
+            digest=bytes.fromhex(digest),
+            report=_metrics(figures),
+            values=_metrics(values),
+        )
+    )
+
+
+def _metrics(figures: Figures) -> list[pb.Metric]:
+    pairs = list(figures.items())[:MAX_METRICS]
+    return [pb.Metric(name=printable(name, MAX_NAME_BYTES), value=value) for name, value in pairs]

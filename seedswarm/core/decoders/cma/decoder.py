@@ -1,0 +1,151 @@
+"""Turns `cma` steps into coordinates, and says where a round's candidates lie."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from seedswarm.core.arithmetic.backend import directions_of, matrix_adaptation
+from seedswarm.core.arithmetic.moves import Move, Placement
+from seedswarm.core.arithmetic.noise.directions import Directions
+from seedswarm.core.arrays import Floats, flush
+from seedswarm.core.chain.genesis import Description, Geometry
+from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma.settings import CmaSettings
+from seedswarm.core.decoders.cma.steps import Jump, Ranking
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.limits import MAX_STEP_SIZE, TINY
+from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round
+
+# A round's basis says what its candidates are: samples, or moves along its vector from the mean or from the best.
+SAMPLES, FROM_MEAN, FROM_BEST = 0, 1, 2
+
+
+class CmaDecoder(Decoder[CmaSettings]):
+    """Holds the distribution. The parameters are apart from it, at `best`, so that a restart does not lose them."""
+
+    reads = "noise", "dimensions", "integer_spread"
+
+    def __init__(self, settings: CmaSettings, description: Description, seed: int) -> None:
+        super().__init__(settings, description, seed)
+        self.count = self.coordinates = count = settings.count(description)
+        self.rule = Placement(settings.noise)
+        self.max_step_bytes = steps.longest(settings.largest_population, count)
+        geometry = description.geometry if description.geometry and not settings.dimensions else Geometry()
+        self.low, self.high, self.sizes, self.grains = geometry.arrays(count)
+        self._floors = settings.integer_spread * self.grains if self.grains.any() else None
+        self.mean: Floats = np.zeros(count)
+        self.path = np.zeros(count)
+        self.best: Floats = np.zeros(count)
+        self._earlier_best: Floats = self.best
+        self.last: Ranking | Jump | None = None
+        self._drawn: tuple[tuple[int, float], Floats, Floats] | None = None
+        self._sampled: tuple[tuple[int, float], tuple[Floats, Floats, bool]] | None = None
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return np.eye(self.count)
+
+    @cached_property
+    def _gaussian(self) -> Directions:
+        return directions_of("gaussian", self.seed, self.count)
+
+    def spreads(self) -> Floats:
+        """Each coordinate's standard deviation, for a step size of one."""
+        return matrix_adaptation().spreads(self.matrix)
+
+    def confined(self, coordinates: Floats) -> Floats:
+        inside = np.minimum(np.maximum(coordinates, self.low), self.high)
+        inside[np.abs(inside) < TINY] = 0.0
+        return inside
+
+    def samples(self, population: int, sigma: float) -> tuple[Floats, Floats, bool]:
+        """This generation's candidates, one a row; the same once the bounds have acted; and whether those did."""
+        if self._sampled is None or self._sampled[0] != (population, sigma):
+            offsets = self._draw(population, sigma)[1]
+            self._sampled = (
+                (population, sigma),
+                matrix_adaptation().sample(self.mean, sigma, offsets, self.low, self.high),
+            )
+        return self._sampled[1]
+
+    def locate(self, round: Round, unit: int) -> Floats | None:
+        if unit < round.parents:
+            return None
+        if round.kind is Kind.GRADIENT:
+            return self.confined(self.mean[None])
+        span = round.span(unit)
+        if round.basis == SAMPLES:
+            population = round.first + round.width
+            return self.samples(population + population % 2, round.sigma)[1][span.start : span.stop]
+        base, vector = (
+            self.best if round.basis == FROM_BEST else self.mean,
+            np.resize(round.vector, self.count),
+        )
+        if round.kind is Kind.POINTS:
+            return self.confined(base + round.probes(unit)[1][:, None] * flush(vector))
+        # Finite differences: the base itself, then forwards along each axis, then backwards.
+        indices, candidates = np.array(span), np.tile(base, (len(span), 1))
+        axes, signs = (indices - 1) % self.count, np.where(indices > self.count, -1.0, np.sign(indices))
+        candidates[np.arange(len(span)), axes] += signs * round.sigma * vector[axes]
+        return self.confined(candidates)
+
+    def step_bytes(self, data: memoryview) -> int:
+        return steps.length(data, self.count)
+
+    def _decode(self, step: bytes) -> Move | None:
+        self.last = found = steps.unpack(step, self.count)
+        before = self.best
+        taken = self._jump(found) if isinstance(found, Jump) else self._rank(found)
+        self._drawn = self._sampled = None
+        if found.flags & steps.REVERT:
+            self.best = self._earlier_best
+        if found.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN):
+            if not found.flags & steps.TAKE_CANDIDATE:
+                averaging = found.flags >> steps.AVERAGING_SHIFT
+                taken = self.best + (self.mean - self.best) / 4**averaging if averaging else self.mean
+            self._earlier_best, self.best = self.best, self.confined(taken)
+        return None if self.best is before else Move.to(self.best)
+
+    def _jump(self, jump: Jump) -> Floats:
+        base = self.best if jump.flags & steps.FROM_BEST else self.mean
+        self.mean = self.confined(base + jump.length * flush(jump.vector))
+        if jump.spreads is not None:
+            self.matrix, self.path = np.diag(flush(jump.spreads)), np.zeros(self.count)
+        return self.mean
+
+    def _rank(self, ranking: Ranking) -> Floats:
+        """Adapt the distribution, and return the best candidate."""
+        population, sigma = len(ranking.order), ranking.sigma
+        directions, offsets = self._draw(population, sigma)
+        best = self.mean + (-sigma if ranking.best % 2 else sigma) * offsets[ranking.best // 2]
+        if not ranking.flags & steps.HOLD:
+            self.matrix = self._floored(sigma)
+            matrix_adaptation().adapt(
+                self.mean, self.path, self.matrix, directions, offsets, ranking.order, sigma
+            )
+        return best
+
+    def _draw(self, population: int, sigma: float) -> tuple[Floats, Floats]:
+        """The Gaussian direction of each pair, and what the matrix makes of it."""
+        if self._drawn is None or self._drawn[0] != (population, sigma):
+            pairs = population // 2
+            directions = np.empty((pairs, self.count))
+            self._gaussian.writer(np.zeros(self.count), self.generation)(
+                directions, np.arange(pairs), np.ones(pairs)
+            )
+            self._drawn = (
+                (population, sigma),
+                directions,
+                matrix_adaptation().transform(directions, self._floored(sigma)),
+            )
+        return self._drawn[1:]
+
+    def _floored(self, sigma: float) -> Floats:
+        """The matrix, widened so that no whole number freezes."""
+        if self._floors is None:
+            return self.matrix
+        factors = np.maximum(1.0, self._floors / np.maximum(sigma * self.spreads(), TINY))
+        return np.clip(self.matrix * factors, -MAX_STEP_SIZE, MAX_STEP_SIZE)

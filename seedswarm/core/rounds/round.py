@@ -1,0 +1,156 @@
+"""A round: what a strategy asks, divided into units. Coordinator and node derive the same units from it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats, Integers
+from seedswarm.core.limits import SAMPLE_RANGE
+from seedswarm.core.rounds.kinds import KINDS, Kind, failed_as_infinity
+
+
+def single(value: float) -> float:
+    """Round to float32, as the wire does."""
+    return float(np.float32(value))
+
+
+@dataclass(frozen=True)
+class Round:
+    """The evaluations that a strategy asks for at once, divided into units.
+
+    Units 0 to `parents` − 1 evaluate the parent. The rest cover `width` probes, once for each sample.
+    """
+
+    seed: int
+    generation: int
+    number: int
+    kind: Kind
+    basis: int
+    sigma: float
+    first: int
+    width: int
+    unit: int
+    """Directions, children or points in a unit."""
+    samples: int
+    parents: int
+    shared: bool
+    """Whether pass n over the probes has one sample, that of parent unit n. Otherwise each unit has its own."""
+    reference: float
+    """The loss from which answers are float32 differences, which keeps them precise near any optimum."""
+    points: tuple[tuple[int, float], ...] = ()
+    vector: tuple[float, ...] = ()
+    """Float32 values from which a decoder locates the candidates, if it does."""
+    judged: bool = False
+    """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
+
+    def pack(self) -> bytes:
+        values = {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "kind": self.kind.number
+        }
+        return json.dumps(list(values.values()), separators=(",", ":")).encode()
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Round:
+        read: Any = cls(*json.loads(data))
+        points = tuple((direction, length) for direction, length in read.points)
+        return replace(read, kind=KINDS[read.kind], points=points, vector=tuple(read.vector))
+
+    @cached_property
+    def chunks(self) -> int:
+        return -(-self.width // self.unit)
+
+    @cached_property
+    def units(self) -> int:
+        return self.parents + self.samples * self.chunks
+
+    @cached_property
+    def evaluations(self) -> int:
+        return self.parents + self.samples * sum(self.cost(self.parents + i) for i in range(self.chunks))
+
+    def span(self, index: int) -> range:
+        """The directions, children or points of a unit that is not the parent's."""
+        start = self.first + (index - self.parents) % self.chunks * self.unit
+        return range(start, min(start + self.unit, self.first + self.width))
+
+    def cost(self, index: int) -> int:
+        """How many calls of the objective a unit takes."""
+        return 1 if index < self.parents else self.kind.calls(self._length(index))
+
+    def results(self, index: int) -> int:
+        """How many losses, or slopes, a unit's answer is made from."""
+        return 1 if index < self.parents else self.kind.results(self._length(index))
+
+    def size(self, index: int) -> int:
+        """How many numbers a unit's answer holds."""
+        return 1 if index < self.parents else self.kind.size(self._length(index))
+
+    def is_ballot(self, index: int) -> bool:
+        """Whether a unit's answer begins with a choice."""
+        return self.kind.holds_choice and index >= self.parents
+
+    def _length(self, index: int) -> int:
+        """The length of `span(index)`, without making the range."""
+        left = self.width - (index - self.parents) % self.chunks * self.unit
+        return left if left < self.unit else self.unit
+
+    def sample(self, index: int) -> int:
+        slot = (index - self.parents) // self.chunks if self.shared and index >= self.parents else index
+        name = struct.pack("<4Q", self.seed, self.generation, self.number, slot)
+        return int.from_bytes(hashlib.sha256(name).digest()[:4], "little") % SAMPLE_RANGE
+
+    def probes(self, index: int) -> tuple[Integers, Floats]:
+        """The direction and the signed length of each candidate of a unit."""
+        if index < self.parents:
+            return np.zeros(1, np.int64), np.zeros(1)
+        return self.kind.probes(self, self.span(index))
+
+    def answer(self, index: int, results: Floats) -> Floats:
+        """Turn a unit's losses, or slopes, into its answer as it travels. A failure is +infinity."""
+        if index < self.parents:
+            return failed_as_infinity(results)
+        return self.kind.answer(self, self.span(index), results)
+
+    def losses(self, index: int, answer: Floats) -> Floats:
+        """What an answer says of each evaluation, to its own precision: a loss or a comparison, or else NaN."""
+        return answer if index < self.parents else self.kind.losses(self, self.span(index), answer)
+
+    def table(self, answers: list[Floats]) -> Floats:
+        """All answers but the parent's, one row a sample."""
+        return np.concatenate(answers[self.parents :]).reshape(self.samples, -1)
+
+
+Errors = Mapping[int, str]
+"""Why evaluations of one unit failed, by their row in it."""
+
+
+def first_error(errors: Errors) -> str:
+    return next(iter(errors.values()), "")
+
+
+@dataclass(frozen=True)
+class Work:
+    """The answers to some units, the time that they took, and why any evaluations failed."""
+
+    answers: list[Floats]
+    seconds: float
+    errors: Sequence[Errors] = ()
+    """Those of each unit in turn. It may be empty if nothing failed."""
+    losses: list[Floats] | None = None
+    """What each answer was made from, at full precision, if that is known."""
+
+    @classmethod
+    def of(
+        cls, round: Round, units: list[int], losses: list[Floats], seconds: float, errors: Sequence[Errors]
+    ) -> Work:
+        return cls(list(map(round.answer, units, losses)), seconds, errors, losses)
+
+    def errors_at(self, place: int) -> Errors:
+        return self.errors[place] if self.errors else {}

@@ -1,0 +1,206 @@
+"""Converts between the library's objects and the schema's messages. Decoding raises ProtocolError for nonsense."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
+
+from seedswarm.core import limits
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.records import Checkpoint, Entry, Record
+from seedswarm.core.errors import ProtocolError, printable
+from seedswarm.core.rounds.kinds import KINDS
+from seedswarm.core.rounds.round import Errors, Round, Work
+from seedswarm.core.wire import seedswarm_pb2 as pb
+
+# Of the protocol. Raise it in any release whose nodes must do something new, such as run a new decoder or objective.
+VERSION = 2
+
+# What most rounds of a run have in common, and so travels only when it changes.
+_SHAPE = ("kind", "first", "width", "unit", "samples", "parents", "shared")
+
+
+def reason(text: str) -> str:
+    """Make text printable and short enough for a message, before it is sent or after it is received."""
+    return printable(text, limits.MAX_REASON_BYTES)
+
+
+def error_text(text: str) -> str:
+    """The same for why an evaluation failed, which may be longer."""
+    return printable(text, limits.MAX_ERROR_BYTES)
+
+
+def version_mismatch(node: int, hub: int) -> str:
+    """Tell a volunteer what to do if the node's version of the protocol is not the hub's. Empty if it is."""
+    if node == hub:
+        return ""
+    if node > hub:
+        return (
+            "this seedswarm is newer than the run's; ask the owner to upgrade, or install the run's release"
+        )
+    return (
+        "this seedswarm is older than the run's; run `uv tool upgrade seedswarm`, or the install line of the "
+        "owner's invitation with --upgrade, then join as before, and you stay the same member"
+    )
+
+
+def notice(code: pb.Notice.Code.ValueType, text: str) -> pb.Notice:
+    return pb.Notice(code=code, reason=reason(text))
+
+
+def encode_page(entries: Sequence[Entry]) -> pb.Page:
+    records = [entry.record for entry in entries]
+    gaps = [record.gap for record in records]
+    return pb.Page(
+        steps=[record.step for record in records],
+        losses=[record.loss for record in records],
+        gaps=gaps if any(gaps) else [],
+        evaluations=[record.evaluations for record in records],
+        signature=entries[-1].signature,
+    )
+
+
+def decode_page(page: pb.Page, generation: int, head: bytes) -> list[Entry]:
+    """Link a page's records on to `head`. The caller checks them, and the last entry's signature."""
+    count = len(page.steps)
+    gaps = page.gaps or [0.0] * count
+    if not 0 < count == len(page.losses) == len(gaps) == len(page.evaluations):
+        raise ProtocolError("a page's columns differ in length")
+    entries = []
+    for place, fields in enumerate(zip(page.steps, page.losses, gaps, page.evaluations, strict=True), 1):
+        record = Record(*fields)
+        head = record.link(head)
+        entries.append(Entry(generation + place, record, head, page.signature if place == count else b""))
+    return entries
+
+
+def signed_head(entry: Entry) -> pb.SignedHead:
+    return pb.SignedHead(generation=entry.generation, head=entry.head, signature=entry.signature)
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> pb.Checkpoint:
+    return pb.Checkpoint(**vars(checkpoint))
+
+
+def decode_checkpoint(message: pb.Checkpoint) -> Checkpoint:
+    return Checkpoint(message.generation, message.head, message.totals, message.signature)
+
+
+_shape_of_round = attrgetter("kind.number", *_SHAPE[1:])
+_shape_of_message = attrgetter(*_SHAPE)
+
+
+def encode_lease(update: pb.Update, round: Round, units: list[int], previous: Round | None) -> None:
+    """Add a lease to an update that has its page. `previous` is the round of the stream's last lease."""
+    message = update.lease.round
+    message.number, message.basis, message.sigma = round.number, round.basis, round.sigma
+    if previous is None or _shape_of_round(previous) != _shape_of_round(round):
+        message.MergeFrom(pb.Round(**dict(zip(_SHAPE, _shape_of_round(round), strict=True))))
+    if update.page.losses[-1:] != [round.reference]:
+        message.reference = round.reference
+    for direction, length in round.points:
+        message.directions.append(direction)
+        message.lengths.append(length)
+    message.vector.extend(round.vector)
+    update.lease.units.extend(units)
+
+
+def decode_lease(
+    update: pb.Update, seed: int, generation: int, previous: Round | None
+) -> tuple[Round, list[int]]:
+    message, units = update.lease.round, list(update.lease.units)
+    if message.kind not in pb.Round.Kind.values() or len(message.directions) != len(message.lengths):
+        raise ProtocolError("a lease has an unknown kind, or uneven points")
+    points = tuple(zip(message.directions, message.lengths, strict=True))
+    kind, first, width, unit, samples, parents, shared = (
+        _shape_of_round(previous) if previous and not message.width else _shape_of_message(message)
+    )
+    round = Round(
+        *(
+            seed,
+            generation,
+            message.number,
+            KINDS[kind],
+            message.basis,
+            message.sigma,
+        ),
+        *(first, width, unit, samples, parents, shared),
+        reference=message.reference
+        if message.HasField("reference") or not update.page.losses
+        else update.page.losses[-1],
+        points=points,
+        vector=tuple(message.vector),
+    )
+    if not (
+        round.unit > 0
+        and 0 < round.width <= round.kind.most_probes(round) - round.first
+        and all(direction < limits.MAX_DIRECTIONS for direction in message.directions)
+        and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths, *message.vector)))
+        and (round.kind.has_parents or not round.parents)
+        and units
+        and max(units) < round.units
+        and sum(round.size(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
+    ):
+        raise ProtocolError("a lease is out of range")
+    return round, units
+
+
+def encode_answers(
+    reply: pb.Report, round: Round, units: list[int], answers: list[Floats], losses: list[Floats] | None
+) -> None:
+    """Add a lease's answers to a reply: as the `losses` that they were made from, if those are given and few."""
+    values = reply.values
+    if losses and round.kind.method == "loss" and sum(map(len, losses)) <= limits.MAX_LEASE_UNITS:
+        answers, values = losses, reply.losses
+    for unit, answer in zip(units, answers, strict=True):
+        (reply.parents if unit < round.parents else values).extend(answer.tolist())
+
+
+def encode_errors(reply: pb.Report, errors: Sequence[Errors]) -> None:
+    failures = ((place, row, text) for place, rows in enumerate(errors) for row, text in rows.items())
+    for place, row, text in islice(failures, limits.MAX_LEASE_ERRORS):
+        reply.failures.add(place=place, row=row, error=error_text(text))
+
+
+def _decode_errors(reply: pb.Report, round: Round, units: list[int]) -> list[dict[int, str]]:
+    errors: list[dict[int, str]] = [{} for _ in units] if reply.failures else []
+    for failure in reply.failures:
+        if failure.place >= len(units) or failure.row >= round.results(units[failure.place]):
+            raise ProtocolError("a reply names a failure that is not in its lease")
+        errors[failure.place][failure.row] = error_text(failure.error)
+    return errors
+
+
+def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | None:
+    """Split a reply into one answer for each unit. Returns None if the node gave the lease up."""
+    if not (reply.parents or reply.values or reply.losses):
+        return None
+    if (exact := bool(reply.losses)) and (reply.values or round.kind.method != "loss"):
+        raise ProtocolError("a reply has losses where it should have values")
+    # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
+    parents, sent = np.array(_unsigned(reply.parents)), reply.losses or reply.values
+    values = np.array(sent[:] if round.kind.signs_failures and not exact else _unsigned(sent))
+    parts: list[Floats] = []
+    parents_used = values_used = 0
+    length = round.cost if exact else round.size
+    for unit in units:
+        if unit < round.parents:
+            parts.append(parents[parents_used : (parents_used := parents_used + 1)])
+        else:
+            parts.append(values[values_used : (values_used := values_used + length(unit))])
+    if (parents_used, values_used) != (len(parents), len(values)):
+        raise ProtocolError("a reply has too many or too few values for its lease")
+    if exact:
+        return Work.of(round, units, parts, reply.seconds, _decode_errors(reply, round, units))
+    for unit, answer in zip(units, parts, strict=True):
+        if round.is_ballot(unit) and not round.kind.is_possible(round.span(unit), answer):
+            raise ProtocolError("a ballot names a child that is not on it")
+    return Work(parts, reply.seconds, _decode_errors(reply, round, units))
+
+
+def _unsigned(values: Sequence[float]) -> list[float]:
+    return [value if math.isfinite(value) else math.inf for value in values[:]]

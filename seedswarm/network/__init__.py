@@ -1,0 +1,1 @@
+"""gRPC and TLS, over which the messages of `core/wire` travel."""

@@ -1,0 +1,25 @@
+"""`causal_lm`: a Hugging Face language model, tuned on completions or on a reward."""
+
+from seedswarm.core.decoders import read_settings
+from seedswarm.core.decoders.settings import Settings
+from seedswarm.objectives.traits import Keys, Traits
+
+# A probe must be wide enough to change a greedy completion, and a few prompts say too little to adapt the sizes by.
+_REWARD_DEFAULTS = {"noise": "rank-one", "optimizer": "sgd", "adapt": False, "parent_samples": 1}
+# These are shares of each tensor's scale.
+_REWARD_SIZES = {"sigma": 0.07, "learning_rate": 0.01}
+
+
+class CausalLMTraits(Traits):
+    code_keys = ("reward",)
+
+    def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:
+        if "reward" not in keys or strategy.use not in ("auto", "gradient"):
+            return strategy
+        strategy = read_settings(
+            _REWARD_DEFAULTS | strategy.model_dump(exclude_unset=True) | {"use": "gradient"}
+        )
+        return strategy.with_defaults(_REWARD_SIZES) if strategy.noise_type.uses_layout else strategy
+
+    def extra(self, keys: Keys) -> str:
+        return "lm"

@@ -1,0 +1,227 @@
+"""Tunes a Hugging Face causal language model on a JSON Lines file: on its completions, or on a reward."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from itertools import takewhile
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.errors import UserError
+from seedswarm.core.settings import checked
+from seedswarm.objectives.data import batches, jsonl
+from seedswarm.objectives.local import Named
+from seedswarm.util import extras
+
+extras.require("the objective causal_lm", "lm", "torch", "transformers")
+
+import transformers  # noqa: E402
+
+from seedswarm.objectives.builtin.causal_lm import pretrained, tokens  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.generation import greedy  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.likelihood import cross_entropy  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.reward import Reward  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.tokens import Tokens  # noqa: E402
+from seedswarm.pytorch import TorchObjective  # noqa: E402
+
+MAX_BATCH = 1 << 10
+MAX_LENGTH = 1 << 15
+MAX_RANK = 1 << 9
+# A report generates for as many prompts at a time as a usual unit does.
+REPORT_ROWS = 32
+SHOWN_COMPLETIONS = 5
+
+_Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(min_length=1, max_length=64)]
+_T = TypeVar("_T")
+
+
+class CausalLM(TorchObjective):
+    """Minimises the mean cross-entropy of the completions' tokens, on a batch that the sample draws.
+
+    With a `reward`, the objective is a `RewardedLM`.
+    """
+
+    local: ClassVar[tuple[str, ...]] = ("model", "data", "reward")
+    named: ClassVar[tuple[str, ...]] = ("model", "reward")
+    # A report should take no longer than some generations.
+    _most_held_out: ClassVar[int] = 256
+
+    def __new__(cls, **keys: Any) -> CausalLM:
+        return super().__new__(RewardedLM if keys.get("reward") else cls)
+
+    @checked
+    def __init__(
+        self,
+        *,
+        model: Named,
+        data: str,
+        reward: Named | None = None,
+        batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] | None = None,
+        length: Annotated[int, Field(ge=2, le=MAX_LENGTH)] = 256,
+        max_new_tokens: Annotated[int, Field(ge=1, le=MAX_LENGTH)] | None = None,
+        holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1,
+        train: _Patterns | None = None,
+        lora: Annotated[int, Field(ge=1, le=MAX_RANK)] | None = None,
+        dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+    ) -> None:
+        super().__init__(self._load_model, self._batch_result, self._held_out_figures)
+        if max_new_tokens and not reward:
+            raise UserError("objective.max_new_tokens is for generating, which needs objective.reward")
+        self._source, self._patterns, self._rank = pretrained.Pretrained(model), train, lora
+        self._dtype, self._batch = dtype, batch or (4 if reward else 8)
+        self._new_tokens = (max_new_tokens or 32) if reward else 0
+        self._reward = reward and Reward(reward)
+        examples = list(jsonl.read(Path(data), prompts=reward is not None))
+        if len(examples) < 2:
+            raise UserError(
+                f"{data} has {len(examples)} examples; it needs one to train on and one to hold out"
+            )
+        window = getattr(self._source.config(), "max_position_embeddings", None) or 2 * MAX_LENGTH
+        if self._new_tokens >= window:
+            raise UserError(
+                f"objective.max_new_tokens = {self._new_tokens:,} leaves no room for a prompt in the model's "
+                f"{window:,} positions"
+            )
+        self.tokenizer = self._source.tokenizer()
+        # The last new token is never read, so needs no position.
+        length = min(length, window - max(0, self._new_tokens - 1))
+        self._examples = [self._tokenized(example, length, data) for example in examples]
+        count = min(max(1, round(holdout * len(examples))), len(examples) - 1, self._most_held_out)
+        held = set(_spread(list(range(len(examples))), count))
+        self.held_out = [self._examples[i] for i in sorted(held)]
+        self._training = [each for i, each in enumerate(self._examples) if i not in held]
+
+    def digests(self) -> dict[str, str]:
+        """Digest the examples' tokens and the frozen weights.
+
+        Tokens stand for the file and the tokenizer together, however the file was saved.
+        """
+        state = hashlib.sha256()
+        for each in self._examples:
+            state.update(np.array([len(each.ids), each.given, *each.ids], "<i4").data)
+            state.update(each.example.record.encode())
+        return {"data": state.hexdigest()} | self._frozen_digest()
+
+    def tensor_scales(self, found: list[float]) -> list[float]:
+        own = pretrained.adapter_scales(self._weights.model)
+        return [own.get(value, scale) for value, scale in zip(self._weights.trained, found, strict=True)]
+
+    def _tokenized(self, example: jsonl.Example, length: int, path: str) -> Tokens:
+        try:
+            return (tokens.of_prompt if self._reward else tokens.of_pair)(self.tokenizer, example, length)
+        except ValueError as error:
+            raise UserError(f"{path}, line {example.line:,}: {error}") from None
+
+    def _load_model(self) -> Any:
+        model = self._source.model(self._dtype)
+        self._prepare(model)
+        return pretrained.with_adapters(model, self._rank) if self._rank else model
+
+    def _prepare(self, model: Any) -> None:
+        if self._patterns:
+            pretrained.train_only(model, self._patterns)
+
+    def _drawn(self, sample: int) -> list[Tokens]:
+        return [self._training[place] for place in batches.batch(sample, self._batch, len(self._training))]
+
+    def _batch_result(self, model: Any, sample: int) -> Any:
+        return cross_entropy(model, self._drawn(sample), self._batch)
+
+    def _held_out_figures(self, model: Any) -> dict[str, Any]:
+        loss = cross_entropy(model, self.held_out, self._batch)
+        return {"loss": loss, "perplexity": loss.exp()}
+
+    def _size_of(self, sample: int) -> int:
+        return max(len(each.ids) for each in self._drawn(sample)) + self._new_tokens
+
+    def _state_of(self, model: Any) -> dict[str, Any]:
+        """With `lora`, the adapters alone, under PEFT's names."""
+        state = super()._state_of(model)
+        return {_saved(name): state[name] for name in state if "lora_" in name} if self._rank else state
+
+    def _from_state(self, state: dict[str, Any]) -> Floats:
+        names = {_saved(name): name for name in self._weights.model.state_dict()}
+        return super()._from_state({names.get(name, name): value for name, value in state.items()})
+
+
+class RewardedLM(CausalLM):
+    """Maximises the mean reward of the model's greedy completions, on a batch of prompts that the sample draws."""
+
+    _most_held_out = 128
+    _reward: Reward
+    gradient: Callable[..., Floats] | None = None  # type: ignore[assignment]
+
+    def digests(self) -> dict[str, str]:
+        return super().digests() | {"reward": self._reward.digest}
+
+    def sample_completions(self, params: Floats) -> list[dict[str, object]]:
+        """Some held-out prompts, each with its completion and reward."""
+        examples = _spread(self.held_out, min(SHOWN_COMPLETIONS, len(self.held_out)))
+        with self._finished(params) as model:
+            texts = self._decoded(self._generate(model, examples))
+        return [
+            {
+                "prompt": each.example.question,
+                "completion": text,
+                "reward": self._reward.score(text, each.example),
+            }
+            for each, text in zip(examples, texts, strict=True)
+        ]
+
+    def _prepare(self, model: Any) -> None:
+        # Changing the embeddings or the norms as much as the rest would only garble the text.
+        layers = [f"{name}.weight" for name in pretrained.linear_layers(model)]
+        pretrained.train_only(model, self._patterns or layers)
+        # Given a slice, as of the last tokens, PyTorch reads a frozen layer's weights once for every row.
+        model.get_output_embeddings().register_forward_pre_hook(lambda layer, given: given[0].contiguous())
+        usual = model.generation_config.eos_token_id
+        ends = {*(usual if isinstance(usual, list) else [usual]), self.tokenizer.eos_token_id}
+        self._stops = sorted(ends - {None})
+        # An export then generates as training did.
+        model.generation_config = transformers.GenerationConfig(
+            do_sample=False,
+            max_new_tokens=self._new_tokens,
+            bos_token_id=model.generation_config.bos_token_id,
+            eos_token_id=self._stops or None,
+            pad_token_id=next(iter(self._stops), None),
+        )
+
+    def _batch_result(self, model: Any, sample: int) -> Any:
+        return self._generate(model, self._drawn(sample))
+
+    def _loss_of(self, result: Any, sample: int) -> float:
+        return -fmean(self._rewards(result, self._drawn(sample)))
+
+    def _held_out_figures(self, model: Any) -> dict[str, Any]:
+        ordered, rewards = sorted(self.held_out, key=lambda each: each.given), []
+        for first in range(0, len(ordered), REPORT_ROWS):
+            examples = ordered[first : first + REPORT_ROWS]
+            rewards += self._rewards(self._generate(model, examples), examples)
+        return {"reward": fmean(rewards)}
+
+    def _generate(self, model: Any, examples: list[Tokens]) -> Any:
+        return greedy(model, [each.ids for each in examples], self._new_tokens, self._stops)
+
+    def _decoded(self, generated: Any) -> list[str]:
+        rows = (list(takewhile(lambda token: token not in self._stops, row)) for row in generated.tolist())
+        return [self.tokenizer.decode(row, skip_special_tokens=True) for row in rows]
+
+    def _rewards(self, generated: Any, examples: list[Tokens]) -> list[float]:
+        texts = self._decoded(generated)
+        return [self._reward.score(text, each.example) for text, each in zip(texts, examples, strict=True)]
+
+
+def _spread(items: list[_T], count: int) -> list[_T]:
+    """So many of the items, evenly spaced, since files are often sorted."""
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+
+
+def _saved(name: str) -> str:
+    """The name under which PEFT saves an adapter's weight."""
+    return name.replace(".default.", ".")

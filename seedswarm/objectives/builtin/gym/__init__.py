@@ -1,0 +1,10 @@
+"""`gym`: a policy in a Gymnasium environment."""
+
+from seedswarm.objectives.traits import Keys, Traits
+
+
+class GymTraits(Traits):
+    def extra(self, keys: Keys) -> str | None:
+        from seedswarm.objectives.builtin.gym.environments import needs_mujoco  # Gymnasium is slow to import.
+
+        return "mujoco" if needs_mujoco(str(keys.get("env"))) else None

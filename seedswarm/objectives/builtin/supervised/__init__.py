@@ -1,0 +1,16 @@
+"""`classify` and `regress`: a small network, fitted to labelled data."""
+
+from seedswarm.core.chain.genesis import Contents
+from seedswarm.objectives.traits import Keys, Traits
+
+
+class SupervisedTraits(Traits):
+    def extra(self, keys: Keys) -> str | None:
+        return "digits" if "dataset" in keys else "tables" if "target" in keys else None
+
+    def rescales_inputs(self, old: Contents, new: Contents) -> bool:
+        return (
+            old.use == new.use
+            and old.keys.get("hidden") == new.keys.get("hidden")
+            and old.description.digests["data"] != new.description.digests["data"]
+        )

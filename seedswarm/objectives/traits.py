@@ -1,0 +1,62 @@
+"""What an objective says of itself beyond the methods that the manual lists, mostly without being built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from seedswarm.core.arrays import Floats
+    from seedswarm.core.chain.genesis import Contents, Description
+    from seedswarm.core.decoders.settings import Settings
+    from seedswarm.objectives.local import Local
+    from seedswarm.objectives.programs.model_files import ModelFiles
+    from seedswarm.objectives.ranges import Ranges
+
+Keys = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The answers for a user's own objective. A built-in one overrides those that differ.
+
+    A coordinator asks for them, so they must not import the objective's libraries.
+    """
+
+    factory: str = ""
+    """The objective's class, as `module:Name` within `builtin`."""
+    waits: bool = False
+    """Whether its key `wait` only makes each evaluation sleep, so that a simulation may skip that."""
+
+    runs_program: ClassVar[bool] = False
+    """Whether it runs a program that the owner supplies."""
+    code_keys: ClassVar[tuple[str, ...]] = ()
+    """The local keys that may name Python code, as `file.py:name`."""
+
+    def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:
+        """A run file's strategy, with the defaults that suit this objective."""
+        return strategy
+
+    def extra(self, keys: Keys) -> str | None:
+        """The extra of seedswarm that a node must install."""
+        return None
+
+    def ranges(self, keys: Keys) -> Ranges | None:
+        """The named ranges in which the parameters are places, if they are."""
+        return None
+
+    def rescales_inputs(self, old: Contents, new: Contents) -> bool:
+        """Whether in the new stage the same weights meet inputs that are scaled, and perhaps ordered, otherwise."""
+        return False
+
+    def model_files(self, run: Description, local: Local) -> ModelFiles | None:
+        """A program's files as `local` names them. None if they cannot be listed, which building will explain."""
+        return None
+
+    def preflight(self, objective: Any, start: Floats, known: Mapping[str, str]) -> None:
+        """Raise UserError if the built objective could give wrong losses. `known` digests have passed before."""
+
+    def fingerprints(self, objective: Any) -> dict[str, dict[str, str]]:
+        """For each digest of code that the built objective gives, a fingerprint of each file."""
+        return {}

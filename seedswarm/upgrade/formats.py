@@ -1,0 +1,36 @@
+"""Interprets a genesis or a `.seeds` file of an earlier format. Their bytes are hashed, so they are never rewritten."""
+
+from __future__ import annotations
+
+import json
+import struct
+from contextlib import suppress
+
+from seedswarm.core.limits import MAX_STEP_BYTES
+
+
+def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
+    """A genesis as today's format would say it, and the least room that its pages leave for a step.
+
+    Format 1 left out keys while they had their first meaning. A fork could keep longer steps with
+    `inherited_step_bytes`, and a table had the key `legacy`, for which `tables.py` has no need.
+    """
+    # What is malformed goes on as it is, for the parser to say why.
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        fields = json.loads(data)
+        step_bytes = fields.pop("inherited_step_bytes", 0)
+        if fields["format"] == 1 and type(step_bytes) is int and 0 <= step_bytes <= MAX_STEP_BYTES:
+            fields = {"start": None, "amended": False} | fields | {"format": 2}
+            fields["description"] = {"geometry": None, "layout": None} | fields["description"]
+            if fields["strategy"]["use"] in ("gradient", "subspace"):
+                fields["strategy"].setdefault("elite", 1.0)
+            if fields["use"] in ("classify", "regress"):
+                fields["keys"].pop("legacy", None)
+            return json.dumps(fields).encode(), step_bytes
+    return data, 0
+
+
+def upgraded_seeds(version: int, rest: bytes) -> bytes:
+    """What follows the genesis in a `.seeds` file, with the empty sections that its format lacked."""
+    no_earlier_stages, no_candidate_path = struct.pack("<II2s", 0, 2, b"{}"), bytes(4)
+    return {1: no_earlier_stages + no_candidate_path, 2: no_earlier_stages}.get(version, b"") + rest

@@ -1,0 +1,90 @@
+"""Builds the objective of a stored stage so that unchanged files give the digests that an earlier release found.
+
+`known` holds the stage's digests, and is empty for a new run.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from seedswarm.core.errors import UserError
+from seedswarm.objectives.code import Code, read_source
+from seedswarm.objectives.compare import MODEL_FILES
+from seedswarm.objectives.data.examples import Columns, Found
+from seedswarm.objectives.local import Local, Named
+from seedswarm.util.files import digest_path
+
+log = logging.getLogger("seedswarm")
+
+
+def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[str, Any]) -> Any:
+    if known and use == "command" and MODEL_FILES not in known and "files" not in keys:
+        return _with_source_digest(factory(**keys), keys.get("source"))
+    if "data" in known and use in ("classify", "regress") and "target" in keys:
+        return _with_stored_table(known["data"], factory, keys)
+    return factory(**keys)
+
+
+def digests_as_stored(found: dict[str, str], known: Mapping[str, str], local: Local) -> dict[str, str]:
+    """In release 0.1.0, a folder's digest counted the Thumbs.db and desktop.ini that Windows leaves in it."""
+    differing = (key for key in local.values if key in found and known.get(key, found[key]) != found[key])
+    return found | {
+        key: known[key] for key in differing if _whole_digest(local.named(key).path()) == known[key]
+    }
+
+
+def _whole_digest(path: Path) -> str:
+    if path.is_file():
+        return digest_path(path)
+    names = sorted(each.name for each in path.iterdir() if each.name[0] != "." and each.name != "__pycache__")
+    return hashlib.sha256(
+        "".join(f"{name}/{_whole_digest(path / name)}" for name in names).encode()
+    ).hexdigest()
+
+
+def _with_source_digest(command: Any, source: Named | None) -> Any:
+    """Up to release 0.3.0, a program's only digest was that of its `source`."""
+    digests, fingerprints = {}, {}
+    if source:
+        digests["source"] = hashlib.sha256(read_source(source.path())).hexdigest()
+        if source.text.endswith(".py"):
+            fingerprints[digests["source"]] = Code.read(source.path()).fingerprints("")
+    command.digests, command.fingerprints = digests.copy, fingerprints.copy
+    return command
+
+
+def _with_stored_table(digest: str, factory: Any, keys: dict[str, Any]) -> Any:
+    """Read a table as today, unless only an earlier release's way gives the stage's data."""
+    try:
+        today = factory(**keys)
+    except UserError as refusal:
+        if earlier := _read_earlier(digest, factory, keys, f"refuse it: {refusal}"):
+            return earlier
+        raise
+    if today.digests()["data"] == digest:
+        return today
+    return _read_earlier(digest, factory, keys, "find other values in it") or today
+
+
+def _read_earlier(digest: str, factory: Any, keys: dict[str, Any], fate: str) -> Any:
+    for name in ("Reader030", "Reader010"):
+        with suppress(UserError):
+            earlier = type(factory.__name__, (factory,), {"read_table": staticmethod(partial(_read, name))})(
+                **keys
+            )
+            if earlier.digests()["data"] == digest:
+                log.warning("This run reads its table as an earlier release did. A new run would %s", fate)
+                return earlier
+    return None
+
+
+def _read(reader: str, path: Path, wanted: Columns, numeric: bool) -> Found:
+    from seedswarm.upgrade import tables  # It needs pandas.
+
+    return getattr(tables, reader)(path, wanted, numeric).read()
