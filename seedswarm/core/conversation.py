@@ -204,25 +204,23 @@ class Conversation:
                 Paging(genesis, [amendment] if amendment else [])  # Refuses settings that no strategy takes.
         except ValueError:
             raise ProtocolError("the run's settings are malformed") from None
-        self._expected, self._prepare = (
-            None,
-            Prepare(
-                proposal,
-                genesis,
-                welcome.timeout if 0 < welcome.timeout < math.inf else None,
-                Lineage.read(welcome.lineage, self._signed_by_run),
-                welcome.generation,
-                welcome.ticket,
-                list(welcome.peers),
-                trust,
-                welcome.series,
-                welcome.series_ticket,
-                amendment,
-                profile,
-                welcome.wants_profile,
-                printable(welcome.description, MAX_DESCRIPTION_BYTES),
-                _page(welcome.page, self._host),
-            ),
+        self._expected = None
+        self._prepare = Prepare(
+            proposal,
+            genesis,
+            welcome.timeout if 0 < welcome.timeout < math.inf else None,
+            Lineage.read(welcome.lineage, self._signed_by_run),
+            welcome.generation,
+            welcome.ticket,
+            list(welcome.peers),
+            trust,
+            welcome.series,
+            welcome.series_ticket,
+            amendment,
+            profile,
+            welcome.wants_profile,
+            printable(welcome.description, MAX_DESCRIPTION_BYTES),
+            _page(welcome.page, self._host),
         )
         return self._prepare
 
@@ -230,13 +228,11 @@ class Conversation:
         if update.number != self._updates:
             raise ProtocolError(f"update {update.number} came in place of {self._updates}")
         verifier, round, units = self._verifier, None, list[int]()
-        if update.HasField("checkpoint") and self._role.relay:
-            raise ProtocolError("a relay was sent a checkpoint in place of the history")
-        checkpoint = (
-            verifier.jump(codec.decode_checkpoint(update.checkpoint))
-            if update.HasField("checkpoint")
-            else None
-        )
+        checkpoint = None
+        if update.HasField("checkpoint"):
+            if self._role.relay:
+                raise ProtocolError("a relay was sent a checkpoint in place of the history")
+            checkpoint = verifier.jump(codec.decode_checkpoint(update.checkpoint))
         entries = verifier.extend(update.page) if update.HasField("page") else []
         if update.HasField("lease"):
             if self._prepare.amendment and verifier.generation < self._prepare.amendment.generation:

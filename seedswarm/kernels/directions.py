@@ -11,14 +11,7 @@ import numpy as np
 
 from seedswarm.core.arithmetic.moves import Move
 from seedswarm.core.arithmetic.noise import directions, philox, rank_one
-from seedswarm.core.arithmetic.noise.directions import (
-    Directions,
-    Tensor,
-    Writer,
-    table_size,
-    walsh_slopes,
-    walsh_sums,
-)
+from seedswarm.core.arithmetic.noise.directions import Directions, Tensor, Writer, table_size
 from seedswarm.core.arrays import Codes, Floats, Integers
 from seedswarm.core.limits import CACHED_CODES
 from seedswarm.kernels import loops, rank_one_loops, threads
@@ -32,6 +25,8 @@ _NO_CODES = np.empty((0, 0), np.uint8)
 
 class Compiled(Directions):
     """What all kinds share: threads, and the loops that take a finished sum of directions."""
+
+    hadamard = staticmethod(loops.hadamard)
 
     def __init__(self, seed: int, count: int, tensors: Sequence[Tensor] = ()) -> None:
         super().__init__(seed, count, tensors)
@@ -51,14 +46,14 @@ class Compiled(Directions):
 
 
 class CompiledCoordinate(Compiled, directions.Coordinate):
-    pass
+    """A direction touches one parameter, so only the shared loops are worth compiling."""
 
 
 class CompiledWalsh(Compiled, directions.Walsh):
     _cached: tuple[int, loops.Halves] | None = None
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        self.spread(loops.add_walsh)(sums, walsh_sums(first, coefficients), basis, self._key)
+        self.spread(loops.add_walsh)(sums, self.table(first, coefficients), basis, self._key)
 
     def descend(self, state: Floats, moves: Sequence[Move], gains: Sequence[float], rates: Floats) -> None:
         ends = [0, *accumulate(table_size(move.first + len(move.coefficients)) for move in moves)]
@@ -73,10 +68,8 @@ class CompiledWalsh(Compiled, directions.Walsh):
         kept = self._kept(basis) if self.count <= CACHED_CODES else _NO_CODES
         return partial(self.spread(loops.write_walsh, WRITING_PASSES), x, kept, basis, self._key)
 
-    def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
-        buckets = np.zeros(2 * table_size(first + width))
+    def _bucket(self, buckets: Floats, gradient: Floats, basis: int) -> None:
         loops.bucket(buckets, gradient, basis, self._key)
-        return walsh_slopes(buckets)[first : first + width]
 
     def _kept(self, basis: int) -> loops.Halves:
         """The codes of a basis, cached because all candidates of a generation share them."""
@@ -112,7 +105,7 @@ class CompiledRankOne(Compiled, rank_one.RankOne):
         return self.starts, self._row_starts, self._column_starts
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        self.spread(rank_one_loops.add)(sums, self._plan, self._drawn(basis), walsh_sums(first, coefficients))
+        self.spread(rank_one_loops.add)(sums, self._plan, self._drawn(basis), self.table(first, coefficients))
 
     def place(self, x: Floats, origin: Floats, sums: Integers, gain: float) -> None:
         self.spread(rank_one_loops.place_tensors)(x, origin, sums, self.starts, gain * self.scales)
@@ -130,10 +123,8 @@ class CompiledRankOne(Compiled, rank_one.RankOne):
         write = self.spread(rank_one_loops.write, WRITING_PASSES)
         return partial(write, x, self._plan, self._drawn(basis), self.scales.astype(x.dtype))
 
-    def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
-        buckets = np.zeros(2 * table_size(first + width))
+    def _bucket(self, buckets: Floats, gradient: Floats, basis: int) -> None:
         rank_one_loops.bucket(buckets, gradient, self._plan, self._drawn(basis), self.scales)
-        return walsh_slopes(buckets)[first : first + width]
 
     def signed(self, codes: Codes, indices: Integers, lengths: Floats) -> Floats:
         out = np.empty((len(indices), len(codes)), lengths.dtype)

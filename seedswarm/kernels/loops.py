@@ -48,12 +48,8 @@ def hadamard(values: NDArray[Any]) -> None:
     span = 1
     while span <= half:
         if span <= quarter:
-            first, second, third, fourth = (
-                target,
-                target[quarter:],
-                target[2 * quarter :],
-                target[3 * quarter :],
-            )
+            first, second = target, target[quarter:]
+            third, fourth = target[2 * quarter :], target[3 * quarter :]
             for i in range(quarter):
                 a, b = source[4 * i] + source[4 * i + 1], source[4 * i] - source[4 * i + 1]
                 c, d = source[4 * i + 2] + source[4 * i + 3], source[4 * i + 2] - source[4 * i + 3]

@@ -16,7 +16,7 @@ import torch
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.moves import Move, Rule, Span, Walk
 from seedswarm.core.arithmetic.noise import philox
-from seedswarm.core.arithmetic.noise.directions import Gaussian, Writer, walsh_sums
+from seedswarm.core.arithmetic.noise.directions import Gaussian, Walsh, Writer
 from seedswarm.core.arithmetic.noise.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, normal
 from seedswarm.core.arithmetic.noise.rank_one import RankOne
 from seedswarm.core.arithmetic.optimiser import ADAM_EPSILON
@@ -165,8 +165,8 @@ class DeviceParameters(Parameters):
         return _clip(_flush(start + scale * positions), lower, upper)
 
     def _sum(self, move: Move, block: slice) -> Any:
-        if self.directions.sums_in_one_pass:
-            table = self._put(walsh_sums(move.first, move.coefficients))
+        if isinstance(self.directions, Walsh):
+            table = self._put(self.directions.table(move.first, move.coefficients))
             return table.index_select(0, self._walsh(move.basis, block.start, block.stop) & (len(table) - 1))
         sums = torch.zeros(block.stop - block.start, dtype=torch.int64, device=self._device)
         if self._rule.noise_type.is_axis:
@@ -181,7 +181,7 @@ class DeviceParameters(Parameters):
         return sums
 
     def _direction(self, basis: int, index: int, block: slice) -> Any:
-        if self.directions.sums_in_one_pass:
+        if isinstance(self.directions, Walsh):
             return self._signs.index_select(0, self._walsh(basis, block.start, block.stop) & (2 * index + 1))
         if isinstance(self.directions, Gaussian):
             drawn = codes(self._seed, philox.GAUSSIAN, basis, index, block.start, block.stop, self._device)

@@ -70,10 +70,7 @@ class Download:
 
     def _ask(self) -> None:
         paging, first = self._verifier.paging, self._verifier.generation
-        starts = [
-            first,
-            *(paging.end(first) + page * paging.records(first) for page in range(WINDOW_PAGES - 1)),
-        ]
+        starts = [first, *(paging.end(first) + n * paging.records(first) for n in range(WINDOW_PAGES - 1))]
         # The link may be a modem, which all of the fetches share.
         seconds = self._page_seconds * min(len(self._ends), MAX_FETCHES)
         for source, end in self._ends.items():
@@ -118,10 +115,8 @@ class Download:
         }
 
     def _check_length(self, source: Source, page: pb.Page) -> None:
-        reached, end = (
-            self._verifier.generation + len(page.steps),
-            self._verifier.paging.end(self._verifier.generation),
-        )
+        reached = self._verifier.generation + len(page.steps)
+        end = self._verifier.paging.end(self._verifier.generation)
         if reached < min(end, self._ends[source]) and page.gaps[-1:] != [AMENDING]:
             raise ProtocolError("it cut a page short")
         if reached > end:

@@ -6,20 +6,18 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.noise import NOISES, Noise
 from seedswarm.core.arithmetic.noise.directions import Tensor
+from seedswarm.core.arithmetic.parameters import Parameters
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_COORDINATE, MAX_PARAMETERS
 from seedswarm.core.rounds.round import Round
-
-if TYPE_CHECKING:
-    from seedswarm.core.arithmetic.parameters import Parameters
 
 _HEADER, _PROBE = struct.Struct("<HH"), struct.Struct("<BIId")
 _NOISES: tuple[Noise, ...] = get_args(Noise)

@@ -7,11 +7,13 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arithmetic.space import digest as digest_of
+from seedswarm.core.arrays import Floats
 from seedswarm.core.chain import amendments
 from seedswarm.core.chain.amendments import Amendment, Outlines, Step
 from seedswarm.core.chain.genesis import Genesis
@@ -23,10 +25,6 @@ from seedswarm.core.limits import MAX_MODEL_BYTES
 from seedswarm.storage.candidate_path import CandidatePath
 from seedswarm.upgrade.formats import upgraded_seeds
 from seedswarm.util.files import reading, writing
-
-if TYPE_CHECKING:
-    from seedswarm.core.arithmetic.space import Space
-    from seedswarm.core.arrays import Floats
 
 MAGIC = b"\x89SEEDS\r\n"
 VERSION = 3
@@ -118,16 +116,8 @@ class SeedsFile:
             candidate_path, body = CandidatePath.unpack(body)
         except ValueError as error:
             raise UserError(f"it is malformed: {error}") from None
-        model = cls(
-            genesis,
-            generation,
-            head,
-            body,
-            None if digest == _NO_DIGEST else digest.hex(),
-            candidate_path,
-            earlier,
-            outlines,
-        )
+        known = None if digest == _NO_DIGEST else digest.hex()
+        model = cls(genesis, generation, head, body, known, candidate_path, earlier, outlines)
         model._check()
         return model
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.chain.amendments import Amendment, Step, comparable_from, stage_of, step_of
 from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.decoders.stages import StageDecoder
@@ -20,9 +20,6 @@ from seedswarm.storage.chain_check import ChainError, check_entries
 from seedswarm.storage.keys import signed_by
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm.storage.store import Store
-
-if TYPE_CHECKING:
-    from seedswarm.core.arithmetic.space import Space
 
 
 def stored_profile(store: Store) -> Profile:
@@ -115,10 +112,8 @@ class StoredChain:
 
     def replay(self, space: Space) -> tuple[str, int]:
         """Replay the chain. Returns the final parameters' digest, and how many stored digests it matched."""
-        replay, known = (
-            Replay(self.genesis, space, last=self.amendment_at(self.generation)),
-            self._store.digests(),
-        )
+        replay = Replay(self.genesis, space, last=self.amendment_at(self.generation))
+        known = self._store.digests()
         if self._checkpoint:
             replay.jump(self.first, self._checkpoint.totals)
         stops = sorted(generation for generation in known if self.first <= generation <= self.generation)

@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 
-from support import ROOT
+import pytest
+
+from support import ROOT, alone, customised, run_text
 
 WITHOUT = "import sys; sys.modules.update(dict.fromkeys(['numba', 'llvmlite', 'grpc', 'psutil']))\n"
 IMPORT_ALL = """
@@ -46,3 +48,15 @@ def test_released_models_replay_and_the_conversation_holds_without_numba_grpc_an
         WITHOUT + "import pytest; sys.exit(pytest.main())", "-q", "-p", "no:cacheprovider", *tests
     )
     assert " passed" in output and "skipped" not in output
+
+
+@pytest.mark.parametrize("strategy", ["population = 16", 'use = "cma"'])
+def test_a_node_without_numba_ends_with_the_same_bits_as_its_anchor(shell, strategy):
+    shell.write("run.toml", text := run_text(70, strategy))
+    server = shell.serve("--wait-for", 1)
+    node = shell.join(
+        shell.invites(server)[0], "node", **customised(shell, "import sys; sys.modules['numba'] = None")
+    )
+    assert alone(text)[1] in node.succeed()
+    server.succeed()
+    assert shell.node("node")["state"] == "trusted"

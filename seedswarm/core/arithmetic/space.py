@@ -139,22 +139,12 @@ class Space:
 
         A box says what a large change is, unless it dwarfs the start: it may then only stand for "no limit".
         """
-        low, high = (
-            np.array(self._reach, np.float64)
-            if self.scaled
-            else np.full((2, self.count), [[-np.inf], [np.inf]])
-        )
+        low, high = np.array(self._reach if self.scaled else [[-np.inf], [np.inf]]) * np.ones(self.count)
         start = np.abs(self.start.astype(np.float64))
-        usual = (
-            np.where((start == 0) | (start > 1e-3), np.maximum(start, 1.0), 10 * start)
-            * START_SIZES
-            / self.scales()
-        )
-        sizes = np.where(
-            high - low <= WIDEST_BOX * usual,
-            high - low,
-            np.exp2(np.rint(np.log2(usual / START_SIZES))) * START_SIZES,
-        )
+        size = np.where((start == 0) | (start > 1e-3), np.maximum(start, 1.0), 10 * start)
+        usual = size * START_SIZES / self.scales()
+        rounded = np.exp2(np.rint(np.log2(usual / START_SIZES))) * START_SIZES
+        sizes = np.where(high - low <= WIDEST_BOX * usual, high - low, rounded)
         sizes = np.ones(self.count) if self._has_own_scale else np.clip(sizes, MIN_STEP_SIZE, MAX_STEP_SIZE)
         # A little wider, so that a position on its bound gives a parameter exactly on its own.
         reach = np.clip(

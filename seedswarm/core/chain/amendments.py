@@ -113,8 +113,7 @@ def comparable_from(genesis: Genesis, amendments: Iterable[Amendment]) -> int:
     """The generation since which the objective has been the same, so that its losses can be compared."""
     first = 0
     for amendment in amendments:
-        first, genesis = (
-            first if genesis.same_objective(amendment.genesis) else amendment.generation,
-            amendment.genesis,
-        )
+        if not genesis.same_objective(amendment.genesis):
+            first = amendment.generation
+        genesis = amendment.genesis
     return first

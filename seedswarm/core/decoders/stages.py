@@ -35,12 +35,8 @@ class StageDecoder:
             return self.decoder.advance(step)
         old, new = self.genesis.contents.description, step.genesis.contents.description
         given = len(step.contents.parameters) if step.contents.parameters else new.count
-        if (step.generation, new.count, given, new.dtype) != (
-            self.generation + 1,
-            old.count,
-            old.count,
-            old.dtype,
-        ):
+        is_alike = new.count == given == old.count and new.dtype == old.dtype
+        if step.generation != self.generation + 1 or not is_alike:
             raise ValueError("an amendment is for another generation, or for other parameters")
         self.decoder, self.genesis, self.amendment = decoder_of(step), step.genesis, step
         return None

@@ -99,6 +99,8 @@ class Kind:
         return np.arange(span.start, span.stop, dtype=np.int64).repeat(self.sides), np.array(lengths)
 
     def answer(self, round: Round, span: range, results: Floats) -> Floats:
+        if self.holds_slopes:
+            return _narrowed(failed_as_infinity(results))
         # Most answers are a few sound numbers, on which NumPy's calls are the cost.
         if len(results) <= _FEW_RESULTS:
             changes = [loss - round.reference for loss in results.tolist()]
@@ -162,17 +164,11 @@ class _Gradient(Kind):
     def calls(self, length: int) -> int:
         return 1
 
-    def answer(self, round: Round, span: range, results: Floats) -> Floats:
-        return _narrowed(failed_as_infinity(results))
-
 
 class _Matches(Kind):
     """For each direction, how its +sigma candidate compares with its −sigma one, as a difference of losses."""
 
     method, holds_slopes, has_parents = "compare", True, False
-
-    def answer(self, round: Round, span: range, results: Floats) -> Floats:
-        return _narrowed(failed_as_infinity(results))
 
     def losses(self, round: Round, span: range, answer: Floats) -> Floats:
         return answer

@@ -55,12 +55,8 @@ class Invite:
         return replace(self, secret=bytes(len(self.secret)))
 
     def encode(self) -> str:
-        body = (
-            self.run
-            + self.secret
-            + (b"\0" + self.relay if self.relay else b"")
-            + " ".join(self.addresses).encode()
-        )
+        relay = b"\0" + self.relay if self.relay else b""
+        body = self.run + self.secret + relay + " ".join(self.addresses).encode()
         text = base64.b32encode(body + zlib.crc32(body).to_bytes(4, "little")).decode()
         return PREFIX + text.rstrip("=").lower()
 

@@ -116,20 +116,39 @@ class Walsh(Directions):
             latest = self._latest = (basis, block), self.codes_in(basis, block)
         return signs(latest[1], index)
 
+    def table(self, first: int, coefficients: Integers) -> Integers:
+        """Tabulate a sum of directions. A parameter's entry is at its code, modulo the table's length."""
+        even = np.zeros(table_size(first + len(coefficients)), np.int64)
+        even[first : first + len(coefficients)] = coefficients
+        self.hadamard(even)
+        # The lowest bit counts in every direction's parity, so it negates the whole sum.
+        return np.stack((even, -even), axis=1).ravel()
+
+    @staticmethod
+    def hadamard(values: NDArray[Any]) -> None:
+        for _ in range(len(values).bit_length() - 1):
+            values[:] = np.concatenate((values[0::2] + values[1::2], values[0::2] - values[1::2]))
+
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
-        for block, values in self._looked_up(walsh_sums(first, coefficients), basis):
+        for block, values in self._looked_up(self.table(first, coefficients), basis):
             sums[block] += values
 
     def project(self, gradient: Floats, basis: int, first: int, width: int) -> Floats:
         buckets = np.zeros(2 * table_size(first + width))
+        self._bucket(buckets, gradient, basis)
+        slopes = buckets[0::2] - buckets[1::2]
+        self.hadamard(slopes)
+        return slopes[first : first + width]
+
+    def _bucket(self, buckets: Floats, gradient: Floats, basis: int) -> None:
+        """Add each entry of `gradient`, times its scale, to the bucket of its code: the transpose of a look-up."""
         for block in blocks(self.count, _BLOCK):
             scales = self.scales_in(block)
             weights = gradient[block] if scales is None else gradient[block] * scales
             buckets += np.bincount(self.codes_in(basis, block) & (len(buckets) - 1), weights, len(buckets))
-        return walsh_slopes(buckets)[first : first + width]
 
     def _scaled_sums(self, move: Move, gain: float, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Floats]]:
-        return self._looked_up((walsh_sums(move.first, move.coefficients) * gain).astype(dtype), move.basis)
+        return self._looked_up((self.table(move.first, move.coefficients) * gain).astype(dtype), move.basis)
 
     def _looked_up(self, table: NDArray[Any], basis: int) -> Iterator[tuple[slice, NDArray[Any]]]:
         for block in blocks(self.count, _BLOCK):
@@ -144,26 +163,6 @@ def signs(codes: Codes, index: int | Integers) -> NDArray[np.int8]:
 
 def table_size(width: int) -> int:
     return 1 << (width - 1).bit_length()
-
-
-def walsh_sums(first: int, coefficients: Integers) -> Integers:
-    """Tabulate a move's sum of directions. A parameter's entry is at its code, modulo the table's length."""
-    placed = np.zeros(table_size(first + len(coefficients)), np.int64)
-    placed[first : first + len(coefficients)] = coefficients
-    # The lowest bit counts in every direction's parity, so it negates the whole sum.
-    even = _hadamard(placed)
-    return np.stack((even, -even), axis=1).ravel()
-
-
-def walsh_slopes(buckets: Floats) -> Floats:
-    """The dot product of a vector with each direction, from the sum of its entries at each code."""
-    return _hadamard(buckets[0::2] - buckets[1::2])
-
-
-def _hadamard(values: NDArray[Any]) -> NDArray[Any]:
-    for _ in range(len(values).bit_length() - 1):
-        values = np.concatenate((values[0::2] + values[1::2], values[0::2] - values[1::2]))
-    return values
 
 
 class Gaussian(Directions):

@@ -65,10 +65,8 @@ class CmaDecoder(Decoder[CmaSettings]):
         """This generation's candidates, one a row; the same once the bounds have acted; and whether those did."""
         if self._sampled is None or self._sampled[0] != (population, sigma):
             offsets = self._draw(population, sigma)[1]
-            self._sampled = (
-                (population, sigma),
-                matrix_adaptation().sample(self.mean, sigma, offsets, self.low, self.high),
-            )
+            found = matrix_adaptation().sample(self.mean, sigma, offsets, self.low, self.high)
+            self._sampled = (population, sigma), found
         return self._sampled[1]
 
     def locate(self, round: Round, unit: int) -> Floats | None:
@@ -80,10 +78,8 @@ class CmaDecoder(Decoder[CmaSettings]):
         if round.basis == SAMPLES:
             population = round.first + round.width
             return self.samples(population + population % 2, round.sigma)[1][span.start : span.stop]
-        base, vector = (
-            self.best if round.basis == FROM_BEST else self.mean,
-            np.resize(round.vector, self.count),
-        )
+        base = self.best if round.basis == FROM_BEST else self.mean
+        vector = np.resize(round.vector, self.count)
         if round.kind is Kind.POINTS:
             return self.confined(base + round.probes(unit)[1][:, None] * flush(vector))
         # Finite differences: the base itself, then forwards along each axis, then backwards.
@@ -133,14 +129,10 @@ class CmaDecoder(Decoder[CmaSettings]):
         if self._drawn is None or self._drawn[0] != (population, sigma):
             pairs = population // 2
             directions = np.empty((pairs, self.count))
-            self._gaussian.writer(np.zeros(self.count), self.generation)(
-                directions, np.arange(pairs), np.ones(pairs)
-            )
-            self._drawn = (
-                (population, sigma),
-                directions,
-                matrix_adaptation().transform(directions, self._floored(sigma)),
-            )
+            write = self._gaussian.writer(np.zeros(self.count), self.generation)
+            write(directions, np.arange(pairs), np.ones(pairs))
+            offsets = matrix_adaptation().transform(directions, self._floored(sigma))
+            self._drawn = (population, sigma), directions, offsets
         return self._drawn[1:]
 
     def _floored(self, sigma: float) -> Floats:
