@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
 from functools import partial
 
 from seedswarm.runs.in_process import InProcessRun
@@ -12,7 +11,6 @@ from seedswarm.search.stopping import Stopping
 from seedswarm.storage.store import Store
 from seedswarm_harness.links import PRESETS
 from seedswarm_harness.scenario import Group, Scenario
-from seedswarm_harness.virtual.node import VirtualNode
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from seedswarm_node.replica.state import Replica
 
@@ -37,16 +35,14 @@ _STRATEGIES = {
 class BrokenPromiseError(Exception):
     """A disturbed run did something that an undisturbed one would not."""
 
-    pass
-
 
 class Chaos:
     """One random swarm and its random faults, all drawn from a seed."""
 
     def __init__(self, seed: int) -> None:
         self.faults = 0
-        self._seed, self._rng = seed, random.Random(seed)
-        rng = self._rng
+        self._seed = seed
+        self._rng = rng = random.Random(seed)
         strategy, generations = rng.choice(list(_STRATEGIES.items()))
         run = RunFile.parse(_RUN.format(seed=seed, strategy=strategy, generations=generations))
         self._history = _undisturbed(run)
@@ -59,7 +55,8 @@ class Chaos:
             for _ in range(rng.randint(1, 6))
         )
         self.swarm = VirtualSwarm(run, Scenario(groups, seed=seed, evaluation_ms=rng.choice([50, 200, 500])))
-        self.swarm.world.on_step, self.swarm.coordinator.on_poll = self._check_node, self._check_dispatcher
+        self.swarm.world.on_step = self._check_node
+        self.swarm.coordinator.on_poll = lambda: self.swarm.coordinator.core.dispatcher.check()
         self._store = self.swarm.coordinator.folder.store
         self.swarm.clock.after(rng.uniform(0, 3), self._inject_fault)
 
@@ -72,14 +69,11 @@ class Chaos:
         self._require(over, "the run did not finish after the faults stopped")
         _set_locked(self._store, False)
         result = self.swarm.result()
-        self._require(
-            result["head"] == self._history[-1][0].hex(), "the head is not that of an undisturbed run"
-        )
+        head, digest = self._history[-1]
+        self._require(result["head"] == head.hex(), "the head is not that of an undisturbed run")
         for node in result["nodes"]:
             self._require(node["state"] != "banned" and not node["reason"], f"{node['name']} was punished")
-            self._require(
-                node["digest"] in (None, self._history[-1][1]), f"{node['name']} ended on other parameters"
-            )
+            self._require(node["digest"] in (None, digest), f"{node['name']} ended on other parameters")
 
     def _require(self, holds: bool, complaint: str) -> None:
         if not holds:
@@ -89,52 +83,31 @@ class Chaos:
         """Check that a node's step is the undisturbed run's, and is already on the coordinator's disk."""
         found = replica.head, replica.parameters.digest()
         self._require(found == self._history[replica.generation], f"generation {replica.generation} changed")
-        last = self._store.last()
-        self._require(
-            replica.generation <= (last.generation if last else 0), "a step was sent before it was stored"
-        )
-
-    def _check_dispatcher(self) -> None:
-        self.swarm.coordinator.core.dispatcher.check()
+        stored = last.generation if (last := self._store.last()) else 0
+        self._require(replica.generation <= stored, "a step was sent before it was stored")
 
     def _inject_fault(self) -> None:
-        rng, clock = self._rng, self.swarm.clock
-        node, seconds = rng.choice(list(self.swarm.nodes.values())), rng.choice([0.1, 2.0, 10.0, 90.0])
-        faults = (
-            self._crash_coordinator,
-            self._crash_node,
-            self._partition,
-            self._duplicate,
-            self._fill_disk,
-        )
-        if heal := rng.choice(faults)(node, seconds):
-            clock.after(seconds, heal)
+        rng, clock, coordinator = self._rng, self.swarm.clock, self.swarm.coordinator
+        node = rng.choice(list(self.swarm.nodes.values()))
+        seconds = rng.choice([0.1, 2.0, 10.0, 90.0])
+        match rng.choice(["coordinator crash", "node crash", "partition", "duplicate", "full disk"]):
+            case "coordinator crash" if coordinator.up:
+                coordinator.crash(silently=rng.random() < 0.2)
+                clock.after(seconds, coordinator.start)
+            case "node crash":
+                node.crash(silently=rng.random() < 0.3)
+                clock.after(seconds, node.start)
+            case "partition":
+                node.access.cut_until = clock.now + seconds
+            case "duplicate" if node.stream:
+                setattr(node.stream, rng.choice(["duplicate_up", "duplicate_down"]), True)
+            case "full disk":
+                fill = rng.choice([partial(_set_full, node.store), partial(_set_locked, self._store)])
+                fill(True)
+                clock.after(seconds, partial(fill, False))
         self.faults += 1
         if clock.now < STORM_SECONDS:
             clock.after(rng.expovariate(1 / 3), self._inject_fault)
-
-    def _crash_coordinator(self, node: VirtualNode, seconds: float) -> Callable[[], None] | None:
-        coordinator = self.swarm.coordinator
-        if not coordinator.up:
-            return None
-        coordinator.crash(silently=self._rng.random() < 0.2)
-        return coordinator.start
-
-    def _crash_node(self, node: VirtualNode, seconds: float) -> Callable[[], None]:
-        node.crash(silently=self._rng.random() < 0.3)
-        return node.start
-
-    def _partition(self, node: VirtualNode, seconds: float) -> None:
-        node.access.cut_until = self.swarm.clock.now + seconds
-
-    def _duplicate(self, node: VirtualNode, seconds: float) -> None:
-        if node.stream:
-            setattr(node.stream, self._rng.choice(["duplicate_up", "duplicate_down"]), True)
-
-    def _fill_disk(self, node: VirtualNode, seconds: float) -> Callable[[], None]:
-        fill = self._rng.choice([partial(_set_full, node.store), partial(_set_locked, self._store)])
-        fill(True)
-        return partial(fill, False)
 
 
 def _set_locked(store: Store, locked: bool) -> None:
