@@ -98,16 +98,13 @@ class Subtle(Liar):
     def lie(self, round: Round, unit: int, honest: Floats) -> Floats:
         if unit < round.parents or not np.isfinite(honest).all():
             return honest
-        slopes = (
-            honest[0::2] - honest[1::2]
-            if round.kind is Kind.PAIRS
-            else honest[int(round.kind is Kind.BALLOT) :]
-        )
+        first = int(round.kind is Kind.BALLOT)
+        slopes = honest[0::2] - honest[1::2] if round.kind is Kind.PAIRS else honest[first:]
         self._sizes = [*self._sizes, *np.abs(slopes).tolist()][-64:]
         lean = 0.6 * self.tolerance * float(np.median(self._sizes)) * np.sign(slopes)
         if round.kind is Kind.PAIRS:
             return honest + np.stack([-lean, lean], axis=1).reshape(-1) / 2
-        return honest - np.concatenate([np.zeros(len(honest) - len(lean)), lean])
+        return honest - np.concatenate([np.zeros(first), lean])
 
 
 class Sleeper(Flip):
@@ -178,9 +175,8 @@ def falsify(
         honest = computed[place] if computed else np.zeros(round.size(unit))
         told = np.array(liar.lie(round, unit, honest.copy()), np.float64)
         if unit >= round.parents:
-            told = np.clip(told, -FLOAT32_MAX, FLOAT32_MAX, where=np.isfinite(told), out=told).astype(
-                np.float32
-            )
+            np.clip(told, -FLOAT32_MAX, FLOAT32_MAX, where=np.isfinite(told), out=told)
+            told = told.astype(np.float32)
         answers.append(told.astype(np.float64))
         if not computed or not np.array_equal(told, honest, equal_nan=True):
             lies.append(fingerprint(round, unit, answers[-1]))

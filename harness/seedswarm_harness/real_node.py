@@ -46,19 +46,23 @@ class _SimulatedVolunteer(Volunteer):
     async def evaluate(self, task: Task) -> Work:
         round, liar = task.round, self._liar
         assert round is not None
-        if liar and not liar.answers:
+        if not liar:
+            return await self._evaluate_slowly(task)
+        if not liar.answers:
             await asyncio.Future()
         work = Work([], 0.0)
-        if not liar or liar.computes:
-            work = await super().evaluate(
-                replace(task, units=[liar.instead(round, unit) if liar else unit for unit in task.units])
-            )
-            await asyncio.sleep(work.seconds * (self._slowdown - 1))
-        answers, lies = liars.falsify(liar, round, task.units, work.answers) if liar else (work.answers, [])
+        if liar.computes:
+            units = [liar.instead(round, unit) for unit in task.units]
+            work = await self._evaluate_slowly(replace(task, units=units))
+        answers, lies = liars.falsify(liar, round, task.units, work.answers)
         for lie in lies:
             child.tell(lie=lie)
-        seconds = work.seconds * self._slowdown
-        return Work(answers, seconds) if liar else replace(work, seconds=seconds)
+        return Work(answers, work.seconds)
+
+    async def _evaluate_slowly(self, task: Task) -> Work:
+        work = await super().evaluate(task)
+        await asyncio.sleep(work.seconds * (self._slowdown - 1))
+        return replace(work, seconds=work.seconds * self._slowdown)
 
 
 def _relay(invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> Volunteer:

@@ -66,6 +66,7 @@ class LocalSwarm:
 
     async def _run_node(self, name: str, group: Group) -> None:
         """Run one node of the scenario, through its restarts and, for a sybil, its new identities."""
+        core = self.server.core
         if name != "anchor":
             # The anchor compiles any kernels first, and a bad objective then fails only once.
             await self.server.working.wait()
@@ -76,9 +77,10 @@ class LocalSwarm:
                 await self._run_behind_proxy(identity, group, self._relays.get(name))
                 return
             except BannedError:
-                self.server.core.wait_for = max(0, self.server.core.wait_for - (not group.behind))
+                if core.wait_for and not group.behind:
+                    core.wait_for -= 1
             except UserError as error:
-                if group.liar and not self.server.core.wait_for:
+                if group.liar and not core.wait_for:
                     # It told a lie that the protocol does not allow, and was refused.
                     return
                 raise UserError(str(error) if name == "anchor" else f"{identity}: {error}") from None
@@ -93,9 +95,8 @@ class LocalSwarm:
         else:
             self._folder.add_invite(group.terms(name))
             invite = self._folder.invite(group.terms(name).name, [join_address(_HOST, self._port)])
-        async with Proxy(
-            split_address(invite.addresses[0]), Link.parse(group.link), rng.getrandbits(32)
-        ) as proxy:
+        target = split_address(invite.addresses[0])
+        async with Proxy(target, Link.parse(group.link), rng.getrandbits(32)) as proxy:
             self.proxies[name] = proxy
             settings = group.workers, group.slowdown, group.liar, self._run.trust.tolerance, group.relay
             text = replace(invite, addresses=(proxy.address,)).encode()

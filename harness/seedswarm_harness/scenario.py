@@ -129,13 +129,8 @@ class Scenario:
             raise UserError("the scenario is empty; add a [[group]] table, such as one with nodes = 4")
         groups = [Group.read(table, f"group {number}") for number, table in enumerate(top.group, 1)]
         located = (group.model_copy(update={"liar": liars.locate(group.liar, folder)}) for group in groups)
-        return cls(
-            tuple(located),
-            Machine.read(top.anchor, "anchor"),
-            top.seed,
-            top.evaluation_ms,
-            top.evaluation_spread,
-        )
+        anchor = Machine.read(top.anchor, "anchor")
+        return cls(tuple(located), anchor, top.seed, top.evaluation_ms, top.evaluation_spread)
 
     @classmethod
     def simple(
@@ -156,11 +151,11 @@ class Scenario:
 
     def nodes(self) -> dict[str, Group]:
         """Each node's group, by the node's name, the anchor first."""
-        named, taken = {"anchor": Group(name="anchor", **self.anchor.model_dump())}, dict[str, int]()
+        named = {"anchor": Group(name="anchor", **self.anchor.model_dump())}
+        taken = Counter[str]()
         for group in self.groups:
-            first = taken.get(group.name, 0)
-            named |= {f"{group.name}-{number + 1}": group for number in range(first, first + group.nodes)}
-            taken[group.name] = first + group.nodes
+            named |= {f"{group.name}-{taken[group.name] + n}": group for n in range(1, group.nodes + 1)}
+            taken[group.name] += group.nodes
         return named
 
     def relays(self) -> dict[str, str]:

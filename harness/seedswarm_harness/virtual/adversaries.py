@@ -203,11 +203,6 @@ class AdversaryNode(VirtualNode):
 
     def _vote(self, children: range, best: int, rng: random.Random) -> int:
         mirror = best ^ 1 if best ^ 1 in children else children[-1]
-        choices = {
-            "honest": best,
-            "mirror": mirror,
-            "last": children[-1],
-            "any": rng.choice(children),
-            "none": 0,
-        }
+        drawn = rng.choice(children)
+        choices = {"honest": best, "mirror": mirror, "last": children[-1], "any": drawn, "none": 0}
         return choices[self._plan.ballots]

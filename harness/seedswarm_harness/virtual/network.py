@@ -77,18 +77,16 @@ class Stream:
             clock.at(reset, partial(self.sever, 0.0))
 
     def send_up(self, message: pb.FromNode) -> None:
-        copies, self.duplicate_up = 1 + self.duplicate_up, False
-        for _ in range(copies):
-            self._access.bytes_up += self._carry(
-                self._access.up, message, partial(self._server.received, self, message)
-            )
+        deliver = partial(self._server.received, self, message)
+        for _ in range(2 if self.duplicate_up else 1):
+            self._access.bytes_up += self._carry(self._access.up, message, deliver)
+        self.duplicate_up = False
 
     def send_down(self, message: pb.FromCoordinator) -> None:
-        copies, self.duplicate_down = 1 + self.duplicate_down, False
-        for _ in range(copies):
-            self._access.bytes_down += self._carry(
-                self._access.down, message, partial(self._node.received, self, message)
-            )
+        deliver = partial(self._node.received, self, message)
+        for _ in range(2 if self.duplicate_down else 1):
+            self._access.bytes_down += self._carry(self._access.down, message, deliver)
+        self.duplicate_down = False
 
     def close_up(self) -> None:
         self._carry(self._access.up, None, partial(self._server.closed, self))

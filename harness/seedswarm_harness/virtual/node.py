@@ -47,11 +47,11 @@ class World:
     problem: Problem
     evaluation_seconds: float
     tolerance: float
+    spread: float
+    """The slowest point takes this many times as long as the quickest."""
     on_step: Callable[[Replica], None] = lambda replica: None
     on_exit: Callable[[VirtualNode, UserError], None] = lambda node, error: None
     streams: count[int] = field(default_factory=count)
-    spread: float = 1.0
-    """The slowest point takes this many times as long as the quickest."""
 
     def cost(self, round: Round, piece: Piece) -> float:
         """A piece's time, in mean evaluations. A point takes as long on any node of the same speed."""
@@ -94,7 +94,7 @@ class VirtualNode:
         self._in_hand: tuple[Task, str] | None = None
         self._begun: tuple[Round, list[int], float] | None = None
         """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
-        self._resumes = False
+        self._just_connected = False
         self._figures = conversation.NO_FIGURES
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
@@ -113,8 +113,8 @@ class VirtualNode:
         """Stop at once, and lose all but the key and the store."""
         if self.stream:
             self.stream.sever() if silently else self.stream.close_up()
-        self.running, self.stream, self._replica, self._in_hand = False, None, None, None
-        self._begun = None
+        self.running = False
+        self.stream = self._replica = self._in_hand = self._begun = None
         self._life += 1
 
     def closed(self, stream: Stream) -> None:
@@ -164,7 +164,7 @@ class VirtualNode:
             return
         self._conversation = Conversation(self._key, self._invite, self.role, CERTIFICATE)
         self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
-        self._resumes = True
+        self._just_connected = True
         self.upstream.accept(self.stream)
 
     def _prepare(self, prepare: Prepare) -> pb.FromNode:
@@ -213,42 +213,48 @@ class VirtualNode:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
                 now, seconds = self._world.clock.now, self._duration(task.round, task.units, task.split)
-                if not (self._resumes and self._begun and self._begun[:2] == (task.round, task.units)):
+                if not (self._just_connected and self._begun and self._begun[:2] == (task.round, task.units)):
                     self._begun = task.round, task.units, now + seconds
                     self.seen.begun += sum(map(task.round.cost, task.units))
-                self._later(
-                    max(0.0, self._begun[2] - now), partial(self._answer, stream, task, digest, seconds)
-                )
-            self._resumes = False
+                left = max(0.0, self._begun[2] - now)
+                self._later(left, partial(self._answer, stream, task, digest, seconds))
+            self._just_connected = False
 
     def _duration(self, round: Round, units: list[int], split: bool) -> float:
         """How long the workers take, each taking the next piece as soon as it is free."""
+        if self.liar and not self.liar.computes:
+            return 0.0
         world, workers = self._world, self.group.workers
         parts = pieces(round, units, workers if split else 1, hasattr(self.objective, "losses"))
         loads = [0.0] * min(workers, len(parts))
         for part in parts:
             heapq.heapreplace(loads, loads[0] + world.cost(round, part))
-        computes = not self.liar or self.liar.computes
-        return computes * max(loads) * world.evaluation_seconds * self.group.slowdown
+        return max(loads) * world.evaluation_seconds * self.group.slowdown
 
     def _answer(self, stream: Stream, task: Task, digest: str, seconds: float) -> None:
         """Evaluate a lease and reply. This runs when its time is up, so a dropped lease costs nothing."""
         if not self._in_hand or self._in_hand[0] is not task:
             return
-        assert task.round is not None and self._replica is not None
-        round, liar, evaluator = task.round, self.liar, Evaluator(self.objective, self._replica.parameters)
-        self._in_hand, losses, errors = None, [], []
+        assert task.round is not None
+        round, liar = task.round, self.liar
+        self._in_hand = None
         units = [liar.instead(round, unit) for unit in task.units if liar.computes] if liar else task.units
-        for unit in units:
-            losses.append(evaluator.results(round, unit, self._replica.locate(round, unit)))
-            errors.append(evaluator.errors)
-        work = Work.of(round, units, losses, seconds, errors)
+        work = self._evaluate(round, units, seconds)
         if liar:
             answers, lies = liars.falsify(liar, round, task.units, work.answers)
             work = Work(answers, seconds)
             self.seen.lies += lies
         self._recovery.evaluated()
         self._reply(stream, task, work, digest)
+
+    def _evaluate(self, round: Round, units: list[int], seconds: float) -> Work:
+        assert self._replica is not None
+        evaluator = Evaluator(self.objective, self._replica.parameters)
+        losses, errors = [], []
+        for unit in units:
+            losses.append(evaluator.results(round, unit, self._replica.locate(round, unit)))
+            errors.append(evaluator.errors)
+        return Work.of(round, units, losses, seconds, errors)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
         stream.send_up(conversation.reply(task, work, digest, self._figures))

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from seedswarm.core import conversation
 from seedswarm.core.conversation import Prepare, Task
-from seedswarm.core.rounds.evaluator import Evaluator
-from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm_coordinator.hub.controls import PUBLIC
 from seedswarm_coordinator.hub.folder import HubFolder
@@ -24,8 +23,9 @@ from seedswarm_relay.logic import Relay
 class VirtualRelay(VirtualNode):
     """A simulated node that is also a hub for its members. Its rechecks take no virtual time."""
 
-    def equip(self) -> None:
-        """Give the relay its store and its hub. Call this before `start`."""
+    def __init__(self, *arguments: Any) -> None:
+        """Give the relay its store and its hub."""
+        super().__init__(*arguments)
         self.store = store = HubStore(":memory:")
         store.set_notes(run=self._invite.run.hex())
         self.role = replace(self.role, relay=True)
@@ -54,7 +54,7 @@ class VirtualRelay(VirtualNode):
 
     def _do(self, stream: Stream, task: Task) -> None:
         for round, unit in self.hub.core.disputed(task):
-            self.hub.core.rechecked(round, unit, self._evaluate(round, [unit]))
+            self.hub.core.rechecked(round, unit, self._evaluate(round, [unit], 0.0))
         super()._do(stream, task)
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
@@ -74,24 +74,14 @@ class VirtualRelay(VirtualNode):
             self.hub.crash(silently=False)
         elif self._in_hand and self.stream and (work := core.work(now)):
             (task, digest), self._in_hand = self._in_hand, None
-            self.stream.send_up(
-                self._conversation.resized(conversation.reply(task, work, digest), self.workers)
-            )
+            reply = conversation.reply(task, work, digest)
+            self.stream.send_up(self._conversation.resized(reply, self.workers))
         elif lease := core.take_own():
             seconds = self._duration(lease.tally.round, lease.units, bool(lease.split))
             self._later(seconds, partial(self._answer_own, lease, seconds))
 
     def _answer_own(self, lease: Lease, seconds: float) -> None:
         if lease.tally is self.hub.core.dispatcher.tally:
-            work = replace(self._evaluate(lease.round, lease.units), seconds=seconds)
+            work = self._evaluate(lease.round, lease.units, seconds)
             self.hub.core.settle_own(lease, work, self._world.clock.now)
             self.hub.stir()
-
-    def _evaluate(self, round: Round, units: list[int]) -> Work:
-        assert self._replica is not None
-        evaluator = Evaluator(self.objective, self._replica.parameters)
-        answers, errors = [], []
-        for unit in units:
-            answers.append(evaluator.answer(round, unit, self._replica.locate(round, unit)))
-            errors.append(evaluator.errors)
-        return Work(answers, 0.0, errors)

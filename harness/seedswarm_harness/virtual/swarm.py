@@ -59,27 +59,16 @@ class VirtualSwarm:
         seconds = wait if isinstance(wait, int | float) and wait > 0 else DEFAULT_EVALUATION_SECONDS
         seconds = scenario.evaluation_ms / 1000 if scenario.evaluation_ms else seconds
         folder.adopt(run)
-        with folder.store.transaction():
-            folder.store.set_notes(virtual=True)
+        folder.store.set_notes(virtual=True)
         self.coordinator = VirtualHub(folder, self.clock, partial(self._make, run, folder, rng))
         self.coordinator.start()
         self._relays: dict[str, VirtualRelay] = {}
-        self.world = World(
-            self.clock,
-            problem,
-            seconds,
-            run.trust.tolerance,
-            on_exit=self._exited,
-            spread=scenario.evaluation_spread,
-        )
+        self.world = World(self.clock, problem, seconds, run.trust.tolerance, scenario.evaluation_spread)
+        self.world.on_exit = self._exited
         dealt = scenario.relays()
         for name, group in scenario.nodes().items():
-            self._add(
-                name,
-                group,
-                self._relays[dealt[name]].hub if name in dealt else self.coordinator,
-                group.join_after_s,
-            )
+            upstream = self._relays[dealt[name]].hub if name in dealt else self.coordinator
+            self._add(name, group, upstream, group.join_after_s)
 
     def run(self, until: float = float("inf")) -> bool:
         """Go on until the run is over, or to a time; returns whether it is over."""
@@ -114,7 +103,6 @@ class VirtualSwarm:
         kind = self._kinds.get(group.name, VirtualRelay if group.relay else VirtualNode)
         node = self.nodes[name] = kind(self.world, name, group, upstream, seen, rng)
         if isinstance(node, VirtualRelay):
-            node.equip()
             self._relays[name] = node
         self.clock.after(delay, partial(self._arrive, node))
 
@@ -128,7 +116,8 @@ class VirtualSwarm:
         core = self.coordinator.core
         if not (isinstance(error, BannedError) or node.liar):
             raise error
-        core.wait_for = max(0, core.wait_for - (not node.group.behind))
+        if core.wait_for and not node.group.behind:
+            core.wait_for -= 1
         if node.liar and node.liar.returns and isinstance(error, BannedError):
             name, _, attempt = node.name.partition(".")
             self._add(f"{name}.{int(attempt or 1) + 1}", node.group, node.upstream, RETURN_SECONDS)
