@@ -24,15 +24,14 @@ def invite(
     vouched: bool,
     uses: int | None,
     expires: str | None,
-    addresses: list[str],
+    advertise: tuple[str, ...],
     source: str | None,
     kit: Path | None,
 ) -> None:
     """Print an invite or, given a `source` to install from, a whole message for a volunteer."""
     with HubFolder.visit(path) as folder:
-        made = admin.invite(
-            folder, name, anchor, uses, units.seconds(expires) if expires else None, addresses, vouched
-        )
+        seconds = units.seconds(expires) if expires else None
+        made = admin.invite(folder, name, anchor, uses, seconds, list(advertise), vouched)
         print(invitation.message(folder, made, source, kit) if source else made.encode())
         if source and kit:
             from seedswarm_cli import kits
@@ -44,24 +43,20 @@ def revoke(path: Path, name: str, ban: bool) -> None:
     with HubFolder.visit(path) as folder:
         count = len(admin.revoke(folder, name, ban))
         terms = admin.invites(folder)[name]
-    fate = "no longer anchors" if terms.anchor else "now audited" if terms.vouched else "still members"
-    fate = "banned" if ban else fate
-    _say(
-        path,
-        f"the invite `{name}` is revoked"
-        + (f", and the nodes that it admitted ({count:,}) are {fate}" if count else ""),
-    )
+    line = f"the invite `{name}` is revoked"
+    if count:
+        fate = "no longer anchors" if terms.anchor else "now audited" if terms.vouched else "still members"
+        line += f", and the nodes that it admitted ({count:,}) are {'banned' if ban else fate}"
+    _say(path, line)
 
 
 def order(path: Path, action: Literal["ban", "unban"], name: str) -> None:
     with HubFolder.visit(path) as folder:
         member = admin.order(folder, action, name)
-    _say(
-        path,
-        f"{name} is banned; its answers {unchecked_text(member.unchecked)}"
-        if action == "ban"
-        else f"{name} may join again",
-    )
+    if action == "ban":
+        _say(path, f"{name} is banned; its answers {unchecked_text(member.unchecked)}")
+    else:
+        _say(path, f"{name} may join again")
 
 
 def set_paused(path: Path, paused: bool) -> None:

@@ -65,19 +65,19 @@ async def _plan_remotely(folder: RunFolder, generation: int, run: RunFile, at: L
 
 async def serve_line(folder: RunFolder, run: RunFile, run_path: Path) -> str:
     """The command that takes a restored run on, or why none will."""
-    words, chain = ["seedswarm", "serve", run_path, "--dir", folder.path], StoredChain(folder.store)
-    generation = chain.generation
+    words = ["seedswarm", "serve", run_path, "--dir", folder.path]
+    chain, survey = StoredChain(folder.store), surveyor(run)
     try:
-        await (survey := surveyor(run))(
-            as_later_stage(folder.store, run, chain.stage_at(generation).contents)
-        )
+        await survey(as_later_stage(folder.store, run, chain.stage_at(chain.generation).contents))
     except UserError as error:
         return _elsewhere(error, words)
     try:
-        plan = await planning.plan(folder.store, generation, run, survey)
+        plan = await planning.plan(folder.store, chain.generation, run, survey)
     except UserError as error:
         return f"It cannot be served with the objective as that now is: {error}"
-    return f"Go on with:\n\n  {terminal.command(*words, *['--amend'] * bool(plan.changes))}"
+    if plan.changes:
+        words.append("--amend")
+    return f"Go on with:\n\n  {terminal.command(*words)}"
 
 
 def fork(path: Path, generation: int, target: Path, run_path: Path | None) -> None:
@@ -86,7 +86,8 @@ def fork(path: Path, generation: int, target: Path, run_path: Path | None) -> No
         if not run_path and (last := store.note("run_path")) and Path(last).is_file():
             run_path = Path(last)
         run = RunFile.read(run_path, store.note("name")) if run_path else stored_run(store)
-        survey, failure, before = surveyor(run), None, StoredChain(store).stage_at(generation).contents
+        survey, failure = surveyor(run), None
+        before = StoredChain(store).stage_at(generation).contents
         try:
             terminal.run(survey(as_later_stage(store, run, before)), "stopped")
         except UserError as error:
@@ -95,7 +96,9 @@ def fork(path: Path, generation: int, target: Path, run_path: Path | None) -> No
                 raise
             failure = error
         plan = terminal.run(fork_run(folder, generation, target, run, None if failure else survey), "stopped")
-    words = ["seedswarm", "serve", run_path or "YOUR_RUN_FILE", "--dir", target, *["--amend"] * (not plan)]
+    words = ["seedswarm", "serve", run_path or "YOUR_RUN_FILE", "--dir", target]
+    if not plan:
+        words.append("--amend")
     print(f"{target} holds the first {generation:,} generations, under a new key, so it needs new invites.")
     if plan and plan.changes:
         print(f"There, {_described(plan)}.")

@@ -29,6 +29,7 @@ from seedswarm.storage.store import Store
 from seedswarm.storage.stored_chain import StoredChain
 from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
+from seedswarm_cli import points
 from seedswarm_cli.output import summaries
 from seedswarm_coordinator.hub.store import HubStore
 
@@ -71,14 +72,11 @@ def select(
             raise UserError(
                 f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
             )
-        return Selection(
-            model, Rebuilder(Local().updated(objective, values), Profile(outlines=model.outlines))
-        )
+        local = Local().updated(objective, values)
+        return Selection(model, Rebuilder(local, Profile(outlines=model.outlines)))
     with HubStore.existing(source) as store:
         chain, rebuilder = StoredChain(store), Rebuilder.of(store, objective, values)
         if best:
-            from seedswarm_cli import points  # numba: a plain .seeds file does without it.
-
             return Selection(points.best(store, rebuilder), rebuilder)
         with store.transaction(write=False):
             return Selection(chain.model(chain.generation if at is None else at), rebuilder)
@@ -133,18 +131,16 @@ def _objective_and_parameters(selection: Selection, kind: str, path: Path) -> tu
 
 
 def _own_kinds(objective: object) -> tuple[str, ...]:
-    return (*getattr(objective, "exports", ()), *[_FOLDER] * hasattr(objective, "export_folder"))
+    suffixes = tuple(getattr(objective, "exports", ()))
+    return (*suffixes, _FOLDER) if hasattr(objective, "export_folder") else suffixes
 
 
 def _check_kind(objective: object, kind: str, path: Path) -> None:
     if kind not in (known := dict.fromkeys((*SUFFIXES, *_own_kinds(objective)))):
-        fault = (
-            f"cannot write {path}: it is a folder"
-            if path.is_dir()
-            else f"cannot tell what {path} should hold"
-        )
         endings = ", ".join(known).replace(_FOLDER, "or / for a folder")
-        raise UserError(f"{fault}; end its name in {endings}")
+        if path.is_dir():
+            raise UserError(f"cannot write {path}: it is a folder; end its name in {endings}")
+        raise UserError(f"cannot tell what {path} should hold; end its name in {endings}")
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
@@ -185,7 +181,8 @@ def _for_json(values: dict[str, object]) -> dict[str, object]:
 
 def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
     selection = select(source, None, False, objective, values)
-    model, checked = selection.model, "hashes and signatures are" if source.is_dir() else "checksum is"
+    model = selection.model
+    checked = "hashes and signatures are" if source.is_dir() else "checksum is"
     print(f"{model.stage.contents.title}: {model.generation:,} generations; the {checked} sound")
     print(f"  head    {model.head.hex()}", flush=True)
     try:
@@ -201,8 +198,7 @@ def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
     else:
         found, matches = digest(model.parameters(space)), int(model.digest is not None)
     print(f"  digest  {found}")
-    print(
-        f"  the replay matches {counted(matches, 'recorded digest')}"
-        if matches
-        else "  no digest was recorded to compare"
-    )
+    if matches:
+        print(f"  the replay matches {counted(matches, 'recorded digest')}")
+    else:
+        print("  no digest was recorded to compare")

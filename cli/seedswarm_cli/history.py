@@ -59,10 +59,12 @@ def write(
         store.transaction(write=False),
         writing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        table = (
-            _points(store, objective, values) if points else _events(store) if events else _generations(store)
-        )
-        rows = _nodes(store, folders.in_use(path)) if nodes else table
+        if nodes:
+            rows = _nodes(store, folders.in_use(path))
+        elif points:
+            rows = _points(store, objective, values)
+        else:
+            rows = _events(store) if events else _generations(store)
         # Without the byte order mark, Excel misreads names that are not ASCII.
         text = io.TextIOWrapper(file, "utf-8-sig" if output else "utf-8", newline="")
         csv.writer(text).writerows(map(_cell, row) for row in rows)
@@ -87,26 +89,19 @@ def _generations(store: HubStore) -> Rows:
     stages: dict[int, list[str]] = {}
     for first, changes in store.stages():
         stages.setdefault(first, []).append(changes)
-    yield (
-        "generation",
-        "loss",
-        "evaluations",
-        "step_bytes",
-        "seconds",
-        "nodes",
-        *(f"report {name}" for name in names),
-        *["new stage"] * bool(stages),
-    )
+    heading = ["generation", "loss", "evaluations", "step_bytes", "seconds", "nodes"]
+    heading += [f"report {name}" for name in names]
+    yield [*heading, "new stage"] if stages else heading
     for generation, loss, *rest in store.db.execute(_GENERATIONS):
         if loss is None:
             loss = store.final_loss(generation)
-        changes = ". ".join(stages.get(generation, ()))
-        yield generation, loss, *rest, *map(reports.get(generation, {}).get, names), *[changes] * bool(stages)
+        row = [generation, loss, *rest, *map(reports.get(generation, {}).get, names)]
+        yield [*row, ". ".join(stages.get(generation, ()))] if stages else row
 
 
 def _points(store: HubStore, objective: str | None, values: dict[str, str]) -> Rows:
     from seedswarm.runs.rebuilding import Rebuilder
-    from seedswarm_cli import points  # numba, which the other tables do without.
+    from seedswarm_cli import points  # NumPy and pydantic, which the other tables do without.
 
     # What an objective prints must not end up in the table.
     with redirect_stdout(sys.stderr):

@@ -24,13 +24,8 @@ def reading(status: Status, now: float) -> Reading | None:
     loss = "" if status.loss in (None, math.inf) else f", loss {status.loss:.5g}"
     ahead = [f"{math.floor(100 * done)}% done"] if done is not None else []
     ahead += [f"{_roughly(left)} left"] if left is not None else []
-    lines = [
-        ", ".join(ahead),
-        ", ".join(
-            filter(None, [f"{units.counted(status.evaluations, 'evaluation')} here", standing(status)])
-        ),
-        idle and f"idle: {idle}",
-    ]
+    here = [f"{units.counted(status.evaluations, 'evaluation')} here", standing(status)]
+    lines = [", ".join(ahead), ", ".join(filter(None, here)), idle and f"idle: {idle}"]
     facts = {"generation": status.generation, "loss": status.loss, "evaluations": status.evaluations}
     facts |= {"done": done, "seconds_left": left, "rank": progress.rank or None}
     facts |= {"share": progress.share / WHOLE if progress.rank else None}

@@ -55,11 +55,8 @@ def warn_if_unfit(path: Path, store: HubStore) -> None:
                 key: text for key, text in values.items() if any(map(leaves_folder, possible_paths(text)))
             }
             local = replace(own, values=outside, owner=False)
-            build(
-                stage.contents,
-                local.updated(kit.manifest.objective, kit.manifest.values, kit.folder / FILES),
-                profile,
-            )
+            local = local.updated(kit.manifest.objective, kit.manifest.values, kit.folder / FILES)
+            build(stage.contents, local, profile)
         except UserError as error:
             terminal.warn(f"a node that joins with {path} here would stop: {error}")
 
@@ -76,12 +73,10 @@ async def vet(kit: Kit, local: Local, agreed: bool, run: Proposal, profile: Prof
         *_listed(kit.files()),
     ]
     if missing := kit.missing_modules():
+        pip = [sys.executable, "-m", "pip", "install"]
         # An environment that uv has made has no pip.
-        pip = (
-            [sys.executable, "-m", "pip", "install"]
-            if find_spec("pip")
-            else ["uv", "pip", "install", "-p", sys.executable]
-        )
+        if not find_spec("pip"):
+            pip = ["uv", "pip", "install", "-p", sys.executable]
         install = terminal.command(*pip, "-r", kit.requirements)
         lines.append(
             f"It imports {', '.join(missing)}, which you lack. Read its requirements, then: {install}"

@@ -39,13 +39,11 @@ def main() -> None:
     try:
         # Left on, Windows would expand wildcards and variables in a `--set` value.
         app.main(prog_name="seedswarm", windows_expand_args=False)
-    except UserError as error:
+    except (UserError, OSError) as error:
+        # An OSError may come of a full disk behind standard output.
         logs.fail(printable(str(error), 2000))
     except sqlite3.Error as error:
         logs.fail(f"the folder's database cannot be used: {error}")
-    except OSError as error:
-        # Such as a full disk behind standard output.
-        logs.fail(printable(str(error), 2000))
     finally:
         # Spares the interpreter a last garbage collection over all that was imported.
         gc.freeze()

@@ -44,18 +44,16 @@ def plot(path: Path, output: Path) -> None:
 
 
 def _draw(store: HubStore, path: Path) -> Figure:
-    last, curve, reports = store.last(), Curve(POINTS), store.reports()
-    points = curve.update(store, last.generation if last else 0)
-    names = (
-        list(store.last_report()[1])[: MAX_FIGURES if points else MAX_WITHOUT_LOSS]
-        if len(reports) > 1
-        else []
-    )
+    generations = last.generation if (last := store.last()) else 0
+    curve, reports = Curve(POINTS), store.reports()
+    points = curve.update(store, generations)
+    most = MAX_FIGURES if points else MAX_WITHOUT_LOSS
+    names = list(store.last_report()[1])[:most] if len(reports) > 1 else []
     if not (points or names):
         raise UserError(
             f"{path} holds no {'loss or report' if last else 'generation'} yet, so there is nothing to plot"
         )
-    heights = [2] * bool(points) + [1] * len(names)
+    heights = ([2] if points else []) + [1] * len(names)
     figure = Figure((8, 0.4 + 1.8 * sum(heights)), layout="constrained")
     others = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
     others[0].set_title(printable(store.note("name", ""), 100))
@@ -63,15 +61,10 @@ def _draw(store: HubStore, path: Path) -> Figure:
         _draw_loss(others.pop(0), points, curve.width)
     for axes, name in zip(others, names, strict=True):
         series = {generation: figures[name] for generation, figures in reports.items() if name in figures}
-        axes.plot(
-            list(series),
-            list(series.values()),
-            color="tab:green",
-            linewidth=1.2,
-            marker="." * (len(series) < 30),
-        )
+        marker = "." if len(series) < 30 else ""
+        axes.plot(list(series), list(series.values()), color="tab:green", linewidth=1.2, marker=marker)
         axes.set_ylabel(f"report: {name}")
-    _mark_stages(figure.axes, [first for first, _ in store.stages()], last.generation if last else 0)
+    _mark_stages(figure.axes, [first for first, _ in store.stages()], generations)
     figure.axes[-1].set_xlabel("generation")
     return figure
 
@@ -88,7 +81,7 @@ def _mark_stages(panels: list[Axes], firsts: list[int], generations: int) -> Non
 
 def _draw_loss(axes: Axes, points: list[Point], width: int) -> None:
     generations = [point.generation for point in points]
-    axes.plot(generations, [point.mean for point in points], linewidth=1.2, marker="." * (len(points) == 1))
+    axes.plot(generations, [p.mean for p in points], linewidth=1.2, marker="." if len(points) == 1 else "")
     if width > 1:
         axes.fill_between(
             generations, [p.low for p in points], [p.high for p in points], alpha=0.25, linewidth=0

@@ -67,10 +67,10 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
         names = [f"{side}.{name}" for side in "ab" for name in names]
     yield "generation", "result" if description.compares else "loss", "node", *names, "error"
     errors = store.evaluations.errors()
-    replay = (
-        Replay(chain.genesis, problem.space, last=chain.amendment_at(chain.generation)) if problem else None
-    )
-    objectives = {last.head: problem.objective} if problem else {}
+    replay, objectives = None, {}
+    if problem:
+        replay = Replay(chain.genesis, problem.space, last=chain.amendment_at(chain.generation))
+        objectives[last.head] = problem.objective
     for closed in map(ClosedRound.unpack, store.evaluations.rounds(0, chain.generation)):
         round = closed.round
         if replay:
@@ -87,13 +87,10 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
                 evaluator.results(round, unit, replay.decoder.locate(round, unit))
             for row, loss in enumerate(closed.losses(unit).tolist()):
                 error = errors.get((round.generation, round.number, unit, row))
-                yield (
-                    round.generation,
-                    loss,
-                    closed.nodes[unit],
-                    *(recorder.cells[row] if replay else ()),
-                    error or (UNKNOWN_ERROR if math.isinf(loss) or error == "" else ""),
-                )
+                if not error:
+                    error = UNKNOWN_ERROR if math.isinf(loss) or error == "" else ""
+                cells = recorder.cells[row] if replay else ()
+                yield round.generation, loss, closed.nodes[unit], *cells, error
 
 
 class _Claim(NamedTuple):
@@ -104,30 +101,30 @@ class _Claim(NamedTuple):
     row: int
 
 
+def _note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
     """The best point evaluated, if the objective repeats. Under noise that is luck, so the latest parameters."""
     chain = StoredChain(store)
     stage, first = chain.stage_at(chain.generation), comparable_from(chain.genesis, chain.amendments)
     description = stage.contents.description
     if description.compares:
-        print("this run has no losses, so its best is its latest generation", file=sys.stderr)
+        _note("this run has no losses, so its best is its latest generation")
         return chain.model(chain.generation)
     if _is_noisy(store, description, first):
         measured = status.summary(store, live=False)["best"]
-        loss = (
-            f"Their loss is {summaries.mean_loss(measured)}"
-            if measured and measured["samples"] > 1
-            else "`seedswarm evaluate` measures their loss on fresh samples"
-        )
-        print(f"The loss is noisy, so the best estimate is the latest parameters. {loss}.", file=sys.stderr)
+        loss = "`seedswarm evaluate` measures their loss on fresh samples"
+        if measured and measured["samples"] > 1:
+            loss = f"Their loss is {summaries.mean_loss(measured)}"
+        _note(f"The loss is noisy, so the best estimate is the latest parameters. {loss}.")
         return chain.model(chain.generation)
     lowest = (store.note("best") or [0, math.inf])[1]
     anchors = {member.name for member in store.members() if member.is_anchor}
     rebuilt, doubted = None, set[str]()
     if not (claims := _claims(store, first, chain.generation)):
-        print(
-            "this folder keeps no points, so its best is the generation with the lowest loss", file=sys.stderr
-        )
+        _note("this folder keeps no points, so its best is the generation with the lowest loss")
     for claim in claims:
         if claim.loss >= lowest or len(doubted) == MOST_CLAIMS:
             break
@@ -140,10 +137,7 @@ def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
         rebuilt = rebuilt or rebuilder.objective(stage)
         if rebuilt.differences:
             changed = " and ".join(rebuilt.differences.values())
-            print(
-                f"{changed} changed, so volunteers' points cannot be checked, and are passed over",
-                file=sys.stderr,
-            )
+            _note(f"{changed} changed, so volunteers' points cannot be checked, and are passed over")
             break
         if _is_borne_out(rebuilt.problem, model, claim):
             with suppress(sqlite3.OperationalError):
@@ -179,10 +173,8 @@ def _model(chain: StoredChain, claim: _Claim) -> SeedsFile:
     round, stages = claim.closed.round, StageDecoder(chain.genesis)
     for step in chain.steps(0, round.generation):
         stages.advance(step)
-    decoder = stages.decoder
-    candidate_path = CandidatePath.to(
-        round, claim.unit, decoder.locate(round, claim.unit), claim.row, decoder.rule.noise
-    )
+    coordinates = stages.decoder.locate(round, claim.unit)
+    candidate_path = CandidatePath.to(round, claim.unit, coordinates, claim.row, stages.decoder.rule.noise)
     model = chain.model(round.generation)
     return replace(model, candidate_path=candidate_path, digest=None) if candidate_path else model
 
@@ -190,15 +182,15 @@ def _model(chain: StoredChain, claim: _Claim) -> SeedsFile:
 def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim) -> bool:
     """Evaluate a point here, on a sample that no node has seen."""
     node = printable(claim.node, 100)
-    print(f"checking here the loss of {claim.loss:.6g} that {node} reported", file=sys.stderr, flush=True)
+    _note(f"checking here the loss of {claim.loss:.6g} that {node} reported")
     try:
         with redirect_stdout(sys.stderr):
             loss = float(problem.objective.loss(model.parameters(problem.space), SAMPLE_RANGE))
     except Exception as error:
-        print(f"that failed, so the point is passed over: {describe(error)}", file=sys.stderr)
+        _note(f"that failed, so the point is passed over: {describe(error)}")
         return False
     # An answer is a float32 difference from its round's reference.
     slack = CONFIRMING_SHARE * abs(claim.loss) + 2.0**-22 * abs(claim.loss - claim.closed.round.reference)
     if not (same := abs(loss - claim.loss) <= slack):
-        print(f"this machine finds {loss:.6g}, so that node's points are passed over", file=sys.stderr)
+        _note(f"this machine finds {loss:.6g}, so that node's points are passed over")
     return same

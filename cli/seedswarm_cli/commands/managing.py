@@ -24,21 +24,14 @@ group = click.Group()
 @flag("--message", "Print a note to send, with the lines to paste.")
 @option("--from source", "URL_OR_WHEEL", "Where the note installs seedswarm from.")
 @option("--kit", "FILE", "The kit that you send with the note.", type=PATH)
-def invite(
-    folder: Path,
-    advertise: tuple[str, ...],
-    message: bool,
-    source: str | None,
-    kit: Path | None,
-    **terms: Any,
-) -> None:
+def invite(folder: Path, message: bool, source: str | None, kit: Path | None, **terms: Any) -> None:
     """Print an invite."""
     from seedswarm_cli import admin, invitation
 
     if (source or kit) and not message:
         raise UserError("--from and --kit are for the note, so add --message")
     source = invitation.check_source(source) if message else None
-    admin.invite(folder, addresses=list(advertise), source=source, kit=kit, **terms)
+    admin.invite(folder, source=source, kit=kit, **terms)
 
 
 @group.command()

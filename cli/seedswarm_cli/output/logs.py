@@ -24,11 +24,8 @@ class _Lines(logging.Handler):
             }
             print(json.dumps(fields | {"message": message} | known), file=sys.stderr)
         else:
-            print(
-                f"{time:{'%H:%M:%S' if sys.stderr.isatty() else '%Y-%m-%d %H:%M:%S'}}",
-                message,
-                file=sys.stderr,
-            )
+            layout = "%H:%M:%S" if sys.stderr.isatty() else "%Y-%m-%d %H:%M:%S"
+            print(time.strftime(layout), message, file=sys.stderr)
 
 
 LINES = _Lines()

@@ -61,6 +61,8 @@ def _facts(summary: Summary) -> list[str]:
     title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
     at = summary["report_generation"]
     report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
+    failed = f"{summary['failures']:,}, which `seedswarm history --points` lists"
+    time = "virtual time" if summary["virtual"] else "time"
     facts = {
         "generation": f"{summary['generation']:,}",
         "loss": _loss(summary),
@@ -68,12 +70,8 @@ def _facts(summary: Summary) -> list[str]:
         **{f"{report}: {name}": value for name, value in summary["report"].items()},
         "no final report": summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
-        "failed": f"{summary['failures']:,}, which `seedswarm history --points` lists"
-        if summary["failures"]
-        else None,
-        "virtual time" if summary["virtual"] else "time": f"{summary['seconds']:,.1f} s"
-        if summary["nodes"]
-        else None,
+        "failed": failed if summary["failures"] else None,
+        time: f"{summary['seconds']:,.1f} s" if summary["nodes"] else None,
         **{
             f"stage {number}": f"from {stage['generation']:,}: {printable(stage['changes'], 300)}"
             for number, stage in enumerate(summary["stages"], 2)
@@ -93,12 +91,10 @@ def _nodes(nodes: list[Summary]) -> list[str]:
     columns = {title: cell for title, (key, cell) in _COLUMNS.items() if any(node.get(key) for node in shown)}
     rows = [list(columns), *([cell(node) for cell in columns.values()] for node in shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = [str.ljust if place < 2 else str.rjust for place in range(len(columns))]
     lines = [""]
     for row in rows:
-        cells = (
-            f"{cell:{'<' if i < 2 else '>'}{width}}"
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
+        cells = (align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True))
         lines.append(("  " + "  ".join(cells)).rstrip())
     if len(shown) < len(nodes):
         lines.append(f"  and {len(nodes) - len(shown):,} more; --json lists all")
