@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -50,12 +49,7 @@ class Named:
 
 
 async def join(
-    text: str | None,
-    path: Path | None,
-    options: Options,
-    named: Named,
-    seconds: float | None,
-    off: Collection[str] = (),
+    text: str | None, path: Path | None, options: Options, named: Named, seconds: float | None, off: list[str]
 ) -> None:
     """`off` names the stored options to turn off."""
     if text is None:
@@ -116,7 +110,7 @@ def _last() -> Path:
         raise UserError("there is no run to resume; give the invite: seedswarm join INVITE") from None
 
 
-def _resumed(path: Path, given: Options, off: Collection[str]) -> tuple[Invite, Options]:
+def _resumed(path: Path, given: Options, off: list[str]) -> tuple[Invite, Options]:
     with NodeFolder.reopen(path) as folder:
         if not (text := folder.store.note("invite")):
             raise UserError(f"{path} was not made by `join`; give the invite: seedswarm join INVITE")

@@ -85,8 +85,7 @@ class JoinedRun:
 
     async def work(self) -> None:
         try:
-            with terminal.Display().showing() as display:
-                display.read = lambda: join_progress.reading(self._status, time.monotonic())
+            with terminal.showing(lambda: join_progress.reading(self._status, time.monotonic())):
                 ending = await (self._run() if self.options.on_battery else power.while_plugged_in(self._run))
         except asyncio.CancelledError:
             if self.has_joined:
@@ -103,9 +102,8 @@ class JoinedRun:
         volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
         volunteer.on_joined = partial(self._joined, engine)
         if options.share:
-            self._sharers.append(
-                await volunteer.share(options.share, options.share_rate or SHARE_BYTES_PER_SECOND)
-            )
+            rate = options.share_rate or SHARE_BYTES_PER_SECOND
+            self._sharers.append(await volunteer.share(options.share, rate))
         try:
             return await volunteer.run()
         finally:
@@ -113,7 +111,8 @@ class JoinedRun:
                 self._status.obstacle = "this machine is on its battery"
 
     def _create_volunteer(self, engine: Engine) -> Volunteer:
-        options, parts = self.options, (self.invite, self.folder, _fitted(self.options.name), engine)
+        options = self.options
+        parts = self.invite, self.folder, _node_name(options.name), engine
         if not options.relay:
             return Volunteer(*parts)
         from seedswarm_relay.client import RelayVolunteer  # A hub, which other nodes do without.
@@ -130,11 +129,10 @@ class JoinedRun:
         assert isinstance(prepare.proposal, Contents)
         run, workers = prepare.proposal, engine.pool.size
         task = f"{printable(run.use, 200)}, {units.counted(run.description.count, 'parameter')}"
-        cores = (
-            f"{units.counted(workers, 'worker')} of the Ray cluster"
-            if self.options.ray
-            else f"{min(workers, machine.cores())} of {units.counted(machine.cores(), 'core')}"
-        )
+        if self.options.ray:
+            cores = f"{units.counted(workers, 'worker')} of the Ray cluster"
+        else:
+            cores = f"{min(workers, machine.cores())} of {units.counted(machine.cores(), 'core')}"
         terminal.say(
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
             f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
@@ -156,13 +154,10 @@ class JoinedRun:
 
 def _announce(invite: Invite) -> None:
     line = terminal.command("seedswarm", "join", invite.encode())
-    print(
-        f"Relaying at {', '.join(invite.addresses)}. Members join with:\n\n  {line}\n",
-        flush=True,
-    )
+    print(f"Relaying at {', '.join(invite.addresses)}. Members join with:\n\n  {line}\n", flush=True)
 
 
-def _fitted(wanted: str | None) -> str:
+def _node_name(wanted: str | None) -> str:
     """The node's name, or else the host's. One that is too long is cut with an ellipsis, and the volunteer is told."""
     name = printable(wanted or platform.node(), 2 * MAX_NAME_BYTES)
     if len(name.encode()) > MAX_NAME_BYTES:

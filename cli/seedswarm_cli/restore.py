@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 from seedswarm.core.errors import UserError
@@ -45,16 +43,16 @@ async def _restore(
 ) -> int:
     poll, now = Poll(folder), asyncio.get_running_loop().time
     listen = listen or folder.store.note("listen", listening.DEFAULT)
-    with ExitStack() as stack, terminal.Display().showing() as display:
+    with ExitStack() as stack:
         for path in copies:
             poll.add_folder(path, stack)
         async with poll.listening(folder.same_port(listen)) as port:
-            display.read = partial(_reading, poll, now() + seconds, seconds, now)
-            terminal.log.info("waiting %g s at %s for members to offer their chains", seconds, listen)
-            await asyncio.sleep(seconds)
-            display.read = lambda: None
-            sources = list(poll.sources.values())
-            found = await longest(folder, sources, stack)
+            began = now()
+            with terminal.showing(lambda: _reading(poll, now() - began, seconds)):
+                terminal.log.info("waiting %g s at %s for members to offer their chains", seconds, listen)
+                await asyncio.sleep(seconds)
+                sources = list(poll.sources.values())
+                found = await longest(folder, sources, stack)
         settle(folder, run, found, (source.offer.lineage for source in sources))
         folder.store.set_notes(listen=listen, port=port)
     return found.generation
@@ -67,10 +65,9 @@ def _keep_profile(folder: RunFolder, anchor: Path) -> None:
     folder.store.set_notes(profile=profile.pack().decode())
 
 
-def _reading(poll: Poll, end: float, seconds: float, now: Callable[[], float]) -> terminal.Reading:
-    return terminal.Reading(
-        "restoring", seconds - (end - now()), seconds, f"{len(poll.sources):,} copies on offer"
-    )
+def _reading(poll: Poll, waited: float, seconds: float) -> terminal.Reading | None:
+    offers = f"{len(poll.sources):,} copies on offer"
+    return terminal.Reading("restoring", waited, seconds, offers) if waited < seconds else None
 
 
 def sync(path: Path, addresses: list[str]) -> None:
@@ -84,8 +81,7 @@ def sync(path: Path, addresses: list[str]) -> None:
                 "this node knows no peers; name a member that runs `join --share` with --peer HOST:PORT"
             )
         before = folder.store.tip(genesis)[0]
-        with terminal.Display().showing():
-            answered = terminal.run(fetch.catch_up(folder, genesis, addresses, alone=True), "stopped")
+        answered = terminal.run(fetch.catch_up(folder, genesis, addresses, alone=True), "stopped")
         if not answered:
             raise UserError("no peer offered this run's history; name another with --peer HOST:PORT")
         print(f"{path} held {before:,} generations, and now holds {folder.store.tip(genesis)[0]:,}")

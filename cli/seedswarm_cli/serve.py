@@ -30,12 +30,13 @@ from seedswarm_node.workers.process import SpawnError
 @dataclass(frozen=True)
 class Options:
     listen: str | None
-    advertise: list[str]
+    advertise: tuple[str, ...]
+    amend: bool
+    no_anchor: bool
     workers: int
-    """The anchor's worker processes. Zero means no anchor."""
+    """The anchor's worker processes."""
     wait_for: int
     dashboard: str | None
-    amend: bool = False
 
 
 def serve(run_path: Path, path: Path, options: Options) -> None:
@@ -47,7 +48,7 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
     with RunFolder.claim(path) as folder:
         if folder.store.genesis():
             run = RunFile.read(run_path, folder.store.note("name"))
-        terminal.run(_go_on(run, folder, options), "stopped; the same command resumes the run")
+        terminal.run(_check_and_serve(run, folder, options), "stopped; the same command resumes the run")
         summaries.show(status.summary(folder.store, live=False), as_json=False)
     if ranges_of(run.proposal):
         advice, words = "Save the best values", ["--best", "-o", "best.json"]
@@ -72,14 +73,13 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
     )
 
 
-async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
-    store, anchored = folder.store, bool(options.workers)
-    listen, begun = options.listen or store.note("listen", listening.DEFAULT), bool(store.genesis())
-    if begun and options.amend:
+async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) -> None:
+    store, anchored = folder.store, not options.no_anchor
+    listen = options.listen or store.note("listen", listening.DEFAULT)
+    if store.genesis() and options.amend:
         listening.check_free(folder.same_port(listen))
-        await amend.amend(
-            folder, run, None if anchored else amend.Listening(listen, _advertised(folder, options))
-        )
+        remote = None if anchored else amend.Listening(listen, _advertised(folder, options))
+        await amend.amend(folder, run, remote)
     elif needs_comparing(store, run):
         await refuse_changes(store, run, amend.surveyor(run) if anchored else None)
     program_edits.remember(store, run.local)
@@ -95,7 +95,7 @@ async def _go_on(run: RunFile, folder: RunFolder, options: Options) -> None:
 
 
 def _advertised(folder: RunFolder, options: Options) -> list[str]:
-    return options.advertise or ([] if options.listen else folder.store.note("advertise", []))
+    return list(options.advertise) or ([] if options.listen else folder.store.note("advertise", []))
 
 
 class _AnchorError(UserError):
@@ -111,7 +111,8 @@ async def _anchor(orders: Orders) -> None:
 
 async def _serve(run: RunFile, folder: RunFolder, listen: str, options: Options) -> None:
     server = Server(run, folder, owner_key())
-    server.core.wait_for = options.wait_for and options.wait_for + bool(options.workers)
+    anchored = not options.no_anchor
+    server.core.wait_for = options.wait_for + 1 if options.wait_for and anchored else options.wait_for
     server.core.reports.begin()
     async with (
         server.listening(folder.same_port(listen)) as port,
@@ -119,18 +120,12 @@ async def _serve(run: RunFile, folder: RunFolder, listen: str, options: Options)
     ):
         server.core.bulletin.page = page
         folder.store_addresses(listen, port, _advertised(folder, options))
-        companions = [_announce(run, folder, server, anchored=bool(options.workers))]
-        if options.workers:
+        companions = [_announce(run, folder, server, anchored)]
+        if anchored:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
-            companions.append(
-                _anchor(
-                    Orders(
-                        invite, str(folder.path / amend.ANCHOR_FOLDER), "anchor", run.local, options.workers
-                    )
-                )
-            )
-        with terminal.Display().showing() as display:
-            display.read = partial(reading, run, server.core)
+            home = str(folder.path / amend.ANCHOR_FOLDER)
+            companions.append(_anchor(Orders(invite, home, "anchor", run.local, options.workers)))
+        with terminal.showing(partial(reading, run, server.core)):
             await server.run_beside(*companions)
 
 
@@ -141,9 +136,8 @@ async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: b
     if server.core.outcome:
         return
     invites, genesis = admin.invites(folder), folder.store.stage()
-    extras = invitation.naming(
-        run.proposal.use, run.local, genesis.contents.description.local if genesis else []
-    )
+    keys = genesis.contents.description.local if genesis else []
+    extras = invitation.naming(run.proposal.use, run.local, keys)
     lines = [f"Serving {run.proposal.title} at {', '.join(folder.store.note('addresses'))}."]
     audiences = {
         PUBLIC.name: "Volunteers join with" + (" their own copies of the files, and:" if extras else ":")
@@ -152,7 +146,6 @@ async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: b
         audiences[ANCHOR.name] = "A machine that you trust becomes an anchor with this; keep it secret:"
     for name, audience in audiences.items():
         if not invites[name].revoked:
-            lines.append(
-                f"{audience}\n\n  {terminal.command('seedswarm', 'join', folder.invite(name).encode(), *extras)}\n"
-            )
+            line = terminal.command("seedswarm", "join", folder.invite(name).encode(), *extras)
+            lines.append(f"{audience}\n\n  {line}\n")
     print("\n".join(lines), flush=True)

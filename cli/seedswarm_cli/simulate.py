@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +14,11 @@ from seedswarm.util import scratch
 from seedswarm_cli import serve, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.hub.folder import HubFolder
-from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.stages.changes import edited
 from seedswarm_coordinator.status import Summary
 from seedswarm_harness.real_swarm import LocalSwarm
 from seedswarm_harness.scenario import Scenario
+from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 DEFAULT_NODES = 4
 
@@ -51,48 +49,31 @@ def simulate(
                 raise UserError(
                     f"{'; '.join(changes)}; undo that, or choose another --dir, or go on with `seedswarm serve --amend`"
                 )
-        work = (
-            _real(run, scenario, folder, dashboard, is_kept)
-            if folder and not virtual
-            else _virtual(run, scenario, folder, dashboard, is_kept)
-        )
-        summary = terminal.run(work, farewell)
+        summary = terminal.run(_play(run, scenario, virtual, folder, dashboard, is_kept), farewell)
     summaries.show(summary, as_json)
 
 
-async def _real(
-    run: RunFile, scenario: Scenario, folder: RunFolder, dashboard: str | None, is_kept: bool
+async def _play(
+    run: RunFile, scenario: Scenario, virtual: bool, folder: RunFolder | None, page: str | None, is_kept: bool
 ) -> Summary:
-    swarm = LocalSwarm(run, scenario, folder)
-    swarm.server.core.must_end = not is_kept
-    async with _watched(run, swarm.server.core, folder, dashboard):
-        return await swarm.run()
-
-
-async def _virtual(
-    run: RunFile, scenario: Scenario, folder: RunFolder | None, dashboard: str | None, is_kept: bool
-) -> Summary:
-    from seedswarm_harness.virtual.swarm import VirtualSwarm  # numba, which a real coordinator does without.
-
-    swarm = VirtualSwarm(run, scenario, folder)
-    swarm.coordinator.core.must_end = not is_kept
-    async with _watched(run, swarm.coordinator.core, swarm.coordinator.folder, dashboard):
-        while not swarm.run(until=swarm.clock.now + 0.1):
-            await asyncio.sleep(0)  # A signal takes effect here, and the dashboard is served.
-        return swarm.result()
-
-
-@asynccontextmanager
-async def _watched(
-    run: RunFile, core: Coordinator, folder: HubFolder, dashboard: str | None
-) -> AsyncIterator[None]:
-    """Show progress, and any dashboard, while the block runs.
+    """Run the swarm, and show its progress and any dashboard meanwhile.
 
     Reports take an anchor's time and bytes, so they are asked for only when there is a dashboard.
     """
-    if dashboard:
+    swarm: LocalSwarm | VirtualSwarm
+    if folder and not virtual:
+        swarm = LocalSwarm(run, scenario, folder)
+        core = swarm.server.core
+    else:
+        swarm = VirtualSwarm(run, scenario, folder)
+        core = swarm.coordinator.core
+    core.must_end = not is_kept
+    if page:
         core.reports.begin()
-    with terminal.Display().showing() as display:
-        display.read = partial(serve.reading, run, core)
-        async with watch.dashboard(folder.path, dashboard):
-            yield
+    with terminal.showing(partial(serve.reading, run, core)):
+        async with watch.dashboard(folder.path if folder else Path(), page):
+            if isinstance(swarm, LocalSwarm):
+                return await swarm.run()
+            while not swarm.run(until=swarm.clock.now + 0.1):
+                await asyncio.sleep(0)  # A signal takes effect here, and the dashboard is served.
+            return swarm.result()

@@ -31,17 +31,16 @@ def _log_json(context: object, parameter: object, wanted: bool) -> None:
     logs.LINES.as_json = wanted
 
 
+def own_copies(command: Any) -> Any:
+    """Add --objective and --set, which name the user's own copies of a run's files."""
+    hint = "Your value for a local key of the objective."
+    command = option("--set values", "KEY=VALUE", hint, multiple=True, callback=_pairs)(command)
+    return option("--objective", "file.py:Name", "Your copy of the run's own objective.")(command)
+
+
 RUN = click.argument("run", metavar="RUN.toml", type=PATH)
 FOLDER = click.argument("folder", metavar="DIR", type=PATH)
 SOURCE = click.argument("source", metavar="DIR_OR_MODEL", type=PATH)
-OBJECTIVE = option("--objective", "file.py:Name", "Your copy of the run's own objective.")
-VALUES = option(
-    "--set values",
-    "KEY=VALUE",
-    "Your value for a local key of the objective.",
-    multiple=True,
-    callback=_pairs,
-)
 ADVERTISE = option("--advertise", "HOST:PORT", "An address for invites; may be repeated.", multiple=True)
 JSON = flag("--json as_json", "Print one JSON object.")
 LOG_JSON = flag(

@@ -5,18 +5,7 @@ from typing import Any
 
 import click
 
-from seedswarm_cli.commands.options import (
-    AT,
-    BEST,
-    FOLDER,
-    JSON,
-    OBJECTIVE,
-    PATH,
-    SOURCE,
-    VALUES,
-    flag,
-    option,
-)
+from seedswarm_cli.commands.options import AT, BEST, FOLDER, JSON, PATH, SOURCE, flag, option, own_copies
 
 group = click.Group()
 
@@ -58,8 +47,7 @@ def plot(folder: Path, output: Path) -> None:
 @flag("--nodes", "A row for each node instead.")
 @flag("--events", "A row for each event instead.")
 @flag("--points", "A row for each evaluation instead.")
-@OBJECTIVE
-@VALUES
+@own_copies
 def history(folder: Path, output: Path | None, **table: Any) -> None:
     """Write a run's generations as CSV."""
     from seedswarm_cli import history
@@ -77,8 +65,7 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 )
 @AT
 @BEST
-@OBJECTIVE
-@VALUES
+@own_copies
 def export(output: str, **selection: Any) -> None:
     """Save the result, as a small model or as plain parameters."""
     from seedswarm_cli import export
@@ -97,8 +84,7 @@ def export(output: str, **selection: Any) -> None:
 )
 @AT
 @BEST
-@OBJECTIVE
-@VALUES
+@own_copies
 @JSON
 def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
     """Score a model: its loss, and the objective's own report."""
@@ -109,8 +95,7 @@ def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
 
 @group.command()
 @SOURCE
-@OBJECTIVE
-@VALUES
+@own_copies
 def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
     """Check a chain's signatures or a model's checksum, and replay it."""
     from seedswarm_cli import export

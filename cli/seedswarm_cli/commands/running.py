@@ -7,17 +7,7 @@ import click
 
 from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.util import garbage, units
-from seedswarm_cli.commands.options import (
-    ADVERTISE,
-    JSON,
-    LOG_JSON,
-    OBJECTIVE,
-    PATH,
-    RUN,
-    VALUES,
-    flag,
-    option,
-)
+from seedswarm_cli.commands.options import ADVERTISE, JSON, LOG_JSON, PATH, RUN, flag, option, own_copies
 
 group = click.Group()
 _WORKERS = click.IntRange(1, MAX_WORKERS)
@@ -73,32 +63,19 @@ def simulate(
 @option("--page dashboard", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
 @flag("--no-page no_dashboard", "Serve no page.")
 @LOG_JSON
-def serve(
-    run: Path,
-    folder: Path | None,
-    listen: str | None,
-    advertise: tuple[str, ...],
-    amend: bool,
-    no_anchor: bool,
-    workers: int,
-    wait_for: int,
-    dashboard: str | None,
-    no_dashboard: bool,
-) -> None:
+def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: bool, **options: Any) -> None:
     """Coordinate a run, or resume it, and print the join command."""
     with garbage.importing():
         from seedswarm_cli import serve, watch
 
     garbage.expect_crowds()
     shown = None if no_dashboard else watch.choose(dashboard)
-    options = serve.Options(listen, list(advertise), 0 if no_anchor else workers, wait_for, shown, amend)
-    serve.serve(run, folder or Path("runs", run.stem), options)
+    serve.serve(run, folder or Path("runs", run.stem), serve.Options(dashboard=shown, **options))
 
 
 @group.command()
 @click.argument("invite", required=False)
-@OBJECTIVE
-@VALUES
+@own_copies
 @option("--kit", "FILE", "The owner's kit, in place of those two.", type=PATH)
 @flag("--yes", "Run the kit's code without asking.")
 @option("--workers", "N", "Worker processes. [default: all cores but one]", type=_WORKERS)
@@ -114,17 +91,7 @@ def serve(
 @ADVERTISE
 @_off_switches
 @LOG_JSON
-def join(
-    invite: str | None,
-    objective: str | None,
-    values: dict[str, str],
-    kit: Path | None,
-    yes: bool,
-    time: str | None,
-    folder: Path | None,
-    share_rate: str | None,
-    **others: Any,
-) -> None:
+def join(invite: str | None, time: str | None, folder: Path | None, **given: Any) -> None:
     """Work for a run until it finishes. Without an invite, go on with the last one.
 
     Its options then stay as they were. Put no- before one to turn it off, as in --no-stay or --no-share.
@@ -132,9 +99,10 @@ def join(
     from seedswarm_cli.output import terminal
     from seedswarm_node.workers.process import head_start
 
-    off = [name for name in _STORED if others.pop(f"no_{name}")]
+    off = [name for name in _STORED if given[f"no_{name}"]]
     seconds = None if time is None else units.seconds(time)
-    given: dict[str, Any] = others | {"share_rate": share_rate and units.rate(share_rate)}
+    if given["share_rate"]:
+        given["share_rate"] = units.rate(given["share_rate"])
     if both := next((name.replace("_", "-") for name in off if given[name]), None):
         raise click.UsageError(f"give --{both} or --no-{both}, not both")
     if given["relay"]:
@@ -145,7 +113,8 @@ def join(
             with garbage.importing():
                 from seedswarm_cli import join, join_run
 
-            options = join_run.Options(**{name: value for name, value in given.items() if value})
-            await join.join(invite, folder, options, join.Named(objective, values, kit, yes), seconds, off)
+            options = join_run.Options(**{name: given[name] for name in _STORED if given[name]})
+            named = join.Named(given["objective"], given["values"], given["kit"], given["yes"])
+            await join.join(invite, folder, options, named, seconds, off)
 
     terminal.run(work(), "stopped; `seedswarm join` alone goes on, as the same node")

@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Reading:
-    """A command's progress at one moment, for a `Display` to show."""
+    """A command's progress at one moment, for `showing`."""
 
     label: str
     done: float
@@ -96,59 +96,56 @@ async def confirm(question: str) -> bool:
     return line.lower().split()[:1] in ([b"y"], [b"yes"])
 
 
-class Display:
-    """Shows progress as a live bar on a terminal, or as lines in a log. Set `read` once there is some."""
+@contextmanager
+def showing(read: Callable[[], Reading | None]) -> Iterator[None]:
+    """Show progress while the block runs: as a live bar on a terminal, or as lines in a log."""
+    live = sys.stderr.isatty() and not logs.LINES.as_json
+    closed = threading.Event()
+    thread = threading.Thread(target=_draw if live else _write, args=(read, closed), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        closed.set()
+        thread.join()
 
-    def __init__(self) -> None:
-        self.read: Callable[[], Reading | None] = lambda: None
-        self._closed = threading.Event()
 
-    @contextmanager
-    def showing(self) -> Iterator[Display]:
-        live = sys.stderr.isatty() and not logs.LINES.as_json
-        thread = threading.Thread(target=self._draw if live else self._write, daemon=True)
-        thread.start()
-        try:
-            yield self
-        finally:
-            self._closed.set()
-            thread.join()
+def _write(read: Callable[[], Reading | None], closed: threading.Event) -> None:
+    shown = None
+    while not closed.wait(LOG_SECONDS):
+        if (reading := read()) and reading != shown:
+            text = "; ".join([reading.detail, *reading.lines])
+            log.info("%s: %s", reading.label, text, extra={"facts": reading.facts})
+            shown = reading
 
-    def _write(self) -> None:
-        shown = None
-        while not self._closed.wait(LOG_SECONDS):
-            if (reading := self.read()) and reading != shown:
-                text = "; ".join([reading.detail, *reading.lines])
-                log.info("%s: %s", reading.label, text, extra={"facts": reading.facts})
-                shown = reading
 
-    def _draw(self) -> None:
-        # Draw nothing before the first reading, so that the terminal is free for a question.
-        while not self.read():
-            if self._closed.wait(REFRESH_SECONDS):
-                return
-        from rich.console import Console, Group
-        from rich.live import Live
-        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-        from rich.text import Text
+def _draw(read: Callable[[], Reading | None], closed: threading.Event) -> None:
+    # Draw nothing before the first reading, so that the terminal is free for a question.
+    while not read():
+        if closed.wait(REFRESH_SECONDS):
+            return
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.text import Text
 
-        console = Console(stderr=True, soft_wrap=True)
-        with Live(
-            console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
-        ) as live:
-            shape = None
-            while not self._closed.wait(REFRESH_SECONDS):
-                if not (reading := self.read()):
-                    continue
-                if shape != (shape := (reading.label, reading.total is None)):
-                    bar = Progress(
-                        TextColumn("{task.description}", style="bold", markup=False),
-                        BarColumn(bar_width=16),
-                        TextColumn("{task.fields[detail]}", markup=False),
-                        *([] if reading.lines else [TimeRemainingColumn(compact=True)]),
-                        console=console,
-                    )
-                    task = bar.add_task(reading.label, total=reading.total, detail="")
-                bar.update(task, completed=reading.done, total=reading.total, detail=reading.detail)
-                lines = (Text(f"  {line}", no_wrap=False, overflow="fold") for line in reading.lines)
-                live.update(Group(bar, *lines), refresh=True)
+    console = Console(stderr=True, soft_wrap=True)
+    with Live(
+        console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
+    ) as live:
+        shape = None
+        while not closed.wait(REFRESH_SECONDS):
+            if not (reading := read()):
+                continue
+            if shape != (shape := (reading.label, reading.total is None)):
+                bar = Progress(
+                    TextColumn("{task.description}", style="bold", markup=False),
+                    BarColumn(bar_width=16),
+                    TextColumn("{task.fields[detail]}", markup=False),
+                    *([] if reading.lines else [TimeRemainingColumn(compact=True)]),
+                    console=console,
+                )
+                task = bar.add_task(reading.label, total=reading.total, detail="")
+            bar.update(task, completed=reading.done, total=reading.total, detail=reading.detail)
+            lines = (Text(f"  {line}", no_wrap=False, overflow="fold") for line in reading.lines)
+            live.update(Group(bar, *lines), refresh=True)
