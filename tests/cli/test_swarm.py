@@ -117,10 +117,10 @@ def test_simulate_stops_cleanly(shell):
     shell.write("run.toml", run_text(10**6, objective=SLOW))
     command = shell.start("simulate", "run.toml", "--nodes", 1, "--dir", "run")
     shell.wait_generations(2)
-    children = command.descendants()
+    children, workers = command.descendants(), command.workers()
     command.signal_all(signal.SIGINT)
     assert command.wait(15) == 130
-    assert len(children) == 4
+    assert len(workers) == 4
     assert gone(children)
     assert "Traceback" not in command.err
 
