@@ -9,7 +9,6 @@ import asyncio
 import logging
 import platform
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import ray
@@ -42,21 +41,15 @@ class _WorkerHost:
 class _RemoteWorker:
     """The node's end of a worker on the cluster."""
 
-    place = "on the Ray cluster: "
-
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: Any, machine: str) -> None:
         self._handle = handle
-
-    async def spawn(self, polite: bool) -> None:
-        """Start the worker, waiting for as long as the cluster has no room."""
-        self.place = f"on Ray's machine {await _result(self._handle.spawn.remote(polite))}: "
+        self.place = f"on Ray's machine {machine}: "
 
     async def ask(self, request: object) -> Any:
         return await self._call("ask", request)
 
     async def evaluate(self, request: messages.Evaluate) -> Answers:
-        answers: Answers = await self._call("evaluate", request)
-        return answers
+        return await self._call("evaluate", request)
 
     def drop(self, lease: int) -> None:
         self._handle.drop.remote(lease)
@@ -69,9 +62,6 @@ class _RemoteWorker:
         # Only the actor can end what the objective has started. Without it, the worker ends with its pipe.
         with suppress(CrashError, TimeoutError):
             await asyncio.wait_for(self._call("end"), CONNECT_SECONDS)
-        self.kill()
-
-    def kill(self) -> None:
         ray.kill(self._handle)
 
     async def _call(self, method: str, *arguments: object) -> Any:
@@ -108,30 +98,24 @@ class Cluster:
             if address != "auto":
                 await _reach(address)
             # In a thread, Ray also leaves the node's signal handlers alone.
-            await asyncio.to_thread(partial(ray.init, address, logging_level=logging.ERROR))
+            await asyncio.to_thread(ray.init, address, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UserError(f"cannot join the Ray cluster at {address}: {_last_line(error)}") from None
 
     async def room(self) -> int:
         """The workers that the cluster's machines could hold, were they otherwise idle."""
-        return sum(
-            min(
-                int(machine["Resources"].get(name, 0) // amount)
-                for name, amount in self._takes.items()
-                if amount
-            )
-            for machine in await asyncio.to_thread(ray.nodes)
-            if machine["Alive"]
-        )
+        machines = [each["Resources"] for each in await asyncio.to_thread(ray.nodes) if each["Alive"]]
+        takes = [(name, amount) for name, amount in self._takes.items() if amount]
+        return sum(min(int(has.get(name, 0) // amount) for name, amount in takes) for has in machines)
 
     async def spawn(self, polite: bool) -> _RemoteWorker:
-        actor = _RemoteWorker(self._actor.remote())
+        """Start a worker, waiting for as long as the cluster has no room."""
+        handle = self._actor.remote()
         try:
-            await actor.spawn(polite)
+            return _RemoteWorker(handle, await _result(handle.spawn.remote(polite)))
         except BaseException:
-            actor.kill()
+            ray.kill(handle)
             raise
-        return actor
 
     @staticmethod
     async def leave() -> None:

@@ -60,15 +60,13 @@ class Needs:
         if needed <= free:
             return
         fit = (free - self.node) // self.worker
+        with_workers = f" with {counted(workers, 'worker')}" if workers else ""
+        advice = f"{fit:,} would fit, so add --workers {fit}"
+        if fit <= 0:
+            advice = "no worker would fit, so free some or use a larger machine"
         raise UserError(
-            f"this run's {self.count:,} parameters need {needed / 1e9:,.1f} GB of memory"
-            + (f" with {counted(workers, 'worker')}" if workers else "")
-            + f", and {free / 1e9:,.1f} GB is free; "
-            + (
-                f"{fit:,} would fit, so add --workers {fit}"
-                if fit > 0
-                else "no worker would fit, so free some or use a larger machine"
-            )
+            f"this run's {self.count:,} parameters need {needed / 1e9:,.1f} GB of memory{with_workers}, "
+            f"and {free / 1e9:,.1f} GB is free; {advice}"
         )
 
 
@@ -91,8 +89,6 @@ def _stepping(genesis: Genesis) -> int:
 
 def _evaluating(genesis: Genesis) -> int:
     """The bytes that evaluating takes: the kernels, cached codes, and a gradient if the run asks for one."""
-    count, backprop = (
-        genesis.contents.description.count,
-        read_settings(genesis.contents.strategy).uses_gradient,
-    )
+    count = genesis.contents.description.count
+    backprop = read_settings(genesis.contents.strategy).uses_gradient
     return _KERNEL_BYTES + 2 * count * (count <= CACHED_CODES) + _vector(genesis) * backprop

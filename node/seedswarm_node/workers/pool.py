@@ -60,9 +60,9 @@ class Pool:
     Workers on this machine's CPU map the node's parameters. All others are followers, with their own.
     """
 
-    def __init__(self, options: PoolOptions, local: Local, results_file: Path | None = None) -> None:
-        self._options, self._local, self._results_file = options, local, results_file
-        self._state = PoolState()
+    def __init__(self, options: PoolOptions, local: Local, results_file: Path) -> None:
+        self._options, self._local = options, local
+        self._state = PoolState(results_file)
         self._first: Runner | None = None
         self._cluster: Cluster | None = None
         self._devices: tuple[str, ...] = ()
@@ -92,10 +92,9 @@ class Pool:
 
     async def build(self, proposal: Proposal, profile: Profile, start_file: Path) -> messages.Built:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
-        began, self._first = time.monotonic(), await self._spawn_here()
-        built: messages.Built = await set_up(
-            self._first, messages.Build(proposal, self._local, profile, True, start_file.absolute())
-        )
+        began, self._first = time.monotonic(), await self._spawn()
+        request = messages.Build(proposal, self._local, profile, True, start_file.absolute())
+        built: messages.Built = await set_up(self._first, request)
         self._build_seconds = max(1.0, time.monotonic() - began)
         self._devices = self._options.devices if built.movable else ()
         return built
@@ -112,9 +111,7 @@ class Pool:
         if not self.has_followers:
             description = attach.stage.contents.description
             shape = state_shape(create_decoder(attach.stage).rule, description.count)
-            self._attach = replace(
-                self._attach, shared=Shared.create(path.absolute(), shape, description.dtype)
-            )
+            self._attach = replace(attach, shared=Shared.create(path.absolute(), shape, description.dtype))
         slots = [self._add_slot() for _ in range(self.size)]
         slots[0].runner, self._first = self._first, None
         for slot in slots:
@@ -131,11 +128,8 @@ class Pool:
         state = self._state
         if digest or replica.starts != self._starts:
             state.known, self._starts = (replica.generation, digest), replica.starts
-        state.replica, state.build_seconds, state.results_file = (
-            replica,
-            self._build_seconds,
-            self._results_file,
-        )
+        state.replica = replica
+        state.build_seconds = self._build_seconds
         state.changed.set()
 
     async def evaluate(
@@ -155,7 +149,7 @@ class Pool:
             batched = self._attach.stage.contents.description.batched
             parts = pieces(round, list(dict.fromkeys(units)), self.size if split else 1, batched)
             lease = state.lease = LeaseProgress(self._leases, round, units, parts, state.replica.head)
-            if recalls and state.results_file:
+            if recalls:
                 lease.recall(state.results_file)
             state.changed.set()
         return await self._unless_failed(asyncio.shield(lease.done))
@@ -169,7 +163,7 @@ class Pool:
             if slot.runner and slot.lease == lease.number:
                 slot.runner.drop(lease.number)
                 self._watch(slot.end_if_stuck(lease.number))
-        if self._state.results_file and self._state.piece_seconds >= STORED_SECONDS:
+        if self._state.piece_seconds >= STORED_SECONDS:
             with suppress(OSError):
                 self._state.results_file.unlink()
 
@@ -181,10 +175,10 @@ class Pool:
             await asyncio.wait(
                 [wanted, self._failed], timeout=STALE_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
-            if self._state.report and (stale := self._busy_runners()):
+            stale = [slot.runner for slot in self._slots if slot.lease and slot.runner]
+            if self._state.report and stale:
                 await stale[0].end()
-            reported: messages.Reported = await self._unless_failed(asyncio.shield(wanted))
-            return reported
+            return await self._unless_failed(asyncio.shield(wanted))
         finally:
             self._state.report = None
 
@@ -195,18 +189,14 @@ class Pool:
             if runner:
                 await runner.end()
         cluster, self._cluster, self._first, self._slots = self._cluster, None, None, {}
-        self._state, self._starts = PoolState(), 0
+        self._state, self._starts = PoolState(self._state.results_file), 0
         if cluster:
             await cluster.leave()
 
-    def _busy_runners(self) -> list[Runner]:
-        return [slot.runner for slot in self._slots if slot.lease and slot.runner]
-
-    async def _spawn_here(self) -> Runner:
-        return await Process.spawn(threads_each(machine.cores(), self._options.workers), self._options.polite)
-
     async def _spawn(self) -> Runner:
-        return await (self._cluster.spawn(self._options.polite) if self._cluster else self._spawn_here())
+        if self._cluster:
+            return await self._cluster.spawn(self._options.polite)
+        return await Process.spawn(threads_each(machine.cores(), self._options.workers), self._options.polite)
 
     def _add_slot(self) -> Slot:
         device = self._devices[len(self._slots) % len(self._devices)] if self._devices else None

@@ -33,6 +33,7 @@ WORTH_A_START = 2.0
 class PoolState:
     """The work and the replica that a pool shares with its slots. Whoever changes it sets `changed`."""
 
+    results_file: Path
     lease: LeaseProgress | None = None
     report: asyncio.Future[messages.Reported] | None = None
     replica: Replica | None = None
@@ -44,7 +45,6 @@ class PoolState:
     """How long the latest piece took."""
     build_seconds: float = 1.0
     """How long the first worker took to start."""
-    results_file: Path | None = None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -160,9 +160,8 @@ class Slot:
             raise
         except CrashError as error:
             limit = self._or_timed_out(messages.REPORT_CALLS)
-            wanted.set_result(
-                messages.Reported(error=f"the objective's report crashed its worker{limit} ({error})")
-            )
+            cause = f"the objective's report crashed its worker{limit} ({error})"
+            wanted.set_result(messages.Reported(error=cause))
             return False
         finally:
             if not wanted.done():
@@ -183,15 +182,14 @@ class Slot:
         try:
             located = [replica.locate(lease.round, piece.unit) for piece in pieces]
             self._busy_since = time.monotonic()
-            answers = await runner.evaluate(
-                messages.Evaluate(lease.number, lease.round, list(pieces), located)
-            )
+            request = messages.Evaluate(lease.number, lease.round, list(pieces), located)
+            answers = await runner.evaluate(request)
             self._failures = 0
             if answers.values:
                 state.piece_seconds = (time.monotonic() - self._busy_since) / len(answers.values)
             for values, errors in answers.values:
                 piece, results = pieces.popleft(), np.frombuffer(values)
-                if state.results_file and state.piece_seconds >= STORED_SECONDS and lease is state.lease:
+                if state.piece_seconds >= STORED_SECONDS and lease is state.lease:
                     lease.store(state.results_file, piece, results, errors)
                 lease.record(piece, results, errors)
             if answers.crash:
