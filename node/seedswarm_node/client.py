@@ -1,4 +1,4 @@
-"""The node's I/O: it keeps a connection open, and carries out what `protocol` makes of each message."""
+"""The node's I/O: it keeps a connection open, and carries out what its `conversation` makes of each message."""
 
 from __future__ import annotations
 
@@ -72,9 +72,8 @@ class Volunteer:
     async def share(self, address: str, bytes_per_second: float) -> Sharer:
         """Serve the history from now until `run` ends."""
         sharer = Sharer(self._folder, self._invite.run, bytes_per_second)
-        self.role = replace(
-            self.role, share_port=await self._stack.enter_async_context(sharer.listening(address))
-        )
+        port = await self._stack.enter_async_context(sharer.listening(address))
+        self.role = replace(self.role, share_port=port)
         return sharer
 
     async def run(self) -> Ending:
@@ -129,17 +128,15 @@ class Volunteer:
 
     def _with_evidence(self, error: UserError) -> UserError:
         """The error to stop with. If it shows a conflict of signed histories, the proof is kept."""
-        folder, run = self._folder, self._invite.run
-        try:
-            if isinstance(error, DivergedError):
-                recovery.check_divergence(
-                    run, stored_lineage(folder.store), folder.store.last(), error.theirs
-                )
-        except ConflictError as conflict:
-            error = conflict
-        return (
-            divergence.keep_evidence(folder.path, run, error) if isinstance(error, ConflictError) else error
-        )
+        store, run = self._folder.store, self._invite.run
+        if isinstance(error, DivergedError):
+            try:
+                recovery.check_divergence(run, stored_lineage(store), store.last(), error.theirs)
+            except ConflictError as conflict:
+                error = conflict
+        if isinstance(error, ConflictError):
+            return divergence.keep_evidence(self._folder.path, run, error)
+        return error
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
         role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
@@ -195,12 +192,11 @@ class Volunteer:
         if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.ticket:
-            self._folder.store.set_notes(ticket=prepare.ticket.hex())
+            store.set_notes(ticket=prepare.ticket.hex())
         if prepare.series:
             self._folder.keep_series(prepare.series, prepare.series_ticket)
-        if (addresses := self._add_peers(prepare.peers, connection)) and recovery.wants_peers(
-            store.tip(genesis)[0], prepare, self.role
-        ):
+        addresses = self._add_peers(prepare.peers, connection)
+        if addresses and recovery.wants_peers(store.tip(genesis)[0], prepare, self.role):
             await self._catch_up(genesis, addresses)
         replica = await self.engine.load(prepare, genesis)
         self.on_joined(prepare)
@@ -219,9 +215,7 @@ class Volunteer:
         finally:
             if (after := self._folder.store.tip(genesis)) != before:
                 self.engine.invalidate()
-                log.info(
-                    "peers brought this node from generation %s to %s", f"{before[0]:,}", f"{after[0]:,}"
-                )
+                log.info(f"peers brought this node from generation {before[0]:,} to {after[0]:,}")
 
     async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
         status = self.engine.status
@@ -231,10 +225,9 @@ class Volunteer:
             status.idle_since = None
         if task.report or not self._resumes:
             self.engine.pool.drop()
-        for entry in task.entries[-1:]:
-            if entry.record.amends:
-                changes = printable(amendments.parse(entry.record.step).contents.changes, 400)
-                log.info("a new stage begins at generation %s: %s", f"{entry.generation:,}", changes)
+        if task.entries and (last := task.entries[-1]).record.amends:
+            changes = printable(amendments.parse(last.record.step).contents.changes, 400)
+            log.info(f"a new stage begins at generation {last.generation:,}: {changes}")
         if task.notice.code:
             self.notify(task.notice)
         digest = await self.follow(task)
@@ -270,7 +263,7 @@ class Volunteer:
         self.engine.pool.drop()
         digest = await self.follow(task)
         generation = self.engine.status.generation
-        self.engine.remember(generation, digest)
+        self._folder.store.add_digests({generation: digest})
         reported = await self.engine.pool.report() if finish.report else Reported()
         await connection.leave(
             conversation.goodbye(reported.error, digest, reported.figures, reported.values)

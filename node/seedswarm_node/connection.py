@@ -21,8 +21,6 @@ from seedswarm_node.recovery import OtherRunError
 STAGGER_SECONDS = 0.3
 GOODBYE_SECONDS = 3.0
 
-
-_Call = grpc.aio.StreamStreamCall[Any, Any]
 _Found = tuple[str, bytes, str]
 """An address, the certificate there, and the IP address that answered."""
 
@@ -31,7 +29,7 @@ class Connection:
     def __init__(self, channel: grpc.aio.Channel, found: _Found) -> None:
         self.address, self.certificate, self.host = found
         # Messages are decoded here and not by gRPC, which would hide a failure.
-        self._call: _Call = channel.stream_stream(
+        self._call: grpc.aio.StreamStreamCall[Any, Any] = channel.stream_stream(
             f"/{transport.SERVICE}/Join", pb.FromNode.SerializeToString
         )()
 
@@ -68,19 +66,12 @@ class Connection:
 
 @asynccontextmanager
 async def connect(invite: Invite) -> AsyncIterator[Connection]:
-    async with _open(await _find(invite)) as connection:
+    async with connect_to(await _find(invite)) as connection:
         yield connection
 
 
 @asynccontextmanager
-async def connect_peer(address: str) -> AsyncIterator[Connection]:
-    """Connect to a peer. Any certificate will do: it is sent no secret, and all that it sends is checked."""
-    async with _open(await reach(address)) as connection:
-        yield connection
-
-
-@asynccontextmanager
-async def _open(found: _Found) -> AsyncIterator[Connection]:
+async def connect_to(found: _Found) -> AsyncIterator[Connection]:
     address, certificate, host = found
     async with transport.channel(host, split_address(address)[1], certificate) as channel:
         with closing(Connection(channel, found)) as connection:

@@ -37,7 +37,7 @@ DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
 
 
 class _InterruptedError(Exception):
-    pass
+    """Stops a thread that replays steps, once its caller has been cancelled."""
 
 
 class Engine:
@@ -102,8 +102,13 @@ class Engine:
         return replica
 
     async def shut_down(self) -> None:
-        """Close, and let go of the parameters' memory."""
-        await self.close()
+        """End the workers, save the parameters, and let go of their memory."""
+        await self.pool.close()
+        with suppress(OSError):
+            (self._folder.path / START_FILE).unlink()
+        if self.replica and self._in_sync:
+            with suppress(OSError, sqlite3.Error):
+                self.replica.save()
         self.replica, self._built, self._in_sync = None, None, False
 
     async def _build(self, prepare: Prepare) -> messages.Built:
@@ -154,9 +159,8 @@ class Engine:
             await self._change(lambda: replica.follow(task, self._progress), inline=quick)
             if self._lag.growing(task.behind, self._now()):
                 log.warning(
-                    "this node cannot catch up: it is %d generations behind, and the run moves faster than "
-                    "this link or machine can follow",
-                    task.behind,
+                    f"this node cannot catch up: it is {task.behind} generations behind, and the run moves "
+                    "faster than this link or machine can follow"
                 )
         if self._now() >= self._save_at:
             await self._save(replica)
@@ -169,17 +173,6 @@ class Engine:
         """Mark the replica as out of step with the stored chain, so that the next `load` starts afresh."""
         self._in_sync = False
         self.pool.pause()
-
-    def remember(self, generation: int, digest: str) -> None:
-        self._folder.store.add_digests({generation: digest})
-
-    async def close(self) -> None:
-        await self.pool.close()
-        with suppress(OSError):
-            (self._folder.path / START_FILE).unlink()
-        if self.replica and self._in_sync:
-            with suppress(OSError, sqlite3.Error):
-                self.replica.save()
 
     async def _save(self, replica: Replica) -> None:
         """Write the snapshot, or say once why not. It only shortens the next start, so the node works on."""

@@ -19,11 +19,14 @@ from seedswarm.core.errors import LostError, ProtocolError, UserError
 from seedswarm.core.history.pages import Paging
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.storage.keys import verifies
+from seedswarm.util.shortages import is_shortage
+from seedswarm_node import faults
 from seedswarm_node.backoff import Backoff
-from seedswarm_node.faults import Faults
 
 # A node that has been without its coordinator this long asks its peers for the steps that it missed.
 ALONE_SECONDS = 10.0
+# Failures of its machine other than shortages, with no work done between them, at which a node gives up.
+ATTEMPTS = 5
 
 
 class OtherRunError(LostError):
@@ -49,19 +52,6 @@ class Retry:
     """Whether the cause is a lost or refused connection, which the other end sees too."""
 
 
-@dataclass(frozen=True)
-class Restore:
-    """A decision to take on the lineage of a restore, and keep only the generations that it shares."""
-
-    lineage: Lineage
-    held: int
-    kept: int
-
-    @property
-    def rolls_back(self) -> bool:
-        return self.kept < self.held
-
-
 class Recovery:
     """Decides whether and when a node tries again after an error.
 
@@ -71,8 +61,9 @@ class Recovery:
     def __init__(self, folder: Path, is_member: bool, rng: random.Random, now: float) -> None:
         self.stays = False
         """Whether another run at the address ends this one, with OtherRunError."""
-        self._is_member = is_member
-        self._backoff, self._faults = Backoff(rng), Faults(folder)
+        self._folder, self._is_member = folder, is_member
+        self._backoff = Backoff(rng)
+        self._faults = 0
         self._complaint = ""
         self._alone_at = now + ALONE_SECONDS
 
@@ -89,7 +80,11 @@ class Recovery:
             case ProtocolError():
                 return self._retry(f"the coordinator broke the protocol: {error}")
             case OSError() | sqlite3.Error():
-                return self._retry(self._faults.count(error))
+                cause = faults.describe(error, self._folder)
+                self._faults += not is_shortage(error)
+                if self._faults >= ATTEMPTS:
+                    raise UserError(f"{cause}; put that right, and start this node again") from None
+                return self._retry(cause)
         raise error
 
     def joined(self) -> None:
@@ -101,7 +96,7 @@ class Recovery:
 
     def evaluated(self) -> None:
         """Reset the count of faults: a lease has been answered, so the machine is sound."""
-        self._faults.reset()
+        self._faults = 0
 
     def disconnected(self, now: float) -> None:
         self._alone_at = now + ALONE_SECONDS
@@ -122,13 +117,13 @@ def is_ahead(lineage: Lineage, generation: int, prepare: Prepare) -> bool:
     return (lineage.epoch, generation) > (prepare.lineage.epoch, prepare.generation)
 
 
-def restore_to_follow(lineage: Lineage, generation: int, theirs: Lineage) -> Restore | None:
-    """What a node with this chain does about another's list of restores. Raises ConflictError."""
+def kept_after_restore(lineage: Lineage, generation: int, theirs: Lineage) -> int | None:
+    """The generations that a node keeps if another's lineage has a later restore, or None. Raises ConflictError."""
     if theirs.epoch == lineage.epoch and theirs != lineage:
         raise ConflictError(lineages=[lineage.data.hex(), theirs.data.hex()])
     if theirs.epoch <= lineage.epoch:
         return None
-    return Restore(theirs, generation, int(min(generation, lineage.shared(theirs))))
+    return int(min(generation, lineage.shared(theirs)))
 
 
 def check_divergence(run: bytes, lineage: Lineage, mine: Entry | None, theirs: pb.SignedHead) -> None:
@@ -147,11 +142,8 @@ def wants_peers(generation: int, prepare: Prepare, role: Role) -> bool:
     """
     genesis = prepare.genesis
     assert genesis is not None
-    if prepare.generation - generation <= Paging(
-        genesis, [prepare.amendment] if prepare.amendment else []
-    ).records(generation):
+    paging = Paging(genesis, [prepare.amendment] if prepare.amendment else [])
+    if prepare.generation - generation <= paging.records(generation):
         return False
-    return (
-        bool(role.relay or role.share_port or prepare.amendment)
-        or not create_decoder(genesis).offers_checkpoints
-    )
+    needs_history = bool(role.relay or role.share_port or prepare.amendment)
+    return needs_history or not create_decoder(genesis).offers_checkpoints

@@ -123,7 +123,7 @@ async def rigged(path, workers=1, name="Watched", strategy="population = 16", co
         try:
             yield Rig(path, run, folder, engine)
         finally:
-            await engine.close()
+            await engine.shut_down()
 
 
 async def changes_of_the_stored_chain_reach_every_worker(rig):

@@ -74,13 +74,12 @@ def test_a_complaint_is_made_once_and_peers_are_asked_once_in_an_outage():
     ],
 )
 def test_what_is_kept_after_a_restore(own, generation, theirs, kept):
-    restore = recovery.restore_to_follow(own, generation, theirs)
-    assert (restore and restore.kept) == kept
+    assert recovery.kept_after_restore(own, generation, theirs) == kept
 
 
 def test_two_restores_in_one_epoch_are_a_conflict():
     with pytest.raises(ConflictError):
-        recovery.restore_to_follow(RESTORED, 50, Lineage().restored(KEY, 5, 31))
+        recovery.kept_after_restore(RESTORED, 50, Lineage().restored(KEY, 5, 31))
 
 
 def stale_swarm(restored):

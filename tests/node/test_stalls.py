@@ -83,7 +83,7 @@ async def evaluating(path, timeout):
             await engine.load(Prepare(run.proposal, search.genesis, timeout), search.genesis)
             yield lambda: asyncio.wait_for(engine.pool.evaluate(search.ask(), [0]), 30)
         finally:
-            await asyncio.wait_for(engine.close(), 10)
+            await asyncio.wait_for(engine.shut_down(), 10)
 
 
 @pytest.mark.parametrize(

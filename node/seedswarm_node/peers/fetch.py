@@ -17,7 +17,7 @@ from seedswarm.network.download import Download, Source
 from seedswarm.storage.archive import Offer, stored_lineage
 from seedswarm.storage.keys import signed_by
 from seedswarm.util.tasks import stop
-from seedswarm_node.connection import Connection, connect_peer
+from seedswarm_node.connection import Connection, connect_to, reach
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.recovery import ConflictError
 from seedswarm_node.replica import divergence
@@ -33,33 +33,24 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
 
     A node that is `alone`, without its coordinator, also takes restores and checkpoints from them.
     """
+    store = folder.store
     async with AsyncExitStack() as stack:
         sources = await _open_all(folder, genesis, addresses, stack)
         if alone and sources:
-            lineages = (source.offer.lineage for source in sources)
-            latest = max(lineages, key=lambda lineage: lineage.epoch)
+            latest = max((source.offer.lineage for source in sources), key=lambda lineage: lineage.epoch)
             try:
-                divergence.follow_restore(folder.store, folder.store.tip(genesis)[0], latest, folder.path)
+                divergence.follow_restore(store, store.tip(genesis)[0], latest, folder.path)
             except ConflictError as conflict:
                 raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
         verifier = ChainVerifier(
-            signed_by(folder.run),
-            genesis,
-            stored_lineage(folder.store),
-            *folder.store.tip(genesis),
-            folder.store.amendments(),
+            signed_by(folder.run), genesis, stored_lineage(store), *store.tip(genesis), store.amendments()
         )
-        await Download(folder.store, verifier, sources).run()
-        starts = [
-            s.offer.checkpoint for s in sources if s.offer.checkpoint and s.offer.lineage == verifier.lineage
-        ]
-        if (
-            alone
-            and (start := max(starts, key=lambda c: c.generation, default=None))
-            and start.generation > verifier.generation
-        ):
-            with folder.store.transaction():
-                folder.store.start_from(verifier.jump(start))
+        await Download(store, verifier, sources).run()
+        checkpoints = (each.offer.checkpoint for each in sources if each.offer.lineage == verifier.lineage)
+        start = max(filter(None, checkpoints), key=lambda checkpoint: checkpoint.generation, default=None)
+        if alone and start and start.generation > verifier.generation:
+            with store.transaction():
+                store.start_from(verifier.jump(start))
             await catch_up(folder, genesis, addresses)
     return bool(sources)
 
@@ -90,7 +81,8 @@ async def _open_all(
 
 
 async def _open(folder: NodeFolder, genesis: Genesis, address: str, stack: AsyncExitStack) -> Source:
-    connection = await stack.enter_async_context(connect_peer(address))
+    # Any certificate will do: a peer is sent no secret, and all that it sends is checked.
+    connection = await stack.enter_async_context(connect_to(await reach(address)))
     challenge = (await _expect(connection, "challenge")).challenge
     hello = conversation.proving(folder.key, folder.run, connection.certificate, challenge)
     hello.ticket = folder.ticket

@@ -18,24 +18,13 @@ from seedswarm_node.folder import NodeFolder
 IDLE_SECONDS = 10 * PAGE_SECONDS
 
 
-class Cap:
-    """Spaces messages so that all streams together stay within a rate."""
-
-    def __init__(self, bytes_per_second: float) -> None:
-        self._rate, self._free_at = bytes_per_second, 0.0
-
-    def delay(self, size: int, now: float) -> float:
-        start = max(now, self._free_at)
-        self._free_at = start + size / self._rate
-        return start - now
-
-
 class Sharer:
     """The server that makes a node a peer: it answers members' requests for pages."""
 
     def __init__(self, folder: NodeFolder, run: bytes, bytes_per_second: float) -> None:
         self.bytes_sent = 0
-        self._folder, self._run, self._cap = folder, run, Cap(bytes_per_second)
+        self._folder, self._run, self._rate = folder, run, bytes_per_second
+        self._free_at = 0.0
         self._identity = tls.Identity.create(folder.key)
         self._streams = 0
 
@@ -67,6 +56,10 @@ class Sharer:
             await self._send(stream, pb.FromCoordinator(page=archive.page(fetch.after)))
 
     async def _send(self, stream: streams.Stream, message: pb.FromCoordinator) -> None:
-        await asyncio.sleep(self._cap.delay(size := message.ByteSize(), asyncio.get_running_loop().time()))
+        """Send a message in its turn, so that all streams together stay within the rate."""
+        size, now = message.ByteSize(), asyncio.get_running_loop().time()
+        start = max(now, self._free_at)
+        self._free_at = start + size / self._rate
+        await asyncio.sleep(start - now)
         self.bytes_sent += size
         await asyncio.wait_for(stream.send(message), IDLE_SECONDS)

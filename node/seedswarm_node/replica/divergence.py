@@ -23,21 +23,20 @@ EVIDENCE_FILE = "evidence.json"
 
 def follow_restore(store: Store, generation: int, lineage: Lineage, folder: Path | None) -> bool:
     """Take on a later restore, and return whether that rolled the chain back. The old one is kept in `folder`."""
-    restore = recovery.restore_to_follow(stored_lineage(store), generation, lineage)
-    if restore is None:
+    kept = recovery.kept_after_restore(stored_lineage(store), generation, lineage)
+    if kept is None:
         return False
-    if restore.rolls_back and folder:
+    if kept < generation and folder:
         with closing(sqlite3.connect(aside := folder / f"before-restore-{lineage.epoch}.db")) as copy:
             store.db.backup(copy)
         log.warning(
-            "the run was restored from generation %s while this node held %s; "
-            "it rolls back, and keeps its old chain in %s",
-            *(f"{restore.kept:,}", f"{restore.held:,}", aside),
+            f"the run was restored from generation {kept:,} while this node held {generation:,}; "
+            f"it rolls back, and keeps its old chain in {aside}"
         )
     with store.transaction():
-        store.cut(restore.kept)
+        store.cut(kept)
         store.set_notes(lineage=lineage.data.hex())
-    return restore.rolls_back
+    return kept < generation
 
 
 def keep_evidence(folder: Path, run: bytes, conflict: ConflictError) -> UserError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -75,10 +75,7 @@ class Replica:
                 # zipfile and NumPy raise a dozen kinds of error for a corrupt file.
                 log.warning("%s is passed over, and the steps are replayed: %r", self._snapshot, error)
                 self._start(self._store.checkpoint())
-        stored = self._store.entries(self.generation)
-        while entries := list(islice(stored, _BATCH)):
-            self._apply(entries)
-            progress(self.generation)
+        self._apply_in_batches(self._store.entries(self.generation), progress)
 
     def follow(self, task: Task, progress: Progress) -> None:
         """Apply what an update brings, and keep it. After any exception, `load` must come before further use."""
@@ -87,7 +84,9 @@ class Replica:
         if task.checkpoint:
             self._jump(task.checkpoint)
         if task.entries:
-            self._extend(task.entries, progress)
+            self._apply_in_batches(iter(task.entries), progress)
+            with self._store.transaction():
+                self._store.append(task.entries)
 
     def lead(self, generation: int | None, known: tuple[int, str]) -> tuple[int, Follow]:
         """A follower's next steps from `generation`, or from nothing, and the generation that they reach.
@@ -101,12 +100,10 @@ class Replica:
         reached = first + len(steps)
         return reached, Follow(generation is None, checkpoint, steps, known[1] if reached == known[0] else "")
 
-    def _extend(self, entries: list[Entry], progress: Progress) -> None:
-        for start in range(0, len(entries), _BATCH):
-            self._apply(entries[start : start + _BATCH])
+    def _apply_in_batches(self, entries: Iterator[Entry], progress: Progress) -> None:
+        while batch := list(islice(entries, _BATCH)):
+            self._apply(batch)
             progress(self.generation)
-        with self._store.transaction():
-            self._store.append(entries)
 
     def _jump(self, checkpoint: Checkpoint) -> None:
         try:
@@ -117,11 +114,8 @@ class Replica:
             self._store.start_from(checkpoint)
 
     def save(self) -> None:
-        if (
-            self._snapshot
-            and self._saved != self.generation
-            and self._store.tip(self._genesis)[1] == self.head
-        ):
+        unsaved = self._saved != self.generation
+        if self._snapshot and unsaved and self._store.tip(self._genesis)[1] == self.head:
             snapshots.save(self._snapshot, self.generation, self.head, self._replay.arrays())
             self._saved = self.generation
 

@@ -53,10 +53,8 @@ class NodeProcess:
     @classmethod
     @asynccontextmanager
     async def running(cls, orders: Orders, listener: Listener | None = None) -> AsyncIterator[NodeProcess]:
-        child = cls(
-            await PythonChild.start("seedswarm_node.supervised.entry", orders.runner), orders.name, listener
-        )
-        process = child._process
+        started = await PythonChild.start("seedswarm_node.supervised.entry", orders.runner)
+        child, process = cls(started, orders.name, listener), started.process
         assert process.stdin is not None
         try:
             process.stdin.write(json.dumps(asdict(orders)).encode() + b"\n")
