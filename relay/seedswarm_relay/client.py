@@ -69,22 +69,16 @@ class RelayVolunteer(Volunteer):
 
         Otherwise members stay connected through an outage upstream.
         """
-        store, pages = self._folder.store, self._server and self._server.core.pages
+        path, store = self._folder.path, self._folder.store
         settings = prepare.amendment, prepare.timeout, prepare.trust, prepare.profile
-        if pages and (pages.lineage, pages.generation, self._settings) == (
-            stored_lineage(store),
-            store.tip(pages.genesis)[0],
-            settings,
-        ):
-            self._pass_down(prepare)
-            return
+        if self._server and settings == self._settings:
+            pages = self._server.core.pages
+            if pages.lineage == stored_lineage(store) and pages.generation == store.tip(pages.genesis)[0]:
+                self._pass_down(prepare)
+                return
         self._settings = settings
         await self._serving.aclose()
-        folder = HubFolder(
-            self._folder.path,
-            self._folder.key,
-            self._serving.enter_context(HubStore.existing(self._folder.path)),
-        )
+        folder = HubFolder(path, self._folder.key, self._serving.enter_context(HubStore.existing(path)))
         folder.add_invite(PUBLIC)
         series = folder.key.series(prepare.proposal.use)
         identity = tls.Identity.create(folder.key, series, folder.run)

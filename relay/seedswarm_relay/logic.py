@@ -46,9 +46,8 @@ class Relay(Hub):
         self._feed = Feed(self.pages, self.dispatcher, prepare.amendment, prepare.profile)
         self._timeout, self.upstream = prepare.timeout, Status()
         """The relay's own status as a node, whose progress it passes down."""
-        self._own = self.dispatcher.join(
-            Member("", "relay", LOCAL.name, Standing.ANCHOR), 1, 0.0, can_split=True
-        )
+        itself = Member("", "relay", LOCAL.name, Standing.ANCHOR)
+        self._own = self.dispatcher.join(itself, 1, 0.0, can_split=True)
         self._own.can_lag = False
         self._own_lease: Lease | None = None
         self._tallies: list[Tally] = []
@@ -65,12 +64,12 @@ class Relay(Hub):
 
     def disputed(self, task: Task) -> list[tuple[Round, int]]:
         """The units to evaluate again, before the parameters move."""
-        found = ((self._tally(dispute.round, dispute.unit), dispute.unit) for dispute in task.disputes)
-        return [(tally.round, unit) for tally, unit in found if tally]
+        found = ((self._holding(dispute.round, dispute.unit), dispute.unit) for dispute in task.disputes)
+        return [(tallies[0].round, unit) for tallies, unit in found if tallies]
 
     def rechecked(self, round: Round, unit: int, work: Work) -> None:
-        for tally in self._tallies:
-            for answer in work.answers if tally.round.number == round.number and tally.holds(unit) else ():
+        for tally in self._holding(round.number, unit):
+            for answer in work.answers:
                 tally.add(self._own.member, unit, answer, work.errors_at(0), trial=False)
         self._spread_news()
 
@@ -116,8 +115,8 @@ class Relay(Hub):
         self.dispatcher.end()
         self._own_lease = None
 
-    def _tally(self, number: int, unit: int) -> Tally | None:
-        return next((t for t in self._tallies if t.round.number == number and t.holds(unit)), None)
+    def _holding(self, number: int, unit: int) -> list[Tally]:
+        return [tally for tally in self._tallies if tally.round.number == number and tally.holds(unit)]
 
     def _advance(self, now: float) -> None:
         assert self._feed is not None
