@@ -138,15 +138,10 @@ class Allocation:
 
         If the fastest node were chosen, colluders would check each other.
         """
-        backlog, online = self._backlog, self._online
+        backlog, online, tally = self._backlog, self._online, self._backlog.tally
         # Where there are too few others for a quorum, an anchor must answer anyway, and then nobody else need.
-        too_few = len(online.counting) - len(online.anchors) < backlog.tally.decisive_quorum
-        if need is Need.ANCHOR or (
-            too_few
-            and online.anchors
-            and backlog.tally.is_decisive(unit)
-            and not backlog.tally.answerers(unit)
-        ):
+        too_few = online.anchors and len(online.counting) - len(online.anchors) < tally.decisive_quorum
+        if need is Need.ANCHOR or (too_few and tally.is_decisive(unit) and not tally.answerers(unit)):
             return self._soonest(online.anchors, unit)
         for node in online.anchors:
             if self.in_time(node, unit) and not backlog.involves(node.member, unit):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
 from seedswarm.core.arrays import Floats
@@ -62,11 +62,9 @@ class Dispatcher:
 
     @property
     def done(self) -> bool:
-        return (
-            self.backlog is not None
-            and not self.backlog.open
-            and not any(node.lags and not node.can_lag for node in self.online.anchors)
-        )
+        if self.backlog is None or self.backlog.open:
+            return False
+        return not any(node.lags and not node.can_lag for node in self.online.anchors)
 
     @property
     def deadline(self) -> float:
@@ -157,7 +155,9 @@ class Dispatcher:
             backlog.set_panel(self._panel())
             for node in returned:
                 if self.nodes.get(node.member) is node:
-                    self._resume(node, now)
+                    assert self._absences is not None
+                    node.queued = self._absences.resume(node, now)
+                    self.online.seat(node)
             self._expire(backlog, now)
             leases += self._plan(backlog, now)
             self._fresh = False
@@ -220,11 +220,6 @@ class Dispatcher:
         shares_fit = volunteers * trust.share >= 1 or "share" in trust.model_fields_set
         return Panel(size, few_trusted and bool(online.anchors), shares_fit)
 
-    def _resume(self, node: Node, now: float) -> None:
-        assert self._absences is not None
-        node.queued = self._absences.resume(node, now)
-        self.online.seat(node)
-
     def _expire(self, backlog: Backlog, now: float) -> None:
         for lease in backlog.expire(now, lambda lease: self._timetable.due_at_last(lease, now)):
             node = lease.node
@@ -285,7 +280,10 @@ class Dispatcher:
             self._repeats.append(node.lease)
 
     def _plan(self, backlog: Backlog, now: float) -> list[Lease]:
-        allocation, candidates = self._allocation(backlog, now), self._candidates(backlog)
+        horizon = self._timetable.horizon(backlog, now)
+        limits = self._timetable.limits(backlog, now, self._fresh)
+        allocation = Allocation(backlog, self.online, self._rng, now, horizon, *limits)
+        candidates = self._candidates(backlog)
         leases = []
         if backlog.tally.checks:
             leases = self._start(self._examiner.set_checks(backlog, allocation, candidates), now)
@@ -315,11 +313,6 @@ class Dispatcher:
             if not rests and (not checks or node.member in self.reputations.only_failed):
                 self.reputations.promote(node.member)
         return []
-
-    def _allocation(self, backlog: Backlog, now: float) -> Allocation:
-        horizon = self._timetable.horizon(backlog, now)
-        limits = self._timetable.limits(backlog, now, self._fresh)
-        return Allocation(backlog, self.online, self._rng, now, horizon, *limits)
 
     def _takers(self, backlog: Backlog) -> list[Node]:
         """The nodes to offer ordinary work to.
@@ -352,12 +345,11 @@ class Dispatcher:
                 backlog.set_due(lease, self._timetable.due(lease, now))
         return self._start(leases, now)
 
-    def _start(self, leases: Iterable[Lease], now: float) -> list[Lease]:
-        started = list(leases)
-        for lease in started:
+    def _start(self, leases: list[Lease], now: float) -> list[Lease]:
+        for lease in leases:
             lease.node.lease, lease.node.rested, lease.issued = lease, 0, now
             self.online.seat(lease.node)
-        return started
+        return leases
 
     def _spares(self, tally: Tally) -> list[Lease]:
         """Lease copies of others' work to nodes that are given none of their own."""

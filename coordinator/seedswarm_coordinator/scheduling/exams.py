@@ -57,33 +57,29 @@ class Examiner:
 
     def set_checks(self, backlog: Backlog, allocation: Allocation, candidates: list[Node]) -> list[Lease]:
         """Give anchors their checks before any other work. Returns the leases of those that are too slow."""
-        tally, leases = backlog.tally, []
+        tally, online, leases = backlog.tally, self._online, []
         unserved = [
             node for node in candidates if self._exams_taken.get(node, (0, 0))[1] == len(self._exam_units)
         ]
         exam = max(map(self._length, unserved), default=0)
-        for anchor in self._online.anchors if len(self._online.nodes) > len(self._online.anchors) else ():
+        for anchor in online.anchors if len(online.nodes) > len(online.anchors) else ():
             fresh = anchor not in self._on_duty
             if not anchor.available or not (fresh or (exam and not anchor.lease)):
                 continue
             probes = tally.probes if fresh else [u for u in backlog.for_anyone if u >= tally.round.parents]
-            spot = (
-                int(self._spot_checks)
-                if fresh and len(self._online.counting) > len(self._online.anchors)
-                else 0
-            )
+            spot = int(self._spot_checks) if fresh and len(online.counting) > len(online.anchors) else 0
             units = self._rng.sample(probes, min(len(probes), max(spot, exam)))
             if allocation.in_time(anchor, units[0] if units else tally.round.parents - bool(tally.parents)):
                 given = self._in_round(anchor, units, spot, backlog, allocation)
                 # While most nodes wait for a verdict, more work would only hold it up.
-                if given >= anchor.pace.workers and len(unserved) >= len(self._online.counting):
+                if given >= anchor.pace.workers and len(unserved) >= len(online.counting):
                     allocation.full.add(anchor)
-            elif fresh and not anchor.lease and not anchor.queued and len(self._online.counting) > 2:
+            elif fresh and not anchor.lease and not anchor.queued and len(online.counting) > 2:
                 units = units[: BACKGROUND_UNITS * anchor.pace.workers]
                 given = len(units)
                 if units := tally.parents + units:
                     leases.append(Lease.in_background(anchor, tally, units))
-            elif len(self._online.counting) <= 2 and units and allocation.can_take(anchor, units[0]):
+            elif len(online.counting) <= 2 and units and allocation.can_take(anchor, units[0]):
                 given = self._in_round(anchor, units, spot, backlog, allocation)
             else:
                 continue
@@ -119,9 +115,8 @@ class Examiner:
     ) -> int:
         """Give an anchor as many units as it has time for, and at least one. Others get the first `spot` too."""
         if self._rounds_since_parent >= PARENT_ROUNDS:
-            for unit in (
-                parents := [unit for unit in backlog.tally.parents if unit in backlog.for_auditors][:1]
-            ):
+            parents = [unit for unit in backlog.tally.parents if unit in backlog.for_auditors][:1]
+            for unit in parents:
                 allocation.give(anchor, unit)
             backlog.review(parents)
         given = 0

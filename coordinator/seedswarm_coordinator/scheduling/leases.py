@@ -91,10 +91,8 @@ class Lease:
         return self.node.pace.expected(len(self.units), self.cost, self.split)
 
     def fits(self, unit: int) -> bool:
-        return (
-            len(self.units) < MAX_LEASE_UNITS
-            and self.values + self.tally.round.size(unit) <= MAX_LEASE_VALUES
-        )
+        values = self.values + self.tally.round.size(unit)
+        return len(self.units) < MAX_LEASE_UNITS and values <= MAX_LEASE_VALUES
 
     def add(self, unit: int) -> None:
         self.units.append(unit)

@@ -69,9 +69,6 @@ class OnlineNodes:
         self._unit_cost, self._surveyed = 1, 0
         self._owed, self._owed_at = 0.0, -math.inf
 
-    def typical(self) -> SpeedEstimate:
-        return typical([node.pace for node in self.counting])
-
     def begin(self, unit_cost: int) -> None:
         """Start a new round: fade each node's lateness, and survey the nodes again."""
         self._unit_cost = unit_cost
@@ -106,7 +103,8 @@ class OnlineNodes:
 
     def survey(self) -> None:
         """Estimate the typical node's speed, and update every node's sets by it."""
-        self.usual, self._surveyed = self.typical(), len(self.counting)
+        self.usual = typical([node.pace for node in self.counting])
+        self._surveyed = len(self.counting)
         splitters = sum(node.pace.can_split for node in self.counting) * self.costly
         self.usual.splits, self.usual.batches = 2 * splitters > len(self.counting), self.batches
         self.unit_seconds = self.usual.expected(1, self._unit_cost)

@@ -11,9 +11,10 @@ from seedswarm_coordinator.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEst
 
 ROUND_TRIPS = 10
 EVALUATIONS_EACH = 4
-# Waiting for the last slow evaluation costs much. So a generation of those lasts the first number of turns of the
-# slowest node that matters, and up to the second more if their times vary.
-COSTLY_TURNS, UNEVEN_TURNS = 6, 12
+# Waiting for the last slow evaluation costs much, so a generation lasts this many on the slowest node that matters.
+COSTLY_TURNS = 6
+# It lasts up to this many more if their times vary.
+UNEVEN_TURNS = 12
 # A node does not matter if it is this many times as slow as the typical one, or adds no more than this share of speed.
 SLOWEST, NEGLIGIBLE = 4.0, 0.05
 MIN_SECONDS = 0.25
@@ -49,18 +50,14 @@ class PopulationPlanner:
         usual, nodes = typical(paces), len(paces)
         if not usual.measured:
             return Budget(0, FEWEST_DIRECTIONS)
-        known = sorted(
-            (pace for pace in paces if pace.measured and not pace.doubted), key=lambda pace: pace.seconds
-        )
+        known = [pace for pace in paces if pace.measured and not pace.doubted]
+        known.sort(key=lambda pace: pace.seconds)
         working = EVALUATIONS_EACH * usual.seconds
         if usual.seconds >= COSTLY_SECONDS:
             slowest = min(max(usual.seconds, _slowest_seconds(known, usual)), SLOWEST * usual.seconds)
             working = (COSTLY_TURNS + UNEVEN_TURNS * usual.wobble) * slowest
-        seconds = self._seconds or max(
-            MIN_SECONDS,
-            ROUND_TRIPS * max(usual.round_trip, MIN_LATENCY_SECONDS),
-            working,
-        )
+        hiding_links = ROUND_TRIPS * max(usual.round_trip, MIN_LATENCY_SECONDS)
+        seconds = self._seconds or max(MIN_SECONDS, hiding_links, working)
         speed = min(speed, max(nodes * usual.speed, GROWTH * self._delivered))
         self._planned_speed, self._planned_seconds = speed, seconds
         evaluations = int(speed * max(seconds - usual.latency, seconds / 2) * USEFUL_SHARE)
@@ -71,9 +68,8 @@ class PopulationPlanner:
 
     def overrun(self, evaluations_left: int, speed: float) -> bool:
         """Whether the open round was sized for nodes that have since gone, or lost their standing."""
-        return (
-            0 < 2 * speed < self._planned_speed and evaluations_left > OVERRUN * self._planned_seconds * speed
-        )
+        has_halved = 0 < 2 * speed < self._planned_speed
+        return has_halved and evaluations_left > OVERRUN * self._planned_seconds * speed
 
 
 def _slowest_seconds(paces: Sequence[SpeedEstimate], usual: SpeedEstimate) -> float:

@@ -66,9 +66,8 @@ class SpeedEstimate:
         return self.seconds * self._in_turn(units, cost, self.splits)
 
     def expected(self, units: int, cost: int, split: bool | None = None) -> float:
-        return self.latency + self.seconds * self._in_turn(
-            units, cost, self.splits if split is None else split
-        )
+        turns = self._in_turn(units, cost, self.splits if split is None else split)
+        return self.latency + self.seconds * turns
 
     def has_idle_worker(self, units: int, cost: int, unit_cost: int) -> bool:
         """Whether one more unit would leave a lease no longer."""
@@ -77,7 +76,7 @@ class SpeedEstimate:
         return self._in_turn(units + 1, cost + unit_cost, True) <= self._in_turn(units, cost, True)
 
     def _in_turn(self, units: int, cost: int, split: bool) -> float:
-        """The evaluations that the busiest worker gets. `pieces` says how a split lease is divided."""
+        """The evaluations that the busiest worker gets. A split lease is divided as `pieces` does it."""
         (waves, left_over), each = divmod(units, self.workers), cost / units
         if not split:
             return (waves + bool(left_over)) * each
@@ -99,9 +98,8 @@ class SpeedEstimate:
         self.queueing += LEARNING * (max(0.0, elapsed - busy - self.round_trip) - self.queueing)
         self._turns += (LEARNING if self.measured else 1.0) * (turns - self._turns)
         if error < 1:
-            self.believed_workers = max(
-                self.believed_workers, CREDIT * min(cost if split else units, self.workers)
-            )
+            shown_workers = min(cost if split else units, self.workers)
+            self.believed_workers = max(self.believed_workers, CREDIT * shown_workers)
         self.measured, self.misses = True, 0
 
     def let_down(self) -> None:

@@ -13,8 +13,10 @@ from seedswarm_coordinator.trust.tally import Tally
 # A lease is overdue at its expected time, stretched by this and by the typical node's wobble.
 PATIENCE = 1.15
 GRACE_SECONDS = 0.05
-# Until some node's speed is known, a lease is looked at after the first time, and is overdue after the second.
-UNMEASURED_SECONDS, LONGEST_UNMEASURED_SECONDS = 1.0, 600.0
+# Until some node's speed is known, a lease is first looked at after this.
+UNMEASURED_SECONDS = 1.0
+# Such a lease is overdue after this, even if no speed is known by then.
+LONGEST_UNMEASURED_SECONDS = 600.0
 # Storing a node's lease and answers takes the hub about this long.
 WRITE_SECONDS = 0.001
 # Anchors answer a run-off by themselves if that takes at most this share of the round before it.
@@ -31,11 +33,8 @@ class Timetable:
     @property
     def worth_keeping(self) -> bool:
         """Whether the open round's work may cost more than it does to store it as it comes."""
-        usual, nodes = self._online.usual, len(self._online.nodes)
-        return (
-            not usual.measured
-            or self._ideal_seconds - usual.latency >= STORED_SECONDS + WRITE_SECONDS * nodes
-        )
+        usual, storing = self._online.usual, STORED_SECONDS + WRITE_SECONDS * len(self._online.nodes)
+        return not usual.measured or self._ideal_seconds - usual.latency >= storing
 
     def begin(self, tally: Tally) -> None:
         self._runoff_seconds = RUNOFF_SHARE * self._ideal_seconds * tally.round.judged
@@ -97,6 +96,5 @@ class Timetable:
     def _seconds_for(self, evaluations: float) -> float:
         """How long the whole swarm would take, at best."""
         online = self._online
-        return max(
-            online.usual.latency + evaluations / (online.speed or online.usual.speed), online.unit_seconds
-        )
+        speed = online.speed or online.usual.speed
+        return max(online.usual.latency + evaluations / speed, online.unit_seconds)

@@ -35,11 +35,8 @@ def shortage(dispatcher: Dispatcher) -> str:
         return f"{_FOR_ANCHOR}: fewer than two trusted nodes are online"
     if backlog and any(backlog.need(unit) is Need.ANCHOR for unit in backlog.for_auditors):
         return f"{_FOR_ANCHOR}: only one can confirm a result that would end the run"
-    if (
-        backlog
-        and (unit := next((unit for unit in backlog.retries if unit in backlog.open), None)) is not None
-    ):
-        names = sorted(member.name for member in backlog.tally.answerers(unit))
+    if backlog and (disputed := [unit for unit in backlog.retries if unit in backlog.open]):
+        names = sorted(member.name for member in backlog.tally.answerers(disputed[0]))
         return f"{_FOR_ANCHOR} or another trusted node, since the answers of {_listed(names)} differ"
     return "no anchor is online: going on by agreement between trusted nodes"
 
@@ -65,10 +62,10 @@ def idleness(dispatcher: Dispatcher, widest: int) -> str:
 
 def outstanding(dispatcher: Dispatcher) -> str:
     """Say how many units are not settled, and which nodes have work on them."""
-    backlog = dispatcher.backlog
+    online, backlog = dispatcher.online, dispatcher.backlog
     assert backlog is not None
     owed: Counter[str] = Counter()
-    for node in dispatcher.online.counting:
+    for node in online.counting:
         if (lease := node.lease) and lease.tally is backlog.tally:
             owed[node.member.name] += sum(unit in backlog.open for unit in lease.units)
         if node.queued:
@@ -76,9 +73,7 @@ def outstanding(dispatcher: Dispatcher) -> str:
     units = counted(len(backlog.open), "unit")
     if names := [name for name, _ in (+owed).most_common()]:
         return f"waiting for {units} from {_listed(names)}"
-    if names := [
-        node.member.name for node in dispatcher.online.counting if node not in dispatcher.online.idle
-    ]:
+    if names := [node.member.name for node in online.counting if node not in online.idle]:
         return f"waiting for {_listed(names)} to catch up or finish earlier work, and take {units}"
     return f"waiting for a node that can take {units}"
 

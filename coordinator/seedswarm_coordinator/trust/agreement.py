@@ -121,9 +121,7 @@ class AnswerComparer:
         floor = abs(round.reference) if _is_slope(round, unit) and round.kind.method == "loss" else 0.0
         offset = 0.0 if unit < round.parents or _is_slope(round, unit) else round.reference
         excesses = []
-        for a, b in zip(
-            _numbers(round, unit, one).tolist(), _numbers(round, unit, other).tolist(), strict=True
-        ):
+        for a, b in zip(_numbers(round, unit, one), _numbers(round, unit, other), strict=True):
             if math.isfinite(a) and math.isfinite(b):
                 size = floor + min(abs(a + offset), abs(b + offset))
                 excesses.append(max(0.0, abs(a - b) - self._trust.rounding * size))
@@ -245,7 +243,7 @@ class AnswerComparer:
 
 def magnitude(round: Round, unit: int, answer: Floats) -> float:
     """The largest slope in an answer, or the furthest of its losses from the round's reference."""
-    numbers = _numbers(round, unit, answer).tolist()
+    numbers = _numbers(round, unit, answer)
     return abs(numbers[0] - round.reference) if unit < round.parents else max(map(abs, numbers))
 
 
@@ -289,8 +287,8 @@ def _rms(values: list[float]) -> float:
     return math.hypot(*values) / math.sqrt(max(1, len(values)))
 
 
-def _numbers(round: Round, unit: int, answer: Floats) -> Floats:
-    return answer[1:] if round.is_ballot(unit) else answer
+def _numbers(round: Round, unit: int, answer: Floats) -> list[float]:
+    return (answer[1:] if round.is_ballot(unit) else answer).tolist()
 
 
 def _is_slope(round: Round, unit: int) -> bool:

@@ -21,7 +21,7 @@ from seedswarm_coordinator.trust.members import Member, Standing, unchecked_text
 # Matches with an anchor that end a probation. Each strike doubles them, and the floor of the audit rate.
 CONFIRMATIONS = 6
 MAX_STRIKES, FORGIVEN_PER_CONFIRMATION = 6, 0.02
-# A slow evaluation counts as one match for each of so many seconds that an anchor takes over it, up to the second.
+# A slow evaluation counts as one match for each SECONDS_A_CONFIRMATION that it takes an anchor, up to MOST_CREDIT.
 SECONDS_A_CONFIRMATION, MOST_CREDIT = 1.0, 3.0
 # Matching an answer that showed no slope proves little: a swapped pair matches too.
 FLAT_CREDIT = 1 / 8
@@ -40,9 +40,10 @@ OPPOSED_GENERATIONS = 16
 
 # Catching this share of the nodes raises the full alarm, which then fades.
 ALARMING_SHARE, ALARM_FADE = 0.2, 0.96
-# At full alarm the audit rate is at least the first. Those who join then may be the same liars with new keys, so
-# their probation is the second times as long.
-ALARM_RATE, ALARM_PROBATION = 0.2, 8
+# At full alarm the audit rate is at least this.
+ALARM_RATE = 0.2
+# Those who join then may be the same liars with new keys, so their probation is this many times as long.
+ALARM_PROBATION = 8
 
 
 class Change(Enum):
@@ -136,7 +137,7 @@ class Reputations:
         needed = CONFIRMATIONS * max(2**member.strikes, ALARM_PROBATION * self._wariness(member))
         return needed - member.confirmations
 
-    def matched(self, member: Member, telling: bool, evaluations: int = 1) -> None:
+    def matched(self, member: Member, telling: bool, evaluations: int) -> None:
         credit = 1.0 if telling else FLAT_CREDIT
         member.evidence = max(0.0, member.evidence + MATCH_EVIDENCE * credit)
         self._confirm(member, credit * self.credit(evaluations))
