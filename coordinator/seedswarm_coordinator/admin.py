@@ -16,9 +16,8 @@ from seedswarm_coordinator.trust.members import Member
 
 
 def invites(folder: HubFolder) -> dict[str, Terms]:
-    return {
-        terms.name: terms for terms in folder.store.controls().invites.values() if terms.name != LOCAL.name
-    }
+    stored = folder.store.controls().invites.values()
+    return {terms.name: terms for terms in stored if terms.name != LOCAL.name}
 
 
 def invite(
@@ -57,11 +56,8 @@ def invite(
         raise UserError(
             f"`{name}` is already {kind} invite, and its terms cannot change; choose another --name"
         )
-    folder.add_invite(
-        Terms(
-            name, anchor, uses or INVITE_USES, time.time() + seconds if seconds else math.inf, vouched=vouched
-        )
-    )
+    expires = time.time() + seconds if seconds else math.inf
+    folder.add_invite(Terms(name, anchor, uses or INVITE_USES, expires, vouched=vouched))
     return folder.invite(name, addresses)
 
 

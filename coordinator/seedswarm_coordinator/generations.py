@@ -25,7 +25,6 @@ from seedswarm_coordinator.scheduling.journal import Entry
 from seedswarm_coordinator.scheduling.population import PopulationPlanner
 from seedswarm_coordinator.trust.judge import Answer
 from seedswarm_coordinator.trust.members import Member
-from seedswarm_coordinator.trust.tally import Tally
 
 # An evaluation that is quicker than this is not worth looking for among the known points.
 LOOKING_SECONDS = 0.005
@@ -110,7 +109,8 @@ class Generations:
             tally = dispatcher.anchored.pop(0)
             self._keep_best(tally.round, tally.anchors_parents(), changes)
         if dispatcher.done and dispatcher.tally and dispatcher.tally.round.number == final_loss.ROUND_NUMBER:
-            self._close_final_round(dispatcher.tally, changes)
+            self._keep_final_loss(FinalLoss.of(dispatcher.tally.close()), changes)
+            self._end_round(changes)
         elif dispatcher.done and not self._needs_anchor():
             self._close(seconds, changes)
         elif self._overrun():
@@ -158,10 +158,6 @@ class Generations:
     def _final_round(self) -> Round:
         search = self.ledger.search
         return search.final_round(final_loss.samples_for(search.evaluations) if search.noisy else 1)
-
-    def _close_final_round(self, tally: Tally, changes: Changes) -> None:
-        self._keep_final_loss(FinalLoss.of(tally.close()), changes)
-        self._end_round(changes)
 
     def _keep_final_loss(self, found: FinalLoss, changes: Changes) -> None:
         self._measured_at = self.ledger.generation
@@ -213,17 +209,15 @@ class Generations:
 
     def _go_on(self, asked: Round | Record | None, changes: Changes) -> None:
         """Open the next round that has anything to evaluate, or commit the generation's record."""
-        dispatcher = self._dispatcher
-        looks = dispatcher.online.usual.seconds >= LOOKING_SECONDS
+        looks = self._dispatcher.online.usual.seconds >= LOOKING_SECONDS
         while isinstance(asked, Round) and not (units := self._known.plan(asked, looks)):
             asked = self._tell(asked, {}, "", changes)
         if isinstance(asked, Record) and self._stopping.admits(asked):
             changes.entries.append(self.ledger.commit(asked))
-        if not isinstance(asked, Round):
-            return
-        self._open(asked, units, looks, changes)
-        if not self._auto:
-            self.widths.append(asked.evaluations)
+        if isinstance(asked, Round):
+            self._open(asked, units, looks, changes)
+            if not self._auto:
+                self.widths.append(asked.evaluations)
 
     def _open(self, round: Round, units: list[int], looks: bool, changes: Changes) -> None:
         dispatcher = self._dispatcher
@@ -232,10 +226,8 @@ class Generations:
         if dispatcher.worth_keeping:
             place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
             self._journalled = changes.new_journal = True
-            changes.journal, dispatcher.journal = (
-                [place | {"budget": astuple(self._budget), "looked": looks}],
-                [],
-            )
+            changes.journal = [place | {"budget": astuple(self._budget), "looked": looks}]
+            dispatcher.journal = []
 
     def _tell(
         self, round: Round, chosen: dict[int, Answer], error: str, changes: Changes

@@ -136,9 +136,8 @@ class Coordinator(Hub):
     @property
     def _warning(self) -> str:
         """What is wrong with the loss, if anything."""
-        return (
-            self.generations and self.generations.ledger.search.convergence.flatness
-        ) or self._ties.warning
+        flatness = self.generations.ledger.search.convergence.flatness if self.generations else ""
+        return flatness or self._ties.warning
 
     def control(self, controls: Controls) -> None:
         if controls.paused != self._paused:
@@ -195,9 +194,8 @@ class Coordinator(Hub):
         findings: dict[str, object] = {"converged": search.convergence.reason, "noisy": search.noisy}
         if findings == self._findings:
             return
-        if search.convergence.reason and not (
-            self._findings.get("converged") or stop.converged or self.outcome
-        ):
+        needs_telling = not (self._findings.get("converged") or stop.converged or self.outcome)
+        if search.convergence.reason and needs_telling:
             self._say(
                 f"the search has converged: {search.convergence.reason}; the run goes on, since [stop] "
                 "does not have `converged = true`"
@@ -325,16 +323,11 @@ class Coordinator(Hub):
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
         finished = session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES
         if finished and session.member and session.member.is_anchor:
-            self._out.changes.digests[session.generation] = goodbye.digest.hex()
-            self._keep_report(session.generation, goodbye.report)
-            self._out.changes.notes["report_error"] = {
-                "generation": session.generation,
-                "text": codec.reason(goodbye.error),
-            }
-            self._out.changes.notes["values"] = {
-                "generation": session.generation,
-                "values": _figures(goodbye.values),
-            }
+            changes, generation = self._out.changes, session.generation
+            changes.digests[generation] = goodbye.digest.hex()
+            self._keep_report(generation, goodbye.report)
+            changes.notes["report_error"] = {"generation": generation, "text": codec.reason(goodbye.error)}
+            changes.notes["values"] = {"generation": generation, "values": _figures(goodbye.values)}
         super()._goodbye(session, goodbye)
 
     def _close(self, stream: int) -> Session | None:

@@ -84,12 +84,7 @@ class Poll:
 
     def _add(self, place: bytes | Path, source: Source) -> None:
         self.sources[place] = source
-        log.info(
-            "%s holds generations %s to %s",
-            source.name,
-            f"{source.offer.first:,}",
-            f"{source.offer.generation:,}",
-        )
+        log.info(f"{source.name} holds generations {source.offer.first:,} to {source.offer.generation:,}")
 
 
 @dataclass(frozen=True)
@@ -101,10 +96,10 @@ class Found:
     generation: int
     store: Store
 
-    @property
-    def rank(self) -> tuple[int, int]:
-        """The epoch of its last step, then its length. Not its latest epoch: anyone can show a later lineage."""
-        return self.lineage.epoch_at(self.generation), self.generation
+
+def _rank(copy: Found | Offer) -> tuple[int, int]:
+    """The epoch of a copy's last step, then its length. Not its latest epoch: anyone can show a later lineage."""
+    return copy.lineage.epoch_at(copy.generation), copy.generation
 
 
 async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) -> Found:
@@ -118,15 +113,15 @@ async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) ->
         ledger = Ledger(genesis, folder.key, stored_lineage(own), own.entries)
         best = Found(genesis, ledger.lineage, ledger.generation, own)
     tried: set[tuple[bytes, Lineage]] = set()
-    for offer in sorted((source.offer for source in sources), key=_claimed_rank, reverse=True):
-        if (best and best.rank >= _claimed_rank(offer)) or (offer.genesis.head, offer.lineage) in tried:
+    for offer in sorted((source.offer for source in sources), key=_rank, reverse=True):
+        if (best and _rank(best) >= _rank(offer)) or (offer.genesis.head, offer.lineage) in tried:
             continue
         tried.add((offer.genesis.head, offer.lineage))
         alike = [source for source in sources if source.offer.genesis == offer.genesis]
         # A backup saves fetching what it holds, unless it has diverged since.
         for base in (own, None) if genesis == offer.genesis else (None,):
             found = await _fetch(folder.key.public, offer, alike, base, stack.enter_context(Store("")))
-            if found.generation and (not best or found.rank > best.rank):
+            if found.generation and (not best or _rank(found) > _rank(best)):
                 best = found
             if found.generation >= offer.generation:
                 break
@@ -139,18 +134,13 @@ async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) ->
     return best
 
 
-def _claimed_rank(offer: Offer) -> tuple[int, int]:
-    return offer.lineage.epoch_at(offer.generation), offer.generation
-
-
 async def _fetch(
     run: bytes, offer: Offer, sources: list[Source], base: Store | None, scratch: Store
 ) -> Found:
     if base:
+        shared = int(min(offer.lineage.shared(stored_lineage(base)), offer.generation))
         with scratch.transaction():
-            scratch.append(
-                base.entries(0, int(min(offer.lineage.shared(stored_lineage(base)), offer.generation)))
-            )
+            scratch.append(base.entries(0, shared))
     verifier = ChainVerifier(
         signed_by(run), offer.genesis, offer.lineage, *scratch.tip(offer.genesis), scratch.amendments()
     )
@@ -160,7 +150,7 @@ async def _fetch(
 
 def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Lineage]) -> None:
     """Make `found` the run's chain, in a new epoch. All or nothing."""
-    stage = amendments[-1].genesis if (amendments := found.store.amendments()) else found.genesis
+    stage = found.store.stage() or found.genesis
     settings = run.genesis(stage.contents.description)
     if changes := contradictions(run, stage):
         raise UserError(
@@ -176,10 +166,8 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
         if found.store is not store:
             ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
             store.append(ledger.commit(entry.record) for entry in found.store.entries())
-        store.set_notes(
-            genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), outcome={}, best=[], lost=False
-        )
-        store.set_notes(final_loss={}, values={}, converged="")
+        store.set_notes(genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), lost=False)
+        store.set_notes(outcome={}, best=[], final_loss={}, values={}, converged="")
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.

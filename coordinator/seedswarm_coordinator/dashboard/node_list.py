@@ -36,12 +36,12 @@ def _named(name: str, wanted: str) -> bool:
 
 
 def _labels(node: Summary) -> list[str]:
-    return [
-        node["state"],
-        "online" if node["online"] else "offline",
-        *["relay"] * node["relay"],
-        *["vouched", "vouchedfor"] * node["vouched"],
-    ]
+    labels = [node["state"], "online" if node["online"] else "offline"]
+    if node["relay"]:
+        labels.append("relay")
+    if node["vouched"]:
+        labels += ["vouched", "vouchedfor"]
+    return labels
 
 
 @lru_cache(1 << 14)

@@ -48,9 +48,8 @@ def _activity(run: Summary, moments: Moments) -> str:
         return "waiting"
     pairs = pairwise(moments[: delays.GENERATIONS + 1])
     durations = [(now - then) / (last - first) for (last, now), (first, then) in pairs]
-    return (
-        "late" if durations and run["seconds"] - moments[0][1] >= delays.late_after(durations) else "running"
-    )
+    is_late = durations and run["seconds"] - moments[0][1] >= delays.late_after(durations)
+    return "late" if is_late else "running"
 
 
 def _pace(store: HubStore, moments: Moments) -> dict[str, float] | None:

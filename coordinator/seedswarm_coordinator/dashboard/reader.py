@@ -42,9 +42,8 @@ class Reader:
             if failed and view.run["state"] != "failed":
                 # The error itself may name the owner's files and addresses.
                 reason = "the coordinator ended with an error, which its log gives"
-                view = replace(
-                    view, run=view.run | {"state": "failed", "activity": "failed", "reason": reason}
-                )
+                failure = {"state": "failed", "activity": "failed", "reason": reason}
+                view = replace(view, run=view.run | failure)
             self._view, self._stale_at = replace(view, least_rows=LAST_ROWS), math.inf
             return self._view
 

@@ -120,9 +120,9 @@ async def _file(request: web.Request) -> web.Response:
 
 async def _chart_library(request: web.Request) -> web.Response:
     packed = "gzip" in request.headers.get("Accept-Encoding", "")
-    headers = {"Cache-Control": "max-age=86400", "Vary": "Accept-Encoding"} | (
-        {"Content-Encoding": "gzip"} if packed else {}
-    )
+    headers = {"Cache-Control": "max-age=86400", "Vary": "Accept-Encoding"}
+    if packed:
+        headers["Content-Encoding"] = "gzip"
     body = await asyncio.to_thread(_plotly, packed)
     return web.Response(body=body, headers=headers, content_type="text/javascript", charset="utf-8")
 

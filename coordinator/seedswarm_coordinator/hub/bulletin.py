@@ -32,11 +32,8 @@ class Bulletin:
         if session.is_owed_progress(wait := self._run.wait or self._wait(member)):
             rank = self._ranks.get(member, 0)
             share = min(WHOLE, WHOLE * member.checked // self._checked) if rank else 0
-            progress = pb.Progress()
-            progress.CopyFrom(self._run)
-            progress.MergeFrom(
-                pb.Progress(wait=wait, share=share, rank=rank, ranked=rank and len(self._ranks))
-            )
+            progress = pb.Progress(wait=wait, share=share, rank=rank, ranked=rank and len(self._ranks))
+            progress.MergeFrom(self._run)
             session.add_progress(progress)
 
     def _wait(self, member: Member) -> pb.Progress.Wait.ValueType:

@@ -35,9 +35,8 @@ class EvaluationStore:
         for point, known in changes.known.items():
             self._db.execute("DELETE FROM known WHERE point = ?", [point])
             if known:
-                self._db.execute(
-                    "INSERT INTO known VALUES (?, ?)", (point, _sealed(json.dumps(known).encode()))
-                )
+                data = _sealed(json.dumps(known).encode())
+                self._db.execute("INSERT INTO known VALUES (?, ?)", (point, data))
 
     def rounds(self, first: int, last: int) -> Iterator[bytes]:
         """The rounds of these generations, in order."""
@@ -69,9 +68,8 @@ class EvaluationStore:
         return [json.loads(data) for _, data in self._read("journal", "number", "1 ORDER BY number")]
 
     def known(self) -> dict[bytes, tuple[float, str]]:
-        return {
-            point: tuple(json.loads(data)) for point, data in self._read("known", "point", "1 ORDER BY rowid")
-        }
+        rows = self._read("known", "point", "1 ORDER BY rowid")
+        return {point: tuple(json.loads(data)) for point, data in rows}
 
     def _add_round(self, generation: int, number: int, lowest: float, data: bytes) -> None:
         db = self._db

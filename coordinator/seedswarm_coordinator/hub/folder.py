@@ -56,9 +56,8 @@ class HubFolder:
     def invite(self, name: str, addresses: list[str] | None = None) -> Invite:
         (terms,) = (terms for terms in self.store.controls().invites.values() if terms.name == name)
         relay = self.key.public if self.key.public != self.run else b""
-        return Invite(
-            tuple(addresses or self.store.note("addresses", ())), self.run, self._secret(terms), relay
-        )
+        addresses = addresses or self.store.note("addresses", [])
+        return Invite(tuple(addresses), self.run, self._secret(terms), relay)
 
     def same_port(self, listen: str) -> str:
         """The address to listen on. For port 0, it has last time's port if that is free: old invites name it."""

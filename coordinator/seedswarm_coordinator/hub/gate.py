@@ -51,24 +51,22 @@ class Gate:
     def open(self, stream: int, host: str, now: float) -> pb.Challenge:
         if len(self._pending) >= MAX_PENDING_HANDSHAKES:
             raise RefusalError(pb.Notice.BUSY, "too many nodes are joining at once")
-        self.sessions[stream] = self._pending[stream] = Session(
-            stream, host, self._rng.randbytes(NONCE_BYTES), now
-        )
-        return pb.Challenge(version=codec.VERSION, nonce=self.sessions[stream].nonce)
+        nonce = self._rng.randbytes(NONCE_BYTES)
+        self.sessions[stream] = self._pending[stream] = Session(stream, host, nonce, now)
+        return pb.Challenge(version=codec.VERSION, nonce=nonce)
 
     def identify(self, session: Session, hello: pb.Hello, now: float) -> Member:
         if mismatch := codec.version_mismatch(hello.version, codec.VERSION):
             raise RefusalError(pb.Notice.VERSION, mismatch)
-        if not verifies(
-            hello.key, hello.proof, signing.join_statement(self._run, self._certificate, session.nonce)
-        ):
+        challenge = signing.join_statement(self._run, self._certificate, session.nonce)
+        if not verifies(hello.key, hello.proof, challenge):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
-        new, statement = hello.key.hex() not in self._roster.members, signing.ticket_statement(hello.key)
+        known = self._roster.members.get(hello.key.hex())
+        new, statement = known is None, signing.ticket_statement(hello.key)
         ticketed = new and self.takes_tickets and verifies(self._run, hello.ticket, statement)
         terms = self._roster.invites.get(secret_hash(hello.secret))
         if new and not terms and self.series and verifies(self.series.public, hello.series_ticket, statement):
             terms = self._roster.public()
-        known = self._roster.members.get(hello.key.hex())
         has_place = (terms and terms.anchor) or (known and (known.is_anchor or known in self.online))
         if len(self.online) >= self.capacity and not has_place:
             raise FullError(pb.Notice.BUSY, "the run is full: its machine has no room for another connection")
@@ -110,12 +108,9 @@ class Gate:
 
     def farewell(self, finished_at: float) -> float:
         """The time until which a finished run waits for nodes. An anchor has no limit: its report can be slow."""
-        until = finished_at
-        for member, session in self.online.items():
-            until = max(
-                until, math.inf if member.is_anchor else max(session.heard_at, finished_at) + RETURN_SECONDS
-            )
-        if until < math.inf:
-            until = min(until, finished_at + FAREWELL_SECONDS)
+        if any(member.is_anchor for member in self.online):
+            return math.inf
+        waits = (max(each.heard_at, finished_at) + RETURN_SECONDS for each in self.online.values())
+        until = min(max(waits, default=finished_at), finished_at + FAREWELL_SECONDS)
         returning = self._pending or any(at > finished_at - RECENT_SECONDS for at in self.dropped.values())
         return max(until, finished_at + RETURN_SECONDS) if returning else until

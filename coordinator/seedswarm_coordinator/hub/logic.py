@@ -69,9 +69,10 @@ class Hub(ABC):
         self._finished_at = math.inf
         self._heard = False
         """Whether any node has sent a message since the counters were last stored."""
-        for member in (member for member, online in members.items() if online):
-            self.gate.dropped[member] = now
-            self._store(member)
+        for member, online in members.items():
+            if online:
+                self.gate.dropped[member] = now
+                self._store(member)
 
     @abstractmethod
     def _advance(self, now: float) -> None:
@@ -233,9 +234,8 @@ class Hub(ABC):
         sent = self._feed.replied(session, reply, now)
         if reply.failures and now >= self._error_at:
             self._error_at = now + ERROR_SECONDS
-            self._say(
-                f"an evaluation failed on {session.member.name}: {codec.error_text(reply.failures[0].error)}"
-            )
+            error = codec.error_text(reply.failures[0].error)
+            self._say(f"an evaluation failed on {session.member.name}: {error}")
         if sent.digest and reply.digest:
             self._compare(None if session.member.is_anchor else session, sent.generation, reply.digest)
         return sent
@@ -256,10 +256,10 @@ class Hub(ABC):
             if session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES:
                 member.digest = goodbye.digest.hex()
             # Why the coordinator's own anchor gave up is for its parent process to say.
-            if goodbye.error if session.stage is Stage.FINISHING else member.invite != LOCAL.name:
-                self._say(
-                    f"{member.name} left" + (f": {codec.reason(goodbye.error)}" if goodbye.error else "")
-                )
+            worth_saying = goodbye.error if session.stage is Stage.FINISHING else member.invite != LOCAL.name
+            if worth_saying:
+                cause = f": {codec.reason(goodbye.error)}" if goodbye.error else ""
+                self._say(f"{member.name} left{cause}")
         session.said_goodbye = True
         self._close(session.stream)
 
@@ -275,11 +275,10 @@ class Hub(ABC):
 
     def _spread_news(self) -> None:
         for news in self.dispatcher.take_news() if self.dispatcher.reputations.news else ():
-            session = self.gate.online.get(news.member)
             if news.change is not Change.DISPUTED:
                 self._store(news.member)
                 self._say(str(news))
-            if session:
+            if session := self.gate.online.get(news.member):
                 self._notify(session, news)
 
     def _notify(self, session: Session, news: News) -> None:
@@ -300,17 +299,16 @@ class Hub(ABC):
         except (RefusalError, ProtocolError) as error:
             if (session := self.gate.sessions.get(stream)) and session.member:
                 self._say(f"{session.member.name} was refused: {error}")
-            refusal = (
-                error if isinstance(error, RefusalError) else RefusalError(pb.Notice.MALFORMED, str(error))
-            )
-            self._refuse(stream, refusal.code, str(error), refusal.head)
+            if isinstance(error, RefusalError):
+                self._refuse(stream, error.code, str(error), error.head)
+            else:
+                self._refuse(stream, pb.Notice.MALFORMED, str(error))
 
     def _refuse(
         self, stream: int, code: pb.Notice.Code.ValueType, reason: str, head: pb.SignedHead | None = None
     ) -> None:
-        self._send(
-            stream, pb.FromCoordinator(refusal=pb.Notice(code=code, reason=codec.reason(reason), head=head))
-        )
+        notice = pb.Notice(code=code, reason=codec.reason(reason), head=head)
+        self._send(stream, pb.FromCoordinator(refusal=notice))
         self._close(stream)
 
     def _close(self, stream: int) -> Session | None:

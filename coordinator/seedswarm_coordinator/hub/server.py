@@ -140,9 +140,7 @@ class HubServer(Generic[_H]):
                 if not is_shortage(error):
                     raise
                 if not attempt:
-                    log.warning(
-                        "cannot write to %s (%s); the run waits until it can", self._folder.path, error
-                    )
+                    log.warning(f"cannot write to {self._folder.path} ({error}); the run waits until it can")
             await asyncio.sleep(CONTROL_SECONDS)
         self._unsaved = Changes()
 
@@ -153,25 +151,18 @@ class HubServer(Generic[_H]):
                 self._folder.store.save(self.core.progress())
 
     async def _join(self, stream: streams.Stream) -> None:
-        with self._numbered(stream.host) as (number, outbox):
-            reader = asyncio.create_task(self._read(stream, number, outbox))
-            try:
-                while message := await outbox.get():
-                    await stream.send(message)
-            finally:
-                reader.cancel()
-
-    @contextmanager
-    def _numbered(self, host: str) -> Iterator[tuple[int, _Outbox]]:
-        number = next(self._streams)
-        self._outboxes[number] = asyncio.Queue()
+        host, number = stream.host, next(self._streams)
+        outbox = self._outboxes[number] = _Outbox()
         with self.calling():
             # An invite made a moment ago must already work.
             self._read_controls()
             self.core.opened(number, self._now(), host)
+        reader = asyncio.create_task(self._read(stream, number, outbox))
         try:
-            yield number, self._outboxes[number]
+            while message := await outbox.get():
+                await stream.send(message)
         finally:
+            reader.cancel()
             del self._outboxes[number]
             with self.calling():
                 self.core.closed(number, self._now())

@@ -127,9 +127,8 @@ class Session:
 
     def is_owed_progress(self, wait: int) -> bool:
         """Whether to add progress now. A new reason for idleness may overdraw the budget, which puts the rest off."""
-        return (
-            wait != self._wait or self._extras.HasField("progress") or self.progress_budget >= PROGRESS_BYTES
-        )
+        is_affordable = self._extras.HasField("progress") or self.progress_budget >= PROGRESS_BYTES
+        return is_affordable or wait != self._wait
 
     def add_progress(self, progress: pb.Progress) -> None:
         self.has_new_wait |= progress.wait != self._wait

@@ -49,11 +49,10 @@ class HubStore(Store):
         self.db.executemany("INSERT INTO events VALUES (NULL, ?, ?)", [(time.time(), line) for line in lines])
         self.db.execute("DELETE FROM events WHERE number <= last_insert_rowid() - ?", (MAX_EVENTS,))
 
-    def events(self, most: int = MAX_EVENTS) -> list[tuple[float, str]]:
+    def events(self) -> list[tuple[float, str]]:
         """The lines for the owner, latest first, each with its time in seconds since 1970."""
-        return self.db.execute(
-            "SELECT time, text FROM events ORDER BY number DESC LIMIT ?", (most,)
-        ).fetchall()
+        query = "SELECT time, text FROM events ORDER BY number DESC LIMIT ?"
+        return self.db.execute(query, (MAX_EVENTS,)).fetchall()
 
     def reports(self, since: int = 0) -> dict[int, dict[str, float]]:
         rows = self.db.execute("SELECT * FROM reports WHERE generation >= ? ORDER BY generation", (since,))
@@ -121,9 +120,8 @@ class HubStore(Store):
             secret_hash: Terms(name, bool(anchor), uses, expires + shift, bool(revoked), name in vouched)
             for secret_hash, name, anchor, uses, expires, revoked in self.db.execute("SELECT * FROM invites")
         }
-        rows = self.db.execute(
-            "SELECT * FROM orders WHERE number > ? ORDER BY number", (self.note("last_order", 0),)
-        )
+        obeyed = self.note("last_order", 0)
+        rows = self.db.execute("SELECT * FROM orders WHERE number > ? ORDER BY number", (obeyed,))
         return Controls(invites, self.note("paused", False), [Order(*row) for row in rows])
 
     def edition(self) -> int:

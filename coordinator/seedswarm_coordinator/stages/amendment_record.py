@@ -26,20 +26,16 @@ def _how_to_begin_anew(stage: Genesis, by_name: bool = False) -> str:
 def check_parameters(old: Genesis, new: Genesis) -> None:
     """Raise UserError if the new stage has other parameters, or another start."""
     before, now = old.contents.description, new.contents.description
+    old_ranges = ranges_of(old.contents)
     if (before.count, before.dtype) != (now.count, now.dtype):
         by_name = traits_of(old.contents.use).rescales_inputs(old.contents, new.contents)
+        reshape = "" if by_name or old_ranges else ", once you have given it the new parameters' shape"
         raise UserError(
             f"the run has {before.count:,} {before.dtype} parameters, and the objective now {now.count:,} {now.dtype}, "
-            f"so the earlier stages could not be replayed; with the earlier files, {_how_to_begin_anew(old, by_name)}"
-            + (
-                ""
-                if by_name or ranges_of(old.contents)
-                else ", once you have given it the new parameters' shape"
-            )
+            "so the earlier stages could not be replayed; with the earlier files, "
+            f"{_how_to_begin_anew(old, by_name)}{reshape}"
         )
-    if before.digests["start"] != now.digests["start"] and not (
-        ranges_of(old.contents) and ranges_of(new.contents)
-    ):
+    if before.digests["start"] != now.digests["start"] and not (old_ranges and ranges_of(new.contents)):
         raise _another_start(old)
 
 
@@ -106,11 +102,7 @@ def _seen_from(parameters: Floats, space: Space, description: Description) -> De
         return description
     space.confine(origin := space.position_of(parameters))
     (low, high, _), slack = space.extents(), 4 * np.finfo(space.dtype).eps * np.abs(origin)
-    limits = {
-        "low": np.clip(low - origin - slack, -MAX_COORDINATE, 0),
-        "high": np.clip(high - origin + slack, 0, MAX_COORDINATE),
-    }
-    geometry = Geometry.read(
-        description.geometry.model_dump() | {name: each.tolist() for name, each in limits.items()}
-    )
+    low = np.clip(low - origin - slack, -MAX_COORDINATE, 0)
+    high = np.clip(high - origin + slack, 0, MAX_COORDINATE)
+    geometry = Geometry.read(description.geometry.model_dump() | {"low": low.tolist(), "high": high.tolist()})
     return description.model_copy(update={"geometry": geometry})

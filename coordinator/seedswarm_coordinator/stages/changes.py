@@ -50,11 +50,8 @@ def as_changes(files: dict[str, str]) -> list[str]:
 
 def unseen_by_nodes(old: Genesis, new: Genesis) -> bool:
     """Whether a node that holds the `old` settings builds the same objective, and decodes the `new` steps."""
-    one, other, fields = (
-        create_decoder(old),
-        create_decoder(new),
-        {"seed", "use", "keys", "start"},
-    )
+    one, other = create_decoder(old), create_decoder(new)
+    fields = {"seed", "use", "keys", "start"}
     return (
         old.contents.model_dump(include=fields) == new.contents.model_dump(include=fields)
         and one.essentials() == other.essentials()

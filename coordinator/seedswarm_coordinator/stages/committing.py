@@ -20,9 +20,8 @@ def carry_out(folder: RunFolder, run: RunFile, plan: Plan) -> None:
     store.set_notes(profile=plan.profile.pack().decode())
     genesis, before = StoredChain(store).genesis, store.amendments()
     if plan.amendment:
-        store.append(
-            [Ledger(genesis, folder.key, stored_lineage(store), store.entries).commit(plan.amendment.record)]
-        )
+        ledger = Ledger(genesis, folder.key, stored_lineage(store), store.entries)
+        store.append([ledger.commit(plan.amendment.record)])
         store.evaluations.forget_points()
         store.set_notes(tuned={}, converged="")
         if amendments.comparable_from(genesis, [*before, plan.amendment]) > plan.generation:

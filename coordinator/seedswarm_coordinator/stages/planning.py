@@ -88,7 +88,8 @@ def _summary(changes: list[str]) -> str:
 
 async def refuse_changes(store: HubStore, run: RunFile, surveyor: Surveyor | None) -> None:
     """Raise UserError if the run file or the objective has changed, with all the changes and the way on."""
-    changes, cause = edited(store, run), ""
+    changes = edited(store, run)
+    way = "Add --amend to go on from the current parameters, or undo that"
     if surveyor:
         generation, survey = StoredChain(store).generation, once(surveyor)
         try:
@@ -96,11 +97,6 @@ async def refuse_changes(store: HubStore, run: RunFile, surveyor: Surveyor | Non
             if changes:
                 changes = (await plan(store, generation, run, survey)).changes or changes
         except UserError as error:
-            cause = str(error)
+            way = f"--amend would be refused: {error}"
     if changes:
-        way = (
-            f"--amend would be refused: {cause}"
-            if cause
-            else "Add --amend to go on from the current parameters, or undo that"
-        )
         raise UserError(f"the run has changed since it was last served: {'; '.join(changes)}. {way}")

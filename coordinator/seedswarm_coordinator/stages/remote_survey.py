@@ -36,10 +36,9 @@ class RemoteSurveyor:
 
     async def survey(self, proposal: Proposal) -> Survey:
         name, stream = await self._anchor
+        welcome = pb.Welcome(proposal=proposal.model_dump_json().encode())
         try:
-            await stream.send(
-                pb.FromCoordinator(welcome=pb.Welcome(proposal=proposal.model_dump_json().encode()))
-            )
+            await stream.send(pb.FromCoordinator(welcome=welcome))
             bounds.check(reply := await stream.receive())
             if reply.HasField("ready"):
                 return survey_in(reply.ready)
