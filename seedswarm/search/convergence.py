@@ -82,9 +82,8 @@ class Convergence:
             if self._only_loss is None:
                 self._only_loss = reference + change
             # A probe's loss travels as a float32 difference from the reference.
-            self.varies |= abs(change - (self._only_loss - reference)) > max(
-                2.0**-23 * abs(change), 2.0**-149
-            )
+            rounding = max(2.0**-23 * abs(change), 2.0**-149)
+            self.varies |= abs(change - (self._only_loss - reference)) > rounding
 
     def _judge_window(self, loss: float) -> str:
         self._losses.append(loss)

@@ -83,8 +83,7 @@ class SearchDriver:
         try:
             self._asking = asking, (round := asking.send(answers))
         except StopIteration as done:
-            record: Record = done.value
-            return record
+            return done.value
         return round
 
     def commit(self, record: Record) -> Move | None:

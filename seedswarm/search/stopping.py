@@ -19,16 +19,9 @@ class Stop(StrictSettings):
     minutes: float | None = Field(default=None, ge=0)
     converged: bool = False
 
-    @property
-    def has_limit(self) -> bool:
-        """Whether anything but convergence can end the run."""
-        return any(
-            limit is not None for limit in (self.generations, self.loss, self.evaluations, self.minutes)
-        )
-
     def endless(self, search: SearchDriver) -> str:
         """Say why the run has no way to end, if it has none."""
-        if self.has_limit:
+        if any(limit is not None for limit in (self.generations, self.loss, self.evaluations, self.minutes)):
             return ""
         if not self.converged:
             cause = "[stop] sets no limit"
@@ -65,10 +58,8 @@ class Stop(StrictSettings):
     ) -> float | None:
         """The time to the nearest limit that is a count, at a `pace` in generations and evaluations a second."""
         rates, counts = pace | {"minutes": 1 / 60}, self.counts(generation, evaluations, seconds).items()
-        return min(
-            (max(0.0, limit - done) / rates[key] for key, (done, limit) in counts if rates.get(key)),
-            default=None,
-        )
+        times = (max(0.0, limit - done) / rates[key] for key, (done, limit) in counts if rates.get(key))
+        return min(times, default=None)
 
     def met(self, loss: float) -> str | None:
         return f"reached a loss of {self.loss:g}" if self.loss is not None and loss <= self.loss else None
@@ -89,16 +80,11 @@ class Stopping:
 
     def reason(self, search: SearchDriver, seconds: float = 0.0) -> str | None:
         """Why the run is over, if it is."""
-        met = None if self.loss is None else self.stop.met(self.loss)
-        converged = (
-            self.stop.converged and search.convergence.reason and f"converged: {search.convergence.reason}"
-        )
-        return (
-            met
-            or converged
-            or self.failure(search)
-            or self.stop.spent(search.generation, search.evaluations, seconds)
-        )
+        if self.loss is not None and (met := self.stop.met(self.loss)):
+            return met
+        if self.stop.converged and search.convergence.reason:
+            return f"converged: {search.convergence.reason}"
+        return self.failure(search) or self.stop.spent(search.generation, search.evaluations, seconds)
 
     def failure(self, search: SearchDriver) -> str:
         """Why a run that waits to converge never will, if so: it has come to rest on a flat loss."""

@@ -81,13 +81,7 @@ class Search(ABC, Generic[S, D]):
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))
         usual = {"number": 0, "first": 0, "parents": self.settings.parent_samples, "shared": True}
         shape = {"kind": kind, "basis": basis, "sigma": single(bounded(sigma)), "width": width, "unit": unit}
-        fields: dict[str, Any] = {
-            **usual,
-            **shape,
-            "samples": samples,
-            "reference": self._reference,
-            **changes,
-        }
+        fields: dict[str, Any] = usual | shape | {"samples": samples, "reference": self._reference} | changes
         return Round(self.seed, self.first + self.generation, **fields)
 
     def _ask(self, round: Round, resize: bool = True) -> Asking[tuple[Round, list[Floats], int]]:
@@ -105,7 +99,6 @@ class Search(ABC, Generic[S, D]):
             factor = (0.125 if sound else 4.0) if resize else 1.0
             points = tuple((index, single(length * factor)) for index, length in round.points)
             sigma = single(bounded(round.sigma * factor))
-            round = replace(
-                round, number=attempt, kind=round.kind.after_failure(), sigma=sigma, points=points
-            )
+            kind = round.kind.after_failure()
+            round = replace(round, number=attempt, kind=kind, sigma=sigma, points=points)
         raise ObjectiveError(f"every evaluation failed, {MAX_FAILED_ROUNDS} rounds in a row")

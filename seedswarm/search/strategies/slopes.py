@@ -133,5 +133,4 @@ def _mean_slopes(differences: Floats) -> Floats:
     if not sound.all():
         steepest = float(np.abs(differences[sound]).max(initial=0)) or 1.0
         differences = np.nan_to_num(differences, nan=0.0, posinf=steepest, neginf=-steepest)
-    mean: Floats = differences.mean(axis=0)
-    return mean
+    return differences.mean(axis=0)

@@ -79,7 +79,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         if self.settings.adapt:
             (self._refitting if segment < grown else self._growing).learn(abs(change))
         self._latest.append(record)
-        self._samples = max(self.settings.samples, self.settings.noisy_samples * self._is_noisy())
+        self._samples = max(self.settings.samples, self.settings.noisy_samples if self._is_noisy() else 0)
         return move
 
     def _is_noisy(self) -> bool:

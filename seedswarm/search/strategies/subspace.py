@@ -45,13 +45,11 @@ class SubspaceSearch(SlopeSearch[SubspaceSettings, SubspaceDecoder]):
         block, changes = slice(first, first + width), np.zeros(width)
         if found.descent.any():
             descent = found.descent / np.sqrt(np.mean(found.descent**2))
-            changes = self._units() * (
-                settings.momentum * self._velocity[block] + (1 - settings.momentum) * descent
-            )
+            velocity = settings.momentum * self._velocity[block] + (1 - settings.momentum) * descent
+            changes = self._units() * velocity
             changes -= min(1.0, self._rate() * settings.weight_decay) * totals[block]
         # Half the room that is left, so that rounding cannot carry a total out of range.
         room = (MAX_TOTAL - float(np.abs(totals[block]).max())) // 2
         values, size = coefficients.quantise(np.clip(changes, -room, room), settings.bits)
-        return found.record(
-            first.to_bytes(2, "little") + coefficients.pack(single(size), values, settings.bits)
-        )
+        step = first.to_bytes(2, "little") + coefficients.pack(single(size), values, settings.bits)
+        return found.record(step)

@@ -31,12 +31,11 @@ MAX_PIECES = 8
 
 class VoteSearch(Search[VoteSettings, VoteDecoder]):
     def find(self) -> Asking[Record]:
-        decoder, (ballots, pieces) = self.decoder, self._plan()
-        round = self._round(
-            Kind.BALLOT, decoder.basis, decoder.sigma, decoder.children, ballots, first=PARENT
-        )
+        decoder, children = self.decoder, self.decoder.children
+        ballots, pieces = self._plan()
+        round = self._round(Kind.BALLOT, decoder.basis, decoder.sigma, children, ballots, first=PARENT)
         if pieces > 1:
-            round = replace(round, unit=-(-decoder.children // pieces))
+            round = replace(round, unit=-(-children // pieces))
         round, answers, evaluations = yield from self._ask(round, resize=False)
         ranking = _ranking(round.table(answers))
         winner = ranking[0] if ranking else NO_DIFFERENCE

@@ -30,8 +30,10 @@ COARSE = 2
 # The first step changes no coordinate by more than this share of its size.
 FIRST_STEP = 0.1
 # BFGS mends an inverse Hessian that is too large far sooner than one that is too small, so the first is this many times
-# what the first move suggests. A line search then begins at most the second times as far out as the last one ended.
-FIRST_INVERSE, MOST_GROWTH = 1e4, 10.0
+# what the first move suggests.
+FIRST_INVERSE = 1e4
+# A line search begins at most this many times as far out as the last one ended.
+MOST_GROWTH = 10.0
 LINE_ROUNDS = 6
 # With so many points at once, another round to refine their best costs more time than it saves.
 ENOUGH_BREADTH = 5
@@ -97,11 +99,8 @@ class QuasiNewton:
         if slope < 0 and level == self._level:
             length, lowest = yield from self._search_line(ask, vector, loss, slope, breadth)
         if not length and level == self._level:
-            level = (
-                len(DIFFERENCES)
-                if DIFFERENCES[level][1] and (level > COARSE or self._generations > 3)
-                else level + 1
-            )
+            gives_up = DIFFERENCES[level][1] and (level > COARSE or self._generations > 3)
+            level = len(DIFFERENCES) if gives_up else level + 1
         if nearby[0] < lowest:
             lowest, length, vector = nearby[0], 1.0, nearby[1]
         return Jump(0, length, vector, None, Memo(level, lowest, gradient).pack()), lowest
@@ -110,23 +109,21 @@ class QuasiNewton:
         """Take in a step that has moved the mean from `before`."""
         decoder, memo = self._decoder, Memo.unpack(jump.memo)
         self._inverse = self._updated(memo.gradient)
-        self._last = (
-            ((decoder.mean - before) / decoder.sizes, memo.gradient) if memo.level == self._level else None
-        )
+        move = (decoder.mean - before) / decoder.sizes
+        self._last = (move, memo.gradient) if memo.level == self._level else None
         self._gains.append(self.loss - memo.loss)
         self.loss, self._level, self._generations = memo.loss, memo.level, self._generations + 1
         still = len(self._gains) == 3 and sum(self._gains) <= decoder.settings.tolerance * abs(memo.loss)
         self.converged = still or memo.level >= len(DIFFERENCES)
-        self.ended = (
-            self.converged or self._generations > BASE_GENERATIONS + GENERATIONS_A_COORDINATE * decoder.count
-        )
+        most_generations = BASE_GENERATIONS + GENERATIONS_A_COORDINATE * decoder.count
+        self.ended = self.converged or self._generations > most_generations
 
     def _differentiate(
         self, ask: Ask, parent: Callable[[], float | None]
     ) -> Generator[Round, list[Floats], tuple[float, Floats, tuple[float, Floats]]]:
         """The loss and the gradient at the mean; and the best probe's loss, with the vector that leads to it."""
-        decoder, (share, central) = self._decoder, DIFFERENCES[self._level]
-        mean, count, at_parent = decoder.mean, decoder.count, parent() is not None
+        decoder, at_parent = self._decoder, parent() is not None
+        mean, count = decoder.mean, decoder.count
         if "gradient" in decoder.description.offers and not decoder.settings.dimensions:
             _, slopes = yield from ask(Kind.GRADIENT, FROM_MEAN, count)
             if np.isfinite(slopes).all():
@@ -135,28 +132,25 @@ class QuasiNewton:
                     _, (error,) = yield from ask(Kind.SIDES, FROM_MEAN, 1, reference=self.loss)
                     exact = self.loss + float(error)
                 return exact, slopes * decoder.sizes * math.isfinite(exact), (math.inf, mean)
+        share, central = DIFFERENCES[self._level]
         lengths = share * np.maximum(np.abs(mean), FIRST_STEP * decoder.sizes)
-        vector = _singles(
-            np.where(decoder.high - mean < np.minimum(lengths, mean - decoder.low), -lengths, lengths)
-        )
+        backwards = decoder.high - mean < np.minimum(lengths, mean - decoder.low)
+        vector = singles(np.where(backwards, -lengths, lengths))
         fields: dict[str, Any] = {"first": int(at_parent), "vector": tuple(vector.tolist()), "sigma": 1.0}
-        width, reference = (1 + central) * count + (not at_parent), self.loss
+        signs = (1, -1) if central else (1,)
+        width, reference = len(signs) * count + (0 if at_parent else 1), self.loss
         for _ in range(2):
             round, losses = yield from ask(Kind.SIDES, FROM_MEAN, width, reference=reference, **fields)
             base = (parent() or 0.0) - reference if at_parent else float(losses[0])
-            changes = losses[not at_parent :] - (
-                float(np.float32(min(base, 1e38))) if math.isfinite(base) else 0.0
-            )
+            if not math.isfinite(base):
+                return math.inf, np.zeros(count), (math.inf, mean)
+            changes = (losses if at_parent else losses[1:]) - single(min(base, 1e38))
             # Answers are float32, so a reference that is far off drowns the differences.
-            if not math.isfinite(base) or abs(base) < 1e4 * np.abs(changes).max():
+            if abs(base) < 1e4 * np.abs(changes).max():
                 break
             reference += base
-        if not math.isfinite(base):
-            return math.inf, np.zeros(count), (math.inf, mean)
         loss = parent() if at_parent else round.reference + base
-        moves = np.concatenate(
-            [decoder.confined(mean + sign * vector) - mean for sign in (1, -1)[: 1 + central]]
-        )
+        moves = np.concatenate([decoder.confined(mean + sign * vector) - mean for sign in signs])
         sound = np.isfinite(changes)
         rises, runs = (np.where(sound, each, 0).reshape(-1, count) for each in (changes, moves))
         rise, run = (rises[0] - rises[1], runs[0] - runs[1]) if central else (rises[0], runs[0])
@@ -168,10 +162,8 @@ class QuasiNewton:
 
     def _blocked(self, gradient: Floats) -> NDArray[np.bool_]:
         """Which coordinates lie on a bound that the descent would cross."""
-        decoder = self._decoder
-        return ((decoder.mean <= decoder.low) & (gradient >= 0)) | (
-            (decoder.mean >= decoder.high) & (gradient <= 0)
-        )
+        mean, low, high = self._decoder.mean, self._decoder.low, self._decoder.high
+        return ((mean <= low) & (gradient >= 0)) | ((mean >= high) & (gradient <= 0))
 
     def _updated(self, gradient: Floats) -> Floats | None:
         """The inverse Hessian, once it has taken in the change of the gradient over the last move."""
@@ -186,12 +178,8 @@ class QuasiNewton:
                 inverse = np.eye(len(move)) * (FIRST_INVERSE * (move @ move) / curvature)
             pulled = inverse @ change
             cross = np.outer(pulled, move) / curvature
-            updated = (
-                inverse
-                - cross
-                - cross.T
-                + np.outer(move, move) * ((1 + change @ pulled / curvature) / curvature)
-            )
+            along = np.outer(move, move) * ((1 + change @ pulled / curvature) / curvature)
+            updated = inverse - cross - cross.T + along
         return updated if np.isfinite(updated).all() else self._inverse
 
     def _direction(self, gradient: Floats) -> tuple[Floats, float]:
@@ -211,7 +199,7 @@ class QuasiNewton:
             elif self._last:
                 longest = MOST_GROWTH * np.abs(self._last[0]).max()
                 direction = direction * min(1.0, longest / np.abs(direction).max() or 1.0)
-            vector = _singles(direction * sizes)
+            vector = singles(direction * sizes)
             return vector, float(gradient @ (vector / sizes))
 
     def _search_line(
@@ -262,6 +250,6 @@ def _next_length(tried: dict[float, float], slope: float) -> float:
     return lowest if bend * (lowest - best) ** 2 > WORTH_A_POINT * gain else 0.0
 
 
-def _singles(vector: Floats) -> Floats:
+def singles(vector: Floats) -> Floats:
     """Round to float32, as the wire does."""
     return np.clip(vector, -MAX_STEP_SIZE, MAX_STEP_SIZE).astype(np.float32).astype(np.float64)

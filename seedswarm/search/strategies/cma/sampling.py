@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from itertools import islice
 from statistics import median
 
 import numpy as np
@@ -81,9 +82,8 @@ class Sampling:
         else:
             # Cumulative step-size adaptation: equation 44 of Hansen's tutorial.
             rates = adaptation.rates(population, decoder.count)
-            damping = (
-                1 + rates.path + 2 * max(0, math.sqrt((rates.selection_mass - 1) / (decoder.count + 1)) - 1)
-            )
+            excess = max(0, math.sqrt((rates.selection_mass - 1) / (decoder.count + 1)) - 1)
+            damping = 1 + rates.path + 2 * excess
             length = math.sqrt(float(decoder.path @ decoder.path))
             factor = math.exp(min(1.0, rates.path / damping * (length / self._usual_length - 1)))
         self.sigma, self.lowest = bounded(ranking.sigma * factor), min(self.lowest, ranking.loss)
@@ -108,10 +108,8 @@ class Sampling:
         decoder, tolerance, losses = self._decoder, self._decoder.settings.tolerance, self._losses
         sizes = np.maximum(np.abs(decoder.mean), SMALLEST_SIZE * decoder.sizes)
         still = (self.sigma * decoder.spreads() < POSITION_SHARE * tolerance * sizes) | (decoder.grains > 0)
-        recent = (
-            [losses[-place] for place in range(1, window + 1)] if len(losses) >= window else [0, math.inf]
-        )
-        variation = max(recent) - min(recent)
+        recent = list(islice(reversed(losses), window))
+        variation = max(recent) - min(recent) if len(recent) == window else math.inf
         self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
         self.converged |= bool(still.all() and not decoder.grains.all())
         hopeless = variation < HOPELESS * (self.lowest - known)

@@ -44,8 +44,10 @@ NARROW_RUN = 1e-6
 # After so many in a row, descents go on.
 MOST_POLLS = 6
 # Quasi-Newton descents from random places go on while each comes this near to the best loss, as a share of how far
-# it began from that, and take at most the second share of the evaluations.
-COMPETITIVE, QUASI_NEWTON_SHARE = 0.1, 0.6
+# it began from that.
+COMPETITIVE = 0.1
+# They take at most this share of the evaluations.
+QUASI_NEWTON_SHARE = 0.6
 MOST_DOUBLINGS, MOST_SAMPLES = 16, 64
 # Points on a line that are tried at once, where there are the workers.
 MOST_BREADTH = 7
@@ -55,7 +57,7 @@ WIDE_TRIES = 2
 _START = struct.Struct("<B?d")
 """The memo of a step that starts a descent: its mark, whether it is quasi-Newton, and the loss where it starts."""
 _START_MARK = 0
-_SAME = "two descents ended at the same minimum"
+_SAME_MINIMUM = "two descents ended at the same minimum"
 
 
 @dataclass
@@ -89,14 +91,14 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         """The polls in a row that have found a better neighbour."""
         self._before = math.inf, decoder.best
         """The best loss and point when the descent began."""
-        self._began_at_best, self._lost = True, False
+        self._began_at_best, self._sees_nothing = True, False
         widths = decoder.high - decoder.low
         self._box_dwarfs_start = bool(((widths < MAX_COORDINATE) & (widths > 1.01 * decoder.sizes)).any())
         self._runs = self._runs_in_vain = 0
-        self._tries = 2
+        self._descents_due = 2
         """Quasi-Newton descents that are due before the next run of CMA-ES."""
         self._evaluations = self._quasi_newton_evaluations = 0
-        self._smooth = settings.quasi_newton and not decoder.grains.any()
+        self._seems_smooth = settings.quasi_newton and not decoder.grains.any()
 
     @property
     def keeps_best(self) -> bool:
@@ -114,11 +116,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             loss = step.loss
         elif descent:
             at_best = np.array_equal(self.decoder.mean, self.decoder.best)
-            step, loss = yield from descent.find(
-                ask,
-                lambda: found.loss if at_best else None,
-                min(self.budget.workers, MOST_BREADTH),
-            )
+            breadth = min(self.budget.workers, MOST_BREADTH)
+            step, loss = yield from descent.find(ask, lambda: found.loss if at_best else None, breadth)
         else:
             step, loss = yield from self._start(found)
         return Record(step.pack(self._placement(found.loss, loss)), found.loss, found.gap, found.evaluations)
@@ -130,9 +129,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         assert step is not None
         if math.isfinite(record.loss) and not step.flags & steps.REVERT:
             self._known = record.loss
-        self._unconfirmed = (
-            bool(step.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN)) or record.loss == math.inf
-        )
+        has_moved = bool(step.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN))
+        self._unconfirmed = has_moved or record.loss == math.inf
         if self._shows_noise(record):
             self._noisy_until = max(self._noisy_until, self.generation + NOISY_GENERATIONS)
         self._evaluations += record.evaluations
@@ -151,12 +149,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             _, smooth, loss = _START.unpack(step.memo) if len(step.memo) == _START.size else (0, False, 0.0)
             self._before = self._known, before
             self._highest_start = max(self._highest_start, loss if math.isfinite(loss) else -math.inf)
-            self._smooth &= math.isfinite(loss) or not smooth
-            self._began_at_best, self._tries = np.array_equal(decoder.mean, before), self._tries - 1
+            self._seems_smooth &= math.isfinite(loss) or not smooth
+            self._began_at_best = np.array_equal(decoder.mean, before)
+            self._descents_due -= 1
             if smooth and self.keeps_best:
-                self._descent = QuasiNewton(decoder, loss) if self._smooth else None
+                self._descent = QuasiNewton(decoder, loss) if self._seems_smooth else None
             else:
-                self._descent, self._lost = self._new_run(), False
+                self._descent, self._sees_nothing = self._new_run(), False
         return move
 
     def _placement(self, parent: float, candidate: float) -> int:
@@ -165,7 +164,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             return steps.TAKE_MEAN | bisect(AVERAGING_GENERATIONS, self.generation) << steps.AVERAGING_SHIFT
         reverts = self._unconfirmed and parent > self._known
         standing = self._known if reverts or parent == math.inf else parent
-        return steps.REVERT * reverts | steps.TAKE_CANDIDATE * (candidate < standing)
+        return (steps.REVERT if reverts else 0) | (steps.TAKE_CANDIDATE if candidate < standing else 0)
 
     def _ask_once(
         self, found: _Generation, kind: Kind, basis: int, width: int, **fields: Any
@@ -178,24 +177,20 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             found.loss, found.gap = parent_loss_and_gap(round, answers)
         found.parents, found.rounds = 0, found.rounds + 1
         found.evaluations += round.evaluations
-        return round, round.table(answers) if basis == SAMPLES and kind is Kind.SIDES else round.table(
-            answers
-        )[0]
+        table = round.table(answers)
+        return round, table if basis == SAMPLES and kind is Kind.SIDES else table[0]
 
     def _sample(self, run: Sampling, found: _Generation) -> Asking[Ranking]:
         settings, sigma, parents = self.settings, run.sigma, found.parents
-        population, doublings = (
-            settings.least_population(self.decoder.description),
-            min(self._runs - 1, MOST_DOUBLINGS),
-        )
+        population = settings.least_population(self.decoder.description)
+        doublings = min(self._runs - 1, MOST_DOUBLINGS)
         # Candidates share their samples, so only more samples average out what those do.
         repeats = 0 if self.keeps_best else doublings // 2
         samples = min(settings.samples << repeats, max(settings.samples, MOST_SAMPLES))
         population = max(population, min(population << doublings - repeats, LARGEST_RESTART))
         if settings.population == "auto":
-            population = min(
-                max(population, self.budget.workers // samples // 2 * 2), settings.largest_population
-            )
+            at_once = self.budget.workers // samples // 2 * 2
+            population = min(max(population, at_once), settings.largest_population)
         for _ in range(MAX_FAILED_ROUNDS):
             round, table = yield from self._ask_once(
                 found, Kind.SIDES, SAMPLES, population, sigma=sigma, samples=samples
@@ -211,12 +206,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._resting = resting if self._polls else ""
 
     def _descended(self, descent: QuasiNewton) -> None:
-        self._descent, gain = None, descent.first_loss - descent.loss
-        self._smooth &= descent.converged and gain > 0
+        self._descent = None
+        gain = descent.first_loss - descent.loss
+        self._seems_smooth &= descent.converged and gain > 0
         if self._runs and descent.loss - self._before[0] < COMPETITIVE * gain:
-            self._tries = 2
+            self._descents_due = 2
         if descent.converged and self._found_again(descent.loss) and not self._began_at_best:
-            self._resting = _SAME
+            self._resting = _SAME_MINIMUM
 
     def _found_again(self, loss: float) -> bool:
         """Whether a descent has ended on the point that was best when it began, and the whole box has been in view."""
@@ -233,7 +229,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
     def _new_run(self) -> Sampling:
-        self._runs, self._tries = self._runs + 1, 2
+        self._runs, self._descents_due = self._runs + 1, 2
         return Sampling(self.decoder, self.settings.sigma)
 
     def _sampled(self, run: Sampling, step: Ranking) -> None:
@@ -243,9 +239,10 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             self._reference = step.loss
         if step.narrows and not self._began_at_best and self.keeps_best:
             # It sees nothing but failures, or one high plateau.
-            self._descent, self._lost, self._runs = None, True, self._runs - 1
+            self._descent, self._sees_nothing = None, True
+            self._runs -= 1
         is_back = self.keeps_best and 0 < run.width() < NARROW_RUN and self._found_again(run.lowest)
-        if not (run.ended or is_back) or self._lost:
+        if not (run.ended or is_back) or self._sees_nothing:
             return
         if not self.keeps_best:
             # Noise has the upper hand. More candidates average it out, and what the matrix has learnt still holds.
@@ -253,10 +250,11 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             spread = float(np.max(run.sigma * self.decoder.spreads() / self.decoder.sizes)) or 1.0
             self._descent.sigma = bounded(run.sigma * max(1.0, self.settings.sigma / spread) ** 0.5)
             return
-        self._descent, improved = None, run.lowest < self._before[0] - SAME_LOSS * abs(run.lowest)
+        self._descent = None
+        improved = run.lowest < self._before[0] - SAME_LOSS * abs(run.lowest)
         self._runs_in_vain = 0 if improved else self._runs_in_vain + 1
         if self._found_again(run.lowest):
-            self._resting = _SAME
+            self._resting = _SAME_MINIMUM
         elif self._runs_in_vain >= self.settings.restarts:
             self._resting = "restarts found nothing better"
 
@@ -264,13 +262,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         """Begin a descent: the first of each kind at the best point, and later ones at random."""
         decoder = self.decoder
         affordable = not self._runs or self._quasi_newton_evaluations < QUASI_NEWTON_SHARE * self._evaluations
-        tries = self._tries + WIDE_TRIES * (
-            self.budget.workers > 1 and 2 * self.budget.workers >= decoder.count
-        )
-        smooth = self._smooth and self.keeps_best and tries > 0 and affordable and not self._lost
+        is_wide = self.budget.workers > 1 and 2 * self.budget.workers >= decoder.count
+        tries = self._descents_due + (WIDE_TRIES if is_wide else 0)
+        is_due = tries > 0 and affordable
+        smooth = self._seems_smooth and self.keeps_best and is_due and not self._sees_nothing
         widths, place = decoder.high - decoder.low, decoder.best
         spreads = np.minimum(np.maximum(decoder.sizes, np.abs(place)), widths)
-        if self.generation and self.keeps_best and (smooth or self._runs) and not self._lost:
+        if self.generation and self.keeps_best and (smooth or self._runs) and not self._sees_nothing:
             rng, boxed = np.random.default_rng([self.seed, self.generation]), widths < MAX_COORDINATE
             # A box that dwarfs the start is searched as a whole only now and then.
             if self._runs % 2 and not smooth:
@@ -278,10 +276,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             anywhere = decoder.low + widths * rng.uniform(0.1, 0.9, decoder.count)
             nearby = place + self.settings.sigma * spreads * rng.normal(size=decoder.count) * smooth
             place = np.where(boxed & (spreads >= 0.99 * widths), anywhere, nearby)
-        vector, spreads = (
-            np.clip(each, -MAX_STEP_SIZE, MAX_STEP_SIZE) for each in (place - decoder.best, spreads)
-        )
-        vector = vector.astype(np.float32).astype(np.float64)
+        vector = quasi_newton.singles(place - decoder.best)
+        spreads = np.clip(spreads, -MAX_STEP_SIZE, MAX_STEP_SIZE)
         fields = {"points": ((0, 1.0),), "vector": tuple(vector.tolist())}
         round, changes = yield from self._ask_once(found, Kind.POINTS, FROM_BEST, 1, **fields)
         loss = round.reference + float(changes[0]) if vector.any() else found.loss
