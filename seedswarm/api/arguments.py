@@ -54,10 +54,8 @@ def space_of(
             return Space(start, None, numbers_of(scale))
         lower, upper = _limits([(None, None)] if bounds is None else numbers_of(bounds), len(start))
         # The first and the last whole number get as much room as the others.
-        lower, upper = (
-            np.where(whole, np.ceil(lower) - 0.499, lower),
-            np.where(whole, np.floor(upper) + 0.499, upper),
-        )
+        lower = np.where(whole, np.ceil(lower) - 0.499, lower)
+        upper = np.where(whole, np.floor(upper) + 0.499, upper)
         if (lower > upper).any():
             raise UserError(f"bounds[{(lower > upper).argmax()}] holds no whole number")
         inside = np.clip(start, lower, upper).astype(start.dtype)
@@ -98,9 +96,8 @@ def genesis_of(
     use = ("gradient" if settings else "auto") if strategy is None else strategy
     given = strategies.read({key: plain(value) for key, value in settings.items()} | {"use": use})
     traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled, tolerance)
-    return strategies.create_genesis(
-        proposal, description, strategies.for_function(given, description, traits)
-    )
+    chosen = strategies.for_function(given, description, traits)
+    return strategies.create_genesis(proposal, description, chosen)
 
 
 def describe(space: Space, offers: list[str], noisy: bool = False) -> Description:

@@ -42,7 +42,9 @@ class Function:
             raise UserError("a vectorized fun returns losses only; give jac as a function of its own")
         self.nfev = self.njev = 0
         self.noisy = noisy
-        self.offers = ["losses"] * vectorized + ["gradient"] * (jac is True or callable(jac))
+        self.offers = ["losses"] if vectorized else []
+        if jac is True or callable(jac):
+            self.offers.append("gradient")
         self._fun, self._jac = fun, jac if callable(jac) else fun
         self._args = args if isinstance(args, tuple) else (args,)
         self.vectorized, self._paired = vectorized, jac is True

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from seedswarm.api.arguments import Bounds, describe, space_of
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
-from seedswarm.core.chain.genesis import Contents
 from seedswarm.core.errors import UserError, printable
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import SPACE, Survey
@@ -39,14 +38,15 @@ def load(
     keys in `local`. Or give `x0`, with the run's `bounds` and `scale`, and no objective is built.
     """
     model = SeedsFile.read(Path(path))
-    contents = model.stage.contents
     if x0 is None:
         if bounds is not None or scale is not None:
             raise UserError("bounds and scale go with x0; without it, the objective gives all three")
         return model.parameters(_built_space(model, objective, local or {}))
     if objective or local:
         raise UserError("give either x0, or objective and local; with x0 no objective is built")
-    return model.parameters(_given_space(contents, space_of(x0, bounds, scale, integrality)))
+    space = space_of(x0, bounds, scale, integrality)
+    Survey(describe(space, [])).check(model.stage.contents.description, Profile(), SPACE)
+    return model.parameters(space)
 
 
 def _built_space(model: SeedsFile, objective: str | None, local: Mapping[str, _Path]) -> Space:
@@ -64,8 +64,3 @@ def _built_space(model: SeedsFile, objective: str | None, local: Mapping[str, _P
         )
     paths = {key: os.fspath(value) for key, value in local.items()}
     return Rebuilder(Local().updated(objective, paths), Profile(outlines=model.outlines)).space(model.stage)
-
-
-def _given_space(contents: Contents, space: Space) -> Space:
-    Survey(describe(space, [])).check(contents.description, Profile(), SPACE)
-    return space

@@ -97,17 +97,14 @@ def minimize(
     """
     if constraints:
         raise UserError("minimize takes bounds but no constraints; add a penalty to the function instead")
-    space, function = (
-        space_of(x0, bounds, scale, integrality),
-        Function(fun, jac, args, bool(noisy), bool(vectorized)),
-    )
+    space = space_of(x0, bounds, scale, integrality)
+    function = Function(fun, jac, args, bool(noisy), bool(vectorized))
     if maxiter is None and maxfev is None:
         maxfev = BASE_EVALUATIONS + EVALUATIONS_A_PARAMETER * len(space.start)
     given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
     limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
-    genesis = genesis_of(
-        space, seed, strategy, settings, noisy, function.offers, None if tol is None else limits.tol
-    )
+    tolerance = None if tol is None else limits.tol
+    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers, tolerance)
     with ThreadPoolExecutor(limits.workers) as pool:
         result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
     if disp:
@@ -124,9 +121,8 @@ class _Minimizer(InProcessRun):
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
         self._calls = self._false_endings = 0
-        self._stopping = Stopping(
-            Stop(generations=int(min(limits.maxiter, MAX_GENERATIONS)), loss=limits.target)
-        )
+        generations = int(min(limits.maxiter, MAX_GENERATIONS))
+        self._stopping = Stopping(Stop(generations=generations, loss=limits.target))
         self._repeatable = not function.noisy
 
     def minimize(self, callback: Callable[..., object] | None) -> Result:
@@ -183,11 +179,9 @@ class _Minimizer(InProcessRun):
             return Status.FAILED, str(error)
         if record is None:
             reason = self._stopping.reason(self.search) or ""
-            return (
-                self._end(Status.MAXITER, reason)
-                if self._stopping.loss is None
-                else (Status.CONVERGED, reason)
-            )
+            if self._stopping.loss is None:
+                return self._end(Status.MAXITER, reason)
+            return Status.CONVERGED, reason
         if callback is not None and _stops(callback, self._result(Status.RUNNING, "running")):
             return Status.CALLBACK, "the callback raised StopIteration"
         if met := self._stopping.stop.met(self._loss):
@@ -196,22 +190,18 @@ class _Minimizer(InProcessRun):
 
     def _confirm(self) -> tuple[Status, str] | None:
         """End a search that has come to rest, unless a nearby point is better. Under noise that cannot be told."""
-        convergence, beaten = self.search.convergence, False
+        convergence, tolerance = self.search.convergence, self._limits.tol
         if self._repeatable and not self.search.polls_parameters:
-            self._best, self._loss, beaten = look_around(
-                self._best, self._loss, self._limits.tol, self._evaluate
-            )
-        self._false_endings += beaten
-        if self._false_endings >= FALSE_ENDINGS:
-            return Status.STALLED, "the search came to rest, but nearby points are better"
-        if beaten:
-            convergence.rest = ""
-            return None
-        return (
-            (Status.CONVERGED, convergence.reason)
-            if convergence.reason
-            else (Status.STALLED, convergence.flatness)
-        )
+            self._best, self._loss, beaten = look_around(self._best, self._loss, tolerance, self._evaluate)
+            if beaten:
+                self._false_endings += 1
+                if self._false_endings >= FALSE_ENDINGS:
+                    return Status.STALLED, "the search came to rest, but nearby points are better"
+                convergence.rest = ""
+                return None
+        if convergence.reason:
+            return Status.CONVERGED, convergence.reason
+        return Status.STALLED, convergence.flatness
 
     def _evaluate(self, write: Writer, indices: Integers, lengths: Floats) -> Floats:
         self._spend(len(indices))

@@ -39,9 +39,8 @@ class Optimizer:
         **settings: object,
     ) -> None:
         space = space_of(x0, bounds, scale, integrality)
-        self.__setstate__(
-            (genesis_of(space, seed, strategy, settings, noisy, offers=[]), space, [], [], False)
-        )
+        genesis = genesis_of(space, seed, strategy, settings, noisy, offers=[])
+        self.__setstate__((genesis, space, [], [], False))
 
     def __getstate__(self) -> _State:
         """All that it has been told. A copy replays that, since a search in mid-generation cannot be copied."""
@@ -100,8 +99,12 @@ class Optimizer:
         if not self._asked:
             raise UserError("there are no candidates to tell about; call ask() before each tell()")
         round = self._open_round()
-        parts = _by_unit(round, _checked(losses, round.evaluations))
-        self._take([round.answer(unit, part) for unit, part in enumerate(parts)])
+        count = round.evaluations
+        try:
+            numbers = np.asarray(numbers_of(losses), np.float64).reshape(count)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"tell() needs {count:,} losses, one for each row of ask(): {error}") from None
+        self._take([round.answer(unit, part) for unit, part in enumerate(_by_unit(round, numbers))])
 
     def _take(self, answers: list[Floats]) -> None:
         # If the strategy gives up, the next `ask` begins the generation again.
@@ -126,10 +129,3 @@ def _costs(round: Round) -> list[int]:
 
 def _by_unit(round: Round, rows: Floats) -> list[Floats]:
     return [rows[start:stop] for start, stop in pairwise(accumulate(_costs(round), initial=0))]
-
-
-def _checked(losses: ArrayLike, count: int) -> Floats:
-    try:
-        return np.asarray(numbers_of(losses), np.float64).reshape(count)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"tell() needs {count:,} losses, one for each row of ask(): {error}") from None

@@ -33,17 +33,9 @@ class Point:
     @classmethod
     def of(cls, run: InProcessRun, candidate_path: CandidatePath | None = None) -> Point:
         """A run's current parameters, or a candidate around them."""
-        search, candidate_path = run.search, candidate_path or CandidatePath()
-        position = candidate_path.position(run.parameters, search.genesis.contents.seed)
-        return cls(
-            position,
-            run.problem.space,
-            search.genesis,
-            run.records,
-            search.generation,
-            search.head,
-            candidate_path,
-        )
+        search, space, path = run.search, run.problem.space, candidate_path or CandidatePath()
+        position = path.position(run.parameters, search.genesis.contents.seed)
+        return cls(position, space, search.genesis, run.records, search.generation, search.head, path)
 
     @cached_property
     def x(self) -> Floats:
@@ -57,9 +49,8 @@ class Point:
         return replace(self, position=position, candidate_path=self.candidate_path.then(probe))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        model = SeedsFile.of_steps(
-            self.genesis, (record.step for record in self.records[: self.generation]), self.head
-        )
+        steps = (record.step for record in self.records[: self.generation])
+        model = SeedsFile.of_steps(self.genesis, steps, self.head)
         replace(model, digest=digest(self.x), candidate_path=self.candidate_path).save(Path(path))
 
 

@@ -43,10 +43,8 @@ class Caller(Evaluator):
         losses = super()._losses(round, index, coordinates, rows)
         best = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
         if -math.inf < losses[best] < self.lowest[0]:
-            self.lowest = (
-                float(losses[best]),
-                CandidatePath.to(round, index, coordinates, best, self._candidates.noise),
-            )
+            path = CandidatePath.to(round, index, coordinates, best, self._candidates.noise)
+            self.lowest = float(losses[best]), path
         return losses
 
     def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:

@@ -46,15 +46,12 @@ class Packer:
         problem = build_unchecked(run.proposal, run.local, starts_inside=False)
         preflight(problem, run.proposal)
         self._imports: set[str] = set()
-        objective = (
-            self._add_code(Named(named, folder), "objective") if (named := run.local.objective) else None
-        )
+        named = run.local.objective
+        objective = self._add_code(Named(named, folder), "objective") if named else None
         values = {}
-        model = getattr(problem.objective, "model_files", None)
-        if isinstance(model, ModelFiles):
-            values = self._add_program(
-                model, [key for key in problem.description.local if key != run.proposal.start]
-            )
+        if isinstance(model := getattr(problem.objective, "model_files", None), ModelFiles):
+            keys = [key for key in problem.description.local if key != run.proposal.start]
+            values = self._add_program(model, keys)
         for key in sorted(set(problem.description.local).difference(values, self.left_out)):
             value = run.local.named(key)
             if is_file(value.text) and os.path.isfile(value.code()[0]):  # noqa: PTH113

@@ -55,12 +55,10 @@ class Kit:
 
     def local_with(self, values: Mapping[str, str]) -> Local:
         """What the kit names, with a volunteer's own `--set` values in place of the kit's."""
+        if not values:
+            return self.local
         local = self.local.updated(None, values)
-        return (
-            replace(local, folders=local.folders | {KIT_FOLDER: str(self.folder / FILES)})
-            if values
-            else local
-        )
+        return replace(local, folders=local.folders | {KIT_FOLDER: str(self.folder / FILES)})
 
     @property
     def requirements(self) -> Path:

@@ -53,19 +53,15 @@ def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
 def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True) -> Problem:
     try:
         known = loading.known_digests(proposal)
-        objective, keys, digests = loading.construct(
-            proposal, local, partial(make_as_stored, proposal.use, known)
-        )
+        make = partial(make_as_stored, proposal.use, known)
+        objective, keys, digests = loading.construct(proposal, local, make)
         digests = digests_as_stored(digests, known, local)
-        begin = (
-            partial(start.read, local.named(proposal.start).path(), objective, proposal)
-            if proposal.start
-            else None
-        )
+        begin = None
+        if proposal.start:
+            begin = partial(start.read, local.named(proposal.start).path(), objective, proposal)
         founding = not isinstance(proposal, Contents)
-        return loading.inspect_objective(
-            objective, proposal.seed, keys, digests, founding, starts_inside and not proposal.amended, begin
-        )
+        inside = starts_inside and not proposal.amended
+        return loading.inspect_objective(objective, proposal.seed, keys, digests, founding, inside, begin)
     except ValidationError as error:
         raise explain(error, "objective") from None
     except UserError:

@@ -38,9 +38,8 @@ class Rebuilder:
 
     @classmethod
     def of(cls, store: Store, objective: str | None, values: dict[str, str]) -> Rebuilder:
-        return cls(
-            Local(**store.note("local", {})).updated(objective, values), stored_profile(store), store.stage()
-        )
+        local = Local(**store.note("local", {})).updated(objective, values)
+        return cls(local, stored_profile(store), store.stage())
 
     def space(self, stage: Genesis) -> Space:
         """All that the parameters' bits need: the start and the bounds."""
@@ -83,6 +82,5 @@ class Rebuilder:
         except ValueError as error:
             refuse(list(found.values()))
             raise UserError(str(error)) from None
-        return Rebuilt(
-            replace(problem, space=space), {part: found[part] for part in found if part not in SPACE}
-        )
+        differences = {part: text for part, text in found.items() if part not in SPACE}
+        return Rebuilt(replace(problem, space=space), differences)
