@@ -69,9 +69,8 @@ class TorchObjective(Host):
         with portable(seed):
             weights = Weights(self.__build())
         start = weights.take()
-        self.__parts = _Built(
-            weights, Buffers(weights.model), Batcher(weights), half.slow_here(weights.model)
-        )
+        model = weights.model
+        self.__parts = _Built(weights, Buffers(model), Batcher(weights), half.slow_here(model))
         return start
 
     def shapes(self) -> list[tuple[int, ...]]:
@@ -132,9 +131,8 @@ class TorchObjective(Host):
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         """Write the whole `state_dict`. A tied weight is written under each name, as `load_state_dict` expects."""
         with self._finished(params) as model:
-            copies = {
-                name: value.to("cpu", copy=True).contiguous() for name, value in self._state_of(model).items()
-            }
+            state = self._state_of(model)
+            copies = {name: value.to("cpu", copy=True).contiguous() for name, value in state.items()}
         file.write(safetensors.torch.save(copies, {"format": "pt"}))
 
     def export_folder(self, params: Floats, folder: Path) -> None:
@@ -151,9 +149,8 @@ class TorchObjective(Host):
     def imported(self, path: Path) -> Floats:
         """Read an exported file, or all the weights in an exported folder."""
         files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
-        return self._from_state(
-            {k: v for file in files for k, v in safetensors.torch.load_file(file).items()}
-        )
+        state = {name: value for file in files for name, value in safetensors.torch.load_file(file).items()}
+        return self._from_state(state)
 
     def scratch(self) -> Floats:
         flat = self._weights.flat
@@ -246,9 +243,8 @@ class TorchObjective(Host):
 
 def _depends_on_mode(module: Any) -> bool:
     takes_hooks = not isinstance(module, torch.jit.ScriptModule)
-    return takes_hooks and (
-        getattr(module, "track_running_stats", False) or "Dropout" in type(module).__name__
-    )
+    is_dropout = "Dropout" in type(module).__name__
+    return takes_hooks and (getattr(module, "track_running_stats", False) or is_dropout)
 
 
 def _refuse_training(module: Any, inputs: object) -> None:

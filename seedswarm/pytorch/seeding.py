@@ -47,12 +47,13 @@ class _Draws(DispatchMode):
         if name in _FACTORIES:
             return self._fill(operation(*args, **kwargs), _FACTORIES[name])
         if name == "normal":
-            return self._fill(operation(*args, **kwargs), "normal").mul_(_second(args, kwargs)).add_(args[0])
+            deviation = args[1] if len(args) > 1 else kwargs.get("std", 1.0)
+            return self._fill(operation(*args, **kwargs), "normal").mul_(deviation).add_(args[0])
         if name in _WIDENED:
             wide = operation(args[0].double(), *args[1:], **kwargs)
-            return (
-                args[0].copy_(wide) if name.endswith("_") else tuple(part.to(args[0].dtype) for part in wide)
-            )
+            if name.endswith("_"):
+                return args[0].copy_(wide)
+            return tuple(part.to(args[0].dtype) for part in wide)
         return operation(*args, **kwargs)
 
     def _fill(self, tensor: Any, kind: str, first: float = 0.0, second: float = 1.0) -> Any:
@@ -68,11 +69,6 @@ class _Draws(DispatchMode):
             else:
                 drawn = first + second * (philox.gaussian_table()[codes >> 4] * philox.GAUSSIAN_UNIT)
             # Half precision is reached through float32, so that no library chooses how to round twice.
-            values[block] = torch.from_numpy(
-                drawn if tensor.dtype == torch.float64 else drawn.astype(np.float32)
-            )
+            drawn = drawn if tensor.dtype == torch.float64 else drawn.astype(np.float32)
+            values[block] = torch.from_numpy(drawn)
         return tensor.copy_(values.view(tensor.shape))
-
-
-def _second(args: Any, kwargs: Any) -> Any:
-    return args[1] if len(args) > 1 else kwargs.get("std", 1.0)

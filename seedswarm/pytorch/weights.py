@@ -105,12 +105,10 @@ class Weights:
         """The trainable values in a `state_dict`. Raises ValueError."""
         trained, found = set(map(id, self.trained)), {}
         for name, value in self.model.state_dict(keep_vars=True).items():
-            if name in state and state[name].shape != value.shape:
-                raise ValueError(
-                    f"its {name} has the shape {list(state[name].shape)}, not {list(value.shape)}"
-                )
             if name in state:
-                found[id(value)] = state[name]
+                given = found[id(value)] = state[name]
+                if given.shape != value.shape:
+                    raise ValueError(f"its {name} has the shape {list(given.shape)}, not {list(value.shape)}")
         for name, value in self.model.named_parameters():
             if id(value) in trained and id(value) not in found:
                 raise ValueError(f"it has no {name}")
@@ -151,6 +149,5 @@ class Weights:
         return flat.numpy()
 
     def _split(self, flat: Any) -> list[Any]:
-        return [
-            part.view(value.shape) for part, value in zip(flat.split(self._sizes), self.trained, strict=True)
-        ]
+        parts = flat.split(self._sizes)
+        return [part.view(value.shape) for part, value in zip(parts, self.trained, strict=True)]
