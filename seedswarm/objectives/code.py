@@ -40,9 +40,10 @@ class Code:
             if (file := waiting.pop()) not in code.sources:
                 code.sources[file] = read_source(file)
                 for name in set(_imports(code.sources[file])) - sys.stdlib_module_names - {"seedswarm"}:
-                    found = _module_files(path.parent, name)
-                    waiting += found
-                    code.packages.update(() if found else (name,))
+                    if found := _module_files(path.parent, name):
+                        waiting += found
+                    else:
+                        code.packages.add(name)
         return code
 
     def digest(self, name: str) -> str:
@@ -85,11 +86,13 @@ def without_comments(source: bytes) -> bytes:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             loose.update(range(node.lineno, node.end_lineno or 0))
     comments = dict(token.start for token in tokens if token.type == tokenize.COMMENT)
-    lines = (
-        (line[: comments.get(number)].rstrip(), True) if number in loose else (line, False)
-        for number, line in enumerate(text.split("\n"), 1)
-    )
-    return "\n".join(line for line, may_go in lines if line or not may_go).encode()
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if number not in loose:
+            lines.append(line)
+        elif code := line[: comments.get(number)].rstrip():
+            lines.append(code)
+    return "\n".join(lines).encode()
 
 
 def _imports(source: bytes) -> Iterator[str]:
@@ -107,9 +110,5 @@ def _imports(source: bytes) -> Iterator[str]:
 
 def _module_files(folder: Path, name: str) -> list[Path]:
     """The files in `folder` of the module `name`. A package counts whole."""
-    files = [folder / f"{name}.py", *(folder / name).rglob("*.py")]
-    return [
-        file
-        for file in files
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    ]
+    files = filter(Path.is_file, [folder / f"{name}.py", *(folder / name).rglob("*.py")])
+    return [file for file in files if not any(part[0] == "." for part in file.relative_to(folder).parts)]

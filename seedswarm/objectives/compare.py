@@ -40,9 +40,8 @@ class Survey:
     def differences(self, run: Description, theirs: Profile) -> dict[str, str]:
         """Describe each part that differs from a run's. Comments and spacing in code are no difference."""
         mine, found = self.description, {}
-        for part in sorted(
-            (mine.digests | run.digests).keys() - (() if self.is_owners else {COMPILED_FILES})
-        ):
+        ignored = set() if self.is_owners else {COMPILED_FILES}
+        for part in sorted((mine.digests | run.digests).keys() - ignored):
             here, there = mine.digests.get(part, ""), run.digests.get(part, "")
             if here != there and self.profile.code.get(here, here) != theirs.code.get(there, there):
                 note = self._explain(part, here, there, theirs)
@@ -55,9 +54,8 @@ class Survey:
 
     def check(self, run: Description, theirs: Profile, parts: Container[str] | None = None) -> None:
         """Raise UserError if any of these parts differs, or with None any at all."""
-        refuse(
-            [text for part, text in self.differences(run, theirs).items() if parts is None or part in parts]
-        )
+        found = self.differences(run, theirs)
+        refuse([text for part, text in found.items() if parts is None or part in parts])
 
     def _explain(self, part: str, here: str, there: str, theirs: Profile) -> str:
         mine, file = self.profile, self.files.get(part, "")

@@ -25,11 +25,8 @@ def layout_of(objective: Any, space: Space) -> Layout | None:
     except (AttributeError, TypeError, ValueError):
         return None
     sizes = list(map(math.prod, shapes))
-    if (
-        sum(sizes) != space.count
-        or len(sizes) > MAX_TENSORS
-        or min(map(min, filter(None, shapes)), default=1) < 1
-    ):
+    has_empty_axis = any(length < 1 for shape in shapes for length in shape)
+    if sum(sizes) != space.count or len(sizes) > MAX_TENSORS or has_empty_axis:
         return None
     rows = [shape[0] if len(shape) > 1 else 1 for shape in shapes]
     return Layout(

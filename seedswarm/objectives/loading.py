@@ -12,22 +12,20 @@ import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Contents, Description, Proposal
 from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.limits import FEW_PARAMETERS, MAX_METRICS
+from seedswarm.objectives import plugins
 from seedswarm.objectives.builtin import BUILT_IN
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.layout import layout_of
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 from seedswarm.util.files import digest_path
-
-if TYPE_CHECKING:
-    from seedswarm.core.arrays import Floats
-
 
 # The objective of a model that `minimize` or `Optimizer` saved.
 IN_PROCESS = "minimize"
@@ -113,12 +111,11 @@ def inspect_objective(
     # A model with memory of its own makes its start afresh, and a copy would be one more of the model.
     space = Space(start, bounds, scale, starts_inside=starts_inside, copy=not hasattr(objective, "move_to"))
     del start
+    offers = [name for name in ("losses", "gradient") if not compares and getattr(objective, name, None)]
     description = {
         "count": len(space.start),
         "dtype": space.start.dtype.name,
-        "offers": ["compare"]
-        if compares
-        else [name for name in ("losses", "gradient") if getattr(objective, name, None)],
+        "offers": ["compare"] if compares else offers,
         "local": local,
         "digests": (own() if own else {}) | digests | space.digests(),
         "geometry": geometry_of(
@@ -172,8 +169,6 @@ def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
         module, name = BUILT_IN[use].factory.split(":")
         return getattr(importlib.import_module(f"seedswarm.objectives.builtin.{module}"), name), {}
     if not is_file(use):
-        from seedswarm.objectives import plugins  # Reading packages' metadata is slow to import.
-
         point = plugins.find(use, BUILT_IN)
         return point.load(), {"version": plugins.digest(point)}
     if not local.objective:

@@ -45,11 +45,10 @@ class Network:
             )
 
     def shapes(self) -> list[tuple[int, ...]]:
-        return [
-            shape
-            for fan_in, fan_out in pairwise(self.widths)
-            for shape in [(fan_out, fan_in), (fan_out,)][: 1 + self.bias]
-        ]
+        shapes: list[tuple[int, ...]] = []
+        for fan_in, fan_out in pairwise(self.widths):
+            shapes += [(fan_out, fan_in), (fan_out,)] if self.bias else [(fan_out, fan_in)]
+        return shapes
 
     def layers(self, params: Floats) -> list[Layer]:
         """Each layer's weights and biases, as views of one vector or of each row of a batch. Biases are columns."""
@@ -154,8 +153,7 @@ def _by_name(rows: Floats, names: Sequence[str], wanted: Sequence[str]) -> Float
 
 
 def relu(x: Floats) -> Floats:
-    np.maximum(x, 0, out=x)
-    return x
+    return np.maximum(x, 0, out=x)
 
 
 def affine(layer: Layer, x: Floats) -> Floats:

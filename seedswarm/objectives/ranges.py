@@ -85,7 +85,7 @@ class Range(StrictSettings):
     @cached_property
     def _line(self) -> tuple[Decimal, Decimal]:
         """Where places begin on the range's scale, and their width. An integer's ends get as much room as the rest."""
-        margin = 0.5 * self.integer
+        margin = 0.5 if self.integer else 0.0
         low = self._warped(self.min - margin)
         return low, _EXACT.subtract(self._warped(self.max + margin), low)
 
@@ -100,10 +100,9 @@ class Ranges:
     def __init__(self, table: Any) -> None:
         # The genesis sorts keys, so the order in the run file must not matter.
         self.spans = {name: Range.named(name, table[name]) for name in sorted(table)}
-        self.start = np.array(
-            [0.5 if span.start is None else span.place(span.start) for span in self.spans.values()]
-        )
-        self.grains = [span.grain() for span in self.spans.values()]
+        spans = self.spans.values()
+        self.start = np.array([0.5 if span.start is None else span.place(span.start) for span in spans])
+        self.grains = [span.grain() for span in spans]
 
     def places(self, values: object) -> Floats:
         """Where some named values lie, and for any other parameter its own start. Raises ValueError."""

@@ -45,12 +45,8 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
     }
     # The start leaves this machine only for an amendment, which may need the parameters of a small problem.
     outlines = outline(problem.space, description, proposal.amended and not isinstance(proposal, Contents))
-    profile = Profile(
-        code=code,
-        texts=texts,
-        versions={digests["start"]: versions} if versions else {},
-        outlines=outlines,
-    )
+    by_start = {digests["start"]: versions} if versions else {}
+    profile = Profile(code=code, texts=texts, versions=by_start, outlines=outlines)
     return Survey(description, profile, files, local.owner)
 
 
@@ -68,9 +64,8 @@ def code_differences(stage: Contents, theirs: Profile, local: Local, with_builds
     if MODEL_FILES in digests and (model := traits.model_files(run, local)):
         digests[MODEL_FILES] = model.digests()[MODEL_FILES]
         code |= model.fingerprints()
-        if with_builds and (
-            names := model.other_builds(theirs.code.get(digests.get(COMPILED_FILES, ""), {}))
-        ):
+        their_builds = theirs.code.get(digests.get(COMPILED_FILES, ""), {})
+        if with_builds and (names := model.other_builds(their_builds)):
             builds.append(f"the program's build ({printable(', '.join(names), 200)})")
     found = Survey(run.model_copy(update={"digests": digests}), Profile(code=code), files)
     return [*found.differences(run, theirs).values(), *builds]

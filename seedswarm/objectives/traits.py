@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-if TYPE_CHECKING:
-    from seedswarm.core.arrays import Floats
-    from seedswarm.core.chain.genesis import Contents, Description
-    from seedswarm.core.decoders.settings import Settings
-    from seedswarm.objectives.local import Local
-    from seedswarm.objectives.programs.model_files import ModelFiles
-    from seedswarm.objectives.ranges import Ranges
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Contents, Description
+from seedswarm.core.decoders.settings import Settings
+from seedswarm.objectives.local import Local
+from seedswarm.objectives.programs.model_files import ModelFiles
+from seedswarm.objectives.ranges import Ranges
 
 Keys = Mapping[str, Any]
 

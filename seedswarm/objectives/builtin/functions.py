@@ -91,8 +91,7 @@ class Function(ABC):
 
 
 def _sum_of_squares(z: Floats) -> Floats:
-    total: Floats = np.vecdot(z, z)
-    return total
+    return np.vecdot(z, z)
 
 
 class Sphere(Function):

@@ -57,9 +57,8 @@ def _npz_names(names: list[str]) -> list[tuple[str, str]]:
     plain = {"".join(filter(str.isalnum, name.lower())): name for name in names}
 
     def find(kinds: tuple[str, ...], part: str) -> str | None:
-        return next(
-            (plain[key] for kind in kinds for key in (kind + part, part + kind) if key in plain), None
-        )
+        keys = (key for kind in kinds for key in (kind + part, part + kind))
+        return next((plain[key] for key in keys if key in plain), None)
 
     train, whole, test = (
         (find(INPUT_NAMES, part), find(LABEL_NAMES, part)) for part in ("train", "", "test")

@@ -46,11 +46,9 @@ def is_typed(cells: pd.Series) -> bool:
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    return (
-        text(cells.map(lambda value: "" if pd.isna(value) else str(value).removesuffix(".0")))
-        if is_typed(cells)
-        else cells
-    )
+    if not is_typed(cells):
+        return cells
+    return text(cells.map(lambda value: "" if pd.isna(value) else str(value).removesuffix(".0")))
 
 
 def is_missing(cells: pd.Series) -> Booleans:
@@ -66,7 +64,7 @@ def _as_is(cells: pd.Series) -> str:
     """The advice for a column that is right as it stands. Categories are offered only where they would be few."""
     has_digits = 2 * cells.str.contains("[0-9]").sum() > len(cells)
     few = cells.nunique() <= (FEW_NUMBERS if has_digits else MAX_CATEGORIES)
-    return f"list the column in {'`categories` or ' * few}`ignore`"
+    return "list the column in `categories` or `ignore`" if few else "list the column in `ignore`"
 
 
 class Numbers:
@@ -91,12 +89,11 @@ class Numbers:
         cells = self._cells
         if (neither := self._misfits["."] & self._misfits[","]).any():
             if required:
-                classes = ', or for classes set use = "classify"' * (not is_quantity(cells)[neither].all())
+                classes = "" if is_quantity(cells)[neither].all() else ', or for classes set use = "classify"'
                 raise fault(cells, neither, f"is not a number; correct it{classes}")
             if (begins := is_quantity(cells)).sum() < (neither & ~begins).sum():
-                raise fault(
-                    cells, begins, f"begins like a number, unlike most; correct it, or {_as_is(cells)}"
-                )
+                complaint = f"begins like a number, unlike most; correct it, or {_as_is(cells)}"
+                raise fault(cells, begins, complaint)
             raise fault(cells, neither, f"is not a number; correct it, or {_as_is(cells)}")
         if not self.marks:
             usual = min(MARKS, key=lambda mark: self._misfits[mark].sum())
@@ -115,9 +112,8 @@ class Numbers:
             # Between commas 1.234 is plain, but a quoted "1,234" comes from spreadsheets of either kind.
             plain = None if cells.str.contains(",", regex=False).any() else implied
             if (mark := preferred or plain) is None:
-                raise fault(
-                    cells, differ, 'may have a decimal mark or a thousands mark; set decimal = "." or ","'
-                )
+                complaint = 'may have a decimal mark or a thousands mark; set decimal = "." or ","'
+                raise fault(cells, differ, complaint)
             values = self.readings[mark]
         if (huge := np.abs(values) > np.finfo(np.float32).max).any():
             raise fault(cells, huge, "is beyond the range of float32; correct it or delete the row")
@@ -168,12 +164,9 @@ def _parse(bare: pd.Series, mark: str) -> Floats:
     bare = bare.where(bare.str.fullmatch(_pattern(mark)))
     if bare.str.contains(f"[{_grouping(mark)}]").any():
         bare = bare.str.replace(f"[{_grouping(mark)}]", "", regex=True)
+    bare = bare.str.replace(mark, ".", regex=False)
     # Arrow rounds correctly, which pandas' own parser does not, so the digest is the same with any version.
-    return (
-        bare.str.replace(mark, ".", regex=False)
-        .astype("float64[pyarrow]")
-        .to_numpy(np.float64, na_value=np.nan)
-    )
+    return bare.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -33,10 +34,8 @@ class TableReader:
         self._columns = sheet.columns
         self._faults: list[str] = []
         (self._target,) = self._keys("target", [wanted.target])
-        ignored, self._asked = (
-            self._keys("ignore", wanted.ignore),
-            self._keys("categories", wanted.categories),
-        )
+        ignored = self._keys("ignore", wanted.ignore)
+        self._asked = self._keys("categories", wanted.categories)
         if self._target in ignored or (numeric and self._target in self._asked):
             raise DataError(f"{wanted.target!r} is the target; take it out of `ignore` and `categories`")
         self._used = [name for name in sheet.columns if name not in ignored]
@@ -57,11 +56,10 @@ class TableReader:
         labels = read.pop(self._target)
         y, classes = (labels.codes, labels.names) if isinstance(labels, Categories) else (labels, None)
         inputs = {str(self._columns[name].name): values for name, values in read.items()}
-        fill = {name: median for name, values in inputs.items() if (median := _fill(values)) is not None}
+        fill = {name: float(np.nanmedian(values)) for name, values in inputs.items() if _has_gaps(values)}
         x, names = _inputs(inputs, fill, len(y))
-        return Found(
-            [(x, y)], names, [str(self._columns[self._target].name)] if self._numeric else classes, fill
-        )
+        outputs = [str(self._columns[self._target].name)] if self._numeric else classes
+        return Found([(x, y)], names, outputs, fill)
 
     def _keys(self, setting: str, names: Sequence[str]) -> set[str]:
         for name in names:
@@ -143,9 +141,8 @@ class TableReader:
 
     def _values(self, numbers: Numbers, shown: str | None) -> Floats:
         # An amount of money with three decimals is more likely one of thousands, whatever the format.
-        values = numbers.values(
-            self._wanted.decimal or shown, None if numbers.is_money else self._sheet.decimal
-        )
+        implied = None if numbers.is_money else self._sheet.decimal
+        values = numbers.values(self._wanted.decimal or shown, implied)
         numbers.check_percentages(values)
         if self._wanted.decimal:
             numbers.check_mark(values, self._wanted.decimal)
@@ -182,14 +179,13 @@ class TableReader:
 
 
 def _first(texts: list[str]) -> list[str]:
-    return texts[:MAX_LISTED] + [f"and {len(texts) - MAX_LISTED:,} more"] * (len(texts) > MAX_LISTED)
+    more = len(texts) - MAX_LISTED
+    return [*texts[:MAX_LISTED], f"and {more:,} more"] if more > 0 else texts
 
 
-def _fill(values: Floats | Categories) -> float | None:
-    """What takes the place of a column's missing numbers, if it has any."""
-    return (
-        None if isinstance(values, Categories) or not np.isnan(values).any() else float(np.nanmedian(values))
-    )
+def _has_gaps(values: Floats | Categories) -> TypeGuard[Floats]:
+    """Whether a column has missing numbers. Its median takes their place."""
+    return not isinstance(values, Categories) and bool(np.isnan(values).any())
 
 
 def _inputs(
@@ -199,7 +195,7 @@ def _inputs(
     sources: list[tuple[str, Array, int | None]] = []
     for name, values in columns.items():
         if isinstance(values, Categories):
-            codes = range(len(values.names) == 2, len(values.names))
+            codes = [1] if len(values.names) == 2 else range(len(values.names))
             sources += [(f"{name}={values.names[code]}", values.codes, code) for code in codes]
         else:
             sources.append((name, np.nan_to_num(values, nan=fill[name]) if name in fill else values, None))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +48,7 @@ def read(path: Path, prompts: bool = False) -> Iterator[Example]:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
         with path.open(encoding="utf-8-sig") as file:
-            for number in count(1):
-                if not (line := file.readline(MAX_LINE_CHARACTERS + 1)):
-                    return
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 try:
                     if line.strip():
                         yield (_prompt_alone if prompts else _pair)(number, _parse(line))
@@ -83,7 +80,8 @@ def _pair(line: int, record: dict[str, object]) -> Example:
         return Example(line, _text(record, "prompt", empty=True), _text(record, "completion"))
     if keys != {"messages"}:
         forms = '"text", "prompt" and "completion", or "messages"'
-        raise _lacking(record, forms + "; prompts alone need objective.reward" * (keys == {"prompt"}))
+        hint = "; prompts alone need objective.reward" if keys == {"prompt"} else ""
+        raise _lacking(record, forms + hint)
     *turns, last = _conversation(record, "messages", least=2)
     if last["role"] != "assistant":
         raise ValueError('the last of "messages" is the one to learn, so its role should be "assistant"')
@@ -116,9 +114,8 @@ def _lacking(record: dict[str, object], forms: str) -> ValueError:
 def _conversation(record: dict[str, object], key: str, least: int) -> list[dict[str, str]]:
     turns = record[key]
     if not isinstance(turns, list) or len(turns) < least or not all(isinstance(turn, dict) for turn in turns):
-        raise ValueError(
-            f'"{key}" should be a list of {"two or more " * (least > 1)}objects, with "role" and "content"'
-        )
+        objects = "two or more objects" if least > 1 else "objects"
+        raise ValueError(f'"{key}" should be a list of {objects}, with "role" and "content"')
     return [{part: _text(turn, part) for part in ("role", "content")} for turn in turns]
 
 

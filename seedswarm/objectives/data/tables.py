@@ -113,9 +113,8 @@ def _find_header(source: str, target: str) -> tuple[str, int, int]:
     """The delimiter, the number of rows above the header, and the table's width."""
     found, tops = [], []
     for delimiter in DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(source[: 1 << 22], newline=None), delimiter=delimiter, skipinitialspace=True
-        )
+        head = io.StringIO(source[: 1 << 22], newline=None)
+        reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
         rows: list[list[str]] = []
         # With the wrong delimiter, a quote may open a field that never ends.
         with suppress(csv.Error):

@@ -59,18 +59,14 @@ class CommandLine:
         if found := shutil.which(first) if bare else _executable(here):
             path = Path(found).absolute()
             on_path = Path(first).is_absolute() and str(path.parent) in os.get_exec_path()
-            return cls(
-                line, path, words[1:], bare or on_path, not bare and is_environment(path.parent.parent)
-            )
+            in_environment = not bare and is_environment(path.parent.parent)
+            return cls(line, path, words[1:], bare or on_path, in_environment)
         if not bare:
             cause = f"{str(here)!r} {'is not executable' if here.exists() else 'does not exist'}"
+        elif here.is_file():
+            cause = f"{first!r} is not on the PATH; write ./{first} for the file of that name"
         else:
-            advice = (
-                f"write ./{first} for the file of that name"
-                if here.is_file()
-                else "install it, or give its path"
-            )
-            cause = f"{first!r} is not on the PATH; {advice}"
+            cause = f"{first!r} is not on the PATH; install it, or give its path"
         raise UserError(f"program = {line.text!r:.200}: {cause}")
 
 
@@ -79,9 +75,5 @@ def _executable(path: Path) -> str | None:
     if sys.platform != "win32":
         return shutil.which(path)
     suffixes = os.environ.get("PATHEXT", ".exe").lower().split(";")
-    names = (
-        [str(path)]
-        if path.suffix.lower() in suffixes
-        else [f"{path}{suffix}" for suffix in suffixes if suffix]
-    )
-    return next(filter(os.path.isfile, names), None)
+    endings = [""] if path.suffix.lower() in suffixes else filter(None, suffixes)
+    return next(filter(os.path.isfile, (f"{path}{ending}" for ending in endings)), None)

@@ -59,10 +59,9 @@ class ModelFile:
             is_shell = is_small and is_plain and (path.suffix == ".sh" or unmarked.startswith(b"#!"))
             if is_script := is_shell or (is_small and is_plain and (is_text or path.suffix == ".py")):
                 text = read_source(path)
-                digest = hashlib.sha256(text).hexdigest()
-                fingerprint = (
-                    hashlib.sha256(without_comments(text)).hexdigest() if path.suffix == ".py" else digest
-                )
+                digest = fingerprint = hashlib.sha256(text).hexdigest()
+                if path.suffix == ".py":
+                    fingerprint = hashlib.sha256(without_comments(text)).hexdigest()
             else:
                 digest = fingerprint = hashlib.sha256(head).hexdigest() if is_small else digest_path(path)
         # A shell takes the byte-order mark and the carriage returns of Windows for parts of the script.
@@ -101,12 +100,8 @@ class ModelFiles:
     def words(self, folder: Path) -> list[str]:
         """The command line for a copy of the files in `folder`."""
         copies = {str(file.path): str(folder / name) for name, file in self.copied.items()}
-        executable = tidy(self.line.executable)
-        first = (
-            str(self.line.executable)
-            if self.line.is_installed
-            else copies.get(str(executable), str(executable))
-        )
+        own = str(tidy(self.line.executable))
+        first = str(self.line.executable) if self.line.is_installed else copies.get(own, own)
         return [first, *(copies.get(word, word) for word in self.line.arguments)]
 
     def digests(self) -> dict[str, str]:
@@ -122,15 +117,13 @@ class ModelFiles:
 
     def other_builds(self, theirs: Mapping[str, str]) -> list[str]:
         """The compiled files that differ from those with `theirs` fingerprints, although made for the same system."""
-        mine = {
-            name: file.fingerprint
-            for name, file in self.copied.items()
-            if file.is_compiled and name in theirs
-        }
         return [
             name
-            for name, own in mine.items()
-            if own != theirs[name] and own[:SYSTEM_DIGITS] == theirs[name][:SYSTEM_DIGITS]
+            for name, file in self.copied.items()
+            if file.is_compiled
+            and name in theirs
+            and file.fingerprint != theirs[name]
+            and file.fingerprint[:SYSTEM_DIGITS] == theirs[name][:SYSTEM_DIGITS]
         ]
 
     def _parts(self) -> dict[str, dict[str, ModelFile]]:

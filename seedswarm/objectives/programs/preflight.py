@@ -93,23 +93,18 @@ class Preflight:
         folders = model.folders | around.folders.intersection(neighbours)
         with closing(PrivateFolder(listed | present, folders, model.folder)) as folder:
             loss = self._evaluate(folder)
-            made = {
-                name for name in around.files.keys() - present.keys() if os.path.lexists(folder.path / name)
-            }
+            absent = around.files.keys() - present.keys()
+            made = {name for name in absent if os.path.lexists(folder.path / name)}
             changed = set(filter(folder.is_changed, present))
             read = set(filter(folder.was_read, present.keys() - changed))
-            rewritten = {
-                name
-                for name in self._unnamed - {without}
-                if folder.is_changed(name) and folder.was_read(name)
-            }
+            unnamed = self._unnamed - {without}
+            rewritten = {name for name in unnamed if folder.is_changed(name) and folder.was_read(name)}
             return _Trial(loss, read, made | changed, rewritten)
 
     def _needed(self, among_all: _Trial, alone: _Trial) -> set[str]:
         """The unlisted files that the program reads, and any others without which its loss is not the same."""
-        read = (
-            among_all.read | self._around.series(among_all.read - self._around.mentioned) - among_all.written
-        )
+        in_series = self._around.series(among_all.read - self._around.mentioned)
+        read = among_all.read | (in_series - among_all.written)
         if among_all.loss is None or (loss := self._try(read).loss if read else alone.loss) == among_all.loss:
             return read
         repeats = self._try(self._everything).loss == among_all.loss

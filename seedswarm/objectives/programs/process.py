@@ -85,14 +85,10 @@ def _environment(folder: Path, temporary: Path) -> dict[str, str]:
     env = dict(os.environ)
     # LC_ALL would overrule LC_NUMERIC. As LANG, it still holds for all else.
     if everything := env.get("LC_ALL"):
-        env = {name: value for name, value in env.items() if not name.startswith("LC_")} | {
-            "LANG": everything
-        }
-    return (
-        env
-        | {"LC_NUMERIC": "C", "PWD": str(folder)}
-        | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
-    )
+        env = {name: value for name, value in env.items() if not name.startswith("LC_")}
+        env["LANG"] = everything
+    env |= {"LC_NUMERIC": "C", "PWD": str(folder)}
+    return env | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
 
 
 class _Output:
@@ -146,25 +142,21 @@ class _Process:
         """Whether it has answered, and waits for another question."""
         self._folder = folder
         self._name, self._output, self._errors = Path(words[0]).name, _Output(), _Output()
+        output, errors = self._output.writing, self._errors.writing
         try:
-            self._start(words, folder, env)
+            self._child: subprocess.Popen[bytes] = subprocess.Popen(
+                words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **OPTIONS
+            )
+            self._end = Child(self._child.pid).end
         except OSError as error:
             self._finish_output()
-            raise ProgramError(
-                f"{self._name} could not be started: {_why_not(Path(words[0]), error)}"
-            ) from None
+            cause = _why_not(Path(words[0]), error)
+            raise ProgramError(f"{self._name} could not be started: {cause}") from None
         assert self._child.stdin
         self._input = self._child.stdin
         self._is_new, self._late = True, False
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
-
-    def _start(self, words: list[str], folder: Path, env: dict[str, str]) -> None:
-        output, errors = self._output.writing, self._errors.writing
-        self._child: subprocess.Popen[bytes] = subprocess.Popen(
-            words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **OPTIONS
-        )
-        self._end = Child(self._child.pid).end
 
     def _watch(self) -> None:
         """Once the program has exited, end what it leaves behind, and its output."""

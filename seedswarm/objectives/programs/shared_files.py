@@ -20,12 +20,12 @@ class SharedFiles:
 
     def __init__(self, places: Iterable[Path]) -> None:
         self._places = sorted(places)
-        self._before = self._times()
+        self._before = self._modified()
         self._written: dict[Path, tuple[bytes, tuple[int, int]]] = {}
 
     def after_first(self) -> None:
-        for path, (modified, _) in self._times().items():
-            if modified != self._before.get(path, (None,))[0]:
+        for path, modified in self._modified().items():
+            if modified != self._before.get(path):
                 with suppress(OSError):
                     self._written[path] = _head(path), _times_of(path)
 
@@ -42,11 +42,11 @@ class SharedFiles:
     def was_written(self, path: Path) -> bool:
         return path in self._written
 
-    def _times(self) -> dict[Path, tuple[int, int]]:
+    def _modified(self) -> dict[Path, int]:
         times = {}
         for path in self._files():
             with suppress(OSError):
-                times[path] = _times_of(path)
+                times[path], _ = _times_of(path)
         return times
 
     def _files(self) -> Iterator[Path]:

@@ -20,18 +20,9 @@ MOST_NEIGHBOURS = 5000
 FOLDERS_ABOVE = 2
 # Of a neighbour that is too large to copy, this much shows whether it is read.
 STUB_BYTES = 4096
-_SYSTEM_FOLDERS = (
-    "/bin/",
-    "/dev/",
-    "/etc/",
-    "/lib",
-    "/opt/",
-    "/proc/",
-    "/sys/",
-    "/usr/",
-    sys.prefix,
-    sys.base_prefix,
-)
+_SYSTEM_FOLDERS = "/bin/", "/dev/", "/etc/", "/lib", "/opt/", "/proc/", "/sys/", "/usr/"
+# Files below these belong to the machine, and not to the model.
+_INSTALLED = *_SYSTEM_FOLDERS, sys.prefix, sys.base_prefix
 _DOCUMENT = re.compile(r"(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|pdf|docx?)$", re.IGNORECASE)
 # Comments of shells, Python and many input decks, and Python's docstrings.
 _PROSE = re.compile(r'^\s*[#;].*|\s#\s.*|(?:\A|:\n)\s*"""(?s:.*?)"""', re.MULTILINE)
@@ -56,7 +47,7 @@ class Surroundings:
         goes_up = any(map(_GOES_UP.search, texts)) or any(
             file.is_compiled and b"../" in (file.content or b"../") for file in model.copied.values()
         )
-        self._scan([model.folder, *model.folder.parents[: FOLDERS_ABOVE * goes_up]])
+        self._scan([model.folder, *model.folder.parents[:FOLDERS_ABOVE]] if goes_up else [model.folder])
         while texts:
             texts += self._read(texts.pop())
 
@@ -80,10 +71,8 @@ class Surroundings:
                         with path.open("rb") as file:
                             content = file.read(SMALL_BYTES if held < HELD_BYTES else STUB_BYTES)
                         if not (path.suffix == ".toml" and b"objective" in content):
-                            self.files[name], held = (
-                                ModelFile(path, path.stat(), content),
-                                held + len(content),
-                            )
+                            self.files[name] = ModelFile(path, path.stat(), content)
+                            held += len(content)
 
     def _read(self, text: str) -> list[str]:
         """Note what a text names, and return the texts of the files that it is the first to name."""
@@ -91,9 +80,9 @@ class Surroundings:
         for path in paths:
             self._follow(re.sub(r"^\$HOME/", "~/", path))
         # A program may join a path from its parts.
-        parts = {part for path in paths for part in path.split("/")} | (
-            {".."} if _GOES_UP.search(text) else set()
-        )
+        parts = {part for path in paths for part in path.split("/")}
+        if _GOES_UP.search(text):
+            parts.add("..")
         listed = {name.rpartition("/")[2] for name in self._model.copied}
         found = {
             name
@@ -107,7 +96,7 @@ class Surroundings:
 
     def _follow(self, text: str) -> None:
         model, is_relative = self._model, text.startswith("../")
-        if not (is_relative or re.match(r"(~|[A-Za-z]:)?/\w", text)) or text.startswith(_SYSTEM_FOLDERS):
+        if not (is_relative or re.match(r"(~|[A-Za-z]:)?/\w", text)) or text.startswith(_INSTALLED):
             return
         path = Path(os.path.normpath(model.folder / os.path.expanduser(text)))  # noqa: PTH111
         name = name_of(path, model.folder) if is_relative or path.is_relative_to(model.folder) else text

@@ -16,9 +16,8 @@ class CausalLMTraits(Traits):
     def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:
         if "reward" not in keys or strategy.use not in ("auto", "gradient"):
             return strategy
-        strategy = read_settings(
-            _REWARD_DEFAULTS | strategy.model_dump(exclude_unset=True) | {"use": "gradient"}
-        )
+        given = strategy.model_dump(exclude_unset=True)
+        strategy = read_settings(_REWARD_DEFAULTS | given | {"use": "gradient"})
         return strategy.with_defaults(_REWARD_SIZES) if strategy.noise_type.uses_layout else strategy
 
     def extra(self, keys: Keys) -> str:

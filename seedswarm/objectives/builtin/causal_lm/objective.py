@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from seedswarm.core.arrays import Floats
+from seedswarm.core.arrays import Floats, blocks
 from seedswarm.core.errors import UserError
 from seedswarm.core.settings import checked
 from seedswarm.objectives.data import batches, jsonl
@@ -165,12 +165,9 @@ class RewardedLM(CausalLM):
         examples = _spread(self.held_out, min(SHOWN_COMPLETIONS, len(self.held_out)))
         with self._finished(params) as model:
             texts = self._decoded(self._generate(model, examples))
+        score = self._reward.score
         return [
-            {
-                "prompt": each.example.question,
-                "completion": text,
-                "reward": self._reward.score(text, each.example),
-            }
+            {"prompt": each.example.question, "completion": text, "reward": score(text, each.example)}
             for each, text in zip(examples, texts, strict=True)
         ]
 
@@ -200,9 +197,8 @@ class RewardedLM(CausalLM):
 
     def _held_out_figures(self, model: Any) -> dict[str, Any]:
         ordered, rewards = sorted(self.held_out, key=lambda each: each.given), []
-        for first in range(0, len(ordered), REPORT_ROWS):
-            examples = ordered[first : first + REPORT_ROWS]
-            rewards += self._rewards(self._generate(model, examples), examples)
+        for block in blocks(len(ordered), REPORT_ROWS):
+            rewards += self._rewards(self._generate(model, ordered[block]), ordered[block])
         return {"reward": fmean(rewards)}
 
     def _generate(self, model: Any, examples: list[Tokens]) -> Any:

@@ -37,21 +37,18 @@ class Pretrained:
     def _load(self, kind: Any, **options: object) -> Any:
         transformers.logging.disable_progress_bar()
         folder, name = self.source.path(), self.source.text
+        if folder.is_dir():
+            place, what = str(folder), f"the folder {folder}"
+        else:
+            place, what = name, f"{name}, which is no folder, from the Hugging Face Hub"
         try:
-            return kind.from_pretrained(
-                str(folder) if folder.is_dir() else name, trust_remote_code=False, **options
-            )
+            return kind.from_pretrained(place, trust_remote_code=False, **options)
         except (OSError, ValueError) as error:
             # The library's message would advise an option that is not on offer.
             if "trust_remote_code" in str(error):
                 raise UserError(
                     f"objective.model: {name} needs code of its own, which is never run"
                 ) from None
-            what = (
-                f"the folder {folder}"
-                if folder.is_dir()
-                else f"{name}, which is no folder, from the Hugging Face Hub"
-            )
             raise UserError(f"objective.model: cannot load {what}: {printable(str(error), 250)}") from None
 
 

@@ -55,7 +55,7 @@ def _prompt(tokenizer: Any, prompt: Prompt, length: int) -> list[int]:
     if isinstance(prompt, str):
         # Some models expect a first token of their own, which a chat template brings with it.
         first = tokenizer("").input_ids[:1]
-        ids = first * (first == [tokenizer.bos_token_id]) + _plain(tokenizer, prompt)
+        ids = (first if first == [tokenizer.bos_token_id] else []) + _plain(tokenizer, prompt)
     elif tokenizer.chat_template:
         ids = _plain(tokenizer, _chat(tokenizer, prompt))
     else:
@@ -69,14 +69,12 @@ def _chat(tokenizer: Any, messages: Prompt) -> str:
     from jinja2 import TemplateError
 
     try:
-        text: str = tokenizer.apply_chat_template(
+        return tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, strftime_now=_TEMPLATE_DATE.strftime
         )
     except TemplateError as error:
         raise ValueError(f"the model's chat template refuses it: {error}") from None
-    return text
 
 
 def _plain(tokenizer: Any, text: str) -> list[int]:
-    ids: list[int] = tokenizer(text, add_special_tokens=False, verbose=False).input_ids
-    return ids
+    return tokenizer(text, add_special_tokens=False, verbose=False).input_ids

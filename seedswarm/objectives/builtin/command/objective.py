@@ -163,6 +163,4 @@ def _question(values: dict[str, float], sample: int) -> str:
 
 
 def _sides(a: dict[str, float], b: dict[str, float]) -> dict[str, float]:
-    return {
-        f"{side}.{name}": value for side, values in (("a", a), ("b", b)) for name, value in values.items()
-    }
+    return {f"a.{name}": a[name] for name in a} | {f"b.{name}": b[name] for name in b}

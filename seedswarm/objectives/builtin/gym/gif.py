@@ -40,17 +40,12 @@ def record(env: gymnasium.Env[Any, Any], steps: Iterable[object], file: BinaryIO
     except gymnasium.error.DependencyNotInstalled as error:
         raise extras.missing("a GIF", "gif") from error
     except Exception as error:
-        hint = (
-            "; without a display, set MUJOCO_GL to egl or osmesa"
-            if hasattr(env.unwrapped, "mujoco_renderer")
-            else ""
-        )
-        raise UserError(
-            f"the episode could not be drawn ({printable(describe(error), 300)}){hint}"
-        ) from error
-    frames[0].save(
-        file, "GIF", save_all=True, append_images=frames[1:], duration=1000 * stride / rate, loop=0
-    )
+        fault = f"the episode could not be drawn ({printable(describe(error), 300)})"
+        if hasattr(env.unwrapped, "mujoco_renderer"):
+            fault += "; without a display, set MUJOCO_GL to egl or osmesa"
+        raise UserError(fault) from error
+    milliseconds = 1000 * stride / rate
+    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
 
 
 def _frame(env: gymnasium.Env[Any, Any]) -> Image.Image:

@@ -106,13 +106,14 @@ class Gym:
 
     def loss(self, params: Floats, sample: int) -> float:
         seeds = range(sample * self._episodes, (sample + 1) * self._episodes)
-        return -self._mean_return(self._training_env, params, (seed % SAMPLE_RANGE for seed in seeds))
+        mean, steps = self._play(self._training_env, params, (seed % SAMPLE_RANGE for seed in seeds))
+        self.steps += steps
+        return -mean
 
     def report(self, params: Floats) -> dict[str, float]:
         unseen = range(SAMPLE_RANGE, SAMPLE_RANGE + self._report_episodes)
-        trained, figures = self.steps, {"return": self._mean_return(self._env, params, unseen)}
-        self.steps = trained
-        return figures
+        mean, _ = self._play(self._env, params, unseen)
+        return {"return": mean}
 
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         if suffix == ".gif":
@@ -170,16 +171,15 @@ class Gym:
         centre, scale = self._scaling
         return lambda inputs: network((inputs - centre) * scale)
 
-    def _mean_return(self, env: gymnasium.Env[Any, Any], params: Floats, seeds: Iterable[int]) -> float:
-        policy = self._policy(params)
-        returns = [self._play(env, policy, seed) for seed in seeds]
-        return sum(returns) / len(returns)
-
-    def _play(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> float:
-        # Not `sum`, whose rounding depends on the version of Python.
-        rewards = list(self._episode(env, policy, seed))
-        self.steps += len(rewards)
-        return reduce(add, rewards, 0.0)
+    def _play(self, env: gymnasium.Env[Any, Any], params: Floats, seeds: Iterable[int]) -> tuple[float, int]:
+        """The mean return of an episode for each seed, and the steps that they took in all."""
+        policy, returns, steps = self._policy(params), [], 0
+        for seed in seeds:
+            rewards = list(self._episode(env, policy, seed))
+            # Not `sum`, whose rounding depends on the version of Python.
+            returns.append(reduce(add, rewards, 0.0))
+            steps += len(rewards)
+        return sum(returns) / len(returns), steps
 
     def _episode(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> Iterator[float]:
         """Play an episode, taking one step for each reward that is yielded."""

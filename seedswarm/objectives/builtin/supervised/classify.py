@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -43,11 +42,10 @@ class Classify(Supervised):
         columns = table(target, ignore=ignore, categories=categories, decimal=decimal, missing=missing)
         if columns and dataset:
             raise UserError(f"target names a column of `data`; leave it out with dataset = {dataset!r}")
-        found = (
-            datasets.digits(holdout)
-            if data is None
-            else datasets.read(Path(data), holdout, columns, reader=self.read_table)
-        )
+        if data is None:
+            found = datasets.digits(holdout)
+        else:
+            found = datasets.read(Path(data), holdout, columns, reader=self.read_table)
         super().__init__(found, hidden, batch)
 
     def report(self, params: Floats) -> dict[str, float]:
@@ -57,16 +55,12 @@ class Classify(Supervised):
             loss += float(self._error(logits, y)) * len(y)
         return {"accuracy": correct / count, "loss": loss / count}
 
-    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        file.write(json.dumps(self._described(params)).encode())
-
     def _error(self, outputs: Floats, y: Array) -> Floats:
         outputs -= outputs.max(axis=-2, keepdims=True)
         right = outputs[..., y, np.arange(len(y))]
         each = np.log(np.exp(outputs, out=outputs).sum(axis=-2)) - right
         # Summing in float64 keeps the small difference within a mirrored pair.
-        mean: Floats = each.sum(axis=-1, dtype=np.float64) / len(y)
-        return mean
+        return each.sum(axis=-1, dtype=np.float64) / len(y)
 
     def _error_gradient(self, outputs: Floats, y: Array) -> Floats:
         delta: Floats = np.exp(outputs - outputs.max(axis=0))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, BinaryIO, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from seedswarm.core.arithmetic.noise.rank_one import Factors
-from seedswarm.core.arrays import Floats
+from seedswarm.core.arrays import Floats, blocks
 from seedswarm.core.errors import UserError
 from seedswarm.objectives import mlp
 from seedswarm.objectives.data import batches, datasets
@@ -90,10 +91,9 @@ class Supervised(ABC):
     def rank_one_losses(self, params: Floats, factors: Factors, sample: int) -> Floats:
         x, y = self._batch(sample)
         rows = max(1, PASS_BYTES // (x.itemsize * len(y) * max(self._network.widths[1:])))
-        parts = (factors[first : first + rows] for first in range(0, len(factors), rows))
-        return np.concatenate(
-            [self._error(self._network.perturbed(params, part, x, mlp.relu), y) for part in parts]
-        )
+        parts = (factors[block] for block in blocks(len(factors), rows))
+        outputs = (self._network.perturbed(params, part, x, mlp.relu) for part in parts)
+        return np.concatenate([self._error(each, y) for each in outputs])
 
     def gradient(self, params: Floats, sample: int) -> Floats:
         x, y = self._batch(sample)
@@ -113,14 +113,14 @@ class Supervised(ABC):
     def _tested(self, params: Floats) -> Iterator[tuple[Floats, Array]]:
         """Outputs and labels of the test set, a block at a time."""
         test = self._data.test
-        for first in range(0, len(test.y), BLOCK_EXAMPLES):
-            block = slice(first, first + BLOCK_EXAMPLES)
+        for block in blocks(len(test.y), BLOCK_EXAMPLES):
             yield self._outputs(params, self._columns(test.x[block])), test.y[block]
 
-    def _described(self, params: Floats) -> dict[str, object]:
+    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         names: dict[str, object] = {"inputs": self._data.inputs, "outputs": self._data.outputs}
         names |= {"fill": self._data.fill} if self._data.fill else {}
-        return names | self._network.described(params, "relu", self._centre, self._scale)
+        network = self._network.described(params, "relu", self._centre, self._scale)
+        file.write(json.dumps(names | network).encode())
 
     def imported(self, path: Path) -> Floats:
         """Read an exported network, and adjust its first layer if the data is standardised otherwise now."""
@@ -163,8 +163,8 @@ def _standardisation(x: Array) -> tuple[Floats, Floats]:
     varies = spans > 0
     scale = np.divide(1, spans, out=np.zeros_like(spans), where=varies)
     squares = np.zeros_like(spans)
-    for first in range(0, len(x), BLOCK_EXAMPLES):
-        offsets = x[first : first + BLOCK_EXAMPLES] - centre
+    for block in blocks(len(x), BLOCK_EXAMPLES):
+        offsets = x[block] - centre
         squares += np.einsum("ij,ij->j", offsets, offsets)
     if varies.any():
         scale /= np.sqrt(np.mean((squares * scale * scale)[varies]) / len(x))

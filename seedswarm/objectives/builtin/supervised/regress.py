@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,7 +54,7 @@ class Regress(Supervised):
         assert biases is not None
         weights *= self._deviation
         biases[:] = biases * self._deviation + self._mean
-        file.write(json.dumps(self._described(params)).encode())
+        super().export(params, file, suffix)
 
     def imported(self, path: Path) -> Floats:
         params = super().imported(path)
@@ -68,8 +67,7 @@ class Regress(Supervised):
     def _error(self, outputs: Floats, y: Array) -> Floats:
         outputs -= self._standardised(y).astype(outputs.dtype)
         # Summing in float64 keeps the small difference within a mirrored pair.
-        mean: Floats = np.square(outputs, out=outputs).mean(axis=(-2, -1), dtype=np.float64)
-        return mean
+        return np.square(outputs, out=outputs).mean(axis=(-2, -1), dtype=np.float64)
 
     def _error_gradient(self, outputs: Floats, y: Array) -> Floats:
         return (outputs - self._standardised(y).astype(outputs.dtype)) * (2 / y.size)
