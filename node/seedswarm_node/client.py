@@ -6,7 +6,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
@@ -102,7 +102,9 @@ class Volunteer:
 
     async def evaluate(self, task: Task) -> Work:
         assert task.round is not None
-        return await self.engine.pool.evaluate(task.round, task.units, task.split, resume=self._resumes)
+        return await self.engine.pool.evaluate(
+            task.round, task.units, task.update.lease.split, resume=self._resumes
+        )
 
     def notify(self, notice: pb.Notice) -> None:
         log.info("%s", conversation.explain(notice))
@@ -153,7 +155,7 @@ class Volunteer:
                 case Prepare() as prepare:
                     await connection.send(await self._prepare(talk, prepare, connection))
                 case Task(finish=None) as task:
-                    self._add_peers(task.peers, connection)
+                    self._add_peers(task.update.peers, connection)
                     reply = await self._work(task, inbox)
                     self._resumes &= task.round is None
                     await connection.send(talk.resized(reply, self.workers))
@@ -172,7 +174,7 @@ class Volunteer:
             raise TryLaterError("the run is being restored")
         return Archive(self._folder.store, genesis)
 
-    def _add_peers(self, addresses: list[str], connection: Connection) -> list[str]:
+    def _add_peers(self, addresses: Iterable[str], connection: Connection) -> list[str]:
         usable = [address for address in addresses if scopes.in_scope(address, connection.host)]
         self._folder.add_peers(usable)
         return usable
@@ -191,11 +193,11 @@ class Volunteer:
             return talk.offer(self._archive().offer())
         if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
-        if prepare.ticket:
-            store.set_notes(ticket=prepare.ticket.hex())
-        if prepare.series:
-            self._folder.keep_series(prepare.series, prepare.series_ticket)
-        addresses = self._add_peers(prepare.peers, connection)
+        if prepare.welcome.ticket:
+            store.set_notes(ticket=prepare.welcome.ticket.hex())
+        if prepare.welcome.series:
+            self._folder.keep_series(prepare.welcome.series, prepare.welcome.series_ticket)
+        addresses = self._add_peers(prepare.welcome.peers, connection)
         if addresses and recovery.wants_peers(store.tip(genesis)[0], prepare, self.role):
             await self._catch_up(genesis, addresses)
         replica = await self.engine.load(prepare, genesis)
@@ -204,7 +206,7 @@ class Volunteer:
         await self.loaded(prepare)
         self.recovery.joined()
         self.engine.status.rest(self._now())
-        profile = self.engine.profile.to_send() if prepare.wants_profile else b""
+        profile = self.engine.profile.to_send() if prepare.welcome.wants_profile else b""
         return talk.ready(replica.generation, replica.head, self.workers, store.amendments(), profile)
 
     async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
@@ -219,21 +221,21 @@ class Volunteer:
 
     async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
         status = self.engine.status
-        if task.progress is not None:
-            status.progress, status.told_at = task.progress, self._now()
+        if task.update.HasField("progress"):
+            status.progress, status.told_at = task.update.progress, self._now()
         if task.round:
             status.idle_since = None
-        if task.report or not self._resumes:
+        if task.update.report or not self._resumes:
             self.engine.pool.drop()
         if task.entries and (last := task.entries[-1]).record.amends:
             changes = printable(amendments.parse(last.record.step).contents.changes, 400)
             log.info(f"a new stage begins at generation {last.generation:,}: {changes}")
-        if task.notice.code:
-            self.notify(task.notice)
+        if task.update.notice.code:
+            self.notify(task.update.notice)
         digest = await self.follow(task)
         self.recovery.followed()
         began = time.monotonic()
-        reported = await self.engine.pool.report() if task.report else Reported()
+        reported = await self.engine.pool.report() if task.update.report else Reported()
         seconds = time.monotonic() - began
         if reported.error:
             log.warning("%s", reported.error)

@@ -152,19 +152,21 @@ class Engine:
         """Do the parts of a task that come before its lease. Returns the digest, if the task asks for one."""
         replica = self.replica
         assert replica is not None and self._genesis is not None
-        if task.entries or task.checkpoint or task.rebuild:
-            self.status.target = replica.generation + len(task.entries) + task.behind
+        if task.entries or task.checkpoint or task.update.rebuild:
+            self.status.target = replica.generation + len(task.entries) + task.update.behind
             small = self._genesis.contents.description.count < INLINE_PARAMETERS
-            quick = small and len(task.entries) == 1 and not task.rebuild
+            quick = small and len(task.entries) == 1 and not task.update.rebuild
             await self._change(lambda: replica.follow(task, self._progress), inline=quick)
-            if self._lag.growing(task.behind, self._now()):
+            if self._lag.growing(task.update.behind, self._now()):
                 log.warning(
-                    f"this node cannot catch up: it is {task.behind} generations behind, and the run moves "
+                    f"this node cannot catch up: it is {task.update.behind} generations behind, and the run moves "
                     "faster than this link or machine can follow"
                 )
         if self._now() >= self._save_at:
             await self._save(replica)
-        digest = await asyncio.to_thread(replica.parameters.digest) if task.digest or task.finish else ""
+        digest = (
+            await asyncio.to_thread(replica.parameters.digest) if task.update.digest or task.finish else ""
+        )
         if self._in_sync:
             self.pool.resume(replica, digest)
         return digest

@@ -114,7 +114,7 @@ class Recovery:
 
 def is_ahead(lineage: Lineage, generation: int, prepare: Prepare) -> bool:
     """Whether a node with this chain should offer it to the coordinator, rather than work."""
-    return (lineage.epoch, generation) > (prepare.lineage.epoch, prepare.generation)
+    return (lineage.epoch, generation) > (prepare.lineage.epoch, prepare.welcome.generation)
 
 
 def kept_after_restore(lineage: Lineage, generation: int, theirs: Lineage) -> int | None:
@@ -143,7 +143,7 @@ def wants_peers(generation: int, prepare: Prepare, role: Role) -> bool:
     genesis = prepare.genesis
     assert genesis is not None
     paging = Paging(genesis, [prepare.amendment] if prepare.amendment else [])
-    if prepare.generation - generation <= paging.records(generation):
+    if prepare.welcome.generation - generation <= paging.records(generation):
         return False
     needs_history = bool(role.relay or role.share_port or prepare.amendment)
     return needs_history or not create_decoder(genesis).offers_checkpoints

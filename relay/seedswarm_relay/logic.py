@@ -64,7 +64,9 @@ class Relay(Hub):
 
     def disputed(self, task: Task) -> list[tuple[Round, int]]:
         """The units to evaluate again, before the parameters move."""
-        found = ((self._holding(dispute.round, dispute.unit), dispute.unit) for dispute in task.disputes)
+        found = (
+            (self._holding(dispute.round, dispute.unit), dispute.unit) for dispute in task.update.disputes
+        )
         return [(tallies[0].round, unit) for tallies, unit in found if tallies]
 
     def rechecked(self, round: Round, unit: int, work: Work) -> None:
@@ -78,9 +80,9 @@ class Relay(Hub):
         for entry in task.entries:
             self.pages.add(entry)
             self._tallies.clear()
-        if task.notice.code in (pb.Notice.REJECTED, pb.Notice.TRUSTED):
-            self._doubted = task.notice.code == pb.Notice.REJECTED
-        if task.digest:
+        if task.update.notice.code in (pb.Notice.REJECTED, pb.Notice.TRUSTED):
+            self._doubted = task.update.notice.code == pb.Notice.REJECTED
+        if task.update.digest:
             self._compare(None, self.pages.generation, bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
         if task.finish:
             self._finish, self._finished_at = task.finish.reason, now

@@ -60,41 +60,33 @@ class Prepare:
     genesis: Genesis | None
     timeout: float | None
     lineage: Lineage = field(default_factory=Lineage)
-    generation: int = 0
-    ticket: bytes = b""
-    peers: list[str] = field(default_factory=list)
     trust: Trust = field(default_factory=Trust)
-    series: bytes = b""
-    series_ticket: bytes = b""
     amendment: Amendment | None = None
     """It began the stage that `proposal` is of."""
     profile: Profile = field(default_factory=Profile)
-    wants_profile: bool = False
     description: str = ""
     page: str = ""
     """The HOST:PORT of the run's page, if that is public."""
+    welcome: pb.Welcome = field(default_factory=pb.Welcome)
+    """The message itself, for the fields that need no parsing."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """One update, checked. Do its parts in this order, then send its `reply`, or `goodbye` after a finish."""
+    """An update, with its history verified and its lease decoded.
 
-    number: int
-    notice: pb.Notice
-    rebuild: bool = False
+    Do its parts in the schema's order, then send its `reply`, or `goodbye` after a finish.
+    """
+
+    update: pb.Update
     checkpoint: Checkpoint | None = None
     entries: list[Entry] = field(default_factory=list)
-    behind: int = 0
-    digest: bool = False
     round: Round | None = None
     units: list[int] = field(default_factory=list)
-    finish: pb.Finish | None = None
-    peers: list[str] = field(default_factory=list)
-    disputes: list[pb.Dispute] = field(default_factory=list)
-    report: bool = False
-    split: bool = False
-    exact: bool = False
-    progress: pb.Progress | None = None
+
+    @property
+    def finish(self) -> pb.Finish | None:
+        return self.update.finish if self.update.HasField("finish") else None
 
 
 _REFUSALS = {
@@ -210,17 +202,12 @@ class Conversation:
             genesis,
             welcome.timeout if 0 < welcome.timeout < math.inf else None,
             Lineage.read(welcome.lineage, self._signed_by_run),
-            welcome.generation,
-            welcome.ticket,
-            list(welcome.peers),
             trust,
-            welcome.series,
-            welcome.series_ticket,
             amendment,
             profile,
-            welcome.wants_profile,
             printable(welcome.description, MAX_DESCRIPTION_BYTES),
             _page(welcome.page, self._host),
+            welcome,
         )
         return self._prepare
 
@@ -242,24 +229,7 @@ class Conversation:
             )
             self._round = round
         self._updates += 1
-        return Task(
-            update.number,
-            update.notice,
-            update.rebuild,
-            checkpoint,
-            entries,
-            update.behind,
-            update.digest,
-            round,
-            units,
-            update.finish if update.HasField("finish") else None,
-            list(update.peers),
-            list(update.disputes),
-            update.report,
-            update.lease.split,
-            update.lease.exact,
-            update.progress if update.HasField("progress") else None,
-        )
+        return Task(update, checkpoint, entries, round, units)
 
 
 def proving(key: signing.Signer, run: bytes, certificate: bytes, challenge: pb.Challenge) -> pb.Hello:
@@ -295,15 +265,19 @@ def reply(
 ) -> pb.FromNode:
     """Build the reply to an update. `seconds` is the time that the report's `figures` took."""
     message = pb.FromNode(
-        report=pb.Report(update=task.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
+        report=pb.Report(update=task.update.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )
     if task.round and work:
         codec.encode_answers(
-            message.report, task.round, task.units, work.answers, work.losses if task.exact else None
+            message.report,
+            task.round,
+            task.units,
+            work.answers,
+            work.losses if task.update.lease.exact else None,
         )
         codec.encode_errors(message.report, work.errors)
         message.report.seconds = work.seconds
-    if task.report:
+    if task.update.report:
         message.report.report.extend(_metrics(figures))
         message.report.report_seconds = seconds
     return message

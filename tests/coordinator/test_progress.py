@@ -41,7 +41,7 @@ def idle(table, nodes, seconds=6):
 
 
 def told(node):
-    return next(task.progress for task in reversed(node.tasks) if task.progress is not None)
+    return next(task.update.progress for task in reversed(node.tasks) if task.update.HasField("progress"))
 
 
 def set_paused(table, paused):
@@ -68,11 +68,11 @@ def test_an_idle_node_is_told_each_new_reason_once(table):
     table.core.wait_for = 3
     anchor, node = table.node("anchor", "anchor"), table.node("a")
     idle(table, [anchor, node], 60)
-    assert [task.progress.wait for task in node.tasks] == [pb.Progress.QUORUM]
+    assert [task.update.progress.wait for task in node.tasks] == [pb.Progress.QUORUM]
     table.core.wait_for = 0
     table.core.closed(anchor.stream, table.now)
     idle(table, [node], 60)
-    assert [task.progress.wait for task in node.tasks] == [pb.Progress.QUORUM, pb.Progress.ANCHOR]
+    assert [task.update.progress.wait for task in node.tasks] == [pb.Progress.QUORUM, pb.Progress.ANCHOR]
 
 
 def test_a_newcomer_is_told_that_nobody_can_examine_it(table):
@@ -101,7 +101,7 @@ def test_progress_adds_at_most_a_twentieth_to_a_nodes_messages(monkeypatch, seco
         play(table, nodes, 60, seconds)
         (member,) = (member for member in table.core.roster.members.values() if member.name == "a")
         sizes.append(member.message_bytes + 2 * sessions.FRAMING_BYTES * len(nodes[1].tasks))
-        assert any(task.progress is not None for task in nodes[1].tasks) == wanted
+        assert any(task.update.HasField("progress") for task in nodes[1].tasks) == wanted
     assert sizes[0] < sizes[1] <= 1.05 * sizes[0]
 
 

@@ -148,10 +148,10 @@ def test_damaged_parameters_are_rebuilt_and_are_no_cheat(table):
     table.play(anchor, node, until=60)
     node.replica.parameters.position[0] += 1e-9
     table.play(anchor, node, until=70)
-    assert [task.notice.code for task in node.tasks if task.rebuild] == [pb.Notice.DIGEST]
+    assert [task.update.notice.code for task in node.tasks if task.update.rebuild] == [pb.Notice.DIGEST]
     node.replica.parameters.position[:] += 1
     table.play(anchor, node, until=150)
-    assert [task.notice.code for task in node.tasks if task.rebuild][1:] == [pb.Notice.REJECTED]
+    assert [task.update.notice.code for task in node.tasks if task.update.rebuild][1:] == [pb.Notice.REJECTED]
     assert "where an anchor got" in conversation.explain(
         next(t.notice for t in node.tasks if t.notice.code == pb.Notice.REJECTED)
     )

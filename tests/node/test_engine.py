@@ -79,8 +79,8 @@ class Rig:
             self.entries.append(Entry(len(self.entries) + 1, record, self.solo.search.head))
         return self.entries[-count:]
 
-    async def follow(self, **parts):
-        return await self.engine.follow(Task(0, pb.Notice(), **parts))
+    async def follow(self, entries, checkpoint=None, **fields):
+        return await self.engine.follow(Task(pb.Update(**fields), checkpoint, entries))
 
     async def agrees(self):
         round = self.solo.search.ask()

@@ -103,7 +103,7 @@ def test_a_relay_that_missed_the_news_of_its_trust_hears_it_when_it_reconnects()
     audits.run_to(swarm, 5)
     relay = swarm.nodes["relay-1"]
     # The notice that it was set aside has arrived, and the stream breaks before the next one.
-    relay.hub.core.follow(Task(0, pb.Notice(code=pb.Notice.REJECTED)), "", swarm.clock.now)
+    relay.hub.core.follow(Task(pb.Update(notice=pb.Notice(code=pb.Notice.REJECTED))), "", swarm.clock.now)
     relay.stream.close_down()
     audits.run_to(swarm, 8)
     before = by_name(swarm.result())["node-1"]["checked"]

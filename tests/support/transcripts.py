@@ -86,7 +86,9 @@ class Node:
                 self.replica.follow(task, lambda generation: None)
                 evaluator = Evaluator(problem.objective, self.replica.parameters)
                 work = Work([evaluator.answer(task.round, unit) for unit in task.units], 0)
-                return conversation.reply(task, work, self.replica.parameters.digest() if task.digest else "")
+                return conversation.reply(
+                    task, work, self.replica.parameters.digest() if task.update.digest else ""
+                )
             case pb.FromNode() as reply:
                 return reply
 

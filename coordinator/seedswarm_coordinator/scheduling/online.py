@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator
+from itertools import chain
 
 from seedswarm.core.limits import COSTLY_SECONDS
 from seedswarm_coordinator.scheduling.leases import Node
@@ -140,6 +141,6 @@ class OnlineNodes:
         """Assert that no change to a node has gone without its `update`."""
         sets = self.anchors, self.counting, self.idle, self.newcomers, self.due
         before = [set(each) for each in sets]
-        for node in set(self.nodes.values()).union(*before):
+        for node in dict.fromkeys(chain(self.nodes.values(), *sets)):
             self.update(node)
         assert before == [set(each) for each in sets], "a node is misfiled"

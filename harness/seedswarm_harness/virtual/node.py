@@ -193,16 +193,16 @@ class VirtualNode:
     def _do(self, stream: Stream, task: Task) -> None:
         replica = self._replica
         assert replica is not None
-        if self.liar and task.notice.code == pb.Notice.TRUSTED:
+        if self.liar and task.update.notice.code == pb.Notice.TRUSTED:
             self.liar.trusted = True
         replica.follow(task, _ignore)
         self._world.on_step(replica)
         self._recovery.followed()
-        self._followed(stream, task, replica.parameters.digest() if task.digest or task.finish else "")
+        self._followed(stream, task, replica.parameters.digest() if task.update.digest or task.finish else "")
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
         assert self._replica is not None
-        wanted = task.report or (task.finish and task.finish.report)
+        wanted = task.update.report or (task.finish and task.finish.report)
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
             values = named_values(self.objective, self._replica.parameters.current()) if wanted else {}
@@ -212,7 +212,10 @@ class VirtualNode:
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
-                now, seconds = self._world.clock.now, self._duration(task.round, task.units, task.split)
+                now, seconds = (
+                    self._world.clock.now,
+                    self._duration(task.round, task.units, task.update.lease.split),
+                )
                 if not (self._just_connected and self._begun and self._begun[:2] == (task.round, task.units)):
                     self._begun = task.round, task.units, now + seconds
                     self.seen.begun += sum(map(task.round.cost, task.units))

@@ -79,7 +79,7 @@ class Replica:
 
     def follow(self, task: Task, progress: Progress) -> None:
         """Apply what an update brings, and keep it. After any exception, `load` must come before further use."""
-        if task.rebuild:
+        if task.update.rebuild:
             self.load(progress, from_snapshot=False)
         if task.checkpoint:
             self._jump(task.checkpoint)

@@ -69,7 +69,6 @@ class Pool:
         self._slots: dict[Slot, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = self._starts = 0
-        self._build_seconds = 1.0
         self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -95,7 +94,7 @@ class Pool:
         began, self._first = time.monotonic(), await self._spawn()
         request = messages.Build(proposal, self._local, profile, True, start_file.absolute())
         built: messages.Built = await set_up(self._first, request)
-        self._build_seconds = max(1.0, time.monotonic() - began)
+        self._state.build_seconds = max(1.0, time.monotonic() - began)
         self._devices = self._options.devices if built.movable else ()
         return built
 
@@ -129,7 +128,6 @@ class Pool:
         if digest or replica.starts != self._starts:
             state.known, self._starts = (replica.generation, digest), replica.starts
         state.replica = replica
-        state.build_seconds = self._build_seconds
         state.changed.set()
 
     async def evaluate(
