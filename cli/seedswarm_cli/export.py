@@ -23,6 +23,7 @@ from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
+from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm.storage.store import Store
@@ -148,6 +149,7 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
     with redirect_stdout(sys.stderr):
         _check_data(rebuilt := selection.rebuilder.objective(selection.model.stage))
         problem, parameters = rebuilt.problem, selection.model.parameters(rebuilt.problem.space)
+        preflight(problem, selection.model.stage.contents)
         figures = report(problem.objective, parameters.copy())
         try:
             losses = [

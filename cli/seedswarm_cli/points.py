@@ -21,6 +21,7 @@ from seedswarm.core.history.replay import Replay
 from seedswarm.core.limits import FEW_PARAMETERS, SAMPLE_RANGE
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.loading import Problem, by_name
+from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.search.strategies.search import ROUNDING
 from seedswarm.storage.candidate_path import CandidatePath
@@ -134,7 +135,10 @@ def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
         name = f"{model.head.hex()} {model.candidate_path.pack().hex()}"
         if name == store.note("confirmed") or (claim.node in anchors and store.note("repeats")):
             return model
-        rebuilt = rebuilt or rebuilder.objective(stage)
+        if not rebuilt:
+            rebuilt = rebuilder.objective(stage)
+            if not rebuilt.differences:
+                preflight(rebuilt.problem, stage.contents)
         if rebuilt.differences:
             changed = " and ".join(rebuilt.differences.values())
             _note(f"{changed} changed, so volunteers' points cannot be checked, and are passed over")

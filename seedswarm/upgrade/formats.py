@@ -13,7 +13,7 @@ def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
     """A genesis as today's format would say it, and the least room that its pages leave for a step.
 
     Format 1 left out keys while they had their first meaning. A fork could keep longer steps with
-    `inherited_step_bytes`, and a table had the key `legacy`, for which `tables.py` has no need.
+    `inherited_step_bytes`.
     """
     # What is malformed goes on as it is, for the parser to say why.
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -24,8 +24,6 @@ def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
             fields["description"] = {"geometry": None, "layout": None} | fields["description"]
             if fields["strategy"]["use"] in ("gradient", "subspace"):
                 fields["strategy"].setdefault("elite", 1.0)
-            if fields["use"] in ("classify", "regress"):
-                fields["keys"].pop("legacy", None)
             return json.dumps(fields).encode(), step_bytes
     return data, 0
 

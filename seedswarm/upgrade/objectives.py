@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.code import Code, read_source
 from seedswarm.objectives.compare import MODEL_FILES
@@ -21,6 +22,15 @@ from seedswarm.objectives.local import Local, Named
 from seedswarm.util.files import digest_path
 
 log = logging.getLogger("seedswarm")
+
+
+def keys_as_stored(proposal: Proposal, known: Mapping[str, str]) -> Proposal:
+    """Drop a table's key `legacy`, which release 0.3.0 had. The stage's digest says how its table was read."""
+    if not (known and proposal.use in ("classify", "regress")):
+        return proposal
+    return proposal.model_copy(
+        update={"keys": {key: value for key, value in proposal.keys.items() if key != "legacy"}}
+    )
 
 
 def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[str, Any]) -> Any:

@@ -153,7 +153,7 @@ def test_damaged_parameters_are_rebuilt_and_are_no_cheat(table):
     table.play(anchor, node, until=150)
     assert [task.update.notice.code for task in node.tasks if task.update.rebuild][1:] == [pb.Notice.REJECTED]
     assert "where an anchor got" in conversation.explain(
-        next(t.notice for t in node.tasks if t.notice.code == pb.Notice.REJECTED)
+        next(t.update.notice for t in node.tasks if t.update.notice.code == pb.Notice.REJECTED)
     )
     assert [member.standing for member in table.folder.store.members()] == ["anchor", "trusted"]
 

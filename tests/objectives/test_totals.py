@@ -60,6 +60,12 @@ TOTALS = {
         [pd.DataFrame({"size": 2 ** np.arange(21), "sales": 3 * 2 ** np.arange(21)})],
         [20],
     ),
+    "subtotals with one label": (
+        [part if len(part) > 1 else part.assign(shop="Subtotal") for part in grouped()]
+        + [row(SUMS, shop="Total")],
+        [10, 19, 28, 29],
+    ),
+    "at the top and the bottom": ([row(SUMS, id="Total"), SHOPS, row(SUMS, id="Total")], [2, 27]),
     "below subtotals": ([*grouped(), row(SUMS, shop="All")], [28, 29]),
 }
 
@@ -77,6 +83,12 @@ CORNERS = pd.DataFrame({"heat": [100, 200] * 4, "time": [10, 10, 30, 30] * 2, "s
 EXAMPLES = {
     "a centre point": [CORNERS, row({"heat": 150, "time": 20, "sales": 81})],
     "a share of one half": [SHOPS.assign(size=[50, *[2] * 21, 4, 4])],
+    "a named centre point in the middle": [
+        CORNERS.assign(kind="corner"),
+        row({"heat": 150, "time": 20, "sales": 81}, kind="centre"),
+        CORNERS.assign(kind="corner"),
+    ],
+    "a category named average": [SHOPS.assign(shop=["good", "poor", "good", "poor", "good", "average"] * 4)],
     "a giant": [SHOPS, row({"size": 400, "sales": 30_000}, id="Giant", shop="E")],
     "a shop named Total": [SHOPS, row({"size": 2.5, "sales": 310}, id="Total", shop="W")],
     "a category named mean": [SHOPS.assign(shop=["sum", "mean"] * 12)],

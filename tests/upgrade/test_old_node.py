@@ -31,5 +31,6 @@ def test_a_0_3_0_node_is_told_how_to_upgrade_and_then_returns_as_the_same_member
     shell.join(invite, "node").succeed()
     server.succeed()
     assert [node["name"] for node in shell.status()["nodes"]] == ["anchor", "node"]
+    assert "turning nodes away: they run another release" in server.err
     assert "node joined (trusted)" in server.err
     assert shell.node("node")["evaluations"] >= before["evaluations"] > 0

@@ -50,19 +50,19 @@ def unpack(shell, archive, name):
 
 @pytest.mark.parametrize("name", ["legacy", "totals", "fork"])
 def test_a_run_with_a_retired_key_or_a_table_that_is_now_refused_exports_the_same_and_goes_on(shell, name):
-    text = unpack(shell, "0.3.0-retired-keys.zip", name).replace("legacy = true", "")
+    text = unpack(shell, "0.3.0-retired-keys.zip", name)
     table = () if name == "fork" else ("--set", "data=table.csv")
     for file in shell.folder.glob("last.*"):
         shell.run("export", "run", "-o", f"new-{file.name}", *table)
         assert (shell.folder / f"new-{file.name}").read_bytes() == file.read_bytes()
     shell.write("run.toml", text.replace("generations = 4", "generations = 8"))
-    shell.serve(*(["--amend"] if name == "legacy" else [])).succeed()
+    shell.serve().succeed()
     assert shell.status()["generation"] == 8
     assert "the replay matches" in shell.run("verify", "run")
     with Store.existing(shell.folder / "run") as store:
         assert not store.amendments()
     if table:
-        run = RunFile.read(shell.folder / "run.toml")
+        run = RunFile.parse(text.replace("legacy = true", ""), shell.folder)
         with pytest.raises(UserError, match=r"table\.csv"):
             build(run.proposal, run.local)
 
@@ -92,3 +92,10 @@ def test_a_run_that_began_on_0_3_0_exports_the_same_goes_on_and_notices_an_edit(
     assert shell.status()["best"]["loss"] >= 1000
     shell.write("fit.awk", (shell.folder / "fit.awk").read_text().replace("+ 1000", "+ 2000"))
     assert "the program's files (fit.awk) changed" in refusal(shell.serve())
+
+
+def test_a_0_3_0_program_that_needs_an_unlisted_file_is_not_evaluated_without_it(shell):
+    unpack(shell, "0.3.0-commands.zip", "plain")
+    shell.write("obs.txt", "3")
+    shell.write("fit.awk", '{ getline observed < "obs.txt"; print observed }')
+    assert 'files = ["obs.txt"]' in refusal(shell.start("evaluate", "run", "--set", "program=awk -f fit.awk"))

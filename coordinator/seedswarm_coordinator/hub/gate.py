@@ -27,8 +27,12 @@ from seedswarm_coordinator.trust.members import Member
 RECENT_SECONDS = 60.0
 
 
-class FullError(RefusalError):
-    """The hub has no file to spare for another node."""
+class TurnedAwayError(RefusalError):
+    """A refusal of nodes that may be sound, so that the owner should hear its `cause`."""
+
+    def __init__(self, code: pb.Notice.Code.ValueType, reason: str, cause: str) -> None:
+        super().__init__(code, reason)
+        self.cause = cause
 
 
 class Gate:
@@ -57,7 +61,9 @@ class Gate:
 
     def identify(self, session: Session, hello: pb.Hello, now: float) -> Member:
         if mismatch := codec.version_mismatch(hello.version, codec.VERSION):
-            raise RefusalError(pb.Notice.VERSION, mismatch)
+            raise TurnedAwayError(
+                pb.Notice.VERSION, mismatch, "they run another release, and are told what to do"
+            )
         challenge = signing.join_statement(self._run, self._certificate, session.nonce)
         if not verifies(hello.key, hello.proof, challenge):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
@@ -69,7 +75,11 @@ class Gate:
             terms = self._roster.public()
         has_place = (terms and terms.anchor) or (known and (known.is_anchor or known in self.online))
         if len(self.online) >= self.capacity and not has_place:
-            raise FullError(pb.Notice.BUSY, "the run is full: its machine has no room for another connection")
+            raise TurnedAwayError(
+                pb.Notice.BUSY,
+                "the run is full: its machine has no room for another connection",
+                f"the limit on open files allows {self.capacity:,}",
+            )
         member = self._roster.admit(hello.key, terms, hello.name, ticketed, now)
         if hello.relay and member.is_anchor:
             raise RefusalError(

@@ -21,7 +21,7 @@ from seedswarm_coordinator.hub.bulletin import Bulletin
 from seedswarm_coordinator.hub.controls import LOCAL, Controls, Order
 from seedswarm_coordinator.hub.digests import DigestCheck
 from seedswarm_coordinator.hub.feed import Feed
-from seedswarm_coordinator.hub.gate import FullError, Gate
+from seedswarm_coordinator.hub.gate import Gate, TurnedAwayError
 from seedswarm_coordinator.hub.output import Changes, Output, RefusalError
 from seedswarm_coordinator.hub.roster import Roster
 from seedswarm_coordinator.hub.sessions import EXPECTED, Sent, Session, Stage
@@ -35,7 +35,7 @@ from seedswarm_coordinator.trust.reputation import Change, News
 PROGRESS_SECONDS = 2.0
 ERROR_SECONDS = 10.0
 # The owner is told this often that nodes are being turned away.
-FULL_SECONDS = 600.0
+QUIET_SECONDS = 600.0
 
 
 class Hub(ABC):
@@ -65,7 +65,7 @@ class Hub(ABC):
         self._digests = DigestCheck()
         self._out = Output()
         self._paused, self._last_order = False, 0
-        self._progress_at = self._error_at = self._full_at = self._bulletin_at = self._polled_at = now
+        self._progress_at = self._error_at = self._quiet_until = self._bulletin_at = self._polled_at = now
         self._finished_at = math.inf
         self._heard = False
         """Whether any node has sent a message since the counters were last stored."""
@@ -203,10 +203,10 @@ class Hub(ABC):
     def _hello(self, session: Session, hello: pb.Hello, now: float) -> None:
         try:
             member = self.gate.identify(session, hello, now)
-        except FullError:
-            if now >= self._full_at:
-                self._full_at = now + FULL_SECONDS
-                self._say(f"turning nodes away: the limit on open files allows {self.gate.capacity:,}")
+        except TurnedAwayError as error:
+            if now >= self._quiet_until:
+                self._quiet_until = now + QUIET_SECONDS
+                self._say(f"turning nodes away: {error.cause}")
             raise
         if earlier := self.gate.online.get(member):
             self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")

@@ -14,8 +14,10 @@ from seedswarm.objectives.data.examples import DataError
 
 # Totals are looked for in the first row, and in this many at the end, such as sums, means and counts.
 LAST_ROWS = 3
-# In lower case. A subtotal's label has its group's name before it.
-LABEL = r"(?:(?:.+ |sub)?totals?|sum|average|mean):?"
+# A word for a total, in lower case. A subtotal's may have its group's name before it.
+WORD = r"(?:(?:.+ |sub)?totals?|sum|average|mean):?"
+# Each row that is looked at costs a pass over the table.
+MAX_WORDED_ROWS = 100
 # A total that was typed in may be out of date, by up to this share.
 STALE = 0.2
 # Any sum or mean of fewer rows is too often met by chance.
@@ -48,17 +50,18 @@ def repeated_headers(columns: Mapping[str, pd.Series]) -> list[int]:
 
 
 def totals(columns: Mapping[str, pd.Series], numbers: Collection[Numbers]) -> list[int]:
-    """The rows in which most numbers are the sums of the other rows, or of a group above.
+    """The rows in which most numbers are the sums of the rows above, or of their group; in the first row, below.
 
-    In a row with a label, half of them will do, and means and rough sums count too. Only rows with a label, and a few
-    at the ends, are looked at.
+    In a row with a label, half of them will do, and means and rough sums count too. Only rows with a word for a total,
+    and a few at the ends, are looked at.
     """
     index = next(iter(columns.values())).index
-    labelled, odd = np.any([_labels(column) for column in columns.values()], axis=0)
+    worded, labelled, odd = np.any([_marks(column) for column in columns.values()], axis=0)
     with_numbers = np.flatnonzero(np.any([~column.missing for column in numbers], axis=0)).tolist()
+    places = {*np.flatnonzero(worded)[-MAX_WORDED_ROWS:].tolist(), *with_numbers[-LAST_ROWS:]}
     is_example = np.ones(len(index), bool)
     # The first row comes last, once any other totals are known.
-    for place in (*sorted({*np.flatnonzero(labelled).tolist(), *with_numbers[-LAST_ROWS:]} - {0}), 0):
+    for place in (*sorted(places - {0}), 0):
         others = np.flatnonzero(is_example[:place]) if place else np.flatnonzero(is_example)[1:]
         groups = [others]
         if odd[place] and place:
@@ -69,19 +72,19 @@ def totals(columns: Mapping[str, pd.Series], numbers: Collection[Numbers]) -> li
     return list(index[~is_example])
 
 
-def _labels(column: pd.Series) -> tuple[Booleans, Booleans]:
-    """Which cells are labels, and which are odd.
+def _marks(column: pd.Series) -> Booleans:
+    """Three rows of flags: which cells are a word for a total, which are a label, and which are odd.
 
-    A text that no other row has is odd if it is empty, or among categories. It is a label if it is a word for a total,
-    or the column's only odd text.
+    A cell is odd if it is such a word, or if no other row has it and it is empty or among categories. A label is an odd
+    cell that is the only one in its column, or such a word that is not repeated, since `average` may be a category.
     """
     if cells.is_typed(column):
-        return (nothing := np.zeros(len(column), bool)), nothing
+        return np.zeros((3, len(column)), bool)
     text = column.mask(cells.is_missing(column), "")
-    is_number, is_unique = cells.is_quantity(text), ~text.duplicated(keep=False).to_numpy()
-    named = is_unique & np.asarray(text.str.lower().str.fullmatch(LABEL), bool)
-    odd = is_unique & (is_number.mean() < 0.5) & (np.asarray(text == "", bool) | (is_unique.mean() < 0.5))
-    return named | (odd & (odd.sum() == 1)), named | odd
+    is_unique, is_text = ~text.duplicated(keep=False).to_numpy(), cells.is_quantity(text).mean() < 0.5
+    worded = np.asarray(text.str.lower().str.fullmatch(WORD), bool)
+    odd = worded | (is_unique & is_text & (np.asarray(text == "", bool) | (is_unique.mean() < 0.5)))
+    return np.array([worded, (worded & is_unique) | (odd & (odd.sum() == 1)), odd])
 
 
 def _sums_up(numbers: Collection[Numbers], place: int, group: Integers, is_labelled: bool) -> bool:
