@@ -26,7 +26,7 @@ import os, signal, sqlite3
 connect, seen = sqlite3.connect, []
 
 def trace(statement):
-    if "user_version = 2" in statement:
+    if "INSERT INTO records" in statement:
         seen.append(statement)
     elif seen and {statement!r} in statement:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -249,6 +249,8 @@ def test_an_anchor_elsewhere_builds_the_objective(shell):
     public, secret = shell.invites(server)
     anchor, volunteer = shell.join(secret, "far", *theirs), shell.join(public, "near", *theirs)
     see_at_work(shell, "far", "near")
+    # The fork below is from before the amendment.
+    shell.wait_generations(3)
     stop(server)
 
     shell.write("theirs/bowl.py", SLOW_BOWL.replace("** 2", "** 4"))
