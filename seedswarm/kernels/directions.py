@@ -26,6 +26,7 @@ _NO_CODES = np.empty((0, 0), np.uint8)
 class Compiled(Directions):
     """What all kinds share: threads, and the loops that take a finished sum of directions."""
 
+    _sum_squares = staticmethod(loops.sum_squares)
     hadamard = staticmethod(loops.hadamard)
 
     def __init__(self, seed: int, count: int, tensors: Sequence[Tensor] = ()) -> None:

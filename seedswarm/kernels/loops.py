@@ -108,6 +108,15 @@ def update(state: Floats, at: int, g: Floats, size: int, rates: Floats) -> None:
 
 
 @kernel
+def sum_squares(coefficients: Integers) -> int:
+    total = largest = 0
+    for i in range(len(coefficients)):
+        total += coefficients[i] * coefficients[i]
+        largest = max(largest, abs(coefficients[i]))
+    return total if largest < 1 << 23 else -1
+
+
+@kernel
 def walsh_table(table: NDArray[Any], first: int, coefficients: Integers, gain: Any) -> None:
     """Fill `table` with `gain` times the sum of directions at each even code.
 

@@ -20,7 +20,7 @@ from seedswarm.core.arithmetic.noise.directions import Gaussian, Walsh, Writer
 from seedswarm.core.arithmetic.noise.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, normal
 from seedswarm.core.arithmetic.noise.rank_one import RankOne
 from seedswarm.core.arithmetic.optimiser import ADAM_EPSILON
-from seedswarm.core.arithmetic.parameters import Parameters, state_shape, step_rates, unit_gain
+from seedswarm.core.arithmetic.parameters import Parameters, state_shape, step_rates
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.arrays import Floats, Integers, blocks
 from seedswarm.core.errors import UserError
@@ -122,7 +122,7 @@ class DeviceParameters(Parameters):
 
     def _step(self, rule: Walk, move: Move, rates: Floats) -> None:
         rate, keep, beta1, rest1, beta2, rest2 = rates.tolist()
-        gain = unit_gain(rule.noise_type, move.coefficients)
+        gain = self.directions.unit_gain(move.coefficients)
         for block in blocks(self.space.count, BLOCK):
             state = self._state[:, block]
             push = g = self._narrowed(self._widened(self._sum(move, block)) * gain)

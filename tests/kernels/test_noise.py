@@ -17,9 +17,8 @@ from seedswarm.core.arithmetic import backend
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.moves import Move, Span, Walk
 from seedswarm.core.arithmetic.noise import directions, philox
-from seedswarm.core.arithmetic.noise.directions import Walsh
 from seedswarm.core.arithmetic.noise.philox import normal
-from seedswarm.core.arithmetic.parameters import Parameters, unit_gain
+from seedswarm.core.arithmetic.parameters import Parameters
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.limits import MAX_DIRECTIONS, MAX_TOTAL, TINY
 from seedswarm.kernels import directions as compiled
@@ -156,9 +155,10 @@ def test_the_widest_steps_and_the_largest_coefficients(noise):
 
 
 @pytest.mark.parametrize("top", [1, 127, 2**23 - 1, 2**23, -(2**24), -(2**31)])
+@pytest.mark.usefixtures("each_backend")
 def test_the_gain_is_exact_however_large_the_coefficients(top):
     values = np.full(MAX_DIRECTIONS, top)
-    assert unit_gain(Walsh, values) == 1 / np.sqrt(float(top**2 * MAX_DIRECTIONS))
+    assert directions_of("walsh", SEED, 1).unit_gain(values) == 1 / np.sqrt(float(top**2 * MAX_DIRECTIONS))
 
 
 @pytest.mark.parametrize("noise", NOISES)

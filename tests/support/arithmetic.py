@@ -8,7 +8,7 @@ import numpy as np
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.moves import Move, Span, Walk
 from seedswarm.core.arithmetic.noise.philox import normal
-from seedswarm.core.arithmetic.parameters import Parameters, unit_gain
+from seedswarm.core.arithmetic.parameters import Parameters
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.limits import MAX_DIRECTIONS, MAX_GENERATIONS, MIN_STEP_SIZE
 from seedswarm.kernels import loops
@@ -66,7 +66,7 @@ def by_reference(rule, x, steps):
     state = np.zeros((OPTIMIZERS.index(rule.optimizer) + 1, len(x)), x.dtype)
     state[0] = x
     for move, total in zip(steps, sums, strict=True):
-        gain = unit_gain(rule.noise_type, move.coefficients)
+        gain = rule.noise_type(SEED, len(x), own).unit_gain(move.coefficients)
         state = reference.descend(state, total, gain, move.rate, move.keep, rule.beta1, rule.beta2, own)
     return state
 

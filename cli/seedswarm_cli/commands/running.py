@@ -111,7 +111,10 @@ def join(invite: str | None, time: str | None, folder: Path | None, **given: Any
     async def work() -> None:
         async with head_start(polite=True):
             with garbage.importing():
+                from seedswarm.core.arithmetic import backend
                 from seedswarm_cli import join, join_run
+
+                backend.load()
 
             options = join_run.Options(**{name: given[name] for name in _STORED if given[name]})
             named = join.Named(given["objective"], given["values"], given["kit"], given["yes"])

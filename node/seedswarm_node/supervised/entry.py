@@ -13,7 +13,10 @@ from seedswarm_node.workers.process import head_start
 async def _run(orders: str) -> bool:
     async with head_start(polite=False):
         with garbage.importing():
+            from seedswarm.core.arithmetic import backend
+
             runner = importlib.import_module(sys.argv[1])
+            backend.load()
         return bool(await runner.run(json.loads(orders)))
 
 

@@ -20,7 +20,10 @@ def main() -> None:
             psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
     # On Linux a priority reaches only the threads that start later, and importing NumPy starts some.
     with garbage.importing():
+        from seedswarm.core.arithmetic import backend
         from seedswarm_node.workers import worker
+
+        backend.load()
 
     worker.main()
 

@@ -26,6 +26,11 @@ def _kernels(name: str) -> ModuleType | None:
     return importlib.import_module(f"seedswarm.kernels.{name}")
 
 
+def load() -> None:
+    """Import the back end now. A node and its worker do so side by side, where later one would wait for the other."""
+    _kernels("directions")
+
+
 def directions_of(noise: Noise, seed: int, count: int, tensors: Sequence[Tensor] = ()) -> Directions:
     plain, kernels = NOISES[noise], _kernels("directions")
     return (kernels.COMPILED.get(plain, plain) if kernels else plain)(seed, count, tensors)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.moves import Move, Placement, Rule, Span, Walk
-from seedswarm.core.arithmetic.noise.directions import Directions, Writer
+from seedswarm.core.arithmetic.noise.directions import Writer
 from seedswarm.core.arithmetic.noise.rank_one import Factors, RankOne
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.arrays import Floats, Integers, aligned
@@ -141,7 +141,7 @@ class Parameters(Candidates):
         return arrays | {"origin": self._origin} if later_stage and self._origin is not None else arrays
 
     def _descend(self, rule: Walk, moves: tuple[Move, ...]) -> None:
-        gains = [unit_gain(rule.noise_type, move.coefficients) for move in moves]
+        gains = [self.directions.unit_gain(move.coefficients) for move in moves]
         self.directions.descend(self._state, moves, gains, step_rates(rule, moves, self.space))
         self.space.confine(self.position)
 
@@ -169,11 +169,3 @@ def step_rates(rule: Walk, moves: tuple[Move, ...], space: Space) -> Floats:
     """The optimiser's rates, one row for each move: (rate, keep, β1, 1 − β1, β2, 1 − β2)."""
     betas = rule.beta1, 1 - rule.beta1, rule.beta2, 1 - rule.beta2
     return np.array([(move.rate, move.keep, *betas) for move in moves], space.dtype)
-
-
-def unit_gain(noise: type[Directions], coefficients: Integers) -> float:
-    """The factor that gives a sum of directions an RMS of about 1 on each parameter that it touches."""
-    # Python's integers are slow, but the squares of large coefficients could overflow 64 bits.
-    is_small = np.abs(coefficients).max() < 1 << 23
-    squares = int(coefficients @ coefficients) if is_small else sum(c * c for c in coefficients.tolist())
-    return noise.unit / math.sqrt(float(squares) / (len(coefficients) if noise.is_axis else 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -49,6 +50,17 @@ class Directions(ABC):
     def scales_in(self, block: slice) -> Floats | None:
         """The factor by which each parameter of a block moves further than its integer says, if there is one."""
         return None
+
+    def unit_gain(self, coefficients: Integers) -> float:
+        """The factor that gives a sum of directions an RMS of about 1 on each parameter that it touches."""
+        if (squares := self._sum_squares(coefficients)) < 0:
+            squares = sum(c * c for c in coefficients.tolist())
+        return self.unit / math.sqrt(float(squares) / (len(coefficients) if self.is_axis else 1))
+
+    @staticmethod
+    def _sum_squares(coefficients: Integers) -> int:
+        """The sum of the coefficients' squares, or −1 where that might overflow 64 bits."""
+        return int(coefficients @ coefficients) if np.abs(coefficients).max() < 1 << 23 else -1
 
     def add(self, sums: Integers, basis: int, first: int, coefficients: Integers) -> None:
         """Add Σ coefficients[i] × direction(basis, first + i) to `sums`."""
