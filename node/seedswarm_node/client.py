@@ -266,7 +266,7 @@ class Volunteer:
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self._folder.store.add_digests({generation: digest})
-        reported = await self.engine.pool.report() if finish.report else Reported()
+        reported = await self.engine.pool.report() if task.update.report else Reported()
         await connection.leave(
             conversation.goodbye(reported.error, digest, reported.figures, reported.values)
         )

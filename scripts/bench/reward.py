@@ -19,7 +19,7 @@ from statistics import fmean
 
 from commands import Shell
 from seedswarm.core.wire.invites import Invite, split_address
-from seedswarm.objectives.loading import construct
+from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness import Link, Proxy
 
@@ -78,7 +78,7 @@ def main() -> None:
             shell.json("evaluate", "run", "--samples", 1),
             RunFile.read(shell.folder / "run.toml"),
         )
-        examples = [each.example.fields() for each in construct(run.proposal, run.local)[0].held_out]
+        examples = [each.example.fields() for each in build(run.proposal, run.local).objective.held_out]
         prompts, keys = [example["prompt"] for example in examples], run.proposal.keys
         texts = [
             answers(model, prompts, keys["max_new_tokens"], shell.folder)

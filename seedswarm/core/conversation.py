@@ -89,10 +89,7 @@ class Task:
         return self.update.finish if self.update.HasField("finish") else None
 
 
-_REFUSALS = {
-    pb.Notice.BANNED: "this node is banned",
-    pb.Notice.FAILED: "the run has failed",
-}
+_REFUSALS = {pb.Notice.BANNED: "this node is banned", pb.Notice.FAILED: "the run has failed"}
 _NOTICES = {
     pb.Notice.TRUSTED: "this node's answers were confirmed, and now count",
     pb.Notice.REJECTED: "this node is set aside: {}. It is examined again by itself while an anchor is online; "

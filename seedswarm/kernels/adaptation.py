@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from seedswarm.core.arithmetic import adaptation
+from seedswarm.core.arithmetic.adaptation import State
 from seedswarm.core.arrays import Floats, Integers
 from seedswarm.core.limits import MAX_COORDINATE, MAX_STEP_SIZE, TINY
 from seedswarm.kernels.compiling import inlined, kernel
@@ -56,18 +57,10 @@ def sample(
     return free, inside, cut
 
 
-def adapt(
-    mean: Floats,
-    path: Floats,
-    matrix: Floats,
-    directions: Floats,
-    steps: Floats,
-    ranking: Integers,
-    sigma: float,
-) -> None:
-    found = adaptation.rates(len(ranking), len(mean))
+def adapt(state: State, directions: Floats, steps: Floats, ranking: Integers, sigma: float) -> None:
+    found = adaptation.rates(len(ranking), len(state[0]))
     constants = found.path, found.path_gain, found.rank_one, found.rank_mu, found.keep
-    _adapt(mean, path, matrix, directions, steps, ranking, sigma, found.weights, constants)
+    _adapt(*state, directions, steps, ranking, sigma, found.weights, constants)
 
 
 @kernel

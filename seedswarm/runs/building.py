@@ -15,7 +15,7 @@ from seedswarm.objectives.compare import refuse
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import Local
 from seedswarm.runs import start
-from seedswarm.upgrade.objectives import digests_as_stored, keys_as_stored, make_as_stored
+from seedswarm.upgrade.objectives import keys_as_stored, make_as_stored
 
 
 def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_first: bool = True) -> Problem:
@@ -55,7 +55,6 @@ def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True
         known = loading.known_digests(proposal)
         make = partial(make_as_stored, proposal.use, known)
         objective, keys, digests = loading.construct(keys_as_stored(proposal, known), local, make)
-        digests = digests_as_stored(digests, known, local)
         begin = None
         if proposal.start:
             begin = partial(start.read, local.named(proposal.start).path(), objective, proposal)

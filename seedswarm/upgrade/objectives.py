@@ -18,8 +18,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.objectives.code import Code, read_source
 from seedswarm.objectives.compare import MODEL_FILES
 from seedswarm.objectives.data.examples import Columns, Found
-from seedswarm.objectives.local import Local, Named
-from seedswarm.util.files import digest_path
+from seedswarm.objectives.local import Named
 
 log = logging.getLogger("seedswarm")
 
@@ -28,34 +27,17 @@ def keys_as_stored(proposal: Proposal, known: Mapping[str, str]) -> Proposal:
     """Drop a table's key `legacy`, which release 0.3.0 had. The stage's digest says how its table was read."""
     if not (known and proposal.use in ("classify", "regress")):
         return proposal
-    return proposal.model_copy(
-        update={"keys": {key: value for key, value in proposal.keys.items() if key != "legacy"}}
-    )
+    keys = {key: value for key, value in proposal.keys.items() if key != "legacy"}
+    return proposal.model_copy(update={"keys": keys})
 
 
 def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[str, Any]) -> Any:
+    """Call an objective's class with its keys."""
     if known and use == "command" and MODEL_FILES not in known and "files" not in keys:
         return _with_source_digest(factory(**keys), keys.get("source"))
     if "data" in known and use in ("classify", "regress") and "target" in keys:
         return _with_stored_table(known["data"], factory, keys)
     return factory(**keys)
-
-
-def digests_as_stored(found: dict[str, str], known: Mapping[str, str], local: Local) -> dict[str, str]:
-    """In release 0.1.0, a folder's digest counted the Thumbs.db and desktop.ini that Windows leaves in it."""
-    differing = (key for key in local.values if key in found and known.get(key, found[key]) != found[key])
-    return found | {
-        key: known[key] for key in differing if _whole_digest(local.named(key).path()) == known[key]
-    }
-
-
-def _whole_digest(path: Path) -> str:
-    if path.is_file():
-        return digest_path(path)
-    names = sorted(each.name for each in path.iterdir() if each.name[0] != "." and each.name != "__pycache__")
-    return hashlib.sha256(
-        "".join(f"{name}/{_whole_digest(path / name)}" for name in names).encode()
-    ).hexdigest()
 
 
 def _with_source_digest(command: Any, source: Named | None) -> Any:
@@ -84,10 +66,9 @@ def _with_stored_table(digest: str, factory: Any, keys: dict[str, Any]) -> Any:
 
 def _read_earlier(digest: str, factory: Any, keys: dict[str, Any], fate: str) -> Any:
     for name in ("Reader030", "Reader010"):
+        variant = type(factory.__name__, (factory,), {"read_table": staticmethod(partial(_read, name))})
         with suppress(UserError):
-            earlier = type(factory.__name__, (factory,), {"read_table": staticmethod(partial(_read, name))})(
-                **keys
-            )
+            earlier = variant(**keys)
             if earlier.digests()["data"] == digest:
                 log.warning("This run reads its table as an earlier release did. A new run would %s", fate)
                 return earlier

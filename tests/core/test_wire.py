@@ -68,7 +68,6 @@ AFTER_THE_HANDSHAKE = {
     "update.lease.split": "bool",
     "update.lease.exact": "bool",
     "update.finish.reason": "string 400",
-    "update.finish.report": "bool",
     "refusal.code": "enum",
     "refusal.reason": "string 400",
     "refusal.head.generation": "uint32",

@@ -83,7 +83,7 @@ def test_a_kit_holds_the_code_that_is_imported_the_data_and_the_requirements(pro
     run = genesis(project / "run.toml")
     kit.check(run)
     (tmp_path / "goal.txt").unlink()
-    assert build(run, kit.local).description.keeping() == run.description
+    assert build(run, kit.local).description.digests == run.description.digests
 
 
 def test_windows_line_ends_make_no_other_objective(project, tmp_path):
@@ -93,7 +93,7 @@ def test_windows_line_ends_make_no_other_objective(project, tmp_path):
 
     kit = Kit.unpack(edited(pack(project / "run.toml", tmp_path / "run.kit"), windows), tmp_path)
     run = genesis(project / "run.toml")
-    assert build(run, kit.local).description.keeping() == run.description
+    assert build(run, kit.local).description.digests == run.description.digests
 
 
 @pytest.mark.parametrize("name", ["fit.py", "pieces/units.py"])

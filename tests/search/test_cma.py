@@ -48,7 +48,7 @@ def test_the_kernels_give_the_bits_of_numpy(count, population):
             offsets = backend.transform(directions, matrix)
             for bound in (1e30, 0.5):
                 yield from backend.sample(mean, 0.3, offsets, np.full(count, -bound), np.full(count, bound))
-            backend.adapt(mean, path, matrix, directions, offsets, order, 0.3)
+            backend.adapt((mean, path, matrix), directions, offsets, order, 0.3)
             yield from (offsets, backend.spreads(matrix), mean, path, matrix)
 
     for ours, theirs in zip(results(adaptation), results(kernels), strict=True):

@@ -5,12 +5,13 @@ import shutil
 import pytest
 
 from seedswarm.core.errors import UserError
-from seedswarm.objectives.local import Local
+from seedswarm.objectives import loading
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.store import Store
 from seedswarm.util import files
-from support import ROOT, refusal, run_text
+from support import ROOT, refusal
+from support.staging import Run
 
 READER = """
 import numpy as np
@@ -18,28 +19,28 @@ class Reader:
     local = ("data",)
     def __init__(self, data): pass
     def initial(self, seed): return np.zeros(2)
-    def loss(self, x, sample): return 0.0
+    def loss(self, x, sample): return float(((x - 1) ** 2).sum())
 """
 # What release 0.1.0 made of the owner's folder below.
 RELEASED_DIGEST = "8741d163dae447d013c4240f9d9f9e85d97f0a368ceb8f03add5e1571322ad13"
 
 
-def test_explorers_files_change_no_digest_and_a_run_that_counted_them_goes_on(tmp_path):
+def test_explorers_files_change_no_digest_and_a_run_that_counted_them_is_amended(tmp_path, monkeypatch):
     (tmp_path / "reader.py").write_text(READER)
     data = {"owner/cats/1": 1, "owner/cats/Thumbs.db": 2, "owner/desktop.ini": 3}
-    data |= {"same/cats/1": 1, "same/cats/thumbs.db": 4, "other/cats/1": 5}
+    data |= {"same/cats/1": 1, "same/cats/thumbs.db": 4}
     for name, number in data.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(str(number))
     assert files.digest_path(tmp_path / "owner") == files.digest_path(tmp_path / "same")
 
-    run = RunFile.parse(run_text(objective='use = "reader.py:Reader", data = "owner"'), tmp_path)
-    problem = build(run.proposal, run.local)
-    digests = problem.description.digests | {"data": RELEASED_DIGEST}
-    begun = run.genesis(problem.description.model_copy(update={"digests": digests})).contents
-    assert build(begun, run.local).description.digests == digests
-    with pytest.raises(UserError, match="the content of `data`"):
-        build(begun, Local().updated("reader.py:Reader", {"data": "other"}, tmp_path))
+    run, objective = Run(tmp_path), 'use = "reader.py:Reader"\ndata = "owner"'
+    with monkeypatch.context() as released:
+        released.setattr(loading, "digest_path", lambda path: RELEASED_DIGEST)
+        parameters = run.found(objective=objective).train(3)
+    assert run.amend(objective=objective).changes == ["the content of `data` (owner) changed"]
+    run.train(2)
+    assert run.exported(3).tobytes() == parameters.tobytes()
 
 
 def unpack(shell, archive, name):

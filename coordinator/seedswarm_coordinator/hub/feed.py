@@ -125,6 +125,6 @@ class Feed:
             if finish is not None and not message.update.behind:
                 session.stage = Stage.FINISHING
                 message.update.finish.reason = codec.reason(finish)
-                message.update.finish.report = bool(session.member and session.member.is_anchor)
+                message.update.report = bool(session.member and session.member.is_anchor)
             out.messages.append((session.stream, message))
             self._mark(session)

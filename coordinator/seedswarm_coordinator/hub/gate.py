@@ -6,12 +6,7 @@ import math
 import random
 
 from seedswarm.core.chain import signing
-from seedswarm.core.limits import (
-    FAREWELL_SECONDS,
-    HANDSHAKE_SECONDS,
-    MAX_PENDING_HANDSHAKES,
-    RETURN_SECONDS,
-)
+from seedswarm.core.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDING_HANDSHAKES, RETURN_SECONDS
 from seedswarm.core.wire import codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.bounds import NONCE_BYTES

@@ -202,7 +202,7 @@ class VirtualNode:
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
         assert self._replica is not None
-        wanted = task.update.report or (task.finish and task.finish.report)
+        wanted = task.update.report
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
             values = named_values(self.objective, self._replica.parameters.current()) if wanted else {}

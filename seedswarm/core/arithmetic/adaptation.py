@@ -19,6 +19,9 @@ from seedswarm.core.limits import MAX_COORDINATE, MAX_STEP_SIZE
 
 _LOG_TERMS = 20
 
+State = tuple[Floats, Floats, Floats]
+"""The mean, the path and the matrix."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rates:
@@ -100,16 +103,9 @@ def sample(
     return free, inside, bool((inside != free).any())
 
 
-def adapt(
-    mean: Floats,
-    path: Floats,
-    matrix: Floats,
-    directions: Floats,
-    steps: Floats,
-    ranking: Integers,
-    sigma: float,
-) -> None:
-    """Update the mean, the path and the matrix in place. Candidates `2j` and `2j + 1` are ±`steps[j]`."""
+def adapt(state: State, directions: Floats, steps: Floats, ranking: Integers, sigma: float) -> None:
+    """Update the state in place. Candidates `2j` and `2j + 1` are ±`steps[j]`."""
+    mean, path, matrix = state
     count, constants = len(mean), rates(len(ranking), len(mean))
     lean, stretch = np.zeros(len(steps)), np.zeros(len(steps))
     for weight, candidate in zip(constants.weights.tolist(), ranking.tolist(), strict=True):

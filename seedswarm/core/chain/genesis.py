@@ -109,11 +109,6 @@ class Description(StrictSettings):
         """Whether the objective has no loss, and can only compare two candidates."""
         return "compare" in self.offers
 
-    def keeping(self, geometry: bool = False, layout: bool = False) -> Description:
-        """This description, without those of its optional parts that are not asked for."""
-        kept = {"geometry": self.geometry if geometry else None, "layout": self.layout if layout else None}
-        return self.model_copy(update=kept)
-
 
 class Proposal(StrictSettings):
     """What a node needs to build the objective."""

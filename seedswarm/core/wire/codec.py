@@ -120,14 +120,7 @@ def decode_lease(
         _shape_of_round(previous) if previous and not message.width else _shape_of_message(message)
     )
     round = Round(
-        *(
-            seed,
-            generation,
-            message.number,
-            KINDS[kind],
-            message.basis,
-            message.sigma,
-        ),
+        *(seed, generation, message.number, KINDS[kind], message.basis, message.sigma),
         *(first, width, unit, samples, parents, shared),
         reference=message.reference
         if message.HasField("reference") or not update.page.losses

@@ -432,7 +432,7 @@ class Update(_message.Message):
     digest: _builtins.bool
     """Report the digest of the parameters."""
     report: _builtins.bool
-    """To an anchor: run the objective's `report`."""
+    """To an anchor: run the objective's `report`. With `finish`, the Goodbye carries it."""
     number: _builtins.int
     """Counts the stream's updates from 0."""
     @_builtins.property
@@ -881,19 +881,15 @@ class Finish(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REASON_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
-    report: _builtins.bool
-    """To an anchor: run the objective's `report`."""
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
-        report: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -39,7 +39,9 @@ def for_function(settings: Settings, description: Description, function: Functio
 
 def create_genesis(proposal: Proposal, description: Description, settings: Settings) -> Genesis:
     settings = settings.resolved(description)
-    kept = description.keeping(geometry=settings.uses_geometry, layout=settings.noise_type.uses_layout)
+    geometry = description.geometry if settings.uses_geometry else None
+    layout = description.layout if settings.noise_type.uses_layout else None
+    kept = description.model_copy(update={"geometry": geometry, "layout": layout})
     return Genesis.create(proposal, kept, settings.model_dump())
 
 

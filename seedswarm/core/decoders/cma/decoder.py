@@ -120,7 +120,7 @@ class CmaDecoder(Decoder[CmaSettings]):
         if not ranking.flags & steps.HOLD:
             self.matrix = self._floored(sigma)
             matrix_adaptation().adapt(
-                self.mean, self.path, self.matrix, directions, offsets, ranking.order, sigma
+                (self.mean, self.path, self.matrix), directions, offsets, ranking.order, sigma
             )
         return best
 
