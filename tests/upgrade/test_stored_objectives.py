@@ -38,6 +38,8 @@ def test_explorers_files_change_no_digest_and_a_run_that_counted_them_is_amended
     with monkeypatch.context() as released:
         released.setattr(loading, "digest_path", lambda path: RELEASED_DIGEST)
         parameters = run.found(objective=objective).train(3)
+    # That release kept no profile.
+    run.stored(lambda store: store.set_notes(profile=""))
     assert run.amend(objective=objective).changes == ["the content of `data` (owner) changed"]
     run.train(2)
     assert run.exported(3).tobytes() == parameters.tobytes()
