@@ -35,6 +35,10 @@ class Fit:
 RUN = run_text(8, objective='use = "fit.py:Fit", data = "../goal.txt"')
 
 
+def as_in_genesis(description):
+    return description.model_copy(update={"geometry": None, "layout": None})
+
+
 @pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "project"
@@ -83,7 +87,7 @@ def test_a_kit_holds_the_code_that_is_imported_the_data_and_the_requirements(pro
     run = genesis(project / "run.toml")
     kit.check(run)
     (tmp_path / "goal.txt").unlink()
-    assert build(run, kit.local).description.digests == run.description.digests
+    assert as_in_genesis(build(run, kit.local).description) == run.description
 
 
 def test_windows_line_ends_make_no_other_objective(project, tmp_path):
@@ -93,7 +97,7 @@ def test_windows_line_ends_make_no_other_objective(project, tmp_path):
 
     kit = Kit.unpack(edited(pack(project / "run.toml", tmp_path / "run.kit"), windows), tmp_path)
     run = genesis(project / "run.toml")
-    assert build(run, kit.local).description.digests == run.description.digests
+    assert as_in_genesis(build(run, kit.local).description) == run.description
 
 
 @pytest.mark.parametrize("name", ["fit.py", "pieces/units.py"])
