@@ -16,7 +16,7 @@ import torch
 from seedswarm.core.arithmetic.backend import directions_of
 from seedswarm.core.arithmetic.moves import Move, Rule, Span, Walk
 from seedswarm.core.arithmetic.noise import philox
-from seedswarm.core.arithmetic.noise.directions import Gaussian, Walsh, Writer
+from seedswarm.core.arithmetic.noise.directions import Gaussian, Walsh, Writer, signs
 from seedswarm.core.arithmetic.noise.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, normal
 from seedswarm.core.arithmetic.noise.rank_one import RankOne
 from seedswarm.core.arithmetic.optimiser import ADAM_EPSILON
@@ -24,7 +24,7 @@ from seedswarm.core.arithmetic.parameters import Parameters, state_shape, step_r
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.arrays import Floats, Integers, blocks
 from seedswarm.core.errors import UserError
-from seedswarm.core.limits import CACHED_CODES, TINY
+from seedswarm.core.limits import CACHED_CODES, MAX_DIRECTIONS, TINY
 
 # Parameters at a time: enough to keep a GPU busy, with temporaries of tens of megabytes.
 BLOCK = 1 << 22
@@ -79,7 +79,7 @@ class DeviceParameters(Parameters):
         self._sums = torch.empty(space.count * spans, dtype=torch.int64, device=device)
         self._vectors = [self._put(vector) for vector in space.vectors()] if space.scaled else []
         self._gaussian = self._put(philox.gaussian_table().astype(np.int64))
-        self._signs = self._put(1 - 2 * (np.bitwise_count(np.arange(1 << 16)) & 1).astype(np.int8))
+        self._signs = self._put(signs(np.arange(1 << 16, dtype=np.uint16), MAX_DIRECTIONS - 1))
         self._walsh = lru_cache(CACHED_CODES // BLOCK if space.count <= CACHED_CODES else 0)(
             self._walsh_codes
         )

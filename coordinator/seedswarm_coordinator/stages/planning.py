@@ -22,7 +22,6 @@ from seedswarm_coordinator.stages.changes import (
     as_later_stage,
     compare,
     edited,
-    once,
     unseen_by_nodes,
 )
 
@@ -91,11 +90,11 @@ async def refuse_changes(store: HubStore, run: RunFile, surveyor: Surveyor | Non
     changes = edited(store, run)
     way = "Add --amend to go on from the current parameters, or undo that"
     if surveyor:
-        generation, survey = StoredChain(store).generation, once(surveyor)
+        generation = StoredChain(store).generation
         try:
-            changes = (await compare(store, generation, run, survey))[0] or changes
+            changes = (await compare(store, generation, run, surveyor))[0] or changes
             if changes:
-                changes = (await plan(store, generation, run, survey)).changes or changes
+                changes = (await plan(store, generation, run, surveyor)).changes or changes
         except UserError as error:
             way = f"--amend would be refused: {error}"
     if changes:

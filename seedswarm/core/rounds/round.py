@@ -52,9 +52,8 @@ class Round:
     """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
 
     def pack(self) -> bytes:
-        values = {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "kind": self.kind.number
-        }
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["kind"] = self.kind.number
         return json.dumps(list(values.values()), separators=(",", ":")).encode()
 
     @classmethod
