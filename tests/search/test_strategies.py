@@ -346,7 +346,8 @@ def test_a_snake_that_has_converged_does_not_leap_uphill_between_far_lengths(see
     bowl = Bowl(lambda params, loss: float(np.sum((params - 3) ** 2)) + 1)
     bowl.bounds = lambda: (-5.0, 4.0)
     solo = start(bowl, {"use": "snake"}, seed).run(Stop(generations=500))
-    assert np.diff([record.loss for record in solo.records]).max() < 1e-3
+    losses = [record.loss for record in solo.records[200:]]
+    assert max(losses) < 1.001 and np.diff(losses).max() < 1e-3
 
 
 def test_refitting_beats_growing_alone_at_the_same_length():

@@ -31,6 +31,7 @@ class SnakeSettings(Settings):
     adapt: bool = True
 
     populations: ClassVar[range] = range(3, MAX_CHILDREN + 1)
+    uses_geometry: ClassVar[bool] = True
 
     def defaults(self, description: Description) -> dict[str, Any]:
         return {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -22,6 +22,8 @@ WALSH_FROM_PARAMETERS = 16
 
 class SubspaceSettings(SlopeSettings):
     dimensions: int = Field(default=256, ge=1, le=MAX_DIRECTIONS)
+
+    uses_geometry: ClassVar[bool] = True
 
     def defaults(self, description: Description) -> dict[str, Any]:
         k = self.given("dimensions", min(self.dimensions, 2 * description.count))

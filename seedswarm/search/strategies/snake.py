@@ -21,6 +21,7 @@ from seedswarm.core.limits import MAX_SAMPLES, MAX_TOTAL
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import single
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
+from seedswarm.search.strategies.overshoot import Overshoot
 from seedswarm.search.strategies.search import Search
 
 # How much of the typical length each generation keeps.
@@ -29,6 +30,8 @@ MEMORY = 0.9
 SWEEP, SWEEP_POWERS = 4.0, 10
 # The loss is noisy if, over the latest generations, two samples differ by this share of a step's effect.
 NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
+# The position may lie beyond a bound by this share of the longest length.
+FREE_OVERSHOOT = 0.9
 
 
 class _TypicalLength:
@@ -66,6 +69,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         super().__init__(settings, decoder, seed)
         # Re-fits are much shorter than new segments, and would stunt them.
         self._growing, self._refitting = _TypicalLength(), _TypicalLength()
+        self._overshoot = Overshoot.of(decoder)
         self._refitted = 0
         self._samples = settings.samples
         self._latest: deque[Record] = deque(maxlen=NOISE_GENERATIONS)
@@ -73,6 +77,8 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
     def learn(self, record: Record) -> Move | None:
         grown = self.decoder.segments
         move = super().learn(record)
+        if self._overshoot:
+            self._overshoot.follow(move)
         segment, change = STEP.unpack(record.step)
         if segment < grown:
             self._refitted = segment
@@ -109,10 +115,22 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
         lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
-        best = _best_length(lengths, losses.mean(axis=0), not typical.is_far) * _confidence(lengths, losses)
+        costs = losses.mean(axis=0)
+        if self._overshoot:
+            beyond = self._overshoot.beyond(lengths[:, None] * self._overshoot.directions(segment, 0, 1))
+            costs = costs + _penalties(lengths, costs, beyond)
+        best = _best_length(lengths, costs, not typical.is_far) * _confidence(lengths, losses)
         length = self.decoder.length(segment)
         change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
         return Record(STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
+
+
+def _penalties(lengths: Floats, losses: Floats, beyond: Floats) -> Floats:
+    """What each point pays for lying so far `beyond` the bounds that no probe from there would feel them."""
+    sound = losses[np.isfinite(losses)]
+    usual = float(np.median(sound) - sound.min()) or float(np.ptp(sound)) or 1.0
+    excess = np.maximum(np.abs(beyond) / np.abs(lengths).max() - FREE_OVERSHOOT, 0)
+    return usual * np.square(excess).sum(axis=1)
 
 
 def _confidence(lengths: Floats, losses: Floats) -> float:
