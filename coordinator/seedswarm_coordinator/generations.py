@@ -73,6 +73,8 @@ class Generations:
         """The evaluations in each of the latest rounds, if the population is fixed."""
         self._observers, self._best, self._known = observers, best, known
         self._began = 0.0
+        self._claimed = math.inf
+        """The lowest loss of the last round. If it meets the stop, an anchor is asked for the parent at once."""
         self._dispatcher = dispatcher
         self._planner, self._budget = PopulationPlanner(run.generation_seconds), Budget()
         self._reopened = before is not None
@@ -125,9 +127,16 @@ class Generations:
                 return
             online = dispatcher.online
             if self._auto:
-                self._budget = self._planner.budget([node.pace for node in online.counting], online.speed)
+                paces = [node.pace for node in online.counting]
+                present = sum(node.pace.workers for node in online.nodes.values())
+                self._budget = self._planner.budget(paces, online.speed, dispatcher.audit_share, present)
             workers = sum(node.pace.workers for node in online.counting) if online.costly else 0
-            self._budget = replace(self._budget, slow_workers=workers, repeats=bool(self._known.repeats))
+            self._budget = replace(
+                self._budget,
+                slow_workers=workers,
+                repeats=bool(self._known.repeats),
+                disagreement=dispatcher.judge.disagreement,
+            )
             self._began = seconds
             self._go_on(search.ask(self._budget), changes)
 
@@ -221,7 +230,7 @@ class Generations:
 
     def _open(self, round: Round, units: list[int], looks: bool, changes: Changes) -> None:
         dispatcher = self._dispatcher
-        dispatcher.begin(round, units)
+        dispatcher.begin(round, units, anchored_parents=self._stopping.stop.met(self._claimed) is not None)
         dispatcher.exact = self._known.remembers
         if dispatcher.worth_keeping:
             place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
@@ -237,14 +246,15 @@ class Generations:
         self._known.learn(round, chosen, changes)
         nodes = [chosen[unit].member.name if unit in chosen else "" for unit in range(round.units)]
         exact = {unit: answer.losses for unit, answer in chosen.items() if answer.losses is not None}
-        changes.rounds.append((closed := ClosedRound(round, answers, nodes, exact)).row())
+        changes.rounds.append(row := (closed := ClosedRound(round, answers, nodes, exact)).row())
+        self._claimed = row[2]
         for unit, answer in chosen.items():
             if answer.errors or not answer.sound:
                 changes.failures += closed.failures(unit, answer.errors)
         for observer in self._observers:
             observer(round, answers)
         try:
-            return self.ledger.search.tell(answers)
+            return self.ledger.search.tell(answers, self._dispatcher.judge.disagreement)
         except ObjectiveError as cause:
             self.finish(f"{cause}: {error}", changes, failed=True)
             return None

@@ -174,7 +174,8 @@ class Coordinator(Hub):
         if (generation := generations.ledger.generation) > before:
             self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
             self._forecast.reached(generation, generations.ledger.search.evaluations, self.seconds)
-            self._idleness = waiting.idleness(self.dispatcher, max(generations.widths, default=0))
+            widest = max(generations.widths, default=0)
+            self._idleness = waiting.idleness(self.dispatcher, widest, generations.ledger.search.most_workers)
             if not generations.outcome:
                 self.reports.ask(self.gate.online, now)
         self._tell_findings(generations)

@@ -10,7 +10,7 @@ import numpy as np
 
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, describe
-from seedswarm.core.rounds.kinds import FLOAT32_MAX, PARENT, Kind
+from seedswarm.core.rounds.kinds import PARENT, Kind, capped
 from seedswarm.core.rounds.round import Round
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import file_and_name, is_file
@@ -175,8 +175,7 @@ def falsify(
         honest = computed[place] if computed else np.zeros(round.size(unit))
         told = np.array(liar.lie(round, unit, honest.copy()), np.float64)
         if unit >= round.parents:
-            np.clip(told, -FLOAT32_MAX, FLOAT32_MAX, where=np.isfinite(told), out=told)
-            told = told.astype(np.float32)
+            told = capped(told).astype(np.float64 if round.kind.is_precise else np.float32)
         answers.append(told.astype(np.float64))
         if not computed or not np.array_equal(told, honest, equal_nan=True):
             lies.append(fingerprint(round, unit, answers[-1]))

@@ -19,21 +19,31 @@ from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
-RUN = RunFile.read(Path(__file__).parents[2] / "examples/transistor.toml")
+PATH = Path(__file__).parents[2] / "examples/transistor.toml"
+RUN = RunFile.read(PATH)
 SEEDS = range(1, 6)
+# The same with the base resistance in whole ohms.
+WHOLE = RunFile.parse(PATH.read_text().replace("rb = { min", "rb = { integer = true, min"), PATH.parent)
 
 
-def problem_from(seed: int) -> Problem:
-    objective = build(RUN.proposal, RUN.local).objective
+def problem_from(seed: int, run: RunFile = RUN) -> Problem:
+    objective = build(run.proposal, run.local).objective
     objective.initial = lambda seed: np.random.default_rng(seed).uniform(0.1, 0.9, 12)
     return inspect_objective(objective, seed, [], {})
 
 
-def with_seedswarm(seed: int) -> int:
+def with_seedswarm(seed: int, run: RunFile = RUN) -> int:
     """It counts the whole generation in which the parent's loss confirms the target."""
-    run, problem = replace(RUN, proposal=RUN.proposal.model_copy(update={"seed": seed})), problem_from(seed)
+    run, problem = (
+        replace(run, proposal=run.proposal.model_copy(update={"seed": seed})),
+        problem_from(seed, run),
+    )
     played = InProcessRun(run.genesis(problem.description), problem).run(run.stop)
     return played.search.evaluations + played.find().evaluations
+
+
+def with_a_whole_one(seed: int) -> int:
+    return with_seedswarm(seed, WHOLE)
 
 
 def with_pycma(seed: int) -> int:
@@ -51,6 +61,6 @@ def with_pycma(seed: int) -> int:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        for solver in (with_seedswarm, with_pycma):
+        for solver in (with_seedswarm, with_a_whole_one, with_pycma):
             counts = list(pool.map(solver, SEEDS))
-            print(f"{solver.__name__:16}median {median(counts):,}   of {counts}", flush=True)
+            print(f"{solver.__name__:18}median {median(counts):,}   of {counts}", flush=True)

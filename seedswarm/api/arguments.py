@@ -88,6 +88,7 @@ def genesis_of(
     settings: Mapping[str, object],
     noisy: bool,
     offers: list[str],
+    workers: int,
     tolerance: float | None = None,
 ) -> Genesis:
     """Make the genesis of a search in this process. Any `settings` without a `strategy` are those of `gradient`."""
@@ -95,7 +96,7 @@ def genesis_of(
     description = describe(space, offers, bool(noisy))
     use = ("gradient" if settings else "auto") if strategy is None else strategy
     given = strategies.read({key: plain(value) for key, value in settings.items()} | {"use": use})
-    traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled, tolerance)
+    traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled, tolerance, workers)
     chosen = strategies.for_function(given, description, traits)
     return strategies.create_genesis(proposal, description, chosen)
 

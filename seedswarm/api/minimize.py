@@ -104,7 +104,7 @@ def minimize(
     given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
     limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
     tolerance = None if tol is None else limits.tol
-    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers, tolerance)
+    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers, limits.workers, tolerance)
     with ThreadPoolExecutor(limits.workers) as pool:
         result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
     if disp:
@@ -116,7 +116,8 @@ class _Minimizer(InProcessRun):
     def __init__(
         self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
     ) -> None:
-        super().__init__(genesis, Problem(function, space, genesis.contents.description), limits.tol)
+        problem = Problem(function, space, genesis.contents.description)
+        super().__init__(genesis, problem, limits.tol, limits.workers)
         self._evaluator = self._caller = Caller(function, self.parameters, pool, limits.workers)
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf

@@ -8,8 +8,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
-from seedswarm.api.arguments import Bounds, genesis_of, numbers_of, space_of
+from seedswarm.api.arguments import Bounds, genesis_of, numbers_of, plain, space_of
 from seedswarm.api.result import Point
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats, Integers
@@ -17,14 +18,22 @@ from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.chain.records import Record
 from seedswarm.core.errors import UserError
 from seedswarm.core.rounds.round import Round
+from seedswarm.core.settings import StrictSettings
 from seedswarm.objectives.loading import Problem
 from seedswarm.runs.in_process import InProcessRun
 
-_State = tuple[Genesis, Space, list[Record], list[list[Floats]], bool]
+_State = tuple[Genesis, Space, int, list[Record], list[list[Floats]], bool]
+
+
+class _Pool(StrictSettings):
+    parallel: int = Field(ge=1)
 
 
 class Optimizer:
-    """Ask for candidates, then tell their losses. The arguments are those of `minimize`."""
+    """Ask for candidates, then tell their losses.
+
+    `parallel` is how many candidates the caller can evaluate at once. The other arguments are those of `minimize`.
+    """
 
     def __init__(
         self,
@@ -34,22 +43,24 @@ class Optimizer:
         scale: ArrayLike | None = None,
         integrality: ArrayLike | None = None,
         noisy: bool = False,
+        parallel: int = 1,
         seed: int = 0,
         strategy: str | None = None,
         **settings: object,
     ) -> None:
         space = space_of(x0, bounds, scale, integrality)
-        genesis = genesis_of(space, seed, strategy, settings, noisy, offers=[])
-        self.__setstate__((genesis, space, [], [], False))
+        workers = _Pool.read({"parallel": plain(parallel)}).parallel
+        genesis = genesis_of(space, seed, strategy, settings, noisy, [], workers)
+        self.__setstate__((genesis, space, workers, [], [], False))
 
     def __getstate__(self) -> _State:
         """All that it has been told. A copy replays that, since a search in mid-generation cannot be copied."""
         run = self._run
-        return run.search.genesis, run.problem.space, run.records, self._told, self._asked
+        return run.search.genesis, run.problem.space, run.budget.turn, run.records, self._told, self._asked
 
     def __setstate__(self, state: _State) -> None:
-        genesis, space, records, told, asked = state
-        self._run = InProcessRun(genesis, Problem(None, space, genesis.contents.description))
+        genesis, space, workers, records, told, asked = state
+        self._run = InProcessRun(genesis, Problem(None, space, genesis.contents.description), workers=workers)
         self._round: Round | None = None
         self._told: list[list[Floats]] = []
         """The answers to the open generation's rounds."""
@@ -119,7 +130,7 @@ class Optimizer:
         Point.of(self._run).save(path)
 
     def _open_round(self) -> Round:
-        self._round = self._round or self._run.search.ask()
+        self._round = self._round or self._run.search.ask(self._run.budget)
         return self._round
 
 

@@ -12,6 +12,8 @@ MAX_COORDINATES = 512
 MAX_TENSORS, MAX_TENSOR_SCALE = 2500, 1e9
 # Candidates in one ranking. The longest step sets the length of a page.
 MAX_RANKED = 8192
+# The points that `cma` keeps for its descents, and the stencils around them in one round.
+MAX_BASES, MAX_STENCILS = 32, 256
 # A coordinate stays within this, so that no float32 parameter can overflow.
 MAX_COORDINATE = 2.0**66
 # Settings from a coordinator must not make a node allocate without bound.
@@ -56,7 +58,7 @@ MAX_PAGE_RECORDS = 1024
 # Updates that a node may leave unanswered. This bounds what the coordinator queues for a stalled one.
 WINDOW_UPDATES = 4
 MAX_LEASE_UNITS = 4096
-# Both sides of every direction, which is the largest unit.
+# Both sides of every direction, which is the largest unit. A float64 counts as two.
 MAX_LEASE_VALUES = 2 * MAX_DIRECTIONS
 # Work lost with a node is at most this, or so many evaluations on each of its workers, or one unit.
 MAX_LEASE_SECONDS, MAX_LEASE_TURNS = 30.0, 8

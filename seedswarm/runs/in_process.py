@@ -14,14 +14,17 @@ from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.driver import SearchDriver
+from seedswarm.search.rounds import Budget
 from seedswarm.search.stopping import Stop, Stopping
 
 
 class InProcessRun:
     """Runs a search, evaluates its rounds and applies its steps, keeping the records in memory."""
 
-    def __init__(self, genesis: Genesis, problem: Problem, tolerance: float = TOLERANCE) -> None:
-        self.problem = problem
+    def __init__(
+        self, genesis: Genesis, problem: Problem, tolerance: float = TOLERANCE, workers: int = 1
+    ) -> None:
+        self.problem, self.budget = problem, Budget(turn=workers)
         self.search = SearchDriver(genesis, tolerance=tolerance)
         self.parameters = Parameters(problem.space, self.search.decoder.rule, genesis.contents.seed)
         self.records: list[Record] = []
@@ -34,7 +37,7 @@ class InProcessRun:
 
     def find(self) -> Record:
         """Evaluate the next generation, and return its record without committing it."""
-        asked: Round | Record = self.search.ask()
+        asked: Round | Record = self.search.ask(self.budget)
         try:
             while isinstance(asked, Round):
                 asked = self.search.tell(self.answers(asked))

@@ -60,6 +60,10 @@ class SearchDriver:
         return self._search.noisy
 
     @property
+    def most_workers(self) -> float:
+        return self._search.most_workers
+
+    @property
     def polls_parameters(self) -> bool:
         """Whether the search has tried a change of each parameter before it says that it has converged."""
         return self._search.judges_convergence and self.decoder.rule.noise_type.is_axis
@@ -75,8 +79,13 @@ class SearchDriver:
         """A round whose `parents` measure the parameters on fresh samples. Its other units are not to be evaluated."""
         return replace(self.ask(), number=final_loss.ROUND_NUMBER, parents=samples)
 
-    def tell(self, answers: list[Floats]) -> Round | Record:
-        """Take a round's answers. Returns a further round, or the record, which counts once it is committed."""
+    def tell(self, answers: list[Floats], disagreement: float = 0.0) -> Round | Record:
+        """Take a round's answers. Returns a further round, or the record, which counts once it is committed.
+
+        The round may itself have shown a greater `disagreement` between machines than the budget knew of.
+        """
+        if disagreement > self._search.budget.disagreement:
+            self._search.budget = replace(self._search.budget, disagreement=disagreement)
         assert self._asking is not None, "tell follows ask"
         asking, round = self._asking
         self.convergence.observe(round, answers)

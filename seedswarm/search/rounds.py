@@ -32,6 +32,10 @@ class Budget:
     """How many workers there are, if evaluations are slow. A unit is no batch while some of those would be idle."""
     repeats: bool = False
     """Whether the loss has shown that it does not depend on the sample."""
+    disagreement: float = 0.0
+    """How far honest machines have been seen to differ, as a share of the loss."""
+    turn: int = 1
+    """How many evaluations end within one turn, with room for their audits."""
 
 
 def all_failed(round: Round, answers: list[Floats]) -> bool:

@@ -27,7 +27,7 @@ from seedswarm.upgrade.formats import upgraded_seeds
 from seedswarm.util.files import reading, writing
 
 MAGIC = b"\x89SEEDS\r\n"
-VERSION = 3
+VERSION = 4
 _LENGTH = struct.Struct("<I")
 _HEADER = struct.Struct("<8sHII32s32s")
 _CHECKSUM_BYTES = 32

@@ -1,12 +1,14 @@
-"""Interprets a genesis or a `.seeds` file of an earlier format. Their bytes are hashed, so they are never rewritten."""
+"""Interprets a genesis, a `.seeds` file or a stored round of an earlier format. None is ever rewritten."""
 
 from __future__ import annotations
 
 import json
 import struct
 from contextlib import suppress
+from typing import Any
 
 from seedswarm.core.limits import MAX_STEP_BYTES
+from seedswarm.core.rounds.stencils import BEST, MEAN
 
 
 def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
@@ -26,6 +28,26 @@ def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
                 fields["strategy"].setdefault("elite", 1.0)
             return json.dumps(fields).encode(), step_bytes
     return data, 0
+
+
+def upgraded_round(values: list[Any]) -> list[Any]:
+    """A stored round, with stencils in place of the one vector that a round of `cma` used to have.
+
+    Its basis was 1 for the mean and 2 for the best point. A point added its length times the vector. Probe 0 added
+    nothing, the next ones sigma times each entry in turn, and as many more took that away.
+    """
+    basis, sigma, first, width = values[4:8]
+    points, vector = values[13:15]
+    if not vector or isinstance(vector[0], list):
+        return values
+    offsets = [[length * entry for entry in vector] for _, length in points]
+    for probe in () if points else range(first, first + width):
+        offsets.append(offset := [0.0] * len(vector))
+        if probe:
+            axis = (probe - 1) % len(vector)
+            offset[axis] = (sigma if probe <= len(vector) else -sigma) * vector[axis]
+    stencils = [[MEAN if basis == 1 else BEST, offset, [], 0, 1] for offset in offsets]
+    return [*values[:6], 0, *values[7:14], stencils, *values[15:]]
 
 
 def upgraded_seeds(version: int, rest: bytes) -> bytes:

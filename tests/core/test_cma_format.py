@@ -30,6 +30,7 @@ def terraces(x, sample=0):
         ({"dimensions": 2, "noise": "walsh", "quasi_newton": False}, {}),
         ({"population": 258}, {}),
         ({"noisy": True}, {}),
+        ({"workers": 80}, {}),
     ],
 )
 def test_the_page_replays_real_runs(dtype, keys, limits, tmp_path):
@@ -41,7 +42,8 @@ def test_the_page_replays_real_runs(dtype, keys, limits, tmp_path):
     result.save(tmp_path / "model.seeds")
     digest, kinds = replay_file((tmp_path / "model.seeds").read_bytes(), start.tolist(), **limits)
     assert digest == sha256(result.x.tobytes()).hexdigest()
-    assert {0, 7} <= kinds
+    assert {0, 7} <= kinds or (dtype, kinds) == ("float32", {"composite"})
+    assert ("composite with a ranking or a jump" in kinds) == ("workers" in keys)
 
 
 @pytest.mark.parametrize("noise", ["walsh", "gaussian", "coordinate"])

@@ -87,7 +87,7 @@ def test_sampling_alone_learns_a_narrow_rotated_valley():
 def test_restarts_double_the_population_and_never_lose_the_best():
     run = started(CMA, 'use = "rastrigin", dimensions = 6').run(Stop(evaluations=12_000))
     sizes = {int.from_bytes(r.step[1:3], "little") for r in run.records if not r.step[0] & steps.JUMP}
-    assert sorted(sizes)[:2] == [8, 16]
+    assert sorted(sizes - {0})[:2] == [8, 16]
     final = run.problem.objective.loss(run.parameters.current(), 0)
     assert final <= min(record.loss for record in run.records) * (1 + 1e-9)
 
@@ -115,7 +115,7 @@ def test_a_subspace_of_a_large_problem_is_searched():
 
 def test_an_automatic_population_fills_the_workers():
     run = started(f'{SAMPLING}, population = "auto"').run(Stop(generations=2))
-    assert [run.search.ask(Budget(4 * workers, workers=workers)).width for workers in (1, 101)] == [8, 100]
+    assert [run.search.ask(Budget(turn=workers)).width for workers in (1, 101)] == [8, 100]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,8 @@ def test_tensors_are_starts_and_losses_and_a_result_is_a_mapping():
     assert result.x.dtype == np.float32 and dict(result)["x"] == pytest.approx([3] * 3, abs=1e-3)
     assert (result.get("nothing"), "fun" in result, "_point" in result) == (None, True, False)
     optimizer = Optimizer(torch.zeros(2, dtype=torch.bfloat16))
-    optimizer.tell([weight.sum() * bowl(x) for x in optimizer.ask()])
+    while not optimizer.nit:
+        optimizer.tell([weight.sum() * bowl(x) for x in optimizer.ask()])
     assert optimizer.fun == 18
 
 

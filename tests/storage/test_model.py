@@ -53,7 +53,7 @@ def test_every_cut_and_every_damaged_byte_is_refused(strategy):
     for at in range(len(data)):
         assert ("not a .seeds model" if at < 8 else "cut short") in refusal(data[:at])
         cause = "not a .seeds model" if at < 8 else "upgrade" if at < 10 else "damaged"
-        assert cause in refusal(data[:at] + bytes([data[at] ^ 1 << at % 7 + 1]) + data[at + 1 :])
+        assert cause in refusal(data[:at] + bytes([data[at] ^ 1 << at % 5 + 3]) + data[at + 1 :])
 
 
 def test_a_copy_made_as_text_is_refused():
@@ -62,7 +62,7 @@ def test_a_copy_made_as_text_is_refused():
 
 def test_a_newer_file_asks_for_an_upgrade():
     model = released("vote")
-    assert "format 4" in refusal(model.to_bytes()[:8] + b"\4\0 and any layout")
+    assert "format 5" in refusal(model.to_bytes()[:8] + b"\5\0 and any layout")
     for change in (
         lambda fields: fields.update(format=3),
         lambda fields: fields["strategy"].update(use="anneal"),

@@ -266,7 +266,7 @@ class Cma:
         self.floors = [settings["integer_spread"] * grain for grain in grains] if any(grains) else None
         self.y = self.p = self.best = self.earlier = [0.0] * self.k
         self.A = [[float(a == j) for j in range(self.k)] for a in range(self.k)]
-        self.t, self.kinds = 0, set()
+        self.bases, self.t, self.kinds = [self.y] * 32, 0, set()
 
     def confine(self, vector):
         return [flush(clip(*each)) for each in zip(vector, self.low, self.high, strict=True)]
@@ -277,9 +277,8 @@ class Cma:
     def step(self, data):
         """Returns the bytes that follow it."""
         flags = data[0]
-        candidate, rest = self.jump(data) if flags & 1 else self.rank(data)
+        candidate, rest = self.plain(data) if flags & 1 or any(data[1:3]) else self.composite(data)
         self.t += 1
-        self.kinds.add(flags & 7)
         if flags & 8:
             self.best = self.earlier
         if flags & 48:
@@ -287,6 +286,21 @@ class Cma:
             mean = [b + (y - b) / 4**r for b, y in zip(self.best, self.y, strict=True)] if r else self.y
             self.earlier, self.best = self.best, self.confine(candidate if flags & 16 else mean)
         return rest
+
+    def plain(self, data):
+        self.kinds.add(data[0] & 7)
+        return self.jump(data) if data[0] & 1 else self.rank(data)
+
+    def composite(self, data):
+        memo, inner, shifts, taken = struct.unpack_from("<IHBB", data, 3)
+        self.bases[:2], rest = (self.best, self.y), data[11:]
+        self.kinds.add("composite with a ranking or a jump" if inner and shifts else "composite")
+        for _ in range(shifts):
+            target, source, *vector = struct.unpack_from(f"<BB{self.k}f", rest)
+            moved = [each + flush(change) for each, change in zip(self.bases[source], vector, strict=True)]
+            self.bases[target], rest = self.confine(moved), rest[2 + 4 * self.k :]
+        candidate = self.plain(rest[:inner])[0] if inner else None
+        return self.bases[taken] if taken else candidate, rest[inner + memo :]
 
     def jump(self, data):
         flags, memo, length = struct.unpack_from("<BHf", data)
@@ -402,10 +416,10 @@ def replay_file(data, start, whole=(), **limits):
     """The digest of a file's parameters and the kinds of `cma` step in it, after the checks that the page asks for."""
     magic, version, length, _, _, digest = struct.unpack_from("<8sHII32s32s", data)
     assert (magic.hex(), data[-32:]) == ("8953454544530d0a", sha256(data[:-32]).digest())
-    assert 1 <= version <= 3
+    assert 1 <= version <= 4
     genesis, rest = json.loads(data[82 : 82 + length]), data[82 + length : -32]
     parts, outlines, coordinates, probes = [], [], (), ()
-    if version == 3:
+    if version >= 3:
         count, rest = int.from_bytes(rest[:4], "little"), rest[4:]
         for _ in range(1 + 2 * count):
             end = 4 + int.from_bytes(rest[:4], "little")

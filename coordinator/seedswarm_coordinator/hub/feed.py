@@ -84,7 +84,7 @@ class Feed:
             # Only an anchor is asked for the objective's report, which is no part of the lease's time.
             sent.lease.issued += min(reply.report_seconds, now - sent.lease.issued) if sent.report else 0.0
             self._dispatcher.settle(sent.lease, work, now)
-        elif reply.parents or reply.values or reply.losses:
+        elif codec.has_answers(reply):
             raise RefusalError(pb.Notice.UNASKED, f"update {reply.update} held no lease")
         return sent
 

@@ -47,6 +47,8 @@ class Allocation:
         self._round = backlog.tally.round
         self._heap: list[tuple[float, int, int, Node]] = []
         self._order = count()
+        self._reserve: list[Node] = []
+        """Nodes that are kept free for audits, once for each of their workers, in a random order."""
 
     def lease(self, node: Node) -> Lease:
         if node not in self._leases:
@@ -75,6 +77,25 @@ class Allocation:
             lease.add(unit)
         if awaited:
             self._backlog.hold(lease, unit)
+
+    def reserve_auditors(self) -> None:
+        """If the round can end in one turn, keep the spare workers free for its audits.
+
+        They are drawn from all auditors alike. One that was drawn when it already had work would cost a second turn.
+        """
+        online, units, unit = self._online, len(self._backlog.open), self._round.parents
+        nodes = [node for node in online.idle if not node.member.is_anchor and self.in_time(node, unit)]
+        if (
+            self._round.cost(unit) > 1
+            or (spare := min(sum(node.pace.workers for node in nodes) - units, units)) <= 0
+        ):
+            return
+        self._rng.shuffle(nodes)
+        for node in nodes:
+            if node in online.auditors and len(self._reserve) + node.pace.workers <= spare:
+                self._reserve += [node] * node.pace.workers
+                self.full.add(node)
+        self._rng.shuffle(self._reserve)
 
     def share_audits(self) -> None:
         units = list(self._backlog.for_auditors)
@@ -141,11 +162,18 @@ class Allocation:
         backlog, online, tally = self._backlog, self._online, self._backlog.tally
         # Where there are too few others for a quorum, an anchor must answer anyway, and then nobody else need.
         too_few = online.anchors and len(online.counting) - len(online.anchors) < tally.decisive_quorum
-        if need is Need.ANCHOR or (too_few and tally.is_decisive(unit) and not tally.answerers(unit)):
+        if need is Need.ANCHOR:
             return self._soonest(online.anchors, unit)
+        if too_few and tally.is_decisive(unit) and not tally.answerers(unit):
+            # Newcomers may soon be enough, and their exams would wait for this.
+            can_wait = backlog.for_anyone and len(online.nodes) >= 2 * len(online.counting)
+            return None if can_wait else self._soonest(online.anchors, unit)
         for node in online.anchors:
             if self.in_time(node, unit) and not backlog.involves(node.member, unit):
                 return node
+        for place in reversed(range(len(self._reserve))):
+            if self.can_take(node := self._reserve[place], unit) and not backlog.involves(node.member, unit):
+                return self._reserve.pop(place)
         drawn = []
         for _ in range(DRAWS if online.auditors else 0):
             if not backlog.involves((node := online.auditors.draw(self._rng)).member, unit):

@@ -71,6 +71,16 @@ class Dispatcher:
         return self.backlog.deadline if self.backlog else math.inf
 
     @property
+    def audit_share(self) -> float:
+        """How many further evaluations audits add to each one, by the standing of the nodes online."""
+        trust, reputations, nodes = self.judge.trust, self.reputations, self.online.counting
+        audited = (
+            node for node in nodes if not (node.member.is_anchor or reputations.goes_unaudited(node.member))
+        )
+        rates = sum(min(1.0, reputations.audit_rate(node.member)) * node.pace.workers for node in audited)
+        return trust.check * (1 + trust.audit) * rates / max(1, sum(node.pace.workers for node in nodes))
+
+    @property
     def worth_keeping(self) -> bool:
         return self.backlog is not None and self._timetable.worth_keeping
 
@@ -110,12 +120,20 @@ class Dispatcher:
             node.available = available
             self.online.seat(node)
 
-    def begin(self, round: Round, units: list[int] | None = None, for_anchors: bool = False) -> None:
+    def begin(
+        self,
+        round: Round,
+        units: list[int] | None = None,
+        for_anchors: bool = False,
+        anchored_parents: bool = False,
+    ) -> None:
         """Open a round, ending any earlier one. A relay passes the `units` of its lease; the default is all."""
         self.end()
         tally, online = Tally(round, units or range(round.units), self.judge, self._rng), self.online
         if for_anchors:
             tally.require_anchor(tally.parents + tally.probes)
+        elif anchored_parents and tally.checks and online.anchors:
+            tally.require_anchor(tally.parents)
         self.reputations.begin(round.generation, len(online.nodes))
         online.begin(round.cost(round.parents))
         self._examiner.begin(len(tally.probes), round.cost(round.parents))
@@ -287,6 +305,8 @@ class Dispatcher:
         leases = []
         if backlog.tally.checks:
             leases = self._start(self._examiner.set_checks(backlog, allocation, candidates), now)
+        if backlog.tally.checks and self._fresh:
+            allocation.reserve_auditors()
         allocation.share_audits()
         if backlog.for_anyone:
             takers = self._takers(backlog)

@@ -14,6 +14,7 @@ from seedswarm_coordinator.scheduling.backlog import Backlog
 from seedswarm_coordinator.scheduling.leases import Lease, Node
 from seedswarm_coordinator.scheduling.online import OnlineNodes
 from seedswarm_coordinator.trust.reputation import Reputations
+from seedswarm_coordinator.trust.tally import Need
 
 MAX_UNITS, MAX_IN_A_ROUND = 8, 6
 # An anchor in the background takes this many units a worker.
@@ -114,14 +115,15 @@ class Examiner:
         self, anchor: Node, units: list[int], spot: int, backlog: Backlog, allocation: Allocation
     ) -> int:
         """Give an anchor as many units as it has time for, and at least one. Others get the first `spot` too."""
-        if self._rounds_since_parent >= PARENT_ROUNDS:
-            parents = [unit for unit in backlog.tally.parents if unit in backlog.for_auditors][:1]
-            for unit in parents:
-                allocation.give(anchor, unit)
-            backlog.review(parents)
+        is_due = self._rounds_since_parent >= PARENT_ROUNDS
+        waiting = [unit for unit in backlog.tally.parents if unit in backlog.for_auditors]
+        parents = [unit for unit in waiting if is_due or backlog.need(unit) is Need.ANCHOR][:1]
+        for unit in parents:
+            allocation.give(anchor, unit)
+        backlog.review(parents)
         given = 0
         for unit in units:
-            if given and not allocation.in_time(anchor, unit):
+            if (given or parents) and not allocation.in_time(anchor, unit):
                 break
             allocation.give(anchor, unit, awaited=given >= spot and backlog.need(unit) is not None)
             given += 1

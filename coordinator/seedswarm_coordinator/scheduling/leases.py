@@ -91,10 +91,10 @@ class Lease:
         return self.node.pace.expected(len(self.units), self.cost, self.split)
 
     def fits(self, unit: int) -> bool:
-        values = self.values + self.tally.round.size(unit)
+        values = self.values + self.tally.round.words(unit)
         return len(self.units) < MAX_LEASE_UNITS and values <= MAX_LEASE_VALUES
 
     def add(self, unit: int) -> None:
         self.units.append(unit)
         self.cost += self.tally.round.cost(unit)
-        self.values += self.tally.round.size(unit)
+        self.values += self.tally.round.words(unit)

@@ -20,6 +20,8 @@ SLOWEST, NEGLIGIBLE = 4.0, 0.05
 MIN_SECONDS = 0.25
 # Audits, and ends of leases that do not line up.
 USEFUL_SHARE = 0.85
+# A round of one turn leaves room for so many standard deviations more audits than usual, unless it is narrow.
+AUDIT_DEVIATIONS = 3.0
 # A step this wide takes 40 ms on a modem.
 FEWEST_DIRECTIONS = 256
 QUEUEING_SHARE = 0.05
@@ -42,14 +44,16 @@ class PopulationPlanner:
         """Record the throughput of a round that was answered and checked."""
         self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
 
-    def budget(self, paces: Sequence[SpeedEstimate], speed: float) -> Budget:
+    def budget(self, paces: Sequence[SpeedEstimate], speed: float, audits: float, present: int) -> Budget:
         """Plan the next generation's budget, for the nodes whose answers count.
 
-        Called once a generation. Steps widen until they begin to queue on the typical link.
+        Called once a generation. Steps widen until they begin to queue on the typical link. `audits` is the share of
+        the evaluations that will be repeated. Until a speed is known, all the `present` workers count, since those
+        on probation should be trusted within the round.
         """
         usual, nodes = typical(paces), len(paces)
         if not usual.measured:
-            return Budget(0, FEWEST_DIRECTIONS)
+            return Budget(0, FEWEST_DIRECTIONS, turn=max(1, present))
         known = [pace for pace in paces if pace.measured and not pace.doubted]
         known.sort(key=lambda pace: pace.seconds)
         working = EVALUATIONS_EACH * usual.seconds
@@ -64,7 +68,8 @@ class PopulationPlanner:
         wanted = self._directions * (0.85 if usual.queueing > QUEUEING_SHARE * seconds else 1.15)
         self._directions = max(FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
         at_once = min(_best_wave(known), speed * SLOWEST * usual.seconds)
-        return Budget(evaluations, int(self._directions), max(1, int(at_once * USEFUL_SHARE)))
+        workers = max(1, int(at_once * USEFUL_SHARE))
+        return Budget(evaluations, int(self._directions), workers, turn=_beside_audits(at_once, audits))
 
     def overrun(self, evaluations_left: int, speed: float) -> bool:
         """Whether the open round was sized for nodes that have since gone, or lost their standing."""
@@ -81,6 +86,13 @@ def _slowest_seconds(paces: Sequence[SpeedEstimate], usual: SpeedEstimate) -> fl
         if (left := left - speed) <= 0:
             return pace.seconds
     return 0.0
+
+
+def _beside_audits(workers: float, audits: float) -> int:
+    """How many evaluations so many workers can make in one turn, along with their audits."""
+    usual = workers / (1 + audits)
+    margin = AUDIT_DEVIATIONS * math.sqrt(usual * audits) / (1 + audits)
+    return max(1, round(max(usual - margin, USEFUL_SHARE * usual)))
 
 
 def _best_wave(paces: Sequence[SpeedEstimate]) -> int:

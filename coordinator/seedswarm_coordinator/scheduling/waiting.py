@@ -48,10 +48,19 @@ def quorum(dispatcher: Dispatcher, wanted: int) -> str:
     return f"waiting, {len(dispatcher.nodes) - anchors:,} of {counted(wanted - anchors, 'volunteer')}"
 
 
-def idleness(dispatcher: Dispatcher, widest: int) -> str:
-    """Say so if rounds of up to `widest` slow evaluations leave most workers with nothing to do."""
+def idleness(dispatcher: Dispatcher, widest: int, most_workers: float) -> str:
+    """Say so if workers have nothing to do.
+
+    A fixed population has rounds of up to `widest` evaluations. Otherwise that is zero, and the search itself can keep
+    `most_workers` busy.
+    """
     online = dispatcher.online
     workers = sum(node.pace.workers for node in online.counting)
+    if not widest and workers > most_workers:
+        return (
+            f"more workers cannot help: this search can use about {most_workers:,.0f} at once, "
+            "and the others rest"
+        )
     if online.usual.seconds < online.usual.latency + STORED_SECONDS or not 0 < 2 * widest < workers:
         return ""
     return (

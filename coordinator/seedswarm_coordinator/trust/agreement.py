@@ -83,7 +83,11 @@ def sound(answer: Floats) -> bool:
 def nudged(round: Round) -> Round:
     """The round in which an anchor repeats its own answers."""
     points = tuple((direction, single(length * NUDGE)) for direction, length in round.points)
-    return replace(round, sigma=single(round.sigma * NUDGE), points=points)
+    stencils = tuple(
+        replace(stencil, lengths=tuple(single(length * NUDGE) for length in stencil.lengths))
+        for stencil in round.stencils
+    )
+    return replace(round, sigma=single(round.sigma * NUDGE), points=points, stencils=stencils)
 
 
 class AnswerComparer:
@@ -245,6 +249,16 @@ def magnitude(round: Round, unit: int, answer: Floats) -> float:
     """The largest slope in an answer, or the furthest of its losses from the round's reference."""
     numbers = _numbers(round, unit, answer)
     return abs(numbers[0] - round.reference) if unit < round.parents else max(map(abs, numbers))
+
+
+def relative_difference(round: Round, unit: int, one: Floats, other: Floats) -> float:
+    """The largest difference between two answers' losses, as a share of the loss. Zero unless they have all digits."""
+    if one.tobytes() == other.tobytes() or not (unit < round.parents or round.kind.is_precise):
+        return 0.0
+    pairs = zip(round.losses(unit, one).tolist(), round.losses(unit, other).tolist(), strict=True)
+    return max(
+        (abs(a - b) / max(abs(a), abs(b)) for a, b in pairs if a != b and math.isfinite(a - b)), default=0.0
+    )
 
 
 def alignment(round: Round, unit: int, one: Floats, other: Floats) -> float:

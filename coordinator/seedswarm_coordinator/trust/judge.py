@@ -17,6 +17,8 @@ from seedswarm_coordinator.trust.reputation import SUSPECT, Change, News, Reputa
 
 # An answer is outsized at this many times the largest that was committed in the latest rounds.
 OUTSIZED, OUTSIZED_ROUNDS = 4.0, 8
+# A rounding error may be small by luck, so each match keeps this share of the disagreement that was seen before.
+DISAGREEMENT_KEPT = 0.9
 
 
 @dataclass(eq=False, slots=True)
@@ -45,9 +47,16 @@ class Judge:
         self.reputations = Reputations(trust)
         self.replaying = False
         """Whether answers come from before a restart, so that reputations already hold what they showed."""
+        self._disagreements: defaultdict[Member, float] = defaultdict(float)
+        """How far each member's matching answers have lately been from the right ones, as a share of the loss."""
         self._largest: defaultdict[Kind | None, deque[float]] = defaultdict(
             lambda: deque(maxlen=OUTSIZED_ROUNDS)
         )
+
+    @property
+    def disagreement(self) -> float:
+        """How far the machines whose answers count differ, as a share of the loss."""
+        return max((share for member, share in self._disagreements.items() if member.counts), default=0.0)
 
     def outsized(self, kind: Kind | None) -> float:
         """The magnitude above which an answer needs more witnesses. None stands for the parent."""
@@ -85,6 +94,10 @@ class Judge:
         elif alignment < 0 and gap and comparer.machines_agree(round, unit):
             reputations.opposed(member, round.generation)
         if not gap:
+            rounding = min(
+                agreement.relative_difference(round, unit, answer.values, right.values), self.trust.rounding
+            )
+            self._disagreements[member] = max(rounding, DISAGREEMENT_KEPT * self._disagreements[member])
             reputations.matched(member, comparer.telling(round, unit, right.values), round.cost(unit))
         elif answer.outvoted or comparer.can_blame(round, unit):
             if member.relay:

@@ -92,11 +92,9 @@ class Tally:
         self._units = {index: _Unit() for index in units}
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
-        decides = round.kind.decides_alone(round)
-        self._influence = 1 / round.samples if decides else 0.0
-        # A point that cannot decide alone needs no more witnesses, whatever its loss.
-        provisional = bool(round.points) and not decides
-        self._outsized = math.inf if provisional else judge.outsized(round.kind), judge.outsized(None)
+        self._influence = 1 / round.samples if round.kind.decides_alone else 0.0
+        outsized_probe = math.inf if round.kind.is_provisional else judge.outsized(round.kind)
+        self._outsized = outsized_probe, judge.outsized(None)
 
     def holds(self, index: int) -> bool:
         return index in self._units
@@ -175,6 +173,8 @@ class Tally:
         doubtful = failed or (self.checks and choice is not None and choice.magnitude > limit)
         wanted = 1 + max(unit.audits, doubtful)
         if self.is_decisive(index):
+            # Before any loss is known, each will be outsized.
+            doubtful |= not limit and index < self.round.parents and not self.round.generation
             wanted = max(DECISIVE_QUORUM, min(panel // 2 + 1, LARGEST_QUORUM) * doubtful)
         wanted = min(wanted, max(2, panel))
         lead = CLEAR_LEAD if self._before_jury(unit) else 1
@@ -273,7 +273,11 @@ class Tally:
         if any(leader.values.tobytes() != leaders[0].values.tobytes() for leader in leaders):
             # Shuffled, so that it does not pay to answer first.
             self._rng.shuffle(leaders)
-            leaders.sort(key=lambda answer: self._remoteness(index, answer, answers))
+            # Rounding is no distance, so of answers that differ by no more, the commonest is taken.
+            copies = Counter(answer.values.tobytes() for answer in answers)
+            leaders.sort(
+                key=lambda one: (self._remoteness(index, one, answers), -copies[one.values.tobytes()])
+            )
         unit.choice, unit.lead = leaders[0], 2 * best[0] - len(answers)
 
     def _remoteness(self, index: int, answer: Answer, answers: list[Answer]) -> float:

@@ -19,6 +19,9 @@ class Decoder(ABC, Generic[S]):
 
     rule: Rule
     max_step_bytes: int
+    """The room that a page of history leaves for each step."""
+    overlong: ClassVar[int] = 1
+    """A step may be this many times as long as that. Pages stay as they were released, and may then be longer too."""
     coordinates = 0
     """How many a `Placement` has."""
     reads: ClassVar[tuple[str, ...]]
@@ -29,6 +32,10 @@ class Decoder(ABC, Generic[S]):
     def __init__(self, settings: S, description: Description, seed: int) -> None:
         self.settings, self.description, self.seed = settings, description, seed
         self.generation = 0
+
+    @property
+    def longest_step(self) -> int:
+        return self.overlong * self.max_step_bytes
 
     def essentials(self) -> tuple[object, ...]:
         """What two decoders must share to make the same moves of the same steps."""
@@ -44,7 +51,7 @@ class Decoder(ABC, Generic[S]):
 
     def advance(self, step: bytes) -> Move | None:
         """Decode the next step and return its move, if it moves. Raises ValueError for a malformed one."""
-        if not 0 < len(step) <= self.max_step_bytes or len(step) != self.step_bytes(memoryview(step)):
+        if not 0 < len(step) <= self.longest_step or len(step) != self.step_bytes(memoryview(step)):
             raise ValueError(f"the step of generation {self.generation + 1} has the wrong length")
         move = self._decode(step)
         self.generation += 1

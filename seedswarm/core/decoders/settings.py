@@ -32,6 +32,8 @@ class FunctionTraits:
     scaled: bool
     """Whether it has bounds or a scale."""
     tolerance: float | None = None
+    workers: int = 1
+    """How many evaluations the caller can make at once."""
 
 
 class Settings(StrictSettings):

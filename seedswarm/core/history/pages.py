@@ -37,7 +37,8 @@ class Paging:
     """
 
     def __init__(self, genesis: Genesis, stages: Iterable[Amendment] = ()) -> None:
-        self._firsts, self._step_bytes = [0], [create_decoder(genesis).max_step_bytes]
+        decoder = create_decoder(genesis)
+        self._firsts, self._step_bytes, self._longest = [0], [decoder.max_step_bytes], [decoder.longest_step]
         for amendment in stages:
             self._begin(amendment)
 
@@ -64,7 +65,9 @@ class Paging:
 
     def _begin(self, amendment: Amendment) -> None:
         if amendment.generation > self._firsts[-1]:
-            self._step_bytes.append(decoder_of(amendment).max_step_bytes)
+            decoder = decoder_of(amendment)
+            self._step_bytes.append(decoder.max_step_bytes)
+            self._longest.append(decoder.longest_step)
             self._firsts.append(amendment.generation)
 
     def check(self, record: Record, generation: int) -> None:
@@ -76,7 +79,7 @@ class Paging:
         if record.amends:
             _check_amendment(record, generation)
             return
-        if len(record.step) > self._step_bytes[self._stage(generation - 1)] or generation > MAX_GENERATIONS:
+        if len(record.step) > self._longest[self._stage(generation - 1)] or generation > MAX_GENERATIONS:
             raise ProtocolError("a step, or the chain, is too long")
         gap_fits = 0 <= record.gap <= FLOAT32_MAX or record.gap == math.inf
         if not (record.loss > -math.inf and gap_fits and 0 <= record.evaluations < 1 << 63):

@@ -37,6 +37,7 @@ class Kind:
     BALLOT: ClassVar[Kind]
     POINTS: ClassVar[Kind]
     MATCHES: ClassVar[Kind]
+    CANDIDATES: ClassVar[Kind]
 
     method: Literal["loss", "gradient", "compare"] = "loss"
     """The objective's method that a probe calls."""
@@ -51,6 +52,12 @@ class Kind:
     signs_failures = False
     """Whether the sign of an infinite answer says something."""
     has_parents = True
+    is_precise = False
+    """Whether an answer travels as float64."""
+    is_provisional = False
+    """Whether a low loss counts only until the next parent has borne it out, so that one witness is enough."""
+    decides_alone = False
+    """Whether the lowest loss is taken outright, with nothing to take it back, so that one answer can decide."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -122,10 +129,6 @@ class Kind:
     def shows_difference(self, span: range, answer: Floats) -> bool:
         """Whether an answer shows that two losses differ, other than by holding both."""
         return self.holds_slopes and bool(answer[np.isfinite(answer)].any())
-
-    def decides_alone(self, round: Round) -> bool:
-        """Whether the lowest loss is taken outright, with nothing to take it back, so that one answer can decide."""
-        return False
 
 
 class _Sides(Kind):
@@ -213,6 +216,8 @@ class _Ballot(Kind):
 class _Points(Kind):
     """The loss at each of the round's `points`."""
 
+    decides_alone = True
+
     def most_probes(self, round: Round) -> int:
         return len(round.points)
 
@@ -220,9 +225,17 @@ class _Points(Kind):
         directions, lengths = zip(*round.points[span.start : span.stop], strict=True)
         return np.array(directions, np.int64), np.array(lengths)
 
-    def decides_alone(self, round: Round) -> bool:
-        # A point along a vector is borne out by the next parent, or taken back.
-        return not round.vector
+
+class _Candidates(Kind):
+    """The loss of each candidate that the decoder locates: its samples, and then the points of the round's stencils.
+
+    Searches at very different losses share the round's one reference, so float32 would drown their differences.
+    """
+
+    is_precise = is_provisional = True
+
+    def answer(self, round: Round, span: range, results: Floats) -> Floats:
+        return capped(failed_as_infinity(results) - round.reference)
 
 
 Kind.PAIRS = _Pairs("PAIRS")
@@ -232,14 +245,28 @@ Kind.GRADIENT = _Gradient("GRADIENT")
 Kind.BALLOT = _Ballot("BALLOT")
 Kind.POINTS = _Points("POINTS")
 Kind.MATCHES = _Matches("MATCHES")
+Kind.CANDIDATES = _Candidates("CANDIDATES")
 # The schema and a run's folder name a kind by its place here.
-KINDS = Kind.PAIRS, Kind.SIDES, Kind.SLOPES, Kind.GRADIENT, Kind.BALLOT, Kind.POINTS, Kind.MATCHES
+KINDS = (
+    Kind.PAIRS,
+    Kind.SIDES,
+    Kind.SLOPES,
+    Kind.GRADIENT,
+    Kind.BALLOT,
+    Kind.POINTS,
+    Kind.MATCHES,
+    Kind.CANDIDATES,
+)
 
 
 def failed_as_infinity(results: Floats) -> Floats:
     return np.where(np.isfinite(results), results, np.inf)
 
 
+def capped(values: Floats) -> Floats:
+    """Bring finite values within the range of a float32."""
+    return np.where(np.isinf(values), values, np.maximum(np.minimum(values, FLOAT32_MAX), -FLOAT32_MAX))
+
+
 def _narrowed(values: Floats) -> Floats:
-    capped = np.where(np.isinf(values), values, np.maximum(np.minimum(values, FLOAT32_MAX), -FLOAT32_MAX))
-    return capped.astype(np.float32).astype(np.float64)
+    return capped(values).astype(np.float32).astype(np.float64)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,8 @@ import numpy as np
 from seedswarm.core.arrays import Floats, Integers
 from seedswarm.core.limits import SAMPLE_RANGE
 from seedswarm.core.rounds.kinds import KINDS, Kind, failed_as_infinity
+from seedswarm.core.rounds.stencils import Stencil
+from seedswarm.upgrade.formats import upgraded_round
 
 
 def single(value: float) -> float:
@@ -44,27 +46,36 @@ class Round:
     shared: bool
     """Whether pass n over the probes has one sample, that of parent unit n. Otherwise each unit has its own."""
     reference: float
-    """The loss from which answers are float32 differences, which keeps them precise near any optimum."""
+    """The loss from which answers are differences, which keeps a float32 precise near any optimum."""
     points: tuple[tuple[int, float], ...] = ()
-    vector: tuple[float, ...] = ()
-    """Float32 values from which a decoder locates the candidates, if it does."""
+    stencils: tuple[Stencil, ...] = ()
+    """Their points are the last of the `width`, if a decoder locates the candidates."""
     judged: bool = False
     """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
 
     def pack(self) -> bytes:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        values["kind"] = self.kind.number
+        values["kind"], values["stencils"] = self.kind.number, list(map(astuple, self.stencils))
         return json.dumps(list(values.values()), separators=(",", ":")).encode()
 
     @classmethod
     def unpack(cls, data: bytes) -> Round:
-        read: Any = cls(*json.loads(data))
+        read: Any = cls(*upgraded_round(json.loads(data)))
         points = tuple((direction, length) for direction, length in read.points)
-        return replace(read, kind=KINDS[read.kind], points=points, vector=tuple(read.vector))
+        stencils = tuple(
+            Stencil(base, tuple(offset), tuple(lengths), *rest)
+            for base, offset, lengths, *rest in read.stencils
+        )
+        return replace(read, kind=KINDS[read.kind], points=points, stencils=stencils)
 
     @cached_property
     def chunks(self) -> int:
         return -(-self.width // self.unit)
+
+    @cached_property
+    def sampled(self) -> int:
+        """The number of the stencils' first point. The candidates before it are samples."""
+        return self.first + self.width - sum(stencil.count for stencil in self.stencils)
 
     @cached_property
     def units(self) -> int:
@@ -90,6 +101,10 @@ class Round:
     def size(self, index: int) -> int:
         """How many numbers a unit's answer holds."""
         return 1 if index < self.parents else self.kind.size(self._length(index))
+
+    def words(self, index: int) -> int:
+        """How much of a reply a unit's answer takes, in float32s."""
+        return self.size(index) * (2 if self.kind.is_precise else 1)
 
     def is_ballot(self, index: int) -> bool:
         """Whether a unit's answer begins with a choice."""

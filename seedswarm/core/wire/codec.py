@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import islice
 from operator import attrgetter
 
@@ -13,8 +14,9 @@ from seedswarm.core import limits
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.records import Checkpoint, Entry, Record
 from seedswarm.core.errors import ProtocolError, printable
-from seedswarm.core.rounds.kinds import KINDS
+from seedswarm.core.rounds.kinds import KINDS, capped
 from seedswarm.core.rounds.round import Errors, Round, Work
+from seedswarm.core.rounds.stencils import BEST, Stencil
 from seedswarm.core.wire import seedswarm_pb2 as pb
 
 # Of the protocol. Raise it in any release whose nodes must do something new, such as run a new decoder or objective.
@@ -105,8 +107,24 @@ def encode_lease(update: pb.Update, round: Round, units: list[int], previous: Ro
     for direction, length in round.points:
         message.directions.append(direction)
         message.lengths.append(length)
-    message.vector.extend(round.vector)
+    for stencil in _stencils_for(round, units):
+        message.stencils.add(**asdict(stencil))
     update.lease.units.extend(units)
+
+
+def _stencils_for(round: Round, units: list[int]) -> Iterator[Stencil]:
+    """The stencils that some units need. Each run of others shrinks to an empty one with as many points."""
+    spans = [round.span(unit) for unit in units if unit >= round.parents] if round.stencils else []
+    start, skipped = round.sampled, 0
+    for stencil in round.stencils:
+        if any(span.start < start + stencil.count and start < span.stop for span in spans):
+            yield from [Stencil(BEST, count=skipped), stencil] if skipped else [stencil]
+            skipped = 0
+        else:
+            skipped += stencil.count
+        start += stencil.count
+    if skipped:
+        yield Stencil(BEST, count=skipped)
 
 
 def decode_lease(
@@ -126,27 +144,37 @@ def decode_lease(
         if message.HasField("reference") or not update.page.losses
         else update.page.losses[-1],
         points=points,
-        vector=tuple(message.vector),
+        stencils=tuple(map(_decode_stencil, message.stencils)),
     )
     if not (
         round.unit > 0
         and 0 < round.width <= round.kind.most_probes(round) - round.first
         and all(direction < limits.MAX_DIRECTIONS for direction in message.directions)
-        and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths, *message.vector)))
+        and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths)))
+        and round.first <= round.sampled
         and (round.kind.has_parents or not round.parents)
         and units
         and max(units) < round.units
-        and sum(round.size(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
+        and sum(round.words(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
     ):
         raise ProtocolError("a lease is out of range")
     return round, units
+
+
+def _decode_stencil(message: pb.Stencil) -> Stencil:
+    stencil = Stencil(
+        message.base, tuple(message.offset), tuple(message.lengths), message.first, message.count
+    )
+    if stencil.base >= limits.MAX_BASES or not all(map(math.isfinite, (*stencil.offset, *stencil.lengths))):
+        raise ProtocolError("a stencil is out of range")
+    return stencil
 
 
 def encode_answers(
     reply: pb.Report, round: Round, units: list[int], answers: list[Floats], losses: list[Floats] | None
 ) -> None:
     """Add a lease's answers to a reply: as the `losses` that they were made from, if those are given and few."""
-    values = reply.values
+    values = reply.precise_values if round.kind.is_precise else reply.values
     if losses and round.kind.method == "loss" and sum(map(len, losses)) <= limits.MAX_LEASE_UNITS:
         answers, values = losses, reply.losses
     for unit, answer in zip(units, answers, strict=True):
@@ -168,15 +196,21 @@ def _decode_errors(reply: pb.Report, round: Round, units: list[int]) -> list[dic
     return errors
 
 
+def has_answers(reply: pb.Report) -> bool:
+    return bool(reply.parents or reply.values or reply.precise_values or reply.losses)
+
+
 def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | None:
     """Split a reply into one answer for each unit. Returns None if the node gave the lease up."""
-    if not (reply.parents or reply.values or reply.losses):
+    if not has_answers(reply):
         return None
-    if (exact := bool(reply.losses)) and (reply.values or round.kind.method != "loss"):
+    given = reply.precise_values if round.kind.is_precise else reply.values
+    if (exact := bool(reply.losses)) and (given or round.kind.method != "loss"):
         raise ProtocolError("a reply has losses where it should have values")
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
-    parents, sent = np.array(_unsigned(reply.parents)), reply.losses or reply.values
+    parents, sent = np.array(_unsigned(reply.parents)), reply.losses or given
     values = np.array(sent[:] if round.kind.signs_failures and not exact else _unsigned(sent))
+    values = values if exact else capped(values)
     parts: list[Floats] = []
     parents_used = values_used = 0
     length = round.cost if exact else round.size

@@ -709,6 +709,7 @@ class Round(_message.Message):
         BALLOT: Round._Kind.ValueType  # 4
         POINTS: Round._Kind.ValueType  # 5
         MATCHES: Round._Kind.ValueType  # 6
+        CANDIDATES: Round._Kind.ValueType  # 7
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     PAIRS: Round.Kind.ValueType  # 0
@@ -718,6 +719,7 @@ class Round(_message.Message):
     BALLOT: Round.Kind.ValueType  # 4
     POINTS: Round.Kind.ValueType  # 5
     MATCHES: Round.Kind.ValueType  # 6
+    CANDIDATES: Round.Kind.ValueType  # 7
 
     NUMBER_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
@@ -732,7 +734,7 @@ class Round(_message.Message):
     REFERENCE_FIELD_NUMBER: _builtins.int
     DIRECTIONS_FIELD_NUMBER: _builtins.int
     LENGTHS_FIELD_NUMBER: _builtins.int
-    VECTOR_FIELD_NUMBER: _builtins.int
+    STENCILS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts the rounds of a generation."""
     kind: Global___Round.Kind.ValueType
@@ -756,8 +758,10 @@ class Round(_message.Message):
     @_builtins.property
     def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
-    def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For `cma`: the vector along which its candidates lie, or the length of each finite difference."""
+    def stencils(self) -> _containers.RepeatedCompositeFieldContainer[Global___Stencil]:
+        """For `cma`: their points are the last of the `width`, and samples are the rest. Stencils that the lease does not
+        need are empty, but for their `count`.
+        """
 
     def __init__(
         self,
@@ -775,11 +779,11 @@ class Round(_message.Message):
         reference: _builtins.float | None = ...,
         directions: _abc.Iterable[_builtins.int] | None = ...,
         lengths: _abc.Iterable[_builtins.float] | None = ...,
-        vector: _abc.Iterable[_builtins.float] | None = ...,
+        stencils: _abc.Iterable[Global___Stencil] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "unit", b"unit", "vector", b"vector", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "stencils", b"stencils", "unit", b"unit", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
     _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
@@ -788,12 +792,52 @@ class Round(_message.Message):
 Global___Round: _TypeAlias = Round  # noqa: Y015
 
 @_typing.final
+class Stencil(_message.Message):
+    """A point, and probes around it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BASE_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    LENGTHS_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    base: _builtins.int
+    """The point is this one of the decoder's bases, plus `offset`."""
+    first: _builtins.int
+    """The round has `count` of its points, from `first`."""
+    count: _builtins.int
+    @_builtins.property
+    def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The length of the probe along each axis."""
+
+    def __init__(
+        self,
+        *,
+        base: _builtins.int = ...,
+        offset: _abc.Iterable[_builtins.float] | None = ...,
+        lengths: _abc.Iterable[_builtins.float] | None = ...,
+        first: _builtins.int = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "count", b"count", "first", b"first", "lengths", b"lengths", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Stencil: _TypeAlias = Stencil  # noqa: Y015
+
+@_typing.final
 class Report(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     UPDATE_FIELD_NUMBER: _builtins.int
     PARENTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
+    PRECISE_VALUES_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
@@ -817,6 +861,10 @@ class Report(_message.Message):
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
+    def precise_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """In place of `values`, for CANDIDATES."""
+
+    @_builtins.property
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Failure]:
         """Why evaluations failed."""
 
@@ -834,6 +882,7 @@ class Report(_message.Message):
         update: _builtins.int = ...,
         parents: _abc.Iterable[_builtins.float] | None = ...,
         values: _abc.Iterable[_builtins.float] | None = ...,
+        precise_values: _abc.Iterable[_builtins.float] | None = ...,
         seconds: _builtins.float = ...,
         failures: _abc.Iterable[Global___Failure] | None = ...,
         digest: _builtins.bytes = ...,
@@ -844,7 +893,7 @@ class Report(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -51,6 +51,11 @@ class Search(ABC, Generic[S, D]):
     def generation(self) -> int:
         return self.decoder.generation
 
+    @property
+    def most_workers(self) -> float:
+        """How many workers it can keep busy, if `population` is "auto"."""
+        return math.inf
+
     @abstractmethod
     def find(self) -> Asking[Record]:
         """Find the next record, within `budget`."""
@@ -75,8 +80,8 @@ class Search(ABC, Generic[S, D]):
         """Build a generation's first round."""
         # Unless they share one, units have samples of their own.
         same_answers = self.budget.repeats or changes.get("shared", True)
-        unit = unit_width(kind, width, batched := self.decoder.description.batched)
-        if batched and self.budget.slow_workers and same_answers and not kind.prefers_one_unit:
+        unit = unit_width(kind, width, self.decoder.description.batched)
+        if self.budget.slow_workers and same_answers and not kind.prefers_one_unit:
             unit = min(unit, -(-width * samples // self.budget.slow_workers))
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))
         usual = {"number": 0, "first": 0, "parents": self.settings.parent_samples, "shared": True}

@@ -219,7 +219,7 @@ def test_one_parameter_has_two_probes_unless_the_loss_is_noisy(noise, most):
 
 WHOLE = """
     seed = 2
-    strategy = { use = "auto" }
+    strategy = { use = "auto", population = 6 }
     stop = { generations = 40 }
     trust = { check = false }
     [objective]

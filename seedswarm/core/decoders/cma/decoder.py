@@ -11,22 +11,25 @@ from seedswarm.core.arithmetic.moves import Move, Placement
 from seedswarm.core.arithmetic.noise.directions import Directions
 from seedswarm.core.arrays import Floats, flush
 from seedswarm.core.chain.genesis import Description, Geometry
-from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma import probes, steps
 from seedswarm.core.decoders.cma.settings import CmaSettings
-from seedswarm.core.decoders.cma.steps import Jump, Ranking
+from seedswarm.core.decoders.cma.steps import Composite, Jump, Ranking
 from seedswarm.core.decoders.decoder import Decoder
-from seedswarm.core.limits import MAX_STEP_SIZE, TINY
+from seedswarm.core.errors import ProtocolError
+from seedswarm.core.limits import MAX_BASES, MAX_STEP_SIZE, TINY
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round
-
-# A round's basis says what its candidates are: samples, or moves along its vector from the mean or from the best.
-SAMPLES, FROM_MEAN, FROM_BEST = 0, 1, 2
+from seedswarm.core.rounds.stencils import BEST, MEAN, Stencil
 
 
 class CmaDecoder(Decoder[CmaSettings]):
-    """Holds the distribution. The parameters are apart from it, at `best`, so that a restart does not lose them."""
+    """Holds the distribution of CMA-ES, and a base for each descent.
+
+    The parameters are apart from those, at `best`, so that a restart does not lose them.
+    """
 
     reads = "noise", "dimensions", "integer_spread"
+    overlong = steps.COMPOSITE_ROOM
 
     def __init__(self, settings: CmaSettings, description: Description, seed: int) -> None:
         super().__init__(settings, description, seed)
@@ -40,7 +43,8 @@ class CmaDecoder(Decoder[CmaSettings]):
         self.path = np.zeros(count)
         self.best: Floats = np.zeros(count)
         self._earlier_best: Floats = self.best
-        self.last: Ranking | Jump | None = None
+        self._bases: list[Floats] = [self.best] * MAX_BASES
+        self.last = Composite()
         self._drawn: tuple[tuple[int, float], Floats, Floats] | None = None
         self._sampled: tuple[tuple[int, float], tuple[Floats, Floats, bool]] | None = None
 
@@ -69,32 +73,51 @@ class CmaDecoder(Decoder[CmaSettings]):
             self._sampled = (population, sigma), found
         return self._sampled[1]
 
+    def base(self, number: int) -> Floats:
+        return self.best if number == BEST else self.mean if number == MEAN else self._bases[number]
+
+    def centre(self, stencil: Stencil) -> Floats:
+        return self.confined(self.base(stencil.base) + self._vector(stencil.offset))
+
     def locate(self, round: Round, unit: int) -> Floats | None:
         if unit < round.parents:
             return None
         if round.kind is Kind.GRADIENT:
-            return self.confined(self.mean[None])
-        span = round.span(unit)
-        if round.basis == SAMPLES:
-            population = round.first + round.width
-            return self.samples(population + population % 2, round.sigma)[1][span.start : span.stop]
-        base = self.best if round.basis == FROM_BEST else self.mean
-        vector = np.resize(round.vector, self.count)
-        if round.kind is Kind.POINTS:
-            return self.confined(base + round.probes(unit)[1][:, None] * flush(vector))
-        # Finite differences: the base itself, then forwards along each axis, then backwards.
-        indices, candidates = np.array(span), np.tile(base, (len(span), 1))
-        axes, signs = (indices - 1) % self.count, np.where(indices > self.count, -1.0, np.sign(indices))
-        candidates[np.arange(len(span)), axes] += signs * round.sigma * vector[axes]
-        return self.confined(candidates)
+            return self.centre(round.stencils[0] if round.stencils else Stencil(MEAN))[None]
+        span, start, parts = round.span(unit), round.sampled, []
+        if span.start < start:
+            parts.append(self.samples(start + start % 2, round.sigma)[1][span.start : min(span.stop, start)])
+        for stencil in round.stencils:
+            if places := range(max(span.start - start, 0), min(span.stop - start, stencil.count)):
+                parts.append(self._points(stencil, places))
+            start += stencil.count
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _points(self, stencil: Stencil, rows: range) -> Floats:
+        centre, lengths = self.centre(stencil), self._vector(stencil.lengths)
+        places = np.arange(rows.start, rows.stop) + stencil.first
+        if not places[-1]:
+            return centre[None]
+        second = probes.opposites(centre, lengths, self.low, self.high)
+        return self.confined(centre + probes.displacements(places, lengths, second, self.grains))
+
+    def _vector(self, values: tuple[float, ...]) -> Floats:
+        if len(values) not in (0, self.count):
+            raise ProtocolError(f"a stencil has {len(values)} coordinates in place of {self.count}")
+        return np.array(values) if values else np.zeros(self.count)
 
     def step_bytes(self, data: memoryview) -> int:
         return steps.length(data, self.count)
 
     def _decode(self, step: bytes) -> Move | None:
         self.last = found = steps.unpack(step, self.count)
-        before = self.best
-        taken = self._jump(found) if isinstance(found, Jump) else self._rank(found)
+        before, sampling = self.best, found.sampling
+        for shift in found.shifts:
+            self._bases[shift.target] = self.confined(self.base(shift.source) + flush(shift.vector))
+        taken = self.base(found.taken)
+        if sampling:
+            candidate = self._jump(sampling) if isinstance(sampling, Jump) else self._rank(sampling)
+            taken = taken if found.taken else candidate
         self._drawn = self._sampled = None
         if found.flags & steps.REVERT:
             self.best = self._earlier_best

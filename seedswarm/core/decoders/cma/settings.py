@@ -61,7 +61,8 @@ class CmaSettings(Settings):
     @classmethod
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
         tolerance = {} if function.tolerance is None else {"tolerance": min(1.0, function.tolerance)}
-        return {"unit": MAX_RANKED, **tolerance}
+        population = {"population": "auto"} if function.workers > 1 else {}
+        return {"unit": MAX_RANKED, **tolerance, **population}
 
     def check(self, description: Description) -> None:
         if self.count(description) > MAX_COORDINATES:

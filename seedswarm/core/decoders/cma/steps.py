@@ -1,4 +1,4 @@
-"""The two kinds of `cma` step, and their bytes. docs/format.md defines them."""
+"""The three kinds of `cma` step, and their bytes. docs/format.md defines them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from seedswarm.core.arrays import Floats, Integers
-from seedswarm.core.limits import MAX_RANKED, MAX_STEP_SIZE
+from seedswarm.core.limits import MAX_BASES, MAX_RANKED, MAX_STEP_SIZE
+from seedswarm.core.rounds.stencils import FIRST_MOVABLE
 
 # The first byte of a step. HOLD and FROM_BEST share a bit, as do WIDEN and RESET.
 JUMP = 1
@@ -21,7 +22,10 @@ AVERAGING_SHIFT = 6
 
 _RANKING = struct.Struct("<BHfHd")
 _JUMP = struct.Struct("<BHf")
-MAX_MEMO_BYTES = 64
+_COMPOSITE = struct.Struct("<BHIHBB")
+_MEMO_BYTES = 64
+# A composite step may be this many times as long as the longest of the other kinds.
+COMPOSITE_ROOM = 4
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -63,9 +67,42 @@ class Jump:
         return _JUMP.pack(flags, len(self.memo), self.length) + np.array(vectors, "<f4").tobytes() + self.memo
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Shift:
+    """A move of the base `target` to the base `source` plus `vector`."""
+
+    target: int
+    source: int
+    vector: Floats
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Composite:
+    """The step of several searches at once: shifts of their bases, and at most one ranking or jump."""
+
+    flags: int = 0
+    """The four that move the parameters."""
+    sampling: Ranking | Jump | None = None
+    shifts: tuple[Shift, ...] = ()
+    taken: int = 0
+    """The base that is the step's candidate. With 0, that is the ranking's or the jump's."""
+    memo: bytes = b""
+    """For the search alone."""
+
+    def pack(self) -> bytes:
+        if self.sampling and not (self.shifts or self.taken or self.memo):
+            return self.sampling.pack(self.flags)
+        inner = self.sampling.pack(0) if self.sampling else b""
+        header = _COMPOSITE.pack(self.flags, 0, len(self.memo), len(inner), len(self.shifts), self.taken)
+        shifts = (
+            bytes([each.target, each.source]) + each.vector.astype("<f4").tobytes() for each in self.shifts
+        )
+        return b"".join((header, *shifts, inner, self.memo))
+
+
 def longest(population: int, count: int) -> int:
-    """The bytes of the longest step. A memo may hold one vector and a few numbers."""
-    return max(_RANKING.size + 2 * population, _JUMP.size + 12 * count + MAX_MEMO_BYTES)
+    """The bytes of the longest ranking or jump. A memo may hold one vector and a few numbers."""
+    return max(_RANKING.size + 2 * population, _JUMP.size + 12 * count + _MEMO_BYTES)
 
 
 def length(data: memoryview, count: int) -> int:
@@ -73,11 +110,38 @@ def length(data: memoryview, count: int) -> int:
     flags, number = data[0], int.from_bytes(data[1:3], "little")
     if flags & JUMP:
         return _JUMP.size + 4 * count * (2 if flags & RESET else 1) + number
-    return _RANKING.size + max(0, number - 1) * np.dtype(_rank_type(number)).itemsize
+    if not number:
+        _, _, memo, inner, shifts, _ = _COMPOSITE.unpack(
+            bytes(data[: _COMPOSITE.size]).ljust(_COMPOSITE.size, b"\0")
+        )
+        return int(_COMPOSITE.size + shifts * (2 + 4 * count) + inner + memo)
+    return _RANKING.size + (number - 1) * np.dtype(_rank_type(number)).itemsize
 
 
-def unpack(step: bytes, count: int) -> Ranking | Jump:
-    """Read a step of the right length. Raises ValueError for a malformed one."""
+def unpack(step: bytes, count: int) -> Composite:
+    """Read a step of the right length, as the composite that does the same. Raises ValueError for a malformed one."""
+    if step[0] & JUMP or any(step[1:3]):
+        return Composite(step[0], _plain(step, count))
+    flags, _, _, inner_bytes, number, taken = _COMPOSITE.unpack_from(step)
+    shifts, start = [], _COMPOSITE.size
+    for _ in range(number):
+        vector = np.frombuffer(step, "<f4", count, start + 2)
+        if not (
+            FIRST_MOVABLE <= step[start] < MAX_BASES > step[start + 1]
+            and (np.abs(vector) <= MAX_STEP_SIZE).all()
+        ):
+            raise ValueError("a shift is out of range")
+        shifts.append(Shift(step[start], step[start + 1], vector.astype(np.float64)))
+        start += 2 + 4 * count
+    inner, memo = step[start : start + inner_bytes], step[start + inner_bytes :]
+    if inner and (len(inner) != length(memoryview(inner), count) or not (inner[0] & JUMP or any(inner[1:3]))):
+        raise ValueError("a composite step holds neither a ranking nor a jump")
+    if taken >= MAX_BASES or (flags & TAKE_CANDIDATE and not (taken or inner)):
+        raise ValueError("a composite step takes a candidate that it does not have")
+    return Composite(flags, _plain(inner, count) if inner else None, tuple(shifts), taken, memo)
+
+
+def _plain(step: bytes, count: int) -> Ranking | Jump:
     return _jump(step, count) if step[0] & JUMP else _ranking(step)
 
 

@@ -1,1 +1,1 @@
-"""`cma`: CMA-ES whose step is a ranking of seeds, with a quasi-Newton descent first and between its restarts."""
+"""`cma`: quasi-Newton descents and CMA-ES, which share each round."""

@@ -1,0 +1,164 @@
+"""What one quasi-Newton descent knows, and when it ends. On a smooth loss it is far quicker than sampling.
+
+Each step's memo holds what was measured at one point, and all else follows from those.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.search.strategies.cma import quasi_newton
+from seedswarm.search.strategies.cma.differences import Measurement, Survey
+from seedswarm.search.strategies.cma.memos import Memo, Place
+
+# The first step changes no coordinate by more than this share of its size.
+FIRST_STEP = 0.1
+# BFGS mends an inverse Hessian that is too large far sooner than one that is too small, so the first is this many times
+# what the first move suggests.
+FIRST_INVERSE = 1e4
+# A step is at most this many times as long as the last, if that gained, and this share of it if it did not.
+GROWTH, SHRINK = 5.0, 0.25
+# After so many steps in a row that fail, a descent measures its own point again.
+MOST_FAILURES = 4
+# It has converged once so many of those measurements in a row have found it no lower.
+MOST_STALLS = 2
+# The noise is surveyed again when a step gains less than this many times it,
+NEAR_NOISE = 30
+# and when the loss has fallen by this factor, if it is rounded.
+FALL = 100.0
+# A descent is given up after so many steps, and so many more for each coordinate,
+BASE_STEPS, STEPS_A_COORDINATE = 40, 12
+# or once its latest steps have gained this share of its distance from the best that is known.
+HOPELESS = 1e-3
+LATEST_STEPS = 3
+
+
+class Descent:
+    """Keeps the lowest point that it has measured. Its base in the decoder is the latest, which may be worse."""
+
+    def __init__(
+        self, decoder: CmaDecoder, base: int, start: Floats, began: Place, like: Descent | None = None
+    ) -> None:
+        """It may begin with the model of a descent that it is `like`."""
+        self.base, self.point, self.began = base, start, began
+        self.first_loss = self.loss = math.inf
+        self.steps = 0
+        self.fitting_steps = 0
+        """The latest steps in a row that were about as long as the model had said."""
+        self.survey: Survey | None = like.survey if like else None
+        self.needs_survey = True
+        self.ended = self.converged = False
+        self._decoder = decoder
+        self._gradient: Floats = np.zeros(decoder.count)
+        self._inverse: Floats | None = like._inverse if like else None
+        self._reach = FIRST_STEP
+        self._failures = self._stalls = 0
+        self._checked_loss = math.inf
+        """Its loss when it last measured its own point."""
+        self._survey_below = 0.0
+        self._gains: deque[float] = deque(maxlen=LATEST_STEPS)
+
+    @property
+    def _noise(self) -> float:
+        return self.survey.noise if self.survey else 0.0
+
+    @property
+    def _least_gain(self) -> float:
+        return max(self._decoder.settings.tolerance * abs(self.loss), self._noise)
+
+    def path(self, holds_whole: bool = False) -> quasi_newton.Path | None:
+        """Where to step next. None if it should measure its own point instead."""
+        if not self.steps or self._failures >= MOST_FAILURES:
+            return None
+        holds_whole |= self.began is Place.NEIGHBOUR
+        path = quasi_newton.downhill(
+            self._decoder, self.point, self._gradient, self.model(), self._reach, holds_whole
+        )
+        return path if path and -path.slope > self._least_gain else None
+
+    def model(self) -> Floats:
+        """The inverse Hessian. Before any is known, it makes the step as long as it may be."""
+        if self._inverse is not None:
+            return self._inverse
+        metric = self._metric()
+        with np.errstate(all="ignore"):
+            return np.diag(metric * (self._reach / np.abs(metric * self._gradient).max()))
+
+    def _metric(self) -> Floats:
+        """The shape of the first inverse Hessian. It follows the surveyed curvatures halfway, as they will change."""
+        bends = np.abs(self.survey.curvatures) if self.survey else np.zeros(self._decoder.count)
+        shares = np.where(bends > 0, bends / (bends.max() or 1.0), 1.0)
+        return 1 / np.sqrt(np.maximum(shares, 1e-12))
+
+    def learn(self, memo: Memo, known: float) -> None:
+        """Take in a step that has shifted the base. `known` is the lowest loss of the whole search."""
+        self.steps += 1
+        self.fitting_steps = self.fitting_steps + 1 if memo.fits else 0
+        if memo.place is Place.TRIAL:
+            self._tried(memo)
+        else:
+            self._checked(memo.found)
+        lately = sum(self._gains) if len(self._gains) == LATEST_STEPS else math.inf
+        self.converged |= lately <= self._decoder.settings.tolerance * abs(self.loss) < math.inf
+        is_hopeless = self.loss == math.inf or lately < HOPELESS * (self.loss - known)
+        is_long = self.steps > BASE_STEPS + STEPS_A_COORDINATE * self._decoder.count
+        self.ended = self.converged or is_hopeless or is_long
+
+    def _tried(self, memo: Memo) -> None:
+        found, decoder = memo.found, self._decoder
+        move, gain = (decoder.base(self.base) - self.point) / decoder.sizes, self.loss - found.loss
+        if memo.factor is not None:
+            self._inverse = memo.factor.T @ memo.factor
+        elif found.loss < math.inf:
+            self._update(move, found.gradient - self._gradient)
+        self._reach = (GROWTH if gain > 0 else SHRINK) * float(np.abs(move).max())
+        if gain > 0:
+            self._stand_on(found)
+            self._gains.append(gain)
+            self.needs_survey = (
+                not self.survey or gain < NEAR_NOISE * self._noise or abs(self.loss) < self._survey_below
+            )
+        else:
+            self._failures += 1
+
+    def _checked(self, found: Measurement) -> None:
+        """Take the measurement of its own point as it is, which also undoes a false loss."""
+        self._stand_on(found)
+        self.first_loss = self.loss if self.steps == 1 else self.first_loss
+        self.needs_survey = not self.survey
+        if found.too_short:
+            self._failures = MOST_FAILURES
+            return
+        self._stalls = 0 if self._checked_loss - self.loss > self._least_gain else self._stalls + 1
+        self._checked_loss = self.loss
+        # Failures may have left the reach too short to be felt, or to move a whole number.
+        probes = GROWTH * self.survey.lengths() if self.survey else 0.0
+        grains = self._decoder.grains / self._decoder.sizes
+        self._reach = max(self._reach, float(np.where(grains > 0, grains, probes).max()))
+        self.converged = self.loss < math.inf and (self._stalls >= MOST_STALLS or not self.path())
+
+    def _stand_on(self, found: Measurement) -> None:
+        if found.survey:
+            self.survey = found.survey
+            self._survey_below = abs(found.loss) / FALL if found.survey.is_rounded(found.loss) else 0.0
+        elif self.survey and abs(found.loss) < abs(self.loss):
+            # Most rounding is to so many digits, and so falls with the loss.
+            self.survey = replace(self.survey, noise=self.survey.noise * abs(found.loss / self.loss))
+        self.point, self.loss, self._gradient = self._decoder.base(self.base), found.loss, found.gradient
+        self._failures = 0
+
+    def _update(self, move: Floats, change: Floats) -> None:
+        if self._inverse is None:
+            with np.errstate(all="ignore"):
+                metric = self._metric()
+                diagonal = metric * (FIRST_INVERSE * (move @ (move / metric)) / (move @ change))
+            if not 0 < diagonal.max() < math.inf:
+                return
+            self._inverse = np.diag(diagonal)
+        self._inverse = quasi_newton.updated(self._inverse, move, change)

@@ -1,0 +1,117 @@
+"""The descents that are under way, and where the next ones begin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.search.strategies.cma import places, scanning
+from seedswarm.search.strategies.cma.descent import Descent
+from seedswarm.search.strategies.cma.memos import Memo, Place
+from seedswarm.search.strategies.cma.minima import Minima
+
+# Each descent adds about eight bytes for each coordinate to the step, which every node is sent.
+MOST_DESCENTS = 6
+BASES = range(scanning.BASE + 1, scanning.BASE + 1 + MOST_DESCENTS)
+
+
+class Descents:
+    """Begins the first descent at the start, and others at random places.
+
+    Whenever another search has found the best point, one begins there, so a descent that failed is tried again. A
+    change of a whole number may pay only once the other parameters have followed it, so the lowest minimum's
+    neighbours get a descent each.
+    """
+
+    def __init__(self, decoder: CmaDecoder, minima: Minima) -> None:
+        self.running: dict[int, Descent] = {}
+        """By their bases."""
+        self.begun = 0
+        self.finished = 0
+        """Those that have ended, but for neighbours' descents."""
+        self.hold_best = True
+        """Whether a descent has found the best point."""
+        self._decoder, self._minima = decoder, minima
+        self._last_began = Place.RANDOM
+        self._lowest: Descent | None = None
+        """Of those that have ended."""
+        self._neighbours: list[Floats] = []
+        """Those of its end that are still to be tried."""
+
+    @property
+    def tries_neighbours(self) -> bool:
+        return bool(self._neighbours) or any(each.began is Place.NEIGHBOUR for each in self.running.values())
+
+    def in_order(self, most: int) -> list[Descent]:
+        """Up to `most` descents: those that are under way, the lowest first, and then new ones."""
+        decoder, running = self._decoder, sorted(self.running.values(), key=lambda each: each.loss)
+        free = [base for base in BASES if base not in self.running]
+        is_polishing = any(each.began is Place.BEST for each in running)
+        is_due = self._last_began is not Place.BEST or running
+        if not self.begun or (is_due and not self.hold_best and not is_polishing):
+            running.insert(
+                0, Descent(decoder, free.pop() if free else running.pop().base, decoder.best, Place.BEST)
+            )
+        return list(islice(chain(running, self._new(free)), most))
+
+    def _new(self, bases: list[int]) -> Iterator[Descent]:
+        decoder = self._decoder
+        for base, neighbour in zip(bases, self._neighbours, strict=False):
+            yield Descent(decoder, base, neighbour, Place.NEIGHBOUR, self._lowest)
+        for base in bases[len(self._neighbours) :]:
+            start = places.random_place(decoder, base, places.usual_spreads(decoder), decoder.settings.sigma)
+            yield Descent(decoder, base, start, Place.RANDOM)
+
+    def keep_lowest(self) -> Descent:
+        """Drop all that are under way but one."""
+        lowest = min(self.running.values(), key=lambda each: each.loss)
+        self.running = {lowest.base: lowest}
+        return lowest
+
+    def learn(self, base: int, memo: Memo, best: float) -> Descent:
+        """Take in one descent's part of a step, and return that descent."""
+        if memo.place not in (Place.TRIAL, Place.OWN):
+            self._begin(base, memo)
+        descent = self.running[base]
+        descent.learn(memo, best)
+        if descent.ended:
+            self._end(descent, best)
+        return descent
+
+    def _begin(self, base: int, memo: Memo) -> None:
+        start, is_neighbour = self._decoder.base(base), memo.place is Place.NEIGHBOUR
+        self.running[base] = Descent(
+            self._decoder, base, start, memo.place, self._lowest if is_neighbour else None
+        )
+        self.begun, self._last_began = self.begun + 1, memo.place
+        self._neighbours = [each for each in self._neighbours if self._whole_steps(each, start).any()]
+        self._minima.began(memo.found.loss)
+
+    def _end(self, descent: Descent, best: float) -> None:
+        del self.running[descent.base]
+        self.finished += descent.began is not Place.NEIGHBOUR
+        before = self._lowest
+        # One that never fell may only have met the same plateau, unless it began on the very same whole numbers.
+        began_there = before and (np.abs(descent.point - before.point) < self._decoder.grains).all()
+        is_independent = descent.began is Place.RANDOM and bool(
+            descent.loss < descent.first_loss or began_there
+        )
+        self._minima.descended(descent.loss, descent.point, is_independent, descent.converged)
+        if descent.loss <= best < np.inf and not (before and before.loss <= descent.loss):
+            self._lowest = descent
+            if not before or self._whole_steps(descent.point, before.point).any():
+                came_from = [before.point] if before else []
+                self._neighbours = [
+                    each
+                    for each in places.neighbours(self._decoder, descent.point)
+                    if all(self._whole_steps(each, known).any() for known in came_from)
+                ]
+
+    def _whole_steps(self, one: Floats, other: Floats) -> Floats:
+        """By how much each whole number differs between two points."""
+        grains = self._decoder.grains
+        return np.rint((one - other)[grains > 0] / grains[grains > 0])

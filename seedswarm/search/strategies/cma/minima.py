@@ -1,0 +1,78 @@
+"""Compares the places where searches have ended, and says when there seems to be nothing more to gain."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.search.strategies.cma import places, sampling
+from seedswarm.search.strategies.cma.sampling import NEAR_PLACE, SMALLEST_SIZE
+
+# Two searches have found the same minimum if their losses, or their coordinates, are this close.
+SAME_LOSS, SAME_PLACE = 1e-9, 1e-6
+# Each descent that ends elsewhere asks for one more that ends on the lowest minimum, up to this many.
+MOST_DOUBT = 3
+
+_SAME_MINIMUM = "two descents ended at the same minimum"
+
+
+class Minima:
+    """Keeps the lowest minimum at which a search has ended."""
+
+    def __init__(self, decoder: CmaDecoder) -> None:
+        self.verdict = ""
+        """Why that minimum seems to be the lowest of all, if it does. The caller clears this when it acts."""
+        self.loss, self._place = math.inf, decoder.best
+        self._highest_start = -math.inf
+        self.has_seen_box = not places.box_dwarfs_start(decoder)
+        self._decoder = decoder
+        self._hits = self._misses = self._runs_in_vain = 0
+
+    def began(self, loss: float) -> None:
+        """Take in the loss at which a search begins."""
+        if loss < math.inf:
+            self._highest_start = max(self._highest_start, loss)
+
+    def is_known(self, loss: float, place: Floats) -> bool:
+        """Whether a search is at the lowest minimum again."""
+        decoder = self._decoder
+        if math.inf in (loss, self.loss):
+            return False
+        sizes = np.maximum(np.abs(self._place), SMALLEST_SIZE * decoder.sizes)
+        apart, gap = np.abs(decoder.confined(place) - self._place), abs(loss - self.loss)
+        # Within NEAR_PLACE, a bowl's losses differ by the square of that, times the whole fall.
+        is_near = (
+            gap <= NEAR_PLACE**2 * (self._highest_start - self.loss)
+            and (apart <= NEAR_PLACE * sampling.scale(decoder) + decoder.grains).all()
+        )
+        return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
+
+    def descended(self, loss: float, place: Floats, is_independent: bool, converged: bool) -> None:
+        """Take in the end of a descent. One that began at the best point is no second opinion on it."""
+        is_known = self.is_known(loss, place)
+        if is_known and is_independent and converged:
+            self._hits += 1
+            if self._hits > min(self._misses, MOST_DOUBT) and self.has_seen_box:
+                self.verdict = _SAME_MINIMUM
+        elif not is_known and is_independent and self.loss < math.inf:
+            self._misses += 1
+        self._keep(loss, place, is_known)
+
+    def sampled(self, loss: float, place: Floats) -> None:
+        """Take in the end of a run of CMA-ES."""
+        is_known, improved = self.is_known(loss, place), loss < self.loss - SAME_LOSS * abs(loss)
+        self._runs_in_vain = 0 if improved else self._runs_in_vain + 1
+        if is_known and self.has_seen_box:
+            self.verdict = _SAME_MINIMUM
+        elif self._runs_in_vain >= self._decoder.settings.restarts:
+            self.verdict = "restarts found nothing better"
+        self._keep(loss, place, is_known)
+
+    def _keep(self, loss: float, place: Floats, is_known: bool) -> None:
+        if loss < self.loss:
+            self.loss, self._place = loss, self._decoder.confined(place)
+            if not is_known:
+                self._hits, self.verdict = 0, ""

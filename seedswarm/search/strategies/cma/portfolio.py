@@ -1,0 +1,157 @@
+"""The searches of `cma`: starts those that share a generation, and hands each its part of the step."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator
+
+from seedswarm.core.chain.records import Record
+from seedswarm.core.decoders.cma import steps
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.core.decoders.cma.steps import Composite, Ranking
+from seedswarm.core.limits import MAX_RANKED
+from seedswarm.search.strategies.cma import polling, scanning
+from seedswarm.search.strategies.cma.descents import Descents
+from seedswarm.search.strategies.cma.memos import Memo
+from seedswarm.search.strategies.cma.minima import Minima
+from seedswarm.search.strategies.cma.requests import Finding, Started
+from seedswarm.search.strategies.cma.restarts import Restarts
+from seedswarm.search.strategies.cma.sharing import Method, Plan, Sharing
+from seedswarm.search.strategies.cma.stepping import Step
+
+# A poll that finds a better neighbour is followed by another, since that may be only rounding or one more stair.
+# After so many in a row, the other searches go on.
+MOST_POLLS = 6
+# Noise below this share of a descent's first loss lets it finish.
+
+SLIGHT_NOISE = 1e-3
+
+_LENGTH = struct.Struct("<H")
+"""A step's memo has a part for each shift, which follows its length."""
+
+
+def step_of(findings: list[Finding], candidate: Finding) -> Composite:
+    """The step that holds some findings, and offers the point of one of them as the best."""
+    return Composite(
+        sampling=next((each.sampling for each in findings if each.sampling), None),
+        shifts=tuple(each.shift for each in findings if each.shift),
+        taken=candidate.shift.target if candidate.shift else 0,
+        memo=b"".join(_LENGTH.pack(len(each.memo)) + each.memo for each in findings if each.shift),
+    )
+
+
+def _memos(step: Composite) -> Iterator[tuple[int, bytes]]:
+    """The base of each shift, and its part of the memo."""
+    rest = step.memo
+    for shift in step.shifts:
+        end = _LENGTH.size + _LENGTH.unpack_from(rest)[0]
+        yield shift.target, rest[_LENGTH.size : end]
+        rest = rest[end:]
+
+
+class Portfolio:
+    """Holds the descents, CMA-ES, the scan and the poll. Under noise only CMA-ES goes on."""
+
+    def __init__(self, decoder: CmaDecoder, noisy: bool) -> None:
+        self._decoder, self._minima = decoder, Minima(decoder)
+        self._descents, self._restarts = Descents(decoder, self._minima), Restarts(decoder, self._minima)
+        self._sharing = Sharing(decoder, self._descents)
+        self._noisy, self._noise = noisy, 0.0
+        self._best = math.inf
+        """The loss of the best point, by the word of whoever found it."""
+        self._resting = ""
+        """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
+        self._polls = 0
+        """The polls in a row that have found a better neighbour."""
+
+    @property
+    def averages(self) -> bool:
+        """Whether noise has the upper hand, so that the lowest loss is only luck."""
+        return self._noisy and not self._descents.running
+
+    @property
+    def most_workers(self) -> float:
+        if self.averages:
+            return MAX_RANKED * self._restarts.size(noisy=True)[1]
+        return self._sharing.most_workers * self._decoder.settings.samples
+
+    def start(self, workers: int, disagreement: float) -> Started:
+        """Start the searches of a generation. Machines differ by `disagreement`, as a share of the loss."""
+        decoder, restarts = self._decoder, self._restarts
+        if self._resting:
+            return {(poll := polling.find(decoder, disagreement)): next(poll)}
+        least, samples = restarts.size(self.averages)
+        workers, plan = max(1, workers // samples), Plan(samples=True)
+        if self._noisy and self._descents.running:
+            plan = Plan([(descent, workers) for descent in self._descents.running.values()])
+        elif decoder.settings.quasi_newton and not self._noisy:
+            plan = self._sharing.plan(workers, self._best, restarts.run is not None)
+        searches = []
+        for descent, share in plan.descents:
+            loss = descent.loss if descent.steps else self._best
+            least_noise = max(self._noise, disagreement * abs(loss)) if loss < math.inf else 0.0
+            searches.append(Step(decoder, descent, loss, least_noise).find(share, is_alone=not plan.samples))
+        searches += [scanning.find(decoder, plan.scan)] if plan.scan else []
+        started = {search: next(search) for search in searches}
+        taken = sum(request.width for request in started.values())
+        if not (
+            plan.samples and (population := self._sharing.population(workers, taken, least, self._noisy))
+        ):
+            return started
+        # A round's samples come first.
+        return {(sampling := restarts.find(population, self.averages)): next(sampling)} | started
+
+    def learn(self, step: Composite, record: Record, known: float, noisy: bool) -> str:
+        """Take in a step, and say why the search has converged, if it has. `known` is the lowest confirmed loss."""
+        resting, self._resting, converged = self._resting, "", ""
+        spent = dict.fromkeys(Method, 0)
+        self._best = known
+        if isinstance(step.sampling, Ranking):
+            self._best, spent[Method.SAMPLING] = min(known, step.sampling.loss), len(step.sampling.order)
+        for base, memo in _memos(step):
+            if base == polling.BASE:
+                converged = self._polled(resting, polling.is_minimum(memo))
+            elif base == scanning.BASE:
+                spent[Method.SCAN], loss = scanning.MEMO.unpack(memo)
+                self._best = min(self._best, loss)
+            else:
+                descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self._best)
+                self._best = min(self._best, descent.loss)
+                self._sharing.descended(descent, self._best)
+        if any(shift.target > scanning.BASE for shift in step.shifts):
+            spent[Method.DESCENTS] = record.evaluations - sum(spent.values())
+        finder = _finder(step) if step.flags & steps.TAKE_CANDIDATE else None
+        self._sharing.learn(spent, finder)
+        self._descents.hold_best = finder is Method.DESCENTS if finder else self._descents.hold_best
+        if step.sampling:
+            self._restarts.learn(step.sampling, self._best, self.averages)
+        self._heed_noise(noisy, record)
+        if self._minima.verdict and not self._descents.tries_neighbours:
+            is_lowest = self._minima.is_known(self._best, self._decoder.best)
+            self._resting, self._minima.verdict = self._minima.verdict if is_lowest else "", ""
+        self._resting = "" if noisy else self._resting
+        return converged
+
+    def _polled(self, resting: str, is_minimum: bool) -> str:
+        self._polls = 0 if is_minimum else (self._polls + 1) % MOST_POLLS
+        self._resting = resting if self._polls else ""
+        return resting if is_minimum else ""
+
+    def _heed_noise(self, noisy: bool, record: Record) -> None:
+        """Under noise, drop the descents. If it is slight, one of the first may finish, and CMA-ES follows it."""
+        self._noisy, self._noise = noisy, (record.gap or self._noise) if noisy else 0.0
+        if not (noisy and self._descents.running):
+            return
+        lowest = self._descents.keep_lowest()
+        if lowest.steps == self._decoder.generation and self._noise < SLIGHT_NOISE * abs(lowest.first_loss):
+            self._restarts.begin_afresh(lowest.survey.lengths(self._noise) if lowest.survey else None)
+        else:
+            self._descents.running.clear()
+
+
+def _finder(step: Composite) -> Method:
+    """The method that has found a step's candidate. A poll's moves are like the scan's."""
+    if not step.taken:
+        return Method.SAMPLING
+    return Method.SCAN if step.taken in (polling.BASE, scanning.BASE) else Method.DESCENTS

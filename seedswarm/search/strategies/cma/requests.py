@@ -1,0 +1,62 @@
+"""What each of the searches within `cma` asks of a round, and what it adds to a step."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.steps import Jump, Ranking, Shift
+from seedswarm.core.limits import MAX_STEP_SIZE
+from seedswarm.core.rounds.stencils import Stencil
+
+
+class Request(NamedTuple):
+    """One search's part of a round: the points of some stencils, or a population of samples."""
+
+    stencils: tuple[Stencil, ...] = ()
+    population: int = 0
+    sigma: float = 1.0
+    samples: int = 1
+    gradient: bool = False
+    """Whether it wants the objective's gradient at its one stencil. It must then have the round to itself."""
+
+    @property
+    def width(self) -> int:
+        return self.population + sum(stencil.count for stencil in self.stencils)
+
+
+class Reply(NamedTuple):
+    values: Floats
+    """The loss of each point, as a mean over the samples, or else the gradient."""
+    parent: float
+    """The loss of the parameters."""
+
+
+class Finding(NamedTuple):
+    """One search's part of a step."""
+
+    loss: float
+    """That of the point which it offers as the best: where its shift leads, or else its step's candidate."""
+    sampling: Ranking | Jump | None = None
+    shift: Shift | None = None
+    memo: bytes = b""
+    """All else that it must know after a replay."""
+
+
+_T = TypeVar("_T")
+Requesting = Generator[Request, Reply, _T]
+Started = dict[Requesting[Finding], Request]
+"""The searches of a generation, each with what it asks next."""
+
+
+def singles(vector: Floats) -> Floats:
+    """Round to float32, as the wire does."""
+    return np.clip(vector, -MAX_STEP_SIZE, MAX_STEP_SIZE).astype(np.float32).astype(np.float64)
+
+
+def entries(vector: Floats) -> tuple[float, ...]:
+    """A vector as a stencil holds it."""
+    return tuple(singles(vector).tolist()) if vector.any() else ()

@@ -1,0 +1,49 @@
+"""Tries long moves of one coordinate at a time from the best point.
+
+Where parameters hardly interact, that leaves a local minimum far sooner than moving them all at once does.
+"""
+
+from __future__ import annotations
+
+import struct
+
+import numpy as np
+
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
+from seedswarm.core.decoders.cma.steps import Shift
+from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE, Stencil
+from seedswarm.search.strategies.cma import places
+from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, entries, singles
+
+BASE = FIRST_MOVABLE + 1
+# A move's length is between these shares of a large change, evenly on a logarithmic scale.
+SHORTEST, LONGEST = 0.02, 0.7
+# A generation moves each coordinate at most so many times.
+MOST_SWEEPS = 16
+
+MEMO = struct.Struct("<Hd")
+"""The evaluations, and the lowest loss."""
+
+
+def find(decoder: CmaDecoder, evaluations: int) -> Requesting[Finding]:
+    """Try so many moves, spread evenly over the axes, and offer the lowest."""
+    rng, best, grains = (
+        np.random.default_rng([decoder.seed, decoder.generation, BASE]),
+        decoder.best,
+        decoder.grains,
+    )
+    shape = min(-(-evaluations // decoder.count), MOST_SWEEPS), decoder.count
+    moves = places.usual_spreads(decoder) * SHORTEST * (LONGEST / SHORTEST) ** rng.random(shape)
+    moves[:, grains > 0] = np.ceil(moves[:, grains > 0] / grains[grains > 0]) * grains[grains > 0]
+    moves *= rng.choice([-1, 1], shape)
+    moves = singles(np.where(decoder.confined(best + moves) == best + moves, moves, -moves))
+    moves[-1, rng.permutation(decoder.count)[: max(0, moves.size - evaluations)]] = 0
+    stencils = [Stencil(BEST, (), entries(row), 1, int(np.count_nonzero(row))) for row in moves if row.any()]
+    losses, _ = yield Request(tuple(stencils) or (Stencil(BEST),))
+    vector = np.zeros(decoder.count)
+    if stencils:
+        place = np.flatnonzero(moves)[losses.argmin()]
+        vector[place % decoder.count] = moves.flat[place]
+    return Finding(
+        float(losses.min()), shift=Shift(BASE, BEST, vector), memo=MEMO.pack(len(losses), losses.min())
+    )
