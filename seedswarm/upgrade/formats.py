@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from seedswarm.core.limits import MAX_STEP_BYTES
-from seedswarm.core.rounds.stencils import BEST, MEAN
 
 
 def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
@@ -33,8 +32,8 @@ def upgraded_genesis(data: bytes) -> tuple[bytes, int]:
 def upgraded_round(values: list[Any]) -> list[Any]:
     """A stored round, with stencils in place of the one vector that a round of `cma` used to have.
 
-    Its basis was 1 for the mean and 2 for the best point. A point added its length times the vector. Probe 0 added
-    nothing, the next ones sigma times each entry in turn, and as many more took that away.
+    Its basis was 1 for the mean, as a base is, and 2 for the best point, which is base 0. A point added its length
+    times the vector. Probe 0 added nothing, the next ones sigma times each entry in turn, and the rest took that away.
     """
     basis, sigma, first, width = values[4:8]
     points, vector = values[13:15]
@@ -46,7 +45,7 @@ def upgraded_round(values: list[Any]) -> list[Any]:
         if probe:
             axis = (probe - 1) % len(vector)
             offset[axis] = (sigma if probe <= len(vector) else -sigma) * vector[axis]
-    stencils = [[MEAN if basis == 1 else BEST, offset, [], 0, 1] for offset in offsets]
+    stencils = [[int(basis == 1), offset, [], 0, 1] for offset in offsets]
     return [*values[:6], 0, *values[7:14], stencils, *values[15:]]
 
 

@@ -14,6 +14,7 @@ from commands import Shell
 from seedswarm import __version__, minimize
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search.rounds import Budget
 from seedswarm.search.stopping import Stop
 from seedswarm.storage.seeds_file import SeedsFile
 from support.staging import Run
@@ -102,7 +103,25 @@ def staged_models(version):
     index.write_text(json.dumps(digests, indent=2) + "\n")
 
 
+def composite_models(version):
+    """Format 4: descents, the scan and CMA-ES in one step, on parameters and in a subspace."""
+    index = Path(__file__).with_name("digests.json")
+    digests = json.loads(index.read_text())
+    for kind, settings in {"composites": "", "composites-dimensions": "dimensions = 3"}.items():
+        text = f'seed = 1\nobjective = {{ use = "rastrigin", dimensions = 4 }}\n[strategy]\nuse = "cma"\n{settings}'
+        solo = InProcessRun.of(RunFile.parse(text, name=kind))
+        solo.budget = Budget(turn=60)
+        solo.run(Stop(generations=30))
+        model = SeedsFile.of_steps(
+            solo.search.genesis, (record.step for record in solo.records), solo.search.head
+        )
+        digests[name := f"{version}-{kind}.seeds"] = solo.parameters.digest()
+        replace(model, digest=digests[name]).save(index.with_name(name))
+    index.write_text(json.dumps(digests, indent=2) + "\n")
+
+
 if __name__ == "__main__":
     folders(__version__)
     models()
     staged_models(__version__)
+    composite_models(__version__)

@@ -31,7 +31,7 @@ SWEEP, SWEEP_POWERS = 4.0, 10
 # The loss is noisy if, over the latest generations, two samples differ by this share of a step's effect.
 NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
 # The position may lie beyond a bound by this share of the longest length.
-FREE_OVERSHOOT = 0.9
+FREE_OVERSHOOT = 0.3
 
 
 class _TypicalLength:

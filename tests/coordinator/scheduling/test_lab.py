@@ -240,7 +240,8 @@ def test_whole_numbers_are_evaluated_once_but_for_the_parent_even_over_a_restart
     result = swarm.result()
     parents = sum(closed.round.parents for closed in closed_rounds(swarm))
     assert result["head"] == alone(WHOLE)[0]
-    assert points.total() <= len(points) + parents + 1 < result["evaluations"] / 2
+    # One was in hand at the crash. A probe that is lower than the parent is not borne out, and so not remembered.
+    assert points.total() <= len(points) + parents + 2 < result["evaluations"] / 2
 
 
 def closed_rounds(swarm):

@@ -137,6 +137,10 @@ class Descent:
             return
         self._stalls = 0 if self._checked_loss - self.loss > self._least_gain else self._stalls + 1
         self._checked_loss = self.loss
+        if self._stalls and self.survey and self._decoder.grains.any():
+            # No line search makes up for a poor model where the shortest move is a whole number.
+            bends = np.abs(self.survey.curvatures)
+            self._inverse = np.diag(1 / np.maximum(bends, 1e-12 * bends.max())) if bends.any() else None
         # Failures may have left the reach too short to be felt, or to move a whole number.
         probes = GROWTH * self.survey.lengths() if self.survey else 0.0
         grains = self._decoder.grains / self._decoder.sizes

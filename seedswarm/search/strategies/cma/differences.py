@@ -108,7 +108,9 @@ class Differences:
         lengths = np.where(self._is_whole, grains * (grains <= room), lengths)
         backwards = ahead < np.minimum(LINE_PROBES * lengths, behind)
         stencil = replace(centre, lengths=entries(np.where(backwards, -lengths, lengths)))
-        return replace(stencil, count=points(stencil.axes, surveys))
+        # The line moves no whole number.
+        skipped = LINE_PROBES if surveys and self._is_whole.all() else 0
+        return replace(stencil, count=points(stencil.axes, surveys) - skipped)
 
     def listening(self, centre: Stencil) -> Stencil | None:
         """The line of a first survey alone. Where evaluations come one by one, it shows the noise for less."""
@@ -122,7 +124,7 @@ class Differences:
         with np.errstate(all="ignore"):
             changes = np.append(0.0, line - loss)
             noise = max(_noise(changes), self._least_noise, math.ulp(loss), 1e-300)
-            if np.diff(changes).all() or self._is_whole.all():
+            if np.diff(changes).all():
                 return noise
         return max(noise, self._known.noise if self._known else FLAT_NOISE * abs(loss))
 
@@ -142,7 +144,7 @@ class Differences:
             far, other_slopes = self._slopes(centre, opposites, changes[count : 2 * count])
             curvatures = 2 * (slopes - other_slopes) / (near - far)
             gradient = np.where(np.isfinite(slopes), slopes - _sound(curvatures) * near / 2, other_slopes)
-            survey = self._survey(loss, curvatures, near, self.noise_on(loss, losses[-LINE_PROBES:]))
+            survey = self._survey(loss, curvatures, near, self.noise_on(loss, losses[1 + 2 * count :]))
         probed = (lengths != 0) & ~self._is_whole
         drowned = survey.lengths() > TOO_SHORT * np.abs(near)
         return Measurement(loss, _sound(gradient), survey, bool(2 * (drowned & probed).sum() > probed.sum()))
@@ -170,9 +172,9 @@ def _noise(line: Floats) -> float:
     estimates = [
         math.hypot(*np.diff(line, order).tolist())
         / math.sqrt((len(line) - order) * math.comb(2 * order, order))
-        for order in (3, 4, 5)
+        for order in range(3, len(line) - 1)
     ]
-    return min(estimates) if math.isfinite(sum(estimates)) else 0.0
+    return min(estimates, default=0.0) if math.isfinite(sum(estimates)) else 0.0
 
 
 def _sound(values: Floats) -> Floats:

@@ -95,9 +95,8 @@ class Portfolio:
         searches += [scanning.find(decoder, plan.scan)] if plan.scan else []
         started = {search: next(search) for search in searches}
         taken = sum(request.width for request in started.values())
-        if not (
-            plan.samples and (population := self._sharing.population(workers, taken, least, self._noisy))
-        ):
+        population = self._sharing.population(workers, taken, least, self._noisy) if restarts.run else 1
+        if not (plan.samples and population):
             return started
         # A round's samples come first.
         return {(sampling := restarts.find(population, self.averages)): next(sampling)} | started
