@@ -208,3 +208,24 @@ def test_the_owner_is_told_when_more_workers_cannot_help_and_they_rest(nodes, to
         swarm.clock.step()
     assert ("more workers cannot help" in swarm.coordinator.folder.store.note("situation", "")) == told
     assert max(entry.record.evaluations for entry in swarm.coordinator.folder.store.entries(after=0)) < 500
+
+
+@pytest.mark.parametrize("parallel", [1, 7, 64])
+def test_six_digits_are_noticed_from_a_round_start(parallel):
+    def printed(x):
+        return rounding.six_digits(rosen(np.array([rounding.six_digits(value) for value in x])))
+
+    exact, rounded = (turns(parallel, loss, np.zeros(5), 1e-4, bounds=(-5, 5)) for loss in (rosen, printed))
+    assert rounded <= 1.5 * exact
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_descent_that_is_given_up_on_the_known_minimum_confirms_it(count):
+    result = minimize(rosen, np.zeros(3), workers=count)
+    assert result.success and result.nfev < 700
+
+
+@pytest.mark.parametrize("parallel", range(2, 16))
+def test_no_width_leaves_sampling_out(parallel):
+    assert turns(parallel, lambda x: np.floor(20 * np.abs(x - 3)).sum(), np.zeros(2), 0) < 300
+    assert minimize(np.sum, [0.0, 0.0], bounds=(0, 0), workers=parallel).nfev < 500

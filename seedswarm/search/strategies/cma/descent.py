@@ -28,6 +28,8 @@ GROWTH, SHRINK = 5.0, 0.25
 MOST_FAILURES = 4
 # It has converged once so many of those measurements in a row have found it no lower.
 MOST_STALLS = 2
+# A gain counts from this share of the noise. A survey's line runs uphill, where rounding does more than at its centre.
+NOISE_SHARE = 0.03
 # The noise is surveyed again when a step gains less than this many times it,
 NEAR_NOISE = 30
 # and when the loss has fallen by this factor, if it is rounded.
@@ -53,7 +55,7 @@ class Descent:
         """The latest steps in a row that were about as long as the model had said."""
         self.survey: Survey | None = like.survey if like else None
         self.needs_survey = True
-        self.ended = self.converged = False
+        self.ended = self._converged = False
         self._decoder = decoder
         self._gradient: Floats = np.zeros(decoder.count)
         self._inverse: Floats | None = like._inverse if like else None
@@ -70,7 +72,7 @@ class Descent:
 
     @property
     def _least_gain(self) -> float:
-        return max(self._decoder.settings.tolerance * abs(self.loss), self._noise)
+        return max(self._decoder.settings.tolerance * abs(self.loss), NOISE_SHARE * self._noise)
 
     def path(self, holds_whole: bool = False) -> quasi_newton.Path | None:
         """Where to step next. None if it should measure its own point instead."""
@@ -105,10 +107,10 @@ class Descent:
         else:
             self._checked(memo.found)
         lately = sum(self._gains) if len(self._gains) == LATEST_STEPS else math.inf
-        self.converged |= lately <= self._decoder.settings.tolerance * abs(self.loss) < math.inf
+        self._converged |= lately <= self._decoder.settings.tolerance * abs(self.loss) < math.inf
         is_hopeless = self.loss == math.inf or lately < HOPELESS * (self.loss - known)
         is_long = self.steps > BASE_STEPS + STEPS_A_COORDINATE * self._decoder.count
-        self.ended = self.converged or is_hopeless or is_long
+        self.ended = self._converged or is_hopeless or is_long
 
     def _tried(self, memo: Memo) -> None:
         found, decoder = memo.found, self._decoder
@@ -145,7 +147,7 @@ class Descent:
         probes = GROWTH * self.survey.lengths() if self.survey else 0.0
         grains = self._decoder.grains / self._decoder.sizes
         self._reach = max(self._reach, float(np.where(grains > 0, grains, probes).max()))
-        self.converged = self.loss < math.inf and (self._stalls >= MOST_STALLS or not self.path())
+        self._converged = self.loss < math.inf and (self._stalls >= MOST_STALLS or not self.path())
 
     def _stand_on(self, found: Measurement) -> None:
         if found.survey:

@@ -18,8 +18,8 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.rounds.stencils import LINE_PROBES, Stencil
 from seedswarm.search.strategies.cma.requests import entries
 
-# Longer first probes would take the fine detail of an exact loss for noise.
-FIRST_LENGTH = 1e-6
+# Longer first probes would take the fine detail of an exact loss for noise. A round length would hide rounding.
+FIRST_LENGTH = 1e-6 * math.sqrt(1.3)
 SHORTEST, LONGEST = 1e-14, 0.05
 # Over a probe, the loss bends by this many times its noise. Its slope then changes it by far more.
 MARGIN = 20.0
@@ -124,7 +124,9 @@ class Differences:
         with np.errstate(all="ignore"):
             changes = np.append(0.0, line - loss)
             noise = max(_noise(changes), self._least_noise, math.ulp(loss), 1e-300)
-            if np.diff(changes).all():
+            # Rounded losses may lie on a straight line by luck, but their digits give them away.
+            is_short = all(math.isclose(each, float(f"{each:.7g}"), rel_tol=1e-14) for each in line.tolist())
+            if np.diff(changes).all() and not (is_short and len(line) and noise < EXACT * abs(loss)):
                 return noise
         return max(noise, self._known.noise if self._known else FLAT_NOISE * abs(loss))
 

@@ -50,10 +50,10 @@ class Minima:
         )
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
-    def descended(self, loss: float, place: Floats, is_independent: bool, converged: bool) -> None:
+    def descended(self, loss: float, place: Floats, is_independent: bool) -> None:
         """Take in the end of a descent. One that began at the best point is no second opinion on it."""
         is_known = self.is_known(loss, place)
-        if is_known and is_independent and converged:
+        if is_known and is_independent:
             self._hits += 1
             if self._hits > min(self._misses, MOST_DOUBT) and self.has_seen_box:
                 self.verdict = _SAME_MINIMUM

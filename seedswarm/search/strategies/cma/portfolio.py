@@ -95,7 +95,7 @@ class Portfolio:
         searches += [scanning.find(decoder, plan.scan)] if plan.scan else []
         started = {search: next(search) for search in searches}
         taken = sum(request.width for request in started.values())
-        population = self._sharing.population(workers, taken, least, self._noisy) if restarts.run else 1
+        population = self._sharing.population(plan, workers, taken, least, self._noisy) if restarts.run else 1
         if not (plan.samples and population):
             return started
         # A round's samples come first.

@@ -35,7 +35,7 @@ NEWS = 0.3
 MEMORY = 100
 # A descent from a random place has gained if it ends this near to the best loss, as a share of its whole fall.
 COMPETITIVE = 0.1
-# The searches share rounds once the workers are enough for so many gradients.
+# The searches share rounds once the workers are enough for so many gradients, and for one beside CMA-ES.
 SHARED_GRADIENTS = 2.4
 # Until then, so many descents come first. Two that agree may end the search.
 OPENING_DESCENTS = 2
@@ -55,6 +55,8 @@ class Plan:
     scan: int = 0
     samples: bool = False
     """Whether CMA-ES has those that are left."""
+    hurries: bool = False
+    """Whether the first run of CMA-ES waits if those are too few, so that the round stays one turn."""
 
 
 class Sharing:
@@ -62,6 +64,7 @@ class Sharing:
         self._decoder, self._descents = decoder, descents
         self._axes = differences.free_axes(decoder)
         self._gradient = differences.points(self._axes, surveys=False)
+        self._first_population = decoder.settings.least_population(decoder.description)
         self._hessian = stepping.hessian_workers(decoder)
         self._gains = {Method.DESCENTS: 1.0, Method.SAMPLING: 0.0, Method.SCAN: NEWS}
         self._spent = dict.fromkeys(Method, 0.0)
@@ -83,22 +86,19 @@ class Sharing:
         """Divide the workers. `best` is the best point's loss. CMA-ES needs only one until it `is_sampling`."""
         descents = self._descents.in_order(workers // self._gradient + 1)
         leads = descents[0].loss <= best < math.inf or not self._descents.begun
-        if workers < SHARED_GRADIENTS * self._gradient:
+        if workers < max(SHARED_GRADIENTS * self._gradient, self._gradient + self._first_population + 2):
             return self._take_turns(workers, descents[0], leads)
         share = max(self._share(Method.DESCENTS), LEADERS_SHARE * leads) if is_sampling else 1.0
         room = max(self._gradient, min(int(workers * share), workers - 1))
         if leads and room < self._hessian <= HESSIAN_SHARE * workers:
             room = int(self._hessian)
         scan = min(int(workers * self._share(Method.SCAN)), (workers - room) // 3)
-        return Plan(self._among(descents, room), scan if best < math.inf else 0, samples=True)
+        return Plan(self._among(descents, room), scan if best < math.inf else 0, samples=True, hurries=leads)
 
-    def population(self, workers: int, taken: int, least: int, noisy: bool) -> int:
-        """How many candidates CMA-ES has beside the `taken` evaluations of others: enough to fill the last turn.
-
-        With none, it waits for those, since its first run is not worth a second turn.
-        """
+    def population(self, plan: Plan, workers: int, taken: int, least: int, noisy: bool) -> int:
+        """How many candidates CMA-ES has beside the `taken` evaluations of others: enough to fill the last turn."""
         settings = self._decoder.settings
-        if taken and workers - taken < least == settings.least_population(self._decoder.description):
+        if plan.hurries and workers - taken < least == self._first_population:
             return 0
         if settings.population != "auto":
             return least
