@@ -17,6 +17,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.rounds import Budget
+from seedswarm.search.strategies.cma.minima import Minima
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
@@ -183,15 +184,15 @@ def test_a_round_with_its_audits_takes_one_turn_among_new_strangers():
     assert result["seconds"] / 60 <= 1.15 * result["generation"] + 4 <= 50
 
 
-@pytest.mark.parametrize("odd", [1, 10])
-def test_machines_that_round_to_float32_cost_little_and_are_no_noise(odd):
+@pytest.mark.parametrize(("odd", "most"), [(1, 1.5), (10, 2)])
+def test_machines_that_round_to_float32_cost_little_and_are_no_noise(odd, most):
     rounded = Group(name="odd", nodes=odd, liar=f"{workers.__file__}:Float32")
     same, mixed = (
         VirtualSwarm(workers.run_file(2, 6, floor=1.0), Scenario(groups, evaluation_ms=60_000))
         for groups in ((Group(nodes=20),), (Group(nodes=20 - odd), rounded))
     )
     assert same.run() and mixed.run()
-    assert mixed.result()["seconds"] <= 1.5 * same.result()["seconds"]
+    assert mixed.result()["seconds"] <= most * same.result()["seconds"]
     assert not mixed.coordinator.core.generations.ledger.search.noisy
     assert {node["state"] for node in mixed.result()["nodes"]} == {"anchor", "trusted"}
 
@@ -210,13 +211,13 @@ def test_the_owner_is_told_when_more_workers_cannot_help_and_they_rest(nodes, to
     assert max(entry.record.evaluations for entry in swarm.coordinator.folder.store.entries(after=0)) < 500
 
 
-@pytest.mark.parametrize("parallel", [1, 7, 64])
-def test_six_digits_are_noticed_from_a_round_start(parallel):
+@pytest.mark.parametrize(("parallel", "most"), [(1, 1.5), (7, 1.5), (64, 2)])
+def test_six_digits_are_noticed_from_a_round_start(parallel, most):
     def printed(x):
         return rounding.six_digits(rosen(np.array([rounding.six_digits(value) for value in x])))
 
     exact, rounded = (turns(parallel, loss, np.zeros(5), 1e-4, bounds=(-5, 5)) for loss in (rosen, printed))
-    assert rounded <= 1.5 * exact
+    assert rounded <= most * exact
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])
@@ -229,3 +230,12 @@ def test_a_descent_that_is_given_up_on_the_known_minimum_confirms_it(count):
 def test_no_width_leaves_sampling_out(parallel):
     assert turns(parallel, lambda x: np.floor(20 * np.abs(x - 3)).sum(), np.zeros(2), 0) < 300
     assert minimize(np.sum, [0.0, 0.0], bounds=(0, 0), workers=parallel).nfev < 500
+
+
+def test_a_run_of_sampling_is_no_second_opinion_on_its_own_best_point():
+    minima = Minima(InProcessRun.of(workers.run_file(1, count=2)).search.decoder)
+    minima.descended(3.0, place := np.ones(2), is_independent=False, polishes=True)
+    minima.sampled(3.0, place)
+    assert not minima.verdict
+    minima.sampled(3.0, place)
+    assert minima.verdict

@@ -100,7 +100,8 @@ class Descents:
         is_independent = descent.began is Place.RANDOM and bool(
             descent.loss < descent.first_loss or began_there
         )
-        self._minima.descended(descent.loss, descent.point, is_independent)
+        polishes = descent.began is Place.BEST and descent.steps < self._decoder.generation
+        self._minima.descended(descent.loss, descent.point, is_independent, polishes)
         if descent.loss <= best < np.inf and not (before and before.loss <= descent.loss):
             self._lowest = descent
             if not before or self._whole_steps(descent.point, before.point).any():

@@ -30,6 +30,8 @@ class Minima:
         self.has_seen_box = not places.box_dwarfs_start(decoder)
         self._decoder = decoder
         self._hits = self._misses = self._runs_in_vain = 0
+        self._is_polished = False
+        """Whether a descent has only finished what the current run of CMA-ES may have found."""
 
     def began(self, loss: float) -> None:
         """Take in the loss at which a search begins."""
@@ -50,8 +52,8 @@ class Minima:
         )
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 
-    def descended(self, loss: float, place: Floats, is_independent: bool) -> None:
-        """Take in the end of a descent. One that began at the best point is no second opinion on it."""
+    def descended(self, loss: float, place: Floats, is_independent: bool, polishes: bool) -> None:
+        """Take in the end of a descent. One that `polishes` another search's best point is no second opinion on it."""
         is_known = self.is_known(loss, place)
         if is_known and is_independent:
             self._hits += 1
@@ -59,13 +61,16 @@ class Minima:
                 self.verdict = _SAME_MINIMUM
         elif not is_known and is_independent and self.loss < math.inf:
             self._misses += 1
+        if loss < self.loss and not is_known:
+            self._is_polished = polishes
         self._keep(loss, place, is_known)
 
     def sampled(self, loss: float, place: Floats) -> None:
         """Take in the end of a run of CMA-ES."""
-        is_known, improved = self.is_known(loss, place), loss < self.loss - SAME_LOSS * abs(loss)
+        is_known, is_own = self.is_known(loss, place), self._is_polished
+        improved, self._is_polished = (is_known and is_own) or loss < self.loss - SAME_LOSS * abs(loss), False
         self._runs_in_vain = 0 if improved else self._runs_in_vain + 1
-        if is_known and self.has_seen_box:
+        if is_known and not is_own and self.has_seen_box:
             self.verdict = _SAME_MINIMUM
         elif self._runs_in_vain >= self._decoder.settings.restarts:
             self.verdict = "restarts found nothing better"
