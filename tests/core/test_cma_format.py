@@ -42,7 +42,9 @@ def test_the_page_replays_real_runs(dtype, keys, limits, tmp_path):
     result.save(tmp_path / "model.seeds")
     digest, kinds = replay_file((tmp_path / "model.seeds").read_bytes(), start.tolist(), **limits)
     assert digest == sha256(result.x.tobytes()).hexdigest()
-    assert {0, 7} <= kinds or (dtype, kinds) == ("float32", {"composite"})
+    # On one worker, two descents may agree before CMA-ES has begun.
+    descends = not keys.keys() & {"quasi_newton", "noisy"}
+    assert "composite" in kinds if descends and "workers" not in keys else {0, 7} <= kinds
     assert ("composite with a ranking or a jump" in kinds) == ("workers" in keys)
 
 
