@@ -59,9 +59,14 @@ def _check_data(rebuilt: Rebuilt, needed: Container[str] | None = None) -> None:
 
 
 def select(
-    source: Path, at: int | None, best: bool, objective: str | None, values: dict[str, str]
+    source: Path,
+    at: int | None,
+    best: bool,
+    objective: str | None,
+    values: dict[str, str],
+    whole: bool = False,
 ) -> Selection:
-    """Choose a generation from a run's folder or a .seeds file.
+    """Choose a generation from a run's folder or a .seeds file. By default that is its result, or the `whole` chain.
 
     A folder remembers its objective and local values. A file, which may be a stranger's, supplies neither.
     """
@@ -80,7 +85,20 @@ def select(
         if best:
             return Selection(points.best(store, rebuilder), rebuilder)
         with store.transaction(write=False):
-            return Selection(chain.model(chain.generation if at is None else at), rebuilder)
+            if at is None:
+                at = chain.generation if whole else _result(store, chain.generation)
+            return Selection(chain.model(at), rebuilder)
+
+
+def _result(store: Store, latest: int) -> int:
+    """The latest generation, unless its parameters may rest on the word of one volunteer."""
+    measured = store.note("measured", {})
+    if store.final_loss(latest) is not None or not measured.get("is_result"):
+        return latest
+    if (generation := int(measured["generation"])) != latest:
+        best = f"generation {generation:,} is the best that an anchor has evaluated"
+        print(f"note: {best}; --at {latest} gives the latest", file=sys.stderr)
+    return generation
 
 
 def export(selection: Selection, output: str | Path) -> None:
@@ -182,7 +200,7 @@ def _for_json(values: dict[str, object]) -> dict[str, object]:
 
 
 def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
-    selection = select(source, None, False, objective, values)
+    selection = select(source, None, False, objective, values, whole=True)
     model = selection.model
     checked = "hashes and signatures are" if source.is_dir() else "checksum is"
     print(f"{model.stage.contents.title}: {model.generation:,} generations; the {checked} sound")

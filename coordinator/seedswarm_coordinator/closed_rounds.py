@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,18 +36,23 @@ class ClosedRound:
         ]
         return [(round.generation, round.number, unit, row, errors.get(row, "")) for row in failed]
 
+    @cached_property
+    def lowest(self) -> float:
+        """The lowest loss that the round is said to have found."""
+        round, values = self.round, np.concatenate(self.answers)
+        probes = values[round.parents :]
+        losses = probes[:0] if round.kind.holds_slopes else probes[round.kind.measured]
+        known = *values[: round.parents].tolist(), *map(min, self.exact.values())
+        return min((float(losses.min(initial=np.inf)) + round.reference, *known))
+
     def row(self) -> tuple[int, int, float, bytes]:
         """The generation, the number, the lowest loss and the bytes to store."""
         round, values = self.round, np.concatenate(self.answers)
         names = {name: place for place, name in enumerate(dict.fromkeys(self.nodes))}
         exact = {unit: losses.tolist() for unit, losses in self.exact.items()}
         who = json.dumps([list(names), [names[name] for name in self.nodes], exact], separators=(",", ":"))
-        probes = values[round.parents :]
-        losses = probes[:0] if round.kind.holds_slopes else probes[round.kind.measured]
-        known = *values[: round.parents].tolist(), *map(min, exact.values())
-        lowest = min((float(losses.min(initial=np.inf)) + round.reference, *known))
         data = b"\n".join((round.pack(), who.encode(), values.astype("<f8").tobytes()))
-        return round.generation, round.number, lowest, data
+        return round.generation, round.number, self.lowest, data
 
     @classmethod
     def unpack(cls, data: bytes) -> ClosedRound:

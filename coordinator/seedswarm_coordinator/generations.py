@@ -17,6 +17,7 @@ from seedswarm.search.final_loss import FinalLoss
 from seedswarm.search.rounds import Budget, all_failed, parent_loss_and_gap
 from seedswarm.search.stopping import Stopping
 from seedswarm_coordinator.closed_rounds import ClosedRound
+from seedswarm_coordinator.confirmed_losses import ConfirmedLosses
 from seedswarm_coordinator.hub.output import Changes
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
@@ -25,6 +26,8 @@ from seedswarm_coordinator.scheduling.journal import Entry
 from seedswarm_coordinator.scheduling.population import PopulationPlanner
 from seedswarm_coordinator.trust.judge import Answer
 from seedswarm_coordinator.trust.members import Member
+from seedswarm_coordinator.trust.outliers import Outliers
+from seedswarm_coordinator.trust.tally import Tally
 
 # An evaluation that is quicker than this is not worth looking for among the known points.
 LOOKING_SECONDS = 0.005
@@ -64,18 +67,21 @@ class Generations:
         dispatcher: Dispatcher,
         known: KnownPoints,
         before: Outcome | None,
-        best: tuple[int, float],
+        best: tuple[int, float] | None,
         observers: list[Observer],
     ) -> None:
         self.ledger = ledger
         self.outcome: Outcome | None = None
         self.widths: deque[int] = deque(maxlen=WIDTH_ROUNDS)
         """The evaluations in each of the latest rounds, if the population is fixed."""
-        self._observers, self._best, self._known = observers, best, known
+        self._observers, self._confirmed, self._known = observers, ConfirmedLosses(best), known
+        self._outliers, self._harmless = Outliers(), 0.0
+        """The relative error that did no harm in the last round."""
         self._began = 0.0
         self._claimed = math.inf
         """The lowest loss of the last round. If it meets the stop, an anchor is asked for the parent at once."""
         self._dispatcher = dispatcher
+        self._looked_over: Tally | None = None
         self._planner, self._budget = PopulationPlanner(run.generation_seconds), Budget()
         self._reopened = before is not None
         self._journalled = True
@@ -100,7 +106,7 @@ class Generations:
         if not isinstance(asked, Round) or asked.pack().decode() != first["round"]:
             return
         if units := list(range(asked.parents)) if is_final else self._known.plan(asked, first["looked"]):
-            self._dispatcher.begin(asked, units)
+            self._dispatcher.begin(asked, units, self._for_anchors(asked))
             self._dispatcher.resume(entries, members, now)
             self._dispatcher.journal, self._dispatcher.exact = [], self._known.remembers
 
@@ -109,11 +115,12 @@ class Generations:
         dispatcher, search = self._dispatcher, self.ledger.search
         while dispatcher.anchored:
             tally = dispatcher.anchored.pop(0)
-            self._keep_best(tally.round, tally.anchors_parents(), changes)
-        if dispatcher.done and dispatcher.tally and dispatcher.tally.round.number == final_loss.ROUND_NUMBER:
-            self._keep_final_loss(FinalLoss.of(dispatcher.tally.close()), changes)
-            self._end_round(changes)
-        elif dispatcher.done and not self._needs_anchor():
+            self._confirm(tally.round, tally.anchors_parents(), changes)
+        open_tally = dispatcher.tally
+        if open_tally and open_tally.round.number == final_loss.ROUND_NUMBER:
+            if dispatcher.done:
+                self._close_final_round(open_tally, changes)
+        elif self._is_settled():
             self._close(seconds, changes)
         elif self._overrun():
             dispatcher.end()
@@ -125,20 +132,31 @@ class Generations:
                 self._reopened, changes.notes["outcome"] = False, {}
             if not may_begin:
                 return
-            online = dispatcher.online
-            if self._auto:
-                paces = [node.pace for node in online.counting]
-                present = sum(node.pace.workers for node in online.nodes.values())
-                self._budget = self._planner.budget(paces, online.speed, dispatcher.audit_share, present)
-            workers = sum(node.pace.workers for node in online.counting) if online.costly else 0
-            self._budget = replace(
-                self._budget,
-                slow_workers=workers,
-                repeats=bool(self._known.repeats),
-                disagreement=dispatcher.judge.disagreement,
-            )
-            self._began = seconds
+            self._budget, self._began = self._plan(), seconds
             self._go_on(search.ask(self._budget), changes)
+
+    def _plan(self) -> Budget:
+        """Size the next generation for the nodes that were fit for the last round's work."""
+        dispatcher, online, budget = self._dispatcher, self._dispatcher.online, self._budget
+        if self._auto:
+            fit = [
+                node
+                for node in online.counting
+                if node.member.error <= self._harmless or not node.member.coarse
+            ]
+            present = sum(node.pace.workers for node in online.nodes.values())
+            paces = [node.pace for node in fit]
+            budget = self._planner.budget(paces, online.speed, dispatcher.audit_share, present)
+            if coarse := sum(node.pace.workers for node in fit if node.member.coarse):
+                budget = replace(
+                    budget, coarse=math.ceil(budget.turn * coarse / sum(pace.workers for pace in paces))
+                )
+        return replace(
+            budget,
+            slow_workers=sum(node.pace.workers for node in online.counting) if online.costly else 0,
+            repeats=bool(self._known.repeats),
+            disagreement=dispatcher.judge.precision.disagreement,
+        )
 
     def store_journal(self, changes: Changes) -> None:
         if self._dispatcher.journal:
@@ -157,7 +175,7 @@ class Generations:
             self.finish(reason, changes, failed=True)
         elif self._measured_at == search.generation or search.decoder.description.compares:
             self.finish("; ".join(filter(None, [reason, search.convergence.flatness])), changes)
-        elif known is not None and not search.noisy:
+        elif known is not None and not search.noisy and self._confirmed.latest[0] == search.generation:
             self._keep_final_loss(FinalLoss(known), changes)
             self.finish(reason, changes)
         else:
@@ -165,32 +183,59 @@ class Generations:
             self._open(round, list(range(round.parents)), False, changes)
 
     def _final_round(self) -> Round:
-        search = self.ledger.search
-        return search.final_round(final_loss.samples_for(search.evaluations) if search.noisy else 1)
+        """The round in which anchors measure the last parameters. It takes a small share of the run's time."""
+        search, online = self.ledger.search, self._dispatcher.online
+        evaluations = search.evaluations
+        if online.costly and self._dispatcher.judge.trust.check:
+            evaluations = sum(node.member.evaluations for node in online.anchors)
+        return search.final_round(final_loss.samples_for(evaluations) if search.noisy else 1)
 
     def _keep_final_loss(self, found: FinalLoss, changes: Changes) -> None:
         self._measured_at = self.ledger.generation
         changes.notes["final_loss"] = {"generation": self._measured_at, **asdict(found)}
 
-    def _keep_best(self, round: Round, parents: list[Floats], changes: Changes) -> None:
-        """Keep the lowest loss that a volunteer cannot have faked, for `export --best`."""
-        loss = parent_loss_and_gap(round, parents)[0]
-        if loss <= self._best[1] and loss < math.inf:
-            self._best = changes.notes["best"] = round.generation, loss
+    def _confirm(self, round: Round, parents: list[Floats], changes: Changes) -> None:
+        self._confirmed.learn(round, parents, self.ledger.search.is_provisional, changes)
 
-    def _needs_anchor(self) -> bool:
-        """Whether the round's answers could end the run, and an anchor has yet to confirm them."""
-        backlog = self._dispatcher.backlog
-        assert backlog is not None
-        tally, units = backlog.tally, []
-        answers = self._known.complete(tally.round, tally.chosen())
+    def _close_final_round(self, tally: Tally, changes: Changes) -> None:
+        """Keep the loss of the last parameters. If it shows a false claim, one more step takes that back."""
+        found = FinalLoss.of(tally.close())
+        self._keep_final_loss(found, changes)
+        self._end_round(changes)
+        if record := self.ledger.search.retreat(found.loss, self._known_budget()):
+            self._go_on(record, changes)
+
+    def _known_budget(self) -> Budget:
+        """The generation's budget, with what its rounds have since shown of the machines."""
+        judge = self._dispatcher.judge
+        disagreement = max(self._budget.disagreement, judge.precision.disagreement)
+        return replace(self._budget, disagreement=disagreement, caught=judge.has_caught)
+
+    def _is_settled(self) -> bool:
+        """Whether the open round can be closed, since no answer that could end the run or stands out is unchecked."""
+        dispatcher, backlog = self._dispatcher, self._dispatcher.backlog
+        if backlog is None or (tally := backlog.tally).unanswered:
+            return False
+        # Outliers are first looked for as soon as each unit has an answer, so that they are checked beside disputes.
+        if dispatcher.done or self._looked_over is not tally:
+            self._looked_over, answers = tally, self._known.complete(tally.round, tally.chosen())
+            outliers = (
+                list(filter(tally.holds, self._outliers.find(tally.round, answers))) if tally.checks else []
+            )
+            ending = self._could_end(tally, answers) if dispatcher.done else []
+            tally.require_witnesses(outliers)
+            tally.require_anchor(ending)
+            backlog.review(outliers + ending)
+        return dispatcher.done
+
+    def _could_end(self, tally: Tally, answers: list[Floats]) -> list[int]:
+        """The units whose answers would end the run, and so must be an anchor's."""
+        units = []
         if tally.checks and self._stopping.stop.met(parent_loss_and_gap(tally.round, answers)[0]):
             units += tally.parents
         if (tally.checks or self._dispatcher.online.anchors) and all_failed(tally.round, answers):
             units += tally.probes[:1]
-        tally.require_anchor(units)
-        backlog.review(units)
-        return bool(backlog.open)
+        return units
 
     def _overrun(self) -> bool:
         backlog = self._dispatcher.backlog
@@ -208,7 +253,8 @@ class Generations:
         if not tally.round.number:
             self._planner.delivered(tally.cost, seconds - self._began)
         if not tally.checks:
-            self._keep_best(tally.round, tally.choices(), changes)
+            self._confirm(tally.round, tally.choices(), changes)
+        self._harmless = self._dispatcher.judge.comparer.harmless_error(tally.round)
         self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
 
     def _end_round(self, changes: Changes) -> None:
@@ -223,14 +269,22 @@ class Generations:
             asked = self._tell(asked, {}, "", changes)
         if isinstance(asked, Record) and self._stopping.admits(asked):
             changes.entries.append(self.ledger.commit(asked))
+            self._dispatcher.judge.has_caught = False
         if isinstance(asked, Round):
             self._open(asked, units, looks, changes)
             if not self._auto:
                 self.widths.append(asked.evaluations)
 
+    def _for_anchors(self, round: Round) -> range:
+        """The units that are known from the start to need an anchor: a parent whose loss will be the result."""
+        dispatcher = self._dispatcher
+        may_end = self._stopping.stop.met(self._claimed) is not None and bool(dispatcher.online.anchors)
+        is_result = may_end or round.number == final_loss.ROUND_NUMBER
+        return range(round.parents if is_result and dispatcher.judge.trust.check else 0)
+
     def _open(self, round: Round, units: list[int], looks: bool, changes: Changes) -> None:
         dispatcher = self._dispatcher
-        dispatcher.begin(round, units, anchored_parents=self._stopping.stop.met(self._claimed) is not None)
+        dispatcher.begin(round, units, self._for_anchors(round))
         dispatcher.exact = self._known.remembers
         if dispatcher.worth_keeping:
             place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
@@ -243,18 +297,20 @@ class Generations:
     ) -> Round | Record | None:
         """Commit a round's answers, and return what the search makes of them. None ends the run."""
         answers = self._known.complete(round, chosen)
+        self._outliers.committed(round, answers)
         self._known.learn(round, chosen, changes)
         nodes = [chosen[unit].member.name if unit in chosen else "" for unit in range(round.units)]
         exact = {unit: answer.losses for unit, answer in chosen.items() if answer.losses is not None}
-        changes.rounds.append(row := (closed := ClosedRound(round, answers, nodes, exact)).row())
-        self._claimed = row[2]
+        closed = ClosedRound(round, answers, nodes, exact)
+        changes.rounds.append(closed.row())
+        self._claimed = closed.lowest
         for unit, answer in chosen.items():
             if answer.errors or not answer.sound:
                 changes.failures += closed.failures(unit, answer.errors)
         for observer in self._observers:
             observer(round, answers)
         try:
-            return self.ledger.search.tell(answers, self._dispatcher.judge.disagreement)
+            return self.ledger.search.tell(answers, self._known_budget())
         except ObjectiveError as cause:
             self.finish(f"{cause}: {error}", changes, failed=True)
             return None

@@ -118,7 +118,9 @@ class KnownPoints:
         """A known loss, unless the node that gave it has since been caught out."""
         loss, witness = self._losses.get(name, (None, ""))
         member = self._members.get(witness.partition(" ")[0])
-        return loss if member and member.counts and _witness(member) == witness else None
+        return (
+            loss if member and member.counts and not member.coarse and _witness(member) == witness else None
+        )
 
     def _forget(self, name: bytes, changes: Changes) -> None:
         del self._losses[name]
@@ -147,4 +149,4 @@ class KnownPoints:
 
 def _witness(member: Member) -> str:
     """Names a member for as long as no more of its answers have been found wrong."""
-    return f"{member.key} {member.lies}"
+    return f"{member.key} {member.lies + member.doubts}"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from seedswarm.core.chain import signing
-from seedswarm.core.chain.amendments import Amendment, comparable_from
+from seedswarm.core.chain.amendments import Amendment
 from seedswarm.core.chain.genesis import Description, Genesis
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import ProtocolError, UserError, printable
@@ -235,7 +235,7 @@ class Coordinator(Hub):
         ledger.search.convergence.varies |= saved.converged
         known = KnownPoints(stages.genesis, ledger.search.decoder, members, saved.known, saved.repeats)
         self.generations = Generations(
-            self._run, ledger, self.dispatcher, known, saved.outcome, self._best(genesis), self.observers
+            self._run, ledger, self.dispatcher, known, saved.outcome, saved.best, self.observers
         )
         if stages.genesis.contents.description.compares:
             self.reports.begin()  # They are all that shows such a run's progress.
@@ -243,17 +243,6 @@ class Coordinator(Hub):
         self.dispatcher.reputations.generation = ledger.generation
         self._forecast.reached(ledger.generation, ledger.search.evaluations, self.seconds)
         self.generations.resume(saved.interrupted, members, self._polled_at)
-
-    def _best(self, genesis: Genesis) -> tuple[int, float]:
-        """The best generation so far, and its loss.
-
-        Without a `best` note (after a fork or a restore), the records' own losses are trusted.
-        """
-        if self._saved.best:
-            return self._saved.best
-        first = comparable_from(genesis, self._saved.amendments)
-        losses = ((entry.generation - 1, entry.record.loss) for entry in self._saved.history(first, 1 << 62))
-        return min(losses, key=lambda pair: (pair[1], -pair[0]), default=(first, math.inf))
 
     def _welcome(self, session: Session, member: Member) -> None:
         welcome = pb.Welcome()
@@ -297,7 +286,7 @@ class Coordinator(Hub):
         except UserError as error:
             self._fail(str(error))
         else:
-            self._out.changes.notes["genesis"] = genesis.data.decode()
+            self._out.changes.notes |= {"genesis": genesis.data.decode(), "measured": {}}
             self._begin(genesis)
 
     def _overtaken(self, member: Member, offer: Offer) -> None:

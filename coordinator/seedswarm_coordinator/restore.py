@@ -167,7 +167,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
             ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
             store.append(ledger.commit(entry.record) for entry in found.store.entries())
         store.set_notes(genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), lost=False)
-        store.set_notes(outcome={}, best=[], final_loss={}, values={}, converged="")
+        store.set_notes(outcome={}, best=[], measured={}, final_loss={}, values={}, converged="")
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.

@@ -27,14 +27,14 @@ def summary(store: HubStore, live: bool) -> Summary:
         else:
             generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
         outcome, (reported_at, report) = store.note_at("outcome", generation), store.last_report()
-        if (loss := store.final_loss(generation)) is None and last:
-            loss = last.record.loss
+        measured_at, loss = _measured(store, generation, last.record.loss if last else None)
         return {
             "name": store.note("name", ""),
             "state": _state(outcome, live, store.note("paused", False)),
             "reason": outcome.get("reason") or (store.note("situation", "") if live else ""),
             "generation": generation,
             "loss": finite(loss),
+            "loss_generation": None if finite(loss) is None else measured_at,
             "best": _best(store, generation, store.note("noisy", bool(last and last.record.gap > 0))),
             "converged": store.note("converged") or None,
             "failures": store.evaluations.count_failures(),
@@ -58,6 +58,17 @@ def nodes(store: HubStore, live: bool) -> list[Summary]:
     members = store.members()
     rank = ranks(members).get
     return [_node(member, live and online, rank(member)) for member, online in members.items()]
+
+
+def _measured(store: HubStore, generation: int, recorded: float | None) -> tuple[int, float | None]:
+    """A generation, and the loss that an anchor measured on its parameters.
+
+    A node's folder knows only the `recorded` loss, which is that from before the last step.
+    """
+    if (final := store.final_loss(generation)) is not None:
+        return generation, final
+    measured = store.note("measured", {"generation": generation - 1, "loss": recorded})
+    return measured.get("generation", generation), measured.get("loss")
 
 
 def _best(store: HubStore, generation: int, noisy: bool) -> Summary | None:
@@ -90,6 +101,8 @@ def _node(member: Member, online: bool, rank: int | None) -> Summary:
         "vouched": member.vouched,
         "evaluations": member.evaluations,
         "checked": member.checked,
+        "error": member.error,
+        "coarse": member.coarse,
         "rank": rank,
         "rechecks": member.rechecks,
         "message_bytes": member.message_bytes,

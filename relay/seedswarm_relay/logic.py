@@ -88,7 +88,8 @@ class Relay(Hub):
             self._finish, self._finished_at = task.finish.reason, now
         elif task.round:
             # A relay that is set aside answers by itself, so that no member can keep it there.
-            self.dispatcher.begin(task.round, list(dict.fromkeys(task.units)), for_anchors=self._doubted)
+            units = list(dict.fromkeys(task.units))
+            self.dispatcher.begin(task.round, units, for_anchors=units if self._doubted else ())
             self._units, self._began = task.units, now
 
     def take_own(self) -> Lease | None:

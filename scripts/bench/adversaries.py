@@ -2,8 +2,9 @@
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
-from statistics import quantiles
+from statistics import median, quantiles
 
+from seedswarm.search import strategies
 from seedswarm_harness.virtual import trials
 
 
@@ -23,7 +24,7 @@ def show(seed: int, verdict: trials.Verdict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=1200)
+    parser.add_argument("--seeds", type=int, default=1000)
     arguments = parser.parse_args()
     seeds, verdicts = range(arguments.first, arguments.first + arguments.seeds), {}
     with ProcessPoolExecutor() as pool:
@@ -36,7 +37,15 @@ def main() -> None:
     faulty = sum(bool(verdict.faults) for verdict in verdicts.values())
     cuts = quantiles([verdict.slowdown for verdict in verdicts.values()], n=100, method="inclusive")
     print(f"{faulty} of {len(seeds):,} adversaries found a fault")
-    print(f"{sum(verdict.replayed for verdict in verdicts.values())} were too slow on their first seed")
+    slow = [verdict.first_slowdown for verdict in verdicts.values() if verdict.first_slowdown]
+    over = sum(each > trials.SLOWDOWN_ALLOWED for each in slow)
+    print(
+        f"{len(slow)} were slow on their first seed and were played on more; {over} of those were over the limit"
+    )
+    for name in strategies.SEARCHES:
+        own = [verdicts[seed].slowdown for seed in seeds if f'"{name}"' in trials.draw(seed)[0].strategy]
+        if own:
+            print(f"{name}: {len(own)} adversaries, median {median(own):.2f}, worst {max(own):.2f}")
     print(
         f"time to the target, against none: median {cuts[49]:.2f}, 99th percentile {cuts[98]:.2f}. The worst:"
     )

@@ -64,6 +64,11 @@ class SearchDriver:
         return self._search.most_workers
 
     @property
+    def is_provisional(self) -> bool:
+        """Whether a step may move the parameters to a point on the word of one node, until the next bears it out."""
+        return self._search.is_provisional
+
+    @property
     def polls_parameters(self) -> bool:
         """Whether the search has tried a change of each parameter before it says that it has converged."""
         return self._search.judges_convergence and self.decoder.rule.noise_type.is_axis
@@ -79,13 +84,12 @@ class SearchDriver:
         """A round whose `parents` measure the parameters on fresh samples. Its other units are not to be evaluated."""
         return replace(self.ask(), number=final_loss.ROUND_NUMBER, parents=samples)
 
-    def tell(self, answers: list[Floats], disagreement: float = 0.0) -> Round | Record:
+    def tell(self, answers: list[Floats], budget: Budget | None = None) -> Round | Record:
         """Take a round's answers. Returns a further round, or the record, which counts once it is committed.
 
-        The round may itself have shown a greater `disagreement` between machines than the budget knew of.
+        A new `budget` holds what the round has itself shown of the machines.
         """
-        if disagreement > self._search.budget.disagreement:
-            self._search.budget = replace(self._search.budget, disagreement=disagreement)
+        self._search.budget = budget or self._search.budget
         assert self._asking is not None, "tell follows ask"
         asking, round = self._asking
         self.convergence.observe(round, answers)
@@ -94,6 +98,11 @@ class SearchDriver:
         except StopIteration as done:
             return done.value
         return round
+
+    def retreat(self, loss: float, budget: Budget) -> Record | None:
+        """The record that takes back a false claim, if the parameters' true `loss` shows one."""
+        self._search.budget = budget
+        return self._search.retreat(loss)
 
     def commit(self, record: Record) -> Move | None:
         """Extend the chain, with a new record or with one from history."""
@@ -105,6 +114,8 @@ class SearchDriver:
     def _learn(self, record: Record) -> Move | None:
         search = self._search
         move = search.learn(record)
+        if search.doubts:
+            self.convergence.rest = ""
         self.convergence.learn(record.loss, search.converged if search.judges_convergence else None)
         return move
 

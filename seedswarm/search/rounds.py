@@ -36,6 +36,10 @@ class Budget:
     """How far honest machines have been seen to differ, as a share of the loss."""
     turn: int = 1
     """How many evaluations end within one turn, with room for their audits."""
+    coarse: int = 0
+    """How many of those are on machines that are too coarse for finite differences."""
+    caught: bool = False
+    """Whether a node has just been found wrong, whose earlier answers went unchecked."""
 
 
 def all_failed(round: Round, answers: list[Floats]) -> bool:

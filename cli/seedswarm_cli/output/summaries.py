@@ -24,6 +24,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Summary], str]]] = {
         "state",
         lambda node: node["state"] + ("" if node["banned_at"] is None else f" at {node['banned_at']:,}"),
     ),
+    "error": ("coarse", lambda node: f"{node['error']:.1g}" if node["coarse"] else ""),
     "behind": ("behind", lambda node: node.get("behind", "")),
     "online": ("online", lambda node: "yes" if node["online"] else "no"),
     "evaluations": ("name", lambda node: f"{node['evaluations']:,}"),
@@ -61,11 +62,13 @@ def _facts(summary: Summary) -> list[str]:
     title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
     at = summary["report_generation"]
     report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
+    measured_at = summary["loss_generation"]
+    loss = "loss" if measured_at in (None, summary["generation"]) else f"loss at {measured_at:,}"
     failed = f"{summary['failures']:,}, which `seedswarm history --points` lists"
     time = "virtual time" if summary["virtual"] else "time"
     facts = {
         "generation": f"{summary['generation']:,}",
-        "loss": _loss(summary),
+        loss: _loss(summary),
         "converged": None if summary["stop"].get("converged") else summary["converged"],
         **{f"{report}: {name}": value for name, value in summary["report"].items()},
         "no final report": summary["report_error"],

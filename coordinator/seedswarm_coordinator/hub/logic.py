@@ -286,7 +286,7 @@ class Hub(ABC):
             self._refuse(session.stream, pb.Notice.BANNED, news.reason)
         elif news.unit:
             session.dispute(*news.unit)
-        else:
+        elif news.change is not Change.COARSE:
             code = pb.Notice.TRUSTED if news.change is Change.TRUSTED else pb.Notice.REJECTED
             session.notify(code, news.reason)
             if news.rebuild:

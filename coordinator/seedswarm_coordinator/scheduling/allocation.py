@@ -65,7 +65,8 @@ class Allocation:
         lease, overdue = self.lease(node), node.lease and node.lease.overdue
         # Until some speed is known, one unit on each worker may already take minutes.
         blind = len(lease.units) >= node.pace.workers and not self._online.usual.measured
-        return node.available and not (overdue or blind or lease.resumed) and lease.fits(unit)
+        is_free = node.available and not (overdue or blind or lease.resumed)
+        return is_free and lease.fits(unit) and self._backlog.tally.is_fit(node.member, unit)
 
     def in_time(self, node: Node, unit: int) -> bool:
         limit = self._limits[node.member.is_anchor]
@@ -113,22 +114,34 @@ class Allocation:
             limit = max(limit, waiting / max(online.speed - left_out, 1e-9))
         return [node for node, end in ends.items() if end <= limit + online.unit_seconds]
 
-    def share_work(self, nodes: Iterable[Node]) -> None:
-        """Give each unit that anyone may answer to the node that would then end first."""
-        for node in nodes:
-            self._push(node)
-        served = []
-        for unit in self._backlog.for_anyone:
-            if (earliest := self._earliest()) is None:
+    def share_work(self, nodes: list[Node]) -> None:
+        """Give each unit that anyone may answer to the node that would then end first.
+
+        Coarse nodes are fit for only some units, so they are served first.
+        """
+        if coarse := [node for node in nodes if node.member.coarse]:
+            units = [unit for unit in self._backlog.for_anyone if not self._round.is_exacting(unit)]
+            self._share(units, coarse, must_be_in_time=True)
+        self._share(self._backlog.for_anyone, [node for node in nodes if not node.member.coarse])
+
+    def _share(self, units: Iterable[int], nodes: list[Node], must_be_in_time: bool = False) -> None:
+        served: list[int] = []
+        self._heap = []
+        for unit in units:
+            for node in () if served else nodes:
+                self._push(node, unit)
+            if (earliest := self._earliest(unit)) is None or (
+                must_be_in_time and not self.in_time(earliest, unit)
+            ):
                 break
             served.append(unit)
             self.give(earliest, unit)
-            self._push(earliest)
+            self._push(earliest, unit)
             self._audit(unit)
         self._backlog.review(served)
 
-    def _push(self, node: Node) -> None:
-        lease, pace, unit = self.lease(node), node.pace, self._round.parents
+    def _push(self, node: Node, unit: int) -> None:
+        lease, pace = self.lease(node), node.pace
         held = len(lease.units)
         if pace.measured:
             short = held and pace.working(held, lease.cost) < max(self._horizon, pace.latency)
@@ -140,12 +153,12 @@ class Allocation:
             end = self.end(node, unit) * (1 - 0.01 * min(node.rested, 10))
             heapq.heappush(self._heap, (end, next(self._order), held, node))
 
-    def _earliest(self) -> Node | None:
+    def _earliest(self, unit: int) -> Node | None:
         while self._heap:
             *_, held, node = heapq.heappop(self._heap)
             if held == len(self._leases[node].units):
                 return node
-            self._push(node)
+            self._push(node, unit)
         return None
 
     def _audit(self, unit: int) -> None:

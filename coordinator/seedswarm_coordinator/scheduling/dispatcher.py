@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from seedswarm.core.arrays import Floats
@@ -19,7 +19,7 @@ from seedswarm_coordinator.scheduling.leases import Lease, Node
 from seedswarm_coordinator.scheduling.online import OnlineNodes
 from seedswarm_coordinator.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate
 from seedswarm_coordinator.scheduling.timetable import Timetable
-from seedswarm_coordinator.trust.agreement import sound
+from seedswarm_coordinator.trust.answers import sound
 from seedswarm_coordinator.trust.judge import Judge
 from seedswarm_coordinator.trust.members import Member
 from seedswarm_coordinator.trust.reputation import Change, News
@@ -120,21 +120,13 @@ class Dispatcher:
             node.available = available
             self.online.seat(node)
 
-    def begin(
-        self,
-        round: Round,
-        units: list[int] | None = None,
-        for_anchors: bool = False,
-        anchored_parents: bool = False,
-    ) -> None:
+    def begin(self, round: Round, units: list[int] | None = None, for_anchors: Iterable[int] = ()) -> None:
         """Open a round, ending any earlier one. A relay passes the `units` of its lease; the default is all."""
         self.end()
         tally, online = Tally(round, units or range(round.units), self.judge, self._rng), self.online
-        if for_anchors:
-            tally.require_anchor(tally.parents + tally.probes)
-        elif anchored_parents and tally.checks and online.anchors:
-            tally.require_anchor(tally.parents)
+        tally.require_anchor(for_anchors)
         self.reputations.begin(round.generation, len(online.nodes))
+        self._survey_precision()
         online.begin(round.cost(round.parents))
         self._examiner.begin(len(tally.probes), round.cost(round.parents))
         self._timetable.begin(tally)
@@ -167,6 +159,8 @@ class Dispatcher:
         leases, self._repeats = [lease for lease in self._repeats if lease.node.lease is lease], []
         returned, self._returned = self._returned, []
         if backlog := self.backlog:
+            if self.judge.precision.is_stale:
+                self._survey_precision()
             if self.online.outgrown:
                 self.online.survey()
                 self._timetable.revise(backlog.tally)
@@ -217,7 +211,8 @@ class Dispatcher:
                     node.lease.trial = True
             if node:
                 self.online.update(node)
-            if self.backlog and fallen:
+            self.judge.precision.is_stale |= item.member.coarse
+            if self.backlog and (fallen or item.change is Change.COARSE):
                 self.backlog.review(self.backlog.tally.void(item.member))
         return news
 
@@ -228,6 +223,14 @@ class Dispatcher:
             leases = [lease for node in self.nodes.values() for lease in (node.lease, node.queued) if lease]
             leases += self._absences.leases.values() if self._absences else ()
             backlog.check([lease for lease in leases if lease.tally is backlog.tally])
+
+    def _survey_precision(self) -> None:
+        """Find out which members are coarse, and sort again the nodes for which that has changed."""
+        before = {node: node.member.coarse for node in self.online.counting}
+        self.judge.precision.survey([node.member for node in before])
+        for node, was_coarse in before.items():
+            if node.member.coarse != was_coarse:
+                self.online.update(node)
 
     def _panel(self) -> Panel:
         """Describe who can audit now. More auditors than twice the largest quorum change nothing."""
@@ -376,8 +379,10 @@ class Dispatcher:
         if not tally.probes or tally.round.judged:
             return []
         rounds = COSTLY_SPARE_ROUNDS if self.online.costly else SPARE_ROUNDS
+        # Only an anchor's answer can show that a coarse node has become exact again.
+        units = {False: tally.probes, True: self._examiner.exam_units or tally.probes}
         return [
-            Lease.in_background(node, tally, [self._rng.choice(tally.probes)])
+            Lease.in_background(node, tally, [self._rng.choice(units[node.member.coarse])])
             for node in self.online.idle
             if node.pace.doubted or node.rested > rounds
         ]

@@ -32,16 +32,16 @@ class Examiner:
         self._reputations, self._online, self._rng = reputations, online, rng
         self._spot_checks = 0.0
         """How many spot checks are due."""
-        self._exam_units: list[int] = []
+        self.exam_units: list[int] = []
         """The probes that anchors have been given in this round."""
         self._exams_taken: dict[Node, tuple[int, int]] = {}
-        """For each newcomer, its exams in this round, and how many of `_exam_units` they have used up."""
+        """For each newcomer, its exams in this round, and how many of `exam_units` they have used up."""
         self._on_duty: set[Node] = set()
         self._rounds_since_parent, self._unit_cost = 0, 1
 
     def begin(self, probes: int, unit_cost: int) -> None:
         self._unit_cost = unit_cost
-        self._exam_units, self._exams_taken, self._on_duty = [], {}, set()
+        self.exam_units, self._exams_taken, self._on_duty = [], {}, set()
         self._rounds_since_parent += 1
         if audit := self._reputations.trust.audit:
             due = max(SPOT_SHARE * audit * probes, FEWEST_SPOT_CHECKS)
@@ -60,7 +60,7 @@ class Examiner:
         """Give anchors their checks before any other work. Returns the leases of those that are too slow."""
         tally, online, leases = backlog.tally, self._online, []
         unserved = [
-            node for node in candidates if self._exams_taken.get(node, (0, 0))[1] == len(self._exam_units)
+            node for node in candidates if self._exams_taken.get(node, (0, 0))[1] == len(self.exam_units)
         ]
         exam = max(map(self._length, unserved), default=0)
         for anchor in online.anchors if len(online.nodes) > len(online.anchors) else ():
@@ -91,18 +91,18 @@ class Examiner:
 
     def planned(self, lease: Lease) -> None:
         """Take the probes of a lease that has been planned for an anchor as material for exams."""
-        known = set(self._exam_units)
+        known = set(self.exam_units)
         if min(lease.units) < lease.tally.round.parents:
             self._rounds_since_parent = 0
         probes = [unit for unit in lease.units if unit >= lease.tally.round.parents and unit not in known]
-        self._exam_units += probes[:MAX_UNITS]
+        self.exam_units += probes[:MAX_UNITS]
 
     def set_exams(self, backlog: Backlog, candidates: list[Node]) -> list[Lease]:
         leases = []
         for node in candidates:
             taken, used = self._exams_taken.get(node, (0, 0))
-            if units := self._exam_units[used:][: self._length(node)]:
-                self._exams_taken[node] = taken + 1, len(self._exam_units)
+            if units := self.exam_units[used:][: self._length(node)]:
+                self._exams_taken[node] = taken + 1, len(self.exam_units)
                 leases.append(Lease.in_background(node, backlog.tally, units))
         return leases
 

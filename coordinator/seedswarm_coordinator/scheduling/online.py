@@ -55,7 +55,7 @@ class OnlineNodes:
         self.nodes: dict[Member, Node] = {}
         self.anchors, self.counting = Nodes(), Nodes()
         self.auditors = Nodes()
-        """The nodes whose answers count, and come in good time."""
+        """The nodes whose answers count, come in good time, and are fit for any unit."""
         self.idle, self.newcomers = Nodes(), Nodes()
         """The nodes that are free for a lease: the ones whose answers count, and the ones on probation."""
         self.due = Nodes()
@@ -125,7 +125,7 @@ class OnlineNodes:
         )
         self.counting.keep(node, counts)
         self.anchors.keep(node, online and member.is_anchor)
-        self.auditors.keep(node, reliable and quick)
+        self.auditors.keep(node, reliable and quick and not member.coarse)
         speed = pace.speed if reliable and pace.measured else 0.0
         self.speed, node.speed = max(0.0, self.speed + speed - node.speed), speed
         self.seat(node)

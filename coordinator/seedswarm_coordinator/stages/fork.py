@@ -38,7 +38,7 @@ async def fork(
     with RunFolder.claim(target) as folder, folder.store.transaction():
         ledger = Ledger(genesis, folder.key, Lineage(), folder.store.entries)
         tunings = [mark for mark in source.store.note("tunings", []) if mark[0] <= generation]
-        folder.store.set_notes(genesis=genesis.data.decode(), tunings=tunings)
+        folder.store.set_notes(genesis=genesis.data.decode(), tunings=tunings, measured={})
         folder.store.append(ledger.commit(entry.record) for entry in source.store.entries(0, generation))
         carry_out(folder, run if found else stored_run(source.store), plan)
         folder.store.evaluations.copy_rounds(source.store.evaluations, generation - 1)

@@ -1,8 +1,8 @@
 """Compares two answers to a unit, and says how often honest machines are that far apart.
 
-Both the tolerance and those chances come from the run's settings and from anchors' answers. Anchors measure honest
-disagreement by repeating units with slightly longer probes, which stirs up rounding and chaos as another machine
-would. So rounding, glitches and true noise need no rules of their own.
+The tolerance is a share of the differences that the search is using, or else what honest machines are measured to
+differ by. Anchors measure noise by repeating units with slightly longer probes, which stirs up chaos as another machine
+would. So glitches and true noise need no rules of their own.
 """
 
 from __future__ import annotations
@@ -13,12 +13,19 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from statistics import median
 
-import numpy as np
-
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.kinds import NO_DIFFERENCE, Kind
 from seedswarm.core.rounds.round import Round, single
 from seedswarm.core.wire.trust_settings import Trust
+from seedswarm.search.strategies.search import ROUNDING
+from seedswarm_coordinator.trust.answers import (
+    distance,
+    is_slope,
+    relative_error,
+    scale,
+    sound,
+    typical_difference,
+)
 
 # A repeat's probes are this many times as long, which a smooth loss hardly notices.
 NUDGE = 1 + 2.0**-10
@@ -43,7 +50,6 @@ CLOSE_MATCHES = 6
 # known, less often still.
 REPEATS_A_MISMATCH, MOST_OWED, ENOUGH_REPEATS, REPEAT_GENERATIONS = 4, 8, 48, 4
 FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
-AUDITS = 32
 
 
 class Gap(IntEnum):
@@ -62,6 +68,21 @@ class Chances:
     far: float
 
 
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """What two answers may differ by."""
+
+    error: float = 0.0
+    """This share of their size,"""
+    slack: bool = True
+    """or a small share of the differences that the search takes from them,"""
+    noise: bool = True
+    """or, in place of the first, as much as an anchor's repeats differ."""
+
+
+_USUAL = Allowance()
+
+
 @dataclass
 class _Measures:
     """What anchors' answers have shown about one kind of unit."""
@@ -72,12 +93,6 @@ class _Measures:
     noise: float = 0.0
     owed: int = 0
     repeated_at: int = -REPEAT_GENERATIONS
-
-
-def sound(answer: Floats) -> bool:
-    """Whether no evaluation in an answer failed."""
-    # Most answers are a few numbers, on which NumPy is several times slower.
-    return all(map(math.isfinite, answer.tolist()))
 
 
 def nudged(round: Round) -> Round:
@@ -102,49 +117,41 @@ class AnswerComparer:
         """The measures for each kind of probe. None stands for the parent."""
         self._failures: deque[bool] = deque(maxlen=FAILURE_ANSWERS)
         self._close_matches = 0
-        self._audits: deque[bool] = deque(maxlen=AUDITS)
-        """Whether each of the latest answers of trusted nodes that met an anchor's matched it but for rounding."""
         self._round: Round | None = None
         self._by_sample: dict[int, float] = {}
         """An anchor's loss on each sample of `_round`."""
 
-    def gap(self, round: Round, unit: int, one: Floats, other: Floats) -> Gap:
+    def gap(self, round: Round, unit: int, one: Floats, other: Floats, allowance: Allowance = _USUAL) -> Gap:
         if one.tobytes() == other.tobytes():
             return Gap.MATCH
-        tolerance = max(self._slack(round, unit, one, other), self._noise(round, unit))
-        distance = self.distance(round, unit, one, other)
+        measured = self._noise(round, unit) if allowance.noise else 0.0
+        slack = self._slack(round, unit, one, other) if allowance.slack else 0.0
+        tolerance = max(slack, measured or allowance.error * scale(round, unit, one, other))
+        apart = distance(round, unit, one, other)
         # Ballots for different children with the same loss may be a near tie.
-        differ = distance > tolerance or (round.is_ballot(unit) and bool(one[0] != other[0]))
-        return Gap(differ + (distance > FAR_TOLERANCES * tolerance))
+        differ = apart > tolerance or (round.is_ballot(unit) and bool(one[0] != other[0]))
+        return Gap(differ + (apart > FAR_TOLERANCES * tolerance))
 
-    def distance(self, round: Round, unit: int, one: Floats, other: Floats) -> float:
-        """The RMS difference between two answers, less rounding. It is infinite if other evaluations failed."""
-        if one.tobytes() == other.tobytes():
-            return 0.0
-        # A slope was rounded as the two losses were, and a loss travels as its difference from the reference.
-        floor = abs(round.reference) if _is_slope(round, unit) and round.kind.method == "loss" else 0.0
-        offset = 0.0 if unit < round.parents or _is_slope(round, unit) else round.reference
-        excesses = []
-        for a, b in zip(_numbers(round, unit, one), _numbers(round, unit, other), strict=True):
-            if math.isfinite(a) and math.isfinite(b):
-                size = floor + min(abs(a + offset), abs(b + offset))
-                excesses.append(max(0.0, abs(a - b) - self._trust.rounding * size))
-            elif a != b and not (math.isnan(a) and math.isnan(b)):
-                return math.inf
-        return _rms(excesses)
+    def harmless_error(self, round: Round) -> float:
+        """The relative error that is small beside the differences which the search takes from a round."""
+        if round.kind.method != "loss":
+            return self._trust.tolerance
+        slack = self._trust.tolerance * self._spread(round)
+        return slack / abs(round.reference) if round.reference else self._trust.tolerance
 
-    def chances(self, round: Round, unit: int) -> Chances:
+    def is_noisy(self, round: Round, unit: int) -> bool:
+        """Whether an anchor's repeats differ."""
+        return bool(self._noise(round, unit))
+
+    def chances(self, round: Round, unit: int, noise: bool = True) -> Chances:
+        """How often honest answers mismatch. `noise` says whether they were allowed what repeats differ by."""
         measures = self._of(round, unit)
         count = len(measures.gaps) + PRIOR_REPEATS
         near = max(LEAST_CHANCE, (measures.gaps.count(Gap.NEAR) + PRIOR_NEAR) / count)
         far = max(LEAST_CHANCE, measures.gaps.count(Gap.FAR) / count)
-        if self._noise(round, unit):
+        if noise and self._noise(round, unit):
             return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR))
         return Chances(near, far)
-
-    def machines_agree(self, round: Round, unit: int) -> bool:
-        """Whether trusted nodes mostly get what anchors get. If not, a slope may be only rounding."""
-        return not self._noise(round, unit) and 2 * sum(self._audits) > len(self._audits)
 
     @property
     def failure_chance(self) -> float:
@@ -163,21 +170,29 @@ class AnswerComparer:
             return False
         if round.is_ballot(unit):
             return bool(answer[0] != NO_DIFFERENCE)
-        return _size(round, unit, answer) > 2 * self._slack(round, unit, answer, answer)
+        return typical_difference(round, unit, answer) > 2 * self._slack(round, unit, answer, answer)
 
     def saw_anchor(self, round: Round, unit: int, answer: Floats) -> None:
         """Learn the typical difference between losses, and how often evaluations fail."""
         self._failures.append(not sound(answer))
+        if round.kind.is_precise:
+            return
         if round is not self._round:
             self._round, self._by_sample = round, {}
-        spread = _size(round, unit, answer)
-        if len(answer) == 1 and round.shared and not _is_slope(round, unit):
+        spread = typical_difference(round, unit, answer)
+        if len(answer) == 1 and round.shared and not is_slope(round, unit):
             # A lone loss says nothing until there is another on the same sample.
             loss = float(answer[0]) - (round.reference if unit < round.parents else 0.0)
             spread = abs(self._by_sample.get(round.sample(unit), math.nan) - loss)
             self._by_sample[round.sample(unit)] = loss
         if math.isfinite(spread) and (unit >= round.parents or round.shared):
             self._measures[round.kind].spreads.append(spread)
+
+    def saw_samples(self, round: Round, losses: list[float]) -> None:
+        """Learn the typical difference between a round's samples, which a minority of false ones cannot set."""
+        if len(losses) > 1:
+            middle = median(losses)
+            self._measures[round.kind].spreads.append(median(abs(loss - middle) for loss in losses))
 
     def saw_gap(self, round: Round, unit: int, gap: Gap, exact: bool, with_anchor: bool) -> None:
         """Learn from a comparison.
@@ -191,9 +206,6 @@ class AnswerComparer:
             measures.owed = max(measures.owed, 1)
         elif exact and with_anchor:
             self._close_matches += 1
-
-    def saw_audit(self, exact: bool) -> None:
-        self._audits.append(exact)
 
     def to_repeat(self, round: Round, units: list[int]) -> list[int]:
         """Choose which of an anchor's latest units it should answer again, in the `nudged` round."""
@@ -213,10 +225,12 @@ class AnswerComparer:
         measures = self._of(round, unit)
         measures.owed, measures.repeated_at = max(0, measures.owed - 1), round.generation
         if len(measures.distances) >= FEWEST_REPEATS or round.is_ballot(unit):
-            measures.gaps.append(self.gap(round, unit, first, second))
-        distance = self.distance(round, unit, first, second)
+            measures.gaps.append(self.gap(round, unit, first, second, Allowance(ROUNDING["float32"])))
+        # Rounding is measured on each machine, and is no noise.
+        is_rounding = relative_error(round, unit, first, second) <= ROUNDING["float32"]
+        apart = 0.0 if is_rounding else distance(round, unit, first, second)
         explained = NUDGED_SHARE * self._slack(round, unit, first, second) * (unit >= round.parents)
-        measures.distances.append(distance if distance > explained else 0.0)
+        measures.distances.append(apart if apart > explained else 0.0)
         finite = sorted(filter(math.isfinite, measures.distances))
         measures.noise = NOISE_MARGIN * finite[3 * len(finite) // 4] if finite else 0.0
 
@@ -225,12 +239,18 @@ class AnswerComparer:
 
     def _slack(self, round: Round, unit: int, one: Floats, other: Floats) -> float:
         """The part of the tolerance that the run's settings give."""
-        spreads = self._measures[round.kind].spreads
-        spread = median(spreads) if spreads else 0.0
+        spread = self._spread(round)
         if unit < round.parents and round.kind.method == "gradient":
             spread *= round.sigma
-        own = min(_size(round, unit, one), _size(round, unit, other))
+        own = min(typical_difference(round, unit, one), typical_difference(round, unit, other))
+        if round.kind.is_precise:
+            # Each search in such a round has differences of its own size, and compares its losses with the best.
+            return self._trust.tolerance * (own if round.is_exacting(unit) else max(own, spread))
         return self._trust.tolerance * min(spread, STALE_SPREAD * own)
+
+    def _spread(self, round: Round) -> float:
+        spreads = self._measures[round.kind].spreads
+        return median(spreads) if spreads else 0.0
 
     def _noise(self, round: Round, unit: int) -> float:
         """The part of the tolerance that repeats have measured.
@@ -243,67 +263,3 @@ class AnswerComparer:
             return probes if unit >= round.parents else parent
         is_measured = unit >= round.parents and len(measures.distances) >= FEWEST_REPEATS
         return probes if is_measured else max(probes, parent)
-
-
-def magnitude(round: Round, unit: int, answer: Floats) -> float:
-    """The largest slope in an answer, or the furthest of its losses from the round's reference."""
-    numbers = _numbers(round, unit, answer)
-    return abs(numbers[0] - round.reference) if unit < round.parents else max(map(abs, numbers))
-
-
-def relative_difference(round: Round, unit: int, one: Floats, other: Floats) -> float:
-    """The largest difference between two answers' losses, as a share of the loss. Zero unless they have all digits."""
-    if one.tobytes() == other.tobytes() or not (unit < round.parents or round.kind.is_precise):
-        return 0.0
-    pairs = zip(round.losses(unit, one).tolist(), round.losses(unit, other).tolist(), strict=True)
-    return max(
-        (abs(a - b) / max(abs(a), abs(b)) for a, b in pairs if a != b and math.isfinite(a - b)), default=0.0
-    )
-
-
-def alignment(round: Round, unit: int, one: Floats, other: Floats) -> float:
-    """Compare the ways in which two answers point.
-
-    The result is positive for the same way, negative for opposite ways, and zero if that cannot be said.
-    """
-    if unit < round.parents or not (sound(one) and sound(other)):
-        return 0.0
-    if round.is_ballot(unit):
-        first, second = int(one[0]), int(other[0])
-        return 0.0 if min(first, second) >> 1 == 0 else (first == second) - (first == second ^ 1)
-    return float(round.kind.slopes(one) @ round.kind.slopes(other))
-
-
-def describe(round: Round, unit: int, theirs: Floats, right: Floats, witness: str) -> str:
-    """Say how a node's answer differs from the one that `witness` gave."""
-    if round.is_ballot(unit) and theirs[0] != right[0]:
-        return f"it voted for child {theirs[0]:.0f} where {witness} found {right[0]:.0f} best"
-    with np.errstate(invalid="ignore", over="ignore"):
-        worst = int(np.nan_to_num(np.abs(theirs - right)).argmax())
-    what = "a slope" if _is_slope(round, unit) else "a loss"
-    offset = 0.0 if _is_slope(round, unit) or unit < round.parents else round.reference
-    return (
-        f"it reported {what} of {theirs[worst] + offset:.9g} where {witness} got {right[worst] + offset:.9g}"
-    )
-
-
-def _size(round: Round, unit: int, answer: Floats) -> float:
-    """The typical difference between losses in one answer."""
-    if unit < round.parents or len(answer) == 1 or round.is_ballot(unit):
-        size = magnitude(round, unit, answer)
-        return size if math.isfinite(size) else 0.0
-    with np.errstate(invalid="ignore"):
-        slopes = round.kind.slopes(answer)
-    return _rms(list(filter(math.isfinite, slopes.tolist())))
-
-
-def _rms(values: list[float]) -> float:
-    return math.hypot(*values) / math.sqrt(max(1, len(values)))
-
-
-def _numbers(round: Round, unit: int, answer: Floats) -> list[float]:
-    return (answer[1:] if round.is_ballot(unit) else answer).tolist()
-
-
-def _is_slope(round: Round, unit: int) -> bool:
-    return round.kind.holds_slopes and unit >= round.parents

@@ -10,15 +10,14 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Errors, Round, first_error
 from seedswarm.core.wire.trust_settings import Trust
-from seedswarm_coordinator.trust import agreement
-from seedswarm_coordinator.trust.agreement import AnswerComparer, Gap
+from seedswarm_coordinator.trust import answers
+from seedswarm_coordinator.trust.agreement import Allowance, AnswerComparer, Gap
 from seedswarm_coordinator.trust.members import Member
+from seedswarm_coordinator.trust.precision import BLAMELESS, MARGIN, Precision
 from seedswarm_coordinator.trust.reputation import SUSPECT, Change, News, Reputations, evidence
 
 # An answer is outsized at this many times the largest that was committed in the latest rounds.
 OUTSIZED, OUTSIZED_ROUNDS = 4.0, 8
-# A rounding error may be small by luck, so each match keeps this share of the disagreement that was seen before.
-DISAGREEMENT_KEPT = 0.9
 
 
 @dataclass(eq=False, slots=True)
@@ -47,16 +46,25 @@ class Judge:
         self.reputations = Reputations(trust)
         self.replaying = False
         """Whether answers come from before a restart, so that reputations already hold what they showed."""
-        self._disagreements: defaultdict[Member, float] = defaultdict(float)
-        """How far each member's matching answers have lately been from the right ones, as a share of the loss."""
+        self.precision = Precision(trust.rounding)
+        self.has_caught = False
+        """Whether unchecked answers have been put in doubt. The caller clears this."""
+        self._doubted_until: dict[Member, int] = {}
         self._largest: defaultdict[Kind | None, deque[float]] = defaultdict(
             lambda: deque(maxlen=OUTSIZED_ROUNDS)
         )
 
-    @property
-    def disagreement(self) -> float:
-        """How far the machines whose answers count differ, as a share of the loss."""
-        return max((share for member, share in self._disagreements.items() if member.counts), default=0.0)
+    def gap(self, round: Round, unit: int, one: Floats, other: Floats) -> Gap:
+        """How far apart two answers are, by what the search needs of them. That is stricter than `weigh`."""
+        precision = self.precision
+        allowance = Allowance(precision.allowed, not round.is_exacting(unit), not precision.machines_agree)
+        return self.comparer.gap(round, unit, one, other, allowance)
+
+    def is_fit(self, member: Member, round: Round, unit: int) -> bool:
+        """Whether a member's error would do no harm to a unit."""
+        if not member.coarse:
+            return True
+        return not round.is_exacting(unit) and member.error <= self.comparer.harmless_error(round)
 
     def outsized(self, kind: Kind | None) -> float:
         """The magnitude above which an answer needs more witnesses. None stands for the parent."""
@@ -67,41 +75,63 @@ class Judge:
 
     def would_suspect(self, round: Round, unit: int, gap: Gap, members: list[Member]) -> bool:
         """Whether a mismatch is too serious to share among `members`, so that the culprit must be found."""
-        weight = evidence(gap, self.comparer.chances(round, unit))
+        weight = evidence(gap, self.comparer.chances(round, unit, not self.precision.machines_agree))
         return not self.comparer.can_blame(round, unit) or any(
             member.evidence + weight >= SUSPECT for member in members
         )
 
     def weigh(self, round: Round, unit: int, answer: Answer, right: Answer) -> None:
+        """Credit or blame the member that gave an answer, and measure its error."""
         if self.replaying:
             return
-        comparer, reputations, member = self.comparer, self.reputations, answer.member
-        gap, by_anchor = comparer.gap(round, unit, answer.values, right.values), right.member.is_anchor
+        comparer, member, by_anchor = self.comparer, answer.member, right.member.is_anchor
+        gap = comparer.gap(round, unit, answer.values, right.values, self._excuse(member))
         if gap and not answer.sound:
             error = first_error(answer.errors) or "the loss was not a number"
-            reputations.failed(member, error, comparer.failure_chance)
+            self.reputations.failed(member, error, comparer.failure_chance)
             return
         # An anchor's failure may be its own.
         if not self.trust.check or member.is_anchor or (gap and by_anchor and not right.sound):
             return
-        exact = not comparer.distance(round, unit, answer.values, right.values)
-        comparer.saw_gap(round, unit, gap, exact, by_anchor)
-        if by_anchor and member.counts:
-            comparer.saw_audit(exact)
-        alignment = agreement.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
+        # What only a machine's own error explains may be noise, which repeats would measure.
+        unexplained = comparer.gap(round, unit, answer.values, right.values, Allowance(BLAMELESS))
+        relative = answers.relative_error(round, unit, answer.values, right.values)
+        comparer.saw_gap(round, unit, max(gap, unexplained), relative <= BLAMELESS, by_anchor)
+        alignment = answers.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
-            reputations.aligned(member)
-        elif alignment < 0 and gap and comparer.machines_agree(round, unit):
-            reputations.opposed(member, round.generation)
+            self.reputations.aligned(member)
+        elif alignment < 0 and gap and self.precision.machines_agree:
+            self.reputations.opposed(member, round.generation)
         if not gap:
-            rounding = min(
-                agreement.relative_difference(round, unit, answer.values, right.values), self.trust.rounding
-            )
-            self._disagreements[member] = max(rounding, DISAGREEMENT_KEPT * self._disagreements[member])
-            reputations.matched(member, comparer.telling(round, unit, right.values), round.cost(unit))
+            if self.precision.measure(member, relative, by_anchor or answer.outvoted) and member.counts:
+                self.reputations.coarsened(member)
+                self._doubt(member)
+            self.reputations.matched(member, comparer.telling(round, unit, right.values), round.cost(unit))
         elif answer.outvoted or comparer.can_blame(round, unit):
-            if member.relay:
-                reputations.news.append(News(member, Change.DISPUTED, unit=(round, unit)))
-            witness = "an anchor" if by_anchor else "other nodes" if answer.outvoted else "another node"
-            reason = partial(agreement.describe, round, unit, answer.values, right.values, witness)
-            reputations.mismatched(member, gap, comparer.chances(round, unit), reason)
+            self._blame(round, unit, answer, right, gap)
+
+    def _excuse(self, member: Member) -> Allowance:
+        """What a member may differ by without blame: as much as it, or most machines, have always differed.
+
+        Repeats show what another machine might differ by. That is no excuse for one that has been exact, as most are.
+        """
+        is_untried = not (member.counts or member.lies)
+        noise = is_untried or member.error > BLAMELESS or not self.precision.machines_agree
+        return Allowance(max(BLAMELESS, self.precision.allowed, MARGIN * member.error), noise=noise)
+
+    def _blame(self, round: Round, unit: int, answer: Answer, right: Answer, gap: Gap) -> None:
+        member, by_anchor, counted = answer.member, right.member.is_anchor, answer.member.counts
+        if member.relay:
+            self.reputations.news.append(News(member, Change.DISPUTED, unit=(round, unit)))
+        witness = "an anchor" if by_anchor else "other nodes" if answer.outvoted else "another node"
+        reason = partial(answers.describe, round, unit, answer.values, right.values, witness)
+        chances = self.comparer.chances(round, unit, self._excuse(member).noise)
+        self.reputations.mismatched(member, gap, chances, reason)
+        if counted and (not member.counts or (gap is Gap.FAR and (by_anchor or answer.outvoted))):
+            self._doubt(member)
+
+    def _doubt(self, member: Member) -> None:
+        """Put in doubt what rests on a member alone, unless all of that is in doubt already."""
+        if member.unchecked and self._doubted_until.get(member) != member.unchecked[-1][1]:
+            self._doubted_until[member], self.has_caught = member.unchecked[-1][1], True
+            member.doubts += 1

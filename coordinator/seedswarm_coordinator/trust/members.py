@@ -58,6 +58,12 @@ class Member:
     """Times that it has been set aside since it last gave a sound answer that counted."""
     rests_until: int = 0
     """The generation from which it is examined again."""
+    errors: list[float] = field(default_factory=list)
+    """The relative errors of its latest answers that were borne out, the oldest first."""
+    coarse: bool = False
+    """Whether those errors are well above most machines', so that it gets only work on which they do no harm."""
+    doubts: int = 0
+    """Times that its unchecked answers have been put in doubt."""
     reason: str = ""
     banned_at: int | None = None
     unchecked: list[list[int]] = field(default_factory=list)
@@ -69,6 +75,10 @@ class Member:
     def counts(self) -> bool:
         """Whether its answers may be committed."""
         return self.standing in _COUNTING
+
+    @property
+    def error(self) -> float:
+        return max(self.errors, default=0.0)
 
     @property
     def is_anchor(self) -> bool:

@@ -50,6 +50,7 @@ class Change(Enum):
     TRUSTED = "is now trusted"
     REJECTED = "is set aside"
     BANNED = "is banned"
+    COARSE = "now gets only work on which its error does no harm"
     DISPUTED = "is a relay, and should recheck an answer"
 
 
@@ -69,6 +70,8 @@ class News:
         line = f"{self.member.name} {self.change.value}"
         if self.change is Change.TRUSTED:
             return line
+        if self.change is Change.COARSE:
+            return f"{line}: {self.reason}"
         return f"{line}: {self.reason}; its answers {unchecked_text(self.member.unchecked)}"
 
 
@@ -161,6 +164,12 @@ class Reputations:
             self._alarm = min(1.0, self._alarm + 1 / (ALARMING_SHARE * self._online))
             member.strikes = min(MAX_STRIKES, member.strikes + 1)
         self._set_aside(member, reason(), rebuild=member.lies == 1)
+
+    def coarsened(self, member: Member) -> None:
+        """Audit a trusted member more often, since its error has grown beyond that of most machines."""
+        member.strikes = min(MAX_STRIKES, member.strikes + 1)
+        reason = f"its answers differ from most machines' by {member.error:.1g} of their size"
+        self.news.append(News(member, Change.COARSE, reason))
 
     def succeeded(self, member: Member) -> None:
         member.failures = max(0.0, member.failures + MATCH_EVIDENCE)

@@ -25,7 +25,8 @@ from enum import Enum
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Errors, Round, first_error
-from seedswarm_coordinator.trust.agreement import Gap, magnitude, sound
+from seedswarm_coordinator.trust.agreement import Gap
+from seedswarm_coordinator.trust.answers import distance, magnitude, sound
 from seedswarm_coordinator.trust.judge import Answer, Judge
 from seedswarm_coordinator.trust.members import Member
 
@@ -90,6 +91,8 @@ class Tally:
         self._vouched = judge.reputations.goes_unaudited
         self._accused: set[Member] = set()
         self._units = {index: _Unit() for index in units}
+        self.unanswered = set(units)
+        """The units that have no answer that counts."""
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
         self._influence = 1 / round.samples if round.kind.decides_alone else 0.0
@@ -107,6 +110,10 @@ class Tally:
     def decisive_quorum(self) -> int:
         return min(DECISIVE_QUORUM, max(2, self.panel.size))
 
+    def is_fit(self, member: Member, index: int) -> bool:
+        """Whether a member's error would do no harm to a unit."""
+        return self._judge.is_fit(member, self.round, index)
+
     def has_answered(self, member: Member, index: int) -> bool:
         return any(answer.member is member for answer in self._units[index].answers)
 
@@ -121,6 +128,11 @@ class Tally:
     def require_anchor(self, indices: Iterable[int]) -> None:
         for index in indices:
             self._units[index].for_anchor = True
+
+    def require_witnesses(self, indices: Iterable[int]) -> None:
+        """Have units answered by enough nodes to outvote a liar at once."""
+        for index in indices:
+            self._units[index].audits = CLEAR_LEAD + 1
 
     def entrust(self, member: Member, index: int) -> None:
         """Record that a unit is leased to a member whose answer counts, and decide whether to audit it."""
@@ -206,7 +218,7 @@ class Tally:
         losses: Floats | None = None,
     ) -> None:
         """Take an answer, also after the round has closed: it can still earn or lose trust."""
-        unit, round = self._units[index], self.round
+        unit, round, trial = self._units[index], self.round, trial or not self.is_fit(member, index)
         answer = Answer(member, values, errors, sound(values), magnitude(round, index, values), losses)
         if answer.sound:
             self._judge.reputations.succeeded(member)
@@ -220,6 +232,8 @@ class Tally:
             # Nobody's word counts twice.
             unit.answers = [earlier for earlier in unit.answers if earlier.member is not member]
         (unit.trials if trial else unit.answers).append(answer)
+        if unit.answers:
+            self.unanswered.discard(index)
         if len(unit.answers) == 1 and not unit.trials:
             unit.choice, unit.lead = answer, 1
         else:
@@ -232,6 +246,8 @@ class Tally:
             unit = self._units[index]
             unit.answers = [answer for answer in unit.answers if answer.member is not member]
             self._elect(index, unit)
+            if not unit.answers:
+                self.unanswered.add(index)
         return indices
 
     def choices(self) -> list[Floats]:
@@ -255,10 +271,14 @@ class Tally:
                 largest[kind] = choice.magnitude
         for kind, size in largest.items():
             self._judge.committed(kind, size)
+        if self.round.kind.is_precise:
+            samples = (answer for index, answer in self.chosen().items() if not self.round.is_exacting(index))
+            losses = [loss for answer in samples if answer.sound for loss in answer.values.tolist()]
+            self._judge.comparer.saw_samples(self.round, losses)
         return self.choices()
 
     def _gap(self, index: int, one: Answer, other: Answer) -> Gap:
-        return self._judge.comparer.gap(self.round, index, one.values, other.values)
+        return self._judge.gap(self.round, index, one.values, other.values)
 
     def _elect(self, index: int, unit: _Unit) -> None:
         """Choose an anchor's sound answer, or else the one that most agree with and that lies in their middle."""
@@ -273,16 +293,11 @@ class Tally:
         if any(leader.values.tobytes() != leaders[0].values.tobytes() for leader in leaders):
             # Shuffled, so that it does not pay to answer first.
             self._rng.shuffle(leaders)
-            # Rounding is no distance, so of answers that differ by no more, the commonest is taken.
-            copies = Counter(answer.values.tobytes() for answer in answers)
-            leaders.sort(
-                key=lambda one: (self._remoteness(index, one, answers), -copies[one.values.tobytes()])
-            )
+            leaders.sort(key=lambda one: self._remoteness(index, one, answers))
         unit.choice, unit.lead = leaders[0], 2 * best[0] - len(answers)
 
     def _remoteness(self, index: int, answer: Answer, answers: list[Answer]) -> float:
-        comparer = self._judge.comparer
-        distances = (comparer.distance(self.round, index, answer.values, other.values) for other in answers)
+        distances = (distance(self.round, index, answer.values, other.values) for other in answers)
         return sum(filter(math.isfinite, distances))
 
     def _compare(self, index: int, unit: _Unit) -> None:

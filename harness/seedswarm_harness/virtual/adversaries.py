@@ -7,6 +7,8 @@ import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,8 +25,10 @@ from seedswarm.storage.keys import Key
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
 
+FORGED, FORGED_DIGEST = "forged", "f0" * 32
+
 Edit = tuple[str, float]
-"""The name of one of `EDITS`, and its amount."""
+"""The name of one of `EDITS` or `SMALL_EDITS`, and its amount."""
 
 # Each takes an answer's numbers, an amount and a generator.
 EDITS: dict[str, Callable[[Floats, float, random.Random], Floats]] = {
@@ -42,6 +46,20 @@ EDITS: dict[str, Callable[[Floats, float, random.Random], Floats]] = {
     ),
     "extreme": lambda values, amount, rng: np.full(len(values), rng.choice([-1.7e308, 1.7e308])),
 }
+# Each takes an answer's losses, the round's reference and a small share.
+SMALL_EDITS: dict[str, Callable[[Floats, float, float], Floats]] = {
+    "shave": lambda losses, reference, share: losses - share * np.abs(losses),
+    "undercut": lambda losses, reference, share: np.full(len(losses), reference - abs(share * reference)),
+}
+
+
+class Moment(Enum):
+    """When an adversary that is awake lies."""
+
+    ALWAYS = "always"
+    ONCE = "once on each of its nodes"
+    CENTRE = "once on each, and in a stencil only about the centre, on which all its differences rest"
+    LAST = "from the run's last generation on, which is the one in which it wakes"
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class Adversary:
     """It lies only about units that two of its nodes hold."""
     wakes_at: int | None = None
     """It is honest until it is trusted and this generation has come. Without one, it never is."""
+    moment: Moment = Moment.ALWAYS
     awake: tuple[int, int] = (1, 1)
     """It then acts in this many generations out of that many,"""
     share: float = 1.0
@@ -74,6 +93,8 @@ class Adversary:
     """What becomes of some leases: "silence", "refusal", or a "disconnection"."""
     mishap_share: float = 0.0
     claims_relay: bool = False
+    forges: bool = False
+    """It sends a report, values and digests of its own making, asked or not."""
     returns: bool = False
     """Once it is caught, it comes back with a new key."""
 
@@ -84,7 +105,7 @@ class Adversary:
             return rng.choice(choices[1:]) if rng.random() < chance else choices[0]
 
         lies_in_probes = rng.random() < 0.75
-        return cls(
+        drawn = cls(
             nodes=rng.choice([1, rng.randint(1, most_nodes), most_nodes, most_nodes]),
             speedup=rng.choice([1, 2, 10]),
             workers=rng.choice([1, 1, 4, 32]),
@@ -104,7 +125,19 @@ class Adversary:
             mishap_share=0.0 if mishap == "none" else rng.choice([1.0, 0.5, 0.1]),
             claims_relay=rng.random() < 0.2,
             returns=rng.random() < 0.3,
+            forges=rng.random() < 0.2,
         )
+        if (moment := sometimes(0.3, *Moment)) is Moment.ALWAYS:
+            return drawn
+        # So rare a lie is not wasted.
+        lies = rng.choice([_edits(rng), (("undercut", 10 ** rng.uniform(-3, 0)),)])
+        timing: dict[str, Any] = {
+            "wakes_at": rng.randint(10, 30) if moment is Moment.LAST else rng.randint(0, 12),
+            "awake": (1, 1),
+            "share": 1.0,
+            "covered": False,
+        }
+        return replace(drawn, moment=moment, probes=lies, **timing)
 
     def __str__(self) -> str:
         chosen = (each for each in fields(self) if getattr(self, each.name) != each.default)
@@ -118,8 +151,26 @@ def _edits(rng: random.Random) -> tuple[Edit, ...]:
         )
         return rng.choice([-1, -1, 0, 1, 1, 1]) * float(f"{10**exponent:.2g}")
 
+    if rng.random() < 0.2:
+        share = rng.choice([-1, 1, 1]) * float(f"{10 ** rng.uniform(-12, -3):.2g}")
+        return ((rng.choice(["shave", "shave", "undercut"]), share),)
     names = [*EDITS, "add", "add", "scale", "oppose", "oppose", "reverse"]
     return tuple((rng.choice(names), amount()) for _ in range(rng.choice([1, 1, 2, 3])))
+
+
+def _edited(round: Round, unit: int, values: Floats, edit: Edit, rng: random.Random) -> Floats:
+    name, amount = edit
+    if name in EDITS:
+        return EDITS[name](values, amount, rng)
+    offset = 0.0 if unit < round.parents or round.kind.holds_slopes else round.reference
+    return SMALL_EDITS[name](values + offset, round.reference, amount) - offset
+
+
+def _is_beside_centre(round: Round, unit: int) -> bool:
+    """Whether a unit of a round that has stencils holds none of their centres."""
+    starts = accumulate((stencil.count for stencil in round.stencils), initial=round.sampled)
+    centres = (start for start, stencil in zip(starts, round.stencils, strict=False) if not stencil.first)
+    return bool(round.stencils) and not any(centre in round.span(unit) for centre in centres)
 
 
 @dataclass
@@ -135,7 +186,7 @@ class AdversaryNode(VirtualNode):
     def __init__(self, conspiracy: Conspiracy, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._conspiracy, self._plan = conspiracy, conspiracy.adversary
-        self._trusted = False
+        self._trusted = self._has_lied = False
         self.role = replace(self.role, relay=self._plan.claims_relay)
 
     @property
@@ -176,7 +227,14 @@ class AdversaryNode(VirtualNode):
             answers = [self._told(round, *pair) for pair in zip(task.units, work.answers, strict=True)]
             errors = [{0: plan.error}] * len(answers) if plan.error else []
             work = Work(answers, work.seconds if plan.seconds is None else plan.seconds, errors)
-        stream.send_up(conversation.reply(task, work, digest))
+        message = conversation.reply(task, work, FORGED_DIGEST if plan.forges and digest else digest)
+        if plan.forges:
+            message.report.report.add(name=FORGED, value=0.0)
+        stream.send_up(message)
+
+    def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
+        forged = conversation.goodbye("", FORGED_DIGEST, {FORGED: 0.0}, {FORGED: 0.0})
+        super()._leave(stream, forged if self._plan.forges else goodbye)
 
     def _reconnect(self) -> None:
         self._failed(LostError("it hung up"))
@@ -191,11 +249,19 @@ class AdversaryNode(VirtualNode):
         rng = random.Random(hash(place)) if plan.colludes else self.rng
         if rng.random() >= plan.share or (plan.covered and self._conspiracy.leased[place] < 2):
             return honest
+        if plan.moment in (Moment.ONCE, Moment.CENTRE):
+            if (
+                self._has_lied
+                or unit < round.parents
+                or (plan.moment is Moment.CENTRE and _is_beside_centre(round, unit))
+            ):
+                return honest
+            self._has_lied = True
         is_ballot = round.is_ballot(unit)
         values = honest[1:] if is_ballot else honest
         with np.errstate(all="ignore"):
             for name, amount in plan.parents if unit < round.parents else plan.probes:
-                values = EDITS[name](values, amount, rng)
+                values = _edited(round, unit, values, (name, amount), rng)
         if unit < round.parents:
             return values
         values = np.where(np.isfinite(values), np.clip(values, -FLOAT32_MAX, FLOAT32_MAX), values)

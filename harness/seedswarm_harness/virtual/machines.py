@@ -31,6 +31,24 @@ class FlawedObjective:
         return self._objective.gradient(params, sample)
 
 
+class Recorder(FlawedObjective):
+    """An objective that keeps the losses that its machine has found."""
+
+    def __init__(self, objective: Any) -> None:
+        super().__init__(objective)
+        self._losses: dict[bytes, list[float]] = {}
+
+    def loss(self, params: Floats, sample: int) -> float:
+        loss = super().loss(params, sample)
+        self._losses.setdefault(params.tobytes(), []).append(loss)
+        return loss
+
+    def bears_out(self, params: Floats, loss: float) -> bool:
+        """Whether a loss could be the mean of some that were found at these parameters."""
+        found = self._losses.get(params.tobytes(), [math.nan])
+        return min(found) - math.ulp(loss) <= loss <= max(found) + math.ulp(loss)
+
+
 def rounding(rng: random.Random) -> Flaw:
     """An error of up to eight float32 roundings."""
     return lambda loss: loss * (1 + rng.uniform(-8, 8) * FLOAT32_EPSILON)

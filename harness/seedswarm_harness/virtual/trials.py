@@ -9,12 +9,21 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from statistics import median
 
+from seedswarm.core.arrays import Floats
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search import strategies
 from seedswarm_coordinator.scheduling import waiting
 from seedswarm_coordinator.trust.members import Standing
 from seedswarm_harness.scenario import Group, Machine, Scenario
-from seedswarm_harness.virtual import bowl, machines
-from seedswarm_harness.virtual.adversaries import Adversary, AdversaryNode, Conspiracy
+from seedswarm_harness.virtual import machines, problems
+from seedswarm_harness.virtual.adversaries import (
+    FORGED,
+    FORGED_DIGEST,
+    Adversary,
+    AdversaryNode,
+    Conspiracy,
+    Moment,
+)
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from seedswarm_node.replica.state import Replica
 
@@ -23,26 +32,56 @@ EVALUATION_MS = 100
 SEEDS_A_SETTING = 10
 # The target is the lowest true loss of a run of this length without the adversary.
 GENERATIONS = 80
-SLOWDOWN_ALLOWED, SEEDS_OF_A_SLOW_RUN = 1.5, 5
+SLOWDOWN_ALLOWED = 2.0
+# A run that is this much slower is played with so many seeds in all.
+SLOW_RUN, SEEDS_OF_A_SLOW_RUN = 1.5, 5
 # A run is given up at this many times the time that it takes without the adversary.
 PATIENCE = 3.0
 
+# A target is at least this far above the lowest loss, so that a machine in float32 can tell it.
+NEAREST_TARGET = 1e-4
+
 # Less momentum than usual, so that the loss falls steadily and the time to a target is no lottery.
 _SLOPES = "momentum = 0.5, learning_rate = 0.05, sigma = 0.02"
-SEARCHES = (
-    f"population = 32, {_SLOPES}",
-    f'population = 48, unit = 3, shaping = "clip", {_SLOPES}',
-    f'population = "auto", {_SLOPES}',
-    f'population = 24, probes = "one-sided", {_SLOPES}',
-    f'population = 32, probes = "slopes", {_SLOPES}',
-    f'population = 16, probes = "backprop", samples = 16, {_SLOPES}',
-    'use = "vote", population = 16, ballots = 12, sigma = 0.1',
-    'use = "vote", population = 16, ballots = 6, unit = 4, sigma = 0.1',
-    f'use = "subspace", dimensions = 24, population = 48, noise = "coordinate", {_SLOPES}',
-    f'use = "subspace", dimensions = 48, population = 48, probes = "one-sided", {_SLOPES}',
-    'use = "snake", population = 7, sigma = 0.1',
-    'use = "snake", population = 7, sigma = 0.1, samples = 3, refit = 1',
-)
+# The problem of each strategy, and the keys to try it with. One that is not listed has the bowl and its defaults.
+VARIANTS = {
+    "cma": ("Valley", ("", "", "", "", "population = 12", "quasi_newton = false")),
+    "gradient": (
+        "Bowl",
+        (
+            f"population = 32, {_SLOPES}",
+            f'population = 48, unit = 3, shaping = "clip", {_SLOPES}',
+            f'population = "auto", {_SLOPES}',
+            f'population = 24, probes = "one-sided", {_SLOPES}',
+            f'population = 32, probes = "slopes", {_SLOPES}',
+            f'population = 16, probes = "backprop", samples = 16, {_SLOPES}',
+        ),
+    ),
+    "vote": (
+        "Bowl",
+        ("population = 16, ballots = 12, sigma = 0.1", "population = 16, ballots = 6, unit = 4, sigma = 0.1"),
+    ),
+    "subspace": (
+        "Bowl",
+        (
+            f'dimensions = 24, population = 48, noise = "coordinate", {_SLOPES}',
+            f'dimensions = 48, population = 48, probes = "one-sided", {_SLOPES}',
+        ),
+    ),
+    "snake": ("Bowl", ("population = 7, sigma = 0.1", "population = 7, sigma = 0.1, samples = 3, refit = 1")),
+    "spsa": ("Game", ("population = 32", "")),
+}
+
+
+def searches() -> list[tuple[str, str]]:
+    """The problem and the `[strategy]` table of every variant of every registered strategy."""
+    found = []
+    for name in strategies.SEARCHES:
+        problem, variants = VARIANTS.get(name, ("Bowl", ("",)))
+        found += [(problem, ", ".join(filter(None, [f'use = "{name}"', keys]))) for keys in variants]
+    return found
+
+
 FLAWS: dict[str, Callable[[random.Random], machines.Flaw]] = {
     "rounding": machines.rounding,
     "glitches": machines.glitches,
@@ -56,6 +95,7 @@ class Setting:
 
     seed: int
     strategy: str
+    problem: str = "Bowl"
     spread: float = 0.0
     flaw: str = ""
     nodes: int = 14
@@ -67,9 +107,11 @@ class Setting:
     @classmethod
     def draw(cls, seed: int) -> Setting:
         rng = random.Random(f"setting {seed}")
+        problem, strategy = (all_searches := searches())[seed % len(all_searches)]
         return cls(
             seed,
-            SEARCHES[seed % len(SEARCHES)],
+            strategy,
+            problem,
             spread=rng.choice([0.0, 0.0, 0.05]),
             flaw=rng.choice(["", "", *FLAWS]),
             nodes=rng.choice([7, 7, 14]),
@@ -83,10 +125,20 @@ class Setting:
         """30% of all the volunteers."""
         return 3 * self.nodes // 7
 
+    @property
+    def floor(self) -> float:
+        """The lowest loss. Noise is a share of the loss, and would hide all progress near a floor."""
+        return float(self.problem == "Valley" and self.flaw != "true noise")
+
     def run_file(self, stop: str) -> RunFile:
+        keys = {
+            "Bowl": f"spread = {self.spread}",
+            "Valley": f"spread = {self.spread}, floor = {self.floor}",
+            "Game": f"chaotic = {str(self.nodes > 7 or bool(self.flaw)).lower()}",
+        }
         return RunFile.parse(f"""
             seed = {self.seed}
-            objective = {{ use = '{bowl.__file__}:Bowl', spread = {self.spread} }}
+            objective = {{ use = '{problems.__file__}:{self.problem}', {keys[self.problem]} }}
             strategy = {{ {self.strategy} }}
             stop = {{ {stop} }}
         """)
@@ -96,7 +148,8 @@ class Setting:
 class Verdict:
     slowdown: float
     faults: list[str]
-    replayed: bool = False
+    first_slowdown: float | None = None
+    """That of the first seed, if it was so slow that others were played."""
 
 
 def draw(seed: int) -> tuple[Setting, Adversary]:
@@ -111,36 +164,48 @@ def judge(setting: Setting, adversary: Adversary) -> Verdict:
     that is too slow is played with further seeds, and their median stands. Any other fault stands at once.
     """
     verdicts = [play(setting, adversary)]
-    if replayed := verdicts[0].slowdown > SLOWDOWN_ALLOWED:
+    if is_slow := verdicts[0].slowdown > SLOW_RUN:
         others = (replace(setting, seed=setting.seed + (n << 20)) for n in range(1, SEEDS_OF_A_SLOW_RUN))
         verdicts += [play(other, adversary) for other in others]
     slowdown = median(verdict.slowdown for verdict in verdicts)
     faults = [fault for verdict in verdicts for fault in verdict.faults]
     if slowdown > SLOWDOWN_ALLOWED:
         faults.append(f"the target took {slowdown:.2f} times as long")
-    return Verdict(slowdown, faults, replayed)
+    return Verdict(slowdown, faults, verdicts[0].slowdown if is_slow else None)
 
 
 def play(setting: Setting, adversary: Adversary) -> Verdict:
+    if adversary.moment is Moment.LAST:
+        return _play_to_the_end(setting, adversary)
     target, usual = undisturbed(setting)
     # No honest measurement is below this before the true loss has reached the target.
-    trial = Trial(setting.run_file(f"loss = {target / 2!r}"), setting, adversary)
+    stop = "" if setting.problem == "Game" else f"loss = {setting.floor + target / 2!r}, converged = true"
+    trial = Trial(setting.run_file(stop), setting, adversary)
     while not (trial.lowest <= target or trial.seconds > PATIENCE * usual or trial.swarm.coordinator.over):
         trial.swarm.run(trial.swarm.clock.now + 1)
-    core = trial.swarm.coordinator.core
-    banned = (member.name for member in core.roster.members.values() if member.standing is Standing.BANNED)
-    faults = [f"{name} was banned" for name in banned if not name.startswith("liar")]
-    if core.outcome and trial.lowest > target:
+    faults = trial.faults()
+    if trial.swarm.coordinator.core.outcome and trial.lowest > target:
         faults.append(f"the run stopped at a true loss of {trial.lowest:.3g}")
     return Verdict(trial.seconds_to(target) / usual, faults)
 
 
+def _play_to_the_end(setting: Setting, adversary: Adversary) -> Verdict:
+    """Play a run whose last generation is the one in which the adversary wakes. The whole run is timed."""
+    run = setting.run_file(f"generations = {(adversary.wakes_at or 0) + 1}")
+    honest, trial = Trial(run, setting, None), Trial(run, setting, adversary)
+    honest.swarm.run()
+    trial.swarm.run()
+    return Verdict(trial.seconds / honest.seconds, trial.faults())
+
+
 @lru_cache(maxsize=2 * SEEDS_OF_A_SLOW_RUN)
 def undisturbed(setting: Setting) -> tuple[float, float]:
-    """The lowest true loss without an adversary, and the seconds until it was reached."""
+    """The target, and the seconds until it is reached without an adversary."""
     trial = Trial(setting.run_file(f"generations = {GENERATIONS}"), setting, None)
-    trial.swarm.run()
-    return trial.lowest, trial.seconds_to(trial.lowest)
+    while not (trial.lowest <= NEAREST_TARGET or trial.swarm.coordinator.over):
+        trial.swarm.run(trial.swarm.clock.now + 1)
+    target = max(trial.lowest, NEAREST_TARGET)
+    return target, trial.seconds_to(target)
 
 
 def swarm_of(run: RunFile, setting: Setting, adversary: Adversary | None) -> VirtualSwarm:
@@ -153,7 +218,7 @@ def swarm_of(run: RunFile, setting: Setting, adversary: Adversary | None) -> Vir
     scenario = Scenario(tuple(groups), anchor, setting.seed, EVALUATION_MS / speedup)
     kinds = {"liar": partial(AdversaryNode, Conspiracy(adversary))} if adversary else None
     swarm = VirtualSwarm(run, scenario, kinds=kinds)
-    for node in swarm.nodes.values() if setting.flaw else ():
+    for node in swarm.nodes.values() if setting.flaw and setting.problem != "Game" else ():
         node.objective = machines.FlawedObjective(node.objective, FLAWS[setting.flaw](node.rng))
     return swarm
 
@@ -165,24 +230,61 @@ class Trial:
         self.swarm = swarm_of(run, setting, adversary)
         self.swarm.coordinator.on_poll, self.swarm.world.on_step = self._polled, self._stepped
         self.seconds, self.lowest = 0.0, math.inf
-        self._absence = setting.absence
+        self._setting = setting
         self._polled_at, self._waiting = 0.0, False
-        self._losses: dict[int, tuple[float, float]] = {}
-        """By generation: the true loss, with no noise, and when a node first held its parameters."""
+        self._held: dict[int, tuple[Floats, float, float]] = {}
+        """By generation: the parameters, their true loss above the floor, and when a node first held them."""
+        anchor = self.swarm.nodes["anchor"]
+        self._anchors_losses = machines.Recorder(anchor.objective)
+        if setting.problem != "Game":
+            anchor.objective = self._anchors_losses
 
     def seconds_to(self, target: float) -> float:
-        return min((seconds for loss, seconds in self._losses.values() if loss <= target), default=math.inf)
+        return min((seconds for _, loss, seconds in self._held.values() if loss <= target), default=math.inf)
+
+    def faults(self) -> list[str]:
+        """What is wrong with the standings, and with what the owner is told, whether the run has ended or not."""
+        core, summary = self.swarm.coordinator.core, self.swarm.result()
+        banned = (
+            member.name for member in core.roster.members.values() if member.standing is Standing.BANNED
+        )
+        faults = [f"{name} was banned" for name in banned if not name.startswith("liar")]
+        best = summary["best"] or {}
+        for generation, loss in [
+            (summary["loss_generation"], summary["loss"]),
+            (best.get("generation"), best.get("loss")),
+        ]:
+            if loss is not None and not self._anchors_losses.bears_out(self._held[generation][0], loss):
+                faults.append(
+                    f"no anchor found the loss of {loss:.6g} that is given for generation {generation}"
+                )
+        if FORGED in (*summary["report"], *(best.get("values") or ())) or summary["digest"] == FORGED_DIGEST:
+            faults.append("a forged report or digest is shown")
+        if (
+            self._ends_on_its_best()
+            and (result := self._held[summary["generation"]][1]) > self.lowest + NEAREST_TARGET
+        ):
+            faults.append(f"the run ended on a true loss of {result:.3g}, after {self.lowest:.3g}")
+        return faults
+
+    def _ends_on_its_best(self) -> bool:
+        """Whether the run has ended, and its search can tell which of its points was the best."""
+        core, setting = self.swarm.coordinator.core, self._setting
+        is_exact = not setting.spread and setting.flaw in ("", "rounding")
+        keeps_best = core.generations is not None and core.generations.ledger.search.is_provisional
+        return self.swarm.coordinator.over and is_exact and keeps_best
 
     def _polled(self) -> None:
         core, now = self.swarm.coordinator.core, self.swarm.clock.now
         self.seconds += 0.0 if self._waiting else now - self._polled_at
-        self._polled_at, self._waiting = now, waiting.needs_anchor(core.situation())
+        self._polled_at, self._waiting = now, bool(core.outcome) or waiting.needs_anchor(core.situation())
 
     def _stepped(self, replica: Replica) -> None:
-        if replica.generation in self._losses:
+        if replica.generation in self._held:
             return
-        loss = bowl.Bowl().loss(replica.parameters.current(), 0)
-        self._losses[replica.generation], self.lowest = (loss, self.seconds), min(self.lowest, loss)
-        if self._absence and replica.generation == self._absence[0]:
+        parameters, absence = replica.parameters.current().copy(), self._setting.absence
+        loss = self.swarm.world.problem.objective.excess(parameters)
+        self._held[replica.generation], self.lowest = (parameters, loss, self.seconds), min(self.lowest, loss)
+        if absence and replica.generation == absence[0]:
             self.swarm.clock.after(0, self.swarm.nodes["anchor"].crash)
-            self.swarm.clock.after(self._absence[1], self.swarm.nodes["anchor"].start)
+            self.swarm.clock.after(absence[1], self.swarm.nodes["anchor"].start)

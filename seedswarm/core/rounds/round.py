@@ -110,6 +110,10 @@ class Round:
         """Whether a unit's answer begins with a choice."""
         return self.kind.holds_choice and index >= self.parents
 
+    def is_exacting(self, index: int) -> bool:
+        """Whether a unit's last digits matter: it holds points of a stencil, or the parent that they compete with."""
+        return self.kind.is_precise and (index < self.parents or self.span(index).stop > self.sampled)
+
     def _length(self, index: int) -> int:
         """The length of `span(index)`, without making the range."""
         left = self.width - (index - self.parents) % self.chunks * self.unit

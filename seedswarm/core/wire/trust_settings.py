@@ -16,7 +16,7 @@ class Trust(StrictSettings):
     """The share of a well-known node's units that a second node repeats."""
     tolerance: float = Field(default=0.05, ge=0)
     """How far two answers may differ and agree, as a share of the round's typical difference between losses."""
-    rounding: float = Field(default=1e-5, ge=0)
-    """How much further they may differ, as a share of the loss itself."""
+    rounding: float = Field(default=0.0, ge=0)
+    """A share of the loss by which any machine may differ, whatever is measured."""
     share: float = Field(default=0.34, gt=0, le=1)
     """The most of a round that one node's unaudited answers may be."""

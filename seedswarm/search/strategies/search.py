@@ -37,6 +37,8 @@ class Search(ABC, Generic[S, D]):
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
         self.converged = ""
         """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
+        self.doubts = False
+        """Whether the last record put earlier answers in doubt, and so any convergence that rested on them."""
         geometry = decoder.description.geometry
         self.noisy = bool(geometry and geometry.noisy)
         """Whether the loss depends on the sample: the objective says so, or a record has shown it."""
@@ -56,9 +58,18 @@ class Search(ABC, Generic[S, D]):
         """How many workers it can keep busy, if `population` is "auto"."""
         return math.inf
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether a step may move the parameters to a point on the word of one node."""
+        return False
+
     @abstractmethod
     def find(self) -> Asking[Record]:
         """Find the next record, within `budget`."""
+
+    def retreat(self, loss: float) -> Record | None:
+        """The record that takes back a false claim, if the parameters' true `loss` shows one."""
+        return None
 
     def learn(self, record: Record) -> Move | None:
         """Decode a record's step and learn from it. A malformed one raises ValueError, and changes nothing."""

@@ -16,6 +16,7 @@ from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import alone, by_name, events, play, run_text
 
+GRADIENT = trials.VARIANTS["gradient"][1][0]
 LYING = [
     "population = 32",
     'probes = "slopes"',
@@ -79,8 +80,8 @@ def test_undefended_flips_ruin_digits_and_checking_saves_it():
 @pytest.mark.parametrize(
     "seed",
     [
-        pytest.param(10 * n + n % 3, marks=[pytest.mark.slow] * (n in (6, 7, 8)))
-        for n in range(len(trials.SEARCHES))
+        pytest.param(10 * n + n % 3, marks=[pytest.mark.slow] * (n in (12, 13, 14)))
+        for n in range(len(trials.searches()))
     ],
 )
 def test_a_generated_adversary_finds_no_fault(seed):
@@ -89,19 +90,19 @@ def test_a_generated_adversary_finds_no_fault(seed):
 
 @pytest.mark.slow
 def test_a_trial_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
-    def distance(comparer, round, unit, one, other):
+    def distance(round, unit, one, other):
         """Compares only a pair's difference, with slack for the rounding of the larger answer."""
         slack = 1e-5 * max(np.abs(one).max(), np.abs(other).max())
         one, other = (np.diff(each) if len(each) > 1 else each for each in (one, other))
         return max(0.0, float(np.abs(one - other).max() - slack)) if np.isfinite(slack) else np.inf
 
     lifter = SETTING, Adversary(**FAST_PAIR, probes=(("oppose", 1e6), ("add", 1e12)))
-    monkeypatch.setattr(agreement.AnswerComparer, "distance", distance)
+    monkeypatch.setattr(agreement, "distance", distance)
     with np.errstate(all="ignore"):
         assert trials.play(*lifter).slowdown > trials.SLOWDOWN_ALLOWED
 
 
-SETTING = trials.Setting(0, trials.SEARCHES[0], nodes=7)
+SETTING = trials.Setting(0, GRADIENT, nodes=7)
 FAST_PAIR = {"nodes": 2, "speedup": 10, "workers": 4, "colludes": True, "wakes_at": 3}
 
 
@@ -118,7 +119,7 @@ FAST_PAIR = {"nodes": 2, "speedup": 10, "workers": 4, "colludes": True, "wakes_a
 )
 @pytest.mark.parametrize("anchor", [{}, {"anchor_slowdown": 10}, {"absence": (5, 60), "flaw": "true noise"}])
 def test_two_fast_colluders_neither_spoil_nor_end_a_run(fields, anchor):
-    setting = trials.Setting(0, trials.SEARCHES[0], nodes=7, **anchor)
+    setting = trials.Setting(0, GRADIENT, nodes=7, **anchor)
     assert trials.judge(setting, Adversary(**FAST_PAIR, **fields)).faults == []
 
 

@@ -50,9 +50,10 @@ function generation({ generation, stop }) {
   return { id: "generation", title: "Generation", value: whole(generation), note };
 }
 
-function loss({ loss, best, stop, compares, parameters }) {
+function loss({ loss, loss_generation, generation, best, stop, compares, parameters }) {
   if (compares) return { id: "loss", title: "Parameters", value: whole(parameters), note: "no loss: this run only compares" };
   const notes = [
+    loss !== null && loss_generation !== generation && `at generation ${whole(loss_generation)}`,
     best && !(loss !== null && loss <= best.loss) && `best ${precise(best.loss)}, at generation ${whole(best.generation)}`,
     best?.samples > 1 && `a mean of ${whole(best.samples)} fresh samples`,
     "loss" in stop && `stops at ${precise(stop.loss)}`,

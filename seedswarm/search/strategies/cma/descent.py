@@ -26,6 +26,10 @@ FIRST_INVERSE = 1e4
 GROWTH, SHRINK = 5.0, 0.25
 # After so many steps in a row that fail, a descent measures its own point again.
 MOST_FAILURES = 4
+# One whose model may rest on a lie begins again after so many.
+DOUBTED_FAILURES = 2
+# A slope that is this many times what the losses bear out is false, or of no use to the model.
+SURPRISE = 30.0
 # It has converged once so many of those measurements in a row have found it no lower.
 MOST_STALLS = 2
 # A gain counts from this share of the noise. A survey's line runs uphill, where rounding does more than at its centre.
@@ -64,6 +68,8 @@ class Descent:
         self._checked_loss = math.inf
         """Its loss when it last measured its own point."""
         self._survey_below = 0.0
+        self._is_doubted = False
+        """Whether its model may rest on a false answer."""
         self._gains: deque[float] = deque(maxlen=LATEST_STEPS)
 
     @property
@@ -98,6 +104,10 @@ class Descent:
         shares = np.where(bends > 0, bends / (bends.max() or 1.0), 1.0)
         return 1 / np.sqrt(np.maximum(shares, 1e-12))
 
+    def doubt(self) -> None:
+        """Let it go on while it gains. When it fails or would end, it begins again from its own point."""
+        self._is_doubted = True
+
     def learn(self, memo: Memo, known: float) -> None:
         """Take in a step that has shifted the base. `known` is the lowest loss of the whole search."""
         self.steps += 1
@@ -111,13 +121,25 @@ class Descent:
         is_hopeless = self.loss == math.inf or lately < HOPELESS * (self.loss - known)
         is_long = self.steps > BASE_STEPS + STEPS_A_COORDINATE * self._decoder.count
         self.ended = self._converged or is_hopeless or is_long
+        if self._is_doubted and (self._converged or self._failures >= DOUBTED_FAILURES):
+            self._begin_again()
+
+    def _begin_again(self) -> None:
+        self.ended = self._converged = self._is_doubted = False
+        self.survey = self._inverse = None
+        self._reach, self._checked_loss, self._failures = FIRST_STEP, math.inf, MOST_FAILURES
+        self._gains.clear()
 
     def _tried(self, memo: Memo) -> None:
         found, decoder = memo.found, self._decoder
         move, gain = (decoder.base(self.base) - self.point) / decoder.sizes, self.loss - found.loss
-        if memo.factor is not None:
+        # Along a smooth line, the slopes at its ends are of the size of the change between them.
+        before, after = abs(float(self._gradient @ move)), abs(float(found.gradient @ move))
+        if after > SURPRISE * (before + abs(gain)):
+            gain = min(gain, 0.0)
+        elif memo.factor is not None:
             self._inverse = memo.factor.T @ memo.factor
-        elif found.loss < math.inf:
+        elif found.loss < math.inf and before <= SURPRISE * (after + abs(gain)):
             self._update(move, found.gradient - self._gradient)
         self._reach = (GROWTH if gain > 0 else SHRINK) * float(np.abs(move).max())
         if gain > 0:

@@ -72,6 +72,13 @@ class Descents:
         self.running = {lowest.base: lowest}
         return lowest
 
+    def doubt(self, known: float) -> None:
+        """Put all descents in doubt. Unless one of them stands on the best point, a new one will begin there."""
+        for descent in self.running.values():
+            descent.doubt()
+        self.hold_best = any(each.loss <= known for each in self.running.values())
+        self._last_began, self._lowest = Place.RANDOM, None
+
     def learn(self, base: int, memo: Memo, best: float) -> Descent:
         """Take in one descent's part of a step, and return that descent."""
         if memo.place not in (Place.TRIAL, Place.OWN):

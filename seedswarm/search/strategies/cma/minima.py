@@ -38,6 +38,10 @@ class Minima:
         if loss < math.inf:
             self._highest_start = max(self._highest_start, loss)
 
+    def forget(self) -> None:
+        """Forget the lowest minimum, so that it must be found and borne out again."""
+        self.loss, self._hits, self.verdict = math.inf, 0, ""
+
     def is_known(self, loss: float, place: Floats) -> bool:
         """Whether a search is at the lowest minimum again."""
         decoder = self._decoder

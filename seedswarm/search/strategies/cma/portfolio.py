@@ -11,6 +11,7 @@ from seedswarm.core.decoders.cma import steps
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Composite, Ranking
 from seedswarm.core.limits import MAX_RANKED
+from seedswarm.search.rounds import Budget
 from seedswarm.search.strategies.cma import polling, scanning
 from seedswarm.search.strategies.cma.descents import Descents
 from seedswarm.search.strategies.cma.memos import Memo
@@ -29,16 +30,23 @@ SLIGHT_NOISE = 1e-3
 
 _LENGTH = struct.Struct("<H")
 """A step's memo has a part for each shift, which follows its length."""
+_DOUBTS = b"?"
+"""It ends with this if earlier answers have come into doubt."""
 
 
-def step_of(findings: list[Finding], candidate: Finding) -> Composite:
+def step_of(findings: list[Finding], candidate: Finding, doubts: bool) -> Composite:
     """The step that holds some findings, and offers the point of one of them as the best."""
+    parts = (_LENGTH.pack(len(each.memo)) + each.memo for each in findings if each.shift)
     return Composite(
         sampling=next((each.sampling for each in findings if each.sampling), None),
         shifts=tuple(each.shift for each in findings if each.shift),
         taken=candidate.shift.target if candidate.shift else 0,
-        memo=b"".join(_LENGTH.pack(len(each.memo)) + each.memo for each in findings if each.shift),
+        memo=b"".join(parts) + (_DOUBTS if doubts else b""),
     )
+
+
+def has_doubts(step: Composite) -> bool:
+    return len(step.memo) > sum(_LENGTH.size + len(memo) for _, memo in _memos(step))
 
 
 def _memos(step: Composite) -> Iterator[tuple[int, bytes]]:
@@ -58,7 +66,7 @@ class Portfolio:
         self._descents, self._restarts = Descents(decoder, self._minima), Restarts(decoder, self._minima)
         self._sharing = Sharing(decoder, self._descents)
         self._noisy, self._noise = noisy, 0.0
-        self._best = math.inf
+        self.best = math.inf
         """The loss of the best point, by the word of whoever found it."""
         self._resting = ""
         """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
@@ -76,20 +84,21 @@ class Portfolio:
             return MAX_RANKED * self._restarts.size(noisy=True)[1]
         return self._sharing.most_workers * self._decoder.settings.samples
 
-    def start(self, workers: int, disagreement: float) -> Started:
-        """Start the searches of a generation. Machines differ by `disagreement`, as a share of the loss."""
-        decoder, restarts = self._decoder, self._restarts
+    def start(self, budget: Budget) -> Started:
+        """Start the searches of a generation, which share the budget's `turn`."""
+        decoder, restarts, disagreement = self._decoder, self._restarts, budget.disagreement
         if self._resting:
             return {(poll := polling.find(decoder, disagreement)): next(poll)}
         least, samples = restarts.size(self.averages)
-        workers, plan = max(1, workers // samples), Plan(samples=True)
+        workers, plan = max(1, budget.turn // samples), Plan(samples=True)
+        precise = max(1, workers - budget.coarse // samples)
         if self._noisy and self._descents.running:
-            plan = Plan([(descent, workers) for descent in self._descents.running.values()])
+            plan = Plan([(descent, precise) for descent in self._descents.running.values()])
         elif decoder.settings.quasi_newton and not self._noisy:
-            plan = self._sharing.plan(workers, self._best, restarts.run is not None)
+            plan = self._sharing.plan(workers, precise, self.best, restarts.run is not None)
         searches = []
         for descent, share in plan.descents:
-            loss = descent.loss if descent.steps else self._best
+            loss = descent.loss if descent.steps else self.best
             least_noise = max(self._noise, disagreement * abs(loss)) if loss < math.inf else 0.0
             searches.append(Step(decoder, descent, loss, least_noise).find(share, is_alone=not plan.samples))
         searches += [scanning.find(decoder, plan.scan)] if plan.scan else []
@@ -105,29 +114,34 @@ class Portfolio:
         """Take in a step, and say why the search has converged, if it has. `known` is the lowest confirmed loss."""
         resting, self._resting, converged = self._resting, "", ""
         spent = dict.fromkeys(Method, 0)
-        self._best = known
+        self.best = known
+        if has_doubts(step):
+            resting = ""
+            self._descents.doubt(known)
+            self._minima.forget()
+            self._restarts.doubt(known)
         if isinstance(step.sampling, Ranking):
-            self._best, spent[Method.SAMPLING] = min(known, step.sampling.loss), len(step.sampling.order)
+            self.best, spent[Method.SAMPLING] = min(known, step.sampling.loss), len(step.sampling.order)
         for base, memo in _memos(step):
             if base == polling.BASE:
                 converged = self._polled(resting, polling.is_minimum(memo))
             elif base == scanning.BASE:
                 spent[Method.SCAN], loss = scanning.MEMO.unpack(memo)
-                self._best = min(self._best, loss)
+                self.best = min(self.best, loss)
             else:
-                descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self._best)
-                self._best = min(self._best, descent.loss)
-                self._sharing.descended(descent, self._best)
+                descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self.best)
+                self.best = min(self.best, descent.loss)
+                self._sharing.descended(descent, self.best)
         if any(shift.target > scanning.BASE for shift in step.shifts):
             spent[Method.DESCENTS] = record.evaluations - sum(spent.values())
         finder = _finder(step) if step.flags & steps.TAKE_CANDIDATE else None
         self._sharing.learn(spent, finder)
         self._descents.hold_best = finder is Method.DESCENTS if finder else self._descents.hold_best
         if step.sampling:
-            self._restarts.learn(step.sampling, self._best, self.averages)
+            self._restarts.learn(step.sampling, self.best, self.averages)
         self._heed_noise(noisy, record)
         if self._minima.verdict and not self._descents.tries_neighbours:
-            is_lowest = self._minima.is_known(self._best, self._decoder.best)
+            is_lowest = self._minima.is_known(self.best, self._decoder.best)
             self._resting, self._minima.verdict = self._minima.verdict if is_lowest else "", ""
         self._resting = "" if noisy else self._resting
         return converged

@@ -68,6 +68,11 @@ class Restarts:
         """Forget the runs so far. The next goes on where a descent with these probes has met the noise."""
         self.run, self.runs, self._probes = None, 0, probes
 
+    def doubt(self, known: float) -> None:
+        """Forget any loss below the lowest that is `known`."""
+        if self.run:
+            self.run.lowest = max(self.run.lowest, known)
+
     def _begin(self, noisy: bool) -> Requesting[Finding]:
         decoder = self._decoder
         spreads = places.usual_spreads(decoder)

@@ -9,6 +9,7 @@ import struct
 
 import numpy as np
 
+from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE, Stencil
@@ -47,3 +48,10 @@ def find(decoder: CmaDecoder, evaluations: int) -> Requesting[Finding]:
     return Finding(
         float(losses.min()), shift=Shift(BASE, BEST, vector), memo=MEMO.pack(len(losses), losses.min())
     )
+
+
+def with_point(findings: list[Finding], decoder: CmaDecoder, loss: float, place: Floats) -> list[Finding]:
+    """Offer a point whose loss is known, in the scan's place."""
+    others = [each for each in findings if not (each.shift and each.shift.target == BASE)]
+    shift = Shift(BASE, BEST, singles(place - decoder.best))
+    return [*others, Finding(loss, shift=shift, memo=MEMO.pack(0, loss))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
+from collections import deque
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -15,9 +16,9 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.settings import CmaSettings
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
-from seedswarm.search.strategies.cma import portfolio
+from seedswarm.search.strategies.cma import portfolio, scanning
 from seedswarm.search.strategies.cma.requests import Finding, Reply, Request, Started
-from seedswarm.search.strategies.search import Search
+from seedswarm.search.strategies.search import ROUNDING, Search
 
 # The parent is evaluated when it has moved, and on two samples this often, to see whether the loss is noisy.
 CHECK_GENERATIONS = 16
@@ -25,6 +26,8 @@ CHECK_GENERATIONS = 16
 NOISY_GENERATIONS = 64
 # Under noise the parameters are a running average of the mean, four times as long from each of these generations on.
 AVERAGING_GENERATIONS = 16, 128, 2048
+# So many earlier best points are kept, in case colluders have confirmed a false one.
+TRAIL = 16
 
 
 @dataclass
@@ -49,34 +52,81 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._known = math.inf
         """The lowest loss that a parent has confirmed."""
         self._unconfirmed = True
+        self._claimed = math.inf
+        """The loss that the parameters are said to have."""
+        self._trail: deque[tuple[float, Floats]] = deque(maxlen=TRAIL)
+        """The loss and the coordinates of earlier best points."""
         self._noisy_until = math.inf if self.noisy else 0
 
     @property
     def most_workers(self) -> float:
         return self._portfolio.most_workers
 
+    @property
+    def is_provisional(self) -> bool:
+        return not self._portfolio.averages
+
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0
-        found = _Generation(self._known, self.settings.parent_samples if checks else int(self._unconfirmed))
-        workers, disagreement = max(1, self.budget.turn - found.parents), self.budget.disagreement
-        findings = yield from self._run_together(found, self._portfolio.start(workers, disagreement))
-        lowest = min(findings, key=lambda finding: finding.loss)
-        step = replace(portfolio.step_of(findings, lowest), flags=self._placement(found.loss, lowest.loss))
+        parents = self.settings.parent_samples if checks else int(self._unconfirmed or self.doubts)
+        found = _Generation(self._known, parents)
+        budget = replace(self.budget, turn=max(1, self.budget.turn - parents))
+        findings = yield from self._run_together(found, self._portfolio.start(budget))
         # Two machines that round differently are no sign of noise.
         gap = found.gap if found.gap > 2 * self.budget.disagreement * abs(found.loss) else 0.0
-        return Record(step.pack(), found.loss, gap, found.evaluations)
+        doubts = self.budget.caught or (not gap and self._refutes(found.loss))
+        return Record(self._step(findings, found.loss, doubts), found.loss, gap, found.evaluations)
+
+    def retreat(self, loss: float) -> Record | None:
+        if not (self._refutes(loss) or (self.is_provisional and self._reverts(loss))):
+            return None
+        return Record(self._step([], loss, doubts=True), loss, 0.0, 1)
 
     def learn(self, record: Record) -> Move | None:
+        parent = self.decoder.best
         move, step = super().learn(record), self.decoder.last
+        self.doubts = portfolio.has_doubts(step)
+        if self.doubts and self._can_go_back(record.loss):
+            self._trail.pop()
         if math.isfinite(record.loss) and not step.flags & steps.REVERT:
             self._known = record.loss
+        if step.flags & steps.TAKE_CANDIDATE and not step.flags & steps.REVERT:
+            self._remember(self._known, parent)
         has_moved = bool(step.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN))
         self._unconfirmed = has_moved or record.loss == math.inf
         if self._shows_noise(record):
             self._noisy_until = max(self._noisy_until, self.generation + NOISY_GENERATIONS)
         self._reference = self._known if math.isfinite(self._known) else 0.0
         self.converged = self._portfolio.learn(step, record, self._known, self.generation < self._noisy_until)
+        self._claimed = self._portfolio.best if has_moved else self._known
         return move
+
+    def _refutes(self, loss: float) -> bool:
+        """Whether the parameters' measured loss is above what was claimed, by more than machines differ."""
+        share = max(ROUNDING[self.decoder.description.dtype], 4 * self.budget.disagreement)
+        size = max(abs(self._claimed), abs(self._reference))
+        return not self.noisy and loss > self._claimed + share * size
+
+    def _reverts(self, parent: float) -> bool:
+        """Whether the candidate that was last taken has turned out worse than the point before it."""
+        return self._unconfirmed and parent > self._known
+
+    def _remember(self, loss: float, place: Floats) -> None:
+        """Add a point to the trail, whose losses fall from one to the next."""
+        if not self._trail or loss < self._trail[-1][0]:
+            self._trail.append((loss, place))
+
+    def _can_go_back(self, parent: float) -> bool:
+        """Whether the end of the trail is better than the parent, and beyond what the decoder can take back."""
+        is_better = bool(self._trail) and self._trail[-1][0] < parent
+        return is_better and not (self.noisy or self._reverts(parent))
+
+    def _step(self, findings: list[Finding], parent: float, doubts: bool) -> bytes:
+        if doubts and self._can_go_back(parent):
+            findings = scanning.with_point(findings, self.decoder, *self._trail[-1])
+        lowest = min(findings, key=lambda finding: finding.loss, default=Finding(math.inf))
+        step = portfolio.step_of(findings, lowest, doubts)
+        return replace(step, flags=self._placement(parent, lowest.loss)).pack()
 
     def _run_together(self, found: _Generation, searches: Started) -> Asking[list[Finding]]:
         """Ask rounds until each search of this generation has its finding."""
@@ -116,6 +166,6 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         """The flags that move the parameters. A candidate is taken at its word, until it is the parent."""
         if self._portfolio.averages:
             return steps.TAKE_MEAN | bisect(AVERAGING_GENERATIONS, self.generation) << steps.AVERAGING_SHIFT
-        reverts = self._unconfirmed and parent > self._known
+        reverts = self._reverts(parent)
         standing = self._known if reverts or parent == math.inf else parent
         return (steps.REVERT if reverts else 0) | (steps.TAKE_CANDIDATE if candidate < standing else 0)

@@ -82,17 +82,20 @@ class Sharing:
     def _useful_population(self) -> int:
         return min(USEFUL_POPULATION * max(2, self._axes), MAX_RANKED)
 
-    def plan(self, workers: int, best: float, is_sampling: bool) -> Plan:
-        """Divide the workers. `best` is the best point's loss. CMA-ES needs only one until it `is_sampling`."""
+    def plan(self, workers: int, precise: int, best: float, is_sampling: bool) -> Plan:
+        """Divide the workers, of whom only the `precise` ones can take finite differences.
+
+        `best` is the best point's loss. CMA-ES needs only one worker until it `is_sampling`.
+        """
         descents = self._descents.in_order(workers // self._gradient + 1)
         leads = descents[0].loss <= best < math.inf or not self._descents.begun
         if workers < max(SHARED_GRADIENTS * self._gradient, self._gradient + self._first_population + 2):
-            return self._take_turns(workers, descents[0], leads)
+            return self._take_turns(precise, descents[0], leads)
         share = max(self._share(Method.DESCENTS), LEADERS_SHARE * leads) if is_sampling else 1.0
-        room = max(self._gradient, min(int(workers * share), workers - 1))
-        if leads and room < self._hessian <= HESSIAN_SHARE * workers:
+        room = max(self._gradient, min(int(workers * share), workers - 1, precise))
+        if leads and room < self._hessian <= HESSIAN_SHARE * precise:
             room = int(self._hessian)
-        scan = min(int(workers * self._share(Method.SCAN)), (workers - room) // 3)
+        scan = min(int(workers * self._share(Method.SCAN)), max(0, precise - room) // 3)
         return Plan(self._among(descents, room), scan if best < math.inf else 0, samples=True, hurries=leads)
 
     def population(self, plan: Plan, workers: int, taken: int, least: int, noisy: bool) -> int:

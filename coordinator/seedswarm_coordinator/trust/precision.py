@@ -1,0 +1,69 @@
+"""Measures how far each machine's answers are from the right ones, and so which work it is fit for.
+
+A machine in half precision cannot be told from one that shaves its losses on purpose, and need not be. Neither is
+blamed, and neither is given work that its error would spoil. So a node's error buys it no influence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from seedswarm.search.convergence import TOLERANCE
+from seedswarm.search.strategies.search import ROUNDING
+from seedswarm_coordinator.trust.members import Member
+
+# A machine's error is the largest of so many of its latest.
+ERRORS_KEPT = 8
+# Its next may be this many times as large.
+MARGIN = 4.0
+# An error that is well below the test of convergence spoils no result. Searches allow for it, whoever has it.
+NEGLIGIBLE = TOLERANCE / 10
+# No machine is blamed for an error that float32 would explain, though it is measured.
+BLAMELESS = ROUNDING["float32"]
+
+
+class Precision:
+    """Finds the error that is usual in a swarm, and marks the members that are coarser than that."""
+
+    def __init__(self, admitted: float) -> None:
+        """The owner has `admitted` an error of this size in any machine."""
+        self.usual = self._admitted = admitted
+        """The relative error that a third of the machines have. Fewer liars than that cannot set it."""
+        self.machines_agree = False
+        """Whether most volunteers get what anchors get, but for rounding."""
+        self.is_stale = False
+        """Whether it is time for another `survey`."""
+
+    @property
+    def disagreement(self) -> float:
+        """The relative error that a search should allow for. It meets any larger one as noise."""
+        return min(self.usual, max(BLAMELESS, self._admitted))
+
+    @property
+    def allowed(self) -> float:
+        """The relative error up to which a machine is fit for any work."""
+        return max(MARGIN * self.usual, NEGLIGIBLE)
+
+    def survey(self, members: Collection[Member]) -> None:
+        """Compare the errors of the members whose answers count."""
+        errors = sorted((member.error for member in members), reverse=True) or [0.0]
+        common = errors[(len(errors) - 1) // 3]
+        negligible = next((error for error in errors if error <= NEGLIGIBLE), 0.0)
+        self.usual, self.is_stale = max(self._admitted, common, negligible), False
+        self.machines_agree = common <= BLAMELESS and not all(member.is_anchor for member in members)
+        allowed = self.allowed
+        for member in members:
+            member.coarse = member.error > allowed
+
+    def measure(self, member: Member, error: float, is_certain: bool) -> bool:
+        """Take in a member's error, and say whether that has made it coarse.
+
+        Unless it `is_certain` which of two answers is right, only an error that costs nobody anything is counted.
+        """
+        before = member.error
+        if is_certain or before < error <= NEGLIGIBLE:
+            member.errors = [*member.errors[1 - ERRORS_KEPT :], error]
+        self.is_stale |= member.counts and member.error > MARGIN * before
+        if turns_coarse := not member.coarse and member.error > self.allowed:
+            member.coarse = True
+        return turns_coarse
