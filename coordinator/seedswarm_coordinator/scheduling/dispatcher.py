@@ -211,7 +211,7 @@ class Dispatcher:
                     node.lease.trial = True
             if node:
                 self.online.update(node)
-            self.judge.precision.is_stale |= item.member.coarse
+            self.judge.precision.is_stale |= item.member.coarse or not self.judge.precision.machines_agree
             if self.backlog and (fallen or item.change is Change.COARSE):
                 self.backlog.review(self.backlog.tally.void(item.member))
         return news

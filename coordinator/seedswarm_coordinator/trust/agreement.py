@@ -137,7 +137,7 @@ class AnswerComparer:
         if round.kind.method != "loss":
             return self._trust.tolerance
         slack = self._trust.tolerance * self._spread(round)
-        return slack / abs(round.reference) if round.reference else self._trust.tolerance
+        return slack / abs(round.reference) if round.reference else 0.0
 
     def is_noisy(self, round: Round, unit: int) -> bool:
         """Whether an anchor's repeats differ."""

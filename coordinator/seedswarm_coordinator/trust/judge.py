@@ -117,7 +117,9 @@ class Judge:
         """
         is_untried = not (member.counts or member.lies)
         noise = is_untried or member.error > BLAMELESS or not self.precision.machines_agree
-        return Allowance(max(BLAMELESS, self.precision.allowed, MARGIN * member.error), noise=noise)
+        # In an exam, each error would excuse a larger one.
+        own = MARGIN * member.error if member.counts else 0.0
+        return Allowance(max(BLAMELESS, self.precision.allowed, own), noise=noise)
 
     def _blame(self, round: Round, unit: int, answer: Answer, right: Answer, gap: Gap) -> None:
         member, by_anchor, counted = answer.member, right.member.is_anchor, answer.member.counts
