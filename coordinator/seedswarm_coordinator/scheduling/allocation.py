@@ -190,11 +190,13 @@ class Allocation:
         drawn = []
         for _ in range(DRAWS if online.auditors else 0):
             if not backlog.involves((node := online.auditors.draw(self._rng)).member, unit):
-                if self.can_take(node, unit) if need is Need.JUROR else self._has_time(node, unit):
+                if self._is_free_juror(node, unit) if need is Need.JUROR else self._has_time(node, unit):
                     return node
                 drawn.append(node)
-        if soonest := self._soonest(drawn, unit):
-            return soonest
+        # Of jurors, the first that was drawn stands: the fastest must not be preferred.
+        jurors = [node for node in drawn if self.can_take(node, unit) and not node.member.is_anchor]
+        if chosen := jurors[0] if jurors and need is Need.JUROR else self._soonest(drawn, unit):
+            return chosen
         if others := [node for node in online.counting if not backlog.involves(node.member, unit)]:
             return self._soonest(others, unit)
         return None if unit in backlog.holders else self._asked_again(unit)
@@ -213,6 +215,10 @@ class Allocation:
         if node := self._soonest([list(online.counting)[turns % len(online.counting)]], unit):
             backlog.retries[unit] = turns + 1, self._now + online.unit_seconds + RETRY_GROWTH**turns
         return node
+
+    def _is_free_juror(self, node: Node, unit: int) -> bool:
+        """Whether a node can sit on a jury, and has been given nothing else in this pass. Anchors were asked first."""
+        return self.can_take(node, unit) and node not in self.grown and not node.member.is_anchor
 
     def _has_time(self, node: Node, unit: int) -> bool:
         """Whether a node can audit a unit in time.
