@@ -32,6 +32,7 @@ from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
 from seedswarm_cli import points
 from seedswarm_cli.output import summaries
+from seedswarm_coordinator import status
 from seedswarm_coordinator.hub.store import HubStore
 
 _CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES)
@@ -93,7 +94,7 @@ def select(
 def _result(store: Store, latest: int) -> int:
     """The latest generation, unless its parameters may rest on the word of one volunteer."""
     measured = store.note("measured", {})
-    if store.final_loss(latest) is not None or not measured.get("is_result"):
+    if status.finite(store.final_loss(latest)) is not None or not measured.get("is_result"):
         return latest
     if (generation := int(measured["generation"])) != latest:
         best = f"generation {generation:,} is the best that an anchor has evaluated"

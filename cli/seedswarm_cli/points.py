@@ -143,7 +143,7 @@ def best(store: HubStore, rebuilder: Rebuilder) -> SeedsFile:
             changed = " and ".join(rebuilt.differences.values())
             _note(f"{changed} changed, so volunteers' points cannot be checked, and are passed over")
             break
-        if _is_borne_out(rebuilt.problem, model, claim):
+        if _is_borne_out(rebuilt.problem, model, claim, lowest):
             with suppress(sqlite3.OperationalError):
                 store.set_notes(confirmed=name)
             return model
@@ -183,8 +183,8 @@ def _model(chain: StoredChain, claim: _Claim) -> SeedsFile:
     return replace(model, candidate_path=candidate_path, digest=None) if candidate_path else model
 
 
-def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim) -> bool:
-    """Evaluate a point here, on a sample that no node has seen."""
+def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim, lowest: float) -> bool:
+    """Evaluate a point here, on a sample that no node has seen. It must beat the `lowest` that an anchor found."""
     node = printable(claim.node, 100)
     _note(f"checking here the loss of {claim.loss:.6g} that {node} reported")
     try:
@@ -195,6 +195,6 @@ def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim) -> bool:
         return False
     # An answer is a float32 difference from its round's reference.
     slack = CONFIRMING_SHARE * abs(claim.loss) + 2.0**-22 * abs(claim.loss - claim.closed.round.reference)
-    if not (same := abs(loss - claim.loss) <= slack):
+    if not (same := abs(loss - claim.loss) <= slack and loss < lowest):
         _note(f"this machine finds {loss:.6g}, so that node's points are passed over")
     return same

@@ -14,24 +14,26 @@ from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import final_loss
 from seedswarm.search.final_loss import FinalLoss
-from seedswarm.search.rounds import Budget, all_failed, parent_loss_and_gap
+from seedswarm.search.rounds import Budget
 from seedswarm.search.stopping import Stopping
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.confirmed_losses import ConfirmedLosses
 from seedswarm_coordinator.hub.output import Changes
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
+from seedswarm_coordinator.round_review import RoundReview
 from seedswarm_coordinator.scheduling.dispatcher import Dispatcher
 from seedswarm_coordinator.scheduling.journal import Entry
 from seedswarm_coordinator.scheduling.population import PopulationPlanner
 from seedswarm_coordinator.trust.judge import Answer
 from seedswarm_coordinator.trust.members import Member
-from seedswarm_coordinator.trust.outliers import Outliers
 from seedswarm_coordinator.trust.tally import Tally
 
 # An evaluation that is quicker than this is not worth looking for among the known points.
 LOOKING_SECONDS = 0.005
 WIDTH_ROUNDS = 8
+# Anchors measure a noisy final loss in a small share of the run's time. A quicker run counts as this long.
+SHORTEST_RUN_SECONDS = 20.0
 
 Observer = Callable[[Round, list[Floats]], None]
 """A callback that is given each round and the answers that it commits."""
@@ -75,13 +77,8 @@ class Generations:
         self.widths: deque[int] = deque(maxlen=WIDTH_ROUNDS)
         """The evaluations in each of the latest rounds, if the population is fixed."""
         self._observers, self._confirmed, self._known = observers, ConfirmedLosses(best), known
-        self._outliers, self._harmless = Outliers(), 0.0
-        """The relative error that did no harm in the last round."""
+        self._dispatcher, self._review = dispatcher, RoundReview(run.stop, ledger.search, dispatcher, known)
         self._began = 0.0
-        self._claimed = math.inf
-        """The lowest loss of the last round. If it meets the stop, an anchor is asked for the parent at once."""
-        self._dispatcher = dispatcher
-        self._looked_over: Tally | None = None
         self._planner, self._budget = PopulationPlanner(run.generation_seconds), Budget()
         self._reopened = before is not None
         self._journalled = True
@@ -99,14 +96,16 @@ class Generations:
             return
         self._budget = Budget(*first["budget"])
         is_final = bool(self._stopping.reason(search))
-        asked: Round | Record = self._final_round() if is_final else search.ask(self._budget)
+        asked: Round | Record = search.ask(self._budget)
+        if is_final:
+            asked = search.final_round(Round.unpack(first["round"].encode()).parents)
         for closed in interrupted.closed:
             if asked == closed.round and closed.round.pack().decode() != first["round"]:
                 asked = search.tell(closed.answers)
         if not isinstance(asked, Round) or asked.pack().decode() != first["round"]:
             return
         if units := list(range(asked.parents)) if is_final else self._known.plan(asked, first["looked"]):
-            self._dispatcher.begin(asked, units, self._for_anchors(asked))
+            self._dispatcher.begin(asked, units, self._review.for_anchors(asked))
             self._dispatcher.resume(entries, members, now)
             self._dispatcher.journal, self._dispatcher.exact = [], self._known.remembers
 
@@ -120,13 +119,13 @@ class Generations:
         if open_tally and open_tally.round.number == final_loss.ROUND_NUMBER:
             if dispatcher.done:
                 self._close_final_round(open_tally, changes)
-        elif self._is_settled():
+        elif self._review.is_settled():
             self._close(seconds, changes)
         elif self._overrun():
             dispatcher.end()
         while not (self.outcome or dispatcher.tally):
             if reason := self._stopping.reason(search, seconds):
-                self._end(reason, changes)
+                self._end(reason, seconds, changes)
                 return
             if self._reopened:
                 self._reopened, changes.notes["outcome"] = False, {}
@@ -139,18 +138,14 @@ class Generations:
         """Size the next generation for the nodes that were fit for the last round's work."""
         dispatcher, online, budget = self._dispatcher, self._dispatcher.online, self._budget
         if self._auto:
-            fit = [
-                node
-                for node in online.counting
-                if node.member.error <= self._harmless or not node.member.coarse
-            ]
+            fit = [node for node in online.counting if dispatcher.judge.is_of_use(node.member)]
             present = sum(node.pace.workers for node in online.nodes.values())
-            paces = [node.pace for node in fit]
-            budget = self._planner.budget(paces, online.speed, dispatcher.audit_share, present)
-            if coarse := sum(node.pace.workers for node in fit if node.member.coarse):
-                budget = replace(
-                    budget, coarse=math.ceil(budget.turn * coarse / sum(pace.workers for pace in paces))
-                )
+            budget = self._planner.budget(
+                [node.pace for node in fit], online.speed, dispatcher.audit_share, present
+            )
+            workers = sum(node.pace.workers for node in fit)
+            coarse = sum(node.pace.workers for node in fit if node.member.coarse)
+            budget = replace(budget, coarse=math.ceil(budget.turn * coarse / max(1, workers)))
         return replace(
             budget,
             slow_workers=sum(node.pace.workers for node in online.counting) if online.costly else 0,
@@ -168,7 +163,7 @@ class Generations:
         self.outcome = Outcome(self.ledger.generation, reason, self._stopping.loss, failed)
         changes.notes["outcome"] = asdict(self.outcome)
 
-    def _end(self, reason: str, changes: Changes) -> None:
+    def _end(self, reason: str, seconds: float, changes: Changes) -> None:
         """Finish the run, or first open the round that measures the loss of its final parameters."""
         search, known = self.ledger.search, self._stopping.loss
         if self._stopping.failure(search):
@@ -179,16 +174,20 @@ class Generations:
             self._keep_final_loss(FinalLoss(known), changes)
             self.finish(reason, changes)
         else:
-            round = self._final_round()
+            round = search.final_round(self._final_samples(seconds))
             self._open(round, list(range(round.parents)), False, changes)
 
-    def _final_round(self) -> Round:
-        """The round in which anchors measure the last parameters. It takes a small share of the run's time."""
+    def _final_samples(self, seconds: float) -> int:
+        """On how many samples to measure the last parameters, at the end of a run of so many seconds."""
         search, online = self.ledger.search, self._dispatcher.online
-        evaluations = search.evaluations
-        if online.costly and self._dispatcher.judge.trust.check:
-            evaluations = sum(node.member.evaluations for node in online.anchors)
-        return search.final_round(final_loss.samples_for(evaluations) if search.noisy else 1)
+        if not search.noisy:
+            return 1
+        if not self._dispatcher.judge.trust.check:
+            return final_loss.samples_for(search.evaluations)
+        speed = sum(node.pace.speed for node in online.anchors) or online.usual.speed
+        return final_loss.samples_for(
+            min(search.evaluations, int(speed * max(seconds, SHORTEST_RUN_SECONDS)))
+        )
 
     def _keep_final_loss(self, found: FinalLoss, changes: Changes) -> None:
         self._measured_at = self.ledger.generation
@@ -211,32 +210,6 @@ class Generations:
         disagreement = max(self._budget.disagreement, judge.precision.disagreement)
         return replace(self._budget, disagreement=disagreement, caught=judge.has_caught)
 
-    def _is_settled(self) -> bool:
-        """Whether the open round can be closed, since no answer that could end the run or stands out is unchecked."""
-        dispatcher, backlog = self._dispatcher, self._dispatcher.backlog
-        if backlog is None or (tally := backlog.tally).unanswered:
-            return False
-        # Outliers are first looked for as soon as each unit has an answer, so that they are checked beside disputes.
-        if dispatcher.done or self._looked_over is not tally:
-            self._looked_over, answers = tally, self._known.complete(tally.round, tally.chosen())
-            outliers = (
-                list(filter(tally.holds, self._outliers.find(tally.round, answers))) if tally.checks else []
-            )
-            ending = self._could_end(tally, answers) if dispatcher.done else []
-            tally.require_witnesses(outliers)
-            tally.require_anchor(ending)
-            backlog.review(outliers + ending)
-        return dispatcher.done
-
-    def _could_end(self, tally: Tally, answers: list[Floats]) -> list[int]:
-        """The units whose answers would end the run, and so must be an anchor's."""
-        units = []
-        if tally.checks and self._stopping.stop.met(parent_loss_and_gap(tally.round, answers)[0]):
-            units += tally.parents
-        if (tally.checks or self._dispatcher.online.anchors) and all_failed(tally.round, answers):
-            units += tally.probes[:1]
-        return units
-
     def _overrun(self) -> bool:
         backlog = self._dispatcher.backlog
         if not (self._auto and backlog):
@@ -254,7 +227,6 @@ class Generations:
             self._planner.delivered(tally.cost, seconds - self._began)
         if not tally.checks:
             self._confirm(tally.round, tally.choices(), changes)
-        self._harmless = self._dispatcher.judge.comparer.harmless_error(tally.round)
         self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
 
     def _end_round(self, changes: Changes) -> None:
@@ -275,16 +247,9 @@ class Generations:
             if not self._auto:
                 self.widths.append(asked.evaluations)
 
-    def _for_anchors(self, round: Round) -> range:
-        """The units that are known from the start to need an anchor: a parent whose loss will be the result."""
-        dispatcher = self._dispatcher
-        may_end = self._stopping.stop.met(self._claimed) is not None and bool(dispatcher.online.anchors)
-        is_result = may_end or round.number == final_loss.ROUND_NUMBER
-        return range(round.parents if is_result and dispatcher.judge.trust.check else 0)
-
     def _open(self, round: Round, units: list[int], looks: bool, changes: Changes) -> None:
         dispatcher = self._dispatcher
-        dispatcher.begin(round, units, self._for_anchors(round))
+        dispatcher.begin(round, units, self._review.for_anchors(round))
         dispatcher.exact = self._known.remembers
         if dispatcher.worth_keeping:
             place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
@@ -297,13 +262,12 @@ class Generations:
     ) -> Round | Record | None:
         """Commit a round's answers, and return what the search makes of them. None ends the run."""
         answers = self._known.complete(round, chosen)
-        self._outliers.committed(round, answers)
         self._known.learn(round, chosen, changes)
         nodes = [chosen[unit].member.name if unit in chosen else "" for unit in range(round.units)]
         exact = {unit: answer.losses for unit, answer in chosen.items() if answer.losses is not None}
         closed = ClosedRound(round, answers, nodes, exact)
         changes.rounds.append(closed.row())
-        self._claimed = closed.lowest
+        self._review.committed(closed)
         for unit, answer in chosen.items():
             if answer.errors or not answer.sound:
                 changes.failures += closed.failures(unit, answer.errors)

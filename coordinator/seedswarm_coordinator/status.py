@@ -65,7 +65,7 @@ def _measured(store: HubStore, generation: int, recorded: float | None) -> tuple
 
     A node's folder knows only the `recorded` loss, which is that from before the last step.
     """
-    if (final := store.final_loss(generation)) is not None:
+    if (final := finite(store.final_loss(generation))) is not None:
         return generation, final
     measured = store.note("measured", {"generation": generation - 1, "loss": recorded})
     return measured.get("generation", generation), measured.get("loss")

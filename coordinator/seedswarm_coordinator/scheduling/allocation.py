@@ -93,7 +93,9 @@ class Allocation:
             return
         self._rng.shuffle(nodes)
         for node in nodes:
-            if node in online.auditors and len(self._reserve) + node.pace.workers <= spare:
+            # A node with many workers would get most of the audits, and could then cover for its friends.
+            is_usual = node in online.auditors and node.pace.workers <= online.usual.workers
+            if is_usual and len(self._reserve) + node.pace.workers <= spare:
                 self._reserve += [node] * node.pace.workers
                 self.full.add(node)
         self._rng.shuffle(self._reserve)

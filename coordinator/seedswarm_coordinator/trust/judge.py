@@ -49,6 +49,7 @@ class Judge:
         self.precision = Precision(trust.rounding)
         self.has_caught = False
         """Whether unchecked answers have been put in doubt. The caller clears this."""
+        self._harmless_error = 0.0
         self._doubted_until: dict[Member, int] = {}
         self._largest: defaultdict[Kind | None, deque[float]] = defaultdict(
             lambda: deque(maxlen=OUTSIZED_ROUNDS)
@@ -65,6 +66,15 @@ class Judge:
         if not member.coarse:
             return True
         return not round.is_exacting(unit) and member.error <= self.comparer.harmless_error(round)
+
+    def is_of_use(self, member: Member) -> bool:
+        """Whether a member was fit for some of the last round's work."""
+        return not member.coarse or member.error <= self._harmless_error
+
+    def closed(self, round: Round, losses: list[float]) -> None:
+        """Learn from a round that has been committed. `losses` are those of its samples, if it has any."""
+        self.comparer.saw_samples(round, losses)
+        self._harmless_error = self.comparer.harmless_error(round)
 
     def outsized(self, kind: Kind | None) -> float:
         """The magnitude above which an answer needs more witnesses. None stands for the parent."""

@@ -5,8 +5,8 @@ A stencil's points are so close together that almost any lie stands out, and one
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict, deque
+from statistics import median_low
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 
 # A loss stands out if it is this many times as far from its stencil's median as half of them are,
-STANDS_OUT = 100.0
+STANDS_OUT = 1000.0
 # and this many times further, by that measure, than any in the latest rounds. Some gradients are that uneven.
 BEYOND_LATEST, LATEST_ROUNDS = 10.0, 8
 
@@ -49,13 +49,14 @@ def _ratios(round: Round, answers: list[Floats]) -> list[tuple[_Shape, int, Floa
     """For each stencil: its shape, its first place, and each loss's distance from the median over the usual one."""
     if not (round.kind.is_precise and round.stencils):
         return []
-    found, start, losses = [], round.sampled - round.first, round.table(answers)[0]
+    found: list[tuple[_Shape, int, Floats]] = []
+    start, losses = round.sampled - round.first, round.table(answers)[0]
     for stencil in round.stencils:
         own = losses[start : start + stencil.count]
-        if len(sound := np.sort(own[np.isfinite(own)])) > 2:
-            middle = float(sound[len(sound) // 2])
-            distances = np.where(np.isfinite(own), np.abs(own - middle), 0.0)
-            usual = max(float(np.sort(distances)[len(own) // 2]), math.ulp(middle + round.reference))
+        if len(sound := own[np.isfinite(own)].tolist()) > 2:
+            distances = np.where(np.isfinite(own), np.abs(own - median_low(sound)), 0.0)
+            # Rounded losses often tie.
+            usual = median_low(distances[distances > 0].tolist() or [1.0])
             with np.errstate(over="ignore"):
                 found.append(((stencil.first, stencil.count), start, distances / usual))
         start += stencil.count

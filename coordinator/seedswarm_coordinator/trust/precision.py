@@ -56,7 +56,7 @@ class Precision:
             member.coarse = member.error > allowed
 
     def measure(self, member: Member, error: float, is_certain: bool) -> bool:
-        """Take in a member's error, and say whether that has made it coarse.
+        """Take in a member's error, and say whether that has made it far coarser than was thought.
 
         Unless it `is_certain` which of two answers is right, only an error that costs nobody anything is counted.
         """
@@ -64,6 +64,6 @@ class Precision:
         if is_certain or before < error <= NEGLIGIBLE:
             member.errors = [*member.errors[1 - ERRORS_KEPT :], error]
         self.is_stale |= member.counts and member.error > MARGIN * before
-        if turns_coarse := not member.coarse and member.error > self.allowed:
-            member.coarse = True
-        return turns_coarse
+        was_coarse, member.coarse = member.coarse, member.error > self.allowed
+        # A few exams may all have shown small errors by luck.
+        return not was_coarse and member.error > MARGIN * self.allowed

@@ -7,6 +7,7 @@ One sound answer from an anchor settles a unit. Otherwise it takes this many nod
     one whose audit is audited in turn                      3
     a decisive one: the parent's, or a run-off's            3
     a decisive one that is outsized                         most of those online, up to 9
+    one that stands out from its stencil                    6
     one that is disputed                                    until one side leads
 
 One from a member that the owner has vouched for also settles a unit, unless it is disputed.
@@ -70,6 +71,7 @@ class _Unit:
     accused: tuple[Member, ...] = ()
     """The two members whose dispute has gone to a jury."""
     for_anchor: bool = False
+    stands_out: bool = False
 
 
 class Tally:
@@ -132,7 +134,7 @@ class Tally:
     def require_witnesses(self, indices: Iterable[int]) -> None:
         """Have units answered by enough nodes to outvote a liar at once."""
         for index in indices:
-            self._units[index].audits = CLEAR_LEAD + 1
+            self._units[index].stands_out = True
 
     def entrust(self, member: Member, index: int) -> None:
         """Record that a unit is leased to a member whose answer counts, and decide whether to audit it."""
@@ -183,7 +185,7 @@ class Tally:
         failed = choice is not None and not choice.sound
         limit = self._outsized[index < self.round.parents]
         doubtful = failed or (self.checks and choice is not None and choice.magnitude > limit)
-        wanted = 1 + max(unit.audits, doubtful)
+        wanted = CLEAR_LEAD + 2 if unit.stands_out else 1 + max(unit.audits, doubtful)
         if self.is_decisive(index):
             # Before any loss is known, each will be outsized.
             doubtful |= not limit and index < self.round.parents and not self.round.generation
@@ -245,6 +247,7 @@ class Tally:
         for index in indices:
             unit = self._units[index]
             unit.answers = [answer for answer in unit.answers if answer.member is not member]
+            unit.stands_out = False
             self._elect(index, unit)
             if not unit.answers:
                 self.unanswered.add(index)
@@ -271,10 +274,9 @@ class Tally:
                 largest[kind] = choice.magnitude
         for kind, size in largest.items():
             self._judge.committed(kind, size)
-        if self.round.kind.is_precise:
-            samples = (answer for index, answer in self.chosen().items() if not self.round.is_exacting(index))
-            losses = [loss for answer in samples if answer.sound for loss in answer.values.tolist()]
-            self._judge.comparer.saw_samples(self.round, losses)
+        chosen = self.chosen().items() if self.round.kind.is_precise else ()
+        samples = (answer for index, answer in chosen if answer.sound and not self.round.is_exacting(index))
+        self._judge.closed(self.round, [loss for answer in samples for loss in answer.values.tolist()])
         return self.choices()
 
     def _gap(self, index: int, one: Answer, other: Answer) -> Gap:

@@ -37,6 +37,8 @@ SLOWDOWN_ALLOWED = 2.0
 SLOW_RUN, SEEDS_OF_A_SLOW_RUN = 1.5, 5
 # A run is given up at this many times the time that it takes without the adversary.
 PATIENCE = 3.0
+# One that should converge is followed for this many times as long.
+CONVERGING_PATIENCE = 8.0
 
 # A target is at least this far above the lowest loss, so that a machine in float32 can tell it.
 NEAREST_TARGET = 1e-4
@@ -103,6 +105,8 @@ class Setting:
     anchor_slowdown: float = 1
     absence: tuple[int, float] | None = None
     """The generation at which the anchor leaves, and the seconds until it returns."""
+    converges: bool = False
+    """Whether a search that keeps its best point goes on past the target, until it says that it has converged."""
 
     @classmethod
     def draw(cls, seed: int) -> Setting:
@@ -118,12 +122,18 @@ class Setting:
             link=rng.choice(["perfect", "dsl"]),
             anchor_slowdown=rng.choice([1, 1, 3, 10]),
             absence=rng.choice([None, (rng.randint(1, 40), rng.choice([5, 15, 45]))]),
+            converges=rng.random() < 0.5,
         )
 
     @property
     def most_liars(self) -> int:
         """30% of all the volunteers."""
         return 3 * self.nodes // 7
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether machines differ by no more than rounding."""
+        return not self.spread and self.flaw in ("", "rounding")
 
     @property
     def floor(self) -> float:
@@ -178,11 +188,13 @@ def play(setting: Setting, adversary: Adversary) -> Verdict:
     if adversary.moment is Moment.LAST:
         return _play_to_the_end(setting, adversary)
     target, usual = undisturbed(setting)
+    converges = setting.converges and setting.is_exact and setting.problem == "Valley"
     # No honest measurement is below this before the true loss has reached the target.
-    stop = "" if setting.problem == "Game" else f"loss = {setting.floor + target / 2!r}, converged = true"
-    trial = Trial(setting.run_file(stop), setting, adversary)
-    while not (trial.lowest <= target or trial.seconds > PATIENCE * usual or trial.swarm.coordinator.over):
-        trial.swarm.run(trial.swarm.clock.now + 1)
+    loss = "" if converges or setting.problem == "Game" else f", loss = {setting.floor + target / 2!r}"
+    trial = Trial(setting.run_file(f"converged = true{loss}"), setting, adversary)
+    trial.run_to(target, PATIENCE * usual)
+    if converges:
+        trial.run_to(-math.inf, CONVERGING_PATIENCE * usual)
     faults = trial.faults()
     if trial.swarm.coordinator.core.outcome and trial.lowest > target:
         faults.append(f"the run stopped at a true loss of {trial.lowest:.3g}")
@@ -202,8 +214,7 @@ def _play_to_the_end(setting: Setting, adversary: Adversary) -> Verdict:
 def undisturbed(setting: Setting) -> tuple[float, float]:
     """The target, and the seconds until it is reached without an adversary."""
     trial = Trial(setting.run_file(f"generations = {GENERATIONS}"), setting, None)
-    while not (trial.lowest <= NEAREST_TARGET or trial.swarm.coordinator.over):
-        trial.swarm.run(trial.swarm.clock.now + 1)
+    trial.run_to(NEAREST_TARGET, math.inf)
     target = max(trial.lowest, NEAREST_TARGET)
     return target, trial.seconds_to(target)
 
@@ -239,6 +250,11 @@ class Trial:
         if setting.problem != "Game":
             anchor.objective = self._anchors_losses
 
+    def run_to(self, target: float, seconds: float) -> None:
+        """Go on until the true loss is at a target, so many seconds have passed, or the run is over."""
+        while not (self.lowest <= target or self.seconds > seconds or self.swarm.coordinator.over):
+            self.swarm.run(self.swarm.clock.now + 1)
+
     def seconds_to(self, target: float) -> float:
         return min((seconds for _, loss, seconds in self._held.values() if loss <= target), default=math.inf)
 
@@ -252,7 +268,7 @@ class Trial:
         best = summary["best"] or {}
         for generation, loss in [
             (summary["loss_generation"], summary["loss"]),
-            (best.get("generation"), best.get("loss")),
+            (best.get("generation", 0), best.get("loss")),
         ]:
             if loss is not None and not self._anchors_losses.bears_out(self._held[generation][0], loss):
                 faults.append(
@@ -269,10 +285,9 @@ class Trial:
 
     def _ends_on_its_best(self) -> bool:
         """Whether the run has ended, and its search can tell which of its points was the best."""
-        core, setting = self.swarm.coordinator.core, self._setting
-        is_exact = not setting.spread and setting.flaw in ("", "rounding")
+        core = self.swarm.coordinator.core
         keeps_best = core.generations is not None and core.generations.ledger.search.is_provisional
-        return self.swarm.coordinator.over and is_exact and keeps_best
+        return self.swarm.coordinator.over and self._setting.is_exact and keeps_best
 
     def _polled(self) -> None:
         core, now = self.swarm.coordinator.core, self.swarm.clock.now

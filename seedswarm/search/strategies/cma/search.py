@@ -28,6 +28,10 @@ NOISY_GENERATIONS = 64
 AVERAGING_GENERATIONS = 16, 128, 2048
 # So many earlier best points are kept, in case colluders have confirmed a false one.
 TRAIL = 16
+# Two samples show noise if they differ by this many times what machines do.
+ROUNDING_GAP = 4.0
+# A claim is false if it is out by this many times that. A wrong doubt would set the descents back.
+REFUTING = 100.0
 
 
 @dataclass
@@ -73,11 +77,14 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         budget = replace(self.budget, turn=max(1, self.budget.turn - parents))
         findings = yield from self._run_together(found, self._portfolio.start(budget))
         # Two machines that round differently are no sign of noise.
-        gap = found.gap if found.gap > 2 * self.budget.disagreement * abs(found.loss) else 0.0
+        gap = found.gap if found.gap > ROUNDING_GAP * self.budget.disagreement * abs(found.loss) else 0.0
         doubts = self.budget.caught or (not gap and self._refutes(found.loss))
         return Record(self._step(findings, found.loss, doubts), found.loss, gap, found.evaluations)
 
     def retreat(self, loss: float) -> Record | None:
+        # An anchor on which every point fails must not walk the run back along its whole trail.
+        if loss == math.inf and not self.decoder.last.flags & steps.TAKE_CANDIDATE:
+            return None
         if not (self._refutes(loss) or (self.is_provisional and self._reverts(loss))):
             return None
         return Record(self._step([], loss, doubts=True), loss, 0.0, 1)
@@ -103,7 +110,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
 
     def _refutes(self, loss: float) -> bool:
         """Whether the parameters' measured loss is above what was claimed, by more than machines differ."""
-        share = max(ROUNDING[self.decoder.description.dtype], 4 * self.budget.disagreement)
+        share = max(ROUNDING[self.decoder.description.dtype], REFUTING * self.budget.disagreement)
         size = max(abs(self._claimed), abs(self._reference))
         return not self.noisy and loss > self._claimed + share * size
 
