@@ -35,6 +35,8 @@ NUDGED_SHARE = 1 / 8
 NOISE_REPEATS, NOISE_MARGIN = 12, 1.25
 # Answers that are this many tolerances apart are far apart.
 FAR_TOLERANCES = 4.0
+# Even noise with long tails hardly ever puts them this many apart.
+WILD_TOLERANCES = 16.0
 # A slow anchor's idea of the typical difference may be old, so it counts up to this many times the answers' own.
 SPREAD_ANSWERS, STALE_SPREAD = 7, 4.0
 # Chances are counted over the latest repeats. Before any, they are those of an objective that repeats.
@@ -53,19 +55,21 @@ FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
 
 
 class Gap(IntEnum):
-    """How far apart two answers are: within the tolerance, a near miss, or far apart."""
+    """How far apart two answers are: within the tolerance, a near miss, far apart, or wildly so."""
 
     MATCH = 0
     NEAR = 1
     FAR = 2
+    WILD = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Chances:
-    """How often two honest answers are a near miss, and how often far apart."""
+    """How often two honest answers are a near miss, at least far apart, and wildly apart."""
 
     near: float
     far: float
+    wild: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +134,7 @@ class AnswerComparer:
         apart = distance(round, unit, one, other)
         # Ballots for different children with the same loss may be a near tie.
         differ = apart > tolerance or (round.is_ballot(unit) and bool(one[0] != other[0]))
-        return Gap(differ + (apart > FAR_TOLERANCES * tolerance))
+        return Gap(differ + (apart > FAR_TOLERANCES * tolerance) + (apart > WILD_TOLERANCES * tolerance))
 
     def harmless_error(self, round: Round) -> float:
         """The relative error that is small beside the differences which the search takes from a round."""
@@ -148,10 +152,11 @@ class AnswerComparer:
         measures = self._of(round, unit)
         count = len(measures.gaps) + PRIOR_REPEATS
         near = max(LEAST_CHANCE, (measures.gaps.count(Gap.NEAR) + PRIOR_NEAR) / count)
-        far = max(LEAST_CHANCE, measures.gaps.count(Gap.FAR) / count)
+        far = max(LEAST_CHANCE, (measures.gaps.count(Gap.FAR) + measures.gaps.count(Gap.WILD)) / count)
+        wild = max(LEAST_CHANCE, measures.gaps.count(Gap.WILD) / count)
         if noise and self._noise(round, unit):
-            return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR))
-        return Chances(near, far)
+            return Chances(max(near, NOISY_NEAR), max(far, NOISY_FAR), wild)
+        return Chances(near, far, wild)
 
     @property
     def failure_chance(self) -> float:

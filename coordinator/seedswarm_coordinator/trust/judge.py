@@ -139,7 +139,7 @@ class Judge:
         reason = partial(answers.describe, round, unit, answer.values, right.values, witness)
         chances = self.comparer.chances(round, unit, self._excuse(member).noise)
         self.reputations.mismatched(member, gap, chances, reason)
-        if counted and (not member.counts or (gap is Gap.FAR and (by_anchor or answer.outvoted))):
+        if counted and (not member.counts or (gap >= Gap.FAR and (by_anchor or answer.outvoted))):
             self._doubt(member)
 
     def _doubt(self, member: Member) -> None:

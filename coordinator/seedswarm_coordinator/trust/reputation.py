@@ -78,7 +78,9 @@ class News:
 def evidence(gap: Gap, chances: Chances) -> float:
     """The log odds that a mismatch adds. At least half of all spoilt answers are taken to be far off."""
     far = max(0.5, chances.far / (chances.near + chances.far))
-    return _spoilt(far / chances.far if gap is Gap.FAR else (1 - far) / chances.near)
+    if gap is Gap.NEAR:
+        return _spoilt((1 - far) / chances.near)
+    return _spoilt(far / (chances.wild if gap is Gap.WILD else chances.far))
 
 
 def _spoilt(likelihood_ratio: float) -> float:

@@ -3,8 +3,8 @@
 One sound answer from an anchor settles a unit. Otherwise it takes this many nodes:
 
     an ordinary unit                                        1
-    one that is audited, has failed, or is outsized         2
-    one whose audit is audited in turn                      3
+    one that is audited, or has failed                      2
+    one that is outsized, or whose audit is audited         3
     a decisive one: the parent's, or a run-off's            3
     a decisive one that is outsized                         most of those online, up to 9
     one that stands out from its stencil                    6
@@ -186,6 +186,9 @@ class Tally:
         limit = self._outsized[index < self.round.parents]
         doubtful = failed or (self.checks and choice is not None and choice.magnitude > limit)
         wanted = CLEAR_LEAD + 2 if unit.stands_out else 1 + max(unit.audits, doubtful)
+        if doubtful and limit and not failed:
+            # The first auditor is one that has time, which a fast colluder often does. The next is drawn by lot.
+            wanted = max(wanted, DECISIVE_QUORUM)
         if self.is_decisive(index):
             # Before any loss is known, each will be outsized.
             doubtful |= not limit and index < self.round.parents and not self.round.generation

@@ -22,7 +22,7 @@ from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import single
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
 from seedswarm.search.strategies.overshoot import Overshoot
-from seedswarm.search.strategies.search import Search
+from seedswarm.search.strategies.search import ROUNDING, Search
 
 # How much of the typical length each generation keeps.
 MEMORY = 0.9
@@ -32,6 +32,8 @@ SWEEP, SWEEP_POWERS = 4.0, 10
 NOISE_GENERATIONS, NOISY_SHARE = 16, 0.25
 # The position may lie beyond a bound by this share of the longest length.
 FREE_OVERSHOOT = 0.3
+# A step is taken back if the loss then rises by this many times what two samples have lately differed by.
+CLEAR_RISE = 2.0
 
 
 class _TypicalLength:
@@ -70,19 +72,20 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         # Re-fits are much shorter than new segments, and would stunt them.
         self._growing, self._refitting = _TypicalLength(), _TypicalLength()
         self._overshoot = Overshoot.of(decoder)
-        self._refitted = 0
+        self._refitted, self._went_back = 0, False
         self._samples = settings.samples
         self._latest: deque[Record] = deque(maxlen=NOISE_GENERATIONS)
 
     def learn(self, record: Record) -> Move | None:
         grown = self.decoder.segments
+        self._went_back = record.step == self._way_back(record.loss, record.gap)
         move = super().learn(record)
         if self._overshoot:
             self._overshoot.follow(move)
         segment, change = STEP.unpack(record.step)
-        if segment < grown:
+        if segment < grown and not self._went_back:
             self._refitted = segment
-        if self.settings.adapt:
+        if self.settings.adapt and not self._went_back:
             (self._refitting if segment < grown else self._growing).learn(abs(change))
         self._latest.append(record)
         self._samples = max(self.settings.samples, self.settings.noisy_samples if self._is_noisy() else 0)
@@ -114,6 +117,9 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         points = tuple((0, single(rung * (typical.length * resolution))) for rung in _ladder(count))
         round = self._round(Kind.POINTS, segment, self.settings.sigma, count, samples, points=points)
         round, answers, evaluations = yield from self._ask(round)
+        loss, gap = parent_loss_and_gap(round, answers)
+        if way_back := self._way_back(loss, gap):
+            return Record(way_back, loss, gap, evaluations)
         lengths, losses = np.array([length for _, length in round.points]), round.table(answers)
         costs = losses.mean(axis=0)
         if self._overshoot:
@@ -122,7 +128,20 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         best = _best_length(lengths, costs, not typical.is_far) * _confidence(lengths, losses)
         length = self.decoder.length(segment)
         change = min(max(length + int(best / resolution), -MAX_TOTAL), MAX_TOTAL) - length
-        return Record(STEP.pack(segment, change), *parent_loss_and_gap(round, answers), evaluations)
+        return Record(STEP.pack(segment, change), loss, gap, evaluations)
+
+    def retreat(self, loss: float) -> Record | None:
+        way_back = None if self.noisy else self._way_back(loss, 0.0)
+        return Record(way_back, loss, 0.0, 1) if way_back else None
+
+    def _way_back(self, loss: float, gap: float) -> bytes | None:
+        """The step that undoes the last, if that has clearly raised the loss. One false answer can choose a step."""
+        if not self._latest or self._went_back or self.settings.parent_samples < 2:
+            return None
+        last, noise = self._latest[-1], max(gap, *(record.gap for record in self._latest))
+        segment, change = STEP.unpack(last.step)
+        margin = max(CLEAR_RISE * noise, ROUNDING["float32"] * abs(last.loss))
+        return STEP.pack(segment, -change) if change and last.loss + margin < loss < math.inf else None
 
 
 def _penalties(lengths: Floats, losses: Floats, beyond: Floats) -> Floats:
