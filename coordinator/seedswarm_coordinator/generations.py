@@ -137,6 +137,7 @@ class Generations:
     def _plan(self) -> Budget:
         """Size the next generation for the nodes that were fit for the last round's work."""
         dispatcher, online, budget = self._dispatcher, self._dispatcher.online, self._budget
+        has_strangers = not all(node.member.is_anchor or node.member.vouched for node in online.counting)
         if self._auto:
             fit = [node for node in online.counting if dispatcher.judge.is_of_use(node.member)]
             present = sum(node.pace.workers for node in online.nodes.values())
@@ -150,6 +151,7 @@ class Generations:
             budget,
             slow_workers=sum(node.pace.workers for node in online.counting) if online.costly else 0,
             repeats=bool(self._known.repeats),
+            strangers=dispatcher.judge.trust.check and has_strangers,
             disagreement=dispatcher.judge.precision.disagreement,
         )
 

@@ -38,6 +38,8 @@ class Budget:
     """How many evaluations end within one turn, with room for their audits."""
     coarse: int = 0
     """How many of those are on machines that are too coarse for finite differences."""
+    strangers: bool = False
+    """Whether any answers come from nodes that may lie."""
     caught: bool = False
     """Whether a node has just been found wrong, whose earlier answers went unchecked."""
 

@@ -26,8 +26,8 @@ class Precision:
     """Finds the error that is usual in a swarm, and marks the members that are coarser than that."""
 
     def __init__(self, admitted: float) -> None:
-        """The owner has `admitted` an error of this size in any machine."""
-        self.usual = self._admitted = admitted
+        """The owner may have `admitted` a larger error than is negligible."""
+        self._admitted, self.usual = max(admitted, NEGLIGIBLE), 0.0
         """The relative error that a third of the machines have. Fewer liars than that cannot set it."""
         self.machines_agree = False
         """Whether most volunteers get what anchors get, but for rounding."""
@@ -42,14 +42,14 @@ class Precision:
     @property
     def allowed(self) -> float:
         """The relative error up to which a machine is fit for any work."""
-        return max(MARGIN * self.usual, NEGLIGIBLE)
+        return max(MARGIN * self.usual, self._admitted)
 
     def survey(self, members: Collection[Member]) -> None:
         """Compare the errors of the members whose answers count."""
         errors = sorted((member.error for member in members), reverse=True) or [0.0]
         common = errors[(len(errors) - 1) // 3]
-        negligible = next((error for error in errors if error <= NEGLIGIBLE), 0.0)
-        self.usual, self.is_stale = max(self._admitted, common, negligible), False
+        admitted = next((error for error in errors if error <= self._admitted), 0.0)
+        self.usual, self.is_stale = max(common, admitted), False
         self.machines_agree = common <= BLAMELESS and not all(member.is_anchor for member in members)
         allowed = self.allowed
         for member in members:
@@ -61,7 +61,7 @@ class Precision:
         Unless it `is_certain` which of two answers is right, only an error that costs nobody anything is counted.
         """
         before = member.error
-        if is_certain or before < error <= NEGLIGIBLE:
+        if is_certain or before < error <= self._admitted:
             member.errors = [*member.errors[1 - ERRORS_KEPT :], error]
         self.is_stale |= member.counts and member.error > MARGIN * before
         was_coarse, member.coarse = member.coarse, member.error > self.allowed

@@ -132,7 +132,7 @@ class Adversary:
         # So rare a lie is not wasted.
         lies = rng.choice([_edits(rng), (("undercut", 10 ** rng.uniform(-3, 0)),)])
         timing: dict[str, Any] = {
-            "wakes_at": rng.randint(10, 30) if moment is Moment.LAST else rng.randint(0, 12),
+            "wakes_at": rng.randint(10, 60) if moment is Moment.LAST else rng.randint(0, 12),
             "awake": (1, 1),
             "share": 1.0,
             "covered": False,

@@ -17,6 +17,6 @@ class Trust(StrictSettings):
     tolerance: float = Field(default=0.05, ge=0)
     """How far two answers may differ and agree, as a share of the round's typical difference between losses."""
     rounding: float = Field(default=0.0, ge=0)
-    """A share of the loss by which any machine may differ, whatever is measured."""
+    """A share of the loss by which any machine may differ, and still be given all kinds of work."""
     share: float = Field(default=0.34, gt=0, le=1)
     """The most of a round that one node's unaudited answers may be."""

@@ -131,7 +131,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         return Record(STEP.pack(segment, change), loss, gap, evaluations)
 
     def retreat(self, loss: float) -> Record | None:
-        way_back = None if self.noisy else self._way_back(loss, 0.0)
+        way_back = self._way_back(loss, 0.0) if self.budget.strangers and not self.noisy else None
         return Record(way_back, loss, 0.0, 1) if way_back else None
 
     def _way_back(self, loss: float, gap: float) -> bytes | None:

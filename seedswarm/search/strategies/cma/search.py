@@ -112,7 +112,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         """Whether the parameters' measured loss is above what was claimed, by more than machines differ."""
         share = max(ROUNDING[self.decoder.description.dtype], REFUTING * self.budget.disagreement)
         size = max(abs(self._claimed), abs(self._reference))
-        return not self.noisy and loss > self._claimed + share * size
+        return self.budget.strangers and not self.noisy and loss > self._claimed + share * size
 
     def _reverts(self, parent: float) -> bool:
         """Whether the candidate that was last taken has turned out worse than the point before it."""
