@@ -16,19 +16,32 @@ from seedswarm.util.folders import RUN_KEY
 from seedswarm_cli import amend
 from seedswarm_cli.output import terminal
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.restore import Poll, longest, settle
+from seedswarm_coordinator.restore import Poll, longest, own_copy, settle
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers import fetch
 
 
-def restore(run_path: Path, path: Path, listen: str | None, seconds: float, copies: list[Path]) -> None:
+def restore(
+    run_path: Path, path: Path, listen: str | None, seconds: float, copies: list[Path], keep_own: bool
+) -> None:
+    if keep_own and copies:
+        raise UserError("--keep-own takes no history from other folders; leave out either that or --from")
     run = RunFile.read(run_path)
     if not (path / RUN_KEY).is_file():
         raise UserError(f"{path} holds no {RUN_KEY}; put your copy of the run's key there")
     own = [path / amend.ANCHOR_FOLDER] if (path / amend.ANCHOR_FOLDER / store.FILE).is_file() else []
     with RunFolder.claim(path, restoring=True) as folder:
-        work = _restore(run, folder, listen, seconds, [*copies, *own])
+        finding = folder.finding()
+        work = (
+            _keep_own(run, folder, listen)
+            if keep_own
+            else _restore(run, folder, listen, seconds, [*copies, *own])
+        )
         generation = terminal.run(work, "stopped; nothing was restored")
+        if finding and finding.generation > generation:
+            print(
+                f"The run had reached generation {finding.generation:,}; the steps that this chain lacks are given up."
+            )
         for anchor in own:
             _keep_profile(folder, anchor)
         print(
@@ -53,8 +66,23 @@ async def _restore(
                 await asyncio.sleep(seconds)
                 sources = list(poll.sources.values())
                 found = await longest(folder, sources, stack)
+        if (finding := folder.finding()) and not finding.conflict and found.store is folder.store:
+            raise UserError(
+                f"the run has reached generation {finding.generation:,} elsewhere, but nobody offered more than this "
+                f"folder's {found.generation:,}; nothing was restored. Give --wait more time, or name the later folder "
+                "or a node's with --from. If no copy is left, give those steps up with --keep-own"
+            )
         settle(folder, run, found, (source.offer.lineage for source in sources))
         folder.store.set_notes(listen=listen, port=port)
+    return found.generation
+
+
+async def _keep_own(run: RunFile, folder: RunFolder, listen: str | None) -> int:
+    if not (found := own_copy(folder)):
+        raise UserError(f"{folder.path} holds no chain to keep; leave out --keep-own")
+    settle(folder, run, found, ())
+    if listen:
+        folder.store.set_notes(listen=listen)
     return found.generation
 
 

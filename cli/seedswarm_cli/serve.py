@@ -23,6 +23,8 @@ from seedswarm_coordinator.logic import Coordinator
 from seedswarm_coordinator.server import Server
 from seedswarm_coordinator.stages.changes import needs_comparing
 from seedswarm_coordinator.stages.planning import refuse_changes
+from seedswarm_coordinator.stale.listener import call_roll
+from seedswarm_coordinator.stale.roll_call import RollCall
 from seedswarm_node.supervised.parent import Orders, keep_running
 from seedswarm_node.workers.process import SpawnError
 
@@ -76,15 +78,18 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
 async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) -> None:
     store, anchored = folder.store, not options.no_anchor
     listen = options.listen or store.note("listen", listening.DEFAULT)
+    roll_call = folder.roll_call()
     if store.genesis() and options.amend:
         listening.check_free(folder.same_port(listen))
+        await call_roll(folder, roll_call, folder.same_port(listen))
         remote = None if anchored else amend.Listening(listen, _advertised(folder, options))
         await amend.amend(folder, run, remote)
+        folder.remember_served()
     elif needs_comparing(store, run):
         await refuse_changes(store, run, amend.surveyor(run) if anchored else None)
     program_edits.remember(store, run.local)
     try:
-        await _serve(run, folder, listen, options)
+        await _serve(run, folder, listen, roll_call, options)
     except _AnchorError:
         # The objective's files are looked at only now, since building it may take minutes.
         if store.genesis():
@@ -109,8 +114,9 @@ async def _anchor(orders: Orders) -> None:
         raise _AnchorError(str(error)) from None
 
 
-async def _serve(run: RunFile, folder: RunFolder, listen: str, options: Options) -> None:
+async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCall, options: Options) -> None:
     server = Server(run, folder, owner_key())
+    server.core.roll_call, server.on_signed = roll_call, folder.remember_served
     anchored = not options.no_anchor
     server.core.wait_for = options.wait_for + 1 if options.wait_for and anchored else options.wait_for
     server.core.reports.begin()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 import filelock
 
@@ -15,7 +17,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage import store
-from seedswarm.storage.archive import stored_lineage
+from seedswarm.storage.archive import stored_lineage, stored_tip
 from seedswarm.storage.keys import Key
 from seedswarm.storage.stored_chain import stored_profile
 from seedswarm.util import folders
@@ -27,6 +29,9 @@ from seedswarm_coordinator.hub.folder import HubFolder
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.ledger import REBUILD
 from seedswarm_coordinator.logic import Saved
+from seedswarm_coordinator.stale import served
+from seedswarm_coordinator.stale.finding import STALE_NOTE, Finding, OwnChain
+from seedswarm_coordinator.stale.roll_call import RollCall
 
 
 def owner_key() -> Key | None:
@@ -71,7 +76,7 @@ class RunFolder(HubFolder):
                 yield folder
 
     def _check(self, restoring: bool) -> None:
-        """Raise if the folder is damaged. The ledger checks the records later."""
+        """Raise if the folder is damaged or stale. The ledger checks the records later."""
         database, key = self.store, self.key.public.hex()
         if database.note("run", key) != key:
             raise UserError(
@@ -93,6 +98,43 @@ class RunFolder(HubFolder):
                 stored_run(database)
             except UserError as error:
                 raise ValueError(f"its copy of the run file: {error}") from None
+        if (finding := self.finding()) and not restoring:
+            self.refuse(finding)
+
+    def chain(self) -> OwnChain:
+        last, entries = self.store.last(), self.store.entries
+        return OwnChain(
+            self.key.public,
+            stored_lineage(self.store),
+            last.generation if last else 0,
+            lambda generation: next(entries(generation - 1, generation), None),
+        )
+
+    def finding(self) -> Finding | None:
+        """Why the folder is stale, if that was found before or this machine has served what it lacks."""
+        if noted := self.store.note(STALE_NOTE):
+            return Finding(**noted)
+        if last := served.recall(self.key.public):
+            return self.chain().compare(last.tip, f"this machine has served, from {last.folder},")
+        return None
+
+    def refuse(self, finding: Finding) -> NoReturn:
+        """Keep the finding, so that the folder is not served until it is restored, and raise it as a UserError."""
+        self.store.set_notes(**{STALE_NOTE: asdict(finding)})
+        raise UserError(finding.text)
+
+    def remember_served(self) -> None:
+        served.remember(self.key.public, stored_tip(self.store), self.path)
+
+    def roll_call(self) -> RollCall:
+        """The wait before this folder signs. It is familiar if it ends just where this machine last served the run."""
+        last, chain = served.recall(self.key.public), self.chain()
+        is_familiar = bool(
+            last and (last.tip.lineage, last.tip.generation) == (chain.lineage, chain.generation)
+        )
+        quiet = time.time() - self.store.note("signed_at", -math.inf)
+        members = self.store.members() if self.store.genesis() else {}
+        return RollCall(members, is_familiar, quiet if quiet >= 0 else math.inf)
 
     def adopt(self, run: RunFile) -> None:
         with self.store.transaction():

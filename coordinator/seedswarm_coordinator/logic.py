@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from pydantic import ValidationError
 
@@ -21,22 +21,25 @@ from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import Survey
 from seedswarm.runs.runfile import RunFile
+from seedswarm.search import final_loss
 from seedswarm.search.driver import Tuned
-from seedswarm.storage.archive import Offer
+from seedswarm.storage.archive import Tip
 from seedswarm.storage.keys import Key
 from seedswarm_coordinator.delays import Delays
 from seedswarm_coordinator.forecast import Forecast
 from seedswarm_coordinator.generations import Generations, Interrupted, Observer, Outcome
 from seedswarm_coordinator.hub.controls import Controls
-from seedswarm_coordinator.hub.feed import Feed
+from seedswarm_coordinator.hub.feed import Feed, diverged
 from seedswarm_coordinator.hub.logic import Hub
-from seedswarm_coordinator.hub.output import Changes
+from seedswarm_coordinator.hub.output import Changes, RefusalError
 from seedswarm_coordinator.hub.sessions import Sent, Session, Stage
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
 from seedswarm_coordinator.scheduling import waiting
+from seedswarm_coordinator.stale.finding import STALE_NOTE, OwnChain
+from seedswarm_coordinator.stale.roll_call import RollCall
 from seedswarm_coordinator.tied_pairs_warning import TiedPairs
 from seedswarm_coordinator.trust.members import Member
 
@@ -94,6 +97,8 @@ class Coordinator(Hub):
         self.gate.takes_tickets = True
         self.wait_for = 0
         """Begin only when this many nodes are ready, anchors included."""
+        self.roll_call = RollCall(saved.members)
+        """Nothing is signed while this is open."""
         self.reports = Reports()
         self._ties = TiedPairs()
         self.observers: list[Observer] = [self._ties]
@@ -118,6 +123,10 @@ class Coordinator(Hub):
     def outcome(self) -> Outcome | None:
         return self.generations.outcome if self.generations else None
 
+    @property
+    def deadline(self) -> float:
+        return min(super().deadline, self.roll_call.deadline)
+
     def situation(self) -> str:
         """Why the run is not going on as usual, if it is not."""
         if self.outcome or self.failure:
@@ -128,6 +137,8 @@ class Coordinator(Hub):
             return "paused"
         if self.wait_for:
             return waiting.quorum(self.dispatcher, self.wait_for)
+        if self.roll_call.is_open:
+            return self.roll_call.situation
         shortage = waiting.shortage(self.dispatcher)
         if waiting.halts(shortage):
             return shortage
@@ -162,6 +173,7 @@ class Coordinator(Hub):
         if self.dispatcher.tally and self.dispatcher.nodes:
             self.seconds += now - self._polled_at
         self._polled_at = now
+        self.roll_call.advance(now)
         if self.generations and self._feed and not self.failure:
             self._generate(self.generations, self._feed, now)
         self._tell_situation(now)
@@ -170,7 +182,12 @@ class Coordinator(Hub):
         if len(self.dispatcher.nodes) >= self.wait_for:
             self.wait_for = 0
         before = generations.ledger.generation
-        generations.advance(self.seconds, not (self._paused or self.wait_for), self._out.changes)
+        is_held, tally = self.roll_call.is_open, self.dispatcher.tally
+        # An interrupted round goes on during the roll call, but closing it could sign a step.
+        if not (is_held and tally and tally.round.number != final_loss.ROUND_NUMBER):
+            generations.advance(
+                self.seconds, not (self._paused or self.wait_for or is_held), self._out.changes
+            )
         if (generation := generations.ledger.generation) > before:
             self._out.changes.moments.append((generation, self.seconds, len(self.dispatcher.nodes)))
             self._forecast.reached(generation, generations.ledger.search.evaluations, self.seconds)
@@ -221,7 +238,7 @@ class Coordinator(Hub):
 
     def _run_progress(self, now: float) -> pb.Progress:
         progress = self._forecast.progress(self.seconds)
-        if self._paused or self.wait_for:
+        if self._paused or self.wait_for or self.roll_call.is_open:
             progress.wait = pb.Progress.PAUSED if self._paused else pb.Progress.QUORUM
         elif waiting.needs_anchor(self._situation):
             progress.wait = pb.Progress.ANCHOR
@@ -289,15 +306,20 @@ class Coordinator(Hub):
             self._out.changes.notes |= {"genesis": genesis.data.decode(), "measured": {}}
             self._begin(genesis)
 
-    def _overtaken(self, member: Member, offer: Offer) -> None:
-        """Stop, because a member holds signed history that this folder lacks.
-
-        Going on would sign a second history. The nodes are not sent away: a restore needs them.
-        """
-        self.failure = (
-            f"this folder is a stale copy of the run: {member.name} holds signed history that it lacks, up to "
-            f"generation {offer.generation:,}; bring it up to date with `seedswarm restore`"
-        )
+    def _compare_history(self, member: Member, tip: Tip) -> None:
+        """Stop if the member proves this folder stale. The nodes are not sent away: a restore needs them."""
+        self.roll_call.heard(member.key)
+        if ledger := self.generations.ledger if self.generations else None:
+            chain = OwnChain(self._run_key, ledger.lineage, ledger.generation, ledger.entry)
+        else:
+            chain = OwnChain(self._run_key, self._saved.lineage, 0, lambda generation: None)
+        if not (finding := chain.compare(tip, f"{member.name} holds")):
+            return
+        if not self.failure:
+            self.failure, self._out.changes.notes[STALE_NOTE] = finding.text, asdict(finding)
+        if finding.conflict:
+            raise diverged(tip.generation, chain.entry(tip.generation))
+        raise RefusalError(pb.Notice.BUSY, "the coordinator's folder is a stale copy, and must be restored")
 
     def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         sent = super()._replied(session, reply, now)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from seedswarm.core.chain.genesis import Genesis
@@ -27,6 +28,7 @@ from seedswarm_coordinator.idle_listener import holding
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.stages.changes import contradictions, unseen_by_nodes
 from seedswarm_coordinator.stages.committing import tune
+from seedswarm_coordinator.stale.finding import STALE_NOTE
 
 log = logging.getLogger("seedswarm")
 
@@ -102,29 +104,39 @@ def _rank(copy: Found | Offer) -> tuple[int, int]:
     return copy.lineage.epoch_at(copy.generation), copy.generation
 
 
+def own_copy(folder: RunFolder) -> Found | None:
+    if not (genesis := folder.store.genesis()):
+        return None
+    # The ledger refuses a damaged copy, which would otherwise be restored as it is.
+    ledger = Ledger(genesis, folder.key, stored_lineage(folder.store), folder.store.entries)
+    return Found(genesis, ledger.lineage, ledger.generation, folder.store)
+
+
 async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) -> Found:
     """Fetch the latest history that can be had whole, the folder's own included.
 
     An offer counts only once it has been delivered.
     """
-    own, best = folder.store, None
-    if genesis := own.genesis():
-        # The ledger refuses a damaged copy, which would otherwise be restored as it is.
-        ledger = Ledger(genesis, folder.key, stored_lineage(own), own.entries)
-        best = Found(genesis, ledger.lineage, ledger.generation, own)
+    own, best = folder.store, own_copy(folder)
+    genesis = best.genesis if best else None
     tried: set[tuple[bytes, Lineage]] = set()
-    for offer in sorted((source.offer for source in sources), key=_rank, reverse=True):
-        if (best and _rank(best) >= _rank(offer)) or (offer.genesis.head, offer.lineage) in tried:
-            continue
-        tried.add((offer.genesis.head, offer.lineage))
-        alike = [source for source in sources if source.offer.genesis == offer.genesis]
-        # A backup saves fetching what it holds, unless it has diverged since.
-        for base in (own, None) if genesis == offer.genesis else (None,):
-            found = await _fetch(folder.key.public, offer, alike, base, stack.enter_context(Store("")))
+    for source in sorted(sources, key=lambda source: _rank(source.offer), reverse=True):
+        offer = source.offer
+        alike = [other for other in sources if other.offer.genesis == offer.genesis]
+        attempts: list[tuple[list[Source], Store | None]] = []
+        if (offer.genesis.head, offer.lineage) not in tried:
+            tried.add((offer.genesis.head, offer.lineage))
+            # A backup saves fetching what it holds, unless it has diverged since.
+            attempts = [(alike, own), (alike, None)] if genesis == offer.genesis else [(alike, None)]
+        if len(alike) > 1:
+            # Among several sources, one with a second history can lead the download astray.
+            attempts.append(([source], None))
+        for chosen, base in attempts:
+            if best and _rank(best) >= _rank(offer):
+                break
+            found = await _fetch(folder.key.public, offer, chosen, base, stack.enter_context(Store("")))
             if found.generation and (not best or _rank(found) > _rank(best)):
                 best = found
-            if found.generation >= offer.generation:
-                break
     if best is None:
         raise UserError(
             "no member that answered holds the chain from its start; nothing was restored"
@@ -158,19 +170,37 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
             "and then amend the run; nothing was restored"
         )
     # The time keeps this epoch apart from one that only absent nodes know of.
-    seen = max(lineage.epoch for lineage in (found.lineage, stored_lineage(folder.store), *others))
+    store, finding = folder.store, folder.finding()
+    seen = max(lineage.epoch for lineage in (found.lineage, stored_lineage(store), *others))
+    seen = max(seen, finding.epoch) if finding else seen
     lineage = found.lineage.restored(folder.key, max(seen + 1, int(time.time())), found.generation)
-    store = folder.store
+    parting = _parting(store, found.store)
+    if parting:
+        aside = store.keep_aside(folder.path, lineage.epoch)
+        log.warning(f"this folder's steps from generation {parting:,} on are given up, and kept in {aside}")
     with store.transaction():
+        if parting:
+            store.evaluations.forget_rounds(parting - 1)
         store.cut(found.generation if found.store is store else 0)
         if found.store is not store:
             ledger = Ledger(found.genesis, folder.key, lineage, store.entries)
             store.append(ledger.commit(entry.record) for entry in found.store.entries())
         store.set_notes(genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), lost=False)
+        store.set_notes(**{STALE_NOTE: {}})
         store.set_notes(outcome={}, best=[], measured={}, final_loss={}, values={}, converged="")
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.
         tune(folder.store, settings if unseen_by_nodes(stage, settings) else stage)
         store.evaluations.forget_points()
-        store.set_notes(tunings=[mark for mark in store.note("tunings", []) if mark[0] <= found.generation])
+        shared = parting - 1 if parting else found.generation
+        store.set_notes(tunings=[mark for mark in store.note("tunings", []) if mark[0] <= shared])
+    folder.remember_served()
+
+
+def _parting(own: Store, chosen: Store) -> int | None:
+    """The first generation of the folder's own chain that the chosen one lacks, if there is any."""
+    pairs = zip_longest(own.entries(), chosen.entries())
+    return next(
+        (mine.generation for mine, other in pairs if mine and not (other and other.head == mine.head)), None
+    )

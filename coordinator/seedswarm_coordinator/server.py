@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -29,6 +29,8 @@ class Server(HubServer[Coordinator]):
         self._adopt = partial(folder.adopt, run)
         self.working = asyncio.Event()
         """Set once the first node is ready to work."""
+        self.on_signed: Callable[[], None] = lambda: None
+        """Called when the chain has begun or grown, and that is on disk."""
         self._dials: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -40,6 +42,8 @@ class Server(HubServer[Coordinator]):
 
     async def _carry_out(self, output: Output) -> None:
         await super()._carry_out(output)
+        if output.changes.signs:
+            self.on_signed()
         if self.core.dispatcher.nodes:
             self.working.set()
         for dial in output.dials:

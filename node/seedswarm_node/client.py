@@ -22,7 +22,7 @@ from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.core.wire.profile import Profile
 from seedswarm.network import scopes
-from seedswarm.storage.archive import Archive, stored_lineage
+from seedswarm.storage.archive import Archive, stored_lineage, stored_tip
 from seedswarm.util.units import counted
 from seedswarm_node import recovery
 from seedswarm_node.connection import Connection, connect
@@ -117,6 +117,8 @@ class Volunteer:
             inbox, self.certificate = Inbox(connection), connection.certificate
             try:
                 return await self._converse(connection, inbox)
+            except DivergedError as error:
+                raise TryLaterError(self._diverged(error)) from None
             except UserError as error:
                 cause = self._with_evidence(error)
                 await connection.leave(conversation.goodbye(str(cause)))
@@ -128,20 +130,30 @@ class Volunteer:
                 self.recovery.disconnected(self._now())
                 inbox.close()
 
+    def _diverged(self, error: DivergedError) -> str:
+        """Give way to a restore, or else keep any proof of two histories. Returns why the node calls again."""
+        store, path, run = self._folder.store, self._folder.path, self._invite.run
+        end = store.last() or store.checkpoint()
+        if end and divergence.give_way(store, end.generation, path):
+            self.engine.invalidate()
+            return "this node's chain was not the restored one"
+        try:
+            recovery.check_divergence(run, stored_lineage(store), store.last(), error.theirs)
+        except ConflictError as conflict:
+            return divergence.keep_evidence(path, run, conflict)
+        return str(error)
+
     def _with_evidence(self, error: UserError) -> UserError:
-        """The error to stop with. If it shows a conflict of signed histories, the proof is kept."""
-        store, run = self._folder.store, self._invite.run
-        if isinstance(error, DivergedError):
-            try:
-                recovery.check_divergence(run, stored_lineage(store), store.last(), error.theirs)
-            except ConflictError as conflict:
-                error = conflict
+        """The error to stop with. If it shows a conflict of signed restores, the proof is kept."""
         if isinstance(error, ConflictError):
-            return divergence.keep_evidence(self._folder.path, run, error)
+            return UserError(divergence.keep_evidence(self._folder.path, self._invite.run, error))
         return error
 
     async def _converse(self, connection: Connection, inbox: Inbox) -> Ending:
-        role = replace(self.role, ticket=self._folder.ticket, series_ticket=self._folder.series[1])
+        folder = self._folder
+        role = replace(
+            self.role, ticket=folder.ticket, series_ticket=folder.series[1], tip=stored_tip(folder.store)
+        )
         host, _ = split_address(connection.address)
         talk = Conversation(self._folder.key, self._invite, role, connection.certificate, host)
         self._resumes = True
@@ -189,8 +201,7 @@ class Volunteer:
             return talk.describe(survey.description, survey.profile.to_send())
         await self.engine.set_up(prepare, genesis)
         store = self._folder.store
-        if recovery.is_ahead(stored_lineage(store), store.tip(genesis)[0], prepare):
-            return talk.offer(self._archive().offer())
+        recovery.check_not_ahead(stored_lineage(store), store.tip(genesis)[0], prepare)
         if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
         if prepare.welcome.ticket:

@@ -37,7 +37,7 @@ class ConflictError(UserError):
     """The run's key has signed two histories in one epoch. `evidence` proves it."""
 
     def __init__(self, **evidence: object) -> None:
-        super().__init__("the run's key has signed two different histories in one epoch, so this node stops")
+        super().__init__("the run's key has signed two different histories in one epoch")
         self.evidence = evidence
 
 
@@ -112,9 +112,17 @@ class Recovery:
         return Retry(self._backoff.next(), "" if repeated else complaint, about_link)
 
 
-def is_ahead(lineage: Lineage, generation: int, prepare: Prepare) -> bool:
-    """Whether a node with this chain should offer it to the coordinator, rather than work."""
-    return (lineage.epoch, generation) > (prepare.lineage.epoch, prepare.welcome.generation)
+def check_not_ahead(lineage: Lineage, generation: int, prepare: Prepare) -> None:
+    """Raise TryLaterError if a node with this chain must wait for its hub to catch up, or to be restored."""
+    if (lineage.epoch, generation) > (prepare.lineage.epoch, prepare.welcome.generation):
+        raise TryLaterError(
+            f"this node holds later history than the other end, which is at generation {prepare.welcome.generation:,}"
+        )
+
+
+def was_overruled(lineage: Lineage, generation: int) -> bool:
+    """Whether a chain that is not the coordinator's was signed before a restore, which thus chose another."""
+    return generation > 0 and lineage.epoch_at(generation) < lineage.epoch
 
 
 def kept_after_restore(lineage: Lineage, generation: int, theirs: Lineage) -> int | None:

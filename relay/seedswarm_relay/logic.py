@@ -9,7 +9,7 @@ from seedswarm.core.history.pages import Pages
 from seedswarm.core.limits import MAX_WORKERS, SHORT_DIGEST_BYTES
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
-from seedswarm.storage.archive import Offer, stored_lineage
+from seedswarm.storage.archive import Tip, stored_lineage
 from seedswarm_coordinator.hub.controls import LOCAL
 from seedswarm_coordinator.hub.feed import Feed
 from seedswarm_coordinator.hub.logic import Hub
@@ -140,5 +140,6 @@ class Relay(Hub):
         self.gate.offer_series(member, welcome)
         self._send_welcome(session, welcome)
 
-    def _overtaken(self, member: Member, offer: Offer) -> None:
-        self._say(f"{member.name} is ahead of this relay, and waits for it")
+    def _compare_history(self, member: Member, tip: Tip) -> None:
+        if (tip.lineage.epoch, tip.generation) > (self.pages.lineage.epoch, self.pages.generation):
+            self._say(f"{member.name} is ahead of this relay, and waits for it")

@@ -32,7 +32,7 @@ class TryLaterError(Exception):
     """The coordinator cannot take this node just now."""
 
 
-class DivergedError(UserError):
+class DivergedError(TryLaterError):
     """The coordinator's chain is not this node's. `theirs` is what it claims at the node's generation."""
 
     def __init__(self, reason: str, theirs: pb.SignedHead) -> None:
@@ -50,6 +50,8 @@ class Role:
     share_port: int = 0
     series_ticket: bytes = b""
     wants_progress: bool = False
+    tip: pb.Offer = field(default_factory=pb.Offer)
+    """The signed end of its chain."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Conversation:
         )
 
     def offer(self, offer: pb.Offer) -> pb.FromNode:
-        """The message that offers this node's chain, to a restore or to a coordinator that is behind it."""
+        """The message that offers this node's chain to a restore."""
         self._expected = "fetch"
         return pb.FromNode(offer=offer)
 
@@ -177,6 +179,7 @@ class Conversation:
         hello.secret, hello.name = self._invite.secret, printable(role.name, MAX_NAME_BYTES)
         hello.ticket, hello.relay, hello.share_port = role.ticket, role.relay, role.share_port
         hello.series_ticket, hello.wants_progress = role.series_ticket, role.wants_progress
+        hello.tip.CopyFrom(role.tip)
         return pb.FromNode(hello=hello)
 
     def _welcome(self, welcome: pb.Welcome) -> Prepare | pb.Welcome:
@@ -251,9 +254,9 @@ def _refusal(notice: pb.Notice) -> Exception:
     reason = codec.reason(notice.reason)
     if notice.code in (pb.Notice.BUSY, pb.Notice.REPEATED, pb.Notice.UNASKED):
         return TryLaterError(reason)
-    line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
     if notice.code == pb.Notice.DIVERGED:
-        return DivergedError(line, notice.head)
+        return DivergedError(reason, notice.head)
+    line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
     return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
 
 

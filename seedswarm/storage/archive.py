@@ -11,6 +11,7 @@ from seedswarm.core.errors import ProtocolError, UserError
 from seedswarm.core.history.pages import Paging
 from seedswarm.core.wire import codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.bounds import HASH_BYTES
 from seedswarm.storage.keys import signed_by, verifies
 from seedswarm.storage.store import Store
 
@@ -22,6 +23,16 @@ def stored_lineage(store: Store) -> Lineage:
         )
     except (ProtocolError, ValueError):
         raise UserError("the stored list of restores is damaged; move chain.db away") from None
+
+
+def stored_tip(store: Store) -> pb.Offer:
+    """The signed end of a stored chain, for `Tip.read`."""
+    tip = pb.Offer(lineage=stored_lineage(store).data)
+    if last := store.last():
+        tip.head.CopyFrom(codec.signed_head(last))
+    elif start := store.checkpoint():
+        tip.checkpoint.CopyFrom(codec.encode_checkpoint(start))
+    return tip
 
 
 class Archive:
@@ -50,6 +61,31 @@ class Archive:
 
 
 @dataclass(frozen=True)
+class Tip:
+    """Where a copy of the chain ends. The run's key has signed all of it. At generation 0, `head` is empty."""
+
+    lineage: Lineage
+    generation: int
+    head: bytes
+
+    @classmethod
+    def read(cls, message: pb.Offer, run: bytes) -> Tip:
+        lineage, end, start = Lineage.read(message.lineage, signed_by(run)), message.head, message.checkpoint
+        ends, statements = [(0, b"")], []
+        if message.HasField("checkpoint"):
+            ends.append((start.generation, start.head))
+            statements.append((start.signature, lineage.checkpoint_statement(*ends[-1], start.totals)))
+        if end.generation:
+            ends.append((end.generation, end.head))
+            statements.append((end.signature, lineage.head_statement(*ends[-1])))
+        # A checkpoint's statement pads a short hash, which would then pass for another one.
+        is_whole = all(len(head) == HASH_BYTES for _, head in ends[1:])
+        if not (is_whole and all(verifies(run, *signed) for signed in statements)):
+            raise ProtocolError("the history on offer is not signed by the run's key")
+        return cls(lineage, *max(ends))
+
+
+@dataclass(frozen=True)
 class Offer:
     """What a source of history says that it holds.
 
@@ -63,22 +99,14 @@ class Offer:
 
     @classmethod
     def read(cls, message: pb.Offer, run: bytes) -> Offer:
-        lineage, end, statements = Lineage.read(message.lineage, signed_by(run)), message.head, []
+        tip = Tip.read(message, run)
         start = codec.decode_checkpoint(message.checkpoint) if message.HasField("checkpoint") else None
-        if start:
-            statements.append(
-                (start.signature, lineage.checkpoint_statement(start.generation, start.head, start.totals))
-            )
-        if end.generation:
-            statements.append((end.signature, lineage.head_statement(end.generation, end.head)))
-        if not all(verifies(run, *signed) for signed in statements):
-            raise ProtocolError("the history on offer is not signed by the run's key")
         try:
             genesis = Genesis.parse(message.genesis)
             Paging(genesis)
         except UserError as error:
             raise ProtocolError(str(error)) from None
-        return cls(genesis, lineage, start, max(end.generation, start.generation if start else 0))
+        return cls(genesis, tip.lineage, start, tip.generation)
 
     @property
     def first(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -230,6 +230,15 @@ class Store:
         )
         for table in ("digests", "moments", "reports"):
             self.db.execute(f"DELETE FROM {table} WHERE generation > ?", (generation,))
+
+    def keep_aside(self, folder: Path, epoch: int) -> Path:
+        """Copy the database, before the restore of `epoch` takes steps from it. The first such copy stays."""
+        aside = folder / f"before-restore-{epoch}.db"
+        if not aside.exists():
+            with closing(sqlite3.connect(partial := aside.with_suffix(".part"))) as copy:
+                self.db.backup(copy)
+            partial.replace(aside)
+        return aside
 
     def digests(self) -> dict[int, str]:
         """The parameters' digests, or their first characters, at the generations where they are known."""

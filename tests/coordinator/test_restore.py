@@ -17,6 +17,7 @@ from seedswarm.storage.archive import stored_lineage
 from seedswarm.storage.keys import verifies
 from seedswarm.storage.store import Store
 from seedswarm.storage.stored_chain import StoredChain
+from seedswarm.util import folders
 from seedswarm_coordinator import restore as restoring
 from seedswarm_coordinator.folder import RunFolder
 from support import SLOW, alone, refusal, run_text
@@ -66,8 +67,9 @@ def test_a_run_is_restored_from_its_members_and_ends_on_the_same_head(shell):
 
 
 @pytest.fixture
-def history(shell):
+def history(shell, monkeypatch):
     """A run of 60 generations, and a member with all of them."""
+    monkeypatch.setattr(folders, "home", lambda: shell.folder / "home")
     shell.write("run.toml", run_text(70))
     run = RunFile.read(shell.folder / "run.toml")
     solo = histories.solve(shell.folder / "run", run, 60)
@@ -88,27 +90,15 @@ def restore(shell, run, *names):
         return asyncio.run(play(folder, stack))
 
 
-def test_a_stale_backup_stops_itself_and_is_brought_up_to_date(shell, history):
-    run, genesis, records = history
-    histories.write_run(shell.folder / "run", run, genesis, records[:20])
-    server = shell.serve("--no-anchor")
-    node = shell.join(shell.invites(server)[0], "a")
-    assert "stale copy of the run: a holds signed history that it lacks, up to generation 60" in refusal(
-        server
-    )
-    assert node.process.poll() is None
-    assert "generation 60." in shell.run(
-        "restore", "run.toml", "--dir", "run", "--wait", "0.1s", "--from", "a"
-    )
-    assert shell.status()["head"] == alone(run_text(60))[0]
-
-
-def test_two_signed_histories_make_a_node_stop_and_keep_the_evidence(shell, history):
+def test_two_signed_histories_make_a_node_keep_the_evidence_and_wait(shell, history):
     run, genesis, records = history
     histories.write_run(shell.folder / "run", run, genesis, [*records[:-1], replace(records[-1], loss=0.5)])
     before = shell.status("a")["head"]
-    line = refusal(shell.join(shell.invites(shell.serve("--no-anchor"))[0], "a"))
-    assert "signed two different histories" in line
+    server = shell.serve("--no-anchor")
+    node = shell.join(shell.invites(server)[0], "a")
+    assert "the run has a second history" in refusal(server)
+    wait_for(lambda: "signed two different histories" in node.err)
+    assert node.process.poll() is None
     proof = json.loads((shell.folder / "a/evidence.json").read_text())
     assert [signed["head"] for signed in proof["heads"]] == [before, shell.status()["head"]]
     for signed in proof["heads"]:
@@ -132,6 +122,15 @@ def test_a_backup_that_went_its_own_way_yields_to_a_longer_chain(shell, history)
     run, genesis, records = history
     histories.write_run(shell.folder / "run", run, genesis, [*records[:20], replace(records[20], loss=0.5)])
     assert restore(shell, run, "a")[0] == alone(run_text(60))[0]
+
+
+def test_a_source_with_a_shorter_second_history_does_not_hide_the_longer(shell, history):
+    run, genesis, records = history
+    histories.write_run(shell.folder / "run", run, genesis, [*records[:20], replace(records[20], loss=0.5)])
+    histories.write_member(shell.folder / "b", shell.folder / "run", 21)
+    for names in (("a", "b"), ("b", "a")):
+        lose_database(shell.folder / "run")
+        assert restore(shell, run, *names)[0] == alone(run_text(60))[0]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,9 @@ def stale_swarm(restored):
 
 
 def test_simulated_nodes_tell_a_stale_coordinator_so():
-    with pytest.raises(UserError, match=r"stale copy of the run: .* up to generation 2\d"):
+    with pytest.raises(
+        UserError, match=r"stale copy of the run: it ends at generation 10, and .* holds generation 2\d"
+    ):
         stale_swarm(restored=False).run(1000)
 
 

@@ -111,12 +111,17 @@ def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
 @option("--dir folder", "DIR", "Holds run.key, or a stale backup. [default: runs/RUN]", type=PATH)
 @option("--listen", "HOST:PORT", "Where the coordinator was. [default: as last time, or 0.0.0.0:7447]")
 @option("--wait", "TIME", "How long members get to answer. [default: 45s]", default="45s")
-@option("--from copies", "NODE_DIR", "A node's folder to take history from, too.", type=PATH, multiple=True)
-def restore(run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...]) -> None:
+@option("--from copies", "DIR", "Another folder to take history from, too.", type=PATH, multiple=True)
+@flag("--keep-own", "Go on from this folder's chain, and give up any other steps.")
+def restore(
+    run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...], keep_own: bool
+) -> None:
     """Rebuild a lost or stale run from its members' copies."""
     from seedswarm_cli import restore
 
-    restore.restore(run, folder or Path("runs", run.stem), listen, units.seconds(wait), list(copies))
+    restore.restore(
+        run, folder or Path("runs", run.stem), listen, units.seconds(wait), list(copies), keep_own
+    )
 
 
 @group.command()

@@ -59,6 +59,11 @@ class EvaluationStore:
     def forget_points(self) -> None:
         self._db.execute("DELETE FROM known")
 
+    def forget_rounds(self, first: int) -> None:
+        """Delete the rounds from this generation on, with their failures."""
+        for table in ("rounds", "failures"):
+            self._db.execute(f"DELETE FROM {table} WHERE generation >= ?", [first])
+
     def lowest_rounds(self, first: int, last: int) -> Iterator[bytes]:
         """The rounds of these generations that have the lowest losses."""
         where = "generation BETWEEN ? AND ? AND lowest < 9e999 ORDER BY lowest LIMIT ?"

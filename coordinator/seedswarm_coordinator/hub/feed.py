@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from seedswarm.core.chain.amendments import Amendment, stage_of
+from seedswarm.core.chain.records import Entry
 from seedswarm.core.history.pages import Pages
 from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.core.wire import codec
@@ -13,6 +14,16 @@ from seedswarm_coordinator.hub.sessions import Sent, Session, Stage
 from seedswarm_coordinator.scheduling.dispatcher import Dispatcher
 from seedswarm_coordinator.scheduling.leases import Lease
 from seedswarm_coordinator.trust.members import Member
+
+
+def diverged(generation: int, own: Entry | None) -> RefusalError:
+    """The refusal of a node that has another history. `own` is the hub's entry at the node's generation."""
+    return RefusalError(
+        pb.Notice.DIVERGED,
+        f"this node's chain at generation {generation:,} is not the coordinator's; keep this folder, and ask the "
+        "owner to run `seedswarm restore`",
+        codec.signed_head(own) if own else None,
+    )
 
 
 class Feed:
@@ -49,13 +60,7 @@ class Feed:
 
     def add(self, session: Session, member: Member, ready: pb.Ready) -> None:
         if not self.pages.holds(ready.generation, ready.head):
-            own = self.pages.entry(ready.generation)
-            raise RefusalError(
-                pb.Notice.DIVERGED,
-                f"this node's chain at generation {ready.generation} is not the coordinator's, which is at "
-                f"{self.pages.generation}; keep this folder for the owner, and join with another --dir",
-                codec.signed_head(own) if own else None,
-            )
+            raise diverged(ready.generation, self.pages.entry(ready.generation))
         session.stage, session.generation = Stage.WORKING, ready.generation
         session.live = ready.generation == self.pages.generation
         workers = min(max(ready.workers, 1), MAX_WORKERS)

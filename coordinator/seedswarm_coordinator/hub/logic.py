@@ -16,7 +16,7 @@ from seedswarm.core.errors import ProtocolError
 from seedswarm.core.wire import bounds, codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.trust_settings import Trust
-from seedswarm.storage.archive import Offer
+from seedswarm.storage.archive import Tip
 from seedswarm_coordinator.hub.bulletin import Bulletin
 from seedswarm_coordinator.hub.controls import LOCAL, Controls, Order
 from seedswarm_coordinator.hub.digests import DigestCheck
@@ -83,8 +83,8 @@ class Hub(ABC):
         """Set the session's stage, and send it a Welcome."""
 
     @abstractmethod
-    def _overtaken(self, member: Member, offer: Offer) -> None:
-        """Handle a member that holds signed history which this hub lacks."""
+    def _compare_history(self, member: Member, tip: Tip) -> None:
+        """Act on where the chain of a member that has just called ends. May raise RefusalError."""
 
     @abstractmethod
     def _run_progress(self, now: float) -> pb.Progress:
@@ -125,8 +125,6 @@ class Hub(ABC):
                 self._hello(session, message.hello, now)
             elif kind == "ready":
                 self._ready(session, message.ready)
-            elif kind == "offer":
-                self._offered(session, Offer.read(message.offer, self._run_key))
             else:
                 self._replied(session, message.report, now)
             session.heard_at = now
@@ -212,6 +210,7 @@ class Hub(ABC):
             self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")
         self.gate.seat(session, member, hello, now)
         self._store(member)
+        self._compare_history(member, Tip.read(hello.tip, self._run_key))
         self._welcome(session, member)
 
     def _ready(self, session: Session, ready: pb.Ready) -> None:
@@ -221,13 +220,6 @@ class Hub(ABC):
             self._refresh_bulletin(self._polled_at)
             self.bulletin.tell(session)
         self._say(f"{session.member.name} joined ({session.member.standing})")
-
-    def _offered(self, session: Session, offer: Offer) -> None:
-        assert session.member is not None and self._feed is not None
-        pages = self._feed.pages
-        self._refuse(session.stream, pb.Notice.BUSY, "its chain is behind this node's")
-        if (offer.lineage.epoch, offer.generation) > (pages.lineage.epoch, pages.generation):
-            self._overtaken(session.member, offer)
 
     def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         assert self._feed is not None and session.member is not None

@@ -34,6 +34,11 @@ class Changes:
     known: dict[bytes, tuple[float, str] | None] = field(default_factory=dict)
     """Points that need no further evaluation, each with its loss and who gave that. None deletes one."""
 
+    @property
+    def signs(self) -> bool:
+        """Whether they begin the chain, or extend it."""
+        return bool(self.entries) or "genesis" in self.notes
+
     def __bool__(self) -> bool:
         return any(vars(self).values())
 

@@ -37,7 +37,7 @@ EXPECTED: dict[Stage, tuple[str, ...]] = {
     Stage.CHALLENGED: ("hello",),
     Stage.WAITING: (),
     Stage.PROPOSED: ("ready",),
-    Stage.WELCOMED: ("ready", "offer"),
+    Stage.WELCOMED: ("ready",),
     Stage.WORKING: ("report",),
     Stage.FINISHING: ("report",),
 }

@@ -35,6 +35,8 @@ class HubStore(Store):
     def save(self, changes: Changes) -> None:
         with self.transaction():
             self.append(changes.entries)
+            if changes.signs:
+                self.set_notes(signed_at=time.time())
             self.evaluations.save(changes)
             self.add_digests(changes.digests)
             self.set_notes(**changes.notes)

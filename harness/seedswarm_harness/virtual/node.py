@@ -6,7 +6,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 
 from seedswarm.core import conversation
 from seedswarm.core.chain.amendments import stage_of
-from seedswarm.core.conversation import Conversation, Prepare, Role, Task, TryLaterError
+from seedswarm.core.conversation import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
 from seedswarm.core.errors import LostError, UserError
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.core.rounds.pieces import Piece, pieces
@@ -22,7 +22,7 @@ from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.loading import Problem, named_values, report
-from seedswarm.storage.archive import Archive, stored_lineage
+from seedswarm.storage.archive import stored_lineage, stored_tip
 from seedswarm.storage.keys import Key
 from seedswarm.storage.store import Store
 from seedswarm_coordinator.hub.controls import VOUCHED
@@ -133,6 +133,11 @@ class VirtualNode:
                     stream.send_up(self._prepare(prepare))
                 case Task() as task:
                     self._do(stream, task)
+        except DivergedError as error:
+            end = self.store.last() or self.store.checkpoint()
+            if end and divergence.give_way(self.store, end.generation, None):
+                self._replica = None
+            self._failed(error)
         except Exception as error:
             if not isinstance(error, TryLaterError):
                 self._replica = None
@@ -162,7 +167,8 @@ class VirtualNode:
         if not self.upstream.up or world.clock.now < self.access.cut_until:
             self._failed(LostError("cannot reach the coordinator"))
             return
-        self._conversation = Conversation(self._key, self._invite, self.role, CERTIFICATE)
+        role = replace(self.role, tip=stored_tip(self.store))
+        self._conversation = Conversation(self._key, self._invite, role, CERTIFICATE)
         self.stream = Stream(next(world.streams), world.clock, self.access, self.upstream, self)
         self._just_connected = True
         self.upstream.accept(self.stream)
@@ -177,8 +183,7 @@ class VirtualNode:
             self._replica = Replica(genesis, problem.space, self.store, None, None, prepare.amendment)
             self._replica.load(_ignore)
             self.store.set_notes(run=self._invite.run.hex())
-        if recovery.is_ahead(stored_lineage(self.store), self._replica.generation, prepare):
-            return self._conversation.offer(Archive(self.store, genesis).offer())
+        recovery.check_not_ahead(stored_lineage(self.store), self._replica.generation, prepare)
         if divergence.follow_restore(self.store, self._replica.generation, prepare.lineage, None):
             self._replica.load(_ignore)
         self._recovery.joined()

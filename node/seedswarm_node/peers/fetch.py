@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 
 from seedswarm.core import conversation
 from seedswarm.core.chain.genesis import Genesis
-from seedswarm.core.errors import LostError, ProtocolError
+from seedswarm.core.errors import LostError, ProtocolError, UserError
 from seedswarm.core.history.verifier import ChainVerifier
 from seedswarm.core.limits import HANDSHAKE_SECONDS
 from seedswarm.core.wire import bounds, codec
@@ -41,7 +41,7 @@ async def catch_up(folder: NodeFolder, genesis: Genesis, addresses: list[str], a
             try:
                 divergence.follow_restore(store, store.tip(genesis)[0], latest, folder.path)
             except ConflictError as conflict:
-                raise divergence.keep_evidence(folder.path, folder.run, conflict) from None
+                raise UserError(divergence.keep_evidence(folder.path, folder.run, conflict)) from None
         verifier = ChainVerifier(
             signed_by(folder.run), genesis, stored_lineage(store), *store.tip(genesis), store.amendments()
         )

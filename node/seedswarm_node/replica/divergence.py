@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from seedswarm.core.chain.lineage import Lineage
-from seedswarm.core.errors import UserError
 from seedswarm.storage.archive import stored_lineage
 from seedswarm.storage.store import Store
 from seedswarm.util.files import replacing
@@ -27,8 +24,7 @@ def follow_restore(store: Store, generation: int, lineage: Lineage, folder: Path
     if kept is None:
         return False
     if kept < generation and folder:
-        with closing(sqlite3.connect(aside := folder / f"before-restore-{lineage.epoch}.db")) as copy:
-            store.db.backup(copy)
+        aside = store.keep_aside(folder, lineage.epoch)
         log.warning(
             f"the run was restored from generation {kept:,} while this node held {generation:,}; "
             f"it rolls back, and keeps its old chain in {aside}"
@@ -39,10 +35,30 @@ def follow_restore(store: Store, generation: int, lineage: Lineage, folder: Path
     return kept < generation
 
 
-def keep_evidence(folder: Path, run: bytes, conflict: ConflictError) -> UserError:
-    """Write the proof of a conflict down. Returns the error to stop with."""
+def give_way(store: Store, generation: int, folder: Path | None) -> bool:
+    """Drop a chain that the coordinator has refused, if a restore chose another. Returns whether it did.
+
+    Nothing says where the two histories part, so the other is fetched from the start.
+    """
+    lineage = stored_lineage(store)
+    if not recovery.was_overruled(lineage, generation):
+        return False
+    if folder:
+        aside = store.keep_aside(folder, lineage.epoch)
+        log.warning(
+            f"the run was restored from another history than this node's {generation:,} generations; "
+            f"it fetches that one, and keeps its old chain in {aside}"
+        )
+    with store.transaction():
+        store.cut(0)
+    return True
+
+
+def keep_evidence(folder: Path, run: bytes, conflict: ConflictError) -> str:
+    """Write the proof of a conflict down. Returns what to tell the volunteer."""
     with replacing(folder / EVIDENCE_FILE) as file:
         file.write(json.dumps({"format": 1, "run": run.hex(), **conflict.evidence}, indent=2).encode())
-    return UserError(
-        f"{conflict}; the proof is in {folder / EVIDENCE_FILE}. Tell the owner, and keep this folder"
+    return (
+        f"{conflict}; the proof is in {folder / EVIDENCE_FILE}. Keep this folder, and ask the owner to run "
+        "`seedswarm restore`"
     )

@@ -166,6 +166,7 @@ class Hello(_message.Message):
     SHARE_PORT_FIELD_NUMBER: _builtins.int
     SERIES_TICKET_FIELD_NUMBER: _builtins.int
     WANTS_PROGRESS_FIELD_NUMBER: _builtins.int
+    TIP_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     key: _builtins.bytes
     """The node's Ed25519 public key, which is its identity."""
@@ -184,6 +185,12 @@ class Hello(_message.Message):
     """From the Welcome of an earlier run of the same series. It stands in for the public invite's secret."""
     wants_progress: _builtins.bool
     """It has someone to show the run's description, page and progress to."""
+    @_builtins.property
+    def tip(self) -> Global___Offer:
+        """The signed end of its chain, from which a coordinator learns that it is stale. It has no genesis, and a
+        checkpoint only if no record follows that.
+        """
+
     def __init__(
         self,
         *,
@@ -197,10 +204,11 @@ class Hello(_message.Message):
         share_port: _builtins.int = ...,
         series_ticket: _builtins.bytes = ...,
         wants_progress: _builtins.bool = ...,
+        tip: Global___Offer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tip", b"tip"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "version", b"version", "wants_progress", b"wants_progress"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "proof", b"proof", "relay", b"relay", "secret", b"secret", "series_ticket", b"series_ticket", "share_port", b"share_port", "ticket", b"ticket", "tip", b"tip", "version", b"version", "wants_progress", b"wants_progress"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -237,7 +245,7 @@ class Welcome(_message.Message):
     timeout: _builtins.float
     """Seconds that one evaluation may take; 0 for no limit."""
     generation: _builtins.int
-    """How far the chain goes. A node whose own goes further answers with an Offer."""
+    """How far the chain goes. A node whose own goes further leaves, and calls again."""
     ticket: _builtins.bytes
     """The run's key, over the node's. It is good with peers, and after a restore."""
     trust: _builtins.bytes
