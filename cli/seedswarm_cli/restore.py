@@ -68,9 +68,9 @@ async def _restore(
                 found = await longest(folder, sources, stack)
         if (finding := folder.finding()) and not finding.conflict and found.store is folder.store:
             raise UserError(
-                f"the run has reached generation {finding.generation:,} elsewhere, but nobody offered more than this "
-                f"folder's {found.generation:,}; nothing was restored. Give --wait more time, or name the later folder "
-                "or a node's with --from. If no copy is left, give those steps up with --keep-own"
+                f"the run has gone on to generation {finding.generation:,}, but nobody offered a later chain than "
+                f"this folder's, which ends at {found.generation:,}; nothing was restored. Give --wait more time, or "
+                "name the later folder or a node's with --from. If no copy is left, give those steps up with --keep-own"
             )
         settle(folder, run, found, (source.offer.lineage for source in sources))
         folder.store.set_notes(listen=listen, port=port)

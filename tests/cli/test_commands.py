@@ -26,6 +26,7 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def done(shell, finished):
     shutil.copytree(finished / "run", shell.folder / "run")
+    shutil.copytree(finished / "home", shell.folder / "home")
     shell.write("run.toml", TEXT)
     return shell
 

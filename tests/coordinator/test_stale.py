@@ -134,7 +134,7 @@ def test_a_second_history_is_reported_and_the_member_follows_the_restore(lead):
     copied.wait(20)
     assert copied.generation == held.generation + lead
     copied.member.start()
-    with pytest.raises(UserError, match="second history.*`seedswarm restore`") as error:
+    with pytest.raises(UserError, match=r"second history.*`seedswarm restore`") as error:
         swarm.run(1e4)
     assert f"{copied.member.name} holds" in str(error.value)
     assert (copied.folder.finding().conflict, copied.folder.finding().text) == (lead >= 0, str(error.value))

@@ -129,7 +129,7 @@ def test_nor_does_one_that_has_lost_its_last_records(shell, solo):
     with Store.existing(shell.folder / "run") as store:
         store.db.execute("DELETE FROM records WHERE generation > 22")
     assert "not all of it" in refusal(shell.serve())
-    assert "generation 22." in restored(shell)
+    assert "generation 22." in shell.run("restore", "run.toml", "--dir", "run", "--keep-own")
     assert alone(TEXT)[0] in shell.serve().succeed()
 
 

@@ -73,6 +73,11 @@ def customised(shell, code):
     return {"PYTHONPATH": os.pathsep.join(filter(None, ["site", shell.env.get("PYTHONPATH")]))}
 
 
+def shorten_roll_call(shell):
+    """Spare a folder from another machine most of its wait for members that no test starts."""
+    shell.env |= customised(shell, "from seedswarm.core import limits; limits.MAX_BACKOFF_SECONDS = 0.5")
+
+
 def alive(pid):
     import psutil
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import ROOT, refusal
+from support import ROOT, refusal, shorten_roll_call
 
 RELEASE_0_3_0 = "7b51f41"
 
@@ -23,6 +23,7 @@ def test_a_0_3_0_node_is_told_how_to_upgrade_and_then_returns_as_the_same_member
     shell.write("run.toml", (shell.folder / "run.toml").read_text().replace("70", "75"))
     before = shell.node("node")
 
+    shorten_roll_call(shell)
     server = shell.serve("--wait-for", 1)
     invite = shell.invites(server)[0]
     line = refusal(shell.join(invite, "node", PYTHONPATH=path))

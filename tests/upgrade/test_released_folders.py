@@ -13,12 +13,13 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.store import Store
 from seedswarm_node.folder import SNAPSHOT_FILE
 from seedswarm_node.replica.state import Replica
-from support import ROOT
+from support import ROOT, shorten_roll_call
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/released").glob("*-folders.zip")), ids=lambda path: path.stem)
 def text(request, shell):
     shutil.unpack_archive(request.param, shell.folder)
+    shorten_roll_call(shell)
     return (shell.folder / "run.toml").read_text()
 
 

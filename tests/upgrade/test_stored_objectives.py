@@ -10,7 +10,7 @@ from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.store import Store
 from seedswarm.util import files
-from support import ROOT, refusal
+from support import ROOT, refusal, shorten_roll_call
 from support.staging import Run
 
 READER = """
@@ -48,6 +48,7 @@ def test_explorers_files_change_no_digest_and_a_run_that_counted_them_is_amended
 def unpack(shell, archive, name):
     shutil.unpack_archive(ROOT / "tests/released" / archive, shell.folder / "released")
     shutil.copytree(shell.folder / "released" / name, shell.folder, dirs_exist_ok=True)
+    shorten_roll_call(shell)
     return (shell.folder / "run.toml").read_text()
 
 

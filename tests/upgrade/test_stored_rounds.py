@@ -4,7 +4,7 @@ import csv
 import shutil
 import zipfile
 
-from support import ROOT
+from support import ROOT, shorten_roll_call
 
 
 def test_its_points_are_listed_as_they_were_and_the_new_search_goes_on(shell):
@@ -21,6 +21,7 @@ def test_its_points_are_listed_as_they_were_and_the_new_search_goes_on(shell):
     assert len(old) > 100 and [row[:-1] for row in new] == old
     before = shell.status()["loss"]
     shell.write("run.toml", (shell.folder / "run.toml").read_text().replace("30", "150"))
+    shorten_roll_call(shell)
     shell.serve().succeed()
     assert shell.status()["generation"] == 150 and shell.status()["loss"] <= before
     assert "the replay matches" in shell.run("verify", "run")
