@@ -131,9 +131,11 @@ async def longest(folder: RunFolder, sources: list[Source], stack: ExitStack) ->
         if len(alike) > 1:
             # Among several sources, one with a second history can lead the download astray.
             attempts.append(([source], None))
-        for chosen, base in attempts:
+        for number, (chosen, base) in enumerate(attempts):
             if best and _rank(best) >= _rank(offer):
                 break
+            if number:
+                log.info("the copies may hold different histories; fetching again from the start")
             found = await _fetch(folder.key.public, offer, chosen, base, stack.enter_context(Store("")))
             if found.generation and (not best or _rank(found) > _rank(best)):
                 best = found

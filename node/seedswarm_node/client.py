@@ -97,6 +97,10 @@ class Volunteer:
     async def loaded(self, prepare: Prepare) -> None:
         """A hook, called when the stored chain has been replayed and just before the node says it is ready."""
 
+    async def chain_dropped(self) -> None:
+        """Let go of all that rests on the stored chain, which a restore has overruled."""
+        self.engine.invalidate()
+
     async def follow(self, task: Task) -> str:
         return await self.engine.follow(task)
 
@@ -118,7 +122,7 @@ class Volunteer:
             try:
                 return await self._converse(connection, inbox)
             except DivergedError as error:
-                raise TryLaterError(self._diverged(error)) from None
+                raise TryLaterError(await self._diverged(error)) from None
             except UserError as error:
                 cause = self._with_evidence(error)
                 await connection.leave(conversation.goodbye(str(cause)))
@@ -130,12 +134,12 @@ class Volunteer:
                 self.recovery.disconnected(self._now())
                 inbox.close()
 
-    def _diverged(self, error: DivergedError) -> str:
+    async def _diverged(self, error: DivergedError) -> str:
         """Give way to a restore, or else keep any proof of two histories. Returns why the node calls again."""
         store, path, run = self._folder.store, self._folder.path, self._invite.run
         end = store.last() or store.checkpoint()
         if end and divergence.give_way(store, end.generation, path):
-            self.engine.invalidate()
+            await self.chain_dropped()
             return "this node's chain was not the restored one"
         try:
             recovery.check_divergence(run, stored_lineage(store), store.last(), error.theirs)

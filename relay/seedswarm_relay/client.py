@@ -97,6 +97,11 @@ class RelayVolunteer(Volunteer):
             self._announce = None
             announce(folder.invite(PUBLIC.name))
 
+    async def chain_dropped(self) -> None:
+        await super().chain_dropped()
+        await self._serving.aclose()
+        self._server = None
+
     def _pass_down(self, prepare: Prepare) -> None:
         core = self._hub.core
         core.bulletin.description, core.bulletin.page = prepare.description, prepare.page

@@ -11,7 +11,7 @@ import pytest
 
 import audits
 import histories
-from commands import wait_for
+from commands import free_address, wait_for
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire import codec
@@ -340,8 +340,9 @@ def test_the_way_back_from_a_second_history(shell, winner):
     invite, member = copy_and_go_on(shell)
     stop(member)
     shutil.rmtree(shell.folder / "home")
-    held, server = shell.status("member")["generation"], shell.serve()
-    goal = held + 1 if winner == "run" else shell.status()["generation"] + 1
+    goal = shell.status("member")["generation"] + 1 if winner == "run" else shell.status()["generation"] + 6
+    # With more workers, the copy's generations are larger, and so do not just repeat the first history.
+    server = shell.serve("--workers", 4)
     wait_for(lambda: shell.status("run/anchor")["generation"] >= goal)
     with RunFolder.visit(shell.folder / "run") as folder:
         folder.store.set_notes(paused=True)
@@ -357,3 +358,17 @@ def test_the_way_back_from_a_second_history(shell, winner):
     finish_together(shell, member)
     losers = [path.parent.name for path in sorted(shell.folder.glob("**/before-restore-*.db"))]
     assert losers == (["member"] if winner == "run" else ["anchor", "run"])
+
+
+def test_a_relay_and_its_member_leave_a_history_that_was_not_chosen(shell, versions):
+    histories.write_member(versions / "relay", versions / "later", 20)
+    histories.write_member(versions / "member", versions / "later", 20)
+    (versions / "other").rename(versions / "run")
+    shell.write("run.toml", run_text(30))
+    restored(shell, "--keep-own").succeed()
+    server = shell.serve("--wait-for", 2)
+    relay = shell.join(shell.invites(server)[0], "relay", "--relay", free_address())
+    member = shell.join(shell.invites(relay)[0], "member")
+    wait_for(lambda: shell.status("member").get("head") == shell.status()["head"])
+    assert shell.status("relay")["head"] == shell.status()["head"] != shell.status("later")["head"]
+    assert all("restored from another history" in node.err for node in (relay, member))
