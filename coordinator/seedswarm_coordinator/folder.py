@@ -171,7 +171,6 @@ class RunFolder(HubFolder):
             Interrupted(closed, evaluations.journal()),
             evaluations.known(),
             database.note("repeats"),
-            database.amendments(),
             database.note("tuned", {}),
             stored_profile(database),
             bool(database.note("converged")),

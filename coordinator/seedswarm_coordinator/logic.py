@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field
 from pydantic import ValidationError
 
 from seedswarm.core.chain import signing
-from seedswarm.core.chain.amendments import Amendment
 from seedswarm.core.chain.genesis import Description, Genesis
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import ProtocolError, UserError, printable
@@ -21,7 +20,6 @@ from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import Survey
 from seedswarm.runs.runfile import RunFile
-from seedswarm.search import final_loss
 from seedswarm.search.driver import Tuned
 from seedswarm.storage.archive import Tip
 from seedswarm.storage.keys import Key
@@ -63,7 +61,6 @@ class Saved:
     interrupted: Interrupted = field(default_factory=Interrupted)
     known: dict[bytes, tuple[float, str]] = field(default_factory=dict)
     repeats: bool | None = None
-    amendments: list[Amendment] = field(default_factory=list)
     tuned: Tuned = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
     converged: bool = False
@@ -182,9 +179,9 @@ class Coordinator(Hub):
         if len(self.dispatcher.nodes) >= self.wait_for:
             self.wait_for = 0
         before = generations.ledger.generation
-        is_held, tally = self.roll_call.is_open, self.dispatcher.tally
+        is_held = self.roll_call.is_open
         # An interrupted round goes on during the roll call, but closing it could sign a step.
-        if not (is_held and tally and tally.round.number != final_loss.ROUND_NUMBER):
+        if not (is_held and self.dispatcher.tally):
             generations.advance(
                 self.seconds, not (self._paused or self.wait_for or is_held), self._out.changes
             )

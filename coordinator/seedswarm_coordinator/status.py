@@ -27,11 +27,12 @@ def summary(store: HubStore, live: bool) -> Summary:
         else:
             generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
         outcome, (reported_at, report) = store.note_at("outcome", generation), store.last_report()
+        stale = store.note("stale", {}).get("text")
         measured_at, loss = _measured(store, generation, last.record.loss if last else None)
         return {
             "name": store.note("name", ""),
             "state": _state(outcome, live, store.note("paused", False)),
-            "reason": outcome.get("reason") or (store.note("situation", "") if live else ""),
+            "reason": stale or outcome.get("reason") or (store.note("situation", "") if live else ""),
             "generation": generation,
             "loss": finite(loss),
             "loss_generation": None if finite(loss) is None else measured_at,

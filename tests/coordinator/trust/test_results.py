@@ -114,7 +114,7 @@ def test_a_false_claim_in_the_last_generation_is_taken_back():
 
 
 def test_a_run_goes_back_to_a_true_point_from_one_that_colluders_confirmed():
-    swarm = swarm_of("generations = 34", claims_at(29, confirmed_until=33), 14, SAMPLING)
+    swarm = swarm_of("generations = 34", claims_at(29, confirmed_until=33), 14, SAMPLING, seed=1)
     audits.run_to(swarm, 28)
     swarm.nodes["anchor"].crash()
     audits.run_to(swarm, 34)
@@ -124,6 +124,7 @@ def test_a_run_goes_back_to_a_true_point_from_one_that_colluders_confirmed():
     assert "waiting for an anchor" in swarm.coordinator.core.situation()
     swarm.nodes["anchor"].start()
     result, true = finish(swarm)
+    assert result["generation"] == 35
     assert result["loss"] == true == pytest.approx(min(losses[:30]), rel=1e-5)
 
 
@@ -225,7 +226,7 @@ def test_liars_change_no_step_in_a_chaotic_game(kind):
     for node in swarm.result()["nodes"]:
         if "liar" in node:
             # One that differs from the start cannot be told from another build.
-            assert node["state"] != "trusted" if kind == "sleeper" else node["coarse"]
+            assert node["state"] != "trusted" or (kind == "flip" and node["coarse"])
             assert node["lies_committed"] <= 3
         else:
             assert node["state"] in ("trusted", "anchor") and not node["coarse"]
@@ -253,10 +254,13 @@ def test_every_registered_strategy_meets_the_generated_adversaries(monkeypatch):
 def test_without_confirmation_the_generator_finds_a_false_result(monkeypatch):
     drawn = (trials.draw(seed) for seed in range(1000))
     last = [
-        (setting, each) for setting, each in drawn if each.moment is Moment.LAST and "cma" in setting.strategy
+        (setting, each)
+        for setting, each in drawn
+        if each.moment is Moment.LAST and "cma" in setting.strategy and setting.is_exact
     ]
     with monkeypatch.context() as patch:
         patch.setattr(Tally, "require_anchor", lambda tally, units: None)
+        patch.setattr(Tally, "require_witnesses", lambda tally, units: None)
         patch.setattr(SearchDriver, "retreat", lambda *arguments: None)
         found = next((trial for trial in last if "ended on" in "".join(trials.play(*trial).faults)), None)
     assert found and trials.play(*found).faults == []
