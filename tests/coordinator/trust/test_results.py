@@ -1,7 +1,5 @@
 """What liars and coarse machines can do to the default search and to its result, in virtual time."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -154,11 +152,12 @@ def test_status_and_exports_pass_over_a_point_that_no_anchor_has_evaluated(shell
         store.set_notes(outcome={}, final_loss={}, measured=store.note("measured") | {"generation": 19})
     status = shell.status()
     assert (status["generation"], status["loss_generation"]) == (20, 19)
-    assert "loss at 19" in shell.run("status", "run").stdout
-    assert "--at 20 gives the latest" in shell.run("export", "run", "-o", "point.npy").stderr
+    assert "loss at 19" in shell.run("status", "run")
+    (export := shell.start("export", "run", "-o", "point.npy")).succeed()
+    assert "--at 20 gives the latest" in export.err
     assert VALLEY.loss(np.load(shell.folder / "point.npy"), 0) == status["loss"]
-    assert json.loads(shell.run("evaluate", "run", "--at", "20", "--json").stdout)["loss"] > status["loss"]
-    assert "20 generations" in shell.run("verify", "run").stdout
+    assert shell.json("evaluate", "run", "--at", "20")["loss"] > status["loss"]
+    assert "20 generations" in shell.run("verify", "run")
 
 
 def test_an_anchor_on_which_everything_fails_does_not_walk_the_result_back():
