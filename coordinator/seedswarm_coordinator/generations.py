@@ -141,9 +141,8 @@ class Generations:
         if self._auto:
             fit = [node for node in online.counting if dispatcher.judge.is_of_use(node.member)]
             present = sum(node.pace.workers for node in online.nodes.values())
-            budget = self._planner.budget(
-                [node.pace for node in fit], online.speed, dispatcher.audit_share, present
-            )
+            paces, audits = [node.pace for node in fit], dispatcher.audit_share
+            budget = self._planner.budget(paces, online.speed, audits, present, dispatcher.usable_share)
             workers = sum(node.pace.workers for node in fit)
             coarse = sum(node.pace.workers for node in fit if node.member.coarse)
             budget = replace(budget, coarse=math.ceil(budget.turn * coarse / max(1, workers)))

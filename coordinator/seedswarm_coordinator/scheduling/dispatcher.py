@@ -81,6 +81,19 @@ class Dispatcher:
         return trust.check * (1 + trust.audit) * rates / max(1, sum(node.pace.workers for node in nodes))
 
     @property
+    def usable_share(self) -> float:
+        """The share of the swarm's speed that one turn can use.
+
+        Others must repeat all that a node does beyond its `trust.share`, so a node that dwarfs them is of little help.
+        """
+        trust, online, vouched = self.judge.trust, self.online, self.reputations.goes_unaudited
+        strangers = (node for node in online.counting if not (node.member.is_anchor or vouched(node.member)))
+        widest = max((node.speed for node in strangers), default=0.0)
+        if not (trust.check and widest > trust.share * online.speed and self._panel().shares_fit):
+            return 1.0
+        return (1 - widest / online.speed) / (1 - trust.share)
+
+    @property
     def worth_keeping(self) -> bool:
         return self.backlog is not None and self._timetable.worth_keeping
 

@@ -44,12 +44,14 @@ class PopulationPlanner:
         """Record the throughput of a round that was answered and checked."""
         self._delivered = evaluations / max(seconds, MIN_LATENCY_SECONDS)
 
-    def budget(self, paces: Sequence[SpeedEstimate], speed: float, audits: float, present: int) -> Budget:
+    def budget(
+        self, paces: Sequence[SpeedEstimate], speed: float, audits: float, present: int, usable: float
+    ) -> Budget:
         """Plan the next generation's budget, for the nodes whose answers count.
 
         Called once a generation. Steps widen until they begin to queue on the typical link. `audits` is the share of
         the evaluations that will be repeated. Until a speed is known, all the `present` workers count, since those
-        on probation should be trusted within the round.
+        on probation should be trusted within the round. One turn can use only a `usable` share of the workers.
         """
         usual, nodes = typical(paces), len(paces)
         if not usual.measured:
@@ -69,7 +71,9 @@ class PopulationPlanner:
         self._directions = max(FEWEST_DIRECTIONS, min(wanted, MAX_DIRECTIONS))
         at_once = min(_best_wave(known), speed * SLOWEST * usual.seconds)
         workers = max(1, int(at_once * USEFUL_SHARE))
-        return Budget(evaluations, int(self._directions), workers, turn=_beside_audits(at_once, audits))
+        return Budget(
+            evaluations, int(self._directions), workers, turn=_beside_audits(usable * at_once, audits)
+        )
 
     def overrun(self, evaluations_left: int, speed: float) -> bool:
         """Whether the open round was sized for nodes that have since gone, or lost their standing."""

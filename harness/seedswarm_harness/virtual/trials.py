@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from statistics import median
 
 from seedswarm.core.arrays import Floats
+from seedswarm.core.limits import MAX_GENERATIONS
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import strategies
 from seedswarm_coordinator.scheduling import waiting
@@ -202,9 +203,15 @@ def play(setting: Setting, adversary: Adversary) -> Verdict:
 
 
 def _play_to_the_end(setting: Setting, adversary: Adversary) -> Verdict:
-    """Play a run whose last generation is the one in which the adversary wakes. The whole run is timed."""
+    """Play a run whose last generation is the one in which the adversary wakes.
+
+    The whole run is timed against one in which the adversary's nodes stay honest, and whose rounds are as wide.
+    """
     run = setting.run_file(f"generations = {(adversary.wakes_at or 0) + 1}")
-    honest, trial = Trial(run, setting, None), Trial(run, setting, adversary)
+    honest, trial = (
+        Trial(run, setting, replace(adversary, wakes_at=MAX_GENERATIONS)),
+        Trial(run, setting, adversary),
+    )
     honest.swarm.run()
     trial.swarm.run()
     return Verdict(trial.seconds / honest.seconds, trial.faults())
