@@ -215,9 +215,9 @@ class Generations:
         backlog = self._dispatcher.backlog
         if not (self._auto and backlog):
             return False
-        round = backlog.tally.round
+        round, online = backlog.tally.round, self._dispatcher.online
         left = len(backlog.for_anyone) * round.cost(round.parents)
-        return self._planner.overrun(left, self._dispatcher.online.speed)
+        return self._planner.overrun(backlog.tally.cost, left, online.speed, online.unit_seconds)
 
     def _close(self, seconds: float, changes: Changes) -> None:
         tally = self._dispatcher.tally

@@ -35,7 +35,9 @@ class RoundReview:
     def for_anchors(self, round: Round) -> range:
         """The units that are known from the start to need an anchor: a parent whose loss may be the result."""
         dispatcher = self._dispatcher
-        may_end = self._stop.met(self._claimed) is not None and bool(dispatcher.online.anchors)
+        # Asking at once saves a turn. But the claim may be false, and is not worth waiting for a slow anchor.
+        is_quick = any(anchor in dispatcher.online.auditors for anchor in dispatcher.online.anchors)
+        may_end = is_quick and self._stop.met(self._claimed) is not None
         is_result = may_end or round.number == final_loss.ROUND_NUMBER
         return range(round.parents if is_result and dispatcher.judge.trust.check else 0)
 

@@ -27,7 +27,7 @@ FEWEST_DIRECTIONS = 256
 QUEUEING_SHARE = 0.05
 # Speed beyond that of a swarm of typical nodes counts up to this many times what the last round delivered.
 GROWTH = 2.0
-# A round is begun again, smaller, when what is left would take this many generations.
+# A round is begun again, smaller, when what is left would take this many times as long as was planned.
 OVERRUN = 4.0
 
 
@@ -75,10 +75,15 @@ class PopulationPlanner:
             evaluations, int(self._directions), workers, turn=_beside_audits(usable * at_once, audits)
         )
 
-    def overrun(self, evaluations_left: int, speed: float) -> bool:
-        """Whether the open round was sized for nodes that have since gone, or lost their standing."""
-        has_halved = 0 < 2 * speed < self._planned_speed
-        return has_halved and evaluations_left > OVERRUN * self._planned_seconds * speed
+    def overrun(self, evaluations: int, left: int, speed: float, turn_seconds: float) -> bool:
+        """Whether the open round was sized for nodes that have since gone, or lost their standing.
+
+        It has so many `evaluations`, of which some are `left`. A round may be much shorter than a planned generation.
+        """
+        if not 0 < 2 * speed < self._planned_speed:
+            return False
+        seconds = min(self._planned_seconds, max(turn_seconds, evaluations / self._planned_speed))
+        return left > OVERRUN * seconds * speed
 
 
 def _slowest_seconds(paces: Sequence[SpeedEstimate], usual: SpeedEstimate) -> float:
