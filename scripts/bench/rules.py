@@ -1,0 +1,211 @@
+"""Switches each tuned rule off in turn, and prints what that does to the quick benchmarks that could feel it.
+
+Both sides play the same cases. The ± is the standard error of their differences, and so the figure's luck. A rule that
+makes no figure worse, with more --effort too, and that no test needs, should be deleted. It needs the `peers` extra.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from math import inf
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+from quick import BENCHMARKS, Figures
+
+# A change of so many standard errors is not luck.
+CLEAR = 2.5
+CMA, SCHEDULING = "seedswarm.search.strategies.cma.", "seedswarm_coordinator.scheduling."
+
+
+class Rule(NamedTuple):
+    module: str
+    benchmarks: list[str]
+    off: dict[str, object]
+    """The values of its constants that switch it off."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.module.rpartition('.')[2]}.{next(iter(self.off))}"
+
+    def is_named(self, word: str) -> bool:
+        return word in (self.name, *self.off, *self.module.split("."))
+
+
+def rule(module: str, benchmarks: str, **off: object) -> Rule:
+    return Rule(module, benchmarks.split(), off)
+
+
+RULES = [
+    rule(CMA + "descent", "exact-1 exact-32 bbob-8 bbob", FIRST_STEP=1.0),
+    rule(CMA + "descent", "exact-1 exact-32", FIRST_INVERSE=1.0),
+    rule(CMA + "descent", "exact-1 exact-32 bbob-8", GROWTH=1e9),
+    rule(CMA + "descent", "exact-4 exact-32 bbob-24", SHRINK=1.0),
+    rule(CMA + "descent", "digits-32 decimals-32 whole-32 bbob-24", MOST_FAILURES=inf),
+    rule(CMA + "descent", "digits-1 decimals-1 whole-1 bbob ending", MOST_STALLS=1),
+    rule(CMA + "descent", "decimals-1 jitter-1 digits-32 ending", NOISE_SHARE=0.0),
+    rule(CMA + "descent", "digits-1 decimals-1 jitter-1 bbob-8 bbob", NEAR_NOISE=0),
+    rule(CMA + "descent", "digits-1 decimals-1 digits-32", FALL=inf),
+    rule(CMA + "descent", "bbob ending", BASE_STEPS=inf),
+    rule(CMA + "descent", "ending bbob bbob-64", HOPELESS=0.0),
+    rule(CMA + "descent", "ending bbob", LATEST_STEPS=1),
+    rule(CMA + "differences", "digits-1 decimals-1 jitter-1", MARGIN=1.0),
+    rule(CMA + "differences", "digits-1 decimals-1 jitter-1 digits-32", STRETCH=1.0),
+    rule(CMA + "differences", "exact-1 digits-1 bbob-8 bbob", EXACT=0.0),
+    rule(CMA + "differences", "digits-1 decimals-1 jitter-1 digits-32", FELT=1.0),
+    rule(CMA + "differences", "digits-1 decimals-1 jitter-1 digits-32", USUAL_CURVATURE=1.0),
+    rule(CMA + "differences", "digits-1 decimals-1 digits-32", FLAT_NOISE=0.0),
+    rule(CMA + "differences", "digits-4 decimals-1 jitter-1 digits-32", TOO_SHORT=inf),
+    rule(CMA + "differences", "float32", OUTDATED=inf),
+    rule(CMA + "differences", "failing easy", RETREAT=1.0),
+    rule(CMA + "line_search", "exact-1 bbob-8", ROUNDS=1),
+    rule(CMA + "line_search", "bbob-8", MOST_BREADTH=100),
+    rule(CMA + "line_search", "bbob-8", ENOUGH_BREADTH=inf),
+    rule(CMA + "line_search", "exact-1 exact-4", WORTH_A_POINT=0.0),
+    rule(CMA + "minima", "easy ending", SAME_LOSS=0.0),
+    rule(CMA + "minima", "easy ending", SAME_PLACE=0.0),
+    rule(CMA + "minima", "ending", MOST_DOUBT=0),
+    rule(CMA + "portfolio", "easy ending", MOST_POLLS=1),
+    rule(CMA + "portfolio", "jitter-1 noisy", SLIGHT_NOISE=0.0),
+    rule(CMA + "quasi_newton", "exact-200 bbob-200", LEAST_CURVATURE=0.0),
+    rule(CMA + "restarts", "ending easy bbob", NARROW_RUN=0.0),
+    rule(CMA + "restarts", "jitter-1 noisy", PROBES_A_SPREAD=1e100),
+    rule(CMA + "sampling", "easy", WIDEN=1.0),
+    rule(CMA + "sampling", "easy", NARROW=1.0),
+    rule(CMA + "sampling", "bbob-512", HASTE=0.0),
+    rule(CMA + "sampling", "noisy", NOISY_GROWTH=1.0),
+    rule(CMA + "sampling", "easy ending", POSITION_SHARE=0.0),
+    rule(CMA + "sampling", "easy ending", SMALLEST_SIZE=0.0),
+    rule(CMA + "sampling", "easy ending", NEAR_PLACE=0.0),
+    rule(CMA + "sampling", "ending noisy bbob", PATIENCE=0),
+    rule(CMA + "sampling", "ending bbob", HOPELESS=0.0),
+    rule(CMA + "scanning", "bbob-64 mixint", SHORTEST=0.7),
+    rule(CMA + "search", "noisy", CHECK_GENERATIONS=10**9),
+    rule(CMA + "search", "noisy", NOISY_GENERATIONS=1),
+    rule(CMA + "search", "averaged", AVERAGING_GENERATIONS=()),
+    rule(CMA + "sharing", "bbob-64 bbob", NEWS=0.0),
+    rule(CMA + "sharing", "bbob-64 bbob", MEMORY=inf),
+    rule(CMA + "sharing", "bbob-64 bbob", COMPETITIVE=inf),
+    rule(CMA + "sharing", "bbob-24 exact-32", SHARED_GRADIENTS=0.0),
+    rule(CMA + "sharing", "easy ending bbob", OPENING_DESCENTS=0),
+    rule(CMA + "sharing", "exact-32 bbob-64", LEADERS_SHARE=0.0),
+    rule(CMA + "sharing", "exact-200 bbob-200", HESSIAN_SHARE=0.0),
+    rule(CMA + "sharing", "exact-200 bbob-200", LEADERS_TRIALS=3),
+    rule(CMA + "sharing", "bbob-200", OTHERS_TRIALS=8),
+    rule(CMA + "stepping", "exact-32", TRIALS=(1.0,)),
+    rule(CMA + "stepping", "exact-4 bbob-8", SURE_STEPS=inf),
+    rule(CMA + "stepping", "exact-4 bbob-8", FITTING_GAIN=0.0),
+    rule(CMA + "stepping", "exact-32 bbob-200", FEWEST_TRIALS=1),
+    rule(CMA + "stepping", "exact-200 bbob-200", SIDE_SHARE=0.01),
+    rule(CMA + "stepping", "exact-200 bbob-200", FURTHEST_SIDE=1e9),
+    rule(SCHEDULING + "absences", "churn flaky", WAITING_SHARE=0.0),
+    rule(SCHEDULING + "absences", "churn flaky", LONGEST_WAIT_SECONDS=inf),
+    rule(SCHEDULING + "allocation", "start brisk rough vote", FIRST_LEASE_UNITS=1),
+    rule(SCHEDULING + "allocation", "lab lab-cma rough colluders", DRAWS=1),
+    rule(SCHEDULING + "dispatcher", "sped-up sluggish", SPARE_ROUNDS=inf, COSTLY_SPARE_ROUNDS=inf),
+    rule(SCHEDULING + "dispatcher", "sped-up lab-cma", COSTLY_SPARE_ROUNDS=32),
+    rule(SCHEDULING + "exams", "start slow-anchor rough", MAX_IN_A_ROUND=inf),
+    rule(SCHEDULING + "exams", "slow-anchor colluders-slow-anchor", BACKGROUND_UNITS=1),
+    rule(SCHEDULING + "exams", "colluders colluders-slow-anchor", SPOT_SHARE=0.0),
+    rule(SCHEDULING + "exams", "colluders colluders-slow-anchor", FEWEST_SPOT_CHECKS=0.0),
+    rule(SCHEDULING + "exams", "lab lab-cma strangers", PARENT_ROUNDS=inf),
+    rule(SCHEDULING + "online", "sluggish lab lab-cma rough", SLOWEST_AUDITOR=inf),
+    rule(SCHEDULING + "population", "auto-dialup", ROUND_TRIPS=0),
+    rule(SCHEDULING + "population", "auto-slow", EVALUATIONS_EACH=0),
+    rule(SCHEDULING + "population", "lab-even", COSTLY_TURNS=1),
+    rule(SCHEDULING + "population", "lab-uneven", UNEVEN_TURNS=0),
+    rule(SCHEDULING + "population", "sluggish-auto lab-cma lab-even", SLOWEST=1e9),
+    rule(SCHEDULING + "population", "sluggish-auto lab-even", NEGLIGIBLE=1e-9),
+    rule(SCHEDULING + "population", "auto-near", MIN_SECONDS=0.0),
+    rule(SCHEDULING + "population", "auto-slow lab-cma lab-even", USEFUL_SHARE=1.0),
+    rule(SCHEDULING + "population", "strangers lab-cma", AUDIT_DEVIATIONS=0.0),
+    rule(SCHEDULING + "population", "auto-modem", QUEUEING_SHARE=inf),
+    rule(SCHEDULING + "population", "leaving auto-near", GROWTH=1e9),
+    rule(SCHEDULING + "population", "leaving", OVERRUN=inf),
+    rule(SCHEDULING + "speed", "rough lab-uneven", LEARNING=1.0),
+    rule(SCHEDULING + "speed", "silent rough churn", MISSES_TO_DOUBT=inf),
+    rule(SCHEDULING + "speed", "silent rough churn flaky lab", MOST_LATENESS=0.0),
+    rule(SCHEDULING + "speed", "rough churn lab", LATENESS_FADE=1.0),
+    rule(SCHEDULING + "timetable", "lab rough vote", PATIENCE=1.0),
+    rule(SCHEDULING + "timetable", "brisk rough", GRACE_SECONDS=0.0),
+    rule(SCHEDULING + "timetable", "start lab", UNMEASURED_SECONDS=0.0),
+    rule(SCHEDULING + "timetable", "vote", RUNOFF_SHARE=0.0),
+    rule(SCHEDULING + "timetable", "start slow-anchor lab", EXAMINING_HORIZON=1.0),
+]
+
+
+@contextmanager
+def switched_off(*rules: Rule) -> Iterator[None]:
+    """Patch the constants where they are defined, and in each module that has imported them by name."""
+    with ExitStack() as stack:
+        for each in rules:
+            home = importlib.import_module(each.module)
+            modules = [module for name, module in sys.modules.items() if name.startswith("seedswarm")]
+            for name, value in each.off.items():
+                usual = getattr(home, name)
+                for module in [module for module in modules if vars(module).get(name) is usual]:
+                    stack.enter_context(mock.patch.object(module, name, value))
+        yield
+
+
+@cache
+def usual_figures(benchmark: str, case: int) -> Figures:
+    return BENCHMARKS[benchmark].figures(case)
+
+
+def comparison(figure: str, usual: list[float], patched: list[float]) -> str:
+    """Shares are compared by their means, and costs by their geometric means."""
+    is_share = figure.endswith("%")
+    table = np.array([usual, patched], float) if is_share else np.log([usual, patched])
+    changes, means = table[1] - table[0], table.mean(axis=1)
+    change, luck = changes.mean(), changes.std(ddof=1) / len(changes) ** 0.5
+    if not changes.any():
+        verdict = "the same in every case"
+    elif abs(change) < CLEAR * luck:
+        verdict = "within luck"
+    else:
+        verdict = "WORSE" if change > 0 else "BETTER"
+    if is_share:
+        return f"{means[0]:8.1f} → {means[1]:<8.1f}{change:+6.1f} ± {luck:.1f} points, {verdict}"
+    return (
+        f"{np.exp(means[0]):8.4g} → {np.exp(means[1]):<8.4g}{np.expm1(change):+6.1%} ± {luck:.1%}, {verdict}"
+    )
+
+
+def report(rules: list[Rule], benchmark: str, effort: float) -> Iterator[str]:
+    cases = range(max(2, round(effort * BENCHMARKS[benchmark].cases)))
+    usual = [usual_figures(benchmark, case) for case in cases]
+    with switched_off(*rules):
+        patched = [BENCHMARKS[benchmark].figures(case) for case in cases]
+    for figure in usual[0]:
+        columns = ([each[figure] for each in side] for side in (usual, patched))
+        yield f"  {f'{benchmark}, {figure}':34}{comparison(figure, *columns)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help="Of rules, constants, modules or packages. The default is all."
+    )
+    parser.add_argument("--effort", type=float, default=1, help="Play so many times the usual cases.")
+    parser.add_argument("--on", choices=BENCHMARKS, action="append", help="Instead of each rule's own.")
+    parser.add_argument("--together", action="store_true", help="Switch the rules off all at once.")
+    chosen = parser.parse_args()
+    if unknown := [name for name in chosen.names if not any(each.is_named(name) for each in RULES)]:
+        parser.error(f"no rule is named {unknown[0]}")
+    rules = [each for each in RULES if not chosen.names or any(map(each.is_named, chosen.names))]
+    for group in [rules] if chosen.together else [[each] for each in rules]:
+        print("without", ", ".join(each.name for each in group), flush=True)
+        for benchmark in chosen.on or dict.fromkeys(name for each in group for name in each.benchmarks):
+            print(*report(group, benchmark, chosen.effort), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
