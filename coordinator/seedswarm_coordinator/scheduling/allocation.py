@@ -85,11 +85,10 @@ class Allocation:
         They are drawn from all auditors alike. One that was drawn when it already had work would cost a second turn.
         """
         online, units, unit = self._online, len(self._backlog.open), self._round.parents
+        if self._round.cost(unit) > 1:
+            return
         nodes = [node for node in online.idle if not node.member.is_anchor and self.in_time(node, unit)]
-        if (
-            self._round.cost(unit) > 1
-            or (spare := min(sum(node.pace.workers for node in nodes) - units, units)) <= 0
-        ):
+        if (spare := min(sum(node.pace.workers for node in nodes) - units, units)) <= 0:
             return
         self._rng.shuffle(nodes)
         for node in nodes:

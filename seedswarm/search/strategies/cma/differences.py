@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -39,6 +40,8 @@ TOO_SHORT = 10.0
 OUTDATED = 5.0
 # A probe that fails is this many times shorter the next time.
 RETREAT = 30.0
+
+_sound = partial(np.nan_to_num, posinf=0.0, neginf=0.0)
 
 
 def points(axes: int, surveys: bool) -> int:
@@ -177,7 +180,3 @@ def _noise(line: Floats) -> float:
         for order in range(3, len(line) - 1)
     ]
     return min(estimates, default=0.0) if math.isfinite(sum(estimates)) else 0.0
-
-
-def _sound(values: Floats) -> Floats:
-    return np.where(np.isfinite(values), values, 0.0)

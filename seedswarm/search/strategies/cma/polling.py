@@ -8,10 +8,10 @@ import numpy as np
 
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
-from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE, Stencil
+from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE
 from seedswarm.search.convergence import TOLERANCE
 from seedswarm.search.neighbours import SMALLEST, Poll
-from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, entries, singles
+from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, along_axes, singles
 
 BASE = FIRST_MOVABLE
 _IS_MINIMUM, _IS_BEATEN = b"\1", b"\0"
@@ -32,10 +32,7 @@ def find(decoder: CmaDecoder, disagreement: float) -> Requesting[Finding]:
     for sides, lengths in poll.tries():
         moves = np.zeros((2, count))
         moves[sides % 2, sides // 2] = singles(poll.moves(sides, lengths))
-        stencils = (
-            Stencil(BEST, (), entries(row), 1, int(np.count_nonzero(row))) for row in moves if row.any()
-        )
-        values, parent = yield Request(tuple(stencils))
+        values, parent = yield Request(along_axes(moves))
         if parent == math.inf:
             return Finding(math.inf, memo=_IS_BEATEN)
         losses = np.full((2, count), parent)

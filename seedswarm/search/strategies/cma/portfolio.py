@@ -25,7 +25,6 @@ from seedswarm.search.strategies.cma.stepping import Step
 # After so many in a row, the other searches go on.
 MOST_POLLS = 6
 # Noise below this share of a descent's first loss lets it finish.
-
 SLIGHT_NOISE = 1e-3
 
 _LENGTH = struct.Struct("<H")

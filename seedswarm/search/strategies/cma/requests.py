@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.steps import Jump, Ranking, Shift
 from seedswarm.core.limits import MAX_STEP_SIZE
-from seedswarm.core.rounds.stencils import Stencil
+from seedswarm.core.rounds.stencils import BEST, Stencil
 
 
 class Request(NamedTuple):
@@ -60,3 +61,13 @@ def singles(vector: Floats) -> Floats:
 def entries(vector: Floats) -> tuple[float, ...]:
     """A vector as a stencil holds it."""
     return tuple(singles(vector).tolist()) if vector.any() else ()
+
+
+def along_axes(moves: Floats) -> tuple[Stencil, ...]:
+    """Stencils with one point for each entry that is not zero: the best point, moved along that column's axis."""
+    return tuple(Stencil(BEST, (), entries(row), 1, int(np.count_nonzero(row))) for row in moves if row.any())
+
+
+def cut(losses: Floats, widths: Iterable[int]) -> list[Floats]:
+    """Cut a round's losses into consecutive parts."""
+    return [losses[start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]

@@ -24,7 +24,6 @@ from seedswarm.search.strategies.cma.sampling import Sampling
 # A run that has narrowed to this share of its `scale`, on a minimum that is known, need not polish it again.
 NARROW_RUN = 1e-6
 # After a descent has met the noise, candidates begin so many of its probes apart, where their losses still differ.
-
 PROBES_A_SPREAD = 3
 MOST_DOUBLINGS, MOST_SAMPLES = 16, 64
 

@@ -14,7 +14,7 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE, Stencil
 from seedswarm.search.strategies.cma import places
-from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, entries, singles
+from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, along_axes, singles
 
 BASE = FIRST_MOVABLE + 1
 # A move's length is between these shares of a large change, evenly on a logarithmic scale.
@@ -39,8 +39,8 @@ def find(decoder: CmaDecoder, evaluations: int) -> Requesting[Finding]:
     moves *= rng.choice([-1, 1], shape)
     moves = singles(np.where(decoder.confined(best + moves) == best + moves, moves, -moves))
     moves[-1, rng.permutation(decoder.count)[: max(0, moves.size - evaluations)]] = 0
-    stencils = [Stencil(BEST, (), entries(row), 1, int(np.count_nonzero(row))) for row in moves if row.any()]
-    losses, _ = yield Request(tuple(stencils) or (Stencil(BEST),))
+    stencils = along_axes(moves)
+    losses, _ = yield Request(stencils or (Stencil(BEST),))
     vector = np.zeros(decoder.count)
     if stencils:
         place = np.flatnonzero(moves)[losses.argmin()]

@@ -6,7 +6,6 @@ import math
 from bisect import bisect
 from collections import deque
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 
 from seedswarm.core.arithmetic.moves import Move
 from seedswarm.core.arrays import Floats
@@ -17,7 +16,7 @@ from seedswarm.core.decoders.cma.settings import CmaSettings
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
 from seedswarm.search.strategies.cma import portfolio, scanning
-from seedswarm.search.strategies.cma.requests import Finding, Reply, Request, Started
+from seedswarm.search.strategies.cma.requests import Finding, Reply, Request, Started, cut
 from seedswarm.search.strategies.search import ROUNDING, Search
 
 # The parent is evaluated when it has moved, and on two samples this often, to see whether the loss is noisy.
@@ -167,7 +166,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         if first.gradient:
             return [table[0]]
         losses = (table[0] if len(table) == 1 else table.mean(axis=0)) + round.reference
-        return [losses[start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]
+        return cut(losses, widths)
 
     def _placement(self, parent: float, candidate: float) -> int:
         """The flags that move the parameters. A candidate is taken at its word, until it is the parent."""

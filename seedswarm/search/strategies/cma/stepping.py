@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from seedswarm.search.strategies.cma.differences import Differences, Measurement
 from seedswarm.search.strategies.cma.line_search import search_line
 from seedswarm.search.strategies.cma.memos import Memo, Place
 from seedswarm.search.strategies.cma.quasi_newton import Path
-from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, entries
+from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, cut, entries
 
 # The shares of a step that are tried at once, as far as the workers go.
 TRIALS = 1.0, 0.3, 2.5, 0.08, 0.55, 1.6, 0.02, 0.15
@@ -136,10 +135,7 @@ class Step:
             for place, move in enumerate(trials + sides)
         ]
         losses = (yield Request(tuple(stencils))).values
-        ends = pairwise(accumulate((stencil.count for stencil in stencils), initial=0))
-        found = [
-            self._differences.read(each, losses[a:b]) for each, (a, b) in zip(stencils, ends, strict=True)
-        ]
+        found = list(map(self._differences.read, stencils, cut(losses, (each.count for each in stencils))))
         lowest = min(range(len(found)), key=lambda place: found[place].loss)
         sound = [
             place for place in range(len(trials), len(found)) if found[place].loss + found[0].loss < math.inf
