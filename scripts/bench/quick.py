@@ -144,6 +144,15 @@ def rastrigin(case: int) -> Figures:
     return turns_to(1e-8, loss, np.zeros(10), 256, bounds=(-5, 5), seed=case)
 
 
+def rugged(case: int) -> Figures:
+    """The evaluations to the bottom of bbob's functions that only CMA-ES solves, with five parameters."""
+    problem = cocoex.BareProblem("bbob", (7, 17)[case % 2], 5, 4 + case // 2)
+    settings = {"target": problem.best_value() + 1e-4, "maxfev": 20_000}
+    return {
+        "evaluations": seedswarm.minimize(problem, np.zeros(5), bounds=(-5, 5), seed=case, **settings).nfev
+    }
+
+
 def jitter_end(case: int) -> Figures:
     """How far above the bottom of a narrow bowl with slight noise 1,500 evaluations end."""
     problem = rounding.bowl(rng := np.random.default_rng(100 + case))
@@ -225,10 +234,6 @@ def capacity(spread: float, case: int) -> Figures:
     return {"unused %": 100 * (1 - lab.useful_share(lab.lab(case, spread=spread), generations=5))}
 
 
-def sleeper(case: int) -> Figures:
-    return {"generations": 1 + audits.generations_to_catch(case, settled=20, patience=40)}
-
-
 def colluders(population: int, case: int) -> Figures:
     """The lies that steps use, when half of twelve nodes confirm each other's."""
     groups = Group(nodes=6), Group(name="liar", nodes=6, liar="collude")
@@ -246,10 +251,6 @@ LONG_CHURN = Group(nodes=4, workers=2), Group(name="brief", nodes=8, workers=2, 
 SLUGGISH = Group(nodes=8, workers=2), Group(name="slow", nodes=6, workers=8, slowdown=20, trusted=True)
 STRAGGLER = Group(nodes=12, workers=2), Group(name="slow", slowdown=4)
 LEAVING = Group(nodes=2), Group(name="brief", workers=64, trusted=True, up_s=200, down_s=1e6)
-VOUCHED = (
-    Group(nodes=6, link="dsl", trusted=True),
-    Group(name="late", nodes=6, link="dialup", trusted=True, join_after_s=1),
-)
 
 BENCHMARKS = {
     **{
@@ -265,6 +266,7 @@ BENCHMARKS = {
     "easy": Benchmark(easy_problem, 48),
     "ending": Benchmark(ending, 48),
     "rastrigin": Benchmark(rastrigin, 12),
+    "rugged": Benchmark(rugged, 48),
     "jitter-end": Benchmark(jitter_end, 24),
     "round-start": Benchmark(round_start, 24),
     "digits-end": Benchmark(partial(stopping, "digits"), 24),
@@ -286,7 +288,6 @@ BENCHMARKS = {
     "long-churn": Benchmark(partial(swarm, FIXED, 10, 600_000, LONG_CHURN), 12),
     "sluggish": Benchmark(partial(swarm, GRADIENT, 8, 5000, SLUGGISH), 3),
     "straggler": Benchmark(partial(swarm, GRADIENT, 6, 5000, STRAGGLER), 3),
-    "vouched": Benchmark(partial(swarm, FIXED, 8, 50, VOUCHED), 8),
     "leaving": Benchmark(partial(swarm, GRADIENT, 8, 5000, LEAVING), 12),
     "start": Benchmark(partial(swarm, FIXED, 3, 100, (Group(nodes=12, link="dsl"),)), 12),
     "slow-anchor": Benchmark(partial(swarm, FIXED, 10, 100, (Group(nodes=12, link="dsl"),), anchor=10), 8),
@@ -298,7 +299,6 @@ BENCHMARKS = {
     "auto-slow": Benchmark(partial(swarm, GRADIENT, 8, 300, (Group(nodes=8, workers=4),), spread=3), 6),
     "auto-dialup": Benchmark(partial(swarm, GRADIENT, 10, 100, (Group(nodes=6, link="dialup"),)), 6),
     "auto-modem": Benchmark(partial(swarm, GRADIENT, 36, 3, (Group(nodes=3, link="2g"),)), 2),
-    "sleeper": Benchmark(sleeper, 8),
     "colluders": Benchmark(partial(colluders, 48), 8),
     "colluders-narrow": Benchmark(partial(colluders, 4), 16),
 }
