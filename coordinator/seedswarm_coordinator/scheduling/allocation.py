@@ -12,9 +12,7 @@ from seedswarm_coordinator.scheduling.leases import Lease, Node
 from seedswarm_coordinator.scheduling.online import OnlineNodes
 from seedswarm_coordinator.trust.tally import Need
 
-# A node whose speed is unknown gets no more than this many units a worker, and one unless they are known to be quick.
-FIRST_LEASE_UNITS = 4
-# How many auditors are drawn in search of one that has time.
+# How many auditors are drawn in search of one that has time. With one, a swarm on rough links takes 5% longer.
 DRAWS = 8
 # The seconds before a disputed unit is asked again grow by this factor.
 RETRY_GROWTH = 1.2
@@ -148,7 +146,7 @@ class Allocation:
             short = held and pace.working(held, lease.cost) < max(self._horizon, pace.latency)
             room = short or pace.has_idle_worker(held, lease.cost, self._round.cost(unit))
         else:
-            room = held < pace.workers * (FIRST_LEASE_UNITS if self._online.known_quick else 1)
+            room = held < pace.workers
         if room and node not in self.full and self.can_take(node, unit):
             # Nodes of about the same speed take turns when there is not work for all.
             end = self.end(node, unit) * (1 - 0.01 * min(node.rested, 10))

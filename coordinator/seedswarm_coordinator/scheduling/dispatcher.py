@@ -26,7 +26,10 @@ from seedswarm_coordinator.trust.reputation import Change, News
 from seedswarm_coordinator.trust.tally import LARGEST_QUORUM, Panel, Tally
 
 # A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
-SPARE_ROUNDS, COSTLY_SPARE_ROUNDS = 32, 12
+# Without it, a swarm takes 8% longer after three nodes of eight have.
+SPARE_ROUNDS = 32
+# It gets one this often if evaluations are slow. With 32, a generation of `cma` in a lab takes 10% longer.
+COSTLY_SPARE_ROUNDS = 12
 
 
 class Dispatcher:

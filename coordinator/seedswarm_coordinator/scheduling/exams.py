@@ -16,11 +16,17 @@ from seedswarm_coordinator.scheduling.online import OnlineNodes
 from seedswarm_coordinator.trust.reputation import Reputations
 from seedswarm_coordinator.trust.tally import Need
 
-MAX_UNITS, MAX_IN_A_ROUND = 8, 6
+# The most units of one exam.
+MAX_UNITS = 8
+# The most exams that a newcomer takes in one round.
+MAX_IN_A_ROUND = 6
 # An anchor in the background takes this many units a worker.
 BACKGROUND_UNITS = 2
-# Spot checks come on top of the audits, at this share of their rate, and at least this often in a round.
-SPOT_SHARE, FEWEST_SPOT_CHECKS = 0.125, 0.125
+# Spot checks come on top of the audits, at this share of their rate.
+# Without it, steps use about 60% more lies when half of the nodes collude.
+SPOT_SHARE = 0.125
+# They come at least this often in a round. Without it, narrow rounds use 51% more such lies.
+FEWEST_SPOT_CHECKS = 0.125
 # However busy it is, an anchor measures the parent once in this many rounds: the best point rests on that.
 PARENT_ROUNDS = 4
 

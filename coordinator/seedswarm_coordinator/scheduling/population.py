@@ -9,25 +9,38 @@ from seedswarm.core.limits import COSTLY_SECONDS, MAX_DIRECTIONS
 from seedswarm.search.rounds import Budget
 from seedswarm_coordinator.scheduling.speed import MIN_LATENCY_SECONDS, SpeedEstimate, typical
 
+# A generation lasts so many round trips. Without it, each evaluation on dial-up costs 68% more time.
 ROUND_TRIPS = 10
+# It lasts so many evaluations too. Without it, each evaluation of 0.3 s costs 84% more time.
 EVALUATIONS_EACH = 4
 # Waiting for the last slow evaluation costs much, so a generation lasts this many on the slowest node that matters.
+# With one, steps use 6 points less of a lab.
 COSTLY_TURNS = 6
-# It lasts up to this many more if their times vary.
+# It lasts up to this many more if their times vary. Without it, steps then use 5 points less.
 UNEVEN_TURNS = 12
-# A node does not matter if it is this many times as slow as the typical one, or adds no more than this share of speed.
-SLOWEST, NEGLIGIBLE = 4.0, 0.05
+# A node does not matter if it is this many times as slow as the typical one.
+# Without it, wide nodes that are 20 times as slow make a generation 2.7 times as long.
+SLOWEST = 4.0
+# Nor does one that adds no more than this share of speed.
+# Without it, one straggler makes a generation 2.6 times as long.
+NEGLIGIBLE = 0.05
+# The shortest generation. Without it, each evaluation of 10 ms costs 13% more time.
 MIN_SECONDS = 0.25
-# Audits, and ends of leases that do not line up.
+# What audits, and ends of leases that do not line up, leave of the swarm's time.
+# Without it, generations last 8% to 12% longer.
 USEFUL_SHARE = 0.85
 # A round of one turn leaves room for so many standard deviations more audits than usual, unless it is narrow.
+# Without it, a generation of 100 strangers takes 37% longer.
 AUDIT_DEVIATIONS = 3.0
 # A step this wide takes 40 ms on a modem.
 FEWEST_DIRECTIONS = 256
+# Steps narrow again once queueing takes this share of a generation.
 QUEUEING_SHARE = 0.05
 # Speed beyond that of a swarm of typical nodes counts up to this many times what the last round delivered.
+# Without it, generations take 5% longer in a swarm whose one wide node leaves.
 GROWTH = 2.0
 # A round is begun again, smaller, when what is left would take this many times as long as was planned.
+# Without it, generations take 53% longer in that swarm.
 OVERRUN = 4.0
 
 

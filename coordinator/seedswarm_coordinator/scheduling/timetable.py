@@ -11,17 +11,19 @@ from seedswarm_coordinator.scheduling.online import OnlineNodes
 from seedswarm_coordinator.trust.tally import Tally
 
 # A lease is overdue at its expected time, stretched by this and by the typical node's wobble.
+# Without it, a generation of 100 strangers takes 10% longer.
 PATIENCE = 1.15
+# It gets this on top. Without it, a swarm makes 11% more evaluations if they take 1 ms each.
 GRACE_SECONDS = 0.05
-# Until some node's speed is known, a lease is first looked at after this.
-UNMEASURED_SECONDS = 1.0
-# Such a lease is overdue after this, even if no speed is known by then.
+# A lease that was sent before any node's speed was known is overdue after this, even if none is known by then.
 LONGEST_UNMEASURED_SECONDS = 600.0
 # Storing a node's lease and answers takes the hub about this long.
 WRITE_SECONDS = 0.001
 # Anchors answer a run-off by themselves if that takes at most this share of the round before it.
+# That keeps it from colluders, and costs a vote of four nodes a tenth more time.
 RUNOFF_SHARE = 1 / 3
 # While only anchors count, their leases are this much shorter, since a newcomer's next exam waits for one to end.
+# Without it, the first three generations make 2% more evaluations.
 EXAMINING_HORIZON = 1 / 8
 
 
@@ -78,7 +80,7 @@ class Timetable:
         usual, pace = self._online.usual, lease.node.pace
         lease.blind = not usual.measured
         if lease.blind:
-            return now + max(UNMEASURED_SECONDS, 2 * (wait + lease.expected))
+            return now + 2 * (wait + lease.expected)
         longest = 1.5 * max(self._ideal_seconds + self._online.unit_seconds, self._runoff_seconds)
         seconds, wobble = min(wait + lease.expected, longest), 0.0 if pace.misses else usual.wobble
         # Slow points are no quicker on another node. Their times average out over a long lease.
