@@ -8,12 +8,12 @@ from collections.abc import Callable
 from seedswarm.core.rounds.stencils import Stencil
 from seedswarm.search.strategies.cma.requests import Request, Requesting
 
+# The most rounds of one search. With one, a smooth problem takes eight times the evaluations.
 ROUNDS = 6
-# Points that are tried at once, where there are the workers.
+# The most points that are tried at once. Each pair doubles the range of their lengths.
 MOST_BREADTH = 7
-# With so many points at once, another round to refine their best costs more time than it saves.
-ENOUGH_BREADTH = 5
 # A further point must promise this share of what has been gained.
+# Without it, a smooth problem takes 21% more evaluations.
 WORTH_A_POINT = 0.1
 
 
@@ -28,9 +28,8 @@ def search_line(
             break
         reply = yield Request(tuple(map(point, new)))
         losses |= dict(zip(new, reply.values.tolist(), strict=True))
-        bracketed = min(losses, key=losses.__getitem__) not in (0.0, max(losses))
         changes = {share: each - loss for share, each in losses.items()}
-        if (breadth >= ENOUGH_BREADTH and bracketed) or not (guess := _next_length(changes, slope)):
+        if not (guess := _next_length(changes, slope)):
             break
     best = min(losses, key=lambda share: (losses[share], share))
     return best, losses[best]

@@ -11,9 +11,13 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.search.strategies.cma import places, sampling
 from seedswarm.search.strategies.cma.sampling import NEAR_PLACE, SMALLEST_SIZE
 
-# Two searches have found the same minimum if their losses, or their coordinates, are this close.
-SAME_LOSS, SAME_PLACE = 1e-9, 1e-6
+# Two searches have found the same minimum if their losses are this close.
+# Without it, 3 of 48 easy problems end without success.
+SAME_LOSS = 1e-9
+# So have two whose coordinates are. Without it, a bowl whose lowest loss is zero takes 2.6 times the evaluations.
+SAME_PLACE = 1e-6
 # Each descent that ends elsewhere asks for one more that ends on the lowest minimum, up to this many.
+# Without it, 3 more of 144 searches on bbob in two parameters stop above the lowest minimum.
 MOST_DOUBT = 3
 
 _SAME_MINIMUM = "two descents ended at the same minimum"

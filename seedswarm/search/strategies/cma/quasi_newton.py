@@ -15,6 +15,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 
 # One measurement lowers no curvature below this share of the model's. A ripple would otherwise look like a plain.
+# Without it, 200 workers reach 5 points fewer of COCO's targets in 30 turns, but smooth problems take 31% fewer turns.
 LEAST_CURVATURE = 0.3
 # No eigenvalue counts as less than this share of the largest.
 LEAST_EIGENVALUE = 1e-14

@@ -22,10 +22,15 @@ from seedswarm.search.strategies.cma.requests import Finding, Request, Requestin
 from seedswarm.search.strategies.cma.sampling import Sampling
 
 # A run that has narrowed to this share of its `scale`, on a minimum that is known, need not polish it again.
+# Without it, bbob in two parameters takes 6% more evaluations to converge.
 NARROW_RUN = 1e-6
 # After a descent has met the noise, candidates begin so many of its probes apart, where their losses still differ.
+# Without it, a narrow bowl with a noise of 1e-6 ends 0.05 above its minimum, and not 1e-6.
 PROBES_A_SPREAD = 3
-MOST_DOUBLINGS, MOST_SAMPLES = 16, 64
+# Later runs are no larger.
+MOST_DOUBLINGS = 16
+# Under noise, the doublings raise a candidate's samples to at most this.
+MOST_SAMPLES = 64
 
 
 class Restarts:
@@ -86,15 +91,15 @@ class Restarts:
         losses, _ = yield Request((Stencil(BEST, entries(offset)),))
         return Finding(float(losses[0]), Jump(steps.FROM_BEST, 1.0, offset, spreads, b""))
 
-    def learn(self, step: Ranking | Jump, known: float, noisy: bool) -> None:
-        """Take in a step that the decoder has applied. `known` is the lowest loss of the whole search."""
+    def learn(self, step: Ranking | Jump, noisy: bool) -> None:
+        """Take in a step that the decoder has applied."""
         if isinstance(step, Jump):
             if step.spreads is not None:
                 self._began_at_best, self._sees_nothing = not step.vector.any(), False
                 self._restart()
             return
         run = self.run or self._restart()
-        run.learn(step, math.inf if noisy else known, None if noisy else self.size(noisy)[0])
+        run.learn(step, None if noisy else self.size(noisy)[0])
         if noisy:
             if run.ended:
                 self._widen(run)

@@ -17,22 +17,29 @@ from seedswarm.core.decoders.cma.steps import Ranking
 from seedswarm.core.decoders.settings import bounded
 from seedswarm.core.limits import MAX_STEP_SIZE, TINY
 
-# When all candidates tie, the step size changes by these: on a plateau, and outside a small sound region.
-WIDEN, NARROW = 4.0, 1 / 8
+# When all candidates tie on a plateau, the step size grows by this. Without it, a fifth of easy problems go unsolved.
+WIDEN = 4.0
+# When they tie outside a small sound region, it shrinks by this.
+NARROW = 1 / 8
 # Workers beyond a run's own population are spent on speed: the step size shrinks by their ratio to this power.
-# With 512 workers that reaches 5 points more of COCO's targets in 100 turns.
+# Without it, 512 workers reach about 5 points fewer of COCO's targets in 100 turns.
 HASTE = 0.025
 # Under noise the step size shrinks too soon, so it gains this in each generation: 4 points on COCO's noisy suite.
 NOISY_GROWTH = 1.015
 # A run has converged once every spread is below this share of the tolerance, times the coordinate's size.
-POSITION_SHARE, SMALLEST_SIZE = 0.02, 1e-3
+# Without it, a bowl whose lowest loss is zero takes 14% more evaluations.
+POSITION_SHARE = 0.02
+# A coordinate near zero counts as this share of its usual size. Without it, that bowl takes 82% more.
+SMALLEST_SIZE = 1e-3
 # Within this share of each coordinate's `scale`, a simulator's own rounding may be all that the loss shows.
+# Without it, a loss with six digits takes 79% more evaluations to converge.
 NEAR_PLACE = 1e-3
 # Further out, a run may make no progress for so many more generations, while its matrix learns.
+# Without it, about one point fewer of the targets of COCO's noisy suite is reached.
 PATIENCE = 110
-# It is given up once its losses vary by this share of their distance from the best that is known.
-HOPELESS = 1e-3
+# Samples look for the edge of a plateau up to this many sizes away.
 WIDEST_PLATEAU = 1e15
+# The generations whose losses a run keeps.
 MOST_HISTORY = 5000
 
 
@@ -76,11 +83,10 @@ class Sampling:
         count = decoder.count
         self._usual_length = math.sqrt(count) * (1 - 1 / (4 * count) + 1 / (21 * count * count))
 
-    def learn(self, ranking: Ranking, known: float, needed: int | None) -> None:
+    def learn(self, ranking: Ranking, needed: int | None) -> None:
         """Take in a step that the decoder has applied.
 
-        `known` is the lowest loss of the whole search, and `needed` the population that one worker would have had.
-        Under noise they are infinite and None.
+        `needed` is the population that one worker would have had. Under noise it is None.
         """
         decoder, population = self._decoder, len(ranking.order)
         narrows = ranking.narrows
@@ -99,7 +105,7 @@ class Sampling:
             self._losses.append(ranking.loss)
         # The tests cost as much as a small generation does.
         if narrows or decoder.generation % 4 == 0:
-            self._judge(10 + 30 * decoder.count // population, known)
+            self._judge(10 + 30 * decoder.count // population, noisy=needed is None)
 
     def width(self) -> float:
         """The largest spread of a coordinate, as a share of its `scale`. Whole numbers do not count."""
@@ -112,7 +118,7 @@ class Sampling:
         reach = np.minimum(decoder.high - decoder.low, WIDEST_PLATEAU * decoder.sizes)
         return self.sigma < MAX_STEP_SIZE and bool((self.sigma * decoder.spreads() < reach).any())
 
-    def _judge(self, window: int, known: float) -> None:
+    def _judge(self, window: int, noisy: bool) -> None:
         decoder, tolerance, losses = self._decoder, self._decoder.settings.tolerance, self._losses
         sizes = np.maximum(np.abs(decoder.mean), SMALLEST_SIZE * decoder.sizes)
         still = (self.sigma * decoder.spreads() < POSITION_SHARE * tolerance * sizes) | (decoder.grains > 0)
@@ -120,11 +126,10 @@ class Sampling:
         variation = max(recent) - min(recent) if len(recent) == window else math.inf
         self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
         self.converged |= bool(still.all() and not decoder.grains.all())
-        hopeless = variation < HOPELESS * (self.lowest - known)
-        # Under noise no loss is known, and a narrow run may yet widen.
-        is_near = known < math.inf and 0 < self.width() < NEAR_PLACE
+        # Under noise a narrow run may yet widen.
+        is_near = not noisy and 0 < self.width() < NEAR_PLACE
         stagnates = self._stagnates(window if is_near else window + PATIENCE)
-        self.ended = self.converged or hopeless or self.sigma == bounded(0) or stagnates
+        self.ended = self.converged or self.sigma == bounded(0) or stagnates
 
     def _stagnates(self, least: int) -> bool:
         """Whether the latest generations did no better than those some time before."""

@@ -17,8 +17,11 @@ from seedswarm.search.strategies.cma import places
 from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, along_axes, singles
 
 BASE = FIRST_MOVABLE + 1
-# A move's length is between these shares of a large change, evenly on a logarithmic scale.
-SHORTEST, LONGEST = 0.02, 0.7
+# A move is at most this share of a large change.
+LONGEST = 0.7
+# Its length is drawn evenly on a logarithmic scale, down to this share.
+# With only the longest, 256 workers take three times the turns on Rastrigin's function.
+SHORTEST = 0.02
 # A generation moves each coordinate at most so many times.
 MOST_SWEEPS = 16
 

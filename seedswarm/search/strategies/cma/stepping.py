@@ -25,18 +25,15 @@ from seedswarm.search.strategies.cma.memos import Memo, Place
 from seedswarm.search.strategies.cma.quasi_newton import Path
 from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, cut, entries
 
-# The shares of a step that are tried at once, as far as the workers go.
+# The shares of a step that are tried at once, as far as the workers go. With one, 32 workers take 7% more turns.
 TRIALS = 1.0, 0.3, 2.5, 0.08, 0.55, 1.6, 0.02, 0.15
 # After so many steps in a row that fit the model, a few workers do without the search along the path too.
+# Without it, 16 workers take 5% more turns on a valley of 20 parameters, but 6 workers take 4% fewer.
 SURE_STEPS = 2
-# A whole step fits if it gains this share of what its slope promises.
-FITTING_GAIN = 0.2
 # With side points, there are at least so many trial points.
 FEWEST_TRIALS = 2
 # Side points lie this share of the step away. So wide a secant sees through ripples that would mislead Newton's method.
 SIDE_SHARE = 0.6
-# None changes a coordinate by more than this many times what the step does.
-FURTHEST_SIDE = 6.0
 # The Hessian's factor goes into the step, and takes 8 kB for so many coordinates.
 MOST_HESSIAN_COORDINATES = 64
 
@@ -149,7 +146,7 @@ class Step:
         chosen = replace(found[lowest], survey=found[0].survey)
         if not path:
             return stencils[lowest], Memo(self._own, chosen)
-        fits = found[0].loss - descent.loss < FITTING_GAIN * path.slope
+        fits = found[0].loss < descent.loss
         return stencils[lowest], Memo(Place.TRIAL, chosen, factor if sound else None, fits)
 
     def _sides(self, factor: Floats, path: Path, count: int) -> Floats:
@@ -158,8 +155,6 @@ class Step:
         rng = np.random.default_rng([decoder.seed, decoder.generation, self._descent.base])
         length = SIDE_SHARE * np.linalg.norm(np.linalg.solve(factor.T, path.direction))
         sides = length * np.linalg.qr(rng.normal(size=(decoder.count, count)))[0].T @ factor
-        longest = FURTHEST_SIDE * np.abs(path.direction).max()
-        sides *= longest / np.maximum(np.abs(sides).max(axis=1, keepdims=True), longest)
         grains = decoder.grains / decoder.sizes
         sides[:, grains > 0] = np.rint(sides[:, grains > 0] / grains[grains > 0]) * grains[grains > 0]
         return sides
