@@ -79,6 +79,11 @@ class Generations:
         self._observers, self._confirmed, self._known = observers, ConfirmedLosses(best), known
         self._dispatcher, self._review = dispatcher, RoundReview(run.stop, ledger.search, dispatcher, known)
         self._began = 0.0
+        search = ledger.search
+        self._is_unmeasured = (
+            not best and search.generation > 0 and search.is_provisional and not search.noisy
+        )
+        """Whether the parameters may be a false claim with no measured point to stand in, as after a restore."""
         self._planner, self._budget = PopulationPlanner(run.generation_seconds), Budget()
         self._reopened = before is not None
         self._journalled = True
@@ -132,7 +137,11 @@ class Generations:
             if not may_begin:
                 return
             self._budget, self._began = self._plan(), seconds
-            self._go_on(search.ask(self._budget), changes)
+            if self._is_unmeasured:
+                self._is_unmeasured = False
+                self._measure(1, changes)
+            else:
+                self._go_on(search.ask(self._budget), changes)
 
     def _plan(self) -> Budget:
         """Size the next generation for the nodes that were fit for the last round's work."""
@@ -175,8 +184,11 @@ class Generations:
             self._keep_final_loss(FinalLoss(known), changes)
             self.finish(reason, changes)
         else:
-            round = search.final_round(self._final_samples(seconds))
-            self._open(round, list(range(round.parents)), False, changes)
+            self._measure(self._final_samples(seconds), changes)
+
+    def _measure(self, samples: int, changes: Changes) -> None:
+        """Open a round that only measures the loss of the parameters."""
+        self._open(self.ledger.search.final_round(samples), list(range(samples)), False, changes)
 
     def _final_samples(self, seconds: float) -> int:
         """On how many samples to measure the last parameters, at the end of a run of so many seconds."""
@@ -199,9 +211,8 @@ class Generations:
 
     def _close_final_round(self, tally: Tally, changes: Changes) -> None:
         """Keep the loss of the last parameters. If it shows a false claim, one more step takes that back."""
-        found = FinalLoss.of(tally.close())
+        found = FinalLoss.of(self._close_tally(tally, changes))
         self._keep_final_loss(found, changes)
-        self._end_round(changes)
         if record := self.ledger.search.retreat(found.loss, self._known_budget()):
             self._go_on(record, changes)
 
@@ -222,18 +233,20 @@ class Generations:
     def _close(self, seconds: float, changes: Changes) -> None:
         tally = self._dispatcher.tally
         assert tally is not None
-        tally.close()
-        self._end_round(changes)
+        self._close_tally(tally, changes)
         if not tally.round.number:
             self._planner.delivered(tally.cost, seconds - self._began)
-        if not tally.checks:
-            self._confirm(tally.round, tally.choices(), changes)
         self._go_on(self._tell(tally.round, tally.chosen(), tally.error, changes), changes)
 
-    def _end_round(self, changes: Changes) -> None:
+    def _close_tally(self, tally: Tally, changes: Changes) -> list[Floats]:
+        """End the open round, and return the answers that it commits."""
+        answers = tally.close()
+        if not tally.checks:
+            self._confirm(tally.round, answers, changes)
         self._dispatcher.end()
         if self._journalled:
             self._journalled, changes.new_journal, changes.journal = False, True, []
+        return answers
 
     def _go_on(self, asked: Round | Record | None, changes: Changes) -> None:
         """Open the next round that has anything to evaluate, or commit the generation's record."""

@@ -114,7 +114,7 @@ class SearchDriver:
     def _learn(self, record: Record) -> Move | None:
         search = self._search
         move = search.learn(record)
-        if search.doubts:
+        if search.retracts:
             self.convergence.rest = ""
         self.convergence.learn(record.loss, search.converged if search.judges_convergence else None)
         return move

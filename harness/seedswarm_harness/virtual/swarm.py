@@ -49,7 +49,9 @@ class VirtualSwarm:
         self._scenario, self._results = scenario, Results()
         self._wait_for = scenario.present_at_start
         rng = random.Random(scenario.seed)
-        folder = folder or RunFolder(Path(), Key(rng.randbytes(32)), HubStore(":memory:"))
+        # It is drawn even if a folder has its own, so that keeping the run does not change it.
+        key = Key(rng.randbytes(32))
+        folder = folder or RunFolder(Path(), key, HubStore(":memory:"))
         keys = dict(run.proposal.keys)
         # An objective's own wait becomes virtual time too.
         wait = keys.pop("wait", None) if traits_of(run.proposal.use).waits else None

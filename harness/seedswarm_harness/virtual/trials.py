@@ -38,8 +38,6 @@ SLOWDOWN_ALLOWED = 2.0
 SLOW_RUN, SEEDS_OF_A_SLOW_RUN = 1.5, 5
 # A run is given up at this many times the time that it takes without the adversary.
 PATIENCE = 3.0
-# One that should converge is followed for this many times as long.
-CONVERGING_PATIENCE = 8.0
 
 # A target is at least this far above the lowest loss, so that a machine in float32 can tell it.
 NEAREST_TARGET = 1e-4
@@ -107,7 +105,7 @@ class Setting:
     absence: tuple[int, float] | None = None
     """The generation at which the anchor leaves, and the seconds until it returns."""
     converges: bool = False
-    """Whether a search that keeps its best point goes on past the target, until it says that it has converged."""
+    """Whether a search that keeps its best point is timed until it says that it has converged, where it can."""
 
     @classmethod
     def draw(cls, seed: int) -> Setting:
@@ -135,6 +133,10 @@ class Setting:
     def is_exact(self) -> bool:
         """Whether machines differ by no more than rounding."""
         return not self.spread and self.flaw in ("", "rounding")
+
+    @property
+    def runs_to_convergence(self) -> bool:
+        return self.converges and self.is_exact and self.problem == "Valley"
 
     @property
     def floor(self) -> float:
@@ -189,17 +191,18 @@ def play(setting: Setting, adversary: Adversary) -> Verdict:
     if adversary.moment is Moment.LAST:
         return _play_to_the_end(setting, adversary)
     target, usual = undisturbed(setting)
-    converges = setting.converges and setting.is_exact and setting.problem == "Valley"
     # No honest measurement is below this before the true loss has reached the target.
-    loss = "" if converges or setting.problem == "Game" else f", loss = {setting.floor + target / 2!r}"
+    loss = (
+        ""
+        if setting.runs_to_convergence or setting.problem == "Game"
+        else f", loss = {setting.floor + target / 2!r}"
+    )
     trial = Trial(setting.run_file(f"converged = true{loss}"), setting, adversary)
-    trial.run_to(target, PATIENCE * usual)
-    if converges:
-        trial.run_to(-math.inf, CONVERGING_PATIENCE * usual)
+    seconds = trial.time(target, PATIENCE * usual)
     faults = trial.faults()
     if trial.swarm.coordinator.core.outcome and trial.lowest > target:
         faults.append(f"the run stopped at a true loss of {trial.lowest:.3g}")
-    return Verdict(trial.seconds_to(target) / usual, faults)
+    return Verdict(seconds / usual, faults)
 
 
 def _play_to_the_end(setting: Setting, adversary: Adversary) -> Verdict:
@@ -219,11 +222,12 @@ def _play_to_the_end(setting: Setting, adversary: Adversary) -> Verdict:
 
 @lru_cache(maxsize=2 * SEEDS_OF_A_SLOW_RUN)
 def undisturbed(setting: Setting) -> tuple[float, float]:
-    """The target, and the seconds until it is reached without an adversary."""
-    trial = Trial(setting.run_file(f"generations = {GENERATIONS}"), setting, None)
-    trial.run_to(NEAREST_TARGET, math.inf)
+    """The target, and the seconds until it is reached without an adversary, or until the run has converged."""
+    stop = "converged = true" if setting.runs_to_convergence else f"generations = {GENERATIONS}"
+    trial = Trial(setting.run_file(stop), setting, None)
+    trial.time(NEAREST_TARGET, math.inf)
     target = max(trial.lowest, NEAREST_TARGET)
-    return target, trial.seconds_to(target)
+    return target, trial.time(target, math.inf)
 
 
 def swarm_of(run: RunFile, setting: Setting, adversary: Adversary | None) -> VirtualSwarm:
@@ -257,12 +261,16 @@ class Trial:
         if setting.problem != "Game":
             anchor.objective = self._anchors_losses
 
-    def run_to(self, target: float, seconds: float) -> None:
-        """Go on until the true loss is at a target, so many seconds have passed, or the run is over."""
-        while not (self.lowest <= target or self.seconds > seconds or self.swarm.coordinator.over):
-            self.swarm.run(self.swarm.clock.now + 1)
+    def time(self, target: float, patience: float) -> float:
+        """Play on, and return the seconds until the true loss is at a target, or until the run has converged.
 
-    def seconds_to(self, target: float) -> float:
+        They are infinite if that takes longer than `patience`.
+        """
+        converges, hub = self._setting.runs_to_convergence, self.swarm.coordinator
+        while not (hub.over or self.seconds > patience or (self.lowest <= target and not converges)):
+            self.swarm.run(self.swarm.clock.now + 1)
+        if converges:
+            return self.seconds if hub.core.outcome else math.inf
         return min((seconds for _, loss, seconds in self._held.values() if loss <= target), default=math.inf)
 
     def faults(self) -> list[str]:

@@ -37,8 +37,8 @@ class Search(ABC, Generic[S, D]):
     def __init__(self, settings: S, decoder: D, seed: int) -> None:
         self.converged = ""
         """Why there is nothing more to gain, if the last record showed that. The search can go on all the same."""
-        self.doubts = False
-        """Whether the last record put earlier answers in doubt, and so any convergence that rested on them."""
+        self.retracts = False
+        """Whether the last record took back a loss that had been confirmed, and so any convergence on it."""
         geometry = decoder.description.geometry
         self.noisy = bool(geometry and geometry.noisy)
         """Whether the loss depends on the sample: the objective says so, or a record has shown it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import chain, islice
 
 import numpy as np
@@ -19,6 +20,14 @@ MOST_DESCENTS = 6
 BASES = range(scanning.BASE + 1, scanning.BASE + 1 + MOST_DESCENTS)
 
 
+class _Redo(Enum):
+    """Whether a descent has begun again at the best point, in case a lie had stopped the one that found it."""
+
+    NEVER = auto()
+    DUE = auto()
+    DONE = auto()
+
+
 class Descents:
     """Begins the first descent at the start, and others at random places.
 
@@ -32,13 +41,14 @@ class Descents:
         """By their bases."""
         self.begun = 0
         self.finished = 0
-        """Those that have ended, but for neighbours' descents."""
+        """The first that has ended, and those from random places since."""
         self.hold_best = True
         """Whether a descent has found the best point."""
         self._decoder, self._minima = decoder, minima
         self._last_began = Place.RANDOM
         self._lowest: Descent | None = None
         """Of those that have ended."""
+        self._redo = _Redo.NEVER
         self._neighbours: list[Floats] = []
         """Those of its end that are still to be tried."""
 
@@ -52,7 +62,9 @@ class Descents:
         free = [base for base in BASES if base not in self.running]
         is_polishing = any(each.began is Place.BEST for each in running)
         is_due = self._last_began is not Place.BEST or running
-        if not self.begun or (is_due and not self.hold_best and not is_polishing):
+        if not self.begun or (
+            not is_polishing and (self._redo is _Redo.DUE or (is_due and not self.hold_best))
+        ):
             running.insert(
                 0, Descent(decoder, free.pop() if free else running.pop().base, decoder.best, Place.BEST)
             )
@@ -72,12 +84,19 @@ class Descents:
         self.running = {lowest.base: lowest}
         return lowest
 
-    def doubt(self, known: float) -> None:
-        """Put all descents in doubt. Unless one of them stands on the best point, a new one will begin there."""
+    def forget_below(self, known: float) -> None:
+        """Forget a descent that ended below the lowest loss that is `known`. One then begins at the best point."""
+        if self._lowest and self._lowest.loss < known:
+            self._lowest, self._redo = None, _Redo.DUE
+
+    def doubt_all(self, known: float) -> None:
+        """Put all descents in doubt. If the one that found the best point has ended, it begins again, but only once."""
         for descent in self.running.values():
             descent.doubt()
-        self.hold_best = any(each.loss <= known for each in self.running.values())
-        self._last_began, self._lowest = Place.RANDOM, None
+        if self._lowest and self._lowest.loss <= known and self._redo is _Redo.NEVER:
+            self._redo = _Redo.DUE
+        # A second opinion that a lie may have spoilt is asked for again.
+        self.finished = min(self.finished, 1)
 
     def learn(self, base: int, memo: Memo, best: float) -> Descent:
         """Take in one descent's part of a step, and return that descent."""
@@ -95,12 +114,14 @@ class Descents:
             self._decoder, base, start, memo.place, self._lowest if is_neighbour else None
         )
         self.begun, self._last_began = self.begun + 1, memo.place
+        if memo.place is Place.BEST and self._redo is _Redo.DUE:
+            self._redo = _Redo.DONE
         self._neighbours = [each for each in self._neighbours if self._whole_steps(each, start).any()]
         self._minima.began(memo.found.loss)
 
     def _end(self, descent: Descent, best: float) -> None:
         del self.running[descent.base]
-        self.finished += descent.began is not Place.NEIGHBOUR
+        self.finished += descent.began is Place.RANDOM or not self.finished
         before = self._lowest
         # One that never fell may only have met the same plateau, unless it began on the very same whole numbers.
         began_there = before and (np.abs(descent.point - before.point) < self._decoder.grains).all()

@@ -42,9 +42,10 @@ class Minima:
         if loss < math.inf:
             self._highest_start = max(self._highest_start, loss)
 
-    def forget(self) -> None:
-        """Forget the lowest minimum, so that it must be found and borne out again."""
-        self.loss, self._hits, self.verdict = math.inf, 0, ""
+    def forget_below(self, known: float) -> None:
+        """Forget the lowest minimum if the best point, whose loss is `known`, has not borne it out."""
+        if self.loss < known and not self.is_known(known, self._decoder.best):
+            self.loss, self._hits, self.verdict = math.inf, 0, ""
 
     def is_known(self, loss: float, place: Floats) -> bool:
         """Whether a search is at the lowest minimum again."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
+from enum import Enum
 
 from seedswarm.core.chain.records import Record
 from seedswarm.core.decoders.cma import steps
@@ -31,23 +32,31 @@ SLIGHT_NOISE = 1e-3
 
 _LENGTH = struct.Struct("<H")
 """A step's memo has a part for each shift, which follows its length."""
-_DOUBTS = b"?"
-"""It ends with this if earlier answers have come into doubt."""
 
 
-def step_of(findings: list[Finding], candidate: Finding, doubts: bool) -> Composite:
+class Doubt(Enum):
+    """Why a generation has put earlier answers in doubt. Its memo ends with this."""
+
+    NONE = b""
+    REFUTED = b"!"
+    """The best point's loss has turned out false."""
+    CAUGHT = b"?"
+    """A node has been found wrong, and any of its unchecked answers may be false."""
+
+
+def step_of(findings: list[Finding], candidate: Finding, doubt: Doubt) -> Composite:
     """The step that holds some findings, and offers the point of one of them as the best."""
     parts = (_LENGTH.pack(len(each.memo)) + each.memo for each in findings if each.shift)
     return Composite(
         sampling=next((each.sampling for each in findings if each.sampling), None),
         shifts=tuple(each.shift for each in findings if each.shift),
         taken=candidate.shift.target if candidate.shift else 0,
-        memo=b"".join(parts) + (_DOUBTS if doubts else b""),
+        memo=b"".join(parts) + doubt.value,
     )
 
 
-def has_doubts(step: Composite) -> bool:
-    return len(step.memo) > sum(_LENGTH.size + len(memo) for _, memo in _memos(step))
+def doubt_of(step: Composite) -> Doubt:
+    return Doubt(step.memo[sum(_LENGTH.size + len(memo) for _, memo in _memos(step)) :])
 
 
 def _memos(step: Composite) -> Iterator[tuple[int, bytes]]:
@@ -71,6 +80,10 @@ class Portfolio:
         """The loss of the best point, by the word of whoever found it."""
         self._resting = ""
         """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
+        self._taken = 0
+        """The base from which the best point was taken."""
+        self._held_before = True
+        """Whether a descent had found the best point before it."""
         self._polls = 0
         """The polls in a row that have found a better neighbour."""
 
@@ -116,16 +129,15 @@ class Portfolio:
         resting, self._resting, converged = self._resting, "", ""
         spent = dict.fromkeys(Method, 0)
         self.best = known
-        if has_doubts(step):
-            resting = ""
-            self._descents.doubt(known)
-            self._minima.forget()
-            self._restarts.doubt(known)
+        if (doubt := doubt_of(step)) is not Doubt.NONE:
+            self._forget(doubt, known)
+            # A poll may have been around a false point, or have had false answers.
+            self._resting = resting
         if isinstance(step.sampling, Ranking):
             self.best, spent[Method.SAMPLING] = min(known, step.sampling.loss), len(step.sampling.order)
         for base, memo in _memos(step):
             if base == polling.BASE:
-                converged = self._polled(resting, polling.is_minimum(memo))
+                converged = self._polled(resting, polling.is_minimum(memo)) if doubt is Doubt.NONE else ""
             elif base == scanning.BASE:
                 spent[Method.SCAN], loss = scanning.MEMO.unpack(memo)
                 self.best = min(self.best, loss)
@@ -136,15 +148,30 @@ class Portfolio:
             spent[Method.DESCENTS] = record.evaluations - sum(spent.values())
         finder = _finder(step) if step.flags & steps.TAKE_CANDIDATE else None
         self._sharing.learn(spent, finder)
-        self._descents.hold_best = finder is Method.DESCENTS if finder else self._descents.hold_best
+        if step.flags & steps.REVERT:
+            self._descents.hold_best = self._held_before
+        if finder:
+            self._taken, self._held_before = step.taken, self._descents.hold_best
+            self._descents.hold_best = finder is Method.DESCENTS
         if step.sampling:
             self._restarts.learn(step.sampling, self.averages)
         self._heed_noise(noisy, record)
-        if self._minima.verdict and not self._descents.tries_neighbours:
-            is_lowest = self._minima.is_known(self.best, self._decoder.best)
-            self._resting, self._minima.verdict = self._minima.verdict if is_lowest else "", ""
+        # The verdict is kept while a point elsewhere is said to be lower, since that may be false.
+        is_due = self._minima.verdict and not self._descents.tries_neighbours
+        if is_due and self._minima.is_known(self.best, self._decoder.best):
+            self._resting, self._minima.verdict = self._minima.verdict, ""
         self._resting = "" if noisy else self._resting
         return converged
+
+    def _forget(self, doubt: Doubt, known: float) -> None:
+        """Forget the losses that are below the `known` one, and doubt the descents that may rest on a lie."""
+        self._minima.forget_below(known)
+        self._restarts.forget_below(known)
+        self._descents.forget_below(known)
+        if doubt is Doubt.CAUGHT:
+            self._descents.doubt_all(known)
+        elif descent := self._descents.running.get(self._taken):
+            descent.doubt()
 
     def _polled(self, resting: str, is_minimum: bool) -> str:
         self._polls = 0 if is_minimum else (self._polls + 1) % MOST_POLLS

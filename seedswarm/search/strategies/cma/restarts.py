@@ -72,7 +72,7 @@ class Restarts:
         """Forget the runs so far. The next goes on where a descent with these probes has met the noise."""
         self.run, self.runs, self._probes = None, 0, probes
 
-    def doubt(self, known: float) -> None:
+    def forget_below(self, known: float) -> None:
         """Forget any loss below the lowest that is `known`."""
         if self.run:
             self.run.lowest = max(self.run.lowest, known)

@@ -16,6 +16,7 @@ from seedswarm.core.decoders.cma.settings import CmaSettings
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
 from seedswarm.search.strategies.cma import portfolio, scanning
+from seedswarm.search.strategies.cma.portfolio import Doubt
 from seedswarm.search.strategies.cma.requests import Finding, Reply, Request, Started, cut
 from seedswarm.search.strategies.search import ROUNDING, Search
 
@@ -57,7 +58,7 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         self._portfolio = portfolio.Portfolio(decoder, self.noisy)
         self._known = math.inf
         """The lowest loss that a parent has confirmed."""
-        self._unconfirmed = True
+        self._unconfirmed, self._doubts = True, False
         self._claimed = math.inf
         """The loss that the parameters are said to have."""
         self._trail: deque[tuple[float, Floats]] = deque(maxlen=TRAIL)
@@ -74,14 +75,15 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
 
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0
-        parents = self.settings.parent_samples if checks else int(self._unconfirmed or self.doubts)
+        parents = self.settings.parent_samples if checks else int(self._unconfirmed or self._doubts)
         found = _Generation(self._known, parents)
         budget = replace(self.budget, turn=max(1, self.budget.turn - parents))
         findings = yield from self._run_together(found, self._portfolio.start(budget))
         # Two machines that round differently are no sign of noise.
         gap = found.gap if found.gap > ROUNDING_GAP * self.budget.disagreement * abs(found.loss) else 0.0
-        doubts = self.budget.caught or (not gap and self._refutes(found.loss))
-        return Record(self._step(findings, found.loss, doubts), found.loss, gap, found.evaluations)
+        is_refuted = not gap and self._refutes(found.loss)
+        doubt = Doubt.CAUGHT if self.budget.caught else Doubt.REFUTED if is_refuted else Doubt.NONE
+        return Record(self._step(findings, found.loss, doubt), found.loss, gap, found.evaluations)
 
     def retreat(self, loss: float) -> Record | None:
         # An anchor on which every point fails must not walk the run back along its whole trail.
@@ -89,13 +91,14 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             return None
         if not (self._refutes(loss) or (self.is_provisional and self._reverts(loss))):
             return None
-        return Record(self._step([], loss, doubts=True), loss, 0.0, 1)
+        return Record(self._step([], loss, Doubt.REFUTED), loss, 0.0, 1)
 
     def learn(self, record: Record) -> Move | None:
         parent = self.decoder.best
         move, step = super().learn(record), self.decoder.last
-        self.doubts = portfolio.has_doubts(step)
-        if self.doubts and self._can_go_back(record.loss):
+        self._doubts = portfolio.doubt_of(step) is not Doubt.NONE
+        self.retracts = self._doubts and record.loss > self._known and not step.flags & steps.REVERT
+        if self._doubts and self._can_go_back(record.loss):
             self._trail.pop()
         if math.isfinite(record.loss) and not step.flags & steps.REVERT:
             self._known = record.loss
@@ -130,11 +133,11 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         is_better = bool(self._trail) and self._trail[-1][0] < parent
         return is_better and not (self.noisy or self._reverts(parent))
 
-    def _step(self, findings: list[Finding], parent: float, doubts: bool) -> bytes:
-        if doubts and self._can_go_back(parent):
+    def _step(self, findings: list[Finding], parent: float, doubt: Doubt) -> bytes:
+        if doubt is not Doubt.NONE and self._can_go_back(parent):
             findings = scanning.with_point(findings, self.decoder, *self._trail[-1])
         lowest = min(findings, key=lambda finding: finding.loss, default=Finding(math.inf))
-        step = portfolio.step_of(findings, lowest, doubts)
+        step = portfolio.step_of(findings, lowest, doubt)
         return replace(step, flags=self._placement(parent, lowest.loss)).pack()
 
     def _run_together(self, found: _Generation, searches: Started) -> Asking[list[Finding]]:
