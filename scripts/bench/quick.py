@@ -134,14 +134,14 @@ def ending(case: int) -> Figures:
     return {"evaluations": result.nfev, "too high %": 100 * (result.fun > problem.best_value() + 1e-4)}
 
 
-def rastrigin(case: int) -> Figures:
+def rastrigin(far: bool, case: int) -> Figures:
     """The turns that 256 workers take to the lowest of many minima, where parameters do not interact."""
-    best = np.random.default_rng(case).uniform(-3, 3, 10)
+    best = 1.3 if far else np.random.default_rng(case).uniform(-3, 3, 10)
 
     def loss(x: Floats) -> float:
         return np.sum((x - best) ** 2 + 10 - 10 * np.cos(2 * np.pi * (x - best)))
 
-    return turns_to(1e-8, loss, np.zeros(10), 256, bounds=(-5, 5), seed=case)
+    return turns_to(1e-8, loss, np.full(10, -3.0 if far else 0.0), 256, bounds=(-5, 5), seed=case)
 
 
 def rugged(case: int) -> Figures:
@@ -265,7 +265,8 @@ BENCHMARKS = {
     **{f"valley-{parallel}": Benchmark(partial(valley, parallel), 24) for parallel in (1, 6, 16, 32)},
     "easy": Benchmark(easy_problem, 48),
     "ending": Benchmark(ending, 48),
-    "rastrigin": Benchmark(rastrigin, 12),
+    "rastrigin": Benchmark(partial(rastrigin, False), 12),
+    "far-rastrigin": Benchmark(partial(rastrigin, True), 15),
     "rugged": Benchmark(rugged, 48),
     "jitter-end": Benchmark(jitter_end, 24),
     "round-start": Benchmark(round_start, 24),

@@ -144,6 +144,7 @@ class Portfolio:
             else:
                 descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self.best)
                 self.best = min(self.best, descent.loss)
+                self._sharing.descended(descent, self.best)
         if any(shift.target > scanning.BASE for shift in step.shifts):
             spent[Method.DESCENTS] = record.evaluations - sum(spent.values())
         finder = _finder(step) if step.flags & steps.TAKE_CANDIDATE else None
@@ -154,7 +155,7 @@ class Portfolio:
             self._taken, self._held_before = step.taken, self._descents.hold_best
             self._descents.hold_best = finder is Method.DESCENTS
         if step.sampling:
-            self._restarts.learn(step.sampling, self.averages)
+            self._restarts.learn(step.sampling, self.best, self.averages)
         self._heed_noise(noisy, record)
         # The verdict is kept while a point elsewhere is said to be lower, since that may be false.
         is_due = self._minima.verdict and not self._descents.tries_neighbours

@@ -91,15 +91,15 @@ class Restarts:
         losses, _ = yield Request((Stencil(BEST, entries(offset)),))
         return Finding(float(losses[0]), Jump(steps.FROM_BEST, 1.0, offset, spreads, b""))
 
-    def learn(self, step: Ranking | Jump, noisy: bool) -> None:
-        """Take in a step that the decoder has applied."""
+    def learn(self, step: Ranking | Jump, known: float, noisy: bool) -> None:
+        """Take in a step that the decoder has applied. `known` is the lowest loss of the whole search."""
         if isinstance(step, Jump):
             if step.spreads is not None:
                 self._began_at_best, self._sees_nothing = not step.vector.any(), False
                 self._restart()
             return
         run = self.run or self._restart()
-        run.learn(step, None if noisy else self.size(noisy)[0])
+        run.learn(step, math.inf if noisy else known, None if noisy else self.size(noisy)[0])
         if noisy:
             if run.ended:
                 self._widen(run)

@@ -37,6 +37,9 @@ NEAR_PLACE = 1e-3
 # Further out, a run may make no progress for so many more generations, while its matrix learns.
 # Without it, about one point fewer of the targets of COCO's noisy suite is reached.
 PATIENCE = 110
+# It is given up once its losses vary by this share of their distance from the best that is known.
+# Without it, the runs on Rastrigin's function that need a restart take about 30 more turns.
+HOPELESS = 1e-3
 # Samples look for the edge of a plateau up to this many sizes away.
 WIDEST_PLATEAU = 1e15
 # The generations whose losses a run keeps.
@@ -83,10 +86,11 @@ class Sampling:
         count = decoder.count
         self._usual_length = math.sqrt(count) * (1 - 1 / (4 * count) + 1 / (21 * count * count))
 
-    def learn(self, ranking: Ranking, needed: int | None) -> None:
+    def learn(self, ranking: Ranking, known: float, needed: int | None) -> None:
         """Take in a step that the decoder has applied.
 
-        `needed` is the population that one worker would have had. Under noise it is None.
+        `known` is the lowest loss of the whole search, and `needed` the population that one worker would have had.
+        Under noise they are infinite and None.
         """
         decoder, population = self._decoder, len(ranking.order)
         narrows = ranking.narrows
@@ -105,7 +109,7 @@ class Sampling:
             self._losses.append(ranking.loss)
         # The tests cost as much as a small generation does.
         if narrows or decoder.generation % 4 == 0:
-            self._judge(10 + 30 * decoder.count // population, noisy=needed is None)
+            self._judge(10 + 30 * decoder.count // population, known)
 
     def width(self) -> float:
         """The largest spread of a coordinate, as a share of its `scale`. Whole numbers do not count."""
@@ -118,7 +122,7 @@ class Sampling:
         reach = np.minimum(decoder.high - decoder.low, WIDEST_PLATEAU * decoder.sizes)
         return self.sigma < MAX_STEP_SIZE and bool((self.sigma * decoder.spreads() < reach).any())
 
-    def _judge(self, window: int, noisy: bool) -> None:
+    def _judge(self, window: int, known: float) -> None:
         decoder, tolerance, losses = self._decoder, self._decoder.settings.tolerance, self._losses
         sizes = np.maximum(np.abs(decoder.mean), SMALLEST_SIZE * decoder.sizes)
         still = (self.sigma * decoder.spreads() < POSITION_SHARE * tolerance * sizes) | (decoder.grains > 0)
@@ -126,10 +130,11 @@ class Sampling:
         variation = max(recent) - min(recent) if len(recent) == window else math.inf
         self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
         self.converged |= bool(still.all() and not decoder.grains.all())
-        # Under noise a narrow run may yet widen.
-        is_near = not noisy and 0 < self.width() < NEAR_PLACE
+        hopeless = variation < HOPELESS * (self.lowest - known)
+        # Under noise no loss is known, and a narrow run may yet widen.
+        is_near = known < math.inf and 0 < self.width() < NEAR_PLACE
         stagnates = self._stagnates(window if is_near else window + PATIENCE)
-        self.ended = self.converged or self.sigma == bounded(0) or stagnates
+        self.ended = self.converged or hopeless or self.sigma == bounded(0) or stagnates
 
     def _stagnates(self, least: int) -> bool:
         """Whether the latest generations did no better than those some time before."""

@@ -1,4 +1,4 @@
-"""Divides the workers among the descents, the scan and CMA-ES, by how often each has found the best point.
+"""Divides the workers among the descents, the scan and CMA-ES, by what each has lately gained.
 
 With few workers they take turns, a generation each. Either way, a descent that holds the best point comes first.
 """
@@ -14,6 +14,7 @@ from seedswarm.core.limits import MAX_RANKED
 from seedswarm.search.strategies.cma import differences, memos, scanning, stepping
 from seedswarm.search.strategies.cma.descent import Descent
 from seedswarm.search.strategies.cma.descents import MOST_DESCENTS, Descents
+from seedswarm.search.strategies.cma.memos import Place
 
 
 class Method(Enum):
@@ -22,15 +23,21 @@ class Method(Enum):
     SCAN = "the scan"
 
 
-# Each method's least and greatest weight. Any descent finds new best points for a while, so theirs is fixed.
+# Each method's weight if it has lately gained nothing, and if it has gained all that it could.
 WEIGHTS = {
-    Method.DESCENTS: (0.7, 0.7),
+    Method.DESCENTS: (0.1, 0.7),
     Method.SAMPLING: (1.0, 2.5),
     Method.SCAN: (0.1, 1.0),
 }
-# A new best point raises its finder's weight by this share of that range.
+# A new best point, or the end of a descent, changes a method's gain by this much.
 # Without it, 256 workers take 42% more turns on Rastrigin's function.
 NEWS = 0.3
+# The gain from a new best point fades over so many evaluations for each coordinate.
+# Without it, they take a median of 74 turns there from a far start, and not 66.
+MEMORY = 100
+# A descent from a random place has gained if it ends this near to the best loss, as a share of its whole fall.
+# Without it, they take 84.
+COMPETITIVE = 0.1
 # The searches share rounds once the workers are enough for so many gradients, and for one beside CMA-ES.
 # Without it, 24 workers reach 3 points fewer of COCO's targets in 30 turns.
 SHARED_GRADIENTS = 2.4
@@ -66,8 +73,7 @@ class Sharing:
         self._gradient = differences.points(self._axes, surveys=False)
         self._first_population = decoder.settings.least_population(decoder.description)
         self._hessian = stepping.hessian_workers(decoder)
-        self._gains = dict.fromkeys(Method, 0.0) | {Method.SCAN: NEWS}
-        """How far each method's weight has risen, from 0 to 1."""
+        self._gains = {Method.DESCENTS: 1.0, Method.SAMPLING: 0.0, Method.SCAN: NEWS}
         self._spent = dict.fromkeys(Method, 0.0)
         """Each method's evaluations, each divided by its weight at the time."""
 
@@ -115,8 +121,15 @@ class Sharing:
             # What the first descent spends is no reason to keep later ones waiting.
             if self._descents.finished:
                 self._spent[method] += spent / self._weight(method)
-        if finder:
-            self._gains[finder] = min(1.0, self._gains[finder] + NEWS)
+            if method is not Method.DESCENTS:
+                faded = self._gains[method] * math.exp(-spent / (MEMORY * self._gradient))
+                self._gains[method] = min(1.0, faded + NEWS * (method is finder))
+
+    def descended(self, descent: Descent, best: float) -> None:
+        """Take in a descent's step. Any descent finds new best points for a while, so only its end tells its worth."""
+        if descent.ended and descent.began is Place.RANDOM:
+            gained = descent.loss - best < COMPETITIVE * (descent.first_loss - descent.loss)
+            self._gains[Method.DESCENTS] += NEWS * (gained - self._gains[Method.DESCENTS])
 
     def _weight(self, method: Method) -> float:
         least, most = WEIGHTS[method]
