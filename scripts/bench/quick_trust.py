@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import random
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 import audits
+from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
+from seedswarm_harness import Liar
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, problems, trials
 from seedswarm_harness.virtual.adversaries import Adversary, Moment
@@ -52,6 +55,51 @@ def checked(
     return found | ({"lies": 1 + math.fsum(lies)} if lies else {})
 
 
+class Rare(Liar):
+    """Once it is trusted, claims that a tenth of its probes are far lower than they are."""
+
+    def lie(self, round: Round, unit: int, honest: np.ndarray) -> np.ndarray:
+        lies = self.trusted and unit >= round.parents and self.rng.random() < 0.1
+        return honest - 2 * np.abs(honest) - 0.01 if lies else honest
+
+
+class Stepped(problems.Valley):
+    """Its first parameter is a whole number, whose probes are far longer than the others'."""
+
+    def integers(self) -> np.ndarray:
+        return np.arange(self.count) == 0
+
+
+def converging(objective: str, liars: int, case: int) -> Figures:
+    """The time for the default search to converge on fourteen volunteers, of whom some lie now and then."""
+    groups = (
+        Group(nodes=14 - liars),
+        *([Group(name="liar", nodes=liars, liar=f"{__file__}:Rare")] if liars else []),
+    )
+    run = RunFile.parse(f"seed = {case}\nobjective = {{ use = '{objective}', floor = 1.0 }}")
+    swarm = VirtualSwarm(run, Scenario(groups, Machine(), case, evaluation_ms=10_000))
+    swarm.run(20_000)
+    return {"time": swarm.clock.now}
+
+
+def settled(liar: str, case: int, anchor: float = 1) -> Figures:
+    """The lies that are used, when three of ten nodes begin to lie after they have long been trusted."""
+    swarm = audits.swarm_of(
+        GRADIENT, (Group(nodes=7), Group(name="liar", nodes=3, liar=liar)), 120, case, (), anchor
+    )
+    liars = {node: node.liar for node in swarm.nodes.values() if node.liar}
+    for node in liars:
+        node.liar = None
+    audits.run_to(swarm, 30)
+    for node, kind in liars.items():
+        node.liar, kind.trusted = kind, True
+    return {"lies": 1 + math.fsum(node.get("lies_committed", 0) for node in audits.finish(swarm))}
+
+
+def failures(rng: random.Random) -> machines.Flaw:
+    return lambda loss: math.inf if rng.random() < 0.003 else loss
+
+
 def attacked(strategy: str, adversary: Adversary, flaw: str, case: int, anchor: float = 3) -> Figures:
     """The time to a target against a generated trial's adversary, as a multiple of the time without it."""
     problem = "Valley" if "cma" in strategy else "Bowl"
@@ -62,12 +110,12 @@ def attacked(strategy: str, adversary: Adversary, flaw: str, case: int, anchor: 
     return {"time": slowdown * trials.undisturbed(setting)[1]}
 
 
-def rounded(count: int, case: int) -> Figures:
-    """The time for the default search to converge, when so many of ten volunteers round to float32."""
+def rounded(count: int, case: int, kind: type[np.floating] = np.float32) -> Figures:
+    """The time for the default search to converge, when so many of ten volunteers round their losses."""
     run = RunFile.parse(f"seed = {case}\nobjective = {{ use = '{problems.__file__}:Valley', floor = 1.0 }}")
     swarm = VirtualSwarm(run, Scenario(HONEST, Machine(), case, evaluation_ms=10_000))
     for node in list(swarm.nodes.values())[::-1][:count]:
-        node.objective = machines.FlawedObjective(node.objective, lambda loss: float(np.float32(loss)))
+        node.objective = machines.FlawedObjective(node.objective, lambda loss: float(kind(min(loss, 6e4))))
     swarm.run(20_000)
     return {"time": swarm.clock.now}
 
@@ -99,6 +147,14 @@ BENCHMARKS = {
     "cma-sybils": (partial(attacked, CMA, SYBILS, ""), 8),
     "cma-once": (partial(attacked, CMA, ONCE, ""), 10),
     "cma-slightly": (partial(attacked, CMA, SLIGHTLY, ""), 10),
+    "cma-rare": (partial(converging, f"{problems.__file__}:Valley", 3), 16),
+    "cma-whole": (partial(converging, f"{__file__}:Stepped", 0), 4),
+    "cma-all-half": (partial(rounded, 10, kind=np.float16), 3),
+    "settled": (partial(settled, "flip"), 8),
+    "settled-rare": (partial(settled, f"{__file__}:Rare"), 6),
+    "failures": (partial(checked, GRADIENT, HONEST, (failures,)), 5),
+    "slow-flippers": (partial(checked, GRADIENT, FLIPPERS, (), anchor=3), 3),
+    "stale-anchor": (partial(attacked, SLOPES, replace(FLIPS, wakes_at=25), "", anchor=30), 4),
     "cma-exact": (partial(rounded, 0), 6),
     "cma-some-float32": (partial(rounded, 3), 6),
     "cma-all-float32": (partial(rounded, 10), 8),

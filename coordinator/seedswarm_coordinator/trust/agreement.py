@@ -41,16 +41,14 @@ WILD_TOLERANCES = 16.0
 SPREAD_ANSWERS, STALE_SPREAD = 7, 4.0
 # Chances are counted over the latest repeats. Before any, they are those of an objective that repeats.
 CHANCE_REPEATS, FEWEST_REPEATS = 256, 4
-PRIOR_NEAR, PRIOR_REPEATS = 0.25, 4
 # Repeats are too few to rule out rare glitches, so no mismatch is taken to be rarer than this.
 LEAST_CHANCE = 0.005
 # A tolerance that is set at a quartile is passed about this often, and noise with long tails goes far beyond it.
 NOISY_NEAR, NOISY_FAR = 0.18, 0.02
 # This many answers that matched an anchor's but for rounding show that the objective can be repeated.
 CLOSE_MATCHES = 6
-# Each mismatch asks for this many repeats. All but the first few are made one a generation, and once enough are
-# known, less often still.
-REPEATS_A_MISMATCH, MOST_OWED, ENOUGH_REPEATS, REPEAT_GENERATIONS = 4, 8, 48, 4
+# Once the first few repeats are made, an anchor makes one in so many generations, while answers differ.
+REPEAT_GENERATIONS = 4
 FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
 
 
@@ -95,7 +93,7 @@ class _Measures:
     distances: deque[float] = field(default_factory=lambda: deque(maxlen=NOISE_REPEATS))
     gaps: deque[Gap] = field(default_factory=lambda: deque(maxlen=CHANCE_REPEATS))
     noise: float = 0.0
-    owed: int = 0
+    is_owed: bool = False
     repeated_at: int = -REPEAT_GENERATIONS
 
 
@@ -150,8 +148,8 @@ class AnswerComparer:
     def chances(self, round: Round, unit: int, noise: bool = True) -> Chances:
         """How often honest answers mismatch. `noise` says whether they were allowed what repeats differ by."""
         measures = self._of(round, unit)
-        count = len(measures.gaps) + PRIOR_REPEATS
-        near = max(LEAST_CHANCE, (measures.gaps.count(Gap.NEAR) + PRIOR_NEAR) / count)
+        count = max(len(measures.gaps), FEWEST_REPEATS)
+        near = max(LEAST_CHANCE, measures.gaps.count(Gap.NEAR) / count)
         far = max(LEAST_CHANCE, (measures.gaps.count(Gap.FAR) + measures.gaps.count(Gap.WILD)) / count)
         wild = max(LEAST_CHANCE, measures.gaps.count(Gap.WILD) / count)
         if noise and self._noise(round, unit):
@@ -199,18 +197,10 @@ class AnswerComparer:
             middle = median(losses)
             self._measures[round.kind].spreads.append(median(abs(loss - middle) for loss in losses))
 
-    def saw_gap(self, round: Round, unit: int, gap: Gap, exact: bool, with_anchor: bool) -> None:
-        """Learn from a comparison.
-
-        Answers that differ by more than rounding ask for repeats, which say how common that is.
-        """
-        measures = self._of(round, unit)
-        if gap:
-            measures.owed = min(MOST_OWED, measures.owed + REPEATS_A_MISMATCH)
-        elif not exact and len(measures.distances) < NOISE_REPEATS:
-            measures.owed = max(measures.owed, 1)
-        elif exact and with_anchor:
-            self._close_matches += 1
+    def saw_gap(self, round: Round, unit: int, exact: bool, with_anchor: bool) -> None:
+        """Learn from a comparison. Answers that differ by more than rounding ask for a repeat."""
+        self._of(round, unit).is_owed |= not exact
+        self._close_matches += exact and with_anchor
 
     def to_repeat(self, round: Round, units: list[int]) -> list[int]:
         """Choose which of an anchor's latest units it should answer again, in the `nudged` round."""
@@ -219,16 +209,20 @@ class AnswerComparer:
             if not part:
                 continue
             measures = self._of(round, part[0])
-            pause = 1 if measures.owed and len(measures.gaps) < ENOUGH_REPEATS else REPEAT_GENERATIONS
-            if measures.owed and (lacking := FEWEST_REPEATS - len(measures.distances)) > 0:
-                chosen += part[: min(measures.owed, lacking)]
-            elif (measures.owed or measures.noise) and round.generation >= measures.repeated_at + pause:
+            if measures.is_owed and (lacking := FEWEST_REPEATS - len(measures.distances)) > 0:
+                chosen += part[:lacking]
+            elif (
+                measures.is_owed or measures.noise
+            ) and round.generation >= measures.repeated_at + REPEAT_GENERATIONS:
                 chosen += part[:1]
         return chosen
 
     def saw_repeat(self, round: Round, unit: int, first: Floats, second: Floats) -> None:
         measures = self._of(round, unit)
-        measures.owed, measures.repeated_at = max(0, measures.owed - 1), round.generation
+        measures.is_owed, measures.repeated_at = (
+            len(measures.distances) + 1 < FEWEST_REPEATS,
+            round.generation,
+        )
         if len(measures.distances) >= FEWEST_REPEATS or round.is_ballot(unit):
             measures.gaps.append(self.gap(round, unit, first, second, Allowance(ROUNDING["float32"])))
         # Rounding is measured on each machine, and is no noise.

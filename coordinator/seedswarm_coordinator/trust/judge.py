@@ -103,10 +103,8 @@ class Judge:
         # An anchor's failure may be its own.
         if not self.trust.check or member.is_anchor or (gap and by_anchor and not right.sound):
             return
-        # What only a machine's own error explains may be noise, which repeats would measure.
-        unexplained = comparer.gap(round, unit, answer.values, right.values, Allowance(BLAMELESS))
         relative = answers.relative_error(round, unit, answer.values, right.values)
-        comparer.saw_gap(round, unit, max(gap, unexplained), relative <= BLAMELESS, by_anchor)
+        comparer.saw_gap(round, unit, not gap and relative <= BLAMELESS, by_anchor)
         alignment = answers.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
             self.reputations.aligned(member)

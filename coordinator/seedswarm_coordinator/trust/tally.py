@@ -330,7 +330,7 @@ class Tally:
         gaps = {other: self._gap(index, choice, other) for other in unit.answers if other is not choice}
         for other, gap in gaps.items():
             if gap:
-                self._judge.comparer.saw_gap(self.round, index, gap, exact=False, with_anchor=False)
+                self._judge.comparer.saw_gap(self.round, index, exact=False, with_anchor=False)
             if gap and self.checks and self._is_dispute(index, unit, gap, choice, other):
                 self._dispute(index, unit, choice, other)
         if unit.disputed and unit.lead < 1:

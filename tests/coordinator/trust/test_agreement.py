@@ -69,6 +69,6 @@ def test_a_mismatch_asks_for_repeats_but_changes_no_tolerance():
     assert (comparer.to_repeat(round, [PARENT, 2, 3]), comparer.can_blame(round, PROBE)) == ([], False)
     before = comparer.chances(round, PROBE)
     for _ in range(100):
-        comparer.saw_gap(round, PROBE, Gap.FAR, exact=False, with_anchor=True)
+        comparer.saw_gap(round, PROBE, exact=False, with_anchor=True)
     assert comparer.to_repeat(round, [PARENT, 2, 3]) == [2, 3]
     assert comparer.chances(round, PROBE) == before
