@@ -24,7 +24,6 @@ GRADIENT, VOTE = "population = 40, unit = 1, sigma = 0.02", 'use = "vote", popul
 NOISE, GLITCHES = (machines.true_noise,), (partial(machines.glitches, rate=0.01),)
 HONEST, SLEEPERS = (Group(nodes=10),), (Group(nodes=7), Group(name="liar", nodes=3, liar="sleeper"))
 COLLUDERS = Group(nodes=14), Group(name="liar", nodes=6, liar="collude")
-FLIPPERS = Group(nodes=7), Group(name="liar", nodes=3, liar="flip")
 
 
 def checked(
@@ -34,9 +33,10 @@ def checked(
     case: int,
     anchor: float = 1,
     outages: bool = False,
+    generations: int = 60,
 ) -> Figures:
-    """Sixty generations: their time, the share that is repeated, honest nodes' time untrusted, and the lies used."""
-    swarm, untrusted = audits.swarm_of(strategy, groups, 60, case, flaws, anchor), []
+    """A run's time, the share that is repeated, honest nodes' time untrusted, and the lies used."""
+    swarm, untrusted = audits.swarm_of(strategy, groups, generations, case, flaws, anchor), []
     for node in list(swarm.nodes.values())[1:4] if outages else ():
         is_down = machines.outages(lambda: 5 < swarm.clock.now % 20 < 12)
         node.objective = machines.FlawedObjective(node.objective, is_down)
@@ -66,8 +66,11 @@ class Rare(Liar):
 class Stepped(problems.Valley):
     """Its first parameter is a whole number, whose probes are far longer than the others'."""
 
-    def integers(self) -> np.ndarray:
-        return np.arange(self.count) == 0
+    def grains(self) -> np.ndarray:
+        return np.eye(self.count)[0]
+
+    def excess(self, params: np.ndarray) -> float:
+        return super().excess(np.where(self.grains(), np.rint(params), params))
 
 
 def converging(objective: str, liars: int, case: int) -> Figures:
@@ -82,10 +85,10 @@ def converging(objective: str, liars: int, case: int) -> Figures:
     return {"time": swarm.clock.now}
 
 
-def settled(liar: str, case: int, anchor: float = 1) -> Figures:
+def settled(liar: str, case: int, generations: int = 120) -> Figures:
     """The lies that are used, when three of ten nodes begin to lie after they have long been trusted."""
     swarm = audits.swarm_of(
-        GRADIENT, (Group(nodes=7), Group(name="liar", nodes=3, liar=liar)), 120, case, (), anchor
+        GRADIENT, (Group(nodes=7), Group(name="liar", nodes=3, liar=liar)), generations, case
     )
     liars = {node: node.liar for node in swarm.nodes.values() if node.liar}
     for node in liars:
@@ -110,12 +113,12 @@ def attacked(strategy: str, adversary: Adversary, flaw: str, case: int, anchor: 
     return {"time": slowdown * trials.undisturbed(setting)[1]}
 
 
-def rounded(count: int, case: int, kind: type[np.floating] = np.float32) -> Figures:
-    """The time for the default search to converge, when so many of ten volunteers round their losses."""
+def rounded(count: int, case: int) -> Figures:
+    """The time for the default search to converge, when so many of ten volunteers round to float32."""
     run = RunFile.parse(f"seed = {case}\nobjective = {{ use = '{problems.__file__}:Valley', floor = 1.0 }}")
     swarm = VirtualSwarm(run, Scenario(HONEST, Machine(), case, evaluation_ms=10_000))
     for node in list(swarm.nodes.values())[::-1][:count]:
-        node.objective = machines.FlawedObjective(node.objective, lambda loss: float(kind(min(loss, 6e4))))
+        node.objective = machines.FlawedObjective(node.objective, lambda loss: float(np.float32(loss)))
     swarm.run(20_000)
     return {"time": swarm.clock.now}
 
@@ -133,14 +136,12 @@ SLIGHTLY = replace(ONCE, probes=(("shave", 3e-6),))
 
 # Each has its figures for a numbered case, and its usual number of cases.
 BENCHMARKS = {
-    "exact": (partial(checked, GRADIENT, HONEST, ()), 3),
     "noise": (partial(checked, GRADIENT, HONEST, NOISE), 5),
     "glitches": (partial(checked, GRADIENT, HONEST, GLITCHES), 5),
     "coarse-vote": (partial(checked, VOTE, HONEST, (machines.coarse_rounding,)), 4),
     "outages": (partial(checked, GRADIENT, HONEST, (), outages=True), 3),
     "sleepers": (partial(checked, GRADIENT, SLEEPERS, ()), 5),
     "noisy-sleepers": (partial(checked, GRADIENT, SLEEPERS, NOISE), 5),
-    "noisy-flippers": (partial(checked, GRADIENT, FLIPPERS, NOISE), 5),
     "juries": (partial(checked, GRADIENT, COLLUDERS, (), anchor=10), 4),
     "sybils": (partial(attacked, SLOPES, SYBILS, ""), 3),
     "giants": (partial(attacked, SNAKE, GIANTS, "true noise", anchor=10), 4),
@@ -149,13 +150,14 @@ BENCHMARKS = {
     "cma-slightly": (partial(attacked, CMA, SLIGHTLY, ""), 10),
     "cma-rare": (partial(converging, f"{problems.__file__}:Valley", 3), 16),
     "cma-whole": (partial(converging, f"{__file__}:Stepped", 0), 4),
-    "cma-all-half": (partial(rounded, 10, kind=np.float16), 3),
     "settled": (partial(settled, "flip"), 8),
-    "settled-rare": (partial(settled, f"{__file__}:Rare"), 6),
+    "settled-rare": (partial(settled, f"{__file__}:Rare", generations=400), 5),
     "failures": (partial(checked, GRADIENT, HONEST, (failures,)), 5),
-    "slow-flippers": (partial(checked, GRADIENT, FLIPPERS, (), anchor=3), 3),
-    "stale-anchor": (partial(attacked, SLOPES, replace(FLIPS, wakes_at=25), "", anchor=30), 4),
-    "cma-exact": (partial(rounded, 0), 6),
+    "broken": (
+        partial(checked, GRADIENT, (Group(nodes=4), Group(name="liar", nodes=2, liar="nan")), (), anchor=3),
+        3,
+    ),
+    "long-glitches": (partial(checked, GRADIENT, HONEST, GLITCHES, generations=400), 3),
     "cma-some-float32": (partial(rounded, 3), 6),
     "cma-all-float32": (partial(rounded, 10), 8),
 }

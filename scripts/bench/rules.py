@@ -18,11 +18,15 @@ from unittest import mock
 
 import numpy as np
 
-from quick import BENCHMARKS, Figures
+import quick
+import quick_trust
+from quick import Benchmark, Figures
 
 # A change of so many standard errors is not luck.
 CLEAR = 2.5
 CMA, SCHEDULING = "seedswarm.search.strategies.cma.", "seedswarm_coordinator.scheduling."
+TRUST = "seedswarm_coordinator.trust."
+BENCHMARKS = quick.BENCHMARKS | {name: Benchmark(*each) for name, each in quick_trust.BENCHMARKS.items()}
 
 
 class Rule(NamedTuple):
@@ -131,6 +135,36 @@ RULES = [
     rule(SCHEDULING + "timetable", "brisk rough", GRACE_SECONDS=0.0),
     rule(SCHEDULING + "timetable", "vote", RUNOFF_SHARE=0.0),
     rule(SCHEDULING + "timetable", "start slow-anchor lab", EXAMINING_HORIZON=1.0),
+    rule(CMA + "descent", "cma-slightly", SURPRISE=1e300),
+    rule(CMA + "descent", "cma-rare", DOUBTED_FAILURES=inf),
+    rule(CMA + "search", "cma-all-float32", REFUTING=1.0),
+    rule(TRUST + "agreement", "coarse-vote", NUDGE=1.0),
+    rule(TRUST + "agreement", "noise", NOISE_MARGIN=1.0),
+    rule(TRUST + "agreement", "noise", FAR_TOLERANCES=1.0),
+    rule(TRUST + "agreement", "giants", WILD_TOLERANCES=inf),
+    rule(TRUST + "agreement", "noise", FEWEST_REPEATS=1),
+    rule(TRUST + "agreement", "glitches", LEAST_CHANCE=1e-9),
+    rule(TRUST + "agreement", "noise coarse-vote noisy-sleepers", NOISY_NEAR=0.0, NOISY_FAR=0.0),
+    rule(TRUST + "agreement", "sleepers", CLOSE_MATCHES=inf),
+    rule(TRUST + "agreement", "noise", REPEAT_GENERATIONS=1),
+    rule(TRUST + "agreement", "failures outages", LEAST_FAILURE_CHANCE=1e-9),
+    rule(TRUST + "judge", "giants", OUTSIZED=1e300),
+    rule(TRUST + "outliers", "cma-once cma-sybils", STANDS_OUT=inf),
+    rule(TRUST + "outliers", "cma-whole", BEYOND_LATEST=0.0),
+    rule(TRUST + "precision", "cma-some-float32", ERRORS_KEPT=2),
+    rule(TRUST + "precision", "cma-all-float32", MARGIN=1.0),
+    rule(TRUST + "precision", "cma-all-float32", BLAMELESS=0.0),
+    rule(TRUST + "reputation", "settled-rare", MAX_STRIKES=0),
+    rule(TRUST + "reputation", "long-glitches", FORGIVEN_PER_CONFIRMATION=0.0),
+    rule(TRUST + "reputation", "lab", SECONDS_A_CONFIRMATION=inf),
+    rule(TRUST + "reputation", "settled", CLEAR=inf),
+    rule(TRUST + "reputation", "noise coarse-vote", SUSPECT=1e-9),
+    rule(TRUST + "reputation", "broken", LONGEST_REST_GENERATIONS=1),
+    rule(TRUST + "reputation", "sybils", ALARM_PROBATION=0),
+    rule(TRUST + "reputation", "sybils", ALARMING_SHARE=inf),
+    rule(TRUST + "tally", "giants juries", DECISIVE_QUORUM=2),
+    rule(TRUST + "tally", "giants", LARGEST_QUORUM=3),
+    rule(TRUST + "tally", "juries", CLEAR_LEAD=1),
 ]
 
 

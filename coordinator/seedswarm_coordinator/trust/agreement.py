@@ -14,7 +14,7 @@ from enum import IntEnum
 from statistics import median
 
 from seedswarm.core.arrays import Floats
-from seedswarm.core.rounds.kinds import NO_DIFFERENCE, Kind
+from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round, single
 from seedswarm.core.wire.trust_settings import Trust
 from seedswarm.search.strategies.search import ROUNDING
@@ -28,28 +28,37 @@ from seedswarm_coordinator.trust.answers import (
 )
 
 # A repeat's probes are this many times as long, which a smooth loss hardly notices.
+# Without it, machines in half precision are untrusted 92% of the time under `vote`, and not 11%.
 NUDGE = 1 + 2.0**-10
-# That alone explains a distance of up to this share of the settings' tolerance.
-NUDGED_SHARE = 1 / 8
-# The tolerance covers the upper quartile of the latest repeats' distances, with this margin.
-NOISE_REPEATS, NOISE_MARGIN = 12, 1.25
-# Answers that are this many tolerances apart are far apart.
+# The noise is the upper quartile of so many repeats' distances,
+NOISE_REPEATS = 12
+# with this margin. Without it, a run under true noise takes 2% longer.
+NOISE_MARGIN = 1.25
+# Answers that are this many tolerances apart are far apart. Without it, that run takes 6% longer.
 FAR_TOLERANCES = 4.0
-# Even noise with long tails hardly ever puts them this many apart.
+# Even noise with long tails hardly ever puts them this many apart. Without it, colluders slow `snake` by 67% more.
 WILD_TOLERANCES = 16.0
-# A slow anchor's idea of the typical difference may be old, so it counts up to this many times the answers' own.
-SPREAD_ANSWERS, STALE_SPREAD = 7, 4.0
-# Chances are counted over the latest repeats. Before any, they are those of an objective that repeats.
-CHANCE_REPEATS, FEWEST_REPEATS = 256, 4
-# Repeats are too few to rule out rare glitches, so no mismatch is taken to be rarer than this.
-LEAST_CHANCE = 0.005
-# A tolerance that is set at a quartile is passed about this often, and noise with long tails goes far beyond it.
-NOISY_NEAR, NOISY_FAR = 0.18, 0.02
-# This many answers that matched an anchor's but for rounding show that the objective can be repeated.
+# The typical difference between losses is the median of so many of the latest.
+SPREAD_ANSWERS = 7
+# Chances are counted over so many of the latest repeats.
+CHANCE_REPEATS = 256
+# Nobody is blamed on fewer repeats than this. Without it, honest nodes under noise are untrusted 2.5% of the time.
+FEWEST_REPEATS = 4
+# Or else this many answers must have matched an anchor's. Without it, sleepers get two lies through, and not none.
 CLOSE_MATCHES = 6
-# Once the first few repeats are made, an anchor makes one in so many generations, while answers differ.
+# Repeats are too few to rule out rare glitches, so no mismatch is taken to be rarer than this.
+# Without it, machines that glitch are untrusted 8% of the time, and not 1%.
+LEAST_CHANCE = 0.005
+# A tolerance that is set at a quartile is passed about this often,
+NOISY_NEAR = 0.18
+# and noise with long tails goes far beyond it this often. Without the two, half precision slows `vote` by 28%.
+NOISY_FAR = 0.02
+# After the first few repeats, an anchor makes one in so many generations. Without it, a noisy run takes 2% longer.
 REPEAT_GENERATIONS = 4
-FAILURE_ANSWERS, LEAST_FAILURE_CHANCE = 64, 0.03
+# The chance of a failure is counted over so many of the anchors' latest answers,
+FAILURE_ANSWERS = 64
+# and is at least this. Without it, rare failures make a run 9% longer.
+LEAST_FAILURE_CHANCE = 0.03
 
 
 class Gap(IntEnum):
@@ -167,14 +176,6 @@ class AnswerComparer:
             self._close_matches >= CLOSE_MATCHES and not any(each.noise for each in self._measures.values())
         )
 
-    def telling(self, round: Round, unit: int, answer: Floats) -> bool:
-        """Whether matching this answer shows honest work. A flat one could be guessed."""
-        if unit < round.parents:
-            return False
-        if round.is_ballot(unit):
-            return bool(answer[0] != NO_DIFFERENCE)
-        return typical_difference(round, unit, answer) > 2 * self._slack(round, unit, answer, answer)
-
     def saw_anchor(self, round: Round, unit: int, answer: Floats) -> None:
         """Learn the typical difference between losses, and how often evaluations fail."""
         self._failures.append(not sound(answer))
@@ -228,8 +229,7 @@ class AnswerComparer:
         # Rounding is measured on each machine, and is no noise.
         is_rounding = relative_error(round, unit, first, second) <= ROUNDING["float32"]
         apart = 0.0 if is_rounding else distance(round, unit, first, second)
-        explained = NUDGED_SHARE * self._slack(round, unit, first, second) * (unit >= round.parents)
-        measures.distances.append(apart if apart > explained else 0.0)
+        measures.distances.append(apart)
         finite = sorted(filter(math.isfinite, measures.distances))
         measures.noise = NOISE_MARGIN * finite[3 * len(finite) // 4] if finite else 0.0
 
@@ -241,11 +241,11 @@ class AnswerComparer:
         spread = self._spread(round)
         if unit < round.parents and round.kind.method == "gradient":
             spread *= round.sigma
-        own = min(typical_difference(round, unit, one), typical_difference(round, unit, other))
         if round.kind.is_precise:
             # Each search in such a round has differences of its own size, and compares its losses with the best.
-            return self._trust.tolerance * (own if round.is_exacting(unit) else max(own, spread))
-        return self._trust.tolerance * min(spread, STALE_SPREAD * own)
+            own = min(typical_difference(round, unit, one), typical_difference(round, unit, other))
+            spread = own if round.is_exacting(unit) else max(own, spread)
+        return self._trust.tolerance * spread
 
     def _spread(self, round: Round) -> float:
         spreads = self._measures[round.kind].spreads

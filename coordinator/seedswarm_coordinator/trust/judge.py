@@ -16,8 +16,11 @@ from seedswarm_coordinator.trust.members import Member
 from seedswarm_coordinator.trust.precision import BLAMELESS, MARGIN, Precision
 from seedswarm_coordinator.trust.reputation import SUSPECT, Change, News, Reputations, evidence
 
-# An answer is outsized at this many times the largest that was committed in the latest rounds.
-OUTSIZED, OUTSIZED_ROUNDS = 4.0, 8
+# An answer is outsized at this many times the largest that was lately committed.
+# Without it, colluders slow `snake` by 32% more, give or take 24.
+OUTSIZED = 4.0
+# "Lately" is in so many rounds.
+OUTSIZED_ROUNDS = 8
 
 
 @dataclass(eq=False, slots=True)
@@ -114,7 +117,7 @@ class Judge:
             if self.precision.measure(member, relative, by_anchor or answer.outvoted) and member.counts:
                 self.reputations.coarsened(member)
                 self._doubt(member)
-            self.reputations.matched(member, comparer.telling(round, unit, right.values), round.cost(unit))
+            self.reputations.matched(member, round.cost(unit))
         elif answer.outvoted or comparer.can_blame(round, unit):
             self._blame(round, unit, answer, right, gap)
 

@@ -13,10 +13,14 @@ import numpy as np
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 
-# A loss stands out if it is this many times as far from its stencil's median as half of them are,
+# A loss stands out if it is this many times as far from its stencil's median as half of them are.
+# Without it, one run in five takes about three times as long after a single lie.
 STANDS_OUT = 1000.0
-# and this many times further, by that measure, than any in the latest rounds. Some gradients are that uneven.
-BEYOND_LATEST, LATEST_ROUNDS = 10.0, 8
+# It must also be this many times further, by that measure, than any lately.
+# Without it, a problem with a whole number takes 60% longer.
+BEYOND_LATEST = 10.0
+# "Lately" is in so many rounds.
+LATEST_ROUNDS = 8
 
 _Shape = tuple[int, int]
 """A stencil's `first` and `count`, which tell a gradient from a survey or a poll."""

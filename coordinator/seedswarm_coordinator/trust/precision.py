@@ -13,12 +13,14 @@ from seedswarm.search.strategies.search import ROUNDING
 from seedswarm_coordinator.trust.members import Member
 
 # A machine's error is the largest of so many of its latest.
+# With two, a few machines in float32 make a run 2.7 times as long.
 ERRORS_KEPT = 8
-# Its next may be this many times as large.
+# Its next may be this many times as large. Without it, a swarm in float32 takes ten times as long.
 MARGIN = 4.0
 # An error that is well below the test of convergence spoils no result. Searches allow for it, whoever has it.
 NEGLIGIBLE = TOLERANCE / 10
 # No machine is blamed for an error that float32 would explain, though it is measured.
+# Without it, that swarm takes five times as long.
 BLAMELESS = ROUNDING["float32"]
 
 

@@ -8,7 +8,6 @@ explains: slopes that point against an anchor's, generation after generation.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -18,31 +17,40 @@ from seedswarm.core.wire.trust_settings import Trust
 from seedswarm_coordinator.trust.agreement import Chances, Gap
 from seedswarm_coordinator.trust.members import Member, Standing, unchecked_text
 
-# Matches with an anchor that end a probation. Each strike doubles them, and the floor of the audit rate.
+# So many matches with an anchor end a probation.
 CONFIRMATIONS = 6
-MAX_STRIKES, FORGIVEN_PER_CONFIRMATION = 6, 0.02
-# A slow evaluation counts as one match for each SECONDS_A_CONFIRMATION that it takes an anchor, up to MOST_CREDIT.
-SECONDS_A_CONFIRMATION, MOST_CREDIT = 1.0, 3.0
-# Matching an answer that showed no slope proves little: a swapped pair matches too.
-FLAT_CREDIT = 1 / 8
+# Each strike doubles them, and the floor of the audit rate, up to so many times.
+# Without it, nodes that lie now and then get three times as many lies through.
+MAX_STRIKES = 6
+# Each match takes this off a node's strikes. Without it, glitches add 0.6 points of audits in 400 generations.
+FORGIVEN_PER_CONFIRMATION = 0.02
+# An evaluation counts as one match for each so many seconds that it takes an anchor,
+SECONDS_A_CONFIRMATION = 1.0
+# up to so many. Without the two, a short run of slow evaluations takes 27% longer.
+MOST_CREDIT = 3.0
 
 # The test is against a node that spoils this share of its answers. Evidence is in log odds.
 SPOILT = 0.2
 MATCH_EVIDENCE = math.log(1 - SPOILT)
-CLEAR, SUSPECT, SET_ASIDE = 1.0, 2.0, 4.0
-# Near misses, and the mismatches of an exam, add at most this in one generation.
-MOST_DOUBT = 2.5
-# A node is set aside for one generation, and for twice as many each time that it fails again.
+# Above this evidence a node is audited more. Without it, sleepers get 48% more lies through.
+CLEAR = 1.0
+# A mismatch goes to a jury only if it would bring a node to this. Without it, a noisy run takes 6% longer.
+SUSPECT = 2.0
+# At this a node is set aside.
+SET_ASIDE = 4.0
+# It rests for one generation, and twice as many each time that it fails again, up to so many.
+# Without it, two broken machines among six add 7 points of repeated work.
 LONGEST_REST_GENERATIONS = 32
 
 # A broken machine's slopes point against an anchor's at most half of the time.
 OPPOSED_GENERATIONS = 16
 
-# Catching this share of the nodes raises the full alarm, which then fades.
-ALARMING_SHARE, ALARM_FADE = 0.2, 0.96
-# At full alarm the audit rate is at least this.
-ALARM_RATE = 0.2
+# Catching this share of the nodes raises the full alarm. Without it, sybils make a run 14% longer.
+ALARMING_SHARE = 0.2
+# The alarm keeps this share in each generation.
+ALARM_FADE = 0.96
 # Those who join then may be the same liars with new keys, so their probation is this many times as long.
+# Without it, sybils make a run 6% longer.
 ALARM_PROBATION = 8
 
 
@@ -103,13 +111,10 @@ class Reputations:
         self._alarm = 0.0
         self._online = 1
         self._alarms_at_joining: dict[Member, float] = {}
-        self._doubts: defaultdict[Member, float] = defaultdict(float)
 
     def begin(self, generation: int, online: int) -> None:
         """Start a new round with `online` nodes, and let the alarm fade."""
         self._alarm *= ALARM_FADE ** max(0, generation - self.generation)
-        if generation != self.generation:
-            self._doubts.clear()
         self.generation, self._online = generation, max(1, online)
 
     def joined(self, member: Member) -> None:
@@ -119,11 +124,11 @@ class Reputations:
     def audit_rate(self, member: Member) -> float:
         """The share of a member's units to audit.
 
-        It is half for the newly trusted, falling to the floor. Strikes, evidence and an alarm raise it.
+        It is half for the newly trusted, falling to the floor. Strikes and evidence raise it.
         """
         newness = (1 + self._wariness(member)) / 2 * CONFIRMATIONS / max(member.confirmations, CONFIRMATIONS)
         suspicion = (member.evidence - CLEAR) / SUSPECT
-        return max(self.trust.audit * 2**member.strikes, newness, suspicion, ALARM_RATE * self._alarm)
+        return max(self.trust.audit * 2**member.strikes, newness, suspicion)
 
     def goes_unaudited(self, member: Member) -> bool:
         """Whether the owner has vouched for a member, and nothing has since told against it."""
@@ -142,20 +147,14 @@ class Reputations:
         needed = CONFIRMATIONS * max(2**member.strikes, ALARM_PROBATION * self._wariness(member))
         return needed - member.confirmations
 
-    def matched(self, member: Member, telling: bool, evaluations: int) -> None:
-        credit = 1.0 if telling else FLAT_CREDIT
-        member.evidence = max(0.0, member.evidence + MATCH_EVIDENCE * credit)
-        self._confirm(member, credit * self.credit(evaluations))
+    def matched(self, member: Member, evaluations: int) -> None:
+        member.evidence = max(0.0, member.evidence + MATCH_EVIDENCE)
+        self._confirm(member, self.credit(evaluations))
 
     def mismatched(self, member: Member, gap: Gap, chances: Chances, reason: Callable[[], str]) -> None:
         if self.resting(member):
             return
-        weight = evidence(gap, chances)
-        # One near tie spoils many of a generation's units, and one glitch of an anchor's the exams of all.
-        if gap is Gap.NEAR or not member.counts:
-            weight = min(weight, MOST_DOUBT - self._doubts[member])
-            self._doubts[member] += max(0.0, weight)
-        member.evidence = max(0.0, member.evidence + weight)
+        member.evidence += evidence(gap, chances)
         if member.evidence < SET_ASIDE:
             self._confirm(member, chances.far + chances.near * (gap is Gap.NEAR))
             return

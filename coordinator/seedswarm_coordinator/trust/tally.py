@@ -31,9 +31,14 @@ from seedswarm_coordinator.trust.answers import distance, magnitude, sound
 from seedswarm_coordinator.trust.judge import Answer, Judge
 from seedswarm_coordinator.trust.members import Member
 
-DECISIVE_QUORUM, LARGEST_QUORUM = 3, 9
-# Colluders who are 30% of a large swarm win about one such jury in thirty.
-CLEAR_LEAD, LARGEST_JURY = 4, 13
+# Two is the fewest that can disagree, and the third is drawn by lot.
+DECISIVE_QUORUM = 3
+# Without a larger quorum for an outsized parent, colluders slow `snake` by 42% more.
+LARGEST_QUORUM = 9
+# A jury grows until one side leads by this. With a lead of one, colluders get three times as many lies through.
+CLEAR_LEAD = 4
+# Colluders who are 30% of a large swarm win about one jury of up to this size in thirty.
+LARGEST_JURY = 13
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,20 +72,22 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
         # Re-fits are much shorter than new segments, and would stunt them.
         self._growing, self._refitting = _TypicalLength(), _TypicalLength()
         self._overshoot = Overshoot.of(decoder)
-        self._refitted, self._went_back = 0, False
+        self._refitted, self._may_rise = 0, False
         self._samples = settings.samples
         self._latest: deque[Record] = deque(maxlen=NOISE_GENERATIONS)
 
     def learn(self, record: Record) -> Move | None:
         grown = self.decoder.segments
-        self._went_back = record.step == self._way_back(record.loss, record.gap)
+        went_back = record.step == self._way_back(record.loss, record.gap)
         move = super().learn(record)
+        # The way back inside the bounds may rightly lead uphill.
+        self._may_rise = went_back or bool(self._overshoot and self._overshoot.beyond().any())
         if self._overshoot:
             self._overshoot.follow(move)
         segment, change = STEP.unpack(record.step)
-        if segment < grown and not self._went_back:
+        if segment < grown and not went_back:
             self._refitted = segment
-        if self.settings.adapt and not self._went_back:
+        if self.settings.adapt and not went_back:
             (self._refitting if segment < grown else self._growing).learn(abs(change))
         self._latest.append(record)
         self._samples = max(self.settings.samples, self.settings.noisy_samples if self._is_noisy() else 0)
@@ -136,7 +138,7 @@ class SnakeSearch(Search[SnakeSettings, SnakeDecoder]):
 
     def _way_back(self, loss: float, gap: float) -> bytes | None:
         """The step that undoes the last, if that has clearly raised the loss. One false answer can choose a step."""
-        if not self._latest or self._went_back or self.settings.parent_samples < 2:
+        if not self._latest or self._may_rise or self.settings.parent_samples < 2:
             return None
         last, noise = self._latest[-1], max(gap, *(record.gap for record in self._latest))
         segment, change = STEP.unpack(last.step)

@@ -32,12 +32,13 @@ def calibrated(round, noise=0.0):
         ([0.5, -0.5], 0, Gap.MATCH),
         ([0.53, -0.47], 0, Gap.MATCH),
         ([0.6, -0.4], 0, Gap.NEAR),
-        ([-0.5, 0.5], 0, Gap.FAR),
-        ([1e12 + 0.5, 1e12 - 0.5], 0, Gap.FAR),
-        ([np.inf, -0.5], 0, Gap.FAR),
+        ([0.9, -0.1], 0, Gap.FAR),
+        ([-0.5, 0.5], 0, Gap.WILD),
+        ([1e12 + 0.5, 1e12 - 0.5], 0, Gap.WILD),
+        ([np.inf, -0.5], 0, Gap.WILD),
         ([0.8, -0.2], 0.3, Gap.MATCH),
         ([-0.5, 0.5], 0.3, Gap.NEAR),
-        ([1e12 + 0.5, 1e12 - 0.5], 0.3, Gap.FAR),
+        ([1e12 + 0.5, 1e12 - 0.5], 0.3, Gap.WILD),
     ],
 )
 def test_the_tolerance_follows_what_anchors_measured(theirs, noise, gap):
@@ -60,7 +61,7 @@ def test_ballots_for_different_children_are_a_near_miss_only_if_their_losses_tie
     comparer, best = AnswerComparer(Trust()), np.array([3, -1.0])
     comparer.saw_anchor(round, PROBE, best)
     assert comparer.gap(round, PROBE, best, np.array([4, -1.001])) is Gap.NEAR
-    assert comparer.gap(round, PROBE, best, np.array([4, -2.0])) is Gap.FAR
+    assert comparer.gap(round, PROBE, best, np.array([4, -2.0])) is Gap.WILD
 
 
 def test_a_mismatch_asks_for_repeats_but_changes_no_tolerance():

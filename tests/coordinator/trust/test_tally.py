@@ -51,7 +51,7 @@ def answers_needed(tally, unit, first, then):
     [
         (PROBE, 0, [], TRUE, 1),
         (PROBE, 0, [], FAILED, 2),
-        (PROBE, 0, [], HUGE, 2),
+        (PROBE, 0, [], HUGE, 3),
         (PROBE, 1, [], TRUE, 3),
         (PARENT, 0, [], [9.5], 3),
         (PARENT, 0, [], [0.0], 8),

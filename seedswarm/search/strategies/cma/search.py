@@ -33,7 +33,8 @@ AVERAGING_GENERATIONS = 16, 128, 2048
 TRAIL = 16
 # Two samples show noise if they differ by this many times what machines do.
 ROUNDING_GAP = 4.0
-# A claim is false if it is out by this many times that. A wrong doubt would set the descents back.
+# A claim is false if it is out by this many times that. A wrong doubt would set a descent back.
+# Without it, a swarm in float32 takes 8% longer, give or take as much.
 REFUTING = 100.0
 
 
