@@ -118,6 +118,7 @@ class Dispatcher:
     def leave(self, node: Node, broke_at: float | None = None) -> None:
         """Remove a node. If it did not mean to go, `broke_at` is when its stream broke."""
         del self.nodes[node.member]
+        self.judge.precision.members_changed()
         if node.queued and node.queued.resumed:
             node.lease, node.queued = node.queued, None
         if (lease := node.lease) and lease.awaited:
@@ -227,7 +228,7 @@ class Dispatcher:
                     node.lease.trial = True
             if node:
                 self.online.update(node)
-            self.judge.precision.is_stale |= item.member.coarse or not self.judge.precision.machines_agree
+            self.judge.precision.members_changed()
             if self.backlog and (fallen or item.change is Change.COARSE):
                 self.backlog.review(self.backlog.tally.void(item.member))
         return news
@@ -243,7 +244,7 @@ class Dispatcher:
     def _survey_precision(self) -> None:
         """Find out which members are coarse, and sort again the nodes for which that has changed."""
         before = {node: node.member.coarse for node in self.online.counting}
-        self.judge.precision.survey([node.member for node in before])
+        self.judge.precision.survey(self.nodes)
         for node, was_coarse in before.items():
             if node.member.coarse != was_coarse:
                 self.online.update(node)

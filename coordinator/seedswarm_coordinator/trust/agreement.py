@@ -170,10 +170,15 @@ class AnswerComparer:
         """How often a unit fails on a sound machine."""
         return max(LEAST_FAILURE_CHANCE, sum(self._failures) / (len(self._failures) + 1))
 
-    def can_blame(self, round: Round, unit: int) -> bool:
-        """Whether enough is known about honest disagreement to hold a mismatch against a node."""
+    def can_blame(self, round: Round, unit: int, is_untried: bool = False) -> bool:
+        """Whether enough is known about honest disagreement to hold a mismatch against a node.
+
+        That other machines match says nothing of one that `is_untried`, which may have another build.
+        """
         return len(self._of(round, unit).distances) >= FEWEST_REPEATS or (
-            self._close_matches >= CLOSE_MATCHES and not any(each.noise for each in self._measures.values())
+            not is_untried
+            and self._close_matches >= CLOSE_MATCHES
+            and not any(each.noise for each in self._measures.values())
         )
 
     def saw_anchor(self, round: Round, unit: int, answer: Floats) -> None:

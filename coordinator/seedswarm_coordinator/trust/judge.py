@@ -111,23 +111,29 @@ class Judge:
         alignment = answers.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
             self.reputations.aligned(member)
-        elif alignment < 0 and gap and self.precision.machines_agree:
+        elif alignment < 0 and gap and self._is_reproducible(round, unit):
             self.reputations.opposed(member, round.generation)
         if not gap:
             if self.precision.measure(member, relative, by_anchor or answer.outvoted) and member.counts:
                 self.reputations.coarsened(member)
                 self._doubt(member)
             self.reputations.matched(member, round.cost(unit))
-        elif answer.outvoted or comparer.can_blame(round, unit):
+        elif answer.outvoted or comparer.can_blame(round, unit, member.is_untried):
             self._blame(round, unit, answer, right, gap)
+
+    def _is_reproducible(self, round: Round, unit: int) -> bool:
+        """Whether other machines would get an anchor's slopes. If not, a slope may be only rounding or noise."""
+        precision = self.precision
+        return precision.machines_agree or (
+            precision.trusted_agree and not self.comparer.is_noisy(round, unit)
+        )
 
     def _excuse(self, member: Member) -> Allowance:
         """What a member may differ by without blame: as much as it, or most machines, have always differed.
 
         Repeats show what another machine might differ by. That is no excuse for one that has been exact, as most are.
         """
-        is_untried = not (member.counts or member.lies)
-        noise = is_untried or member.error > BLAMELESS or not self.precision.machines_agree
+        noise = member.is_untried or member.error > BLAMELESS or not self.precision.machines_agree
         # In an exam, each error would excuse a larger one.
         own = MARGIN * member.error if member.counts else 0.0
         return Allowance(max(BLAMELESS, self.precision.allowed, own), noise=noise)

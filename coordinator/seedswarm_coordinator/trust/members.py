@@ -77,6 +77,11 @@ class Member:
         return self.standing in _COUNTING
 
     @property
+    def is_untried(self) -> bool:
+        """Whether it is on its first probation, or has been set aside only for failures."""
+        return not (self.counts or self.lies)
+
+    @property
     def error(self) -> float:
         return max(self.errors, default=0.0)
 

@@ -31,10 +31,13 @@ class Precision:
         """The owner may have `admitted` a larger error than is negligible."""
         self._admitted, self.usual = max(admitted, NEGLIGIBLE), 0.0
         """The relative error that a third of the machines have. Fewer liars than that cannot set it."""
+        self.trusted_agree = False
+        """Whether most trusted nodes get what anchors get, but for rounding."""
         self.machines_agree = False
-        """Whether most volunteers get what anchors get, but for rounding."""
+        """Whether that holds even if those who were set aside are honest."""
         self.is_stale = False
         """Whether it is time for another `survey`."""
+        self._has_coarse = False
 
     @property
     def disagreement(self) -> float:
@@ -46,16 +49,27 @@ class Precision:
         """The relative error up to which a machine is fit for any work."""
         return max(MARGIN * self.usual, self._admitted)
 
-    def survey(self, members: Collection[Member]) -> None:
+    def survey(self, online: Collection[Member]) -> None:
         """Compare the errors of the members whose answers count."""
+        members = [member for member in online if member.counts]
         errors = sorted((member.error for member in members), reverse=True) or [0.0]
         common = errors[(len(errors) - 1) // 3]
         admitted = next((error for error in errors if error <= self._admitted), 0.0)
         self.usual, self.is_stale = max(common, admitted), False
-        self.machines_agree = common <= BLAMELESS and not all(member.is_anchor for member in members)
+        # Matches that do not repeat may agree by luck, so a few prove nothing, and those who were set aside count too.
+        shown = sum(len(member.errors) for member in members if member.error <= BLAMELESS)
+        set_aside = sum(bool(member.lies) for member in online if not member.counts)
+        differing = set_aside + sum(error > BLAMELESS for error in errors)
+        self.trusted_agree = common <= BLAMELESS and shown >= ERRORS_KEPT
+        self.machines_agree = self.trusted_agree and 3 * differing < len(members) + set_aside
         allowed = self.allowed
         for member in members:
             member.coarse = member.error > allowed
+        self._has_coarse = errors[0] > allowed
+
+    def members_changed(self) -> None:
+        """Take note that one has gone, or changed its standing. Those that were coarse may now be the usual kind."""
+        self.is_stale |= self._has_coarse or not self.machines_agree
 
     def measure(self, member: Member, error: float, is_certain: bool) -> bool:
         """Take in a member's error, and say whether that has made it far coarser than was thought.
@@ -67,5 +81,6 @@ class Precision:
             member.errors = [*member.errors[1 - ERRORS_KEPT :], error]
         self.is_stale |= member.counts and member.error > MARGIN * before
         was_coarse, member.coarse = member.coarse, member.error > self.allowed
+        self._has_coarse |= member.coarse
         # A few exams may all have shown small errors by luck.
         return not was_coarse and member.error > MARGIN * self.allowed

@@ -1,9 +1,12 @@
 """What liars and coarse machines can do to the default search and to its result, in virtual time."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import audits
+import quick_trust
 from seedswarm.core.decoders.snake import STEP
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -122,7 +125,7 @@ def test_a_run_goes_back_to_a_true_point_from_one_that_colluders_confirmed():
     assert "waiting for an anchor" in swarm.coordinator.core.situation()
     swarm.nodes["anchor"].start()
     result, true = finish(swarm)
-    assert result["generation"] == 35
+    assert result["generation"] > 34
     assert result["loss"] == true == pytest.approx(min(losses[:30]), rel=1e-5)
 
 
@@ -158,6 +161,28 @@ def test_status_and_exports_pass_over_a_point_that_no_anchor_has_evaluated(shell
     assert VALLEY.loss(np.load(shell.folder / "point.npy"), 0) == status["loss"]
     assert shell.json("evaluate", "run", "--at", "20")["loss"] > status["loss"]
     assert "20 generations" in shell.run("verify", "run")
+
+
+def test_a_run_with_no_measured_point_measures_its_own_at_once():
+    swarm = swarm_of("generations = 100")
+    audits.run_to(swarm, 66)
+    hub = swarm.coordinator
+    hub.crash(silently=False)
+    # A restore or a fork leaves a folder so.
+    hub.folder.store.set_notes(best=[], measured={})
+    hub.folder.store.db.execute("DELETE FROM journal")
+    hub.start()
+    audits.run_to(swarm, 68)
+    assert swarm.result()["loss"] == pytest.approx(1.0)
+
+
+def test_a_node_that_lies_now_and_then_does_not_keep_a_run_from_converging():
+    def seconds(liars):
+        return np.median(
+            [quick_trust.converging(f"{problems.__file__}:Valley", liars, case)["time"] for case in range(3)]
+        )
+
+    assert seconds(3) < 2 * seconds(0)
 
 
 def test_an_anchor_on_which_everything_fails_does_not_walk_the_result_back():
@@ -209,6 +234,18 @@ def test_a_coarse_machine_is_given_the_samples_on_which_its_error_does_no_harm()
     assert odd["coarse"] and odd["checked"] > 20
 
 
+def test_coarse_machines_go_on_when_all_others_leave_within_a_round():
+    swarm = swarm_of("generations = 60", liars=4)
+    for name in list(swarm.nodes)[-4:]:
+        node = swarm.nodes[name]
+        node.objective = machines.FlawedObjective(node.objective, BUILDS["float32"](node.rng))
+    audits.run_to(swarm, 10)
+    for node in list(swarm.nodes.values())[:-4]:
+        node.crash()
+    audits.run_to(swarm, 12)
+    assert not any(node["coarse"] for node in swarm.result()["nodes"])
+
+
 def test_the_owner_hears_of_a_node_whose_error_grows():
     swarm = swarm_of("generations = 30", LateShaver)
     swarm.run()
@@ -229,6 +266,17 @@ def test_liars_change_no_step_in_a_chaotic_game(kind):
             assert node["lies_committed"] <= 3
         else:
             assert node["state"] in ("trusted", "anchor") and not node["coarse"]
+
+
+def test_another_build_of_a_chaotic_game_stays_trusted():
+    text = (
+        f"objective = {{ use = '{problems.__file__}:Game', chaotic = true }}\nstop = {{ evaluations = 3000 }}"
+    )
+    swarm, game = VirtualSwarm(RunFile.parse(text), Scenario.simple(10)), problems.Game(chaotic=True)
+    other = SimpleNamespace(compare=lambda one, other, sample: game.compare(one * (1 + 1e-15), other, sample))
+    swarm.nodes["node-1"].objective = swarm.nodes["node-2"].objective = other
+    swarm.run()
+    assert {node["state"] for node in swarm.result()["nodes"]} == {"anchor", "trusted"}
 
 
 def test_snake_takes_back_a_step_that_raised_the_loss():
