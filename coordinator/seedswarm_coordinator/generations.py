@@ -22,6 +22,7 @@ from seedswarm_coordinator.hub.output import Changes
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.round_review import RoundReview
+from seedswarm_coordinator.scheduling import auditing
 from seedswarm_coordinator.scheduling.dispatcher import Dispatcher
 from seedswarm_coordinator.scheduling.journal import Entry
 from seedswarm_coordinator.scheduling.population import PopulationPlanner
@@ -150,8 +151,11 @@ class Generations:
         if self._auto:
             fit = [node for node in online.counting if dispatcher.judge.is_of_use(node.member)]
             present = sum(node.pace.workers for node in online.nodes.values())
-            paces, audits = [node.pace for node in fit], dispatcher.audit_share
-            budget = self._planner.budget(paces, online.speed, audits, present, dispatcher.usable_share)
+            audits, usable = (
+                auditing.audit_share(online, dispatcher.judge),
+                auditing.usable_share(online, dispatcher.judge),
+            )
+            budget = self._planner.budget([node.pace for node in fit], online.speed, audits, present, usable)
             workers = sum(node.pace.workers for node in fit)
             coarse = sum(node.pace.workers for node in fit if node.member.coarse)
             budget = replace(budget, coarse=math.ceil(budget.turn * coarse / max(1, workers)))

@@ -17,6 +17,7 @@ from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, problems, trials
 from seedswarm_harness.virtual.adversaries import Adversary, Moment
 from seedswarm_harness.virtual.swarm import VirtualSwarm
+from seedswarm_harness.virtual.trial_settings import VARIANTS
 
 Figures = dict[str, float]
 
@@ -124,7 +125,7 @@ def rounded(count: int, case: int) -> Figures:
 
 
 SLOPES, SNAKE, CMA = (
-    trials.VARIANTS["gradient"][1][0],
+    VARIANTS["gradient"][1][0],
     'use = "snake", population = 7, sigma = 0.1',
     'use = "cma"',
 )

@@ -10,7 +10,7 @@ from itertools import islice
 from seedswarm.core.arrays import Floats
 from seedswarm.core.limits import MAX_WORKERS, RETURN_SECONDS, STORED_SECONDS
 from seedswarm.core.rounds.round import Round, Work
-from seedswarm_coordinator.scheduling import journal
+from seedswarm_coordinator.scheduling import auditing, journal
 from seedswarm_coordinator.scheduling.absences import Absences
 from seedswarm_coordinator.scheduling.allocation import Allocation
 from seedswarm_coordinator.scheduling.backlog import Backlog
@@ -23,7 +23,7 @@ from seedswarm_coordinator.trust.answers import sound
 from seedswarm_coordinator.trust.judge import Judge
 from seedswarm_coordinator.trust.members import Member
 from seedswarm_coordinator.trust.reputation import Change, News
-from seedswarm_coordinator.trust.tally import LARGEST_QUORUM, Panel, Tally
+from seedswarm_coordinator.trust.tally import Tally
 
 # A node that is too slow to be given work gets a spare copy this often, in case it has sped up.
 # Without it, a swarm takes 8% longer after three nodes of eight have.
@@ -72,29 +72,6 @@ class Dispatcher:
     @property
     def deadline(self) -> float:
         return self.backlog.deadline if self.backlog else math.inf
-
-    @property
-    def audit_share(self) -> float:
-        """How many further evaluations audits add to each one, by the standing of the nodes online."""
-        trust, reputations, nodes = self.judge.trust, self.reputations, self.online.counting
-        audited = (
-            node for node in nodes if not (node.member.is_anchor or reputations.goes_unaudited(node.member))
-        )
-        rates = sum(min(1.0, reputations.audit_rate(node.member)) * node.pace.workers for node in audited)
-        return trust.check * (1 + trust.audit) * rates / max(1, sum(node.pace.workers for node in nodes))
-
-    @property
-    def usable_share(self) -> float:
-        """The share of the swarm's speed that one turn can use.
-
-        Others must repeat all that a node does beyond its `trust.share`, so a node that dwarfs them is of little help.
-        """
-        trust, online, vouched = self.judge.trust, self.online, self.reputations.goes_unaudited
-        strangers = (node for node in online.counting if not (node.member.is_anchor or vouched(node.member)))
-        widest = max((node.speed for node in strangers), default=0.0)
-        if not (trust.check and widest > trust.share * online.speed and self._panel().shares_fit):
-            return 1.0
-        return (1 - widest / online.speed) / (1 - trust.share)
 
     @property
     def worth_keeping(self) -> bool:
@@ -147,7 +124,7 @@ class Dispatcher:
         online.begin(round.cost(round.parents))
         self._examiner.begin(len(tally.probes), round.cost(round.parents))
         self._timetable.begin(tally)
-        self.backlog, self._fresh = Backlog(tally, self._panel()), True
+        self.backlog, self._fresh = Backlog(tally, auditing.panel(self.online, self.judge)), True
         self._absences = Absences(self.backlog)
 
     def resume(self, entries: list[journal.Entry], members: Mapping[str, Member], now: float) -> None:
@@ -181,7 +158,7 @@ class Dispatcher:
             if self.online.outgrown:
                 self.online.survey()
                 self._timetable.revise(backlog.tally)
-            backlog.set_panel(self._panel())
+            backlog.set_panel(auditing.panel(self.online, self.judge))
             for node in returned:
                 if self.nodes.get(node.member) is node:
                     assert self._absences is not None
@@ -248,15 +225,6 @@ class Dispatcher:
         for node, was_coarse in before.items():
             if node.member.coarse != was_coarse:
                 self.online.update(node)
-
-    def _panel(self) -> Panel:
-        """Describe who can audit now. More auditors than twice the largest quorum change nothing."""
-        online = self.online
-        few_trusted = 3 * len(online.counting) <= 2 * len(online.nodes)
-        trust, size = self.judge.trust, min(len(online.auditors), 2 * LARGEST_QUORUM)
-        volunteers = len(online.counting) - len(online.anchors)
-        shares_fit = volunteers * trust.share >= 1 or "share" in trust.model_fields_set
-        return Panel(size, few_trusted and bool(online.anchors), shares_fit)
 
     def _expire(self, backlog: Backlog, now: float) -> None:
         for lease in backlog.expire(now, lambda lease: self._timetable.due_at_last(lease, now)):

@@ -14,9 +14,10 @@ from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials
 from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
+from seedswarm_harness.virtual.trial_settings import VARIANTS, searches
 from support import alone, by_name, events, play, run_text
 
-GRADIENT = trials.VARIANTS["gradient"][1][0]
+GRADIENT = VARIANTS["gradient"][1][0]
 LYING = [
     "population = 32",
     'probes = "slopes"',
@@ -81,7 +82,7 @@ def test_undefended_flips_ruin_digits_and_checking_saves_it():
     "seed",
     [
         pytest.param(10 * n + n % 3, marks=[pytest.mark.slow] * (n in (12, 13, 14)))
-        for n in range(len(trials.searches()))
+        for n in range(len(searches()))
     ],
 )
 def test_a_generated_adversary_finds_no_fault(seed):
