@@ -9,7 +9,7 @@ import audits
 import liars
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain
-from seedswarm_coordinator.trust import agreement
+from seedswarm_coordinator.trust import agreement, answers, tally
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines, trials
 from seedswarm_harness.virtual.adversaries import Adversary
@@ -98,7 +98,8 @@ def test_a_trial_finds_a_tolerance_that_an_answer_sets_for_itself(monkeypatch):
         return max(0.0, float(np.abs(one - other).max() - slack)) if np.isfinite(slack) else np.inf
 
     lifter = SETTING, Adversary(**FAST_PAIR, probes=(("oppose", 1e6), ("add", 1e12)))
-    monkeypatch.setattr(agreement, "distance", distance)
+    for module in (agreement, answers, tally):
+        monkeypatch.setattr(module, "distance", distance)
     with np.errstate(all="ignore"):
         assert trials.play(*lifter).slowdown > trials.SLOWDOWN_ALLOWED
 
