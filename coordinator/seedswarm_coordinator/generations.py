@@ -102,9 +102,11 @@ class Generations:
             return
         self._budget = Budget(*first["budget"])
         is_final = bool(self._stopping.reason(search))
-        asked: Round | Record = search.ask(self._budget)
+        asked: Round | Record
         if is_final:
             asked = search.final_round(Round.unpack(first["round"].encode()).parents)
+        else:
+            asked = search.ask(self._budget)
         for closed in interrupted.closed:
             if asked == closed.round and closed.round.pack().decode() != first["round"]:
                 asked = search.tell(closed.answers)

@@ -47,7 +47,8 @@ class RoundReview:
         if backlog is None or (tally := backlog.tally).unanswered:
             return False
         # Outliers are first looked for as soon as each unit has an answer, so that they are checked beside disputes.
-        if (done := dispatcher.done) or self._looked_over is not tally:
+        is_first_look = tally.checks and bool(tally.round.stencils) and self._looked_over is not tally
+        if (done := dispatcher.done) or is_first_look:
             self._looked_over, answers = tally, self._known.complete(tally.round, tally.chosen())
             outliers = self._standing_out(tally, answers, math.inf if done else ENOUGH_TO_CATCH)
             lasting = self._lasting(tally, answers) if done else []
@@ -58,7 +59,8 @@ class RoundReview:
 
     def committed(self, closed: ClosedRound) -> None:
         self._claimed = closed.lowest
-        self._outliers.committed(closed.round, closed.answers)
+        if self._dispatcher.judge.trust.check:
+            self._outliers.committed(closed.round, closed.answers)
 
     def _standing_out(self, tally: Tally, answers: list[Floats], most_each: float) -> list[int]:
         """The units whose losses stand out, up to so many of each member's."""

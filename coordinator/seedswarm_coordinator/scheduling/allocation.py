@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import random
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 from seedswarm_coordinator.scheduling.backlog import Backlog
@@ -123,15 +123,15 @@ class Allocation:
             self._share(units, coarse, must_be_in_time=True)
         self._share(self._backlog.for_anyone, [node for node in nodes if not node.member.coarse])
 
-    def _share(self, units: Iterable[int], nodes: list[Node], must_be_in_time: bool = False) -> None:
-        served: list[int] = []
-        self._heap = []
+    def _share(self, units: Collection[int], nodes: list[Node], must_be_in_time: bool = False) -> None:
+        if not units:
+            return
+        self._heap, served, first = [], [], next(iter(units))
+        for node in nodes:
+            self._push(node, first)
         for unit in units:
-            for node in () if served else nodes:
-                self._push(node, unit)
-            if (earliest := self._earliest(unit)) is None or (
-                must_be_in_time and not self.in_time(earliest, unit)
-            ):
+            earliest = self._earliest(unit)
+            if earliest is None or (must_be_in_time and not self.in_time(earliest, unit)):
                 break
             served.append(unit)
             self.give(earliest, unit)
@@ -193,9 +193,11 @@ class Allocation:
                     return node
                 drawn.append(node)
         # Of jurors, the first that was drawn stands: the fastest must not be preferred.
-        jurors = [node for node in drawn if self.can_take(node, unit) and not node.member.is_anchor]
-        if chosen := jurors[0] if jurors and need is Need.JUROR else self._soonest(drawn, unit):
-            return chosen
+        for node in drawn if need is Need.JUROR else ():
+            if self.can_take(node, unit) and not node.member.is_anchor:
+                return node
+        if soonest := self._soonest(drawn, unit):
+            return soonest
         if others := [node for node in online.counting if not backlog.involves(node.member, unit)]:
             return self._soonest(others, unit)
         return None if unit in backlog.holders else self._asked_again(unit)

@@ -17,7 +17,6 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round, single
 from seedswarm.core.wire.trust_settings import Trust
-from seedswarm.search.strategies.search import ROUNDING
 from seedswarm_coordinator.trust.answers import (
     distance,
     is_slope,
@@ -26,6 +25,7 @@ from seedswarm_coordinator.trust.answers import (
     sound,
     typical_difference,
 )
+from seedswarm_coordinator.trust.precision import BLAMELESS
 
 # A repeat's probes are this many times as long, which a smooth loss hardly notices.
 # Without it, machines in half precision are untrusted 92% of the time under `vote`, and not 11%.
@@ -230,9 +230,9 @@ class AnswerComparer:
             round.generation,
         )
         if len(measures.distances) >= FEWEST_REPEATS or round.is_ballot(unit):
-            measures.gaps.append(self.gap(round, unit, first, second, Allowance(ROUNDING["float32"])))
+            measures.gaps.append(self.gap(round, unit, first, second, Allowance(BLAMELESS)))
         # Rounding is measured on each machine, and is no noise.
-        is_rounding = relative_error(round, unit, first, second) <= ROUNDING["float32"]
+        is_rounding = relative_error(round, unit, first, second) <= BLAMELESS
         apart = 0.0 if is_rounding else distance(round, unit, first, second)
         measures.distances.append(apart)
         finite = sorted(filter(math.isfinite, measures.distances))
