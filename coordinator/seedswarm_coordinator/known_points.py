@@ -143,7 +143,9 @@ class KnownPoints:
 
     def _name_of(self, coordinates: Floats) -> bytes:
         if self._ranges:
-            coordinates = np.array(list(self._ranges.values(self._origin + coordinates).values()), float)
+            return hashlib.sha256(repr(self._ranges.values(self._origin + coordinates)).encode()).digest()[
+                :16
+            ]
         return hashlib.sha256((coordinates + 0.0).tobytes()).digest()[:16]
 
 

@@ -8,6 +8,8 @@ MAX_STEP_BYTES = 4 * MAX_DIRECTIONS + 8
 MAX_CHILDREN = 256
 # `cma` keeps a square matrix over its coordinates, and their geometry must fit the genesis.
 MAX_COORDINATES = 512
+# The values of one choice. Each is tried before a search has converged.
+MAX_CHOICES = 64
 # `rank-one` noise's list of tensors must fit the genesis. Their scales keep a float32 step from overflowing.
 MAX_TENSORS, MAX_TENSOR_SCALE = 2500, 1e9
 # Candidates in one ranking. The longest step sets the length of a page.
@@ -20,6 +22,8 @@ MAX_COORDINATE = 2.0**66
 MAX_PARAMETERS = 1 << 31
 MAX_SAMPLES = 1 << 14
 MAX_UNITS = 1 << 17
+# One evaluation's residuals, which take 80 MB.
+MAX_RESIDUALS = 10_000_000
 # Training samples lie below this, so every seeding API takes them and larger seeds stay unseen.
 SAMPLE_RANGE = 1 << 31
 # A basis is one 32-bit word of the generator's counter.

@@ -13,11 +13,16 @@ from seedswarm.core.limits import MAX_COORDINATES
 
 
 def geometry_of(
-    space: Space, grains: ArrayLike | None, noisy: bool, sizes: Callable[[], ArrayLike | None] | None = None
+    space: Space,
+    grains: ArrayLike | None,
+    noisy: bool,
+    sizes: Callable[[], ArrayLike | None] | None = None,
+    unordered: ArrayLike = False,
 ) -> Geometry | None:
     """None if there are too many parameters. `grains` is the distance between a parameter's values, or zero.
 
-    `sizes` gives what a large change of each parameter is, if the objective knows better than the space.
+    `sizes` gives what a large change of each parameter is, if the objective knows better than the space. `unordered`
+    is true for each choice.
     """
     if space.count > MAX_COORDINATES:
         return None
@@ -28,4 +33,5 @@ def geometry_of(
         large = np.broadcast_to(own, space.count) / space.scales()
     arrays = zip(("low", "high", "sizes", "grains"), (low, high, large, steps), strict=True)
     lists = {name: (array[:1] if (array == array[0]).all() else array).tolist() for name, array in arrays}
-    return Geometry.read({**lists, "noisy": noisy}, "the objective's")
+    choices = np.flatnonzero(np.broadcast_to(unordered, space.count)).tolist()
+    return Geometry.read({**lists, "unordered": choices, "noisy": noisy}, "the objective's")

@@ -21,6 +21,7 @@ from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.limits import FEW_PARAMETERS, MAX_METRICS
 from seedswarm.objectives import plugins
 from seedswarm.objectives.builtin import BUILT_IN
+from seedswarm.objectives.choices import Value
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.layout import layout_of
@@ -103,8 +104,9 @@ def inspect_objective(
     for method in ("initial", "compare" if compares else "loss"):
         if not hasattr(objective, method):
             raise UserError(f"the objective {type(objective).__name__} has no method `{method}`")
-    bounds, scale, grains, sizes, own = (
-        getattr(objective, name, None) for name in ("bounds", "scale", "grains", "typical_sizes", "digests")
+    bounds, scale, grains, unordered, sizes, own = (
+        getattr(objective, name, None)
+        for name in ("bounds", "scale", "grains", "unordered", "typical_sizes", "digests")
     )
     start = begin(Space(objective.initial(seed)).start) if begin else objective.initial(seed)
     bounds, scale = (part() if callable(part) else None for part in (bounds, scale))
@@ -123,13 +125,14 @@ def inspect_objective(
             grains() if callable(grains) else None,
             getattr(objective, "noisy", 0) is True,
             sizes if founding and callable(sizes) else None,
+            unordered() if callable(unordered) else False,
         ),
         "layout": layout_of(objective, space) if founding else None,
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
 
 
-def by_name(objective: Any, parameters: Floats) -> dict[str, float]:
+def by_name(objective: Any, parameters: Floats) -> dict[str, Value]:
     """Some parameters, under the names that the objective gives them, or else as x0, x1 and so on."""
     if callable(own := getattr(objective, "by_name", None)):
         return dict(own(parameters))
@@ -140,7 +143,7 @@ def named_values(objective: Any, parameters: Floats) -> dict[str, float]:
     """The parameters by name, as a message carries them; none if they are too many for one."""
     try:
         named = by_name(objective, parameters) if len(parameters) <= MAX_METRICS else {}
-        return {str(name): float(value) for name, value in named.items()}
+        return {str(name): float(value) for name, value in named.items() if not isinstance(value, str)}
     except Exception as error:
         raise UserError(f"the objective's by_name failed: {describe(error)}") from error
 

@@ -16,11 +16,13 @@ from pydantic import ValidationError, model_validator
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, explain
 from seedswarm.core.settings import StrictSettings
+from seedswarm.objectives.choices import Choices, Value
 
 # A place has 53 bits, which must tell whole numbers apart.
 MAX_INTEGER = 10**12
 # Fewer than a place holds, so that a start of 0.3 arrives as 0.3.
 DIGITS = 12
+MIDDLE = 0.5
 _EXACT = Context(prec=40)
 
 
@@ -33,20 +35,11 @@ class Range(StrictSettings):
     integer: bool = False
     log: bool = False
 
-    @classmethod
-    def named(cls, name: str, values: object) -> Range:
-        if not isinstance(values, dict):
-            raise UserError(f"objective.parameters.{name} should look like {{ min = 0, max = 1 }}")
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise explain(error, f"objective.parameters.{name}") from None
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = [self.min, self.max, *([] if self.start is None else [self.start])]
-        if self.min >= self.max:
-            raise ValueError(f"min = {self.min:g} should be below max = {self.max:g}")
+        if self.min > self.max:
+            raise ValueError(f"min = {self.min:g} should not be above max = {self.max:g}")
         if not self.min <= given[-1] <= self.max:
             raise ValueError(f"start = {self.start:g} lies outside {self.min:g} to {self.max:g}")
         if self.log and self.min <= 0:
@@ -57,19 +50,40 @@ class Range(StrictSettings):
             )
         return self
 
-    def place(self, value: float) -> float:
+    @property
+    def wanted(self) -> str:
+        return f"a number from {self.min:g} to {self.max:g}"
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.min == self.max
+
+    @property
+    def first_place(self) -> float:
+        return MIDDLE if self.start is None else self.place(self.start)
+
+    def holds(self, value: Any) -> bool:
+        return type(value) in (int, float) and self.min <= value <= self.max
+
+    def place(self, value: Value) -> float:
+        """Where the nearest value that is allowed lies. One that is no number gives the start."""
+        if isinstance(value, str | bool):
+            return self.first_place
+        if self.is_fixed:
+            return MIDDLE
         low, width = self._line
         with localcontext(_EXACT):
             return float((self._warped(min(max(value, self.min), self.max)) - low) / width)
 
-    def same_span(self, other: Range) -> bool:
-        return self.model_dump(exclude={"start"}) == other.model_dump(exclude={"start"})
-
     def grain(self) -> float:
         """The distance between the places of whole numbers; on a log scale, in the middle of the range."""
-        return 1 / (float(self._line[1]) * (self.value(0.5) if self.log else 1)) if self.integer else 0.0
+        if self.is_fixed or not self.integer:
+            return 0.0
+        return 1 / (float(self._line[1]) * (self.value(MIDDLE) if self.log else 1))
 
     def value(self, place: float) -> float:
+        if self.is_fixed:
+            return int(self.min) if self.integer else self.min
         low, width = self._line
         with localcontext(_EXACT):
             point = low + width * Decimal(place)
@@ -94,15 +108,37 @@ class Range(StrictSettings):
         return exact.ln(_EXACT) if self.log else exact
 
 
+Span = Range | Choices
+
+
+def same_span(one: Span, other: Span) -> bool:
+    """Whether each place stands for the same value in both."""
+    return one.model_dump(exclude={"start"}) == other.model_dump(exclude={"start"})
+
+
+def _span(name: str, values: object) -> Span:
+    if not isinstance(values, dict):
+        raise UserError(
+            f'objective.parameters.{name} should look like {{ min = 0, max = 1 }} or {{ choices = ["a", "b"] }}'
+        )
+    try:
+        return (Choices if "choices" in values else Range).model_validate(values)
+    except ValidationError as error:
+        raise explain(error, f"objective.parameters.{name}") from None
+
+
 class Ranges:
-    """The ranges of some named parameters, in the order of their names."""
+    """The ranges or choices of some named parameters, in the order of their names."""
 
     def __init__(self, table: Any) -> None:
         # The genesis sorts keys, so the order in the run file must not matter.
-        self.spans = {name: Range.named(name, table[name]) for name in sorted(table)}
+        self.spans = {name: _span(name, table[name]) for name in sorted(table)}
         spans = self.spans.values()
-        self.start = np.array([0.5 if span.start is None else span.place(span.start) for span in spans])
+        self.start = np.array([span.first_place for span in spans])
         self.grains = [span.grain() for span in spans]
+        self.unordered = [isinstance(span, Choices) and not span.is_fixed for span in spans]
+        fixed = [span.is_fixed for span in spans]
+        self.bounds = np.where(fixed, MIDDLE, 0.0), np.where(fixed, MIDDLE, 1.0)
 
     def places(self, values: object) -> Floats:
         """Where some named values lie, and for any other parameter its own start. Raises ValueError."""
@@ -112,8 +148,8 @@ class Ranges:
         for name, value in values.items():
             if not (span := self.spans.get(name)):
                 raise ValueError(f"{name!r:.60} is none of the parameters {', '.join(self.spans)}")
-            if type(value) not in (int, float) or not span.min <= value <= span.max:
-                raise ValueError(f"{name} = {value!r:.40} is no number from {span.min:g} to {span.max:g}")
+            if not span.holds(value):
+                raise ValueError(f"{name} = {value!r:.40} is not {span.wanted}")
             found[name] = span.place(value)
         return np.array(list(found.values()))
 
@@ -123,9 +159,9 @@ class Ranges:
             raise ValueError(f"its parameters are {', '.join(before.spans)}, and not {', '.join(self.spans)}")
         triples = zip(self.spans.values(), before.spans.values(), places.tolist(), strict=True)
         return np.array(
-            [place if new.same_span(old) else new.place(old.value(place)) for new, old, place in triples]
+            [place if same_span(new, old) else new.place(old.value(place)) for new, old, place in triples]
         )
 
-    def values(self, places: Floats) -> dict[str, float]:
+    def values(self, places: Floats) -> dict[str, Value]:
         pairs = zip(self.spans.items(), np.clip(places, 0, 1).tolist(), strict=True)
         return {name: span.value(place) for (name, span), place in pairs}

@@ -352,7 +352,7 @@ def test_a_program_that_cannot_run_is_refused_at_once(tmp_path, program, cause):
         ({"x": [0, 1]}, r"parameters\.x should look like"),
         ({"x": {"min": 0}}, r"parameters\.x\.max is missing"),
         ({"x": {"min": 0, "max": 1, "step": 1}}, r"x\.step is not a known key"),
-        ({"x": {"min": 1, "max": 1}}, "x: min = 1 should be below"),
+        ({"x": {"min": 2, "max": 1}}, "x: min = 2 should not be above"),
         ({"x": {"min": 0, "max": 1, "start": 2}}, "lies outside"),
         ({"x": {"min": 0, "max": 1, "log": True}}, "above 0"),
         ({"x": {"min": 0, "max": 1.5, "integer": True}}, "should be whole"),

@@ -150,7 +150,7 @@ def test_a_program_with_one_more_parameter_starts_as_the_refusal_says(run):
     assert problem.objective.by_name(problem.space.start) == pytest.approx(values | {"b": 4})
     for content, cause in {
         '{"c": 1}': "'c' is none of",
-        '{"a": "2"}': "'2' is no number from 1 to 5",
+        '{"a": "2"}': "'2' is not a number from 1 to 5",
     }.items():
         with pytest.raises(UserError, match=cause):
             begin(run, run.write("x.json", content).name, more)

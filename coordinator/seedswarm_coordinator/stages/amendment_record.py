@@ -12,7 +12,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.history.outlines import lacking, space_of
 from seedswarm.core.limits import MAX_COORDINATE
 from seedswarm.objectives.builtin import ranges_of, traits_of
-from seedswarm.objectives.ranges import Ranges
+from seedswarm.objectives.ranges import Ranges, same_span
 from seedswarm.search import strategies
 from seedswarm.storage.stored_chain import StoredChain
 
@@ -89,7 +89,7 @@ def _carried(places: Floats, stage: Genesis, old: Ranges, new: Ranges, starts_di
     except ValueError as error:
         raise UserError(f"the run cannot be amended, since {error}; {_how_to_begin_anew(stage)}") from None
     if any(
-        differs and one.same_span(other)
+        differs and same_span(one, other)
         for one, other, differs in zip(old.spans.values(), new.spans.values(), starts_differ, strict=True)
     ):
         raise _another_start(stage)

@@ -16,6 +16,7 @@ from seedswarm.core.limits import (
     MAX_COORDINATES,
     MAX_GENESIS_BYTES,
     MAX_PARAMETERS,
+    MAX_RESIDUALS,
     MAX_STEP_SIZE,
     MAX_TENSOR_SCALE,
     MAX_TENSORS,
@@ -52,6 +53,8 @@ class Geometry(StrictSettings):
     """What a large change is."""
     grains: _Above = [0.0]
     """The distance between whole numbers, where a parameter is one."""
+    unordered: list[Annotated[int, Field(ge=0, lt=MAX_COORDINATES)]] = Field([], max_length=MAX_COORDINATES)
+    """The parameters that are choices: whole numbers, of which none is nearer to another than the rest are."""
     noisy: bool = False
     """Whether the objective says that its loss depends on the sample."""
 
@@ -89,6 +92,8 @@ class Description(StrictSettings):
     local: list[Word] = Field(default=[], max_length=32)
     """The keys whose values each node gives for itself."""
     digests: dict[Word, Digest] = Field(max_length=40)
+    residuals: int = Field(default=0, ge=0, le=MAX_RESIDUALS)
+    """How many the objective gives, if its loss is the sum of their squares."""
     geometry: Geometry | None = None
     layout: Layout | None = None
     """These two may be long, so a genesis holds one only if its strategy reads it."""

@@ -93,6 +93,10 @@ class Settings(StrictSettings):
         """The settings of the strategy that these stand for."""
         return self
 
+    @property
+    def takes_choices(self) -> bool:
+        return False
+
     def resolved(self, description: Description) -> Settings:
         """These settings with every default filled in."""
         if self.noise_type.uses_layout and not description.layout:
@@ -108,6 +112,11 @@ class Settings(StrictSettings):
                 'set strategy.use = "auto", and leave out its other keys'
             )
         settings.check(description)
+        if description.geometry and description.geometry.unordered and not settings.takes_choices:
+            raise UserError(
+                f"the strategy `{self.use}` would treat choices as if they had an order; they need an objective with "
+                'a loss, and strategy.use = "auto" without other keys'
+            )
         return settings
 
 

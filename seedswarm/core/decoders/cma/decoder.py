@@ -16,7 +16,7 @@ from seedswarm.core.decoders.cma.settings import CmaSettings
 from seedswarm.core.decoders.cma.steps import Composite, Jump, Ranking
 from seedswarm.core.decoders.decoder import Decoder
 from seedswarm.core.errors import ProtocolError
-from seedswarm.core.limits import MAX_BASES, MAX_STEP_SIZE, TINY
+from seedswarm.core.limits import MAX_BASES, MAX_RANKED, MAX_STEP_SIZE, TINY
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round
 from seedswarm.core.rounds.stencils import BEST, MEAN, Stencil
@@ -35,10 +35,15 @@ class CmaDecoder(Decoder[CmaSettings]):
         super().__init__(settings, description, seed)
         self.count = self.coordinates = count = settings.count(description)
         self.rule = Placement(settings.noise)
-        self.max_step_bytes = steps.longest(settings.largest_population, count)
+        # Steps that hold projections of residuals need all the room there is.
+        self.max_step_bytes = steps.longest(
+            MAX_RANKED if description.residuals else settings.largest_population, count
+        )
         geometry = description.geometry if description.geometry and not settings.dimensions else Geometry()
         self.low, self.high, self.sizes, self.grains = geometry.arrays(count)
-        self._floors = settings.integer_spread * self.grains if self.grains.any() else None
+        self.unordered = np.isin(np.arange(count), geometry.unordered)
+        """Which coordinates are choices."""
+        self._floors = settings.integer_spread * self.grains * ~self.unordered if self.grains.any() else None
         self.mean: Floats = np.zeros(count)
         self.path = np.zeros(count)
         self.best: Floats = np.zeros(count)

@@ -34,6 +34,10 @@ class CmaSettings(Settings):
     populations: ClassVar[range] = range(4, MAX_RANKED + 1)
     uses_geometry: ClassVar[bool] = True
 
+    @property
+    def takes_choices(self) -> bool:
+        return self.dimensions is None
+
     def count(self, description: Description) -> int:
         """How many coordinates the search has."""
         return self.dimensions or description.count

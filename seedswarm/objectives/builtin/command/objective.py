@@ -19,6 +19,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, SAMPLE_RANGE
 from seedswarm.core.settings import checked
+from seedswarm.objectives.choices import Value, spelled
 from seedswarm.objectives.compare import MODEL_FILES
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.programs.command_line import CommandLine
@@ -111,13 +112,16 @@ class Command:
     def initial(self, seed: int) -> Floats:
         return self._ranges.start
 
-    def bounds(self) -> tuple[float, float]:
-        return 0.0, 1.0
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self._ranges.bounds
+
+    def unordered(self) -> list[bool]:
+        return self._ranges.unordered
 
     def grains(self) -> list[float]:
         return self._ranges.grains
 
-    def by_name(self, params: Floats) -> dict[str, float]:
+    def by_name(self, params: Floats) -> dict[str, Value]:
         return self._ranges.values(params)
 
     def report(self, params: Floats) -> dict[str, float]:
@@ -126,7 +130,8 @@ class Command:
         if hasattr(self, "loss") and self._has_figures is not False:
             with suppress(ProgramError):
                 figures = self._ask(values, SAMPLE_RANGE - 1).figures
-        return values | {name: value for name, value in figures.items() if name not in (*values, "sample")}
+        numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
+        return numbers | {name: value for name, value in figures.items() if name not in (*values, "sample")}
 
     def _loss(self, params: Floats, sample: int) -> float:
         return self._ask(self.by_name(params), sample).loss
@@ -134,7 +139,7 @@ class Command:
     def _compare(self, a: Floats, b: Floats, sample: int) -> float:
         return self._ask(_sides(self.by_name(a), self.by_name(b)), sample).loss
 
-    def _ask(self, values: dict[str, float], sample: int) -> Answer:
+    def _ask(self, values: dict[str, Value], sample: int) -> Answer:
         began = time.monotonic()
         answer = self._program.ask(_question(values, sample), self._time_limit())
         self._longest = max(self._longest or 0.0, time.monotonic() - began)
@@ -158,9 +163,9 @@ class Command:
         return self.model_files.fingerprints()
 
 
-def _question(values: dict[str, float], sample: int) -> str:
-    return " ".join(f"{name}={value}" for name, value in (values | {"sample": sample}).items())
+def _question(values: dict[str, Value], sample: int) -> str:
+    return " ".join(f"{name}={spelled(value)}" for name, value in (values | {"sample": sample}).items())
 
 
-def _sides(a: dict[str, float], b: dict[str, float]) -> dict[str, float]:
+def _sides(a: dict[str, Value], b: dict[str, Value]) -> dict[str, Value]:
     return {f"a.{name}": a[name] for name in a} | {f"b.{name}": b[name] for name in b}
