@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.chain.genesis import Geometry
-from seedswarm.core.limits import MAX_COORDINATES
+from seedswarm.core.errors import UserError
+from seedswarm.core.limits import MAX_CHOICES, MAX_COORDINATES
 
 
 def geometry_of(
@@ -33,5 +34,12 @@ def geometry_of(
         large = np.broadcast_to(own, space.count) / space.scales()
     arrays = zip(("low", "high", "sizes", "grains"), (low, high, large, steps), strict=True)
     lists = {name: (array[:1] if (array == array[0]).all() else array).tolist() for name, array in arrays}
-    choices = np.flatnonzero(np.broadcast_to(unordered, space.count)).tolist()
+    choices = np.flatnonzero(np.broadcast_to(unordered, space.count).astype(bool) & (low < high)).tolist()
+    for axis in choices:
+        count = (high[axis] - low[axis]) / steps[axis] if steps[axis] > 0 else 0.0
+        if not (1.5 < count < MAX_CHOICES + 0.5 and abs(count - round(count)) < 1e-3):
+            raise UserError(
+                f"parameter {axis} is unordered, so its bounds should be 2 to {MAX_CHOICES} grains apart, one for "
+                "each choice; for three choices, give it bounds of -0.5 and 2.5 and a grain of 1, and round it"
+            )
     return Geometry.read({**lists, "unordered": choices, "noisy": noisy}, "the objective's")

@@ -264,6 +264,9 @@ class Cma:
             (geometry.get(key, usual) * self.k)[: self.k] for key, usual in defaults.items()
         )
         self.floors = [settings["integer_spread"] * grain for grain in grains] if any(grains) else None
+        self.unordered = geometry.get("unordered", [])
+        for j in self.unordered:
+            self.floors[j] = 0.0
         self.y = self.p = self.best = self.earlier = [0.0] * self.k
         self.A = [[float(a == j) for j in range(self.k)] for a in range(self.k)]
         self.bases, self.t, self.kinds = [self.y] * 32, 0, set()
@@ -282,7 +285,7 @@ class Cma:
         if flags & 8:
             self.best = self.earlier
         if flags & 48:
-            r = flags >> 6
+            r = 0 if any(self.y[j] != self.best[j] for j in self.unordered) else flags >> 6
             mean = [b + (y - b) / 4**r for b, y in zip(self.best, self.y, strict=True)] if r else self.y
             self.earlier, self.best = self.best, self.confine(candidate if flags & 16 else mean)
         return rest

@@ -128,7 +128,9 @@ class CmaDecoder(Decoder[CmaSettings]):
             self.best = self._earlier_best
         if found.flags & (steps.TAKE_CANDIDATE | steps.TAKE_MEAN):
             if not found.flags & steps.TAKE_CANDIDATE:
-                averaging = found.flags >> steps.AVERAGING_SHIFT
+                # Nothing lies between two choices, so the average begins again with each.
+                is_same = (self.mean == self.best)[self.unordered].all()
+                averaging = found.flags >> steps.AVERAGING_SHIFT if is_same else 0
                 taken = self.best + (self.mean - self.best) / 4**averaging if averaging else self.mean
             self._earlier_best, self.best = self.best, self.confined(taken)
         return None if self.best is before else Move.to(self.best)

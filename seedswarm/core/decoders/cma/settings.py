@@ -43,10 +43,14 @@ class CmaSettings(Settings):
         return self.dimensions or description.count
 
     def least_population(self, description: Description) -> int:
-        """Before any restart. Hansen's 4 + 3 ln n, rounded down to pairs."""
+        """Before any restart. Hansen's 4 + 3 ln n, rounded down to pairs. Fixed parameters do not count."""
         if self.population != "auto" and "population" in self.model_fields_set:
             return self.population
-        return 4 + int(3 * math.log(self.count(description))) // 2 * 2
+        count = self.count(description)
+        if description.geometry and not self.dimensions:
+            low, high, *_ = description.geometry.arrays(count)
+            count = max(1, int((low < high).sum()))
+        return 4 + int(3 * math.log(count)) // 2 * 2
 
     @property
     def largest_population(self) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.search.strategies.cma import quasi_newton
+from seedswarm.search.strategies.cma.choices import held
 from seedswarm.search.strategies.cma.differences import Measurement, Survey
 from seedswarm.search.strategies.cma.memos import Memo, Place
 
@@ -175,14 +176,14 @@ class Descent:
             return
         self._stalls = 0 if self._checked_loss - self.loss > self._least_gain else self._stalls + 1
         self._checked_loss = self.loss
-        if self._stalls and self.survey and self._decoder.grains.any():
+        if self._stalls and self.survey and self._decoder.grains[~self._decoder.unordered].any():
             # No line search makes up for a poor model where the shortest move is a whole number.
             bends = np.abs(self.survey.curvatures)
             self._inverse = np.diag(1 / np.maximum(bends, 1e-12 * bends.max())) if bends.any() else None
         # Failures may have left the reach too short to be felt, or to move a whole number.
         probes = GROWTH * self.survey.lengths() if self.survey else 0.0
-        grains = self._decoder.grains / self._decoder.sizes
-        self._reach = max(self._reach, float(np.where(grains > 0, grains, probes).max()))
+        grains, free = self._decoder.grains / self._decoder.sizes, ~held(self._decoder)
+        self._reach = max(self._reach, float(np.where(grains > 0, grains, probes)[free].max(initial=0)))
         self._converged = self.loss < math.inf and (self._stalls >= MOST_STALLS or not self.path())
 
     def _stand_on(self, found: Measurement) -> None:

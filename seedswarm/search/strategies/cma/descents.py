@@ -11,6 +11,7 @@ import numpy as np
 from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.search.strategies.cma import places, scanning
+from seedswarm.search.strategies.cma.alternatives import Alternatives
 from seedswarm.search.strategies.cma.descent import Descent
 from seedswarm.search.strategies.cma.memos import Memo, Place
 from seedswarm.search.strategies.cma.minima import Minima
@@ -33,7 +34,7 @@ class Descents:
 
     Whenever another search has found the best point, one begins there, so a descent that failed is tried again. A
     change of a whole number may pay only once the other parameters have followed it, so the lowest minimum's
-    neighbours get a descent each.
+    neighbours get a descent each. So do its other choices.
     """
 
     def __init__(self, decoder: CmaDecoder, minima: Minima) -> None:
@@ -51,17 +52,27 @@ class Descents:
         self._redo = _Redo.NEVER
         self._neighbours: list[Floats] = []
         """Those of its end that are still to be tried."""
+        self._alternatives = Alternatives(decoder)
+        self._opening = 0
+        """The generations before the first descent."""
+
+    @property
+    def tries_choices(self) -> bool:
+        return bool(self._alternatives.starts) or any(
+            each.began is Place.CHOICE for each in self.running.values()
+        )
 
     @property
     def tries_neighbours(self) -> bool:
-        return bool(self._neighbours) or any(each.began is Place.NEIGHBOUR for each in self.running.values())
+        is_trying = any(each.began is Place.NEIGHBOUR for each in self.running.values())
+        return is_trying or bool(self._neighbours) or self.tries_choices
 
     def in_order(self, most: int) -> list[Descent]:
         """Up to `most` descents: those that are under way, the lowest first, and then new ones."""
         decoder, running = self._decoder, sorted(self.running.values(), key=lambda each: each.loss)
         free = [base for base in BASES if base not in self.running]
         is_polishing = any(each.began is Place.BEST for each in running)
-        is_due = self._last_began is not Place.BEST or running
+        is_due = (self._last_began is not Place.BEST or running) and not self._has_ended_at_best()
         if not self.begun or (
             not is_polishing and (self._redo is _Redo.DUE or (is_due and not self.hold_best))
         ):
@@ -70,11 +81,19 @@ class Descents:
             )
         return list(islice(chain(running, self._new(free)), most))
 
+    def _has_ended_at_best(self) -> bool:
+        """Whether one more descent from the best point would only keep those of other choices waiting."""
+        decoder, lowest = self._decoder, self._lowest
+        return bool(lowest and decoder.unordered.any() and (lowest.point == decoder.best).all())
+
     def _new(self, bases: list[int]) -> Iterator[Descent]:
         decoder = self._decoder
         for base, neighbour in zip(bases, self._neighbours, strict=False):
             yield Descent(decoder, base, neighbour, Place.NEIGHBOUR, self._lowest)
-        for base in bases[len(self._neighbours) :]:
+        bases, starts = bases[len(self._neighbours) :], self._alternatives.starts
+        for base, start in zip(bases, starts, strict=False):
+            yield Descent(decoder, base, start, Place.CHOICE)
+        for base in bases[len(starts) :]:
             start = places.random_place(decoder, base, places.usual_spreads(decoder), decoder.settings.sigma)
             yield Descent(decoder, base, start, Place.RANDOM)
 
@@ -88,6 +107,7 @@ class Descents:
         """Forget a descent that ended below the lowest loss that is `known`. One then begins at the best point."""
         if self._lowest and self._lowest.loss < known:
             self._lowest, self._redo = None, _Redo.DUE
+            self._alternatives.forget()
 
     def doubt_all(self, known: float) -> None:
         """Put all descents in doubt. If the one that found the best point has ended, it begins again, but only once."""
@@ -113,6 +133,10 @@ class Descents:
         self.running[base] = Descent(
             self._decoder, base, start, memo.place, self._lowest if is_neighbour else None
         )
+        if not self.begun:
+            self._opening = self._decoder.generation - 1
+        if memo.place is Place.CHOICE:
+            self._alternatives.began(start)
         self.begun, self._last_began = self.begun + 1, memo.place
         if memo.place is Place.BEST and self._redo is _Redo.DUE:
             self._redo = _Redo.DONE
@@ -124,14 +148,15 @@ class Descents:
         self.finished += descent.began is Place.RANDOM or not self.finished
         before = self._lowest
         # One that never fell may only have met the same plateau, unless it began on the very same whole numbers.
-        began_there = before and (np.abs(descent.point - before.point) < self._decoder.grains).all()
+        began_there = before and self._is_same_cell(descent.point, before.point)
         is_independent = descent.began is Place.RANDOM and bool(
             descent.loss < descent.first_loss or began_there
         )
-        polishes = descent.began is Place.BEST and descent.steps < self._decoder.generation
+        polishes = descent.began is Place.BEST and descent.steps < self._decoder.generation - self._opening
         self._minima.descended(descent.loss, descent.point, is_independent, polishes)
         if descent.loss <= best < np.inf and not (before and before.loss <= descent.loss):
             self._lowest = descent
+            self._alternatives.around(descent.point)
             if not before or self._whole_steps(descent.point, before.point).any():
                 came_from = [before.point] if before else []
                 self._neighbours = [
@@ -139,6 +164,12 @@ class Descents:
                     for each in places.neighbours(self._decoder, descent.point)
                     if all(self._whole_steps(each, known).any() for known in came_from)
                 ]
+
+    def _is_same_cell(self, one: Floats, other: Floats) -> bool:
+        """Whether two points have the same whole numbers and choices, and no other parameter that can change."""
+        decoder = self._decoder
+        reach = np.where(decoder.unordered, decoder.grains / 2, decoder.grains)
+        return bool(((np.abs(one - other) < reach) | (decoder.high == decoder.low)).all())
 
     def _whole_steps(self, one: Floats, other: Floats) -> Floats:
         """By how much each whole number differs between two points."""

@@ -17,6 +17,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma import probes
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.rounds.stencils import LINE_PROBES, Stencil
+from seedswarm.search.strategies.cma.choices import continuous, held
 from seedswarm.search.strategies.cma.requests import entries
 
 # Longer first probes would take the fine detail of an exact loss for noise. A round length would hide rounding.
@@ -59,9 +60,9 @@ def points(axes: int, surveys: bool) -> int:
 
 
 def free_axes(decoder: CmaDecoder) -> int:
-    """How many coordinates can change."""
+    """How many coordinates a descent can change."""
     widths = decoder.high - decoder.low
-    return int(np.count_nonzero((widths > 0) & (widths >= decoder.grains)))
+    return int(np.count_nonzero(~held(decoder) & (widths >= decoder.grains)))
 
 
 @dataclass(frozen=True)
@@ -108,14 +109,15 @@ class Differences:
         elif least_noise:
             guess = Survey(np.full(decoder.count, USUAL_CURVATURE * abs(loss)), least_noise)
             self._shares = np.maximum(self._shares, guess.lengths())
-        self._is_whole = decoder.grains > 0
+        self._is_whole = ~continuous(decoder)
+        """Choices and fixed coordinates count as whole numbers that have no room to move."""
 
     def around(self, centre: Stencil, surveys: bool) -> Stencil:
         """Add the probes to a centre. Each points away from a near bound, and changes a whole number by one."""
         decoder, place = self._decoder, self._decoder.centre(centre)
         shares = np.minimum(STRETCH * self._shares, LONGEST) if surveys and self._is_rounded else self._shares
         ahead, behind = decoder.high - place, place - decoder.low
-        room, grains = np.maximum(ahead, behind), decoder.grains
+        room, grains = np.maximum(ahead, behind) * ~decoder.unordered, decoder.grains
         lengths = np.minimum(np.maximum(shares * decoder.sizes, SHORTEST * np.abs(place)), room / LINE_PROBES)
         lengths = np.where(self._is_whole, grains * (grains <= room), lengths)
         backwards = ahead < np.minimum(LINE_PROBES * lengths, behind)

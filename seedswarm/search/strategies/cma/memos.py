@@ -31,6 +31,8 @@ class Place(IntEnum):
     """At a random point, where it begins."""
     NEIGHBOUR = 4
     """One whole number away from the lowest minimum, where it begins."""
+    CHOICE = 5
+    """At the lowest minimum with one choice changed, where it begins."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Minima:
         # Within NEAR_PLACE, a bowl's losses differ by the square of that, times the whole fall.
         is_near = (
             gap <= NEAR_PLACE**2 * (self._highest_start - self.loss)
-            and (apart <= NEAR_PLACE * sampling.scale(decoder) + decoder.grains).all()
+            and (apart <= NEAR_PLACE * sampling.scale(decoder) + decoder.grains * ~decoder.unordered).all()
         )
         return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
 

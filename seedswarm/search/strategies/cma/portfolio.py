@@ -13,11 +13,11 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Composite, Ranking
 from seedswarm.core.limits import MAX_RANKED
 from seedswarm.search.rounds import Budget
-from seedswarm.search.strategies.cma import polling, scanning
-from seedswarm.search.strategies.cma.descents import Descents
+from seedswarm.search.strategies.cma import contests, differences, exploring, polling, scanning
+from seedswarm.search.strategies.cma.descents import BASES, Descents
 from seedswarm.search.strategies.cma.memos import Memo
 from seedswarm.search.strategies.cma.minima import Minima
-from seedswarm.search.strategies.cma.requests import Finding, Started
+from seedswarm.search.strategies.cma.requests import Finding, Requesting, Started
 from seedswarm.search.strategies.cma.restarts import Restarts
 from seedswarm.search.strategies.cma.sharing import Method, Plan, Sharing
 from seedswarm.search.strategies.cma.stepping import Step
@@ -30,6 +30,7 @@ MOST_POLLS = 6
 # Without it, a smooth problem with slight noise takes twice the evaluations.
 SLIGHT_NOISE = 1e-3
 
+_ALL_FIXED = "no parameter can change"
 _LENGTH = struct.Struct("<H")
 """A step's memo has a part for each shift, which follows its length."""
 
@@ -69,16 +70,22 @@ def _memos(step: Composite) -> Iterator[tuple[int, bytes]]:
 
 
 class Portfolio:
-    """Holds the descents, CMA-ES, the scan and the poll. Under noise only CMA-ES goes on."""
+    """Holds the descents, CMA-ES, the scan and the poll. Under noise only CMA-ES goes on.
+
+    A problem with choices is explored first, and under noise has contests between its choices.
+    """
 
     def __init__(self, decoder: CmaDecoder, noisy: bool) -> None:
         self._decoder, self._minima = decoder, Minima(decoder)
         self._descents, self._restarts = Descents(decoder, self._minima), Restarts(decoder, self._minima)
         self._sharing = Sharing(decoder, self._descents)
+        self._exploring, self._contests = exploring.Exploring(decoder), contests.Contests(decoder)
+        self._has_axes = differences.free_axes(decoder) > 0
+        """Whether there is anything for descents and CMA-ES to move."""
         self._noisy, self._noise = noisy, 0.0
         self.best = math.inf
         """The loss of the best point, by the word of whoever found it."""
-        self._resting = ""
+        self._resting = "" if self._has_axes or decoder.unordered.any() else _ALL_FIXED
         """Why there seems to be nothing more to gain. The next generation then polls the best point's neighbours."""
         self._taken = 0
         """The base from which the best point was taken."""
@@ -101,8 +108,8 @@ class Portfolio:
     def start(self, budget: Budget) -> Started:
         """Start the searches of a generation, which share the budget's `turn`."""
         decoder, restarts, disagreement = self._decoder, self._restarts, budget.disagreement
-        if self._resting:
-            return {(poll := polling.find(decoder, disagreement)): next(poll)}
+        if alone := self._alone(budget):
+            return {alone: next(alone)}
         least, samples = restarts.size(self.averages)
         workers, plan = max(1, budget.turn // samples), Plan(samples=True)
         precise = max(1, workers - budget.coarse // samples)
@@ -124,6 +131,19 @@ class Portfolio:
         # A round's samples come first.
         return {(sampling := restarts.find(population, self.averages)): next(sampling)} | started
 
+    def _alone(self, budget: Budget) -> Requesting[Finding] | None:
+        """The search that has this generation to itself, if any has."""
+        if self._resting:
+            return polling.find(self._decoder, budget.disagreement)
+        # Until some point has had a loss, the other searches go on, since they end a run in which all fail.
+        is_all = not self._has_axes and self._decoder.unordered.any() and self.best < math.inf
+        if self.averages and (self._contests.is_due or is_all):
+            samples = self._restarts.size(noisy=True)[1]
+            return self._contests.find(budget.turn, samples, self._restarts.run is not None)
+        if not self._noisy and (self._exploring.is_due or is_all):
+            return self._exploring.find(budget.turn)
+        return None
+
     def learn(self, step: Composite, record: Record, known: float, noisy: bool) -> str:
         """Take in a step, and say why the search has converged, if it has. `known` is the lowest confirmed loss."""
         resting, self._resting, converged = self._resting, "", ""
@@ -135,17 +155,22 @@ class Portfolio:
             self._resting = resting
         if isinstance(step.sampling, Ranking):
             self.best, spent[Method.SAMPLING] = min(known, step.sampling.loss), len(step.sampling.order)
-        for base, memo in _memos(step):
+        memos = dict(_memos(step))
+        if self._contests.learn(memos.pop(contests.BASE, None), record.evaluations):
+            self._restarts.begin_afresh(None)
+        for base, memo in memos.items():
             if base == polling.BASE:
                 converged = self._polled(resting, polling.is_minimum(memo)) if doubt is Doubt.NONE else ""
             elif base == scanning.BASE:
                 spent[Method.SCAN], loss = scanning.MEMO.unpack(memo)
                 self.best = min(self.best, loss)
+            elif base == exploring.BASE:
+                self.best = min(self.best, self._exploring.learn(memo, record.loss))
             else:
                 descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self.best)
                 self.best = min(self.best, descent.loss)
                 self._sharing.descended(descent, self.best)
-        if any(shift.target > scanning.BASE for shift in step.shifts):
+        if any(shift.target in BASES for shift in step.shifts):
             spent[Method.DESCENTS] = record.evaluations - sum(spent.values())
         finder = _finder(step) if step.flags & steps.TAKE_CANDIDATE else None
         self._sharing.learn(spent, finder)
@@ -157,10 +182,14 @@ class Portfolio:
         if step.sampling:
             self._restarts.learn(step.sampling, self.best, self.averages)
         self._heed_noise(noisy, record)
+        if not noisy:
+            self._restarts.follow_best()
         # The verdict is kept while a point elsewhere is said to be lower, since that may be false.
         is_due = self._minima.verdict and not self._descents.tries_neighbours
         if is_due and self._minima.is_known(self.best, self._decoder.best):
             self._resting, self._minima.verdict = self._minima.verdict, ""
+        if not (self._has_axes or self._exploring.is_due or converged) and self.best < math.inf:
+            self._resting = "no other choice is better" if self._decoder.unordered.any() else _ALL_FIXED
         self._resting = "" if noisy else self._resting
         return converged
 
@@ -168,6 +197,7 @@ class Portfolio:
         """Forget the losses that are below the `known` one, and doubt the descents that may rest on a lie."""
         self._minima.forget_below(known)
         self._restarts.forget_below(known)
+        self._exploring.forget_below(known)
         self._descents.forget_below(known)
         if doubt is Doubt.CAUGHT:
             self._descents.doubt_all(known)
@@ -192,7 +222,7 @@ class Portfolio:
 
 
 def _finder(step: Composite) -> Method:
-    """The method that has found a step's candidate. A poll's moves are like the scan's."""
+    """The method that has found a step's candidate. Any but a descent's or CMA-ES's counts as the scan's."""
     if not step.taken:
         return Method.SAMPLING
-    return Method.SCAN if step.taken in (polling.BASE, scanning.BASE) else Method.DESCENTS
+    return Method.DESCENTS if step.taken in BASES else Method.SCAN

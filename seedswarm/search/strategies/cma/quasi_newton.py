@@ -91,12 +91,13 @@ def downhill(
 ) -> Path | None:
     """The path to the model's minimum, cut to change no coordinate by more than `reach`. None if there is none.
 
-    A whole number is held still, unless the model moves it at least half of the way to the next.
+    A whole number is held still, unless the model moves it at least half of the way to the next. A choice always is.
     """
     grains = decoder.grains / decoder.sizes
     at_low = (point <= decoder.low) | (point - decoder.grains < decoder.low)
     at_high = (point >= decoder.high) | (point + decoder.grains > decoder.high)
     held = (at_low & (gradient >= 0)) | (at_high & (gradient <= 0)) | (holds_whole & (grains > 0))
+    held |= decoder.unordered
     with np.errstate(all="ignore"):
         while not held.all() and np.isfinite(inverse).all():
             free = _restricted(inverse, held)

@@ -17,6 +17,7 @@ from seedswarm.core.limits import MAX_FAILED_ROUNDS
 from seedswarm.core.rounds.round import single
 from seedswarm.core.rounds.stencils import BEST, Stencil
 from seedswarm.search.strategies.cma import places, sampling
+from seedswarm.search.strategies.cma.choices import Choices
 from seedswarm.search.strategies.cma.minima import Minima
 from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, entries, singles
 from seedswarm.search.strategies.cma.sampling import Sampling
@@ -34,12 +35,15 @@ MOST_SAMPLES = 64
 
 
 class Restarts:
-    """Runs CMA-ES, first from the best point and then from random ones, each time with twice the population."""
+    """Runs CMA-ES, first from the best point and then from random ones, each time with twice the population.
+
+    A run keeps the choices that it began with, since it has no spread along them.
+    """
 
     def __init__(self, decoder: CmaDecoder, minima: Minima) -> None:
         self.run: Sampling | None = None
         self.runs = 0
-        self._decoder, self._minima = decoder, minima
+        self._decoder, self._minima, self._choices = decoder, minima, Choices(decoder)
         self._began_at_best, self._sees_nothing = True, False
         self._probes: Floats | None = None
         """Those of the descent from whose end the next run goes on."""
@@ -72,6 +76,12 @@ class Restarts:
         """Forget the runs so far. The next goes on where a descent with these probes has met the noise."""
         self.run, self.runs, self._probes = None, 0, probes
 
+    def follow_best(self) -> None:
+        """Begin the first run again if the best point now has other choices than it has."""
+        decoder, choices = self._decoder, self._choices
+        if self.run and self.runs == 1 and choices.key(decoder.mean) != choices.key(decoder.best):
+            self.begin_afresh(None)
+
     def forget_below(self, known: float) -> None:
         """Forget any loss below the lowest that is `known`."""
         if self.run:
@@ -89,7 +99,9 @@ class Restarts:
             spreads = places.wide_spreads(decoder) if self.runs % 2 else spreads
             offset = singles(places.random_place(decoder, 0, spreads, 0.0) - decoder.best)
         losses, _ = yield Request((Stencil(BEST, entries(offset)),))
-        return Finding(float(losses[0]), Jump(steps.FROM_BEST, 1.0, offset, spreads, b""))
+        return Finding(
+            float(losses[0]), Jump(steps.FROM_BEST, 1.0, offset, spreads * ~decoder.unordered, b"")
+        )
 
     def learn(self, step: Ranking | Jump, known: float, noisy: bool) -> None:
         """Take in a step that the decoder has applied. `known` is the lowest loss of the whole search."""

@@ -16,6 +16,7 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Ranking
 from seedswarm.core.decoders.settings import bounded
 from seedswarm.core.limits import MAX_STEP_SIZE, TINY
+from seedswarm.search.strategies.cma.choices import continuous, held
 
 # When all candidates tie on a plateau, the step size grows by this. Without it, a fifth of easy problems go unsolved.
 WIDEN = 4.0
@@ -60,7 +61,7 @@ def rank(decoder: CmaDecoder, sigma: float, losses: Floats, known: float) -> Ran
     excess = candidates - inside
     # Candidates are evaluated on the bounds, and pay for lying beyond them, as in Hansen et al., "A method for handling
     # uncertainty in evolutionary optimization", 2009. Ties, such as failures, go to the one nearest the best point.
-    spreads = np.maximum(sigma * decoder.spreads(), 1e-150)
+    spreads = np.where(held(decoder), np.inf, np.maximum(sigma * decoder.spreads(), 1e-150))
     beyond, away = (np.square(each / spreads).mean(axis=1) for each in (excess, candidates - decoder.best))
     sound = ordered[np.isfinite(ordered)]
     usual = float(sound[3 * len(sound) // 4] - sound[len(sound) // 4]) if len(sound) else 0.0
@@ -119,7 +120,7 @@ class Sampling:
     def _has_room(self) -> bool:
         """Whether wider samples could yet find the edge of a plateau."""
         decoder = self._decoder
-        reach = np.minimum(decoder.high - decoder.low, WIDEST_PLATEAU * decoder.sizes)
+        reach = np.minimum(decoder.high - decoder.low, WIDEST_PLATEAU * decoder.sizes) * ~decoder.unordered
         return self.sigma < MAX_STEP_SIZE and bool((self.sigma * decoder.spreads() < reach).any())
 
     def _judge(self, window: int, known: float) -> None:
@@ -129,7 +130,7 @@ class Sampling:
         recent = list(islice(reversed(losses), window))
         variation = max(recent) - min(recent) if len(recent) == window else math.inf
         self.converged = variation < tolerance * abs(self.lowest) or (tolerance > 0 and not variation)
-        self.converged |= bool(still.all() and not decoder.grains.all())
+        self.converged |= bool(still.all() and continuous(decoder).any())
         hopeless = variation < HOPELESS * (self.lowest - known)
         # Under noise no loss is known, and a narrow run may yet widen.
         is_near = known < math.inf and 0 < self.width() < NEAR_PLACE

@@ -14,6 +14,7 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, FIRST_MOVABLE, Stencil
 from seedswarm.search.strategies.cma import places
+from seedswarm.search.strategies.cma.choices import Choices
 from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, along_axes, singles
 
 BASE = FIRST_MOVABLE + 1
@@ -30,18 +31,22 @@ MEMO = struct.Struct("<Hd")
 
 
 def find(decoder: CmaDecoder, evaluations: int) -> Requesting[Finding]:
-    """Try so many moves, spread evenly over the axes, and offer the lowest."""
+    """Try so many moves, spread evenly over the axes, and offer the lowest. A choice moves to any other."""
     rng, best, grains = (
         np.random.default_rng([decoder.seed, decoder.generation, BASE]),
         decoder.best,
         decoder.grains,
     )
-    shape = min(-(-evaluations // decoder.count), MOST_SWEEPS), decoder.count
+    axes = np.flatnonzero(decoder.high > decoder.low)
+    shape = min(-(-evaluations // max(1, len(axes))), MOST_SWEEPS), decoder.count
     moves = places.usual_spreads(decoder) * SHORTEST * (LONGEST / SHORTEST) ** rng.random(shape)
     moves[:, grains > 0] = np.ceil(moves[:, grains > 0] / grains[grains > 0]) * grains[grains > 0]
     moves *= rng.choice([-1, 1], shape)
     moves = singles(np.where(decoder.confined(best + moves) == best + moves, moves, -moves))
-    moves[-1, rng.permutation(decoder.count)[: max(0, moves.size - evaluations)]] = 0
+    others = Choices(decoder).moves(best, rng)[: len(moves)]
+    moves *= ~decoder.unordered
+    moves[: len(others)] += singles(others)
+    moves[-1, rng.permutation(axes)[: max(0, len(moves) * len(axes) - evaluations)]] = 0
     stencils = along_axes(moves)
     losses, _ = yield Request(stencils or (Stencil(BEST),))
     vector = np.zeros(decoder.count)

@@ -99,6 +99,7 @@ class Sharing:
         if workers < max(SHARED_GRADIENTS * self._gradient, self._gradient + self._first_population + 2):
             return self._take_turns(precise, descents[0], leads)
         share = max(self._share(Method.DESCENTS), LEADERS_SHARE * leads) if is_sampling else 1.0
+        share = 1.0 if self._descents.tries_choices else share
         room = max(self._gradient, min(int(workers * share), workers - 1, precise))
         if leads and room < self._hessian <= HESSIAN_SHARE * precise:
             room = int(self._hessian)
@@ -108,7 +109,8 @@ class Sharing:
     def population(self, plan: Plan, workers: int, taken: int, least: int, noisy: bool) -> int:
         """How many candidates CMA-ES has beside the `taken` evaluations of others: enough to fill the last turn."""
         settings = self._decoder.settings
-        if plan.hurries and workers - taken < least == self._first_population:
+        may_wait = self._descents.tries_choices or (plan.hurries and least == self._first_population)
+        if may_wait and plan.descents and workers - taken < least:
             return 0
         if settings.population != "auto":
             return least
@@ -140,7 +142,7 @@ class Sharing:
 
     def _take_turns(self, workers: int, descent: Descent, leads: bool) -> Plan:
         """Give the generation to the method that has had the least for its weight."""
-        comes_first = leads or self._descents.finished < OPENING_DESCENTS
+        comes_first = leads or self._descents.finished < OPENING_DESCENTS or self._descents.tries_choices
         method = Method.DESCENTS if comes_first else min(Method, key=self._spent.__getitem__)
         if method is Method.SCAN:
             return Plan(scan=-(-2 * self._gradient // workers) * workers)

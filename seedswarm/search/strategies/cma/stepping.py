@@ -157,7 +157,7 @@ class Step:
         sides = length * np.linalg.qr(rng.normal(size=(decoder.count, count)))[0].T @ factor
         grains = decoder.grains / decoder.sizes
         sides[:, grains > 0] = np.rint(sides[:, grains > 0] / grains[grains > 0]) * grains[grains > 0]
-        return sides
+        return sides * ~decoder.unordered
 
     def _centre(self, move: Floats | float) -> Stencil:
         """The stencil of the one point to which a move leads from the descent's own."""
