@@ -26,6 +26,8 @@ BASE = exploring.BASE + 1
 FIRST_STEPS = 2
 # up to this many, since a contest is one generation.
 MOST_STEPS = 16
+# With several choices, so many rivals are drawn at random.
+RANDOM_RIVALS = 8
 # The mirrored pairs around each rival in one step, unless there are workers for more.
 PAIRS = 3
 # Their first spread, as a share of a large change.
@@ -60,7 +62,7 @@ class Contests:
         rivals = self._choices.others(home, rng)[:MAX_CHOICES]
         if len(self._choices.axes) > 1:
             # A gain may need several changes at once, as when two of the first choices fail.
-            rivals += [self._choices.drawn(home, rng) for _ in range(FINAL_ROUNDS * FIRST_STEPS)]
+            rivals += [self._choices.drawn(home, rng) for _ in range(RANDOM_RIVALS)]
         fitted = yield from self._last_rival(np.array(rivals), workers, samples, rng)
         finalists = [home, fitted]
         if not held(decoder).all():

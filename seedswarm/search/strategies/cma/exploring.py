@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import struct
 from bisect import insort_left
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -20,53 +19,33 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.limits import MAX_STENCILS
 from seedswarm.core.rounds.stencils import BEST
-from seedswarm.search.neighbours import ROUNDING
 from seedswarm.search.strategies.cma import descents, places
 from seedswarm.search.strategies.cma.choices import Choices, continuous, held
 from seedswarm.search.strategies.cma.requests import Finding, Requesting, singles
 
 BASE = descents.BASES.stop
-# So many points lie anywhere in the box, or one for each value of the longest choice if that is more.
+# The constants were measured on 210 generated problems, by the gap to the lowest loss after 150 evaluations.
+# So many points lie anywhere, or one for each value of the longest choice. Without them, the gap is 55% wider.
 WIDE_POINTS = 20
-# Over so many more, the search narrows from a few combinations of choices to one.
+# Over so many more, the search narrows to one combination of choices. With 20 it is 39% wider, and with 110, 11%.
 NARROWING_POINTS = 70
-# On a stepped loss, where descents see no slope, it goes on for so many more.
-STEPPED_POINTS = 130
-# A round counts as at most so many of those, since its points cannot learn from each other.
-ROUND_POINTS = 16
-# A generation has rounds until it has so many points, since each new best point costs one more evaluation.
-GENERATION_POINTS = 12
-# The combinations of choices that the narrowing begins with.
+# The combinations that the narrowing begins with. With one, it is 43% wider.
 COMBINATIONS = 4
-# New points are drawn around so many of the lowest that have one combination.
+# New points are drawn around so many of the lowest that have one combination. With two, it is 9% wider.
 LEADERS = 6
-# Their spread is at most this share of a large change.
-WIDEST = 0.3
-# It is at least this share, and ten times that when the narrowing begins.
+# Their spread is at least this share of a large change, and ten times that at first. Without it, it is 4% wider.
 NARROWEST = 0.01
-# A whole number's spread is at least this share of one.
-WHOLE_SPREAD = 0.35
-# This share of the points move by the difference of two leaders, which follows a valley.
-VALLEY_SHARE = 0.3
-# The others leave this share of the coordinates as they are.
-KEPT_SHARE = 0.3
-# The loss is stepped if a change of this share of each parameter's size leaves it the same.
-NUDGE = 1e-4
+# A round counts as at most so many points, so that many workers still have several rounds to learn from.
+ROUND_POINTS = 16
+# A generation has rounds until it has so many points, since each one evaluates its parent again if that has moved.
+GENERATION_POINTS = 12
 # Where no parameter is continuous, a point that has been tried is drawn again up to so many times.
 MOST_DRAWS = 50
 # Only so many of the lowest points are kept.
 MOST_KEPT = 1024
 
-_HEADER = struct.Struct("<HB")
-"""The points that a generation counts as, and the shape of the loss. Its lowest points follow."""
-
-
-class _Shape(IntEnum):
-    """What a nudge has shown of the loss."""
-
-    UNKNOWN = 0
-    SMOOTH = 1
-    STEPPED = 2
+_HEADER = struct.Struct("<H")
+"""The points that a generation counts as. Its lowest points follow."""
 
 
 class _Tried(NamedTuple):
@@ -81,55 +60,43 @@ class Exploring:
     def __init__(self, decoder: CmaDecoder) -> None:
         self._decoder, self._choices = decoder, Choices(decoder)
         self._tried: list[_Tried] = []
-        self._spent, self._shape = 0, _Shape.UNKNOWN
+        self._spent = 0
         self._wide = int(self._choices.counts.max(initial=WIDE_POINTS))
-        self._narrowed = self._wide + NARROWING_POINTS
-        self._end = self._narrowed + STEPPED_POINTS
+        self._end = self._wide + NARROWING_POINTS if decoder.unordered.any() else 0
         self._row = np.dtype([("loss", "<f8"), ("point", "<f4", (decoder.count,))])
 
     @property
     def is_due(self) -> bool:
-        return (
-            bool(self._decoder.unordered.any())
-            and self._shape is not _Shape.SMOOTH
-            and self._spent < self._end
-        )
+        return self._spent < self._end
 
     def find(self, workers: int) -> Requesting[Finding]:
         """Try some points, a round for each turn, and offer the lowest."""
         decoder, tried, spent = self._decoder, list(self._tried), self._spent
         rng = np.random.default_rng([decoder.seed, decoder.generation, BASE])
         new: list[_Tried] = []
-        shape = self._shape if continuous(decoder).any() else _Shape.STEPPED
-        nudges = shape is _Shape.UNKNOWN and spent >= self._narrowed
         while len(new) < GENERATION_POINTS:
-            first = [self._nudged()] if nudges else []
-            if not (points := self._filled(first, min(workers, MAX_STENCILS), tried, spent, rng)):
+            if not (points := self._draw(min(workers, MAX_STENCILS), tried, spent, rng)):
+                # All have been tried. A generation must still evaluate something.
                 spent = max(spent, self._end)
                 if new:
                     break
                 points = [decoder.best]
-            losses, parent = yield places.request(decoder, points)
+            losses, _ = yield places.request(decoder, points)
             for loss, point in zip(losses.tolist(), points, strict=True):
                 new.append(self._keep(tried, loss, point))
             spent += min(len(points), ROUND_POINTS)
-            if nudges:
-                shape = _Shape.STEPPED if math.isclose(losses[0], parent, rel_tol=ROUNDING) else _Shape.SMOOTH
-            if nudges or (shape is _Shape.UNKNOWN and spent >= self._narrowed):
-                break
         new.sort(key=lambda each: each.loss)
         room = (decoder.longest_step - decoder.max_step_bytes) // self._row.itemsize
         rows = np.array([(each.loss, each.point) for each in new[:room]], self._row)
-        memo = _HEADER.pack(spent - self._spent, shape) + rows.tobytes()
+        memo = _HEADER.pack(spent - self._spent) + rows.tobytes()
         return Finding(new[0].loss, shift=Shift(BASE, BEST, singles(new[0].point - decoder.best)), memo=memo)
 
     def learn(self, memo: bytes, parent: float) -> float:
         """Take in a generation's points and its `parent`'s loss, and return the points' lowest loss."""
         if self._decoder.generation == 1:
             self._keep(self._tried, parent, np.zeros(self._decoder.count))
-        spent, shape = _HEADER.unpack_from(memo)
         rows = np.frombuffer(memo, self._row, offset=_HEADER.size)
-        self._spent, self._shape = self._spent + spent, _Shape(shape)
+        self._spent += _HEADER.unpack_from(memo)[0]
         for row in rows:
             self._keep(self._tried, float(row["loss"]), row["point"].astype(np.float64))
         del self._tried[MOST_KEPT:]
@@ -144,15 +111,9 @@ class Exploring:
         insort_left(tried, found := _Tried(loss, point, self._choices.key(point)), key=lambda each: each.loss)
         return found
 
-    def _nudged(self) -> Floats:
-        decoder = self._decoder
-        inwards = np.where(decoder.high - decoder.best < decoder.best - decoder.low, -1, 1)
-        return decoder.best + NUDGE * inwards * decoder.sizes * continuous(decoder)
-
-    def _filled(
-        self, points: list[Floats], count: int, tried: list[_Tried], spent: int, rng: np.random.Generator
-    ) -> list[Floats]:
-        """Add points up to the `count`, or for as long as there are new ones."""
+    def _draw(self, count: int, tried: list[_Tried], spent: int, rng: np.random.Generator) -> list[Floats]:
+        """So many points, or as many new ones as can be found."""
+        points: list[Floats] = []
         decoder, choices = self._decoder, self._choices
         values = [each.values for each in tried]
         sound = [each for each in tried if each.loss < math.inf]
@@ -202,16 +163,9 @@ class Exploring:
         point = leaders[int(len(leaders) * rng.random() ** 2)]
         if len(leaders) < 3:
             leaders = np.array([each.point for each in tried[:LEADERS]])
-        usual = places.usual_spreads(decoder)
-        least = np.maximum(NARROWEST * 10 ** (1 - progress) * usual, WHOLE_SPREAD * decoder.grains)
+        least = NARROWEST * 10 ** (1 - progress) * places.usual_spreads(decoder)
         apart = np.abs(leaders - point).sum(axis=0) / max(1, len(leaders) - 1)
-        move = np.maximum(np.minimum(apart, WIDEST * usual), least) * rng.normal(size=decoder.count)
-        if len(leaders) > 2 and rng.random() < VALLEY_SHARE:
-            one, other = rng.choice(leaders, 2, replace=False)
-            move = rng.uniform(0.4, 1) * (one - other) + move / 5
-        else:
-            lots = rng.random(decoder.count) * moving
-            move *= lots >= min(KEPT_SHARE, lots.max())
+        move = np.maximum(apart, least) * rng.normal(size=decoder.count)
         point = choices.placed(point + move * moving, np.array(values, np.int64))
         # A choice changes less often than the other parameters do, since they must then be fitted again.
         if rng.random() * (len(values) + 2 * moving.sum()) < len(values):

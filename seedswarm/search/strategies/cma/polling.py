@@ -29,9 +29,10 @@ def find(decoder: CmaDecoder, disagreement: float) -> Requesting[Finding]:
     room = np.abs(np.column_stack([decoder.high, decoder.low]) - best[:, None]).ravel() * moving.repeat(2)
     tolerance = max(decoder.settings.tolerance, TOLERANCE, 2 * disagreement)
     poll = Poll(sizes, decoder.grains, room, tolerance, decoder.description.dtype)
-    if decoder.unordered.any() or not moving.any():
-        if finding := (yield from _other_choices(decoder, 2 * disagreement)):
-            return finding
+    # Where nothing can change, that still evaluates the point, as a generation must.
+    asks_choices = decoder.unordered.any() or not moving.any()
+    if asks_choices and (finding := (yield from _other_choices(decoder, 2 * disagreement))):
+        return finding
     lowest, vector = math.inf, np.zeros(count)
     for sides, lengths in poll.tries() if moving.any() else ():
         moves = np.zeros((2, count))
