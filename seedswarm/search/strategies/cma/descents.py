@@ -14,7 +14,7 @@ from seedswarm.search.strategies.cma import places, scanning
 from seedswarm.search.strategies.cma.alternatives import Alternatives
 from seedswarm.search.strategies.cma.descent import Descent
 from seedswarm.search.strategies.cma.memos import Memo, Place
-from seedswarm.search.strategies.cma.minima import Minima
+from seedswarm.search.strategies.cma.minima import SAME_PLACE, Minima
 
 # Each descent adds about eight bytes for each coordinate to the step, which every node is sent.
 MOST_DESCENTS = 6
@@ -72,7 +72,10 @@ class Descents:
         decoder, running = self._decoder, sorted(self.running.values(), key=lambda each: each.loss)
         free = [base for base in BASES if base not in self.running]
         is_polishing = any(each.began is Place.BEST for each in running)
-        is_due = (self._last_began is not Place.BEST or running) and not self._has_ended_at_best()
+        is_due = self._last_began is not Place.BEST or bool(running)
+        if decoder.unordered.any():
+            # On a plateau, one descent after another from the best point would keep the other choices waiting.
+            is_due = self._last_began is not Place.BEST and not self._has_ended_at_best()
         if not self.begun or (
             not is_polishing and (self._redo is _Redo.DUE or (is_due and not self.hold_best))
         ):
@@ -82,9 +85,9 @@ class Descents:
         return list(islice(chain(running, self._new(free)), most))
 
     def _has_ended_at_best(self) -> bool:
-        """Whether one more descent from the best point would only keep those of other choices waiting."""
+        """Whether the lowest descent has ended at the best point, but for rounding."""
         decoder, lowest = self._decoder, self._lowest
-        return bool(lowest and decoder.unordered.any() and (lowest.point == decoder.best).all())
+        return bool(lowest and (np.abs(lowest.point - decoder.best) <= SAME_PLACE * decoder.sizes).all())
 
     def _new(self, bases: list[int]) -> Iterator[Descent]:
         decoder = self._decoder
