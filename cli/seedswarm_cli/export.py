@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Container
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,11 +18,13 @@ import safetensors.numpy
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, describe, printable
-from seedswarm.core.limits import SAMPLE_RANGE
+from seedswarm.core.limits import MAX_COORDINATES, SAMPLE_RANGE
 from seedswarm.core.wire.profile import Profile
+from seedswarm.objectives.choices import Value
 from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.naming import plain_values
 from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
 from seedswarm.storage.seeds_file import SeedsFile
@@ -34,9 +36,10 @@ from seedswarm_cli import points
 from seedswarm_cli.output import summaries
 from seedswarm_coordinator import status
 from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.named_errors import named_errors
 
 _CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES)
-_FOLDER = "/"
+_FOLDER, _JSON = "/", ".json"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
 
 
@@ -46,6 +49,8 @@ class Selection:
 
     model: SeedsFile
     rebuilder: Rebuilder
+    error_bars: dict[str, Any] = field(default_factory=dict)
+    """By name, if this is the result of a run that has measured them."""
 
     def space(self) -> Space:
         return self.rebuilder.space(self.model.stage)
@@ -83,12 +88,13 @@ def select(
         return Selection(model, Rebuilder(local, Profile(outlines=model.outlines)))
     with HubStore.existing(source) as store:
         chain, rebuilder = StoredChain(store), Rebuilder.of(store, objective, values)
+        error_bars = named_errors(store, chain.generation) if at in (None, chain.generation) else {}
         if best:
-            return Selection(points.best(store, rebuilder), rebuilder)
+            return Selection(points.best(store, rebuilder), rebuilder, error_bars)
         with store.transaction(write=False):
             if at is None:
                 at = chain.generation if whole else _result(store, chain.generation)
-            return Selection(chain.model(at), rebuilder)
+            return Selection(chain.model(at), rebuilder, error_bars)
 
 
 def _result(store: Store, latest: int) -> int:
@@ -135,16 +141,27 @@ def _write(selection: Selection, file: BinaryIO, suffix: str, path: Path) -> Non
         objective, parameters = _objective_and_parameters(selection, suffix, path)
         if suffix in _own_kinds(objective):
             objective.export(parameters, file, suffix)
+        elif suffix == _JSON:
+            file.write(_named_json(plain_values(objective, parameters), selection.error_bars))
         else:
             file.write(safetensors.numpy.save({"parameters": parameters}, {"head": model.head.hex()}))
 
 
+def _named_json(values: dict[str, Value], error_bars: dict[str, Any]) -> bytes:
+    if taken := values.keys() & error_bars.keys():
+        print(
+            f"note: a parameter is named {min(taken)}, so only `status` has the error bars", file=sys.stderr
+        )
+    return json.dumps(values if taken else values | error_bars, indent=2).encode() + b"\n"
+
+
 def _objective_and_parameters(selection: Selection, kind: str, path: Path) -> tuple[Any, Floats]:
     rebuilt = selection.rebuilder.objective(selection.model.stage)
-    _check_kind(objective := rebuilt.problem.objective, kind, path)
-    if kind in _own_kinds(objective):
+    objective, is_small = rebuilt.problem.objective, rebuilt.problem.description.count <= MAX_COORDINATES
+    _check_kind(objective, kind, path, is_small)
+    if (is_own := kind in _own_kinds(objective)) or kind == _JSON:
         try:
-            _check_data(rebuilt, getattr(objective, "exports_need", None))
+            _check_data(rebuilt, getattr(objective, "exports_need", None) if is_own else ("start",))
         except UserError as error:
             raise UserError(f"{error}, or export .npy or .seeds, which do without them") from None
     return objective, selection.model.parameters(rebuilt.problem.space)
@@ -155,8 +172,10 @@ def _own_kinds(objective: object) -> tuple[str, ...]:
     return (*suffixes, _FOLDER) if hasattr(objective, "export_folder") else suffixes
 
 
-def _check_kind(objective: object, kind: str, path: Path) -> None:
-    if kind not in (known := dict.fromkeys((*SUFFIXES, *_own_kinds(objective)))):
+def _check_kind(objective: object, kind: str, path: Path, is_small: bool = False) -> None:
+    """The values of a problem that `is_small` can be written by name."""
+    usual = (*SUFFIXES, _JSON) if is_small else SUFFIXES
+    if kind not in (known := dict.fromkeys((*usual, *_own_kinds(objective)))):
         endings = ", ".join(known).replace(_FOLDER, "or / for a folder")
         if path.is_dir():
             raise UserError(f"cannot write {path}: it is a folder; end its name in {endings}")

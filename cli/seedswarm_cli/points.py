@@ -20,7 +20,9 @@ from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.history.replay import Replay
 from seedswarm.core.limits import FEW_PARAMETERS, SAMPLE_RANGE
 from seedswarm.core.rounds.evaluator import Evaluator
-from seedswarm.objectives.loading import Problem, by_name
+from seedswarm.objectives.choices import Value
+from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.naming import by_name
 from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.search.strategies.search import ROUNDING
@@ -44,7 +46,7 @@ class _Recorder:
 
     def __init__(self, objective: Any) -> None:
         self.grains, self._objective = getattr(objective, "grains", None), objective
-        self.cells: list[list[float]] = []
+        self.cells: list[list[Value]] = []
 
     def loss(self, params: Floats, sample: int) -> float:
         self.cells.append(list(by_name(self._objective, params).values()))
@@ -85,7 +87,7 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
                 continue
             if replay:
                 recorder.cells.clear()
-                evaluator.results(round, unit, replay.decoder.locate(round, unit))
+                evaluator.results(replace(round, projections=0), unit, replay.decoder.locate(round, unit))
             for row, loss in enumerate(closed.losses(unit).tolist()):
                 error = errors.get((round.generation, round.number, unit, row))
                 if not error:

@@ -6,6 +6,7 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
@@ -39,7 +40,8 @@ class ClosedRound:
     @cached_property
     def lowest(self) -> float:
         """The lowest loss that the round is said to have found."""
-        round, values = self.round, np.concatenate(self.answers)
+        round = self.round
+        values = np.concatenate(list(starmap(round.plain, enumerate(self.answers))))
         probes = values[round.parents :]
         losses = probes[:0] if round.kind.holds_slopes else probes[round.kind.measured]
         known = *values[: round.parents].tolist(), *map(min, self.exact.values())

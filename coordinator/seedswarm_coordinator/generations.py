@@ -13,8 +13,9 @@ from seedswarm.core.errors import ObjectiveError
 from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import final_loss
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.final_loss import FinalLoss
-from seedswarm.search.rounds import Budget
+from seedswarm.search.rounds import Asking, Budget
 from seedswarm.search.stopping import Stopping
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.confirmed_losses import ConfirmedLosses
@@ -94,6 +95,9 @@ class Generations:
         self._stopping = Stopping(run.stop, ended_here.loss if ended_here else None)
         self._measured_at = ledger.generation if ended_here else -1
         """The generation whose final loss has been measured."""
+        self._error_bars: Asking[ErrorBars | None] | None = None
+        """Their measurement, while it is under way."""
+        self._error_bars_at = self._measured_at
 
     def resume(self, interrupted: Interrupted, members: Mapping[str, Member], now: float) -> None:
         """Go on within a generation, if the search asks for the same rounds as it did before."""
@@ -127,6 +131,9 @@ class Generations:
         if open_tally and open_tally.round.number == final_loss.ROUND_NUMBER:
             if dispatcher.done:
                 self._close_final_round(open_tally, changes)
+        elif open_tally and self._error_bars:
+            if dispatcher.done:
+                self._measure_error_bars(self._close_tally(open_tally, changes), changes)
         elif self._review.is_settled():
             self._close(seconds, changes)
         elif self._overrun():
@@ -134,7 +141,7 @@ class Generations:
         while not (self.outcome or dispatcher.tally):
             if reason := self._stopping.reason(search, seconds):
                 self._end(reason, seconds, changes)
-                return
+                continue
             if self._reopened:
                 self._reopened, changes.notes["outcome"] = False, {}
             if not may_begin:
@@ -180,21 +187,35 @@ class Generations:
         changes.notes["outcome"] = asdict(self.outcome)
 
     def _end(self, reason: str, seconds: float, changes: Changes) -> None:
-        """Finish the run, or first open the round that measures the loss of its final parameters."""
+        """Finish the run, or first go on to measure the loss of its final parameters, and their error bars."""
         search, known = self.ledger.search, self._stopping.loss
         if self._stopping.failure(search):
             self.finish(reason, changes, failed=True)
+        elif self._measured_at == search.generation != self._error_bars_at and search.error_bar_evaluations:
+            self._error_bars, self._error_bars_at = search.error_bars(), search.generation
+            self._measure_error_bars(None, changes)
         elif self._measured_at == search.generation or search.decoder.description.compares:
             self.finish("; ".join(filter(None, [reason, search.convergence.flatness])), changes)
         elif known is not None and not search.noisy and self._confirmed.latest[0] == search.generation:
             self._keep_final_loss(FinalLoss(known), changes)
-            self.finish(reason, changes)
         else:
             self._measure(self._final_samples(seconds), changes)
 
     def _measure(self, samples: int, changes: Changes) -> None:
         """Open a round that only measures the loss of the parameters."""
         self._open(self.ledger.search.final_round(samples), list(range(samples)), False, changes)
+
+    def _measure_error_bars(self, answers: list[Floats] | None, changes: Changes) -> None:
+        """Give their measurement its latest `answers`, and open its next round or keep its result."""
+        assert self._error_bars is not None
+        try:
+            round = next(self._error_bars) if answers is None else self._error_bars.send(answers)
+        except StopIteration as done:
+            self._error_bars = None
+            if done.value:
+                changes.notes["error_bars"] = {"generation": self._error_bars_at, **done.value.as_lists()}
+        else:
+            self._open(round, list(range(round.units)), False, changes)
 
     def _final_samples(self, seconds: float) -> int:
         """On how many samples to measure the last parameters, at the end of a run of so many seconds."""

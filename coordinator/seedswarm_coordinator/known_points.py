@@ -65,7 +65,8 @@ class KnownPoints:
     def plan(self, round: Round, worthwhile: bool) -> list[int]:
         """Choose the units to evaluate. Unless it is `worthwhile` to look, that is all of them."""
         self._names, self._recalled = {}, {}
-        if worthwhile and self.repeats is not False and round.kind.holds_each_loss:
+        # Only losses are remembered.
+        if worthwhile and self.repeats is not False and round.kind.holds_each_loss and not round.projections:
             self._names = dict(self._name(round)) if round.evaluations <= WIDEST_ROUND else {}
         if not (self._names and self.repeats):
             return list(range(round.units))

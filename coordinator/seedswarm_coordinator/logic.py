@@ -86,6 +86,14 @@ def _figures(metrics: Iterable[pb.Metric]) -> dict[str, float]:
     return {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}
 
 
+def _values(metrics: Iterable[pb.Metric]) -> dict[str, float | str]:
+    return {
+        printable(metric.name, MAX_NAME_BYTES): printable(metric.word, MAX_NAME_BYTES)
+        or (metric.flag if metric.HasField("flag") else metric.value)
+        for metric in metrics
+    }
+
+
 class Coordinator(Hub):
     def __init__(
         self, run: RunFile, key: Key, certificate: bytes, saved: Saved, rng: random.Random, now: float
@@ -336,7 +344,8 @@ class Coordinator(Hub):
             changes.digests[generation] = goodbye.digest.hex()
             self._keep_report(generation, goodbye.report)
             changes.notes["report_error"] = {"generation": generation, "text": codec.reason(goodbye.error)}
-            changes.notes["values"] = {"generation": generation, "values": _figures(goodbye.values)}
+            values, slopes = _values(goodbye.values), _figures(goodbye.slopes)
+            changes.notes["values"] = {"generation": generation, "values": values, "slopes": slopes}
         super()._goodbye(session, goodbye)
 
     def _close(self, stream: int) -> Session | None:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
-from seedswarm.search import final_loss
+from seedswarm.search import error_bars, final_loss
 from seedswarm.search.driver import SearchDriver
 from seedswarm.search.rounds import all_failed, parent_loss_and_gap
 from seedswarm.search.stopping import Stop
@@ -33,8 +33,10 @@ class RoundReview:
         """The lowest loss of the last round."""
 
     def for_anchors(self, round: Round) -> range:
-        """The units that are known from the start to need an anchor: a parent whose loss may be the result."""
+        """The units that are known from the start to need an anchor: all whose answers may be the result."""
         dispatcher = self._dispatcher
+        if error_bars.is_its_round(round):
+            return range(round.units if dispatcher.judge.trust.check else 0)
         # Asking at once saves a turn. But the claim may be false, and is not worth waiting for a slow anchor.
         is_quick = any(anchor in dispatcher.online.auditors for anchor in dispatcher.online.anchors)
         may_end = is_quick and self._stop.met(self._claimed) is not None

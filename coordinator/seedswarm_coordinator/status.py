@@ -8,6 +8,7 @@ from typing import Any
 
 from seedswarm.util import folders
 from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.named_errors import named_errors
 from seedswarm_coordinator.trust.members import Member
 from seedswarm_coordinator.trust.ranking import ranks
 
@@ -37,6 +38,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             "loss": finite(loss),
             "loss_generation": None if finite(loss) is None else measured_at,
             "best": _best(store, generation, store.note("noisy", bool(last and last.record.gap > 0))),
+            "residuals": stage.contents.description.residuals or None if (stage := store.stage()) else None,
             "converged": store.note("converged") or None,
             "failures": store.evaluations.count_failures(),
             "head": head.hex() or None,
@@ -79,8 +81,9 @@ def _best(store: HubStore, generation: int, noisy: bool) -> Summary | None:
         final = {"generation": lowest[0], "loss": lowest[1], "samples": 1, "standard_error": None}
     if not final.get("samples"):
         return None
-    values = store.note_at("values", final["generation"]).get("values")
-    return final | {"values": {name: finite(value) for name, value in values.items()} if values else None}
+    values = store.note_at("values", final["generation"]).get("values") or {}
+    shown = {name: value if isinstance(value, str) else finite(value) for name, value in values.items()}
+    return final | {"values": shown or None, "stderr": None} | named_errors(store, final["generation"])
 
 
 def _state(outcome: dict[str, Any], live: bool, paused: bool) -> str:

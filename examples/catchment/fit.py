@@ -1,10 +1,9 @@
-"""Runs SWMM on one set of parameters, and prints how far its flow at the outfall is from the observed one.
+"""Runs SWMM on one set of parameters, and prints how far each flow at the outfall is from the observed one.
 
 Like most wrappers, it writes the simulator's input file, runs the simulator, and reads its output file.
 """
 
 import csv
-import math
 from pathlib import Path
 
 from swmm.toolkit import output, shared_enum, solver
@@ -26,5 +25,5 @@ if __name__ == "__main__":
     with Path("observed.csv").open() as file:
         observed = [float(row["litres_per_second"]) for row in csv.DictReader(file)]
     # SWMM leaves its last line unfinished.
-    print("\nloss =", math.dist(flows, observed) ** 2 / len(observed))
+    print("\nresiduals =", *(flow - seen for flow, seen in zip(flows, observed, strict=True)))
     print("peak_flow =", max(flows))

@@ -17,7 +17,10 @@ from seedswarm.objectives.local import file_and_name, is_file
 
 
 class Liar:
-    """A way for a node to lie. Subclass it and override `lie`; answers are laid out as `Kind` describes."""
+    """A way for a node to lie. Subclass it and override `lie`; answers are laid out as `Kind` describes.
+
+    Any projections of residuals follow the losses. `round.plain` and `round.projected` give the two parts.
+    """
 
     computes = True
     """Whether it evaluates at all. If not, `lie` is given zeros, at no cost in time."""
@@ -175,7 +178,11 @@ def falsify(
         honest = computed[place] if computed else np.zeros(round.size(unit))
         told = np.array(liar.lie(round, unit, honest.copy()), np.float64)
         if unit >= round.parents:
-            told = capped(told).astype(np.float64 if round.kind.is_precise else np.float32)
+            told = capped(told, round.kind.largest).astype(
+                np.float64 if round.kind.is_precise else np.float32
+            )
+            shares = round.projected(unit, told)
+            shares[:] = capped(shares).astype(np.float32)
         answers.append(told.astype(np.float64))
         if not computed or not np.array_equal(told, honest, equal_nan=True):
             lies.append(fingerprint(round, unit, answers[-1]))

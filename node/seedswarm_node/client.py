@@ -283,6 +283,6 @@ class Volunteer:
         self._folder.store.add_digests({generation: digest})
         reported = await self.engine.pool.report() if task.update.report else Reported()
         await connection.leave(
-            conversation.goodbye(reported.error, digest, reported.figures, reported.values)
+            conversation.goodbye(reported.error, digest, reported.figures, reported.values, reported.slopes)
         )
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -38,7 +38,7 @@ def loss_alone(line: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
         printed = subprocess.check_output([sys.executable, "fit.py"], input=line, cwd=folder, text=True)
-    return float(re.search(r"^loss = (.*)", printed, re.MULTILINE)[1])
+    return sum(float(word) ** 2 for word in re.search(r"^residuals = (.*)", printed, re.MULTILINE)[1].split())
 
 
 def calibrate(shell: Shell) -> Found:

@@ -90,10 +90,11 @@ def genesis_of(
     offers: list[str],
     workers: int,
     tolerance: float | None = None,
+    residuals: int = 0,
 ) -> Genesis:
     """Make the genesis of a search in this process. Any `settings` without a `strategy` are those of `gradient`."""
     proposal = Proposal.read({"name": IN_PROCESS, "seed": plain(seed), "use": IN_PROCESS, "keys": {}})
-    description = describe(space, offers, bool(noisy))
+    description = describe(space, offers, bool(noisy), residuals)
     use = ("gradient" if settings else "auto") if strategy is None else strategy
     given = strategies.read({key: plain(value) for key, value in settings.items()} | {"use": use})
     traits = FunctionTraits(space.count, noisy, "gradient" in offers, space.scaled, tolerance, workers)
@@ -101,6 +102,7 @@ def genesis_of(
     return strategies.create_genesis(proposal, description, chosen)
 
 
-def describe(space: Space, offers: list[str], noisy: bool = False) -> Description:
+def describe(space: Space, offers: list[str], noisy: bool = False, residuals: int = 0) -> Description:
     fields = {"count": space.count, "dtype": space.dtype.name, "offers": offers, "digests": space.digests()}
-    return Description.read(fields | {"geometry": geometry_of(space, space.integers, noisy)})
+    geometry = geometry_of(space, space.integers, noisy, space.sizes_by_start if residuals else None)
+    return Description.read(fields | {"residuals": residuals, "geometry": geometry})

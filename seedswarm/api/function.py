@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from seedswarm.api.arguments import numbers_of
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
+from seedswarm.core.rounds.projections import projected, sum_of_squares
+from seedswarm.objectives.residuals import ResidualsError, as_row, checked_residuals
 
 _REALS = float, np.floating
 
@@ -42,6 +44,8 @@ class Function:
             raise UserError("a vectorized fun returns losses only; give jac as a function of its own")
         self.nfev = self.njev = 0
         self.noisy = noisy
+        self.failure = ""
+        """Why an evaluation has failed, if its loss does not say so."""
         self.offers = ["losses"] if vectorized else []
         if jac is True or callable(jac):
             self.offers.append("gradient")
@@ -49,7 +53,8 @@ class Function:
         self._args = args if isinstance(args, tuple) else (args,)
         self.vectorized, self._paired = vectorized, jac is True
 
-    def fill(self, losses: Floats, batch: Floats, sample: int) -> None:
+    def fill(self, losses: Floats, batch: Floats, sample: int, seed: int) -> None:
+        """Evaluate a batch. Projections, if the `losses` have room for them, follow from the `seed`."""
         if self.vectorized:
             losses[:] = _numbers(self._call(self._fun, batch, sample), len(batch), "fun")
             return
@@ -74,6 +79,52 @@ class Function:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise Raised(UserError("with jac=True, fun must return the loss and the gradient"))
         return returned[index]
+
+
+class ResidualFunction(Function):
+    """Adapts a caller's function that returns residuals."""
+
+    def __init__(self, fun: Callable[..., Any], args: object, noisy: bool, vectorized: bool) -> None:
+        super().__init__(fun, None, args, noisy, vectorized)
+        self._count = 0
+        self._at_start: list[tuple[Floats, Floats]] = []
+        """The start and its residuals, until the search has asked for them."""
+
+    def count_at(self, start: Floats) -> int:
+        """Count the residuals, with a call that also serves as the search's first."""
+        try:
+            (returned,) = self._returned(start[None].copy(), 0)
+        except Raised as raised:
+            raise raised.error from None
+        residuals = as_row(numbers_of(returned)).copy()
+        self._count, self.nfev, self._at_start = len(residuals), 1, [] if self.noisy else [(start, residuals)]
+        return self._count
+
+    def fill(self, losses: Floats, batch: Floats, sample: int, seed: int) -> None:
+        if self._at_start and len(batch) == 1 and np.array_equal(batch[0], self._at_start[0][0]):
+            self.nfev, found = self.nfev - 1, iter([self._at_start.pop()[1]])
+        else:
+            found = self._returned(batch, sample)
+        for row, returned in enumerate(found):
+            try:
+                residuals = checked_residuals(numbers_of(returned), self._count)
+            except ResidualsError as error:
+                self.failure = str(error)
+            else:
+                is_plain = losses.ndim == 1
+                losses[row] = (
+                    sum_of_squares(residuals) if is_plain else projected(residuals, seed, losses.shape[1] - 1)
+                )
+
+    def _returned(self, batch: Floats, sample: int) -> Iterator[Any]:
+        if not self.vectorized:
+            return (self._call(self._fun, row, sample) for row in batch)
+        rows = numbers_of(self._call(self._fun, batch, sample))
+        if np.ndim(rows) < 2 or len(rows) != len(batch):
+            raise Raised(
+                UserError(f"fun must return {len(batch):,} rows of residuals, not the shape {np.shape(rows)}")
+            )
+        return iter(rows)
 
 
 def _numbers(returned: Any, count: int, source: str) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from seedswarm.api.arguments import Bounds, genesis_of, plain, space_of
-from seedswarm.api.function import Function, Raised
+from seedswarm.api.function import Function, Raised, ResidualFunction
 from seedswarm.api.neighbours import look_around
 from seedswarm.api.result import Point, Result
 from seedswarm.api.threads import Caller
@@ -31,6 +31,7 @@ from seedswarm.objectives.loading import Problem
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search import final_loss
 from seedswarm.search.convergence import TOLERANCE
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.stopping import Stop, Stopping
 from seedswarm.storage.candidate_path import CandidatePath
 
@@ -79,6 +80,7 @@ def minimize(
     target: float | None = None,
     maxiter: float | None = None,
     maxfev: float | None = None,
+    residuals: bool = False,
     noisy: bool = False,
     vectorized: bool = False,
     workers: int = 1,
@@ -92,24 +94,39 @@ def minimize(
 ) -> Result:
     """Minimise `fun(x, *args)` from `x0`. This also serves as the `method` of `scipy.optimize.minimize`.
 
+    With `residuals`, it returns a vector, the sum of whose squares is minimised.
     With `noisy`, the call is `fun(x, sample, *args)`; with `vectorized`, `x` has one candidate a row.
     `settings` are the keys of a run file's `[strategy]`. docs/python.md describes every argument.
     """
     if constraints:
         raise UserError("minimize takes bounds but no constraints; add a penalty to the function instead")
     space = space_of(x0, bounds, scale, integrality)
-    function = Function(fun, jac, args, bool(noisy), bool(vectorized))
+    if residuals and (jac is True or callable(jac)):
+        raise UserError("with residuals=True the search finds the slopes by itself; leave out jac")
     if maxiter is None and maxfev is None:
         maxfev = BASE_EVALUATIONS + EVALUATIONS_A_PARAMETER * len(space.start)
     given = {"tol": tol, "target": target, "maxiter": maxiter, "maxfev": maxfev, "workers": workers}
     limits = _Limits.read({key: plain(value) for key, value in given.items() if value is not None})
     tolerance = None if tol is None else limits.tol
-    genesis = genesis_of(space, seed, strategy, settings, noisy, function.offers, limits.workers, tolerance)
+    function: Function
+    if residuals:
+        function = ResidualFunction(fun, args, bool(noisy), bool(vectorized))
+        count = function.count_at(_first_parameters(space))
+    else:
+        function, count = Function(fun, jac, args, bool(noisy), bool(vectorized)), 0
+    genesis = genesis_of(
+        space, seed, strategy, settings, noisy, function.offers, limits.workers, tolerance, count
+    )
     with ThreadPoolExecutor(limits.workers) as pool:
         result = _Minimizer(genesis, space, function, limits, pool).minimize(callback)
     if disp:
         print(f"{result.message}: loss {result.fun:g} after {result.nfev:,} evaluations")
     return result
+
+
+def _first_parameters(space: Space) -> Floats:
+    space.to_parameters(parameters := space.origin().copy())
+    return parameters
 
 
 class _Minimizer(InProcessRun):
@@ -121,7 +138,9 @@ class _Minimizer(InProcessRun):
         self._evaluator = self._caller = Caller(function, self.parameters, pool, limits.workers)
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
-        self._calls = self._false_endings = 0
+        self._false_endings = 0
+        # Without noise, the call that has counted the residuals is used again.
+        self._calls = function.nfev if function.noisy else 0
         generations = int(min(limits.maxiter, MAX_GENERATIONS))
         self._stopping = Stopping(Stop(generations=generations, loss=limits.target))
         self._repeatable = not function.noisy
@@ -131,7 +150,8 @@ class _Minimizer(InProcessRun):
             status, message = self._descend(callback)
             if self._is_noisy and status is not Status.FAILED:
                 self._measure()
-            return self._result(status, message)
+            error_bars = self._error_bars()
+            return self._result(status, message).with_error_bars(error_bars, self.problem.space)
         except Raised as raised:
             error = raised.error
         raise error  # Out here, its traceback does not show the carrier.
@@ -156,9 +176,9 @@ class _Minimizer(InProcessRun):
         return self._function.noisy or (self.search.noisy and not self._repeatable)
 
     def _spend(self, calls: int) -> None:
-        # Calls are kept for the loss after the last step.
+        # Calls are kept for the loss after the last step, and for its error bars.
         kept = final_loss.samples_for(self._calls + calls) if self._is_noisy else 1
-        if self._calls + calls + kept > self._limits.maxfev:
+        if self._calls + calls + kept + self.search.error_bar_evaluations > self._limits.maxfev:
             raise _OutOfBudget
         self._calls += calls
 
@@ -217,6 +237,17 @@ class _Minimizer(InProcessRun):
             found = final_loss.FinalLoss.of([self._evaluator.answer(round, unit) for unit in range(samples)])
             if found.samples:
                 self._best, self._loss = Point.of(self), found.loss
+
+    def _error_bars(self) -> ErrorBars | None:
+        coordinates = self._best.candidate_path.coordinates
+        centre = np.array(coordinates) if coordinates else None
+        asking = self.search.error_bars(centre, self._limits.maxfev - self._function.nfev)
+        try:
+            round = next(asking)
+            while True:
+                round = asking.send(super().answers(round))
+        except StopIteration as done:
+            return done.value
 
     def _end(self, status: Status, message: str) -> tuple[Status, str]:
         """Evaluate the parameters after the last step, which may yet reach the target."""

@@ -14,6 +14,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.chain.records import Record
 from seedswarm.runs.in_process import InProcessRun
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.storage.candidate_path import CandidatePath, Probe, probed
 from seedswarm.storage.seeds_file import SeedsFile
 
@@ -67,6 +68,15 @@ class Result(MutableMapping[str, Any]):
     status: int
     message: str
     _point: Point = field(repr=False)
+    stderr: Floats | None = None
+    correlations: Floats | None = None
+    undetermined: list[int] | None = None
+    on_bound: list[int] | None = None
+
+    def with_error_bars(self, found: ErrorBars | None, space: Space) -> Result:
+        if not found:
+            return self
+        return replace(self, **vars(replace(found, stderr=found.stderr * space.scales())))
 
     def __getitem__(self, name: str) -> Any:
         return self._fields()[name]

@@ -40,12 +40,15 @@ class Caller(Evaluator):
         return self._candidates.current()
 
     def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
-        losses = super()._losses(round, index, coordinates, rows)
+        results = super()._losses(round, index, coordinates, rows)
+        losses = results if results.ndim == 1 else results[:, 0]
+        if self._function.failure:
+            self.errors = dict.fromkeys(np.flatnonzero(np.isnan(losses)).tolist(), self._function.failure)
         best = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
         if -math.inf < losses[best] < self.lowest[0]:
             path = CandidatePath.to(round, index, coordinates, best, self._candidates.noise)
             self.lowest = float(losses[best]), path
-        return losses
+        return results
 
     def _fill(self, losses: Floats, write: Writer, indices: Integers, lengths: Floats, sample: int) -> None:
         rows = min(self._rows, -(-len(losses) // self._workers))
@@ -56,7 +59,7 @@ class Caller(Evaluator):
             try:
                 for part, part_indices, part_lengths in waiting:
                     write(batch := buffer.take(len(part)), part_indices, part_lengths)
-                    self._function.fill(part, batch, sample)
+                    self._function.fill(part, batch, sample, self._candidates.seed)
                     del batch
             finally:
                 # After an exception the other threads begin nothing more.

@@ -284,7 +284,11 @@ def reply(
 
 
 def goodbye(
-    error: str = "", digest: str = "", figures: Figures = NO_FIGURES, values: Figures = NO_FIGURES
+    error: str = "",
+    digest: str = "",
+    figures: Figures = NO_FIGURES,
+    values: Mapping[str, float | str] = NO_FIGURES,
+    slopes: Figures = NO_FIGURES,
 ) -> pb.FromNode:
     return pb.FromNode(
         goodbye=pb.Goodbye(
@@ -292,10 +296,17 @@ def goodbye(
             digest=bytes.fromhex(digest),
             report=_metrics(figures),
             values=_metrics(values),
+            slopes=_metrics(slopes),
         )
     )
 
 
-def _metrics(figures: Figures) -> list[pb.Metric]:
+def _metrics(figures: Mapping[str, float | str]) -> list[pb.Metric]:
     pairs = list(figures.items())[:MAX_METRICS]
-    return [pb.Metric(name=printable(name, MAX_NAME_BYTES), value=value) for name, value in pairs]
+    return [_metric(printable(name, MAX_NAME_BYTES), value) for name, value in pairs]
+
+
+def _metric(name: str, value: float | str) -> pb.Metric:
+    if isinstance(value, str):
+        return pb.Metric(name=name, word=printable(value, MAX_NAME_BYTES))
+    return pb.Metric(name=name, flag=value) if isinstance(value, bool) else pb.Metric(name=name, value=value)

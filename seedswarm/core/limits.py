@@ -24,6 +24,8 @@ MAX_SAMPLES = 1 << 14
 MAX_UNITS = 1 << 17
 # One evaluation's residuals, which take 80 MB.
 MAX_RESIDUALS = 10_000_000
+# Its projections of them: four for each coordinate.
+MAX_PROJECTIONS = 4 * MAX_COORDINATES
 # Training samples lie below this, so every seeding API takes them and larger seeds stay unseen.
 SAMPLE_RANGE = 1 << 31
 # A basis is one 32-bit word of the generator's counter.

@@ -18,14 +18,15 @@ from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Contents, Description, Proposal
 from seedswarm.core.errors import UserError, describe, printable
-from seedswarm.core.limits import FEW_PARAMETERS, MAX_METRICS
+from seedswarm.core.limits import FEW_PARAMETERS
 from seedswarm.objectives import plugins
 from seedswarm.objectives.builtin import BUILT_IN
-from seedswarm.objectives.choices import Value
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.layout import layout_of
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
+from seedswarm.objectives.naming import by_name
+from seedswarm.objectives.residuals import LeastSquares, has_only_residuals
 from seedswarm.util.files import digest_path
 
 # The objective of a model that `minimize` or `Optimizer` saved.
@@ -55,6 +56,14 @@ class Problem:
     objective: Any
     space: Space
     description: Description
+
+    def with_residuals(self, count: int) -> Problem:
+        """The same problem, whose evaluations fail unless they give so many residuals."""
+        if not (count and hasattr(self.objective, "residuals")):
+            return self
+        own = self.objective.objective if isinstance(self.objective, LeastSquares) else self.objective
+        description = self.description.model_copy(update={"residuals": count})
+        return Problem(LeastSquares(own, count), self.space, description)
 
 
 def known_digests(proposal: Proposal) -> dict[str, str]:
@@ -100,6 +109,8 @@ def inspect_objective(
 
     `begin` is given the objective's own start, and returns the run's.
     """
+    if has_only_residuals(objective):
+        objective = LeastSquares(objective, 0)
     compares = hasattr(objective, "compare") and not hasattr(objective, "loss")
     for method in ("initial", "compare" if compares else "loss"):
         if not hasattr(objective, method):
@@ -113,6 +124,8 @@ def inspect_objective(
     # A model with memory of its own makes its start afresh, and a copy would be one more of the model.
     space = Space(start, bounds, scale, starts_inside=starts_inside, copy=not hasattr(objective, "move_to"))
     del start
+    if isinstance(objective, LeastSquares) and not callable(sizes):
+        sizes = space.sizes_by_start
     offers = [name for name in ("losses", "gradient") if not compares and getattr(objective, name, None)]
     description = {
         "count": len(space.start),
@@ -130,22 +143,6 @@ def inspect_objective(
         "layout": layout_of(objective, space) if founding else None,
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
-
-
-def by_name(objective: Any, parameters: Floats) -> dict[str, Value]:
-    """Some parameters, under the names that the objective gives them, or else as x0, x1 and so on."""
-    if callable(own := getattr(objective, "by_name", None)):
-        return dict(own(parameters))
-    return {f"x{place}": value for place, value in enumerate(parameters.tolist())}
-
-
-def named_values(objective: Any, parameters: Floats) -> dict[str, float]:
-    """The parameters by name, as a message carries them; none if they are too many for one."""
-    try:
-        named = by_name(objective, parameters) if len(parameters) <= MAX_METRICS else {}
-        return {str(name): float(value) for name, value in named.items() if not isinstance(value, str)}
-    except Exception as error:
-        raise UserError(f"the objective's by_name failed: {describe(error)}") from error
 
 
 def report(objective: Any, parameters: Floats) -> dict[str, float]:

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Contents, Description
 from seedswarm.core.decoders.settings import Settings
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.ranges import Ranges
+from seedswarm.objectives.residuals import LeastSquares, count_by_trying
 
 Keys = Mapping[str, Any]
 
@@ -55,6 +57,12 @@ class Traits:
 
     def preflight(self, objective: Any, start: Floats, known: Mapping[str, str]) -> None:
         """Raise UserError if the built objective could give wrong losses. `known` digests have passed before."""
+
+    def count_residuals(self, objective: Any, space: Space) -> int:
+        """How many residuals the built objective gives in place of a loss, if it does. This evaluates it."""
+        if not isinstance(objective, LeastSquares):
+            return 0
+        return count_by_trying(lambda params: len(objective.residuals(params, 0)), space)
 
     def fingerprints(self, objective: Any) -> dict[str, dict[str, str]]:
         """For each digest of code that the built objective gives, a fingerprint of each file."""

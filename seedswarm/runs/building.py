@@ -11,7 +11,7 @@ from seedswarm.core.errors import UserError, describe, explain
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives import loading, surveying
 from seedswarm.objectives.builtin import traits_of
-from seedswarm.objectives.compare import refuse
+from seedswarm.objectives.compare import SPACE, refuse
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import Local
 from seedswarm.runs import start
@@ -29,7 +29,17 @@ def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_f
         problem = build_unchecked(proposal, local)
     if is_first:
         preflight(problem, proposal)
-    return problem
+    return (
+        problem if isinstance(proposal, Contents) else problem.with_residuals(_residuals(problem, proposal))
+    )
+
+
+def _residuals(problem: Problem, proposal: Proposal) -> int:
+    """How many residuals a new stage has. Counting takes an evaluation, unless no file has changed since the last."""
+    files = {part: digest for part, digest in problem.description.digests.items() if part not in SPACE}
+    if proposal.residuals_before is not None and files.items() <= proposal.digests_before.items():
+        return proposal.residuals_before
+    return traits_of(proposal.use).count_residuals(problem.objective, problem.space)
 
 
 def preflight(problem: Problem, proposal: Proposal) -> None:
@@ -60,7 +70,8 @@ def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True
             begin = partial(start.read, local.named(proposal.start).path(), objective, proposal)
         founding = not isinstance(proposal, Contents)
         inside = starts_inside and not proposal.amended
-        return loading.inspect_objective(objective, proposal.seed, keys, digests, founding, inside, begin)
+        problem = loading.inspect_objective(objective, proposal.seed, keys, digests, founding, inside, begin)
+        return problem.with_residuals(proposal.description.residuals if isinstance(proposal, Contents) else 0)
     except ValidationError as error:
         raise explain(error, "objective") from None
     except UserError:

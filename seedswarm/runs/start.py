@@ -17,7 +17,9 @@ from seedswarm.core.errors import UserError, printable
 from seedswarm.core.history.outlines import space_of
 from seedswarm.core.limits import MAX_MODEL_BYTES
 from seedswarm.objectives.builtin import ranges_of
-from seedswarm.objectives.loading import by_name, inspect_objective
+from seedswarm.objectives.choices import Value
+from seedswarm.objectives.loading import inspect_objective
+from seedswarm.objectives.naming import by_name, read_json
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm.util.files import reading
 
@@ -66,7 +68,9 @@ def _values(path: Path, suffix: str, objective: Any, proposal: Proposal, usual: 
         return objective.imported(path)
     if suffix == ".safetensors":
         raise ValueError("it should hold one tensor, named `parameters`")
-    return _listed(json.loads(path.read_bytes()), by_name(objective, usual), usual)
+    if ranges := ranges_of(proposal):
+        return ranges.places(read_json(path))
+    return _listed(read_json(path), by_name(objective, usual), usual)
 
 
 def _mapped(path: Path) -> Any:
@@ -79,7 +83,7 @@ def _mapped(path: Path) -> Any:
         raise ValueError(f"it may be cut short ({error.strerror})") from None
 
 
-def _listed(data: object, named: dict[str, float], usual: Floats) -> object:
+def _listed(data: object, named: dict[str, Value], usual: Floats) -> object:
     """The numbers in a JSON list, or in an object that has the parameters' own names."""
     if isinstance(data, dict) and data.keys() == named.keys() and list(named.values()) == usual.tolist():
         data = [data[name] for name in named]

@@ -59,30 +59,30 @@ class Convergence:
         """Look through a round's answers for two losses that differ."""
         for unit, answer in enumerate(() if self.varies else answers):
             if unit < round.parents:
-                self._see(answer[np.isfinite(answer)], 0.0)
+                self._see(answer[np.isfinite(answer)], 0.0, is_precise=True)
                 continue
             self.varies |= round.kind.shows_difference(round.span(unit), answer)
             if not round.kind.holds_slopes:
-                losses = answer[round.kind.measured]
-                self._see(losses[np.isfinite(losses)], round.reference)
+                losses = round.plain(unit, answer)[round.kind.measured]
+                self._see(losses[np.isfinite(losses)], round.reference, round.kind.is_precise)
         self._has_probed = True
 
     def learn(self, loss: float, verdict: str | None) -> None:
         """Take in a generation's loss, and the search's verdict on it. None says that the search cannot tell."""
         self._generations += 1
         if math.isfinite(loss) and not self.varies:
-            self._see(np.array([loss]), 0.0)
+            self._see(np.array([loss]), 0.0, is_precise=True)
         if self._resting_loss - loss > self._tolerance * abs(loss):
             self.rest = ""
         if verdict := (self._judge_window(loss) if verdict is None else verdict):
             self.rest, self._resting_loss = verdict, loss
 
-    def _see(self, changes: Floats, reference: float) -> None:
+    def _see(self, changes: Floats, reference: float, is_precise: bool) -> None:
         for change in changes.tolist():
             if self._only_loss is None:
                 self._only_loss = reference + change
-            # A probe's loss travels as a float32 difference from the reference.
-            rounding = max(2.0**-23 * abs(change), 2.0**-149)
+            # A probe's loss may travel as a float32 difference from the reference.
+            rounding = max(2.0**-23 * abs(change), 0.0 if is_precise else 2.0**-149)
             self.varies |= abs(change - (self._only_loss - reference)) > rounding
 
     def _judge_window(self, loss: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from seedswarm.core.decoders.stages import StageDecoder
 from seedswarm.core.rounds.round import Round
 from seedswarm.search import final_loss, strategies
 from seedswarm.search.convergence import TOLERANCE, WINDOW_GENERATIONS, Convergence
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.rounds import Asking, Budget
 from seedswarm.search.strategies.search import Search
 
@@ -83,6 +85,16 @@ class SearchDriver:
     def final_round(self, samples: int) -> Round:
         """A round whose `parents` measure the parameters on fresh samples. Its other units are not to be evaluated."""
         return replace(self.ask(), number=final_loss.ROUND_NUMBER, parents=samples)
+
+    @property
+    def error_bar_evaluations(self) -> int:
+        return self._search.error_bar_evaluations
+
+    def error_bars(
+        self, centre: Floats | None = None, most_evaluations: float = math.inf
+    ) -> Asking[ErrorBars | None]:
+        """Measure the error bars of the result, in rounds that are no part of the chain."""
+        return self._search.error_bars(centre, most_evaluations)
 
     def tell(self, answers: list[Floats], budget: Budget | None = None) -> Round | Record:
         """Take a round's answers. Returns a further round, or the record, which counts once it is committed.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from seedswarm.core.errors import printable
 from seedswarm.util.units import size
+from seedswarm_cli.output import fit
 from seedswarm_coordinator.status import Summary
 from seedswarm_coordinator.trust.members import unchecked_text
 
@@ -37,7 +38,10 @@ _COLUMNS: dict[str, tuple[str, Callable[[Summary], str]]] = {
 
 
 def show(summary: Summary, as_json: bool) -> None:
-    print(json.dumps(summary) if as_json else "\n".join([*_facts(summary), *_nodes(summary["nodes"])]))
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        print(*_facts(summary), *fit.lines(summary), *_nodes(summary["nodes"]), sep="\n")
 
 
 def figures(values: dict[str, object]) -> list[str]:
@@ -70,7 +74,11 @@ def _facts(summary: Summary) -> list[str]:
         "generation": f"{summary['generation']:,}",
         loss: _loss(summary),
         "converged": None if summary["stop"].get("converged") else summary["converged"],
-        **{f"{report}: {name}": value for name, value in summary["report"].items()},
+        **{
+            f"{report}: {name}": value
+            for name, value in summary["report"].items()
+            if name not in fit.shown_values(summary)
+        },
         "no final report": summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
         "failed": failed if summary["failures"] else None,

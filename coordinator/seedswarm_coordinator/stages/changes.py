@@ -41,7 +41,13 @@ async def compare(
 def as_later_stage(store: HubStore, run: RunFile, before: Contents) -> Proposal:
     """The proposal from which the objective is built for the stage that follows `before`."""
     digests = {} if program_edits.edits(store, run.local) else before.description.digests
-    return run.proposal.model_copy(update={"amended": True, "digests_before": digests})
+    keys = {key: value for key, value in run.proposal.keys.items() if key not in before.description.local}
+    residuals = before.description.residuals
+    known = {
+        "digests_before": digests,
+        "residuals_before": None if residuals and keys != before.keys else residuals,
+    }
+    return run.proposal.model_copy(update={"amended": True, **known})
 
 
 def as_changes(files: dict[str, str]) -> list[str]:
@@ -54,6 +60,7 @@ def unseen_by_nodes(old: Genesis, new: Genesis) -> bool:
     fields = {"seed", "use", "keys", "start"}
     return (
         old.contents.model_dump(include=fields) == new.contents.model_dump(include=fields)
+        and one.description.residuals == other.description.residuals
         and one.essentials() == other.essentials()
         and other.max_step_bytes <= one.max_step_bytes
     )

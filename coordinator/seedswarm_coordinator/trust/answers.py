@@ -40,7 +40,21 @@ def distance(round: Round, unit: int, one: Floats, other: Floats) -> float:
             differences.append(a - b)
         elif a != b and not (math.isnan(a) and math.isnan(b)):
             return math.inf
+    if round.projections and unit >= round.parents:
+        return max(
+            _rms(differences), _projections_apart(round, unit, one, other) * scale(round, unit, one, other)
+        )
     return _rms(differences)
+
+
+def _projections_apart(round: Round, unit: int, one: Floats, other: Floats) -> float:
+    """The RMS difference between projections, beyond float32's rounding.
+
+    They are shares of the residuals' length, so an error in those shows here about as it does in a share of the loss.
+    """
+    first, second = round.projected(unit, one), round.projected(unit, other)
+    rounding = 2.0**-23 * np.minimum(np.minimum(np.abs(first), np.abs(second)), 1.0)
+    return _rms(np.maximum(np.abs(first - second) - rounding, 0.0).tolist())
 
 
 def scale(round: Round, unit: int, one: Floats, other: Floats) -> float:
@@ -74,13 +88,18 @@ def alignment(round: Round, unit: int, one: Floats, other: Floats) -> float:
     if round.is_ballot(unit):
         first, second = int(one[0]), int(other[0])
         return 0.0 if min(first, second) >> 1 == 0 else (first == second) - (first == second ^ 1)
-    return float(round.kind.slopes(one) @ round.kind.slopes(other))
+    return float(round.kind.slopes(round.plain(unit, one)) @ round.kind.slopes(round.plain(unit, other)))
 
 
 def describe(round: Round, unit: int, theirs: Floats, right: Floats, witness: str) -> str:
     """Say how a node's answer differs from the one that `witness` gave."""
     if round.is_ballot(unit) and theirs[0] != right[0]:
         return f"it voted for child {theirs[0]:.0f} where {witness} found {right[0]:.0f} best"
+    losses = round.plain(unit, theirs), round.plain(unit, right)
+    if distance(round, unit, theirs, right) > distance(round, unit, *losses):
+        share = _projections_apart(round, unit, theirs, right)
+        return f"its projections of the residuals differed by {share:.2g} from those that {witness} got"
+    theirs, right = losses
     with np.errstate(invalid="ignore", over="ignore"):
         worst = int(np.nan_to_num(np.abs(theirs - right)).argmax())
     what = "a slope" if is_slope(round, unit) else "a loss"
@@ -95,7 +114,7 @@ def _rms(values: list[float]) -> float:
 
 
 def _numbers(round: Round, unit: int, answer: Floats) -> list[float]:
-    return (answer[1:] if round.is_ballot(unit) else answer).tolist()
+    return (answer[1:] if round.is_ballot(unit) else round.plain(unit, answer)).tolist()
 
 
 def is_slope(round: Round, unit: int) -> bool:

@@ -283,8 +283,12 @@ class Tally:
         for kind, size in largest.items():
             self._judge.committed(kind, size)
         chosen = self.chosen().items() if self.round.kind.is_precise else ()
-        samples = (answer for index, answer in chosen if answer.sound and not self.round.is_exacting(index))
-        self._judge.closed(self.round, [loss for answer in samples for loss in answer.values.tolist()])
+        samples = (
+            self.round.plain(index, answer.values)
+            for index, answer in chosen
+            if answer.sound and not self.round.is_exacting(index)
+        )
+        self._judge.closed(self.round, [loss for losses in samples for loss in losses.tolist()])
         return self.choices()
 
     def _gap(self, index: int, one: Answer, other: Answer) -> Gap:

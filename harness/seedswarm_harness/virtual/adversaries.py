@@ -18,7 +18,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.conversation import Task
 from seedswarm.core.errors import LostError
 from seedswarm.core.limits import MAX_WORKERS
-from seedswarm.core.rounds.kinds import FLOAT32_MAX
+from seedswarm.core.rounds.kinds import capped
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.storage.keys import Key
@@ -82,6 +82,8 @@ class Adversary:
     """and lies about this share of its units."""
     probes: tuple[Edit, ...] = ()
     parents: tuple[Edit, ...] = ()
+    projections: tuple[Edit, ...] = ()
+    """What it does to the projections of residuals, in the units that it lies about."""
     ballots: str = "honest"
     """Whom it votes for: the best child's "mirror" image, the "last" child, "any" or "none"."""
     seconds: float | None = None
@@ -138,6 +140,13 @@ class Adversary:
             "covered": False,
         }
         return replace(drawn, moment=moment, probes=lies, **timing)
+
+    def with_projections(self, rng: random.Random) -> Adversary:
+        """The same against a fit. It may lie in the projections as well as the losses, or only in those."""
+        how = rng.choice(["losses", "both", "projections", "projections"])
+        if how == "losses":
+            return self
+        return replace(self, projections=_edits(rng), probes=self.probes if how == "both" else ())
 
     def __str__(self) -> str:
         chosen = (each for each in fields(self) if getattr(self, each.name) != each.default)
@@ -257,14 +266,16 @@ class AdversaryNode(VirtualNode):
             ):
                 return honest
             self._has_lied = True
-        is_ballot = round.is_ballot(unit)
-        values = honest[1:] if is_ballot else honest
+        is_ballot, shares = round.is_ballot(unit), round.projected(unit, honest)
+        values = honest[1:] if is_ballot else round.plain(unit, honest)
         with np.errstate(all="ignore"):
             for name, amount in plan.parents if unit < round.parents else plan.probes:
                 values = _edited(round, unit, values, (name, amount), rng)
+            for name, amount in plan.projections if len(shares) else ():
+                shares = EDITS[name](shares, amount, rng) if name in EDITS else shares * (1 - amount)
         if unit < round.parents:
             return values
-        values = np.where(np.isfinite(values), np.clip(values, -FLOAT32_MAX, FLOAT32_MAX), values)
+        values = np.append(capped(values, round.kind.largest), capped(shares))
         return np.array([self._vote(round.span(unit), int(honest[0]), rng), *values]) if is_ballot else values
 
     def _vote(self, children: range, best: int, rng: random.Random) -> int:

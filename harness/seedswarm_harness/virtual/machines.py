@@ -7,7 +7,10 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from seedswarm.core.arrays import Floats
+from seedswarm.core.rounds.projections import sum_of_squares
 
 Flaw = Callable[[float], float]
 """Turns the true loss into the one that a machine gets."""
@@ -22,7 +25,18 @@ class FlawedObjective:
         self._objective, self._flaws = objective, flaws
 
     def loss(self, params: Floats, sample: int) -> float:
-        loss = float(self._objective.loss(params, sample))
+        return self._flawed(float(self._objective.loss(params, sample)))
+
+    def residuals(self, params: Floats, sample: int) -> Floats:
+        """The residuals, each with an error of its own, which together give the flawed loss."""
+        residuals = self._objective.residuals(params, sample)
+        if (loss := sum_of_squares(residuals)) == (flawed := self._flawed(loss)):
+            return residuals
+        rng = np.random.default_rng(abs(hash(flawed)))
+        residuals = residuals * (1 + (flawed / loss - 1) * rng.normal(size=len(residuals)))
+        return residuals * math.sqrt(abs(flawed) / sum_of_squares(residuals))
+
+    def _flawed(self, loss: float) -> float:
         for flaw in self._flaws:
             loss = flaw(loss)
         return loss

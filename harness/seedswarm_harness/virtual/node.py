@@ -21,7 +21,8 @@ from seedswarm.core.rounds.pieces import Piece, pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import Problem, named_values, report
+from seedswarm.objectives.loading import Problem, report
+from seedswarm.objectives.naming import NamedValues, named_values
 from seedswarm.storage.archive import stored_lineage, stored_tip
 from seedswarm.storage.keys import Key
 from seedswarm.storage.store import Store
@@ -210,8 +211,9 @@ class VirtualNode:
         wanted = task.update.report
         self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
         if task.finish:
-            values = named_values(self.objective, self._replica.parameters.current()) if wanted else {}
-            self._leave(stream, conversation.goodbye("", digest, self._figures, values))
+            problem = replace(self._world.problem, objective=self.objective)
+            named = named_values(problem, self._replica.parameters.current()) if wanted else NamedValues()
+            self._leave(stream, conversation.goodbye("", digest, self._figures, named.values, named.slopes))
         elif task.round is None:
             stream.send_up(conversation.reply(task, None, digest, self._figures))
         else:

@@ -57,6 +57,35 @@ class Valley:
         return self._floor + weight * self.excess(params)
 
 
+class Decay:
+    """A fit of two decays and an offset to more observations than there are projections."""
+
+    def __init__(self, spread: float = 0.0, floor: float = 0.0) -> None:
+        self._spread, self._times = spread, np.linspace(0, 6, 200)
+        self._truth = np.array([3.0, 2.5, 2.0, 0.5, 1.0])
+        # What no parameters can fit is kept apart, so that the lowest loss is the floor.
+        self._unfitted = np.sqrt(floor / 20) * np.resize([1.0, -1.0], 20)
+
+    def initial(self, seed: int) -> Floats:
+        return np.array([1.0, 4.0, 4.0, 1.5, 0.0])
+
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, 5.0
+
+    def excess(self, params: Floats) -> float:
+        return float(np.sum(self._misses(params) ** 2))
+
+    def residuals(self, params: Floats, sample: int) -> Floats:
+        weight = 1 + self._spread / 2 * random.Random(sample).gauss(0, 1) if self._spread else 1.0
+        return np.append(weight * self._misses(params), self._unfitted)
+
+    def _misses(self, params: Floats) -> Floats:
+        return self._curve(params) - self._curve(self._truth)
+
+    def _curve(self, params: Floats) -> Floats:
+        return np.asarray(params[0:4:2] @ np.exp(-np.outer(params[1:4:2], self._times)) + params[4])
+
+
 class Game:
     """Matches that the player nearer to all ones mostly wins. They repeat, but any change replays a `chaotic` one."""
 

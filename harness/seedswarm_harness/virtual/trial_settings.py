@@ -42,13 +42,17 @@ VARIANTS = {
 }
 
 
+# A fit to residuals is drawn as often as so many variants.
+FIT_VARIANTS = 3
+
+
 def searches() -> list[tuple[str, str]]:
-    """The problem and the `[strategy]` table of every variant of every registered strategy."""
+    """The problem and the `[strategy]` table of every variant of every registered strategy, and of the fit."""
     found = []
     for name in strategies.SEARCHES:
         problem, variants = VARIANTS.get(name, ("Bowl", ("",)))
         found += [(problem, ", ".join(filter(None, [f'use = "{name}"', keys]))) for keys in variants]
-    return found
+    return found + [("Decay", 'use = "auto"')] * FIT_VARIANTS
 
 
 FLAWS: dict[str, Callable[[random.Random], machines.Flaw]] = {
@@ -104,17 +108,18 @@ class Setting:
 
     @property
     def runs_to_convergence(self) -> bool:
-        return self.converges and self.is_exact and self.problem == "Valley"
+        return self.converges and self.is_exact and self.problem in ("Valley", "Decay")
 
     @property
     def floor(self) -> float:
         """The lowest loss. Noise is a share of the loss, and would hide all progress near a floor."""
-        return float(self.problem == "Valley" and self.flaw != "true noise")
+        return float(self.problem in ("Valley", "Decay") and self.flaw != "true noise")
 
     def run_file(self, stop: str) -> RunFile:
         keys = {
             "Bowl": f"spread = {self.spread}",
             "Valley": f"spread = {self.spread}, floor = {self.floor}",
+            "Decay": f"spread = {self.spread}, floor = {self.floor}",
             "Game": f"chaotic = {str(self.nodes > 7 or bool(self.flaw)).lower()}",
         }
         return RunFile.parse(f"""

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from statistics import median
 
+import numpy as np
+
 from seedswarm.core.arrays import Floats
 from seedswarm.core.limits import MAX_GENERATIONS
 from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator.scheduling import waiting
+from seedswarm_coordinator.status import Summary
 from seedswarm_coordinator.trust.members import Standing
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual import machines
@@ -40,6 +43,8 @@ PATIENCE = 3.0
 
 # A target is at least this far above the lowest loss, so that a machine in float32 can tell it.
 NEAREST_TARGET = 1e-4
+# A standard error may be out by this share. An anchor that rounds is out by a little.
+STDERR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,8 @@ class Verdict:
 
 def draw(seed: int) -> tuple[Setting, Adversary]:
     setting = Setting.draw(seed // SEEDS_A_SETTING)
-    return setting, Adversary.draw(random.Random(f"adversary {seed}"), setting.most_liars)
+    adversary = Adversary.draw(rng := random.Random(f"adversary {seed}"), setting.most_liars)
+    return setting, adversary.with_projections(rng) if setting.problem == "Decay" else adversary
 
 
 def judge(setting: Setting, adversary: Adversary) -> Verdict:
@@ -174,6 +180,12 @@ class Trial:
                 faults.append(
                     f"no anchor found the loss of {loss:.6g} that is given for generation {generation}"
                 )
+        if (
+            best.get("stderr")
+            and self._setting.is_exact
+            and (error := self._error_of_error_bars(best)) > STDERR_SHARE
+        ):
+            faults.append(f"a standard error is out by {error:.0%}")
         if FORGED in (*summary["report"], *(best.get("values") or ())) or summary["digest"] == FORGED_DIGEST:
             faults.append("a forged report or digest is shown")
         if (
@@ -182,6 +194,24 @@ class Trial:
         ):
             faults.append(f"the run ended on a true loss of {result:.3g}, after {self.lowest:.3g}")
         return faults
+
+    def _error_of_error_bars(self, best: Summary) -> float:
+        """The largest share by which a standard error differs from that of the full Jacobian."""
+        objective, params = self.swarm.world.problem.objective, self._held[best["generation"]][0]
+        moves = 1e-6 * np.eye(len(params))
+        slopes = (
+            np.array(
+                [
+                    objective.residuals(params + each, 0) - objective.residuals(params - each, 0)
+                    for each in moves
+                ]
+            )
+            / 2e-6
+        )
+        variance = objective.loss(params, 0) / (slopes.shape[1] - len(params))
+        right = np.sqrt(variance * np.diag(np.linalg.inv(slopes @ slopes.T)))
+        given = np.array(list(best["stderr"].values()), float)
+        return float(np.nan_to_num(np.abs(given / right - 1)).max())
 
     def _ends_on_its_best(self) -> bool:
         """Whether the run has ended, and its search can tell which of its points was the best."""

@@ -110,7 +110,8 @@ class Reported:
     """The objective's report and the parameters by name, or why there are none."""
 
     figures: dict[str, float] = field(default_factory=dict)
-    values: dict[str, float] = field(default_factory=dict)
+    values: dict[str, float | str] = field(default_factory=dict)
+    slopes: dict[str, float] = field(default_factory=dict)
     error: str = ""
 
 

@@ -26,13 +26,14 @@ class LeaseProgress:
         self._loop = asyncio.get_running_loop()
         self.done: asyncio.Future[Work] = self._loop.create_future()
         self._head, self._began, self._left = head, self._loop.time(), len(pieces)
-        self._results: dict[int, Floats] = {unit: np.empty(round.results(unit)) for unit in units}
+        self._results: dict[int, Floats] = {unit: np.empty(round.shape(unit)) for unit in units}
         self._crashes: dict[int, str] = {}
         self._errors: dict[int, dict[int, str]] = {unit: {} for unit in units}
 
     def record(self, piece: Piece, results: Floats, errors: Errors) -> None:
         """Take a piece's results. The rows of its `errors` count from its start."""
-        self._results[piece.unit][piece.start : piece.stop] = results
+        rows = self._results[piece.unit][piece.start : piece.stop]
+        rows[:] = results.reshape(rows.shape)
         self._errors[piece.unit] |= {piece.start + row: text for row, text in errors.items()}
         self._count_piece()
 
@@ -54,18 +55,22 @@ class LeaseProgress:
 
     def store(self, path: Path, piece: Piece, results: Floats, errors: Errors) -> None:
         """Add results to the file. It only spares evaluations, so the node works on if it cannot."""
-        rows = [(result, errors.get(row, "")) for row, result in enumerate(results.tolist())]
+        table = results.reshape(piece.stop - piece.start, *self.round.shape(piece.unit)[1:])
+        rows = [(result, errors.get(row, "")) for row, result in enumerate(table.tolist())]
         with suppress(OSError), path.open("a", encoding="ascii") as file:
             file.write(json.dumps([self._name, piece.unit, piece.start, rows]) + "\n")
 
     def recall(self, path: Path) -> None:
         """Take what the file holds of this round, as far as it can be read."""
-        known: dict[tuple[int, int], tuple[float, str]] = {}
+        known: dict[tuple[int, int], tuple[Floats, str]] = {}
         with suppress(OSError, ValueError, TypeError), path.open(encoding="ascii") as file:
             for name, unit, start, rows in map(json.loads, file):
                 if name == self._name:
                     for row, (result, error) in enumerate(rows, start):
-                        known[unit, row] = float(result), str(error)
+                        known[unit, row] = (
+                            np.array(result, float).reshape(self.round.shape(unit)[1:]),
+                            str(error),
+                        )
         for piece in list(self.waiting) if known else ():
             places = [(piece.unit, row) for row in range(piece.start, piece.stop)]
             if all(place in known for place in places):

@@ -20,7 +20,8 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.history.replay import Replay
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.loading import Problem, named_values, report
+from seedswarm.objectives.loading import Problem, report
+from seedswarm.objectives.naming import named_values
 from seedswarm.objectives.surveying import survey
 from seedswarm.runs.building import build
 from seedswarm.util import scratch
@@ -70,7 +71,7 @@ class Worker:
     """Carries out the node's requests, once the objective is built."""
 
     def __init__(self, problem: Problem, attach: messages.Attach, pipes: _Pipes) -> None:
-        self._objective, self._timeout, self._pipes = problem.objective, attach.timeout, pipes
+        self._problem, self._timeout, self._pipes = problem, attach.timeout, pipes
         self._lease = 0
         genesis, space = attach.stage, problem.space
         if attach.shared:
@@ -102,8 +103,9 @@ class Worker:
     def report(self) -> messages.Reported:
         try:
             with self._timed(messages.REPORT_CALLS):
-                values = named_values(self._objective, self._evaluator.parent())
-                return messages.Reported(report(self._objective, self._evaluator.parent()), values)
+                named = named_values(self._problem, self._evaluator.parent())
+                figures = report(self._problem.objective, self._evaluator.parent())
+                return messages.Reported(figures, named.values, named.slopes)
         except UserError as error:
             return messages.Reported(error=str(error))
 

@@ -33,7 +33,7 @@ class Candidates:
     """Writes candidates around a position that it reads but never moves. Each worker has one."""
 
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats) -> None:
-        self.space, self._rule, self._state = space, rule, state
+        self.space, self.seed, self._rule, self._state = space, seed, rule, state
         self.position, self.noise, self.tensors = state[0], rule.noise, rule.tensors
         self.directions = directions_of(rule.noise, seed, space.count, rule.tensors)
 

@@ -134,6 +134,17 @@ class Space:
         """How far each parameter moves for one unit of the position."""
         return self._scale.astype(np.float64) if self.scaled else np.ones(self.count)
 
+    def sizes_by_start(self) -> Floats:
+        """A large change of each parameter, if a start that is small says that the parameter is.
+
+        That holds for the constants of a model, such as rates, and not for weights. A box or a scale still comes first.
+        """
+        low, high, sizes = self.extents()
+        start = np.abs(self.start.astype(np.float64))
+        own = np.clip(START_SIZES * start / self.scales(), MIN_STEP_SIZE, sizes)
+        is_known = self._has_own_scale | (start == 0) | (high - low <= 1.01 * sizes)
+        return np.where(is_known, sizes, own) * self.scales()
+
     def extents(self) -> tuple[Floats, Floats, Floats]:
         """The position's two bounds, and the size of a large change in it.
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from seedswarm.core.arrays import Floats
 
 GENESIS_FORMAT = 2
+_BEFORE = {"digests_before", "residuals_before"}
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_ ]{0,63}$")]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
@@ -128,6 +129,8 @@ class Proposal(StrictSettings):
     """Whether it is for a later stage, which begins where the one before ended."""
     digests_before: dict[Word, Digest] = {}
     """Those of the stage before, by which files are known not to have changed. No genesis holds them."""
+    residuals_before: int | None = Field(default=None, ge=0, le=MAX_RESIDUALS)
+    """How many that stage had, unless other keys may have changed that. No genesis holds this either."""
 
     @property
     def title(self) -> str:
@@ -154,7 +157,7 @@ class Genesis:
 
     @classmethod
     def create(cls, proposal: Proposal, description: Description, strategy: dict[str, JsonValue]) -> Genesis:
-        fields = proposal.model_dump(include=set(Proposal.model_fields) - {"digests_before"}) | {
+        fields = proposal.model_dump(include=set(Proposal.model_fields) - _BEFORE) | {
             "format": GENESIS_FORMAT,
             "keys": {key: value for key, value in proposal.keys.items() if key not in description.local},
             "description": description.model_dump(),

@@ -15,6 +15,7 @@ from seedswarm.core.arithmetic.parameters import Candidates, Host
 from seedswarm.core.arrays import Floats, Integers, aligned
 from seedswarm.core.errors import describe
 from seedswarm.core.limits import BATCH_BYTES, MAX_LEASE_ERRORS, SAMPLE_RANGE
+from seedswarm.core.rounds.projections import projected
 from seedswarm.core.rounds.round import Round
 
 # Near a bound, a match's candidates differ by at least this share of the usual.
@@ -86,10 +87,11 @@ class Evaluator:
             results, source = self._matches(round, index, rows), "comparison"
         else:
             results, source = self._losses(round, index, coordinates, rows), "loss"
-        if not (sound := np.isfinite(results)).all():
+        values = results if results.ndim == 1 else results[:, 0]
+        if not (sound := np.isfinite(values)).all():
             # A gradient is one evaluation, however many slopes it gives.
             failed = np.flatnonzero(~sound)[: 1 if source == "gradient" else MAX_LEASE_ERRORS].tolist()
-            self.errors = {row: self.errors.get(row, f"the {source} was {results[row]}") for row in failed}
+            self.errors = {row: self.errors.get(row, f"the {source} was {values[row]}") for row in failed}
         return results
 
     def _losses(self, round: Round, index: int, coordinates: Floats | None, rows: slice) -> Floats:
@@ -100,7 +102,8 @@ class Evaluator:
         else:
             write, indices = self._candidates.placer(coordinates), np.arange(len(coordinates))
             lengths = coordinates[:, 0]
-        return self.evaluate(write, indices[rows], lengths[rows], round.sample(index))
+        projections = round.projections if index >= round.parents else 0
+        return self.evaluate(write, indices[rows], lengths[rows], round.sample(index), projections)
 
     def _together(self, round: Round, index: int, rows: slice) -> Floats | None:
         """The losses of candidates that are not written. None if the objective finds that it cannot do that."""
@@ -146,9 +149,11 @@ class Evaluator:
         space.clip(pair)
         return pair
 
-    def evaluate(self, write: Writer, indices: Integers, lengths: Floats, sample: int) -> Floats:
-        """The losses of the candidates that a writer makes."""
-        losses = np.full(len(indices), np.nan)
+    def evaluate(
+        self, write: Writer, indices: Integers, lengths: Floats, sample: int, projections: int = 0
+    ) -> Floats:
+        """The losses of the candidates that a writer makes. With `projections`, each is a row: it, and then those."""
+        losses = np.full((len(indices), 1 + projections) if projections else len(indices), np.nan)
         self._fill(losses, write, indices, lengths.astype(self._candidates.space.dtype), sample)
         return losses
 
@@ -164,7 +169,11 @@ class Evaluator:
                 continue
             for row, candidate in enumerate(batch, start):
                 with self._calling(row):
-                    losses[row] = float(self._objective.loss(candidate, sample))
+                    if losses.ndim == 1:
+                        losses[row] = float(self._objective.loss(candidate, sample))
+                    else:
+                        residuals = self._objective.residuals(candidate, sample)
+                        losses[row] = projected(residuals, self._candidates.seed, losses.shape[1] - 1)
 
     def _slopes(self, round: Round, index: int, coordinates: Floats | None) -> Floats:
         span, parent, space = round.span(index), self.parent(), self._candidates.space

@@ -54,6 +54,8 @@ class Kind:
     has_parents = True
     is_precise = False
     """Whether an answer travels as float64."""
+    largest = FLOAT32_MAX
+    """No finite number in an answer is larger."""
     is_provisional = False
     """Whether a low loss counts only until the next parent has borne it out, so that one witness is enough."""
     decides_alone = False
@@ -233,9 +235,11 @@ class _Candidates(Kind):
     """
 
     is_precise = is_provisional = True
+    # Its square is still a float64.
+    largest = 1e150
 
     def answer(self, round: Round, span: range, results: Floats) -> Floats:
-        return capped(failed_as_infinity(results) - round.reference)
+        return capped(failed_as_infinity(results) - round.reference, self.largest)
 
 
 Kind.PAIRS = _Pairs("PAIRS")
@@ -263,9 +267,9 @@ def failed_as_infinity(results: Floats) -> Floats:
     return np.where(np.isfinite(results), results, np.inf)
 
 
-def capped(values: Floats) -> Floats:
-    """Bring finite values within the range of a float32."""
-    return np.where(np.isinf(values), values, np.maximum(np.minimum(values, FLOAT32_MAX), -FLOAT32_MAX))
+def capped(values: Floats, largest: float = FLOAT32_MAX) -> Floats:
+    """Bring finite values within a range."""
+    return np.where(np.isinf(values), values, np.maximum(np.minimum(values, largest), -largest))
 
 
 def _narrowed(values: Floats) -> Floats:

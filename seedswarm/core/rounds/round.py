@@ -52,6 +52,8 @@ class Round:
     """Their points are the last of the `width`, if a decoder locates the candidates."""
     judged: bool = False
     """Whether every unit is decisive, as in a run-off, so that one node's answer is not enough. Never sent to nodes."""
+    projections: int = 0
+    """How many projections of its residuals each probe gives. In an answer, they follow all of its losses."""
 
     def pack(self) -> bytes:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -100,11 +102,26 @@ class Round:
 
     def size(self, index: int) -> int:
         """How many numbers a unit's answer holds."""
-        return 1 if index < self.parents else self.kind.size(self._length(index))
+        if index < self.parents:
+            return 1
+        return self.kind.size(length := self._length(index)) + length * self.projections
+
+    def shape(self, index: int) -> tuple[int, ...]:
+        """That of a unit's results. With projections, each evaluation has a row: its loss, and then those."""
+        has_rows = self.projections and index >= self.parents
+        return (self.results(index), 1 + self.projections) if has_rows else (self.results(index),)
+
+    def plain(self, index: int, answer: Floats) -> Floats:
+        """An answer without its projections."""
+        return answer[: self.results(index)] if self.projections else answer
+
+    def projected(self, index: int, answer: Floats) -> Floats:
+        """The projections in an answer, one evaluation's after another's."""
+        return answer[len(self.plain(index, answer)) :]
 
     def words(self, index: int) -> int:
         """How much of a reply a unit's answer takes, in float32s."""
-        return self.size(index) * (2 if self.kind.is_precise else 1)
+        return self.size(index) + (self.results(index) if self.kind.is_precise else 0)
 
     def is_ballot(self, index: int) -> bool:
         """Whether a unit's answer begins with a choice."""
@@ -134,15 +151,29 @@ class Round:
         """Turn a unit's losses, or slopes, into its answer as it travels. A failure is +infinity."""
         if index < self.parents:
             return failed_as_infinity(results)
-        return self.kind.answer(self, self.span(index), results)
+        if results.ndim == 1:
+            return self.kind.answer(self, self.span(index), results)
+        losses = self.kind.answer(self, self.span(index), results[:, 0])
+        shares = np.where(np.isfinite(results[:, :1]), results[:, 1:], 0.0)
+        return np.concatenate([losses, shares.astype(np.float32).reshape(-1)])
 
     def losses(self, index: int, answer: Floats) -> Floats:
         """What an answer says of each evaluation, to its own precision: a loss or a comparison, or else NaN."""
-        return answer if index < self.parents else self.kind.losses(self, self.span(index), answer)
+        if index < self.parents:
+            return answer
+        return self.kind.losses(self, self.span(index), self.plain(index, answer))
 
     def table(self, answers: list[Floats]) -> Floats:
-        """All answers but the parent's, one row a sample."""
-        return np.concatenate(answers[self.parents :]).reshape(self.samples, -1)
+        """All answers but the parent's, without projections, one row a sample."""
+        probes = answers[self.parents :]
+        if self.projections:
+            probes = [self.plain(unit, answer) for unit, answer in enumerate(probes, self.parents)]
+        return np.concatenate(probes).reshape(self.samples, -1)
+
+    def projection_table(self, answers: list[Floats]) -> Floats:
+        """The projections of the first sample's probes, one row a probe."""
+        units = range(self.parents, self.parents + self.chunks)
+        return np.concatenate([self.projected(unit, answers[unit]) for unit in units]).reshape(self.width, -1)
 
 
 Errors = Mapping[int, str]
@@ -168,7 +199,10 @@ class Work:
     def of(
         cls, round: Round, units: list[int], losses: list[Floats], seconds: float, errors: Sequence[Errors]
     ) -> Work:
-        return cls(list(map(round.answer, units, losses)), seconds, errors, losses)
+        """The work whose units have these results. With projections, the answers are all there is to keep."""
+        return cls(
+            list(map(round.answer, units, losses)), seconds, errors, None if round.projections else losses
+        )
 
     def errors_at(self, place: int) -> Errors:
         return self.errors[place] if self.errors else {}

@@ -65,6 +65,7 @@ BOUNDS = {
     "Report.losses": limits.MAX_LEASE_UNITS,
     "Report.values": limits.MAX_LEASE_VALUES,
     "Report.precise_values": limits.MAX_LEASE_VALUES // 2,
+    "Report.projections": limits.MAX_LEASE_VALUES,
     "Report.failures": limits.MAX_LEASE_ERRORS,
     "Failure.error": limits.MAX_ERROR_BYTES,
     "Report.digest": limits.SHORT_DIGEST_BYTES,
@@ -74,7 +75,9 @@ BOUNDS = {
     "Goodbye.digest": HASH_BYTES,
     "Goodbye.report": limits.MAX_METRICS,
     "Goodbye.values": limits.MAX_METRICS,
+    "Goodbye.slopes": limits.MAX_METRICS,
     "Metric.name": limits.MAX_NAME_BYTES,
+    "Metric.word": limits.MAX_NAME_BYTES,
     "Notice.reason": limits.MAX_REASON_BYTES,
 }
 _BY_FULL_NAME = {f"seedswarm.v1.{name}": bound for name, bound in BOUNDS.items()}

@@ -100,6 +100,7 @@ def encode_lease(update: pb.Update, round: Round, units: list[int], previous: Ro
     """Add a lease to an update that has its page. `previous` is the round of the stream's last lease."""
     message = update.lease.round
     message.number, message.basis, message.sigma = round.number, round.basis, round.sigma
+    message.projections = round.projections
     if previous is None or _shape_of_round(previous) != _shape_of_round(round):
         message.MergeFrom(pb.Round(**dict(zip(_SHAPE, _shape_of_round(round), strict=True))))
     if update.page.losses[-1:] != [round.reference]:
@@ -145,6 +146,7 @@ def decode_lease(
         else update.page.losses[-1],
         points=points,
         stencils=tuple(map(_decode_stencil, message.stencils)),
+        projections=message.projections,
     )
     if not (
         round.unit > 0
@@ -153,6 +155,7 @@ def decode_lease(
         and all(map(math.isfinite, (round.sigma, round.reference, *message.lengths)))
         and round.first <= round.sampled
         and (round.kind.has_parents or not round.parents)
+        and round.projections <= (limits.MAX_PROJECTIONS if round.kind.is_precise else 0)
         and units
         and max(units) < round.units
         and sum(round.words(unit) for unit in units if unit >= round.parents) <= limits.MAX_LEASE_VALUES
@@ -178,7 +181,9 @@ def encode_answers(
     if losses and round.kind.method == "loss" and sum(map(len, losses)) <= limits.MAX_LEASE_UNITS:
         answers, values = losses, reply.losses
     for unit, answer in zip(units, answers, strict=True):
-        (reply.parents if unit < round.parents else values).extend(answer.tolist())
+        (reply.parents if unit < round.parents else values).extend(round.plain(unit, answer).tolist())
+        if round.projections:
+            reply.projections.extend(round.projected(unit, answer).tolist())
 
 
 def encode_errors(reply: pb.Report, errors: Sequence[Errors]) -> None:
@@ -205,15 +210,15 @@ def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | N
     if not has_answers(reply):
         return None
     given = reply.precise_values if round.kind.is_precise else reply.values
-    if (exact := bool(reply.losses)) and (given or round.kind.method != "loss"):
+    if (exact := bool(reply.losses)) and (given or round.projections or round.kind.method != "loss"):
         raise ProtocolError("a reply has losses where it should have values")
     # Whatever a node sends that is not a number is a failure, and only a slope's failure has a sign.
     parents, sent = np.array(_unsigned(reply.parents)), reply.losses or given
     values = np.array(sent[:] if round.kind.signs_failures and not exact else _unsigned(sent))
-    values = values if exact else capped(values)
+    values = values if exact else capped(values, round.kind.largest)
     parts: list[Floats] = []
     parents_used = values_used = 0
-    length = round.cost if exact else round.size
+    length = round.cost if exact or round.projections else round.size
     for unit in units:
         if unit < round.parents:
             parts.append(parents[parents_used : (parents_used := parents_used + 1)])
@@ -221,12 +226,27 @@ def decode_answers(reply: pb.Report, round: Round, units: list[int]) -> Work | N
             parts.append(values[values_used : (values_used := values_used + length(unit))])
     if (parents_used, values_used) != (len(parents), len(values)):
         raise ProtocolError("a reply has too many or too few values for its lease")
+    if round.projections or reply.projections:
+        parts = _with_projections(reply, round, units, parts)
     if exact:
         return Work.of(round, units, parts, reply.seconds, _decode_errors(reply, round, units))
     for unit, answer in zip(units, parts, strict=True):
         if round.is_ballot(unit) and not round.kind.is_possible(round.span(unit), answer):
             raise ProtocolError("a ballot names a child that is not on it")
     return Work(parts, reply.seconds, _decode_errors(reply, round, units))
+
+
+def _with_projections(reply: pb.Report, round: Round, units: list[int], losses: list[Floats]) -> list[Floats]:
+    """Join each unit's losses and projections. One that is no number fails its evaluation."""
+    ends = np.cumsum([round.size(unit) - len(part) for unit, part in zip(units, losses, strict=True)])
+    if ends[-1] != len(reply.projections) or not round.projections:
+        raise ProtocolError("a reply has too many or too few projections for its lease")
+    answers = []
+    for part, shares in zip(losses, np.split(np.array(reply.projections), ends[:-1]), strict=True):
+        rows = shares.reshape(len(part), -1)
+        sound = np.isfinite(part) & np.isfinite(rows).all(axis=1)
+        answers.append(np.append(np.where(sound, part, np.inf), np.where(sound[:, None], rows, 0.0)))
+    return answers
 
 
 def _unsigned(values: Sequence[float]) -> list[float]:

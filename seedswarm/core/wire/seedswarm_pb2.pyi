@@ -743,6 +743,7 @@ class Round(_message.Message):
     DIRECTIONS_FIELD_NUMBER: _builtins.int
     LENGTHS_FIELD_NUMBER: _builtins.int
     STENCILS_FIELD_NUMBER: _builtins.int
+    PROJECTIONS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts the rounds of a generation."""
     kind: Global___Round.Kind.ValueType
@@ -759,6 +760,8 @@ class Round(_message.Message):
     """Whether the units of one repeat share a sample."""
     reference: _builtins.float
     """Losses are reported as differences from this. Left out, it is the last loss of this update's page."""
+    projections: _builtins.int
+    """For CANDIDATES: how many projections of its residuals each probe gives."""
     @_builtins.property
     def directions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For POINTS: each point's direction and signed length."""
@@ -788,10 +791,11 @@ class Round(_message.Message):
         directions: _abc.Iterable[_builtins.int] | None = ...,
         lengths: _abc.Iterable[_builtins.float] | None = ...,
         stencils: _abc.Iterable[Global___Stencil] | None = ...,
+        projections: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "stencils", b"stencils", "unit", b"unit", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reference", b"_reference", "basis", b"basis", "directions", b"directions", "first", b"first", "kind", b"kind", "lengths", b"lengths", "number", b"number", "parents", b"parents", "projections", b"projections", "reference", b"reference", "samples", b"samples", "shared", b"shared", "sigma", b"sigma", "stencils", b"stencils", "unit", b"unit", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
     _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
@@ -846,6 +850,7 @@ class Report(_message.Message):
     PARENTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     PRECISE_VALUES_FIELD_NUMBER: _builtins.int
+    PROJECTIONS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
@@ -873,6 +878,10 @@ class Report(_message.Message):
         """In place of `values`, for CANDIDATES."""
 
     @_builtins.property
+    def projections(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """If the round asks for them: each probe's projections in turn, as shares of the root of its loss."""
+
+    @_builtins.property
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Failure]:
         """Why evaluations failed."""
 
@@ -891,6 +900,7 @@ class Report(_message.Message):
         parents: _abc.Iterable[_builtins.float] | None = ...,
         values: _abc.Iterable[_builtins.float] | None = ...,
         precise_values: _abc.Iterable[_builtins.float] | None = ...,
+        projections: _abc.Iterable[_builtins.float] | None = ...,
         seconds: _builtins.float = ...,
         failures: _abc.Iterable[Global___Failure] | None = ...,
         digest: _builtins.bytes = ...,
@@ -901,7 +911,7 @@ class Report(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "projections", b"projections", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -960,6 +970,7 @@ class Goodbye(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
+    SLOPES_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why the node cannot go on, if that is the cause."""
     digest: _builtins.bytes
@@ -970,6 +981,10 @@ class Goodbye(_message.Message):
     def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
         """With the report: the parameters by name, if they are few."""
 
+    @_builtins.property
+    def slopes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
+        """For each parameter in turn, if there are residuals: the value that follows it, and how far for a unit of position."""
+
     def __init__(
         self,
         *,
@@ -977,10 +992,11 @@ class Goodbye(_message.Message):
         digest: _builtins.bytes = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
         values: _abc.Iterable[Global___Metric] | None = ...,
+        slopes: _abc.Iterable[Global___Metric] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "report", b"report", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "report", b"report", "slopes", b"slopes", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -992,19 +1008,27 @@ class Metric(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
+    WORD_FIELD_NUMBER: _builtins.int
+    FLAG_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     value: _builtins.float
+    word: _builtins.str
+    flag: _builtins.bool
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         value: _builtins.float = ...,
+        word: _builtins.str = ...,
+        flag: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["flag", b"flag", "kind", b"kind", "value", b"value", "word", b"word"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flag", b"flag", "kind", b"kind", "name", b"name", "value", b"value", "word", b"word"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["value", "word", "flag"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Metric: _TypeAlias = Metric  # noqa: Y015
 

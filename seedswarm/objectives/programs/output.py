@@ -1,4 +1,4 @@
-"""Reads what a program prints for one evaluation: its loss, figures for the report, and its last lines."""
+"""Reads what a program prints for one evaluation: its loss or residuals, figures for the report, and its last lines."""
 
 from __future__ import annotations
 
@@ -6,31 +6,32 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
+from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import printable
-from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES
+from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, MAX_RESIDUALS
+from seedswarm.core.rounds.projections import sum_of_squares
+from seedswarm.objectives.programs.numerals import number_in
+from seedswarm.objectives.programs.printed_residuals import PrintedResiduals
 
 LAST_LINES = 12
-# Fortran writes D for E, and leaves the letter out before an exponent of three digits.
-_NUMBER = re.compile(
-    r"(?P<digits>[+-]?(?:\d+\.?\d*|\.\d+))(?:[ed](?P<power>[+-]?\d+)|(?P<long>[+-]\d{3}))?"
-    r"|(?P<word>[+-]?(?:nan|inf|infinity))",
-    re.IGNORECASE | re.ASCII,
-)
+# An error shows so many characters of a line of residuals.
+SHOWN_RESIDUALS = 60
+# Only this much of a line is kept, unless it holds residuals, so that a program may print without end.
+MAX_LINE_BYTES = 4096
 _NAMED = re.compile(rf"([^\W\d][\w.]{{0,{MAX_NAME_BYTES - 1}}})\s*=\s*(.*)")
 _HOW = "print the loss on one line, as `loss = 5.625`"
 
 
-def number_in(text: str) -> float | None:
-    """The number that a text is, as C, Python or Fortran print one."""
-    if not (match := _NUMBER.fullmatch(text)) or (match["long"] and "." not in match["digits"]):
-        return None
-    return float(match["word"] or f"{match['digits']}e{match['power'] or match['long'] or 0}")
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
 
 
 @dataclass(frozen=True)
 class Answer:
     loss: float
     figures: dict[str, float]
+    residuals: Floats | None = None
+    """If the program has printed those, the loss is the sum of their squares."""
 
 
 class Printed:
@@ -45,13 +46,38 @@ class Printed:
         self._marked: deque[str] = deque(maxlen=2)
         self._bare: deque[str] = deque(maxlen=2)
         self._last: deque[str] = deque(maxlen=LAST_LINES)
+        self._residuals = PrintedResiduals()
 
     def __bool__(self) -> bool:
         return bool(self._last)
 
-    def add(self, line: str) -> None:
-        if not (line := line.strip()):
-            return
+    @property
+    def is_overlong(self) -> bool:
+        """Whether there are more residuals than the limit."""
+        return self._residuals.count > MAX_RESIDUALS
+
+    def shortened(self, unfinished: bytes) -> bytes:
+        """What to keep of a line that has not yet ended. Any residuals in it are taken at once."""
+        if len(unfinished) > MAX_LINE_BYTES:
+            end = max(map(unfinished.rfind, b" \t,")) + 1
+            if self._residuals.take(_text(unfinished[:end] if end else unfinished), ends_line=False):
+                return unfinished[end:] if end else b""
+        return unfinished[: MAX_LINE_BYTES + 1]
+
+    def add(self, data: bytes) -> None:
+        if self._residuals.take(line := _text(data)):
+            self._add_residuals(line.strip())
+        elif line := line.strip():
+            self._add_other(line if len(data) <= MAX_LINE_BYTES else f"{line[:MAX_LINE_BYTES]} ...")
+
+    def _add_residuals(self, line: str) -> None:
+        if line:
+            self._last.append(line if len(line) <= SHOWN_RESIDUALS else f"{line[:SHOWN_RESIDUALS]} ...")
+        if line or not self.closing_lines:
+            self.ran_on = bool(self.closing_lines)
+            self.closing_lines += 1
+
+    def _add_other(self, line: str) -> None:
         self._last.append(line)
         self.ran_on = bool(self.closing_lines)
         named = _NAMED.fullmatch(line)
@@ -67,6 +93,11 @@ class Printed:
 
     def answer(self) -> Answer:
         """Raises ValueError, whose text goes on from the program's name."""
+        if self._residuals.is_marked:
+            if self._marked:
+                raise ValueError("printed both `loss =` and `residuals =`; print only the residuals")
+            residuals = self._residuals.row()
+            return Answer(sum_of_squares(residuals), self._figures, residuals)
         candidates = [printable(text, 40) for text in self._marked or self._bare]
         if len(self._marked) > 1:
             raise ValueError(

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,8 +23,6 @@ from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.output import Answer, Printed
 from seedswarm.objectives.programs.private_folder import PrivateFolder
 
-# Only this much of a line is kept, so that a program may print without end.
-MAX_LINE_BYTES = 4096
 # The time that a program's pipes have to drain.
 GRACE_SECONDS = 2.0
 # A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
@@ -53,11 +52,11 @@ class Program:
                 self._stop()
                 self._folder.clear()
 
-    def try_in(self, folder: PrivateFolder, question: str, timeout: float) -> float | None:
-        """Ask once in another folder, and leave that as it then is. Returns the loss, or None for a failure."""
+    def try_in(self, folder: PrivateFolder, question: str, timeout: float) -> Answer | None:
+        """Ask once in another folder, and leave that as it then is. Returns None for a failure."""
         self._stop()
         try:
-            return self._start(folder).ask(question, self._keep_running, timeout).loss
+            return self._start(folder).ask(question, self._keep_running, timeout)
         except ProgramError:
             return None
         finally:
@@ -98,6 +97,7 @@ class _Output:
         reading, self.writing = os.pipe()
         self._last_line = secrets.token_hex().encode()
         self.printed, self._closed = Printed(), False
+        self.on_overlong: Callable[[], object] = lambda: None
         self._changed = threading.Condition()
         threading.Thread(target=self._follow, args=(reading,), daemon=True).start()
 
@@ -125,15 +125,16 @@ class _Output:
             while not self._closed:
                 # A progress bar ends its lines with a carriage return alone.
                 *lines, unfinished = re.split(rb"[\r\n]", unfinished + pipe.read(1 << 16))
-                unfinished = unfinished[: MAX_LINE_BYTES + 1]
                 with self._changed:
                     for line in lines:
                         if line == self._last_line:
                             self._closed = True
                             break
-                        cut = line if len(line) <= MAX_LINE_BYTES else line[:MAX_LINE_BYTES] + b" ..."
-                        self.printed.add(cut.decode("utf-8-sig", "replace"))
+                        self.printed.add(line)
+                    unfinished, is_overlong = self.printed.shortened(unfinished), self.printed.is_overlong
                     self._changed.notify()
+                if is_overlong:
+                    self.on_overlong()
 
 
 class _Process:
@@ -147,7 +148,7 @@ class _Process:
             self._child: subprocess.Popen[bytes] = subprocess.Popen(
                 words, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=output, stderr=errors, **OPTIONS
             )
-            self._end = Child(self._child.pid).end
+            self._end = self._output.on_overlong = Child(self._child.pid).end
         except OSError as error:
             self._finish_output()
             cause = _why_not(Path(words[0]), error)
@@ -191,7 +192,7 @@ class _Process:
         if fault:
             self.close()
         printed = self._output.take()
-        if not fault:
+        if not fault or printed.is_overlong:
             try:
                 answer = printed.answer()
             except ValueError as error:
@@ -199,7 +200,8 @@ class _Process:
                 self.close()
             else:
                 self.is_waiting = keep_running
-                if math.isfinite(answer.loss):
+                # Residuals are checked later, like any objective's.
+                if math.isfinite(answer.loss) or answer.residuals is not None:
                     self._errors.take()
                     return answer
                 fault = f"gave a loss of {answer.loss}"
@@ -247,8 +249,8 @@ class _Process:
             if not output.printed.ran_on:
                 return ""
         return (
-            "printed more than one line for an evaluation, apart from `name = 1.5` lines before its loss; "
-            "print other text to standard error"
+            "printed more than one line for an evaluation, apart from `name = 1.5` lines before its loss or "
+            "its one line of residuals; print other text to standard error"
         )
 
     def _expire(self) -> None:

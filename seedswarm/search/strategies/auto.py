@@ -28,7 +28,8 @@ class AutoSettings(Settings):
             return SpsaSettings.read(given | {"use": "spsa"}, "strategy")
         has_gradient = "gradient" in description.offers
         can_rank = self.population == "auto" or self.population in CmaSettings.populations
-        noise_rules_out_cma = has_gradient or description.count > MOST_NOISY_PARAMETERS
+        has_choices = bool(geometry and geometry.unordered)
+        noise_rules_out_cma = not has_choices and (has_gradient or description.count > MOST_NOISY_PARAMETERS)
         # Only a problem that is small enough for `cma` has a geometry.
         if geometry and can_rank and not (geometry.noisy and noise_rules_out_cma):
             return CmaSettings.read(given | {"use": "cma"}, "strategy")

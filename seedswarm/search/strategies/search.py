@@ -13,9 +13,10 @@ from seedswarm.core.chain.records import Record
 from seedswarm.core.decoders.decoder import Decoder
 from seedswarm.core.decoders.settings import Settings, bounded
 from seedswarm.core.errors import ObjectiveError
-from seedswarm.core.limits import MAX_FAILED_ROUNDS, MAX_UNITS
+from seedswarm.core.limits import MAX_FAILED_ROUNDS, MAX_LEASE_VALUES, MAX_UNITS
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round, single
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.rounds import Asking, Budget, all_failed, parent_loss_and_gap, unit_width
 
 # Two samples of a loss that differ by no more than this share of it show no noise.
@@ -63,12 +64,24 @@ class Search(ABC, Generic[S, D]):
         """Whether a step may move the parameters to a point on the word of one node."""
         return False
 
+    @property
+    def error_bar_evaluations(self) -> int:
+        """The least that `error_bars` would now take. It is none unless there are residuals, and a minimum is found."""
+        return 0
+
     @abstractmethod
     def find(self) -> Asking[Record]:
         """Find the next record, within `budget`."""
 
     def retreat(self, loss: float) -> Record | None:
         """The record that takes back a false claim, if the parameters' true `loss` shows one."""
+        return None
+
+    def error_bars(
+        self, centre: Floats | None = None, most_evaluations: float = math.inf
+    ) -> Asking[ErrorBars | None]:
+        """Measure the error bars at some coordinates, or else at the parameters. None if there are none to give."""
+        yield from ()
         return None
 
     def learn(self, record: Record) -> Move | None:
@@ -95,6 +108,8 @@ class Search(ABC, Generic[S, D]):
         if self.budget.slow_workers and same_answers and not kind.prefers_one_unit:
             unit = min(unit, -(-width * samples // self.budget.slow_workers))
         unit = max(self.settings.unit or unit, -(-width // max(1, MAX_UNITS // samples)))
+        if projections := changes.get("projections"):
+            unit = min(unit, MAX_LEASE_VALUES // (projections + 2))
         usual = {"number": 0, "first": 0, "parents": self.settings.parent_samples, "shared": True}
         shape = {"kind": kind, "basis": basis, "sigma": single(bounded(sigma)), "width": width, "unit": unit}
         fields: dict[str, Any] = usual | shape | {"samples": samples, "reference": self._reference} | changes

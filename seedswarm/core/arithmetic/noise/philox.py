@@ -12,7 +12,7 @@ from seedswarm.core.arrays import Codes, Floats
 from seedswarm.core.errors import UserError
 
 # The last word of the counter keeps the generator's uses apart.
-WALSH, GAUSSIAN, INITIAL, RANK_ONE = 0, 1, 2, 3
+WALSH, GAUSSIAN, INITIAL, RANK_ONE, PROJECTION = 0, 1, 2, 3, 4
 GAUSSIAN_UNIT = 2.0**-12
 
 # Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", 2011.

@@ -94,11 +94,12 @@ class CmaDecoder(Decoder[CmaSettings]):
             parts.append(self.samples(start + start % 2, round.sigma)[1][span.start : min(span.stop, start)])
         for stencil in round.stencils:
             if places := range(max(span.start - start, 0), min(span.stop - start, stencil.count)):
-                parts.append(self._points(stencil, places))
+                parts.append(self.points(stencil, places))
             start += stencil.count
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _points(self, stencil: Stencil, rows: range) -> Floats:
+    def points(self, stencil: Stencil, rows: range) -> Floats:
+        """The coordinates of some of a stencil's points, a row each."""
         centre, lengths = self.centre(stencil), self._vector(stencil.lengths)
         places = np.arange(rows.start, rows.stop) + stencil.first
         if not places[-1]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Description
 from seedswarm.core.decoders.settings import Settings
@@ -36,6 +37,9 @@ class CommandTraits(Traits):
 
     def preflight(self, objective: Any, start: Floats, known: Mapping[str, str]) -> None:
         objective.preflight(start, known)
+
+    def count_residuals(self, objective: Any, space: Space) -> int:
+        return objective.count_residuals(space)
 
     def fingerprints(self, objective: Any) -> dict[str, dict[str, str]]:
         return objective.fingerprints()

@@ -1,20 +1,20 @@
-"""Any program as the objective: it reads named values from a line, and prints their loss."""
+"""Any program as the objective: it reads named values from a line, and prints their loss or residuals."""
 
 from __future__ import annotations
 
-import json
 import logging
+import math
 import re
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Any, BinaryIO, ClassVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, InstanceOf
 
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, SAMPLE_RANGE
@@ -26,14 +26,16 @@ from seedswarm.objectives.programs.command_line import CommandLine
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.output import Answer
 from seedswarm.objectives.programs.preflight import Preflight
+from seedswarm.objectives.programs.private_folder import PrivateFolder
 from seedswarm.objectives.programs.process import Program, ProgramError
 from seedswarm.objectives.ranges import Ranges
+from seedswarm.objectives.residuals import ResidualsError, checked_residuals, count_by_trying
 
 log = logging.getLogger("seedswarm")
 
-# The owner is told of a check of the files that takes this long.
+# The owner is told of a check of the program that takes this long.
 SLOW_CHECK_SECONDS = 10.0
-# That check is made so far from the start, as a share of each range.
+# The check of its files is made so far from the start, as a share of each range.
 TRIAL_OFFSET = 0.01
 # Settings from a coordinator must not hold a worker for ever.
 MAX_TIMEOUT_SECONDS = 86_400
@@ -59,8 +61,6 @@ class Command:
     local: ClassVar[tuple[str, ...]] = ("program", "files", "source")
     named: ClassVar[tuple[str, ...]] = local
     lists: ClassVar[tuple[str, ...]] = ("files",)
-    exports: ClassVar[tuple[str, ...]] = (".json",)
-    exports_need: ClassVar[tuple[str, ...]] = ("start",)
 
     @checked
     def __init__(
@@ -81,6 +81,10 @@ class Command:
                     "letters, digits and _, with no digit first, and not `sample`"
                 )
         self._ranges = Ranges(parameters)
+        if all(span.is_fixed for span in self._ranges.spans.values()):
+            raise UserError(
+                "objective.parameters: each one is held at a single value, so there is nothing to search"
+            )
         self.model_files = ModelFiles(CommandLine.read(program), files, source)
         self._program = Program(self.model_files, keep_running)
         self._has_figures: bool | None = None
@@ -88,6 +92,8 @@ class Command:
         self._timeout = timeout
         self._longest: float | None = None
         """The seconds of the slowest evaluation that has succeeded here."""
+        self._tried: Answer | None = None
+        """Its first answer in the check of its files."""
         if compare:
             self.compare = self._compare
         else:
@@ -100,14 +106,26 @@ class Command:
         # Output of a run by hand may be that of the start, and must not pass for this point's.
         values = self.by_name(np.where(params > 0.5, params - TRIAL_OFFSET, params + TRIAL_OFFSET))
         question = _question(values if hasattr(self, "loss") else _sides(values, values), 0)
-        message = "the program is being tried near its start, at least twice, to see which files it uses"
-        (notice := threading.Timer(SLOW_CHECK_SECONDS, log.warning, [message])).start()
-        try:
-            Preflight(
-                self.model_files, lambda folder: self._program.try_in(folder, question, self._time_limit())
-            ).check()
-        finally:
-            notice.cancel()
+
+        def evaluate(folder: PrivateFolder) -> float | None:
+            answer = self._program.try_in(folder, question, self._time_limit())
+            if not (answer and math.isfinite(answer.loss)):
+                return None
+            self._tried = self._tried or answer
+            return answer.loss
+
+        with _saying_if_slow("near its start, at least twice, to see which files it uses"):
+            Preflight(self.model_files, evaluate).check()
+
+    def count_residuals(self, space: Space) -> int:
+        """How many residuals the program prints. That is none if it prints a loss, or fails wherever it is tried."""
+        if not hasattr(self, "loss"):
+            return 0
+        if self._tried:
+            return _count(self._tried)
+        with suppress(ResidualsError), _saying_if_slow("at its start, to see whether it prints residuals"):
+            return count_by_trying(lambda params: _count(self._ask(self.by_name(params), 0)), space)
+        return 0
 
     def initial(self, seed: int) -> Floats:
         return self._ranges.start
@@ -134,10 +152,15 @@ class Command:
         return numbers | {name: value for name, value in figures.items() if name not in (*values, "sample")}
 
     def _loss(self, params: Floats, sample: int) -> float:
-        return self._ask(self.by_name(params), sample).loss
+        return _loss_in(self._ask(self.by_name(params), sample))
+
+    def residuals(self, params: Floats, sample: int) -> Floats:
+        if (residuals := self._ask(self.by_name(params), sample).residuals) is None:
+            raise ProgramError("the program printed a loss, but printed residuals when the run began")
+        return residuals
 
     def _compare(self, a: Floats, b: Floats, sample: int) -> float:
-        return self._ask(_sides(self.by_name(a), self.by_name(b)), sample).loss
+        return _loss_in(self._ask(_sides(self.by_name(a), self.by_name(b)), sample))
 
     def _ask(self, values: dict[str, Value], sample: int) -> Answer:
         began = time.monotonic()
@@ -150,17 +173,35 @@ class Command:
         usual = FIRST_TIMEOUT_SECONDS if self._longest is None else TIMEOUT_FACTOR * self._longest
         return self._timeout or min(max(usual, LEAST_TIMEOUT_SECONDS), MAX_TIMEOUT_SECONDS)
 
-    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        file.write(json.dumps(self.by_name(params), indent=2).encode() + b"\n")
-
-    def imported(self, path: Path) -> Floats:
-        return self._ranges.places(json.loads(path.read_bytes()))
-
     def digests(self) -> dict[str, str]:
         return self.model_files.digests()
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         return self.model_files.fingerprints()
+
+
+@contextmanager
+def _saying_if_slow(where_and_why: str) -> Iterator[None]:
+    notice = threading.Timer(SLOW_CHECK_SECONDS, log.warning, [f"the program is being tried {where_and_why}"])
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
+
+
+def _count(answer: Answer) -> int:
+    """How many residuals an answer has. A model that has broken down may not have printed all of them."""
+    return 0 if answer.residuals is None else len(checked_residuals(answer.residuals, 0))
+
+
+def _loss_in(answer: Answer) -> float:
+    if answer.residuals is not None:
+        raise ProgramError(
+            "the program printed residuals, but did not when it was first tried; begin a new run, from a `start` "
+            "at which it works, and without `compare`"
+        )
+    return answer.loss
 
 
 def _question(values: dict[str, Value], sample: int) -> str:

@@ -13,8 +13,10 @@ from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.search.strategies.cma import places, scanning
 from seedswarm.search.strategies.cma.alternatives import Alternatives
 from seedswarm.search.strategies.cma.descent import Descent
-from seedswarm.search.strategies.cma.memos import Memo, Place
+from seedswarm.search.strategies.cma.gauss_newton.fit import Fit
+from seedswarm.search.strategies.cma.memos import Place, place_of
 from seedswarm.search.strategies.cma.minima import SAME_PLACE, Minima
+from seedswarm.search.strategies.cma.quasi_newton_descent import QuasiNewtonDescent
 
 # Each descent adds about eight bytes for each coordinate to the step, which every node is sent.
 MOST_DESCENTS = 6
@@ -80,7 +82,7 @@ class Descents:
             not is_polishing and (self._redo is _Redo.DUE or (is_due and not self.hold_best))
         ):
             running.insert(
-                0, Descent(decoder, free.pop() if free else running.pop().base, decoder.best, Place.BEST)
+                0, self._create(free.pop() if free else running.pop().base, decoder.best, Place.BEST)
             )
         return list(islice(chain(running, self._new(free)), most))
 
@@ -92,13 +94,33 @@ class Descents:
     def _new(self, bases: list[int]) -> Iterator[Descent]:
         decoder = self._decoder
         for base, neighbour in zip(bases, self._neighbours, strict=False):
-            yield Descent(decoder, base, neighbour, Place.NEIGHBOUR, self._lowest)
+            yield self._create(base, neighbour, Place.NEIGHBOUR, self._lowest)
         bases, starts = bases[len(self._neighbours) :], self._alternatives.starts
         for base, start in zip(bases, starts, strict=False):
-            yield Descent(decoder, base, start, Place.CHOICE)
+            yield self._create(base, start, Place.CHOICE)
         for base in bases[len(starts) :]:
-            start = places.random_place(decoder, base, places.usual_spreads(decoder), decoder.settings.sigma)
-            yield Descent(decoder, base, start, Place.RANDOM)
+            start = places.random_place(decoder, base, *self._region())
+            yield self._create(base, start, Place.RANDOM)
+
+    def _region(self) -> tuple[Floats, float, Floats]:
+        """The spreads of random starts, their share, and their centre if there is no box.
+
+        A fit that goes astray ends far out, where its model no longer depends on some parameter. So the next
+        begins near the start.
+        """
+        decoder = self._decoder
+        if decoder.description.residuals:
+            return (
+                np.minimum(decoder.sizes, decoder.high - decoder.low),
+                decoder.settings.sigma,
+                np.zeros(decoder.count),
+            )
+        return places.usual_spreads(decoder), decoder.settings.sigma, decoder.best
+
+    def _create(self, base: int, start: Floats, began: Place, like: Descent | None = None) -> Descent:
+        if self._decoder.description.residuals:
+            return Fit(self._decoder, base, start, began)
+        return QuasiNewtonDescent(self._decoder, base, start, began, like)
 
     def keep_lowest(self) -> Descent:
         """Drop all that are under way but one."""
@@ -121,30 +143,35 @@ class Descents:
         # A second opinion that a lie may have spoilt is asked for again.
         self.finished = min(self.finished, 1)
 
-    def learn(self, base: int, memo: Memo, best: float) -> Descent:
+    def learn(self, base: int, memo: bytes, best: float) -> Descent:
         """Take in one descent's part of a step, and return that descent."""
-        if memo.place not in (Place.TRIAL, Place.OWN):
-            self._begin(base, memo)
+        if begins := (place := place_of(memo)) not in (Place.TRIAL, Place.OWN):
+            self._begin(base, place)
         descent = self.running[base]
         descent.learn(memo, best)
+        if begins:
+            self._minima.began(descent.first_loss)
+        # A second fit need not polish a minimum that is known.
+        is_second = descent.began is Place.RANDOM and self._decoder.description.residuals
+        if is_second and not descent.is_doubted and self._minima.is_known(descent.loss, descent.point):
+            descent.ended = True
         if descent.ended:
             self._end(descent, best)
+        else:
+            self.running[base] = descent.successor()
         return descent
 
-    def _begin(self, base: int, memo: Memo) -> None:
-        start, is_neighbour = self._decoder.base(base), memo.place is Place.NEIGHBOUR
-        self.running[base] = Descent(
-            self._decoder, base, start, memo.place, self._lowest if is_neighbour else None
-        )
+    def _begin(self, base: int, place: Place) -> None:
+        start, is_neighbour = self._decoder.base(base), place is Place.NEIGHBOUR
+        self.running[base] = self._create(base, start, place, self._lowest if is_neighbour else None)
         if not self.begun:
             self._opening = self._decoder.generation - 1
-        if memo.place is Place.CHOICE:
+        if place is Place.CHOICE:
             self._alternatives.began(start)
-        self.begun, self._last_began = self.begun + 1, memo.place
-        if memo.place is Place.BEST and self._redo is _Redo.DUE:
+        self.begun, self._last_began = self.begun + 1, place
+        if place is Place.BEST and self._redo is _Redo.DUE:
             self._redo = _Redo.DONE
         self._neighbours = [each for each in self._neighbours if self._whole_steps(each, start).any()]
-        self._minima.began(memo.found.loss)
 
     def _end(self, descent: Descent, best: float) -> None:
         del self.running[descent.base]
@@ -156,7 +183,7 @@ class Descents:
             descent.loss < descent.first_loss or began_there
         )
         polishes = descent.began is Place.BEST and descent.steps < self._decoder.generation - self._opening
-        self._minima.descended(descent.loss, descent.point, is_independent, polishes)
+        self._minima.descended(descent.loss, descent.point, is_independent, polishes, descent.rounding)
         if descent.loss <= best < np.inf and not (before and before.loss <= descent.loss):
             self._lowest = descent
             self._alternatives.around(descent.point)

@@ -62,7 +62,9 @@ class Exploring:
         self._tried: list[_Tried] = []
         self._spent = 0
         self._wide = int(self._choices.counts.max(initial=WIDE_POINTS))
-        self._end = self._wide + NARROWING_POINTS if decoder.unordered.any() else 0
+        # With residuals, a whole descent for each choice costs less.
+        has_fits = decoder.description.residuals and continuous(decoder).any()
+        self._end = self._wide + NARROWING_POINTS if decoder.unordered.any() and not has_fits else 0
         self._row = np.dtype([("loss", "<f8"), ("point", "<f4", (decoder.count,))])
 
     @property
@@ -81,7 +83,7 @@ class Exploring:
                 if new:
                     break
                 points = [decoder.best]
-            losses, _ = yield places.request(decoder, points)
+            losses, *_ = yield places.request(decoder, points)
             for loss, point in zip(losses.tolist(), points, strict=True):
                 new.append(self._keep(tried, loss, point))
             spent += min(len(points), ROUND_POINTS)

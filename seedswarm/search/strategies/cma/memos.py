@@ -35,6 +35,11 @@ class Place(IntEnum):
     """At the lowest minimum with one choice changed, where it begins."""
 
 
+def place_of(memo: bytes) -> Place:
+    """The place with which any descent's memo begins."""
+    return Place(memo[0])
+
+
 @dataclass(frozen=True)
 class Memo:
     place: Place

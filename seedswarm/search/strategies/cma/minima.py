@@ -31,6 +31,8 @@ class Minima:
         """Why that minimum seems to be the lowest of all, if it does. The caller clears this when it acts."""
         self.loss, self._place = math.inf, decoder.best
         self._highest_start = -math.inf
+        self.rounding = 0.0
+        """Losses near that minimum cannot be told apart if they differ by less than this."""
         self.has_seen_box = not places.box_dwarfs_start(decoder)
         self._decoder = decoder
         self._hits = self._misses = self._runs_in_vain = 0
@@ -45,7 +47,7 @@ class Minima:
     def forget_below(self, known: float) -> None:
         """Forget the lowest minimum if the best point, whose loss is `known`, has not borne it out."""
         if self.loss < known and not self.is_known(known, self._decoder.best):
-            self.loss, self._hits, self.verdict = math.inf, 0, ""
+            self.loss, self.rounding, self._hits, self.verdict = math.inf, 0.0, 0, ""
 
     def is_known(self, loss: float, place: Floats) -> bool:
         """Whether a search is at the lowest minimum again."""
@@ -59,9 +61,13 @@ class Minima:
             gap <= NEAR_PLACE**2 * (self._highest_start - self.loss)
             and (apart <= NEAR_PLACE * sampling.scale(decoder) + decoder.grains * ~decoder.unordered).all()
         )
-        return gap <= SAME_LOSS * abs(loss) or bool(is_near or (apart <= SAME_PLACE * sizes).all())
+        return gap <= max(SAME_LOSS * abs(loss), self.rounding) or bool(
+            is_near or (apart <= SAME_PLACE * sizes).all()
+        )
 
-    def descended(self, loss: float, place: Floats, is_independent: bool, polishes: bool) -> None:
+    def descended(
+        self, loss: float, place: Floats, is_independent: bool, polishes: bool, rounding: float
+    ) -> None:
         """Take in the end of a descent. One that `polishes` another search's best point is no second opinion on it."""
         is_known = self.is_known(loss, place)
         if is_known and is_independent:
@@ -73,6 +79,8 @@ class Minima:
         if loss < self.loss and not is_known:
             self._is_polished = polishes
         self._keep(loss, place, is_known)
+        if is_known or loss <= self.loss:
+            self.rounding = max(self.rounding, rounding)
 
     def sampled(self, loss: float, place: Floats) -> None:
         """Take in the end of a run of CMA-ES."""
@@ -89,4 +97,4 @@ class Minima:
         if loss < self.loss:
             self.loss, self._place = loss, self._decoder.confined(place)
             if not is_known:
-                self._hits, self.verdict = 0, ""
+                self._hits, self.rounding, self.verdict = 0, 0.0, ""

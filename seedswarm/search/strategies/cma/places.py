@@ -29,8 +29,8 @@ def box_dwarfs_start(decoder: CmaDecoder) -> bool:
     return bool(((widths < MAX_COORDINATE) & (widths > 1.01 * decoder.sizes)).any())
 
 
-def random_place(decoder: CmaDecoder, number: int, spreads: Floats, sigma: float) -> Floats:
-    """Anywhere in the box where the `spreads` span it, and elsewhere `sigma` times those from the best point.
+def random_place(decoder: CmaDecoder, number: int, spreads: Floats, sigma: float, centre: Floats) -> Floats:
+    """Anywhere in the box where the `spreads` span it, and elsewhere `sigma` times those from the `centre`.
 
     Choices are drawn evenly. It follows from the generation and the `number`.
     """
@@ -39,7 +39,7 @@ def random_place(decoder: CmaDecoder, number: int, spreads: Floats, sigma: float
         decoder.high - decoder.low,
     )
     inside = decoder.low + widths * rng.uniform(0.1, 0.9, decoder.count)
-    nearby = decoder.best + sigma * spreads * rng.normal(size=decoder.count)
+    nearby = centre + sigma * spreads * rng.normal(size=decoder.count)
     spans = (widths < MAX_COORDINATE) & (spreads >= 0.99 * widths)
     return Choices(decoder).drawn(np.where(spans, inside, nearby), rng)
 

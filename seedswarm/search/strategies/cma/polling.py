@@ -37,7 +37,7 @@ def find(decoder: CmaDecoder, disagreement: float) -> Requesting[Finding]:
     for sides, lengths in poll.tries() if moving.any() else ():
         moves = np.zeros((2, count))
         moves[sides % 2, sides // 2] = singles(poll.moves(sides, lengths)) * moving[sides // 2]
-        values, parent = yield Request(along_axes(moves))
+        values, parent, _ = yield Request(along_axes(moves))
         if parent == math.inf:
             return Finding(math.inf, memo=_IS_BEATEN)
         losses = np.full((2, count), parent)
@@ -54,7 +54,7 @@ def find(decoder: CmaDecoder, disagreement: float) -> Requesting[Finding]:
 def _other_choices(decoder: CmaDecoder, tolerance: float) -> Requesting[Finding | None]:
     """Try every other value of each choice. None if the best point is as low as any, within a share of its loss."""
     moves = singles(Choices(decoder).moves(decoder.best, np.random.default_rng([decoder.seed, BASE])))
-    losses, parent = yield Request(along_axes(moves) or (Stencil(BEST),))
+    losses, parent, _ = yield Request(along_axes(moves) or (Stencil(BEST),))
     if parent == math.inf:
         return Finding(math.inf, memo=_IS_BEATEN)
     if not moves.any() or parent - losses.min() <= max(tolerance, ROUNDING) * abs(parent):

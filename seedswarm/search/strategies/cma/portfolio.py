@@ -15,8 +15,10 @@ from seedswarm.core.limits import MAX_RANKED
 from seedswarm.search.rounds import Budget
 from seedswarm.search.strategies.cma import contests, differences, exploring, polling, scanning
 from seedswarm.search.strategies.cma.descents import BASES, Descents
-from seedswarm.search.strategies.cma.memos import Memo
+from seedswarm.search.strategies.cma.gauss_newton.fit import Fit
+from seedswarm.search.strategies.cma.gauss_newton.stepping import FitStep
 from seedswarm.search.strategies.cma.minima import Minima
+from seedswarm.search.strategies.cma.quasi_newton_descent import QuasiNewtonDescent
 from seedswarm.search.strategies.cma.requests import Finding, Requesting, Started
 from seedswarm.search.strategies.cma.restarts import Restarts
 from seedswarm.search.strategies.cma.sharing import Method, Plan, Sharing
@@ -100,13 +102,24 @@ class Portfolio:
         return self._noisy and not self._descents.running
 
     @property
+    def is_at_minimum(self) -> bool:
+        """Whether a search has ended at the best point, or is about to."""
+        leaders = (each for each in self._descents.running.values() if each.loss <= self.best)
+        return self._minima.is_known(self.best, self._decoder.best) or any(
+            each.is_near_minimum for each in leaders
+        )
+
+    @property
     def most_workers(self) -> float:
         if self.averages:
             return MAX_RANKED * self._restarts.size(noisy=True)[1]
         return self._sharing.most_workers * self._decoder.settings.samples
 
-    def start(self, budget: Budget) -> Started:
-        """Start the searches of a generation, which share the budget's `turn`."""
+    def start(self, budget: Budget, freed: int) -> Started:
+        """Start the searches of a generation, which share the budget's `turn`.
+
+        After the first round, so many more workers are `freed` from evaluating the parent.
+        """
         decoder, restarts, disagreement = self._decoder, self._restarts, budget.disagreement
         if alone := self._alone(budget):
             return {alone: next(alone)}
@@ -119,6 +132,12 @@ class Portfolio:
             plan = self._sharing.plan(workers, precise, self.best, restarts.run is not None)
         searches = []
         for descent, share in plan.descents:
+            if isinstance(descent, Fit):
+                searches.append(
+                    FitStep(decoder, descent).find(share, share + (freed if len(plan.descents) == 1 else 0))
+                )
+                continue
+            assert isinstance(descent, QuasiNewtonDescent)
             loss = descent.loss if descent.steps else self.best
             least_noise = max(self._noise, disagreement * abs(loss)) if loss < math.inf else 0.0
             searches.append(Step(decoder, descent, loss, least_noise).find(share, is_alone=not plan.samples))
@@ -134,7 +153,9 @@ class Portfolio:
     def _alone(self, budget: Budget) -> Requesting[Finding] | None:
         """The search that has this generation to itself, if any has."""
         if self._resting:
-            return polling.find(self._decoder, budget.disagreement)
+            return polling.find(
+                self._decoder, max(budget.disagreement, self._minima.rounding / (2 * abs(self.best) or 1.0))
+            )
         # Until some point has had a loss, the other searches go on, since they end a run in which all fail.
         is_all = not self._has_axes and self._decoder.unordered.any() and self.best < math.inf
         if self.averages and (self._contests.is_due or is_all):
@@ -167,7 +188,7 @@ class Portfolio:
             elif base == exploring.BASE:
                 self.best = min(self.best, self._exploring.learn(memo, record.loss))
             else:
-                descent = self._descents.learn(base, Memo.unpack(memo, self._decoder.count), self.best)
+                descent = self._descents.learn(base, memo, self.best)
                 self.best = min(self.best, descent.loss)
                 self._sharing.descended(descent, self.best)
         if any(shift.target in BASES for shift in step.shifts):
@@ -216,7 +237,7 @@ class Portfolio:
             return
         lowest = self._descents.keep_lowest()
         if lowest.steps == self._decoder.generation and self._noise < SLIGHT_NOISE * abs(lowest.first_loss):
-            self._restarts.begin_afresh(lowest.survey.lengths(self._noise) if lowest.survey else None)
+            self._restarts.begin_afresh(lowest.probe_lengths(self._noise))
         else:
             self._descents.running.clear()
 

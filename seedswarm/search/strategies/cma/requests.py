@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from seedswarm.core.arrays import Floats
+from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Jump, Ranking, Shift
 from seedswarm.core.limits import MAX_STEP_SIZE
 from seedswarm.core.rounds.stencils import BEST, Stencil
@@ -24,6 +25,9 @@ class Request(NamedTuple):
     gradient: bool = False
     """Whether it wants the objective's gradient at its one stencil. It must then have the round to itself."""
 
+    projections: int = 0
+    """How many projections of the residuals it wants with each loss."""
+
     @property
     def width(self) -> int:
         return self.population + sum(stencil.count for stencil in self.stencils)
@@ -34,6 +38,8 @@ class Reply(NamedTuple):
     """The loss of each point, as a mean over the samples, or else the gradient."""
     parent: float
     """The loss of the parameters."""
+    projections: Floats
+    """A row for each point, if any search of the round has asked for them."""
 
 
 class Finding(NamedTuple):
@@ -61,6 +67,15 @@ def singles(vector: Floats) -> Floats:
 def entries(vector: Floats) -> tuple[float, ...]:
     """A vector as a stencil holds it."""
     return tuple(singles(vector).tolist()) if vector.any() else ()
+
+
+def stencil_at(decoder: CmaDecoder, base: int, point: Floats) -> Stencil:
+    """The stencil of one point, which counts from a base."""
+    target = decoder.confined(point)
+    offset = target - decoder.base(base)
+    # Rounding must not leave a point just short of its bound.
+    offset[(target <= decoder.low) | (target >= decoder.high)] *= 1 + 1e-6
+    return Stencil(base, entries(offset))
 
 
 def along_axes(moves: Floats) -> tuple[Stencil, ...]:

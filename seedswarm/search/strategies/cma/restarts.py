@@ -65,7 +65,7 @@ class Restarts:
         sigma, samples = self.run.sigma, self.size(noisy)[1]
         for _ in range(MAX_FAILED_ROUNDS):
             sigma = single(bounded(sigma))
-            losses, parent = yield Request(population=population, sigma=sigma, samples=samples)
+            losses, parent, _ = yield Request(population=population, sigma=sigma, samples=samples)
             if math.isfinite(parent) or np.isfinite(losses).any():
                 ranking = sampling.rank(self._decoder, sigma, losses, math.inf if noisy else parent)
                 return Finding(ranking.loss, ranking)
@@ -97,8 +97,8 @@ class Restarts:
         elif self.runs and not (noisy or self._sees_nothing):
             # A box that dwarfs the start is searched as a whole only now and then.
             spreads = places.wide_spreads(decoder) if self.runs % 2 else spreads
-            offset = singles(places.random_place(decoder, 0, spreads, 0.0) - decoder.best)
-        losses, _ = yield Request((Stencil(BEST, entries(offset)),))
+            offset = singles(places.random_place(decoder, 0, spreads, 0.0, decoder.best) - decoder.best)
+        losses, _, _ = yield Request((Stencil(BEST, entries(offset)),))
         return Finding(
             float(losses[0]), Jump(steps.FROM_BEST, 1.0, offset, spreads * ~decoder.unordered, b"")
         )

@@ -48,7 +48,7 @@ def find(decoder: CmaDecoder, evaluations: int) -> Requesting[Finding]:
     moves[: len(others)] += singles(others)
     moves[-1, rng.permutation(axes)[: max(0, len(moves) * len(axes) - evaluations)]] = 0
     stencils = along_axes(moves)
-    losses, _ = yield Request(stencils or (Stencil(BEST),))
+    losses, _, _ = yield Request(stencils or (Stencil(BEST),))
     vector = np.zeros(decoder.count)
     if stencils:
         place = np.flatnonzero(moves)[losses.argmin()]

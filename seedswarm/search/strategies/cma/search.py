@@ -7,6 +7,8 @@ from bisect import bisect
 from collections import deque
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from seedswarm.core.arithmetic.moves import Move
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.records import Record
@@ -14,8 +16,14 @@ from seedswarm.core.decoders.cma import steps
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.settings import CmaSettings
 from seedswarm.core.rounds.kinds import Kind
+from seedswarm.core.rounds.round import Round
+from seedswarm.core.rounds.stencils import Stencil
+from seedswarm.search import error_bars
+from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.rounds import Asking, parent_loss_and_gap
 from seedswarm.search.strategies.cma import portfolio, scanning
+from seedswarm.search.strategies.cma.choices import continuous
+from seedswarm.search.strategies.cma.gauss_newton import covariance, jacobian
 from seedswarm.search.strategies.cma.portfolio import Doubt
 from seedswarm.search.strategies.cma.requests import Finding, Reply, Request, Started, cut
 from seedswarm.search.strategies.search import ROUNDING, Search
@@ -47,6 +55,8 @@ class _Generation:
     gap: float = 0.0
     rounds: int = 0
     evaluations: int = 0
+    lowest: float = math.inf
+    """The lowest loss that is claimed, by a search of this generation or for the parameters."""
 
 
 class CmaSearch(Search[CmaSettings, CmaDecoder]):
@@ -74,12 +84,53 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
     def is_provisional(self) -> bool:
         return not self._portfolio.averages
 
+    @property
+    def error_bar_evaluations(self) -> int:
+        decoder = self.decoder
+        if not decoder.description.residuals or self.settings.dimensions or not self._portfolio.is_at_minimum:
+            return 0
+        return jacobian.evaluations(int(continuous(decoder).sum()))
+
+    def error_bars(
+        self, centre: Floats | None = None, most_evaluations: float = math.inf
+    ) -> Asking[ErrorBars | None]:
+        spent: list[int] = []
+
+        def round_of(stencil: Stencil, number: int) -> Round | None:
+            spent.append(stencil.count)
+            fields = {
+                "number": error_bars.FIRST_ROUND + number,
+                "parents": 0,
+                "stencils": (stencil,),
+                "reference": 0.0,
+            }
+            round = self._round(
+                Kind.CANDIDATES,
+                0,
+                1.0,
+                stencil.count,
+                1,
+                **fields,
+                projections=covariance.projections(self.decoder),
+            )
+            return round if sum(spent) <= most_evaluations else None
+
+        if not self.error_bar_evaluations:
+            return None
+        return (
+            yield from covariance.measure(
+                self.decoder, self.decoder.best if centre is None else centre, round_of
+            )
+        )
+
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0
         parents = self.settings.parent_samples if checks else int(self._unconfirmed or self._doubts)
-        found = _Generation(self._known, parents)
+        found = _Generation(self._known, parents, lowest=self._claimed)
         budget = replace(self.budget, turn=max(1, self.budget.turn - parents))
-        findings = yield from self._run_together(found, self._portfolio.start(budget))
+        findings = yield from self._run_together(
+            found, self._portfolio.start(budget, self.budget.turn - budget.turn)
+        )
         # Two machines that round differently are no sign of noise.
         gap = found.gap if found.gap > ROUNDING_GAP * self.budget.disagreement * abs(found.loss) else 0.0
         is_refuted = not gap and self._refutes(found.loss)
@@ -146,22 +197,25 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         findings = []
         while searches:
             replies = yield from self._ask_once(found, list(searches.values()))
-            for search, values in zip(list(searches), replies, strict=True):
+            for search, reply in zip(list(searches), replies, strict=True):
                 try:
-                    searches[search] = search.send(Reply(values, found.loss))
+                    searches[search] = search.send(reply)
                 except StopIteration as done:
                     findings.append(done.value)
                     del searches[search]
         return findings
 
-    def _ask_once(self, found: _Generation, requests: list[Request]) -> Asking[list[Floats]]:
-        """Ask one round, and return the values for each request. Only the first may have samples."""
+    def _ask_once(self, found: _Generation, requests: list[Request]) -> Asking[list[Reply]]:
+        """Ask one round, and return the reply to each request. Only the first may have samples."""
         first, widths = requests[0], [request.width for request in requests]
         kind, width = (
             (Kind.GRADIENT, self.decoder.count) if first.gradient else (Kind.CANDIDATES, sum(widths))
         )
         stencils = tuple(stencil for request in requests for stencil in request.stencils)
-        fields = {"number": found.rounds, "parents": found.parents, "stencils": stencils}
+        fields: dict[str, object] = {"number": found.rounds, "parents": found.parents, "stencils": stencils}
+        if projections := max(request.projections for request in requests):
+            # A fit may fall so fast that an earlier loss would drown all the digits of its next.
+            fields |= {"projections": projections, "reference": max(0.0, min(self._reference, found.lowest))}
         round = self._round(kind, 0, first.sigma, width, first.samples, **fields)
         answers = yield round
         if found.parents:
@@ -170,10 +224,13 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
         found.parents = min(found.parents, int(found.loss == math.inf))
         found.rounds, found.evaluations = found.rounds + 1, found.evaluations + round.evaluations
         table = round.table(answers)
+        rows = round.projection_table(answers) if projections else np.zeros((width, 0))
         if first.gradient:
-            return [table[0]]
+            return [Reply(table[0], found.loss, rows)]
         losses = (table[0] if len(table) == 1 else table.mean(axis=0)) + round.reference
-        return cut(losses, widths)
+        found.lowest = min(found.lowest, float(losses.min()))
+        parts = zip(cut(losses, widths), cut(rows, widths), strict=True)
+        return [Reply(values, found.loss, own) for values, own in parts]
 
     def _placement(self, parent: float, candidate: float) -> int:
         """The flags that move the parameters. A candidate is taken at its word, until it is the parent."""

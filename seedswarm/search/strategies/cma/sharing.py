@@ -12,8 +12,10 @@ from enum import Enum
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.limits import MAX_RANKED
 from seedswarm.search.strategies.cma import differences, memos, scanning, stepping
-from seedswarm.search.strategies.cma.descent import Descent
+from seedswarm.search.strategies.cma.descent import Descent, Needs
 from seedswarm.search.strategies.cma.descents import MOST_DESCENTS, Descents
+from seedswarm.search.strategies.cma.gauss_newton import stepping as gauss_newton
+from seedswarm.search.strategies.cma.gauss_newton.fit import Fit
 from seedswarm.search.strategies.cma.memos import Place
 
 
@@ -44,6 +46,8 @@ SHARED_GRADIENTS = 2.4
 # Until then, so many descents come first. Two that agree may end the search.
 # Without it, easy problems take 19% more evaluations.
 OPENING_DESCENTS = 2
+# Fits to residuals are cheap beside CMA-ES, and more often end on a plateau.
+OPENING_FITS = 5
 # The descent that holds the best point may take this share of the workers. Without it, 32 workers take 7% more turns.
 LEADERS_SHARE = 0.6
 # It may take this share if that gives it the Hessian. Without it, 200 workers take 19% more turns.
@@ -72,7 +76,7 @@ class Sharing:
         self._axes = differences.free_axes(decoder)
         self._gradient = differences.points(self._axes, surveys=False)
         self._first_population = decoder.settings.least_population(decoder.description)
-        self._hessian = stepping.hessian_workers(decoder)
+        self._quasi_newton, self._gauss_newton = stepping.needs(decoder), gauss_newton.needs(decoder)
         self._gains = {Method.DESCENTS: 1.0, Method.SAMPLING: 0.0, Method.SCAN: NEWS}
         self._spent = dict.fromkeys(Method, 0.0)
         """Each method's evaluations, each divided by its weight at the time."""
@@ -82,7 +86,7 @@ class Sharing:
         """About how many workers the searches can keep busy together."""
         if not self._decoder.settings.quasi_newton:
             return self._useful_population
-        descent = self._workers_for(len(stepping.TRIALS), MAX_RANKED)
+        descent = self._workers_for(self._quasi_newton, self._quasi_newton.most_trials, MAX_RANKED)
         return self._useful_population + MOST_DESCENTS * descent + scanning.MOST_SWEEPS * self._decoder.count
 
     @property
@@ -101,8 +105,8 @@ class Sharing:
         share = max(self._share(Method.DESCENTS), LEADERS_SHARE * leads) if is_sampling else 1.0
         share = 1.0 if self._descents.tries_choices else share
         room = max(self._gradient, min(int(workers * share), workers - 1, precise))
-        if leads and room < self._hessian <= HESSIAN_SHARE * precise:
-            room = int(self._hessian)
+        if leads and room < (hessian := self._needs(descents[0]).hessian_workers) <= HESSIAN_SHARE * precise:
+            room = int(hessian)
         scan = min(int(workers * self._share(Method.SCAN)), max(0, precise - room) // 3)
         return Plan(self._among(descents, room), scan if best < math.inf else 0, samples=True, hurries=leads)
 
@@ -142,7 +146,8 @@ class Sharing:
 
     def _take_turns(self, workers: int, descent: Descent, leads: bool) -> Plan:
         """Give the generation to the method that has had the least for its weight."""
-        comes_first = leads or self._descents.finished < OPENING_DESCENTS or self._descents.tries_choices
+        opening = OPENING_FITS if self._decoder.description.residuals else OPENING_DESCENTS
+        comes_first = leads or self._descents.finished < opening or self._descents.tries_choices
         method = Method.DESCENTS if comes_first else min(Method, key=self._spent.__getitem__)
         if method is Method.SCAN:
             return Plan(scan=-(-2 * self._gradient // workers) * workers)
@@ -153,18 +158,22 @@ class Sharing:
         decoder, shares = self._decoder, list[tuple[Descent, int]]()
         step_bytes = decoder.longest_step - decoder.max_step_bytes - memos.longest(decoder.count, False)
         for descent in descents:
-            taken = differences.points(self._axes, surveys=True)
+            needs = self._needs(descent)
+            taken = needs.first_workers
             if descent.steps:
                 # Only the first descent gets the Hessian at the cost of the next one's.
-                trials, spare = (OTHERS_TRIALS, room // 2) if shares else (len(stepping.TRIALS), room)
-                taken = min(self._workers_for(trials, spare), room // self._gradient * self._gradient)
-            step_bytes -= memos.longest(decoder.count, taken >= self._hessian)
+                trials, spare = (OTHERS_TRIALS, room // 2) if shares else (needs.most_trials, room)
+                taken = min(self._workers_for(needs, trials, spare), room // self._gradient * self._gradient)
+            step_bytes -= needs.hessian_step_bytes if taken >= needs.hessian_workers else needs.step_bytes
             if shares and not (0 < taken <= room and step_bytes >= 0):
                 break
             shares.append((descent, taken))
             room -= taken
         return shares
 
-    def _workers_for(self, trials: int, spare: int) -> int:
+    def _needs(self, descent: Descent) -> Needs:
+        return self._gauss_newton if isinstance(descent, Fit) else self._quasi_newton
+
+    def _workers_for(self, needs: Needs, trials: int, spare: int) -> int:
         """The workers for a step with so many trial points, and with the Hessian if that fits in the `spare` ones."""
-        return (trials + self._axes * (spare >= self._hessian)) * self._gradient
+        return (trials + self._axes * (spare >= needs.hessian_workers)) * self._gradient

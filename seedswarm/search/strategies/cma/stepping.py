@@ -1,4 +1,4 @@
-"""One step of a descent: which points it evaluates, by how many workers it has.
+"""One step of a quasi-Newton descent: which points it evaluates, by how many workers it has.
 
 | workers, for n coordinates | a step                                                                  |
 | up to n                    | searches along its path, and then takes differences at the lowest point |
@@ -17,13 +17,14 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, LINE_PROBES, Stencil
-from seedswarm.search.strategies.cma import differences, quasi_newton
-from seedswarm.search.strategies.cma.descent import Descent
+from seedswarm.search.strategies.cma import differences, memos, quasi_newton
+from seedswarm.search.strategies.cma.descent import Needs
 from seedswarm.search.strategies.cma.differences import Differences, Measurement
 from seedswarm.search.strategies.cma.line_search import search_line
 from seedswarm.search.strategies.cma.memos import Memo, Place
 from seedswarm.search.strategies.cma.quasi_newton import Path
-from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, cut, entries
+from seedswarm.search.strategies.cma.quasi_newton_descent import QuasiNewtonDescent
+from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, cut, stencil_at
 
 # The shares of a step that are tried at once, as far as the workers go. With one, 32 workers take 7% more turns.
 TRIALS = 1.0, 0.3, 2.5, 0.08, 0.55, 1.6, 0.02, 0.15
@@ -44,10 +45,18 @@ def hessian_workers(decoder: CmaDecoder) -> float:
     return (axes + FEWEST_TRIALS) * (axes + 1) if decoder.count <= MOST_HESSIAN_COORDINATES else math.inf
 
 
+def needs(decoder: CmaDecoder) -> Needs:
+    first = differences.points(differences.free_axes(decoder), surveys=True)
+    step_bytes = (memos.longest(decoder.count, with_factor) for with_factor in (False, True))
+    return Needs(first, len(TRIALS), hessian_workers(decoder), *step_bytes)
+
+
 class Step:
     """Finds a descent's next step. Its probes allow for `least_noise`, on a loss of about `loss`."""
 
-    def __init__(self, decoder: CmaDecoder, descent: Descent, loss: float, least_noise: float) -> None:
+    def __init__(
+        self, decoder: CmaDecoder, descent: QuasiNewtonDescent, loss: float, least_noise: float
+    ) -> None:
         self._decoder, self._descent = decoder, descent
         self._differences = Differences(decoder, descent.survey, loss, least_noise)
         self._path = None if self._differences.is_outdated else descent.path()
@@ -161,9 +170,4 @@ class Step:
 
     def _centre(self, move: Floats | float) -> Stencil:
         """The stencil of the one point to which a move leads from the descent's own."""
-        decoder = self._decoder
-        target = decoder.confined(self._descent.point + move * decoder.sizes)
-        offset = target - decoder.base(self._source)
-        # Rounding must not leave a point just short of its bound.
-        offset[(target <= decoder.low) | (target >= decoder.high)] *= 1 + 1e-6
-        return Stencil(self._source, entries(offset))
+        return stencil_at(self._decoder, self._source, self._descent.point + move * self._decoder.sizes)

@@ -1,0 +1,28 @@
+"""Puts a run's error bars under the names, and into the units, of its parameters' values."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from seedswarm.storage.store import Store
+
+
+def named_errors(store: Store, generation: int) -> dict[str, Any]:
+    """The error bars of the parameters on which the run ended, if it did at this generation and has measured them."""
+    bars = store.note_at("error_bars", generation)
+    slopes = store.note_at("values", generation).get("slopes") or {}
+    if not bars or len(slopes) != len(bars["stderr"]):
+        return {}
+    names, factors = list(slopes), list(slopes.values())
+    known = [axis for axis, error in enumerate(bars["stderr"]) if math.isfinite(error * factors[axis])]
+    unknown = {key: [names[axis] for axis in bars[key]] for key in ("undetermined", "on_bound")}
+    stderr: dict[str, float | None] = dict.fromkeys(store.note_at("values", generation)["values"])
+    stderr |= {names[axis]: abs(factors[axis]) * bars["stderr"][axis] for axis in known}
+
+    def correlation(one: int, other: int) -> float | None:
+        value = math.copysign(1, factors[one] * factors[other]) * bars["correlations"][one][other]
+        return 1.0 if one == other else value if math.isfinite(value) else None
+
+    correlations = {names[one]: {names[other]: correlation(one, other) for other in known} for one in known}
+    return {"stderr": stderr, "correlations": correlations, **unknown}
