@@ -22,8 +22,10 @@ class ResidualsError(UserError):
 
 
 def has_only_residuals(objective: object) -> bool:
-    """Whether it gives residuals in place of a loss. Beside `loss`, a method of that name may be only a helper."""
-    return hasattr(objective, "residuals") and not hasattr(objective, "loss")
+    """Whether it gives residuals in place of a loss. Beside `loss` or `compare`, they may be only a helper's."""
+    return hasattr(objective, "residuals") and not (
+        hasattr(objective, "loss") or hasattr(objective, "compare")
+    )
 
 
 def as_row(given: Any) -> Floats:

@@ -55,7 +55,11 @@ class SearchDriver:
         decoder = self.decoder
         # Coordinates take turns, and each must have had one.
         turns = decoder.description.count if decoder.rule.noise_type.is_axis else 0
-        return Convergence(self._tolerance, max(WINDOW_GENERATIONS, turns))
+        convergence = Convergence(self._tolerance, max(WINDOW_GENERATIONS, turns))
+        # A loss is not flat just because every parameter is held still.
+        geometry = decoder.description.geometry
+        convergence.varies = bool(geometry and not any(geometry.low + geometry.high))
+        return convergence
 
     @property
     def noisy(self) -> bool:
@@ -137,5 +141,5 @@ class SearchDriver:
         self.convergence = self._create_convergence()
         if ended.same_objective(amendment.genesis):
             self._search.succeed(before)
-            self.convergence.varies = varied
+            self.convergence.varies |= varied
         return move

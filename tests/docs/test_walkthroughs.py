@@ -39,7 +39,11 @@ def follow(shell, title):
 def test_calibrating_a_simulator(shell):
     follow(shell, "Calibrate")
     best = json.loads((shell.folder / "best.json").read_text())
-    assert best == pytest.approx({"room": 20, "rate": 0.1}, rel=0.01)
+    shown = re.findall(r"^  (\w+) +([\d.]+) +\+/- ([\d.]+)$", SECTIONS[1], re.MULTILINE)
+    assert len(shown) == 2
+    for name, value, error in shown:
+        assert best[name] == pytest.approx(float(value), rel=1e-4)
+        assert best["stderr"][name] == pytest.approx(float(error), rel=0.05)
 
 
 def test_training_a_policy(shell):

@@ -107,8 +107,9 @@ def test_a_program_that_harms_its_input_harms_only_its_own_evaluation(tmp_path, 
 
 def test_an_untouched_input_is_copied_once(tmp_path, monkeypatch):
     put(tmp_path, {"fit.sh": "head -c 1 data", "data": "1" * (model_files.SMALL_BYTES + 1)})
-    objective, copied, copy = built(tmp_path, ["data"]).objective, [], private_folder._copy
+    copied, copy = [], private_folder._copy
     monkeypatch.setattr(private_folder, "_copy", lambda file, to: (copied.append(to.name), copy(file, to)))
+    objective = built(tmp_path, ["data"]).objective
     assert [objective.loss(MIDDLE, sample) for sample in range(4)] == [1] * 4
     assert sorted(copied) == ["data", "fit.sh"]
 
@@ -128,7 +129,8 @@ def test_an_edit_cannot_slip_into_a_worker(tmp_path):
 def test_a_program_that_keeps_running_keeps_its_folder(tmp_path):
     put(tmp_path, {"fit.sh": "while read line; do echo >> count; wc -l < count; done"})
     objective = built(tmp_path, more="keep_running = true").objective
-    assert [objective.loss(MIDDLE, sample) for sample in range(3)] == [1, 2, 3]
+    # Its first answer has shown that it prints no residuals.
+    assert [objective.loss(MIDDLE, sample) for sample in range(3)] == [2, 3, 4]
     assert not (tmp_path / "count").exists()
 
 

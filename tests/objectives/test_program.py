@@ -30,7 +30,7 @@ from seedswarm.runs.building import build
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
-from support import ROOT, alive, exported
+from support import ROOT, alive
 
 needs_awk = pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
 PYTHON = f'"{sys.executable}" -IS program.py'
@@ -158,12 +158,12 @@ def test_an_unclear_loss_is_never_guessed(tmp_path, printed, cause):
 
 
 @pytest.mark.parametrize("keep_running", [False, True])
-def test_named_numbers_join_the_report_but_not_the_export(tmp_path, keep_running):
+def test_named_numbers_join_the_report_but_not_the_values(tmp_path, keep_running):
     code = "for line in sys.stdin: print('peak = 2D1', line.split()[0], 'x = 99', 'loss = 1', sep='\\n', flush=True)"
     objective = command(tmp_path, code, keep_running=keep_running)
     assert [objective.loss(MIDDLE, sample) for sample in range(3)] == [1, 1, 1]
     assert objective.report(MIDDLE) == {"x": 5, "peak": 20}
-    assert json.load(exported(objective, MIDDLE, ".json")) == {"x": 5}
+    assert objective.by_name(MIDDLE) == {"x": 5}
 
 
 def test_a_program_without_figures_is_not_run_for_a_report(tmp_path):

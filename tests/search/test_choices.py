@@ -199,7 +199,7 @@ def test_an_average_never_lies_between_two_choices():
 def tried(run, request):
     """The values at each of a request's points."""
     decoder, objective = run.search.decoder, run.problem.objective
-    points = [each for stencil in request.stencils for each in decoder._points(stencil, range(stencil.count))]
+    points = [each for stencil in request.stencils for each in decoder.points(stencil, range(stencil.count))]
     return [objective.ranges.values(objective.ranges.start + point) for point in points]
 
 
@@ -211,7 +211,7 @@ def test_the_scan_the_poll_and_random_starts_reach_every_choice():
     for each in (asked, tried(run, next(scanning.find(decoder, 16)))):
         assert sorted(values["kind"] for values in each if values["x"] == 0.5) == list(range(1, 9))
     with pytest.raises(StopIteration) as done:
-        poll.send(Reply(np.array([1 - 1e-9 * (values["kind"] == 6) for values in asked]), 1.0))
+        poll.send(Reply(np.array([1 - 1e-9 * (values["kind"] == 6) for values in asked]), 1.0, None))
     finding = done.value.value
     assert not polling.is_minimum(finding.memo) and Choices(decoder).key(finding.shift.vector) == (6,)
     starts = (
@@ -347,9 +347,8 @@ def test_a_strategy_that_would_order_the_choices_is_refused(run):
 def test_an_exported_json_is_a_start(run):
     file = run.read(CMA, program())
     objective = build(file.proposal, file.local).objective
-    with (run.home / "best.json").open("wb") as saved:
-        objective.export(run.found(CMA, program()).train(4), saved, ".json")
-    exported = json.loads((run.home / "best.json").read_text())
+    exported = objective.by_name(run.found(CMA, program()).train(4))
+    (run.home / "best.json").write_text(json.dumps(exported))
     file = run.read(CMA, program('choices = ["rough-2.0", "exact"]'), 'start = "best.json"')
     problem = build(file.proposal, file.local)
     assert problem.objective.by_name(problem.space.start) == exported and exported["solver"] == "exact"

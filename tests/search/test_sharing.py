@@ -234,7 +234,7 @@ def test_no_width_leaves_sampling_out(parallel):
 
 def test_a_run_of_sampling_is_no_second_opinion_on_its_own_best_point():
     minima = Minima(InProcessRun.of(workers.run_file(1, count=2)).search.decoder)
-    minima.descended(3.0, place := np.ones(2), is_independent=False, polishes=True)
+    minima.descended(3.0, place := np.ones(2), is_independent=False, polishes=True, rounding=0.0)
     minima.sampled(3.0, place)
     assert not minima.verdict
     minima.sampled(3.0, place)

@@ -52,7 +52,7 @@ def searches() -> list[tuple[str, str]]:
     for name in strategies.SEARCHES:
         problem, variants = VARIANTS.get(name, ("Bowl", ("",)))
         found += [(problem, ", ".join(filter(None, [f'use = "{name}"', keys]))) for keys in variants]
-    return found + [("Decay", 'use = "auto"')] * FIT_VARIANTS
+    return found + [("Decay", 'use = "cma"')] * FIT_VARIANTS
 
 
 FLAWS: dict[str, Callable[[random.Random], machines.Flaw]] = {

@@ -81,10 +81,6 @@ class Command:
                     "letters, digits and _, with no digit first, and not `sample`"
                 )
         self._ranges = Ranges(parameters)
-        if all(span.is_fixed for span in self._ranges.spans.values()):
-            raise UserError(
-                "objective.parameters: each one is held at a single value, so there is nothing to search"
-            )
         self.model_files = ModelFiles(CommandLine.read(program), files, source)
         self._program = Program(self.model_files, keep_running)
         self._has_figures: bool | None = None

@@ -56,7 +56,7 @@ class Descent(ABC):
 
     @property
     def rounding(self) -> float:
-        """The difference of losses that is only rounding where it stands, and too small for error bars to show."""
+        """The difference of losses that is only rounding where it stands, if it can tell."""
         return 0.0
 
     def probe_lengths(self, noise: float) -> Floats | None:

@@ -51,9 +51,9 @@ NEAR_NOISE = 30
 FALL = 100.0
 # A fit is near its minimum if the step there is within about half of a standard error, whose square this is.
 NEAR_MINIMUM = 0.25
-# That near, losses that differ by so many times their noise are the same.
+# A fit's losses are the same if they differ by so many times their noise, up to that many times a residual's variance.
 # Without it, HYMOD with two decimals takes 30,000 evaluations to converge, and not 250.
-ROUNDINGS = 10.0
+ROUNDINGS = 5.0
 
 
 class QuasiNewtonDescent(Descent):
@@ -96,7 +96,7 @@ class QuasiNewtonDescent(Descent):
     @property
     def rounding(self) -> float:
         residuals = self._decoder.description.residuals
-        return min(ROUNDINGS * self._noise, NEAR_MINIMUM * self.loss / residuals) if residuals else 0.0
+        return ROUNDINGS * min(self._noise, self.loss / residuals) if residuals else 0.0
 
     @property
     def is_doubted(self) -> bool:

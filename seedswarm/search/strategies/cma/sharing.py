@@ -48,6 +48,8 @@ SHARED_GRADIENTS = 2.4
 OPENING_DESCENTS = 2
 # Fits to residuals are cheap beside CMA-ES, and more often end on a plateau.
 OPENING_FITS = 5
+# One that takes more steps than this may be following a valley without end, and leaves every other turn to the rest.
+LONG_FIT = 12
 # The descent that holds the best point may take this share of the workers. Without it, 32 workers take 7% more turns.
 LEADERS_SHARE = 0.6
 # It may take this share if that gives it the Hessian. Without it, 200 workers take 19% more turns.
@@ -101,6 +103,9 @@ class Sharing:
         descents = self._descents.in_order(workers // self._gradient + 1)
         leads = descents[0].loss <= best < math.inf or not self._descents.begun
         if workers < max(SHARED_GRADIENTS * self._gradient, self._gradient + self._first_population + 2):
+            is_long = self._decoder.description.residuals and descents[0].steps > LONG_FIT
+            if is_long and self._decoder.generation % 2:
+                return self._take_turns(precise, self._descents.in_order(2)[-1], leads=False)
             return self._take_turns(precise, descents[0], leads)
         share = max(self._share(Method.DESCENTS), LEADERS_SHARE * leads) if is_sampling else 1.0
         share = 1.0 if self._descents.tries_choices else share

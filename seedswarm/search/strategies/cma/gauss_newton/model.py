@@ -19,7 +19,7 @@ CUBIC_DISTANCE = 0.5
 # They are at least this share of it, which keeps the matrices sound.
 LEAST_ERROR = 1e-3
 # Residuals bend most along the axes that change them most, so distances count by that, down to this share.
-LEAST_WEIGHT = 0.2
+LEAST_WEIGHT = 0.1
 # An axis's change is that over this distance, with its curvature. Without that, the problems of Moré and Wild take 10%
 # more evaluations.
 BEND_DISTANCE = 0.3

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seedswarm.core.arrays import Floats
+from seedswarm.search.strategies.cma.gauss_newton.correction import corrected
 from seedswarm.search.strategies.cma.gauss_newton.model import Model
 from seedswarm.search.strategies.cma.memos import Place
 
@@ -36,11 +37,8 @@ class Point(NamedTuple):
 
     @property
     def residuals(self) -> Floats:
-        """The projections, stretched so that their squares add up to the exact loss.
-
-        These are the residuals of another problem with the very same loss, so the minimum is the true one.
-        """
-        return self.projections * (math.sqrt(self.loss) / (float(np.linalg.norm(self.projections)) or 1.0))
+        """The projections in the residuals' own unit."""
+        return self.projections * math.sqrt(self.loss)
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,8 @@ class State:
 
     def model(self, axes: NDArray[np.bool_], sizes: Floats) -> Model:
         """The model along some axes. Its residuals are shares of the root of the centre's loss."""
-        coordinates = np.array([each.coordinates for each in self.points])
-        residuals = np.array([each.residuals for each in self.points]) / math.sqrt(self.centre.loss)
+        coordinates, losses, projections = map(np.array, zip(*self.points, strict=True))
+        residuals = corrected(projections, losses)
         return Model(residuals[0], ((coordinates[1:] - coordinates[0]) / sizes)[:, axes], residuals[1:])
 
     def usable(self, centre: Point, new: list[Point]) -> list[bool]:

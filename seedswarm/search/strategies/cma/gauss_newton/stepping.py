@@ -32,11 +32,11 @@ from seedswarm.search.strategies.cma.requests import Finding, Request, Requestin
 
 FIRST_RADIUS = 0.25
 # A probe at the centre is this share of the radius. So long a secant sees past rounding, and stays of use for longer.
-PROBE_SHARE = 0.6
+PROBE_SHARE = 0.3
 # Probes around a trial point are this share of the step to it.
 TRIAL_PROBE_SHARE = 0.1
 # A slope is known well enough if a probe of this many radii would give it as well.
-WELL_KNOWN = 3.0
+WELL_KNOWN = 6.0
 # A step that gains this share of what the model promised lets the next be twice as long.
 GOOD = 0.6
 # One that gains less than this share has failed,
