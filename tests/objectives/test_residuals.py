@@ -146,7 +146,8 @@ def test_a_fit_on_a_real_swarm_has_error_bars_in_status_and_in_its_export(shell)
     best = shell.status()["best"]
     assert {name: best["values"][name] for name in VALUES} == pytest.approx(VALUES, rel=1e-4)
     assert (best["values"]["law"], best["values"]["held"]) == ("newton", 2)
-    assert best["stderr"] == pytest.approx(STDERR | dict.fromkeys(["law", "unused", "held"]), rel=0.02)
+    assert {name: best["stderr"][name] for name in STDERR} == pytest.approx(STDERR, rel=0.02)
+    assert [best["stderr"][name] for name in ("law", "unused", "held")] == [None] * 3
     assert best["correlations"]["room"] == pytest.approx({"room": 1, "rate": CORRELATION}, abs=0.01)
     assert (best["undetermined"], best["on_bound"]) == (["unused"], [])
 

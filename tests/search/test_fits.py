@@ -154,6 +154,23 @@ def test_a_parameter_on_a_bound_is_named_and_the_others_errors_hold_it_there():
     )
 
 
+def test_a_product_is_undetermined_even_if_one_of_its_factors_ends_on_a_bound():
+    found = fit(
+        lambda x: decay([x[0] * x[3], x[1], x[2]]),
+        [1.5, 1.3, 0.5, 2],
+        bounds=[(0.1, 1.5), *BOUNDS[1:], (0.1, 2.0)],
+    )
+    assert (found.undetermined, found.on_bound) == ([0, 3], [])
+    assert found.stderr[1:3] == pytest.approx(STDERR[1:], rel=0.05)
+
+
+def test_a_singular_bound_does_not_spoil_the_others_errors():
+    found = fit(
+        lambda x: decay(x[:3]) + np.sqrt(x[3]) * np.sign(-NOISE), [*START, 0.1], bounds=[*BOUNDS, (0, 1)]
+    )
+    assert found.on_bound + found.undetermined == [3] and found.stderr[:3] == pytest.approx(STDERR, rel=0.02)
+
+
 def test_whole_and_fixed_parameters_have_no_error_and_are_not_named():
     found = fit(bounds=[(0, 20), BOUNDS[1], (0.5, 0.5)], integrality=[True, False, False])
     right, _, stderr, _ = by_scipy(lambda x: decay([3, *x, 0.5]), [1.0])

@@ -34,7 +34,9 @@ def lines(summary: Summary) -> list[str]:
     if errors:
         return [*found, *_correlations(best["correlations"])]
     if summary["residuals"]:
-        found.append("  There are no error bars, since the default search has not come to a minimum.")
+        found.append(
+            "  There are no error bars. They are measured once the default search is near a minimum."
+        )
     return found
 
 

@@ -86,42 +86,25 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
 
     @property
     def error_bar_evaluations(self) -> int:
-        decoder = self.decoder
-        if not decoder.description.residuals or self.settings.dimensions or not self._portfolio.is_at_minimum:
-            return 0
-        return jacobian.evaluations(int(continuous(decoder).sum()))
+        axes = int(continuous(self.decoder).sum())
+        has_any = self.decoder.description.residuals and axes and not self.settings.dimensions
+        return jacobian.evaluations(axes) if has_any and self._portfolio.is_at_minimum else 0
 
     def error_bars(
         self, centre: Floats | None = None, most_evaluations: float = math.inf
     ) -> Asking[ErrorBars | None]:
-        spent: list[int] = []
+        decoder, widths = self.decoder, []
 
-        def round_of(stencil: Stencil, number: int) -> Round | None:
-            spent.append(stencil.count)
-            fields = {
-                "number": error_bars.FIRST_ROUND + number,
-                "parents": 0,
-                "stencils": (stencil,),
-                "reference": 0.0,
-            }
-            round = self._round(
-                Kind.CANDIDATES,
-                0,
-                1.0,
-                stencil.count,
-                1,
-                **fields,
-                projections=covariance.projections(self.decoder),
-            )
-            return round if sum(spent) <= most_evaluations else None
+        def round_of(stencils: tuple[Stencil, ...], number: int) -> Round | None:
+            widths.append(sum(stencil.count for stencil in stencils))
+            fields = {"number": error_bars.FIRST_ROUND + number, "parents": 0, "stencils": stencils}
+            fields |= {"reference": 0.0, "projections": covariance.projections(decoder)}
+            round = self._round(Kind.CANDIDATES, 0, 1.0, widths[-1], 1, **fields)
+            return round if sum(widths) <= most_evaluations else None
 
         if not self.error_bar_evaluations:
             return None
-        return (
-            yield from covariance.measure(
-                self.decoder, self.decoder.best if centre is None else centre, round_of
-            )
-        )
+        return (yield from covariance.measure(decoder, decoder.best if centre is None else centre, round_of))
 
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0

@@ -23,7 +23,7 @@ def corrected(projections: Floats, losses: Floats) -> Floats:
     The rows that are returned count in the root of the first loss, and may be shorter.
     """
     shares = losses / losses[0]
-    rows = np.linalg.qr((np.sqrt(shares)[:, None] * projections).T, mode="r").T
+    rows = np.asarray(np.linalg.qr((np.sqrt(shares)[:, None] * projections).T, mode="r")).T
     # Near points differ by little, so each asks for its difference from the first: (a − b)ᵀ M (a + b).
     lefts, rights, wanted = rows - rows[0], rows + rows[0], shares - 1
     lefts[0], rights[0], wanted[0] = rows[0], rows[0], 1.0
