@@ -13,12 +13,12 @@ from seedswarm.core.errors import ObjectiveError
 from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import final_loss
-from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.final_loss import FinalLoss
-from seedswarm.search.rounds import Asking, Budget
+from seedswarm.search.rounds import Budget
 from seedswarm.search.stopping import Stopping
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.confirmed_losses import ConfirmedLosses
+from seedswarm_coordinator.error_bar_rounds import ErrorBarRounds
 from seedswarm_coordinator.hub.output import Changes
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
@@ -95,7 +95,7 @@ class Generations:
         self._stopping = Stopping(run.stop, ended_here.loss if ended_here else None)
         self._measured_at = ledger.generation if ended_here else -1
         """The generation whose final loss has been measured."""
-        self._error_bars: Asking[ErrorBars | None] | None = None
+        self._error_bars: ErrorBarRounds | None = None
         """Their measurement, while it is under way."""
         self._error_bars_at = self._measured_at
 
@@ -106,8 +106,11 @@ class Generations:
             return
         self._budget = Budget(*first["budget"])
         is_final = bool(self._stopping.reason(search))
-        asked: Round | Record
-        if is_final:
+        error_bars = ErrorBarRounds(search, first["told"]) if "told" in first else None
+        asked: Round | Record | None
+        if error_bars:
+            asked = error_bars.round
+        elif is_final:
             asked = search.final_round(Round.unpack(first["round"].encode()).parents)
         else:
             asked = search.ask(self._budget)
@@ -116,7 +119,12 @@ class Generations:
                 asked = search.tell(closed.answers)
         if not isinstance(asked, Round) or asked.pack().decode() != first["round"]:
             return
-        if units := list(range(asked.parents)) if is_final else self._known.plan(asked, first["looked"]):
+        if error_bars:
+            self._error_bars, self._stopping.loss = error_bars, first["loss"]
+            self._measured_at, units = search.generation, list(range(asked.units))
+        else:
+            units = list(range(asked.parents)) if is_final else self._known.plan(asked, first["looked"])
+        if units:
             self._dispatcher.begin(asked, units, self._review.for_anchors(asked))
             self._dispatcher.resume(entries, members, now)
             self._dispatcher.journal, self._dispatcher.exact = [], self._known.remembers
@@ -133,7 +141,8 @@ class Generations:
                 self._close_final_round(open_tally, changes)
         elif open_tally and self._error_bars:
             if dispatcher.done:
-                self._measure_error_bars(self._close_tally(open_tally, changes), changes)
+                self._error_bars.tell(self._close_tally(open_tally, changes))
+                self._measure_error_bars(self._error_bars, changes)
         elif self._review.is_settled():
             self._close(seconds, changes)
         elif self._overrun():
@@ -192,8 +201,7 @@ class Generations:
         if self._stopping.failure(search):
             self.finish(reason, changes, failed=True)
         elif self._measured_at == search.generation != self._error_bars_at and search.error_bar_evaluations:
-            self._error_bars, self._error_bars_at = search.error_bars(), search.generation
-            self._measure_error_bars(None, changes)
+            self._measure_error_bars(ErrorBarRounds(search), changes)
         elif self._measured_at == search.generation or search.decoder.description.compares:
             self.finish("; ".join(filter(None, [reason, search.convergence.flatness])), changes)
         elif known is not None and not search.noisy and self._confirmed.latest[0] == search.generation:
@@ -205,17 +213,13 @@ class Generations:
         """Open a round that only measures the loss of the parameters."""
         self._open(self.ledger.search.final_round(samples), list(range(samples)), False, changes)
 
-    def _measure_error_bars(self, answers: list[Floats] | None, changes: Changes) -> None:
-        """Give their measurement its latest `answers`, and open its next round or keep its result."""
-        assert self._error_bars is not None
-        try:
-            round = next(self._error_bars) if answers is None else self._error_bars.send(answers)
-        except StopIteration as done:
-            self._error_bars = None
-            if done.value:
-                changes.notes["error_bars"] = {"generation": self._error_bars_at, **done.value.as_lists()}
-        else:
-            self._open(round, list(range(round.units)), False, changes)
+    def _measure_error_bars(self, rounds: ErrorBarRounds, changes: Changes) -> None:
+        """Open the next round of their measurement, or keep its result."""
+        self._error_bars, self._error_bars_at = rounds if rounds.round else None, self.ledger.generation
+        if rounds.round:
+            self._open(rounds.round, list(range(rounds.round.units)), False, changes)
+        elif rounds.result:
+            changes.notes["error_bars"] = {"generation": self._error_bars_at, **rounds.result.as_lists()}
 
     def _final_samples(self, seconds: float) -> int:
         """On how many samples to measure the last parameters, at the end of a run of so many seconds."""
@@ -296,6 +300,8 @@ class Generations:
             place = {"head": self.ledger.search.head.hex(), "round": round.pack().decode()}
             self._journalled = changes.new_journal = True
             changes.journal = [place | {"budget": astuple(self._budget), "looked": looks}]
+            if self._error_bars:
+                changes.journal[0] |= {"told": self._error_bars.told, "loss": self._stopping.loss}
             dispatcher.journal = []
 
     def _tell(

@@ -2,10 +2,12 @@
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from itertools import count, islice
 from statistics import median, quantiles
 
 from seedswarm.search import strategies
 from seedswarm_harness.virtual import trials
+from seedswarm_harness.virtual.trial_settings import searches
 
 
 def judge(seed: int) -> trials.Verdict:
@@ -25,8 +27,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument(
+        "--problem",
+        choices={problem for problem, _ in searches()},
+        help="Play only the seeds that draw this one, such as Decay for fits.",
+    )
     arguments = parser.parse_args()
-    seeds, verdicts = range(arguments.first, arguments.first + arguments.seeds), {}
+    drawn = (
+        seed for seed in count(arguments.first) if arguments.problem in (None, trials.draw(seed)[0].problem)
+    )
+    seeds, verdicts = list(islice(drawn, arguments.seeds)), {}
     with ProcessPoolExecutor() as pool:
         for seed, verdict in zip(
             seeds, pool.map(judge, seeds, chunksize=trials.SEEDS_A_SETTING), strict=True

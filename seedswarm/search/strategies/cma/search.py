@@ -100,6 +100,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
             fields = {"number": error_bars.FIRST_ROUND + number, "parents": 0, "stencils": stencils}
             fields |= {"reference": 0.0, "projections": covariance.projections(decoder)}
             round = self._round(Kind.CANDIDATES, 0, 1.0, widths[-1], 1, **fields)
+            # Its units must not depend on the swarm, since a restart tells it the same answers again.
+            round = round if self.settings.unit else replace(round, unit=1)
             return round if sum(widths) <= most_evaluations else None
 
         if not self.error_bar_evaluations:

@@ -33,7 +33,7 @@ BIAS = 0.5
 # A change that is less than this many times its error may be nothing else.
 FELT = 5.0
 # From this many times on, the line is long enough to show all of the rounding.
-STIRRED = 8.0
+STIRRED = 6.0
 # A measurement is good enough if every combination of parameters makes this many times.
 ENOUGH = 20.0
 # The points on the line. With the centre they give two third differences.
