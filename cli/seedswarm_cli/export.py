@@ -21,7 +21,7 @@ from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.limits import MAX_COORDINATES, SAMPLE_RANGE
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.choices import Value
-from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, refuse
+from seedswarm.objectives.compare import ARGUMENTS, COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.naming import plain_values
@@ -38,7 +38,7 @@ from seedswarm_coordinator import status
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.named_errors import named_errors
 
-_CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES)
+_CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES, ARGUMENTS)
 _FOLDER, _JSON = "/", ".json"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
 

@@ -258,13 +258,13 @@ def reference(peaks: Peaks) -> scipy.optimize.OptimizeResult:
 def error_bars() -> None:
     """Standard errors beside those of SciPy's full Jacobian, and a model in which two parameters are a product."""
     for count in (50, 1000, 20_000):
-        worst, named = [], 0
+        worst, calls, named = [], [], 0
         for seed in STARTS:
             peaks = Peaks(count, seed)
             full, bounds = reference(peaks), np.transpose(peaks.bounds())
             right = np.sqrt(np.diag(np.linalg.inv(full.jac.T @ full.jac)) * 2 * full.cost / (count - 10))
             found = seedswarm.minimize(
-                peaks.residuals, peaks.initial(), bounds=bounds, residuals=True, seed=seed
+                peaks.residuals, peaks.initial(), bounds=bounds, residuals=True, seed=seed, maxfev=2000
             )
             worst.append(100 * float(np.abs(found.stderr / right - 1).max()))
             product = seedswarm.minimize(
@@ -272,12 +272,15 @@ def error_bars() -> None:
                 np.append(peaks.initial(), 1.0),
                 residuals=True,
                 seed=seed,
+                maxfev=2000,
             )
             named += product.undetermined == [0, 10]
+            calls.append(found.nfev)
         show(
             f"{count:,} residuals: per cent by which the worst of 10 standard errors is out",
             {"seedswarm": worst},
         )
+        show("  evaluations, to convergence and with the error bars", {"seedswarm": calls})
         print(f"  just the two of a product are named as undetermined in {named} of {len(STARTS)}")
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from seedswarm.api.arguments import numbers_of
+from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
 from seedswarm.core.rounds.projections import projected, sum_of_squares
-from seedswarm.objectives.residuals import ResidualsError, as_row, checked_residuals
+from seedswarm.objectives.residuals import ResidualsError, checked_residuals, count_by_trying
 
 _REALS = float, np.floating
 
@@ -62,6 +63,11 @@ class Function:
             loss = self._part(self._call(self._fun, batch[row], sample), 0)
             losses[row] = loss if isinstance(loss, _REALS) else _numbers(loss, 1, "fun")[0]
 
+    @property
+    def spent(self) -> int:
+        """The calls so far that the search will not use."""
+        return 0
+
     def gradient(self, params: Floats, sample: int) -> Floats:
         self.nfev += self._paired
         self.njev += 1
@@ -90,15 +96,25 @@ class ResidualFunction(Function):
         self._at_start: list[tuple[Floats, Floats]] = []
         """The start and its residuals, until the search has asked for them."""
 
-    def count_at(self, start: Floats) -> int:
+    def count(self, space: Space) -> int:
         """Count the residuals, with a call that also serves as the search's first."""
         try:
-            (returned,) = self._returned(start[None].copy(), 0)
+            self._count = count_by_trying(self._count_at, space)
         except Raised as raised:
             raise raised.error from None
-        residuals = as_row(numbers_of(returned)).copy()
-        self._count, self.nfev, self._at_start = len(residuals), 1, [] if self.noisy else [(start, residuals)]
         return self._count
+
+    def _count_at(self, point: Floats) -> int:
+        self.nfev += 1
+        (returned,) = self._returned(point[None].copy(), 0)
+        residuals = checked_residuals(numbers_of(returned), 0).copy()
+        if self.nfev == 1 and not self.noisy:
+            self._at_start = [(point, residuals)]
+        return len(residuals)
+
+    @property
+    def spent(self) -> int:
+        return self.nfev - len(self._at_start)
 
     def fill(self, losses: Floats, batch: Floats, sample: int, seed: int) -> None:
         if self._at_start and len(batch) == 1 and np.array_equal(batch[0], self._at_start[0][0]):

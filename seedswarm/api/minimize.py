@@ -111,7 +111,7 @@ def minimize(
     function: Function
     if residuals:
         function = ResidualFunction(fun, args, bool(noisy), bool(vectorized))
-        count = function.count_at(_first_parameters(space))
+        count = function.count(space)
     else:
         function, count = Function(fun, jac, args, bool(noisy), bool(vectorized)), 0
     genesis = genesis_of(
@@ -124,11 +124,6 @@ def minimize(
     return result
 
 
-def _first_parameters(space: Space) -> Floats:
-    space.to_parameters(parameters := space.origin().copy())
-    return parameters
-
-
 class _Minimizer(InProcessRun):
     def __init__(
         self, genesis: Genesis, space: Space, function: Function, limits: _Limits, pool: ThreadPoolExecutor
@@ -139,8 +134,7 @@ class _Minimizer(InProcessRun):
         self._function, self._limits = function, limits
         self._best, self._loss = Point.of(self), math.inf
         self._false_endings = 0
-        # Without noise, the call that has counted the residuals is used again.
-        self._calls = function.nfev if function.noisy else 0
+        self._calls = function.spent
         generations = int(min(limits.maxiter, MAX_GENERATIONS))
         self._stopping = Stopping(Stop(generations=generations, loss=limits.target))
         self._repeatable = not function.noisy

@@ -37,6 +37,10 @@ def explain(error: ValidationError, table: str = "", known: Collection[str] = ()
     faults: dict[str, str] = {}
     for fault in error.errors():
         key = ".".join(part for part in (table, *map(str, fault["loc"][:1])) if part)
+        if fault["type"] == "finite_number":
+            # It may lie deep in a table, where pydantic names each part's type too.
+            parts = (str(part) for part in fault["loc"][1:] if part not in ("dict", "list", "float"))
+            key = ".".join((key, *parts))
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             close = difflib.get_close_matches(str(fault["loc"][-1]), known, n=1, cutoff=0.8)
             text = f"{key} is not a known key" + "".join(f" (did you mean {name}?)" for name in close)

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from seedswarm.core.limits import MAX_CHOICES, MAX_NAME_BYTES
 from seedswarm.core.settings import StrictSettings
@@ -26,11 +26,13 @@ def spelled(value: object) -> str:
 class Choices(StrictSettings):
     """The values that one named parameter may take. Each has an equal share of the places."""
 
-    choices: list[Any] = Field(min_length=1, max_length=MAX_CHOICES)
+    choices: list[Any]
     start: Any = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not 0 < len(self.choices) <= MAX_CHOICES:
+            raise ValueError(f"there are {len(self.choices):,} choices, and should be 1 to {MAX_CHOICES}")
         words = list(map(spelled, self.choices))
         for choice, word in zip(self.choices, words, strict=True):
             if not (isinstance(choice, int | float) or (isinstance(choice, str) and _WORD.fullmatch(choice))):

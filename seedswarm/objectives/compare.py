@@ -12,6 +12,8 @@ from seedswarm.core.wire.profile import Profile
 # The names of a program's two digests. Every node must have the same model files, but each system has its own build
 # of a compiled one, so only the owner's are compared.
 MODEL_FILES, COMPILED_FILES = "model files", "compiled files"
+# A third is of its arguments. Those too are compared only for the owner, since a volunteer may need others.
+ARGUMENTS = "arguments"
 # The parts on which the parameters' bits depend.
 SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
@@ -19,6 +21,7 @@ _PARTS = {
     "reward": "the reward's code",
     MODEL_FILES: "the program's files",
     COMPILED_FILES: "the program's build",
+    ARGUMENTS: "the program's arguments",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
     "integers": "the integrality",
@@ -35,12 +38,12 @@ class Survey:
     files: Mapping[str, str] = field(default_factory=dict)
     """For each part that comes from a file, that file's name."""
     is_owners: bool = True
-    """Whether it is of the owner's own files. Only then does the build of a compiled program count."""
+    """Whether it is of the owner's own files. Only then do a program's build and its arguments count."""
 
     def differences(self, run: Description, theirs: Profile) -> dict[str, str]:
         """Describe each part that differs from a run's. Comments and spacing in code are no difference."""
         mine, found = self.description, {}
-        ignored = set() if self.is_owners else {COMPILED_FILES}
+        ignored = set() if self.is_owners else {COMPILED_FILES, ARGUMENTS}
         for part in sorted((mine.digests | run.digests).keys() - ignored):
             here, there = mine.digests.get(part, ""), run.digests.get(part, "")
             if here != there and self.profile.code.get(here, here) != theirs.code.get(there, there):

@@ -121,6 +121,8 @@ def _span(name: str, values: object) -> Span:
         raise UserError(
             f'objective.parameters.{name} should look like {{ min = 0, max = 1 }} or {{ choices = ["a", "b"] }}'
         )
+    if "choices" in values and not values.keys().isdisjoint(Range.model_fields.keys() - {"start"}):
+        raise UserError(f"objective.parameters.{name} has `choices`, so it takes no other key but `start`")
     try:
         return (Choices if "choices" in values else Range).model_validate(values)
     except ValidationError as error:
@@ -141,16 +143,16 @@ class Ranges:
         self.bounds = np.where(fixed, MIDDLE, 0.0), np.where(fixed, MIDDLE, 1.0)
 
     def places(self, values: object) -> Floats:
-        """Where some named values lie, and for any other parameter its own start. Raises ValueError."""
+        """Where some named values lie, and for any other or fixed parameter its own start. Raises ValueError."""
         if not (isinstance(values, dict) and values):
             raise ValueError(f"it should be an object with values for {', '.join(self.spans)}")
         found = dict(zip(self.spans, self.start.tolist(), strict=True))
         for name, value in values.items():
             if not (span := self.spans.get(name)):
                 raise ValueError(f"{name!r:.60} is none of the parameters {', '.join(self.spans)}")
-            if not span.holds(value):
+            if not (span.holds(value) or span.is_fixed):
                 raise ValueError(f"{name} = {value!r:.40} is not {span.wanted}")
-            found[name] = span.place(value)
+            found[name] = MIDDLE if span.is_fixed else span.place(value)
         return np.array(list(found.values()))
 
     def carried(self, places: Floats, before: Ranges) -> Floats:

@@ -28,25 +28,20 @@ def has_only_residuals(objective: object) -> bool:
     )
 
 
-def as_row(given: Any) -> Floats:
-    """Residuals of any shape as one row. Raises ResidualsError if they are not real numbers, or too many."""
+def checked_residuals(given: Any, count: int) -> Floats:
+    """Residuals of any shape as one row. Raises ResidualsError unless they are finite, and as many as any `count`."""
     try:
-        array = np.ma.filled(np.asanyarray(given).astype(np.float64, casting="same_kind", copy=False), np.nan)
+        array = np.asanyarray(given).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise ResidualsError(f"the residuals should be real numbers, not {given!r:.80}") from None
     if not 0 < array.size <= MAX_RESIDUALS:
         raise ResidualsError(f"there are {array.size:,} residuals, and should be 1 to {MAX_RESIDUALS:,}")
-    return np.asarray(array).reshape(-1)
-
-
-def checked_residuals(given: Any, count: int) -> Floats:
-    """Residuals as one row. Raises ResidualsError unless they are finite, and as many as any `count`."""
-    residuals = as_row(given)
-    if count and len(residuals) != count:
-        raise ResidualsError(f"there are {len(residuals):,} residuals, but were {count:,} when the run began")
+    residuals = np.asarray(np.ma.filled(array, np.nan)).reshape(-1)
     if not (sound := np.isfinite(residuals)).all():
         place = int(sound.argmin())
         raise ResidualsError(f"residual {place + 1:,} of {len(residuals):,} is {residuals[place]}")
+    if count and len(residuals) != count:
+        raise ResidualsError(f"there are {len(residuals):,} residuals, but were {count:,} when the run began")
     return residuals
 
 

@@ -14,6 +14,7 @@ from seedswarm.objectives.programs import output, printed_residuals
 from seedswarm.objectives.programs.output import Printed
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
+from support import refusal
 
 TIMES = np.linspace(0, 40, 100)
 HEAT = 20 + 70 * np.exp(-0.1 * TIMES) + np.random.default_rng(0).normal(size=100)
@@ -62,7 +63,7 @@ def built(folder, source, keys=""):
         "solver ok\n7\nResiduals= 0.12\t-0.3\npeak = 3\nresiduals = 0.015 4.0\nDone",
         "\ufeffresiduals = [0.12, -0.3, 0.015, 4]",
         "residuals = 0.12,-0.3,0.015,4",
-        " residuals =\n 0.12\n -0.3\n\n 0.015\n 4\nelapsed 3 s\npeak = 3",
+        " residuals =\n\n 0.12\n -0.3\n 0.015\n 4\n\nelapsed 3 s\npeak = 3",
         "residuals = [ 0.12  -0.3\n  0.015  4.  ]",
     ],
 )
@@ -84,6 +85,8 @@ def test_residuals_are_read_as_programs_print_them(text):
         ("residuals = 0,12 -0,3", "'0,12' among"),
         ("residuals = 1_0 2", "'1_0' among"),
         ("residuals = 1 2 3\n5.625", "5.625 alone after its residuals"),
+        ("residuals = 1 2 3\n\n2026 12 31", "and an empty line"),
+        ("Residuals: 1 2 3", "in the form `residuals = "),
         ("residuals =\n1 2\nwarning\n3 4", "other text amid"),
     ],
 )
@@ -100,6 +103,12 @@ def test_a_very_long_line_arrives_whole(tmp_path, keep_running, between):
     problem = built(tmp_path, source, f"keep_running = {keep_running}")
     for _ in range(2):
         assert np.array_equal(problem.objective.residuals(problem.space.start, 0), np.arange(100_000) / 7)
+
+
+def test_windows_line_ends_are_no_empty_lines_even_if_they_come_in_two_parts(tmp_path):
+    parts = [b"residuals = 1 2\r", b"\n3 4\r\n5 6\r\n"]
+    problem = built(tmp_path, f"import os, time\nfor part in {parts}: os.write(1, part); time.sleep(0.05)")
+    assert problem.description.residuals == 6
 
 
 def test_endless_residuals_are_stopped_at_the_limit(tmp_path, monkeypatch):
@@ -175,6 +184,23 @@ def test_an_amendment_counts_the_residuals_again_and_measures_new_errors(shell):
     assert status["best"]["stderr"] == pytest.approx(
         {name: each / 2 for name, each in STDERR.items()}, rel=0.03
     )
+
+
+def test_other_arguments_amend_the_run_and_may_turn_its_loss_into_residuals(shell):
+    only_loss = (
+        "if sys.argv[1] == 'loss': print('loss =', sum(r * r for r in residuals), flush=True); continue"
+    )
+    shell.write("fit.py", COOLING.replace("# MORE", only_loss))
+    shell.write(
+        "run.toml", run_text().replace("fit.py", "fit.py loss /old/place/log") + "[stop]\ngenerations = 3"
+    )
+    shell.serve().succeed()
+    shell.write("run.toml", run_text().replace("fit.py", "fit.py loss ./log") + "[stop]\ngenerations = 4")
+    shell.serve().succeed()
+    shell.write("run.toml", run_text().replace("fit.py", "fit.py residuals ./log"))
+    assert "the program's arguments changed" in refusal(shell.serve())
+    shell.serve("--amend").succeed()
+    assert shell.status()["best"]["stderr"] == pytest.approx(STDERR, rel=0.02)
 
 
 def test_a_run_that_ends_far_from_a_minimum_says_that_it_has_no_error_bars(shell):

@@ -317,15 +317,15 @@ def test_what_a_program_reads(run, tmp_path):
 @pytest.mark.parametrize(
     ("solver", "cause"),
     [
-        ("choices = []", "at least 1"),
+        ("choices = []", "0 choices"),
         ('choices = "fast"', "choices"),
-        (f"choices = {list(range(65))}", "at most 64"),
+        (f"choices = {list(range(65))}", "1 to 64"),
         ('choices = ["a b"]', "cannot be a choice"),
         ('choices = ["../a"]', "cannot be a choice"),
         ("choices = [[1]]", "cannot be a choice"),
         ('choices = [1, "1"]', "twice"),
         ('choices = ["a"], start = "b"', "is not one of a"),
-        ('choices = ["a", "b"], min = 0', "min"),
+        ('choices = ["a", "b"], min = 0', "no other key"),
     ],
 )
 def test_bad_choices_are_refused(run, solver, cause):

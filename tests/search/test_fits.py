@@ -118,6 +118,50 @@ def test_an_ill_conditioned_polynomial_converges_in_spite_of_the_projections():
     assert np.abs((found.x - right) / stderr).max() < 0.02 and found.stderr == pytest.approx(stderr, rel=0.02)
 
 
+@pytest.mark.parametrize("workers", [1, 32])
+@pytest.mark.parametrize("place", [100, 6562, 1.7e9])
+def test_a_narrow_peak_far_from_zero_is_found_with_its_errors(place, workers):
+    def near(x):
+        return x[0] * np.exp(-(((6 * TIMES - 12 - x[1]) / x[2]) ** 2)) - seen
+
+    seen = 5 * np.exp(-(((6 * TIMES - 12.8) / 1.5) ** 2)) + NOISE
+    _, lowest, stderr, _ = by_scipy(near, [4, 0, 1])
+    found = fit(
+        lambda x: near(x - [0, place, 0]),
+        [4, place, 1],
+        bounds=None,
+        workers=workers,
+        maxfev=400 + 80 * workers,
+    )
+    assert found.success and found.fun == pytest.approx(lowest, rel=1e-6)
+    assert found.stderr == pytest.approx(stderr, rel=0.02)
+
+
+@pytest.mark.parametrize(("size", "offset"), [(1, 1e-9), (1e9, 0)])
+def test_a_parameter_that_starts_far_below_its_size_is_still_determined(size, offset):
+    found = fit(lambda x: size * decay(x / [size, 1, size]), [size, 0.5, offset], bounds=None, maxfev=2000)
+    assert found.success and found.stderr == pytest.approx(STDERR * [size, 1, size], rel=0.02)
+
+
+def test_a_quadratic_in_calendar_years_is_solved_and_determined():
+    years = np.vander(1990 + 9 * TIMES[::8], 3)
+    seen = 0.02 * years[:, 1] + NOISE[::8]
+    inverse = np.linalg.pinv(years / years[0]) / years[0][:, None]
+    lowest = np.sum((years @ (inverse @ seen) - seen) ** 2)
+    found = fit(lambda x: years @ x - seen, np.ones(3), bounds=None, maxfev=1500)
+    assert found.success and found.fun == pytest.approx(lowest, rel=1e-5)
+    assert found.stderr == pytest.approx(np.sqrt(lowest / 35) * np.linalg.norm(inverse, axis=1), rel=0.02)
+
+
+def test_one_huge_residual_puts_no_parameter_on_a_bound():
+    found = fit(lambda x: np.append(decay(x), 9999))
+    assert (found.on_bound, found.undetermined) == ([], [0, 1, 2])
+
+
+def test_a_start_that_fails_does_not_settle_the_number_of_residuals():
+    assert fit(lambda x: decay(x) if x[1] > 0.5 else np.nan).x == pytest.approx(RIGHT, rel=1e-4)
+
+
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_the_unit_of_the_residuals_does_not_matter(unit):
     found = fit(lambda x: unit * decay(x))
@@ -225,7 +269,7 @@ def test_another_strategy_takes_the_sum_of_squares():
         (lambda x: [1j], {}, "should be real numbers"),
         (lambda x: [], {}, "there are 0 residuals"),
         (lambda x: np.zeros(10_000_001), {}, "should be 1 to 10,000,000"),
-        (lambda x: [0, np.nan], {}, "every evaluation failed.*residual 2 of 2 is nan"),
+        (lambda x: [0, np.nan], {}, "could not be counted.*residual 2 of 2 is nan"),
         (lambda rows: np.zeros(len(rows)), {"vectorized": True}, "rows of residuals"),
     ],
 )

@@ -11,6 +11,10 @@ from seedswarm_coordinator.status import Summary
 # Correlations from this size on are listed, the strongest first. `--json` has them all.
 STRONG_CORRELATION = 0.8
 MOST_CORRELATIONS = 5
+NO_ERROR_BARS = (
+    "  There are no error bars. They need a parameter that varies smoothly, and the default search at a minimum,\n"
+    "  which a limit in [stop] or a noisy model may prevent."
+)
 
 
 def shown_values(summary: Summary) -> dict[str, object]:
@@ -34,9 +38,7 @@ def lines(summary: Summary) -> list[str]:
     if errors:
         return [*found, *_correlations(best["correlations"])]
     if summary["residuals"]:
-        found.append(
-            "  There are no error bars. They are measured once the default search is near a minimum."
-        )
+        found.append(NO_ERROR_BARS)
     return found
 
 
@@ -54,7 +56,7 @@ def _error(best: Summary, name: str) -> str:
     if name in best.get("on_bound", ()):
         return "on a bound"
     error = (best["stderr"] or {}).get(name)
-    return "" if error is None else f"+/- {error:.2g}"
+    return "" if error is None else f"+/- {error:#.2g}".rstrip(".")
 
 
 def _correlations(table: dict[str, dict[str, float | None]]) -> list[str]:

@@ -73,6 +73,7 @@ def _facts(summary: Summary) -> list[str]:
     facts = {
         "generation": f"{summary['generation']:,}",
         loss: _loss(summary),
+        "residuals": summary["residuals"] and f"{summary['residuals']:,}",
         "converged": None if summary["stop"].get("converged") else summary["converged"],
         **{
             f"{report}: {name}": value

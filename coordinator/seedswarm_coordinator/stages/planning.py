@@ -11,7 +11,7 @@ from seedswarm.core.errors import UserError, printable
 from seedswarm.core.history.outlines import lacking
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.builtin import traits_of
-from seedswarm.objectives.compare import MODEL_FILES
+from seedswarm.objectives.compare import ARGUMENTS, MODEL_FILES
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain, stored_profile
 from seedswarm_coordinator.hub.store import HubStore
@@ -76,7 +76,7 @@ async def plan(store: HubStore, generation: int, run: RunFile, surveyor: Surveyo
             earlier = Proposal(**fields | {"keys": fields["keys"] | local}, amended=True)
             profile |= Profile(outlines=(await surveyor(earlier)).profile.outlines)
     amendment = amendment_record.amendment(chain, generation, new, profile.outlines, _summary(changes))
-    needs_files = not files.keys().isdisjoint(["code", MODEL_FILES, *description.local])
+    needs_files = not files.keys().isdisjoint(["code", MODEL_FILES, ARGUMENTS, *description.local])
     rescales = traits_of(old.contents.use).rescales_inputs(old.contents, new.contents)
     return Plan(generation, changes, amendment.genesis, profile, amendment, needs_files, rescales)
 

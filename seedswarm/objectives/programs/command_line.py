@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import re
 import shlex
@@ -11,7 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seedswarm.core.errors import UserError
+from seedswarm.objectives.compare import ARGUMENTS
 from seedswarm.objectives.local import Named
+
+# The folders of a path that is absolute, or counts from here or from home. Any other slash may be a division.
+_FOLDERS = re.compile(r"(?:^|(?<==))(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]*[/\\])*")
 
 
 def split(text: str, key: str = "program") -> list[str]:
@@ -49,6 +55,11 @@ class CommandLine:
     def is_installed(self) -> bool:
         """Whether the executable belongs to this machine, as `python3` does, and not to the model."""
         return self.is_on_path or self.is_in_environment
+
+    def digests(self) -> dict[str, str]:
+        """That of its arguments, if it has any. Folders do not count, since files may move."""
+        words = [_FOLDERS.sub("", word) for word in self.arguments]
+        return {ARGUMENTS: hashlib.sha256(json.dumps(words).encode()).hexdigest()} if words else {}
 
     @classmethod
     def read(cls, line: Named) -> CommandLine:

@@ -108,6 +108,8 @@ class Printed:
                 f"printed two lines that could be the loss, {' and '.join(candidates)}; mark the right one, as in "
                 f"`loss = {candidates[0]}`"
             )
+        if not candidates and any(line.lower().startswith("residual") for line in self._last):
+            raise ValueError("printed no residuals in the form `residuals = 0.12 -0.3`, and no loss")
         if not candidates:
             raise ValueError(f"printed {'no loss' if self else 'nothing'}; {_HOW}")
         if (loss := number_in((self._marked or self._bare)[0])) is None:

@@ -30,7 +30,7 @@ class PrintedResiduals:
         self._on_marked_line = 0
         self._unmarked = 0
         """The residuals on the latest line that had the mark, and on the lines since."""
-        self._line_has_mark = False
+        self._line_has_mark = self._follows_gap = False
 
     def take(self, text: str, ends_line: bool = True) -> bool:
         """Keep the residuals in a line or a part of it, and say whether it is one of theirs."""
@@ -54,7 +54,10 @@ class PrintedResiduals:
             if self._unmarked and len(numbers):
                 self._fault = self._fault or f"printed other text amid lines of numbers; {_HOW}"
             return False
+        if self._follows_gap and len(numbers) and not self._line_has_mark:
+            self._fault = self._fault or f"printed numbers after its residuals and an empty line; {_HOW}"
         self._is_in_line = not ends_line
+        self._follows_gap = not (goes_on or self._line_has_mark or len(numbers)) and self.count > 0
         self._add(numbers)
         return True
 

@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from seedswarm.children.supervision import OPTIONS, Child
 from seedswarm.core.errors import UserError, printable
@@ -96,7 +97,7 @@ class _Output:
     def __init__(self) -> None:
         reading, self.writing = os.pipe()
         self._last_line = secrets.token_hex().encode()
-        self.printed, self._closed = Printed(), False
+        self.printed, self._closed, self._ends_in_return = Printed(), False, False
         self.on_overlong: Callable[[], object] = lambda: None
         self._changed = threading.Condition()
         threading.Thread(target=self._follow, args=(reading,), daemon=True).start()
@@ -119,12 +120,18 @@ class _Output:
             printed, self.printed = self.printed, Printed()
         return printed
 
+    def _read(self, pipe: BinaryIO) -> bytes:
+        """Read what the pipe holds. Windows' line ends become one character, even if they come in two reads."""
+        data = pipe.read(1 << 16)
+        follows_return, self._ends_in_return = self._ends_in_return, data.endswith(b"\r")
+        return (data.removeprefix(b"\n") if follows_return else data).replace(b"\r\n", b"\n")
+
     def _follow(self, reading: int) -> None:
         unfinished = b""
         with os.fdopen(reading, "rb", buffering=0) as pipe:
             while not self._closed:
                 # A progress bar ends its lines with a carriage return alone.
-                *lines, unfinished = re.split(rb"[\r\n]", unfinished + pipe.read(1 << 16))
+                *lines, unfinished = re.split(rb"[\r\n]", unfinished + self._read(pipe))
                 with self._changed:
                     for line in lines:
                         if line == self._last_line:

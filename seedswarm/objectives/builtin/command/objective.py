@@ -81,7 +81,8 @@ class Command:
                     "letters, digits and _, with no digit first, and not `sample`"
                 )
         self._ranges = Ranges(parameters)
-        self.model_files = ModelFiles(CommandLine.read(program), files, source)
+        self._line = CommandLine.read(program)
+        self.model_files = ModelFiles(self._line, files, source)
         self._program = Program(self.model_files, keep_running)
         self._has_figures: bool | None = None
         """Whether the program prints figures for the report. None until it has answered here."""
@@ -170,7 +171,7 @@ class Command:
         return self._timeout or min(max(usual, LEAST_TIMEOUT_SECONDS), MAX_TIMEOUT_SECONDS)
 
     def digests(self) -> dict[str, str]:
-        return self.model_files.digests()
+        return self.model_files.digests() | self._line.digests()
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         return self.model_files.fingerprints()

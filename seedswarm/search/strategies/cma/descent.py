@@ -40,6 +40,8 @@ class Descent(ABC):
         self.base, self.point, self.began = base, start, began
         self.first_loss = self.loss = math.inf
         self.steps = 0
+        self.units = decoder.sizes
+        """A large change of each coordinate: its size, unless residuals have shown that to mislead."""
         self.ended = self._converged = False
         self._decoder = decoder
         self._gains: deque[float] = deque(maxlen=LATEST_STEPS)

@@ -47,6 +47,8 @@ class Descents:
         """The first that has ended, and those from random places since."""
         self.hold_best = True
         """Whether a descent has found the best point."""
+        self.units = decoder.sizes
+        """Those of the descent that last held the best point."""
         self._decoder, self._minima = decoder, minima
         self._last_began = Place.RANDOM
         self._lowest: Descent | None = None
@@ -110,16 +112,14 @@ class Descents:
         """
         decoder = self._decoder
         if decoder.description.residuals:
-            return (
-                np.minimum(decoder.sizes, decoder.high - decoder.low),
-                decoder.settings.sigma,
-                np.zeros(decoder.count),
-            )
+            widths = decoder.high - decoder.low
+            spreads = np.where(widths <= 1.01 * decoder.sizes, widths, np.minimum(self.units, widths))
+            return spreads, decoder.settings.sigma, np.zeros(decoder.count)
         return places.usual_spreads(decoder), decoder.settings.sigma, decoder.best
 
     def _create(self, base: int, start: Floats, began: Place, like: Descent | None = None) -> Descent:
         if self._decoder.description.residuals:
-            return Fit(self._decoder, base, start, began)
+            return Fit(self._decoder, base, start, began, self.units)
         return QuasiNewtonDescent(self._decoder, base, start, began, like)
 
     def keep_lowest(self) -> Descent:
@@ -149,6 +149,7 @@ class Descents:
             self._begin(base, place)
         descent = self.running[base]
         descent.learn(memo, best)
+        self.units = descent.units if descent.loss <= best else self.units
         if begins:
             self._minima.began(descent.first_loss)
         # A second fit need not polish a minimum that is known.

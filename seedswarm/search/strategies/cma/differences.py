@@ -94,16 +94,18 @@ class Measurement:
 class Differences:
     """Puts probes around centres, and reads their losses.
 
-    Probes allow for `least_noise`, even where no survey has seen so much.
+    Probes allow for `least_noise`, even where no survey has seen so much. `units` size the first.
     """
 
-    def __init__(self, decoder: CmaDecoder, known: Survey | None, loss: float, least_noise: float) -> None:
+    def __init__(
+        self, decoder: CmaDecoder, known: Survey | None, loss: float, least_noise: float, units: Floats
+    ) -> None:
         self.is_outdated = bool(known and least_noise > OUTDATED * known.noise)
         """Whether the `known` survey was made for so much less noise that its curvatures may be false."""
         self._decoder, self._least_noise = decoder, least_noise
         self._known = None if self.is_outdated else known
         self._is_rounded = bool(self._known and self._known.is_rounded(loss))
-        self._shares = np.full(decoder.count, FIRST_LENGTH)
+        self._shares = FIRST_LENGTH * units / decoder.sizes
         if self._known:
             self._shares = self._known.lengths(least_noise)
         elif least_noise:

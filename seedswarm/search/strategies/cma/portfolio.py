@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from enum import Enum
 
+from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.records import Record
 from seedswarm.core.decoders.cma import steps
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
@@ -100,6 +101,11 @@ class Portfolio:
     def averages(self) -> bool:
         """Whether noise has the upper hand, so that the lowest loss is only luck."""
         return self._noisy and not self._descents.running
+
+    @property
+    def units(self) -> Floats:
+        """A large change of each coordinate, at the best point."""
+        return self._descents.units
 
     @property
     def is_at_minimum(self) -> bool:

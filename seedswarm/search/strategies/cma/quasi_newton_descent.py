@@ -83,7 +83,8 @@ class QuasiNewtonDescent(Descent):
         """The descent that goes on where another has stalled, with any `inverse` Hessian. It first measures there."""
         descent = cls(decoder, earlier.base, earlier.point, earlier.began)
         descent.first_loss, descent.loss, descent.steps = earlier.first_loss, earlier.loss, earlier.steps
-        descent._inverse, descent._failures = inverse, MOST_FAILURES
+        descent.units, descent._inverse, descent._failures = earlier.units, inverse, MOST_FAILURES
+        descent._reach *= max(1.0, float((earlier.units / decoder.sizes).max()))
         return descent
 
     @property

@@ -106,7 +106,8 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
 
         if not self.error_bar_evaluations:
             return None
-        return (yield from covariance.measure(decoder, decoder.best if centre is None else centre, round_of))
+        centre = decoder.best if centre is None else centre
+        return (yield from covariance.measure(decoder, centre, self._portfolio.units, round_of))
 
     def find(self) -> Asking[Record]:
         checks = self.generation % CHECK_GENERATIONS == 0

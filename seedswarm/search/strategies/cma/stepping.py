@@ -58,7 +58,7 @@ class Step:
         self, decoder: CmaDecoder, descent: QuasiNewtonDescent, loss: float, least_noise: float
     ) -> None:
         self._decoder, self._descent = decoder, descent
-        self._differences = Differences(decoder, descent.survey, loss, least_noise)
+        self._differences = Differences(decoder, descent.survey, loss, least_noise, descent.units)
         self._path = None if self._differences.is_outdated else descent.path()
         self._source = descent.base if descent.steps else BEST
         self._own = Place.OWN if descent.steps else descent.began
@@ -107,7 +107,7 @@ class Step:
         if line := self._differences.listening(centre) if workers < LINE_PROBES else None:
             heard = (yield Request((line,))).values
             self._differences = Differences(
-                self._decoder, None, loss, self._differences.noise_on(loss, heard)
+                self._decoder, None, loss, self._differences.noise_on(loss, heard), self._descent.units
             )
         stencil = self._differences.around(centre, surveys)
         if not stencil.axes:

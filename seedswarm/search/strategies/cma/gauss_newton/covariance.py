@@ -21,8 +21,10 @@ from seedswarm.search.strategies.cma.gauss_newton.jacobian import FELT, Jacobian
 # With so many projections, chance changes a standard error by about 2%. Only anchors send them.
 PROJECTIONS = 1024
 # Rounding may leave a search just short of a bound. So a parameter lies on one if it is within this share of the
-# standard error that it would have if all others were known.
+# standard error that it would have if all others were known,
 NEAR_BOUND = 0.05
+# and within this share of a large change.
+FURTHEST_FROM_BOUND = 1e-3
 # Errors alone give a parameter a part in an unfelt combination, of up to about its standard error for unit noise. One
 # whose part is this many times that is undetermined.
 REAL_PART = 1.5
@@ -32,10 +34,12 @@ def projections(decoder: CmaDecoder) -> int:
     return min(decoder.description.residuals, max(PROJECTIONS, 4 * decoder.count))
 
 
-def measure(decoder: CmaDecoder, centre: Floats, round_of: RoundOf) -> Asking[ErrorBars | None]:
+def measure(
+    decoder: CmaDecoder, centre: Floats, units: Floats, round_of: RoundOf
+) -> Asking[ErrorBars | None]:
     """Find the error bars at some coordinates. None if the evaluations for them fail, or cannot be had."""
     count, residuals, movable = decoder.count, decoder.description.residuals, continuous(decoder)
-    if not (found := (yield from jacobian.measure(decoder, centre, movable, round_of))):
+    if not (found := (yield from jacobian.measure(decoder, centre, units, movable, round_of))):
         return None
     # A search may well have drifted to a bound along a combination that changes nothing.
     is_determined, covariance = np.zeros(count, bool), np.full((count, count), np.nan)
@@ -43,6 +47,7 @@ def measure(decoder: CmaDecoder, centre: Floats, round_of: RoundOf) -> Asking[Er
     room = np.minimum(decoder.high - centre, centre - decoder.low)[found.axes]
     changes_to_bound = room / np.abs(found.lengths) * np.linalg.norm(found.changes, axis=1)
     is_near = changes_to_bound <= NEAR_BOUND * math.sqrt(found.loss / residuals)
+    is_near &= room <= FURTHEST_FROM_BOUND * units[found.axes]
     free = found.only(~(is_near & is_determined[found.axes]))
     if free.axes.any():
         covariance[np.ix_(free.axes, free.axes)] = _covariance(free, residuals)

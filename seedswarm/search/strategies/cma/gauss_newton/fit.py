@@ -37,8 +37,9 @@ def projections(decoder: CmaDecoder) -> int:
 class Fit(Descent):
     """Its whole state is in its latest memo. Its base in the decoder is its lowest trial point."""
 
-    def __init__(self, decoder: CmaDecoder, base: int, start: Floats, began: Place) -> None:
+    def __init__(self, decoder: CmaDecoder, base: int, start: Floats, began: Place, units: Floats) -> None:
         super().__init__(decoder, base, start, began)
+        self.units = units
         self.state: State | None = None
         self._doubted_at = -1
 
@@ -81,14 +82,14 @@ class Fit(Descent):
         if is_trial and loss < self.loss:
             self._gains.append(self.loss - loss)
         self.first_loss = self.state.first_loss if self.steps == 1 else self.first_loss
-        self.point, self.loss = decoder.base(self.base), loss
+        self.point, self.loss, self.units = decoder.base(self.base), loss, self.state.units
         return not (loss and self.state.radius and self.axes.any())
 
     def _inverse_hessian(self, state: State) -> Floats | None:
-        """The inverse of 2JᵀJ, over all coordinates."""
+        """The inverse of 2JᵀJ, over all coordinates, each in its size."""
         if not (0 < self.loss < math.inf and len(state.points) > self.axes.sum() > 0):
             return None
-        slopes = state.model(self.axes, self._decoder.sizes).slopes
+        slopes = state.model(self.axes).slopes
         hessian = np.zeros((self._decoder.count,) * 2)
         hessian[np.ix_(self.axes, self.axes)] = slopes @ slopes.T
         if not (largest := float(np.diag(hessian).max())):
@@ -97,4 +98,5 @@ class Fit(Descent):
         diagonal = np.diag(hessian).copy()
         diagonal[diagonal < LEAST_CURVATURE * largest] = diagonal[diagonal >= LEAST_CURVATURE * largest].min()
         np.fill_diagonal(hessian, diagonal * (1 + LEAST_CURVATURE))
-        return np.asarray(np.linalg.inv(hessian) / (2 * self.loss))
+        shares = self.units / self._decoder.sizes
+        return np.asarray(np.linalg.inv(hessian) / (2 * self.loss) * shares * shares[:, None])

@@ -15,23 +15,23 @@ from seedswarm.search.strategies.cma.requests import entries, stencil_at
 
 
 class Frame:
-    """A move or a set of probes has an entry for each of the `axes`, which counts in that coordinate's size."""
+    """A move or a set of probes has an entry for each of the `axes`, which counts in that coordinate's unit."""
 
-    def __init__(self, decoder: CmaDecoder, axes: NDArray[np.bool_], base: int) -> None:
+    def __init__(self, decoder: CmaDecoder, axes: NDArray[np.bool_], base: int, units: Floats) -> None:
         self._decoder, self._axes, self._base = decoder, axes, base
-        self._sizes = decoder.sizes[axes]
-        self.grains = decoder.grains[axes] / self._sizes
+        self._units = units[axes]
+        self.grains = decoder.grains[axes] / self._units
 
     def room(self, point: Floats) -> tuple[Floats, Floats]:
         """The moves to the two bounds."""
         low, high = self._decoder.low - point, self._decoder.high - point
-        return low[self._axes] / self._sizes, high[self._axes] / self._sizes
+        return low[self._axes] / self._units, high[self._axes] / self._units
 
     def moved(self, point: Floats, move: Floats) -> Stencil:
         """The stencil of the one point to which a move leads."""
         decoder, axes, (low, high) = self._decoder, self._axes, self.room(point)
         target = point.copy()
-        inside = point[axes] + move * self._sizes
+        inside = point[axes] + move * self._units
         target[axes] = np.select([move <= low, move >= high], [decoder.low[axes], decoder.high[axes]], inside)
         return stencil_at(decoder, self._base, target)
 
@@ -45,6 +45,6 @@ class Frame:
             lengths > 0, (sizes <= ahead) | is_roomier_ahead, (sizes > behind) & is_roomier_ahead
         )
         probes = np.zeros(self._decoder.count)
-        probes[self._axes] = np.where(forwards, sizes, -sizes) * self._sizes * (lengths != 0)
+        probes[self._axes] = np.where(forwards, sizes, -sizes) * self._units * (lengths != 0)
         stencil = replace(centre, lengths=entries(probes))
         return replace(stencil, count=1 + stencil.axes)

@@ -22,7 +22,7 @@ from seedswarm.search.error_bars import MOST_ROUNDS
 from seedswarm.search.rounds import Asking
 from seedswarm.search.strategies.cma.requests import entries, singles
 
-# The first probes, as a share of each parameter's size. A round length would hide the rounding of inputs.
+# The first probes, as a share of each parameter's unit. A round length would hide the rounding of inputs.
 FIRST_LENGTH = 1e-5 * math.sqrt(1.3)
 # No probe is longer.
 LONGEST = 0.125
@@ -72,13 +72,15 @@ def evaluations(axes: int) -> int:
     return 1 + 2 * axes + LINE
 
 
-def measure(decoder: CmaDecoder, centre: Floats, axes: Mask, round_of: RoundOf) -> Asking[Jacobian | None]:
+def measure(
+    decoder: CmaDecoder, centre: Floats, units: Floats, axes: Mask, round_of: RoundOf
+) -> Asking[Jacobian | None]:
     """Measure along some axes, and drop any along which the objective fails. None if it cannot be done."""
     offset = entries(centre - decoder.best)
     centre = decoder.centre(Stencil(BEST, offset))
     ahead, behind = decoder.high - centre, centre - decoder.low
-    longest = np.minimum(LONGEST * decoder.sizes, np.maximum(ahead, behind) / LINE)
-    lengths, best, known_noise = np.minimum(FIRST_LENGTH * decoder.sizes, longest), None, math.inf
+    longest = np.minimum(LONGEST * units, np.maximum(ahead, behind) / LINE)
+    lengths, best, known_noise = np.minimum(FIRST_LENGTH * units, longest), None, math.inf
     is_inside = np.minimum(ahead, behind) > lengths
     for number in range(MOST_ROUNDS):
         signed = singles(np.where(ahead < behind, -lengths, lengths) * axes)

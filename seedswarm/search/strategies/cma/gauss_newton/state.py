@@ -20,7 +20,7 @@ from seedswarm.search.strategies.cma.memos import Place
 MOST_BYTES = 40_000
 # It keeps so many points for each coordinate. With four, the problems of Moré and Wild take 4% more evaluations.
 POINTS_A_COORDINATE = 2
-# Points that are nearer than this share of their sizes are one.
+# Points that are nearer than this share of their units are one.
 SAME_POINT = 1e-30
 # A point whose residuals have changed this many times more than usual is a penalty, or far outside the model.
 WILD = 1e3
@@ -45,8 +45,10 @@ class Point(NamedTuple):
 class State:
     points: tuple[Point, ...]
     """The centre, which is the lowest trial point, and then the others, of which the latest come first."""
+    units: Floats
+    """A large change of each coordinate."""
     radius: float
-    """That of the trust region, in each coordinate's size. It is zero once there is nothing left to polish."""
+    """That of the trust region, in those units. It is zero once there is nothing left to polish."""
     first_loss: float
     marked_loss: float
     """The loss when it last made clear progress,"""
@@ -67,21 +69,23 @@ class State:
     def pack(self, place: Place) -> bytes:
         count, projections = len(self.centre.coordinates), len(self.centre.projections)
         rows = np.array(list(self.points[: most_points(count, projections)]), _row(count, projections))
-        return _HEADER.pack(place, *astuple(replace(self, points=()))[1:]) + rows.tobytes()
+        header = _HEADER.pack(place, *astuple(replace(self, points=()))[2:])
+        return header + self.units.astype("<f8").tobytes() + rows.tobytes()
 
     @classmethod
     def unpack(cls, data: bytes, count: int, projections: int) -> State:
         points = tuple(
             Point(each["coordinates"].copy(), float(each["loss"]), each["projections"].astype(np.float64))
-            for each in np.frombuffer(data, _row(count, projections), offset=_HEADER.size)
+            for each in np.frombuffer(data, _row(count, projections), offset=_HEADER.size + 8 * count)
         )
-        return cls(points, *_HEADER.unpack_from(data)[1:])
+        units = np.frombuffer(data, "<f8", count, _HEADER.size).astype(np.float64)
+        return cls(points, units, *_HEADER.unpack_from(data)[1:])
 
-    def model(self, axes: NDArray[np.bool_], sizes: Floats) -> Model:
+    def model(self, axes: NDArray[np.bool_]) -> Model:
         """The model along some axes. Its residuals are shares of the root of the centre's loss."""
         coordinates, losses, projections = map(np.array, zip(*self.points, strict=True))
         residuals = corrected(projections, losses)
-        return Model(residuals[0], ((coordinates[1:] - coordinates[0]) / sizes)[:, axes], residuals[1:])
+        return Model(residuals[0], ((coordinates[1:] - coordinates[0]) / self.units)[:, axes], residuals[1:])
 
     def usable(self, centre: Point, new: list[Point]) -> list[bool]:
         """Which of some new points a model around a centre can use."""
@@ -92,11 +96,11 @@ class State:
         usual = median_low([each for each in changes if each < math.inf] or [0.0])
         return [change <= WILD * (math.sqrt(centre.loss) + usual) for change in changes[: len(new)]]
 
-    def around(self, centre: Point, new: list[Point], axes: NDArray[np.bool_], sizes: Floats) -> State:
+    def around(self, centre: Point, new: list[Point], axes: NDArray[np.bool_]) -> State:
         """The state around a centre, with some new points and the nearest of the old."""
 
         def distance(point: Point) -> float:
-            return float(np.linalg.norm(((point.coordinates - centre.coordinates) / sizes)[axes]))
+            return float(np.linalg.norm(((point.coordinates - centre.coordinates) / self.units)[axes]))
 
         others = {each.coordinates.tobytes(): each for each in (*new, *sorted(self.points, key=distance))}
         apart = [each for each in others.values() if distance(each) > SAME_POINT]
@@ -110,7 +114,7 @@ def most_points(count: int, projections: int) -> int:
 
 def longest(count: int, projections: int) -> int:
     """The most bytes that a descent adds to a step, with its shift."""
-    return 4 + 4 * count + _HEADER.size + most_points(count, projections) * _row(count, projections).itemsize
+    return 4 + 12 * count + _HEADER.size + most_points(count, projections) * _row(count, projections).itemsize
 
 
 def _row(count: int, projections: int) -> np.dtype[np.void]:

@@ -23,6 +23,7 @@ from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, Stencil
 from seedswarm.search.strategies.cma.descent import Needs
 from seedswarm.search.strategies.cma.differences import SHORTEST, free_axes
+from seedswarm.search.strategies.cma.gauss_newton import units
 from seedswarm.search.strategies.cma.gauss_newton.fit import Fit, projections
 from seedswarm.search.strategies.cma.gauss_newton.frame import Frame
 from seedswarm.search.strategies.cma.gauss_newton.model import UNKNOWN, Model
@@ -78,7 +79,7 @@ class FitStep:
         self._count = int(self._axes.sum())
         self._centre = stencil_at(decoder, fit.base if fit.steps else BEST, fit.point)
         """The stencil of the lowest trial point so far."""
-        self._frame = Frame(decoder, self._axes, self._centre.base)
+        self._frame = Frame(decoder, self._axes, self._centre.base, fit.units)
         self._evaluations = 0
         self._has_moved = False
 
@@ -108,14 +109,27 @@ class FitStep:
         """Measure the descent's own point, and a probe along each axis."""
         lengths = np.full(self._count, FIRST_RADIUS * (TRIAL_PROBE_SHARE if is_wide else PROBE_SHARE))
         ((centre, *probes),) = yield from self._evaluate([self._frame.with_probes(self._centre, lengths)])
-        state = State((centre,), FIRST_RADIUS, centre.loss, centre.loss)
+        state = State((centre,), self._fit.units.copy(), FIRST_RADIUS, centre.loss, centre.loss)
         if not (0 < centre.loss < math.inf and self._count):
             return replace(state, has_stalled=True)
+        widths = (self._decoder.high - self._decoder.low) / state.units
+        most = np.where(self._frame.grains, 0.0, np.maximum(widths[self._axes], 1.0))
+        factors, probes = yield from units.rescaled(
+            centre, probes, most, lambda each: self._probe(each * lengths)
+        )
+        state.units[self._axes] *= factors
+        self._frame = Frame(self._decoder, self._axes, self._centre.base, state.units)
         return self._with_probes(state, centre, probes)
+
+    def _probe(self, lengths: Floats) -> Requesting[list[Point]]:
+        """Evaluate probes around the centre."""
+        stencil = self._frame.with_probes(self._centre, lengths)
+        (probes,) = yield from self._evaluate([replace(stencil, first=1, count=stencil.count - 1)])
+        return probes
 
     def _advance(self, state: State, workers: int) -> Requesting[State | None]:
         """Evaluate one round, unless the model shows that the descent has stalled. None ends the generation."""
-        model, radius = state.model(self._axes, self._decoder.sizes), state.radius
+        model, radius = state.model(self._axes), state.radius
         # A whole number is held still once a step of one would leave the trust region.
         free = self._frame.grains <= radius
         uncertainties = model.uncertainties() * free
@@ -132,17 +146,11 @@ class FitStep:
             if not (is_promising or poorly_known):
                 return replace(state, has_stalled=True)
             if is_promising and not (state.checks and poorly_known):
-                if (
-                    self._has_moved
-                    and length < FINEST * np.abs(self._centre.offset / self._decoder.sizes).max()
-                ):
+                if self._has_moved and length < FINEST * np.abs(self._centre.offset / state.units).max():
                     return None
                 return (yield from self._try(state, model, free, step, workers, not poorly_known))
         axes = model.least_known(free, max(unknown, min(poorly_known, workers)))
-        stencil = self._frame.with_probes(
-            self._centre, self._lengths(state, model, axes, PROBE_SHARE * radius)
-        )
-        (probes,) = yield from self._evaluate([replace(stencil, first=1, count=stencil.count - 1)])
+        probes = yield from self._probe(self._lengths(state, model, axes, PROBE_SHARE * radius))
         return self._judged(
             self._with_probes(replace(state, checks=False), state.centre, probes), len(probes)
         )
@@ -204,7 +212,7 @@ class FitStep:
         usable = state.usable(centre, new := probes + (others or []))
         if not all(usable[: len(probes)]):
             state = replace(state, radius=SHRINK * state.radius, reverses=not state.reverses)
-        return state.around(centre, list(compress(new, usable)), self._axes, self._decoder.sizes)
+        return state.around(centre, list(compress(new, usable)), self._axes)
 
     def _judged(self, state: State, evaluations: int) -> State:
         """Count a round's evaluations, unless it has made clear progress."""
