@@ -215,7 +215,8 @@ def test_the_scan_the_poll_and_random_starts_reach_every_choice():
     finding = done.value.value
     assert not polling.is_minimum(finding.memo) and Choices(decoder).key(finding.shift.vector) == (6,)
     starts = (
-        places.random_place(decoder, number, places.usual_spreads(decoder), 0.2) for number in range(900)
+        places.random_place(decoder, number, places.usual_spreads(decoder), 0.2, decoder.best)
+        for number in range(900)
     )
     counts = Counter(map(Choices(decoder).key, starts))
     assert len(counts) == 9 and 70 < min(counts.values()) <= max(counts.values()) < 130

@@ -19,6 +19,7 @@ from seedswarm.search.rounds import Budget
 from seedswarm.search.strategies.cma.gauss_newton import trust_region
 from seedswarm.search.strategies.cma.gauss_newton.correction import corrected
 from seedswarm.search.strategies.cma.gauss_newton.model import Model
+from seedswarm_harness.virtual import problems
 
 TIMES = np.linspace(0, 4, 300)
 NOISE = 0.05 * np.random.default_rng(0).normal(size=len(TIMES))
@@ -101,6 +102,32 @@ def test_a_search_that_is_replayed_asks_for_the_same_round(turn):
         assert replayed.search.ask(run.budget) == run.search.ask(run.budget)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_no_answers_however_false_break_the_search(seed):
+    run = InProcessRun.of(RunFile.parse(f"objective = {{ use = '{problems.__file__}:Decay', floor = 1.0 }}"))
+    run.budget, rng, honest = (
+        Budget(turn=[1, 3, 40][seed % 3], strangers=True),
+        np.random.default_rng(seed),
+        run.answers,
+    )
+
+    def false(round):
+        answers = honest(round)
+        for unit in range(round.parents, round.units):
+            if rng.random() < 0.1:
+                lies = [-round.reference, 1e-300 - round.reference, -1e150, 1e150, np.inf, 0]
+                round.plain(unit, answers[unit])[:] = rng.choice(lies)
+            if rng.random() < 0.1:
+                round.projected(unit, answers[unit])[:] = rng.choice([0, 1e-40, 3e38, -1])
+        return answers
+
+    run.answers = false
+    for _ in range(40):
+        run.commit(run.find())
+    assert min(record.loss for record in run.records) <= run.records[0].loss < math.inf
+
+
 @pytest.mark.parametrize(("count", "workers"), [(60, 1), (60, 128)])
 def test_a_model_too_large_for_a_step_is_measured_again(count, workers):
     rng = np.random.default_rng(1)
@@ -151,6 +178,20 @@ def test_a_quadratic_in_calendar_years_is_solved_and_determined():
     found = fit(lambda x: years @ x - seen, np.ones(3), bounds=None, maxfev=1500)
     assert found.success and found.fun == pytest.approx(lowest, rel=1e-5)
     assert found.stderr == pytest.approx(np.sqrt(lowest / 35) * np.linalg.norm(inverse, axis=1), rel=0.02)
+
+
+def test_fits_that_meet_where_an_amplitude_is_zero_have_not_converged():
+    times, bounds = np.linspace(0, 10, 80), [(0, 3), (0.1, 10), (0, 6.3)]
+    seen = np.sin(2.3 * times + 1) + NOISE[:80]
+    for seed in range(6):
+        found = fit(
+            lambda x: x[0] * np.sin(x[1] * times + x[2]) - seen,
+            [0.5, 7, 3],
+            bounds=bounds,
+            seed=seed,
+            maxfev=400,
+        )
+        assert found.fun < 1 or not found.success
 
 
 def test_one_huge_residual_puts_no_parameter_on_a_bound():

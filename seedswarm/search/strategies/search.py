@@ -66,7 +66,7 @@ class Search(ABC, Generic[S, D]):
 
     @property
     def error_bar_evaluations(self) -> int:
-        """The least that `error_bars` would now take. It is none unless there are residuals, and a minimum is found."""
+        """What to keep for `error_bars`. It is none unless there are residuals, and a minimum is found."""
         return 0
 
     @abstractmethod

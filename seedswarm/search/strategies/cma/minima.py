@@ -17,7 +17,7 @@ SAME_LOSS = 1e-9
 # So have two whose coordinates are. Without it, a bowl whose lowest loss is zero takes 2.6 times the evaluations.
 SAME_PLACE = 1e-6
 # Two are far apart if a coordinate differs by this share of its size.
-FAR_PLACE = 0.5
+FAR_PLACE = 0.1
 # Each descent that ends elsewhere asks for one more that ends on the lowest minimum, up to this many.
 # Without it, 3 more of 144 searches on bbob in two parameters stop above the lowest minimum.
 MOST_DOUBT = 3
@@ -74,9 +74,10 @@ class Minima:
         is_known = self.is_known(loss, place)
         if is_known and is_independent:
             self._hits += 1
-            # Fits that agree on the loss but not on the place may have met on a plateau.
+            # Fits that agree on the loss but not on the place may have met on a plateau, as where an amplitude is zero.
             is_apart = (np.abs(place - self._place) > FAR_PLACE * self._decoder.sizes).any()
-            self._misses = max(self._misses, bool(is_apart and self._decoder.description.residuals))
+            if is_apart and self._decoder.description.residuals:
+                self._misses = max(self._misses, MOST_DOUBT)
             if self._hits > min(self._misses, MOST_DOUBT) and self.has_seen_box:
                 self.verdict = _SAME_MINIMUM
         elif not is_known and is_independent and self.loss < math.inf:

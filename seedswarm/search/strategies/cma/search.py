@@ -88,7 +88,11 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
     def error_bar_evaluations(self) -> int:
         axes = int(continuous(self.decoder).sum())
         has_any = self.decoder.description.residuals and axes and not self.settings.dimensions
-        return jacobian.evaluations(axes) if has_any and self._portfolio.is_at_minimum else 0
+        return (
+            jacobian.USUAL_ROUNDS * jacobian.evaluations(axes)
+            if has_any and self._portfolio.is_at_minimum
+            else 0
+        )
 
     def error_bars(
         self, centre: Floats | None = None, most_evaluations: float = math.inf

@@ -11,7 +11,7 @@ from enum import Enum
 
 from seedswarm.core.decoders.cma.decoder import CmaDecoder
 from seedswarm.core.limits import MAX_RANKED
-from seedswarm.search.strategies.cma import differences, memos, scanning, stepping
+from seedswarm.search.strategies.cma import differences, memos, places, scanning, stepping
 from seedswarm.search.strategies.cma.descent import Descent, Needs
 from seedswarm.search.strategies.cma.descents import MOST_DESCENTS, Descents
 from seedswarm.search.strategies.cma.gauss_newton import stepping as gauss_newton
@@ -31,6 +31,9 @@ WEIGHTS = {
     Method.SAMPLING: (1.0, 2.5),
     Method.SCAN: (0.1, 1.0),
 }
+# Those of the descents, if there are residuals.
+# Without it, the slowest fits of three peaks take over 6,000 evaluations to converge, and not 3,400.
+FIT_WEIGHTS = 3.0, 6.0
 # A new best point, or the end of a descent, changes a method's gain by this much.
 # Without it, 256 workers take 42% more turns on Rastrigin's function.
 NEWS = 0.3
@@ -79,6 +82,10 @@ class Sharing:
         self._gradient = differences.points(self._axes, surveys=False)
         self._first_population = decoder.settings.least_population(decoder.description)
         self._quasi_newton, self._gauss_newton = stepping.needs(decoder), gauss_newton.needs(decoder)
+        self._weights = dict(WEIGHTS)
+        # A box that dwarfs the start is searched by CMA-ES alone, and the run does not converge until it has been.
+        if decoder.description.residuals and not places.box_dwarfs_start(decoder):
+            self._weights[Method.DESCENTS] = FIT_WEIGHTS
         self._gains = {Method.DESCENTS: 1.0, Method.SAMPLING: 0.0, Method.SCAN: NEWS}
         self._spent = dict.fromkeys(Method, 0.0)
         """Each method's evaluations, each divided by its weight at the time."""
@@ -143,7 +150,7 @@ class Sharing:
             self._gains[Method.DESCENTS] += NEWS * (gained - self._gains[Method.DESCENTS])
 
     def _weight(self, method: Method) -> float:
-        least, most = WEIGHTS[method]
+        least, most = self._weights[method]
         return least + (most - least) * self._gains[method]
 
     def _share(self, method: Method) -> float:

@@ -36,6 +36,10 @@ FELT = 5.0
 STIRRED = 6.0
 # A measurement is good enough if every combination of parameters makes this many times.
 ENOUGH = 20.0
+# If it is cut short, it stands only if each parameter alone makes this many times, or all combinations are felt.
+SHARP = 1e4
+# Without rounding, that takes at most so many rounds.
+USUAL_ROUNDS = 2
 # The points on the line. With the centre they give two third differences.
 LINE = 4
 
@@ -86,7 +90,8 @@ def measure(
         signed = singles(np.where(ahead < behind, -lengths, lengths) * axes)
         if not (axes.any() and (round := round_of(_stencils(offset, signed, is_inside), number))):
             # Probes that are still too short would make parameters seem undetermined.
-            return best if best and best.clarity()[0] == axes.sum() else None
+            is_sharp = best and np.linalg.norm(best.changes, axis=1).min() > SHARP
+            return best if is_sharp or (best and best.clarity()[0] == axes.sum()) else None
         answers = yield round
         losses = np.maximum(round.table(answers)[0] + round.reference, 0.0)
         if (failed := np.isinf(losses)).any():

@@ -22,6 +22,8 @@ MOST_BYTES = 40_000
 POINTS_A_COORDINATE = 2
 # Points that are nearer than this share of their units are one.
 SAME_POINT = 1e-30
+# A point is dropped once the loss has fallen by this factor, beyond which float32 projections say nothing.
+MOST_FALL = 1e30
 # A point whose residuals have changed this many times more than usual is a penalty, or far outside the model.
 WILD = 1e3
 
@@ -103,7 +105,11 @@ class State:
             return float(np.linalg.norm(((point.coordinates - centre.coordinates) / self.units)[axes]))
 
         others = {each.coordinates.tobytes(): each for each in (*new, *sorted(self.points, key=distance))}
-        apart = [each for each in others.values() if distance(each) > SAME_POINT]
+        apart = [
+            each
+            for each in others.values()
+            if distance(each) > SAME_POINT and each.loss < MOST_FALL * centre.loss
+        ]
         return replace(self, points=(centre, *apart[: POINTS_A_COORDINATE * (int(axes.sum()) + 1)]))
 
 

@@ -23,7 +23,7 @@ from seedswarm.core.decoders.cma.steps import Shift
 from seedswarm.core.rounds.stencils import BEST, Stencil
 from seedswarm.search.strategies.cma.descent import Needs
 from seedswarm.search.strategies.cma.differences import SHORTEST, free_axes
-from seedswarm.search.strategies.cma.gauss_newton import units
+from seedswarm.search.strategies.cma.gauss_newton import progress, units
 from seedswarm.search.strategies.cma.gauss_newton.fit import Fit, projections
 from seedswarm.search.strategies.cma.gauss_newton.frame import Frame
 from seedswarm.search.strategies.cma.gauss_newton.model import UNKNOWN, Model
@@ -31,6 +31,7 @@ from seedswarm.search.strategies.cma.gauss_newton.state import Point, State, lon
 from seedswarm.search.strategies.cma.memos import Place
 from seedswarm.search.strategies.cma.requests import Finding, Request, Requesting, stencil_at
 
+# That of the trust region, as a share of a large change.
 FIRST_RADIUS = 0.25
 # A probe at the centre is this share of the radius. So long a secant sees past rounding, and stays of use for longer.
 PROBE_SHARE = 0.3
@@ -38,21 +39,9 @@ PROBE_SHARE = 0.3
 TRIAL_PROBE_SHARE = 0.1
 # A slope is known well enough if a probe of this many radii would give it as well.
 WELL_KNOWN = 6.0
-# A step that gains this share of what the model promised lets the next be twice as long.
-GOOD = 0.6
-# One that gains less than this share has failed,
-POOR = 0.15
-# and the next is at most this share of it, unless poorly known slopes may be to blame.
-SHRINK = 0.6
-# The radius shrinks to no less than this share at a time.
-LEAST_SHRINK = 0.1
 # The shares of a step that are tried at once, as far as the workers go.
 TRIALS = 1.0, 0.4, 2.0, 0.15
-# A descent has stalled once its loss has not fallen by this share,
-PROGRESS = 0.01
-# in the evaluations of so many Jacobians,
-PATIENCE = 3
-# or if its model promises less than this share,
+# A descent has stalled if its model promises less than this share,
 LEAST_GAIN = 1e-9
 # with slopes from within this radius. Longer secants may hide a narrow valley.
 SMALL_RADIUS = 1e-4
@@ -91,12 +80,9 @@ class FitStep:
             state, place = (yield from self._begin(is_wide)), Place.OWN if fit.steps else fit.began
         enough = 1 if is_wide else max(FEWEST_EVALUATIONS, self._count + 1)
         # Slopes that the step has no room for must first have been used.
-        while not (
-            state.has_stalled or (self._evaluations >= enough and (fit.keeps_slopes or self._has_moved))
-        ):
-            if not (
-                advanced := (yield from self._advance(state, later_workers if self._evaluations else workers))
-            ):
+        while self._evaluations < enough or not (fit.keeps_slopes or self._has_moved):
+            width = later_workers if self._evaluations else workers
+            if state.has_stalled or not (advanced := (yield from self._advance(state, width))):
                 break
             state = advanced
         if not self._evaluations:
@@ -151,9 +137,8 @@ class FitStep:
                 return (yield from self._try(state, model, free, step, workers, not poorly_known))
         axes = model.least_known(free, max(unknown, min(poorly_known, workers)))
         probes = yield from self._probe(self._lengths(state, model, axes, PROBE_SHARE * radius))
-        return self._judged(
-            self._with_probes(replace(state, checks=False), state.centre, probes), len(probes)
-        )
+        state = self._with_probes(replace(state, checks=False), state.centre, probes)
+        return progress.judged(state, len(probes), self._count)
 
     def _step(self, model: Model, centre: Point, free: Mask, radius: float) -> Floats:
         """The model's lowest move. Whole numbers stay whole, and the other coordinates follow them."""
@@ -197,13 +182,15 @@ class FitStep:
         (trial, *probes), trials = found[best], [each[0] for each in found]
         promised = max(1 - model.loss(steps[best if lengths[best] < length else 0]), LEAST_GAIN)
         share = (1 - trial.loss / centre.loss) / promised
-        state = _resized(
+        state = progress.resized(
             state, share, lengths[best] if share > 0 else min(lengths), is_known or share == -math.inf
         )
         if trial.loss < centre.loss:
             self._centre, self._has_moved = centres[best], True
-            return self._judged(self._with_probes(state, trial, probes, trials), 1 + len(probes))
-        return self._judged(self._with_probes(state, centre, [], trials + probes), 1 + len(probes))
+            state = self._with_probes(state, trial, probes, trials)
+        else:
+            state = self._with_probes(state, centre, [], trials + probes)
+        return progress.judged(state, 1 + len(probes), self._count)
 
     def _with_probes(
         self, state: State, centre: Point, probes: list[Point], others: list[Point] | None = None
@@ -211,17 +198,8 @@ class FitStep:
         """Add the new points that are usable. If a probe is not, the next are shorter and point the other way."""
         usable = state.usable(centre, new := probes + (others or []))
         if not all(usable[: len(probes)]):
-            state = replace(state, radius=SHRINK * state.radius, reverses=not state.reverses)
+            state = replace(state, radius=progress.SHRINK * state.radius, reverses=not state.reverses)
         return state.around(centre, list(compress(new, usable)), self._axes)
-
-    def _judged(self, state: State, evaluations: int) -> State:
-        """Count a round's evaluations, unless it has made clear progress."""
-        if (loss := state.centre.loss) < (1 - PROGRESS) * state.marked_loss:
-            return replace(state, marked_loss=loss, idle=0, has_stalled=not loss)
-        idle = state.idle + evaluations
-        return replace(
-            state, idle=idle, has_stalled=idle >= max(PATIENCE * (self._count + 1), FEWEST_EVALUATIONS)
-        )
 
     def _lengths(self, state: State, model: Model, axes: list[int], length: float) -> Floats:
         """The probes along some axes, which point downhill."""
@@ -232,23 +210,9 @@ class FitStep:
     def _evaluate(self, stencils: list[Stencil]) -> Requesting[list[list[Point]]]:
         reply = yield Request(tuple(stencils), projections=projections(self._decoder))
         self._evaluations += len(reply.values)
-        # Only a liar has a loss below zero.
-        rows = zip(np.maximum(reply.values, 0.0).tolist(), reply.projections, strict=True)
+        # Only a liar has a loss below zero, or a projection that is several times the residuals' whole length.
+        rows = zip(np.maximum(reply.values, 0.0).tolist(), np.clip(reply.projections, -8, 8), strict=True)
         return [
             [Point(place, *next(rows)) for place in self._decoder.points(stencil, range(stencil.count))]
             for stencil in stencils
         ]
-
-
-def _resized(state: State, share: float, length: float, is_to_blame: bool) -> State:
-    """Resize the trust region after a step that has gained a `share` of its promise.
-
-    Unless the step's `length` `is_to_blame` for a failure, the slopes are first given a chance to be measured better.
-    """
-    if share > POOR:
-        radius = max(state.radius, (2 if share > GOOD else 1) * length)
-        return replace(state, radius=radius, checks=False, has_failed=False)
-    if not (is_to_blame or state.has_failed):
-        return replace(state, checks=True, has_failed=True)
-    radius = max(LEAST_SHRINK * state.radius, SHRINK * min(length, state.radius))
-    return replace(state, radius=radius, checks=True, has_failed=False)

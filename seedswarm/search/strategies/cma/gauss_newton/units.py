@@ -22,7 +22,7 @@ SHORTER = 1 / 8
 CROOKED = 0.5
 # One that changes them by less than this share, but by something, may be too short.
 WEAK = 1e-4
-# It is tried again this many times as long.
+# It is tried again this many times as long, for as long as that leaves it short of too far.
 LONGER = 100.0
 MOST_ROUNDS = 8
 
@@ -38,7 +38,7 @@ def rescaled(
     A factor is at `most` so much. Where that is zero, as for a whole number, the unit stays.
     """
     factors, probes, spare = np.ones(len(probes)), list(probes), []
-    changes = np.array([_next_change(centre, each) for each in probes]) * (most > 0)
+    changes = np.array([_first_change(centre, each) for each in probes]) * (most > 0)
     for _ in range(MOST_ROUNDS):
         changes[factors * changes > most] = 0.0
         if not changes.any():
@@ -47,7 +47,9 @@ def rescaled(
             change, changes[axis] = changes[axis], 0.0
             if _is_better(centre, probes[axis], new, change):
                 factors[axis], probes[axis] = factors[axis] * change, new
-                changes[axis] = change if _next_change(centre, new) == change else 0.0
+                effect = _effect(centre, new)
+                goes_on = effect > STRONG if change < 1 else effect * LONGER < STRONG
+                changes[axis] = change if goes_on else 0.0
             elif change < 1:
                 spare.append(new)
     return factors, probes + spare
@@ -59,7 +61,7 @@ def _effect(centre: Point, probe: Point) -> float:
     return max(change, abs(math.sqrt(probe.loss / centre.loss) - 1))
 
 
-def _next_change(centre: Point, probe: Point) -> float:
+def _first_change(centre: Point, probe: Point) -> float:
     """The factor on a probe's length that is worth trying, or zero."""
     if probe.loss == math.inf:
         return 0.0
@@ -72,6 +74,6 @@ def _is_better(centre: Point, old: Point, new: Point, change: float) -> bool:
     if new.loss == math.inf:
         return False
     if change > 1:
-        return CROOKED * change * _effect(centre, old) < _effect(centre, new) < STRONG
+        return math.sqrt(change) * _effect(centre, old) < _effect(centre, new) < STRONG
     short, long = (new.residuals - centre.residuals) / change, old.residuals - centre.residuals
     return bool(0 < CROOKED * np.linalg.norm(short) < np.linalg.norm(short - long))
