@@ -19,6 +19,7 @@ from unittest import mock
 import numpy as np
 
 import quick
+import quick_fits
 import quick_trust
 from quick import Benchmark, Figures
 
@@ -26,7 +27,10 @@ from quick import Benchmark, Figures
 CLEAR = 2.5
 CMA, SCHEDULING = "seedswarm.search.strategies.cma.", "seedswarm_coordinator.scheduling."
 TRUST = "seedswarm_coordinator.trust."
-BENCHMARKS = quick.BENCHMARKS | {name: Benchmark(*each) for name, each in quick_trust.BENCHMARKS.items()}
+FIT = CMA + "gauss_newton."
+BENCHMARKS = quick.BENCHMARKS | {
+    name: Benchmark(*each) for name, each in (quick_fits.BENCHMARKS | quick_trust.BENCHMARKS).items()
+}
 
 
 class Rule(NamedTuple):
@@ -104,6 +108,47 @@ RULES = [
     rule(CMA + "stepping", "valley-6 valley-16", SURE_STEPS=inf),
     rule(CMA + "stepping", "exact-32 bbob-200", FEWEST_TRIALS=1),
     rule(CMA + "stepping", "exact-200 bbob-200", SIDE_SHARE=0.01),
+    rule(FIT + "correction", "plain-fit-1 large-fit", MOST_STRETCH=1.0),
+    rule(FIT + "fit", "plain-fit-1", FEWEST_PROJECTIONS=0),
+    rule(FIT + "fit", "large-fit", PROJECTIONS_A_COORDINATE=0),
+    rule(FIT + "fit", "fit-end more-wild-1", NOT_WORTH_FINISHING=inf),
+    rule(FIT + "model", "more-wild-1 plain-fit-1", CUBIC_DISTANCE=inf),
+    rule(FIT + "model", "more-wild-1 plain-fit-1", LEAST_WEIGHT=1.0),
+    rule(FIT + "model", "more-wild-1", BEND_DISTANCE=0.0),
+    rule(FIT + "model", "more-wild-1 more-wild-64", NEWTON_STEPS=1),
+    rule(FIT + "model", "more-wild-1", SHARES=(1.0,)),
+    rule(FIT + "progress", "more-wild-1 more-wild-64", GOOD=inf),
+    rule(FIT + "progress", "more-wild-1 plain-fit-1", POOR=0.0),
+    rule(FIT + "progress", "more-wild-1 rounded-fit-1", LEAST_SHRINK=0.0),
+    rule(FIT + "progress", "plain-fit-1 fit-end", PROGRESS=0.0),
+    rule(FIT + "progress", "more-wild-1 plain-fit-1", PATIENCE=1),
+    rule(FIT + "progress", "more-wild-1 fit-end", LEAST_PATIENCE=0),
+    rule(FIT + "state", "more-wild-1 plain-fit-1", POINTS_A_COORDINATE=1),
+    rule(FIT + "state", "penalty-fit-1 more-wild-1", WILD=1e100),
+    rule(FIT + "stepping", "more-wild-1 rounded-fit-1", PROBE_SHARE=1e-4),
+    rule(FIT + "stepping", "more-wild-64 rounded-fit-64", TRIAL_PROBE_SHARE=1e-4),
+    rule(FIT + "stepping", "more-wild-1 plain-fit-1", WELL_KNOWN=1e3),
+    rule(FIT + "stepping", "more-wild-64", TRIALS=(1.0,)),
+    rule(FIT + "stepping", "more-wild-1 fit-end", SMALL_RADIUS=inf),
+    rule(FIT + "stepping", "more-wild-1", FEWEST_EVALUATIONS=1),
+    rule(FIT + "units", "far-fit-1 far-fit-64", STRONG=1e100),
+    rule(FIT + "units", "tiny-fit-1 tiny-fit-64", WEAK=0.0),
+    rule(FIT + "jacobian", "rounded-fit-end", MOST_GROWTH=1.0),
+    rule(FIT + "jacobian", "rounded-fit-end fit-end", BIAS=0.0),
+    rule(FIT + "jacobian", "rounded-fit-end", STIRRED=inf),
+    rule(FIT + "covariance", "rounded-fit-end fit-end", REAL_PART=0.01),
+    rule(CMA + "exploring", "choices-1 choices-32", WIDE_POINTS=0),
+    rule(CMA + "exploring", "choices-1", NARROWING_POINTS=20),
+    rule(CMA + "exploring", "choices-1 choices-32", COMBINATIONS=1),
+    rule(CMA + "exploring", "choices-1", LEADERS=2),
+    rule(CMA + "exploring", "choices-1", NARROWEST=0.0),
+    rule(CMA + "exploring", "choices-32", ROUND_POINTS=1000),
+    rule(CMA + "exploring", "choices-1", GENERATION_POINTS=1),
+    rule(CMA + "contests", "noisy-choices", MOST_STEPS=2),
+    rule(CMA + "contests", "noisy-choices", RANDOM_RIVALS=0),
+    rule(CMA + "contests", "noisy-choices", PAIRS=1),
+    rule(CMA + "contests", "noisy-choices", SURE=0.0),
+    rule(CMA + "contests", "noisy-choices", PAUSE=0),
     rule(SCHEDULING + "absences", "churn flaky", WAITING_SHARE=0.0),
     rule(SCHEDULING + "absences", "long-churn", LONGEST_WAIT_SECONDS=inf),
     rule(SCHEDULING + "allocation", "lab lab-cma rough colluders", DRAWS=1),

@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -159,10 +160,21 @@ def hymod() -> None:
         show("turns of 64 workers", turns)
 
 
+def more_wild_problems() -> dict[str, dict[str, Any]]:
+    from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
+
+    # The set has one more, with 100 parameters, which is not theirs.
+    return {name: each for name, each in MORE_WILD_PROBLEMS.items() if len(each["start_x"]) <= 12}
+
+
+def target_of(problem: dict[str, Any]) -> float:
+    """The loss at which one of those problems counts as solved."""
+    return problem["solution_criterion"] + 1e-5 * (problem["start_criterion"] - problem["solution_criterion"])
+
+
 def more_wild() -> None:
     """The 53 problems of Moré and Wild, "Benchmarking derivative-free optimization algorithms", 2009, to 1e-5."""
     import dfols
-    from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
 
     solvers = {
         "SciPy": lambda model, x0, most: scipy.optimize.least_squares(model, x0, max_nfev=most),
@@ -172,13 +184,12 @@ def more_wild() -> None:
         solvers[f"seedswarm, seed {seed}"] = lambda model, x0, most, seed=seed: seedswarm.minimize(
             model, x0, residuals=True, maxfev=most, seed=seed
         )
-    # The set has one more, with 100 parameters, which is not theirs.
-    problems = {name: each for name, each in MORE_WILD_PROBLEMS.items() if len(each["start_x"]) <= 12}
+    problems = more_wild_problems()
     for solver, solve in solvers.items():
         gradients = {}
         for name, problem in problems.items():
-            x0, lowest = np.array(problem["start_x"], float), problem["solution_criterion"]
-            target, most = lowest + 1e-5 * (problem["start_criterion"] - lowest), 100 * (len(x0) + 1)
+            x0 = np.array(problem["start_x"], float)
+            target, most = target_of(problem), 100 * (len(x0) + 1)
             gradients[name] = calls_to(target, most, problem["fun"], partial(solve, x0=x0, most=most)) / (
                 len(x0) + 1
             )

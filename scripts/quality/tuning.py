@@ -124,27 +124,35 @@ def error(task: str, values: dict[str, Any]) -> float:
     return float(np.mean(predicted != y if y.dtype.kind == "i" else (predicted - y) ** 2))
 
 
-class Tuning:
-    """A task as an objective, with the same map from places to values as a `command` has."""
+class Ranged:
+    """Part of an objective: the same map from places to values as a `command` has, and a list for its losses."""
 
-    def __init__(self, task: str) -> None:
+    def __init__(self, parameters: dict[str, Any]) -> None:
         self.losses_seen: list[float] = []
-        self._task, self._ranges = task, Ranges(TASKS[task][2])
+        self.ranges = Ranges(parameters)
 
     def initial(self, seed: int) -> np.ndarray:
-        return self._ranges.start
+        return self.ranges.start
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._ranges.bounds
+        return self.ranges.bounds
 
     def grains(self) -> list[float]:
-        return self._ranges.grains
+        return self.ranges.grains
 
     def unordered(self) -> list[bool]:
-        return self._ranges.unordered
+        return self.ranges.unordered
+
+
+class Tuning(Ranged):
+    """A task as an objective."""
+
+    def __init__(self, task: str) -> None:
+        super().__init__(TASKS[task][2])
+        self._task = task
 
     def loss(self, params: np.ndarray, sample: int) -> float:
-        self.losses_seen.append(error(self._task, self._ranges.values(params)))
+        self.losses_seen.append(error(self._task, self.ranges.values(params)))
         return self.losses_seen[-1]
 
 
