@@ -82,6 +82,23 @@ def more_wild(workers: int, case: int) -> Figures:
     return turns_to(fits.target_of(problem), Fitting(problem["fun"], start), workers, case)
 
 
+def hymod(workers: int, case: int) -> Figures:
+    """The catchment model from a random start. In every other case it is rounded."""
+    low, high = np.transpose(list(fits.HYMOD_RANGES.values()))
+    fitting = Fitting(fits.hymod_model(bool(case % 2)), fits.hymod_start(100 + case), (low, high))
+    return turns_to(fits.HYMOD_TARGET, fitting, workers, case)
+
+
+def peaks_end(case: int) -> Figures:
+    """When a fit with many minima stops by itself."""
+    peaks = fits.Peaks(200, case)
+    bounds = np.transpose(peaks.bounds())
+    found = seedswarm.minimize(
+        peaks.residuals, peaks.initial(), bounds=bounds, residuals=True, seed=case, maxfev=6000
+    )
+    return {"evaluations": found.nfev}
+
+
 def varied(variant: str, peaks: fits.Peaks, rng: np.random.Generator) -> Fitting:
     """The fit of three peaks, as a modeller might really pose it."""
     start, bounds, truth = peaks.initial(), peaks.bounds(), peaks.truth
@@ -139,7 +156,7 @@ def ending(decimals: int, case: int) -> Figures:
     return {
         "evaluations": found.nfev,
         "errors out %": 100 * float(np.fmin(np.abs(errors).max(), 1.0)),
-        "misnamed %": 100 * ((found.undetermined, found.on_bound) != ([0, 3] * has_product, [])),
+        "misnamed %": 100 * (found.undetermined not in (None, [0, 3] * has_product) or bool(found.on_bound)),
     }
 
 
@@ -187,9 +204,12 @@ BENCHMARKS = {
         for variant in ("plain", "rounded", "penalty", "far", "tiny")
         for workers in (1, 64)
     },
+    **{f"hymod-{workers}": (partial(hymod, workers), 60) for workers in (1, 4)},
+    "peaks-end": (peaks_end, 24),
     "large-fit": (large, 12),
     "fit-end": (partial(ending, 20), 24),
     "rounded-fit-end": (partial(ending, 2), 24),
+    "coarse-fit-end": (partial(ending, 1), 24),
     "choices-1": (partial(choosing, 1, 150, 0.0), 200),
     "choices-32": (partial(choosing, 32, 320, 0.0), 200),
     "noisy-choices": (partial(choosing, 1, 3000, 0.1), 40),

@@ -84,6 +84,22 @@ def hymod_start(seed: int) -> np.ndarray:
     return np.random.default_rng(seed).uniform(low, high)
 
 
+def hymod_model(is_rounded: bool) -> Residuals:
+    """The same model as the program's, in this process."""
+    from spotpy.examples.spot_setup_hymod_python import spot_setup
+
+    catchment = spot_setup()
+
+    def model(params: np.ndarray) -> np.ndarray:
+        values = [
+            float(f"{value:.6g}") if is_rounded else value for value in params[[2, 1, 0, 4, 3]].tolist()
+        ]
+        flows = np.array(catchment.simulation(values))
+        return (flows.round(2) if is_rounded else flows) - catchment.evaluation()
+
+    return model
+
+
 def hymod_run(folder: Path, seed: int, is_rounded: bool, trust: str = "") -> RunFile:
     (folder / "hymod.py").write_text(HYMOD_PROGRAM)
     ranges = ", ".join(
@@ -124,17 +140,8 @@ def hymod_turns(folder: Path, groups: tuple[Group, ...], anchor: Machine, trust:
 def hymod() -> None:
     """HYMOD, with the catchment that comes with spotpy, through `command` to an RMSE of 7.51."""
     import dfols
-    from spotpy.examples.spot_setup_hymod_python import spot_setup
 
-    catchment, (low, high) = spot_setup(), np.transpose(list(HYMOD_RANGES.values()))
-
-    def model(is_rounded: bool, params: np.ndarray) -> np.ndarray:
-        values = [
-            float(f"{value:.6g}") if is_rounded else value for value in params[[2, 1, 0, 4, 3]].tolist()
-        ]
-        flows = np.array(catchment.simulation(values))
-        return (flows.round(2) if is_rounded else flows) - catchment.evaluation()
-
+    low, high = np.transpose(list(HYMOD_RANGES.values()))
     with tempfile.TemporaryDirectory() as name:
         for is_rounded in (False, True):
             steps = {"x_scale": high - low, "diff_step": 1e-2 if is_rounded else None}
@@ -145,9 +152,7 @@ def hymod() -> None:
             found = {"seedswarm": [hymod_evaluations(Path(name), is_rounded, seed) for seed in STARTS]}
             for peer, solve in peers.items():
                 solvers = (partial(solve, x0=hymod_start(seed)) for seed in STARTS)
-                found[peer] = [
-                    calls_to(HYMOD_TARGET, 500, partial(model, is_rounded), each) for each in solvers
-                ]
+                found[peer] = [calls_to(HYMOD_TARGET, 500, hymod_model(is_rounded), each) for each in solvers]
             show("evaluations" + ", six digits in and two decimals out" * is_rounded, found)
         swarms = {
             "one machine": ((), Machine(workers=64), ""),

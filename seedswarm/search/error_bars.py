@@ -10,7 +10,7 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 from seedswarm.search import final_loss
 
-MOST_ROUNDS = 4
+MOST_ROUNDS = 5
 # They are numbered from here, beyond those of any generation and before that of the final loss.
 FIRST_ROUND = final_loss.ROUND_NUMBER - MOST_ROUNDS
 

@@ -220,6 +220,26 @@ def test_a_rounded_model_converges_soon_with_sound_errors(decimals, workers):
     assert found.stderr == pytest.approx(STDERR, rel=0.1)
 
 
+@pytest.mark.parametrize("rate", [1.3, 1.6, 1.9])
+@pytest.mark.parametrize("decimals", [1, 2])
+def test_coarse_rounding_makes_no_parameter_seem_undetermined(decimals, rate):
+    seen = curve([2, rate, 0.5]) + NOISE
+    right, _, stderr, _ = by_scipy(lambda x: curve(x) - seen, START)
+    found = fit(lambda x: curve(x).round(decimals) - seen, right, maxfev=2500)
+    assert not found.undetermined
+    assert (decimals == 1 and found.stderr is None) or found.stderr == pytest.approx(stderr, rel=0.25)
+
+
+@pytest.mark.parametrize("decimals", [2, 20])
+def test_nor_does_rounding_of_correlated_parameters_and_of_the_output(decimals):
+    def sloping(x):
+        x = [float(f"{each:.4g}") for each in x]
+        return (curve(x) + x[3] * TIMES / 4).round(decimals) - curve([3, 1, 0.5]) - TIMES / 6 - NOISE
+
+    for seed in range(4):
+        assert not fit(sloping, [*START, 1], bounds=[*BOUNDS, (0.2, 2)], seed=seed, maxfev=800).undetermined
+
+
 @pytest.mark.parametrize("decimals", [3, 20])
 def test_a_product_and_an_unused_parameter_are_named_and_the_rest_keep_their_errors(decimals):
     def model(x):

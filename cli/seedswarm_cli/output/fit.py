@@ -13,7 +13,7 @@ STRONG_CORRELATION = 0.8
 MOST_CORRELATIONS = 5
 NO_ERROR_BARS = (
     "  There are no error bars. They need a parameter that varies smoothly, and the default search at a minimum,\n"
-    "  which a limit in [stop] or a noisy model may prevent."
+    "  which a limit in [stop] or a noisy model may prevent. A model that rounds may need to print more digits."
 )
 
 

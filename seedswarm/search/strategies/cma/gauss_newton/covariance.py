@@ -16,7 +16,15 @@ from seedswarm.search.error_bars import ErrorBars
 from seedswarm.search.rounds import Asking
 from seedswarm.search.strategies.cma.choices import continuous
 from seedswarm.search.strategies.cma.gauss_newton import jacobian
-from seedswarm.search.strategies.cma.gauss_newton.jacobian import FELT, Jacobian, Mask, RoundOf
+from seedswarm.search.strategies.cma.gauss_newton.jacobian import (
+    ENOUGH,
+    FAINT,
+    FELT,
+    LONGEST,
+    Jacobian,
+    Mask,
+    RoundOf,
+)
 
 # With so many projections, chance changes a standard error by about 2%. Only anchors send them.
 PROJECTIONS = 1024
@@ -37,7 +45,7 @@ def projections(decoder: CmaDecoder) -> int:
 def measure(
     decoder: CmaDecoder, centre: Floats, units: Floats, round_of: RoundOf
 ) -> Asking[ErrorBars | None]:
-    """Find the error bars at some coordinates. None if the evaluations for them fail, or cannot be had."""
+    """Find the error bars at some coordinates. None if the evaluations for them fail, cannot be had, or are too coarse."""
     count, residuals, movable = decoder.count, decoder.description.residuals, continuous(decoder)
     if not (found := (yield from jacobian.measure(decoder, centre, units, movable, round_of))):
         return None
@@ -48,6 +56,9 @@ def measure(
     changes_to_bound = room / np.abs(found.lengths) * np.linalg.norm(found.changes, axis=1)
     is_near = changes_to_bound <= NEAR_BOUND * math.sqrt(found.loss / residuals)
     is_near &= room <= FURTHEST_FROM_BOUND * units[found.axes]
+    # A model may be singular on a bound, which would pass for rounding.
+    if _is_too_coarse(found.only(~is_near), residuals, units):
+        return None
     free = found.only(~(is_near & is_determined[found.axes]))
     if free.axes.any():
         covariance[np.ix_(free.axes, free.axes)] = _covariance(free, residuals)
@@ -59,6 +70,19 @@ def measure(
         correlations = np.clip(covariance / stderr / stderr[:, None], -1, 1)
     undetermined, on_bound = np.flatnonzero(free.axes & ~is_determined), np.flatnonzero(movable & ~free.axes)
     return ErrorBars(stderr, correlations, undetermined.tolist(), on_bound.tolist())
+
+
+def _is_too_coarse(found: Jacobian, residuals: int, units: Floats) -> bool:
+    """Whether the model's rounding may hide a combination of parameters that the data determines well.
+
+    One that is not felt surely changes nothing if its parts show no effect, or clear ones that cancel altogether.
+    """
+    unfelt = _combinations(found)[1].T
+    whole = np.linalg.norm(unfelt @ found.changes, axis=1)
+    parts = np.linalg.norm(unfelt * np.linalg.norm(found.changes, axis=1), axis=1)
+    doubtful = unfelt[(whole > FAINT) | ((parts > FAINT) & (parts < ENOUGH))]
+    least_errors = math.sqrt(found.loss / residuals) * np.abs(doubtful * found.lengths) / FELT
+    return bool((least_errors < LONGEST * units[found.axes]).all(axis=1).any())
 
 
 def _combinations(found: Jacobian) -> tuple[Floats, Floats]:

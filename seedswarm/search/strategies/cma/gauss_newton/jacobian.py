@@ -26,11 +26,15 @@ from seedswarm.search.strategies.cma.requests import entries, singles
 FIRST_LENGTH = 1e-5 * math.sqrt(1.3)
 # No probe is longer.
 LONGEST = 0.125
-# A probe is lengthened until its bias is as large as its noise, but by at most this factor at a time.
+# A probe is resized until its bias is as large as its noise, but grows by at most this factor at a time.
 MOST_GROWTH = 40.0
+# Another round is not worth it if no probe would change by more than this factor.
+SETTLED = 1.5
 # The bias of a central difference is a sixth of the third derivative. That is only guessed, so this is three times it.
 BIAS = 0.5
-# A change that is less than this many times its error may be nothing else.
+# A change that is more than this many times its error may be real,
+FAINT = 1.5
+# and from this many times on it surely is.
 FELT = 5.0
 # From this many times on, the line is long enough to show all of the rounding.
 STIRRED = 6.0
@@ -85,7 +89,7 @@ def measure(
     ahead, behind = decoder.high - centre, centre - decoder.low
     longest = np.minimum(LONGEST * units, np.maximum(ahead, behind) / LINE)
     lengths, best, known_noise = np.minimum(FIRST_LENGTH * units, longest), None, math.inf
-    is_inside = np.minimum(ahead, behind) > lengths
+    is_inside, has_shown = np.minimum(ahead, behind) > lengths, np.zeros(len(axes), bool)
     for number in range(MOST_ROUNDS):
         signed = singles(np.where(ahead < behind, -lengths, lengths) * axes)
         if not (axes.any() and (round := round_of(_stencils(offset, signed, is_inside), number))):
@@ -106,16 +110,19 @@ def measure(
         changes, noises, biases = _read(residuals, seconds, noise)
         errors = np.hypot(noises, biases)
         found = Jacobian(float(losses[0]), axes, changes / errors[:, None], signed[axes] / errors)
-        best = found if not best or found.clarity() > best.clarity() else best
+        best = found if not best or found.clarity() >= best.clarity() else best
         effects, growth = np.linalg.norm(found.changes, axis=1), np.ones(len(axes))
         # Longer probes would only add their bias to the line.
         known_noise = noise if effects.max() > STIRRED else known_noise
         balanced = np.cbrt(noises / np.maximum(biases, noises / MOST_GROWTH**3))
-        growth[axes] = np.where(effects > ENOUGH, np.maximum(balanced, 1.0), MOST_GROWTH)
-        longer = np.minimum(growth * lengths, longest)
-        if best.clarity() >= (axes.sum(), ENOUGH) or (longer <= 2 * lengths).all():
+        has_shown[axes] |= effects > FAINT
+        # Until a probe has shown an effect, what looks like its bias may be one step of the model's rounding.
+        is_too_long = has_shown[axes] & (SETTLED * balanced < 1)
+        growth[axes] = np.where((effects > ENOUGH) | is_too_long, balanced, MOST_GROWTH)
+        lengths, last = np.minimum(growth * lengths, longest), lengths
+        is_settled = (lengths <= SETTLED * last) & (last <= SETTLED * lengths)
+        if best.clarity() >= (axes.sum(), ENOUGH) or is_settled.all():
             break
-        lengths = longer
     return best
 
 
