@@ -177,6 +177,14 @@ def test_under_noise_it_finds_the_best_choice_although_the_first_fails(declared,
     assert found(run)["kind"] == 4 and loss(**found(run)) < 1.1
 
 
+def test_under_noise_it_changes_two_choices_at_once_if_both_of_the_first_fail():
+    def loss(a, b, x):
+        return (x - 0.3) ** 2 if a and b else np.nan
+
+    run = spend(begin(Named({"a": among(range(3)), "b": among(range(3)), "x": UNIT}, loss, 0.1, True)), 1500)
+    assert loss(**found(run)) < 0.02
+
+
 @WORKERS
 def test_under_noise_with_only_choices(workers):
     def loss(a, b):

@@ -36,7 +36,7 @@ FIRST_SPREAD = 0.3
 FINAL_ROUNDS = 4
 # A rival wins it by so many standard errors. A false win costs all that CMA-ES has learnt.
 SURE = 3.0
-# Between contests, CMA-ES has this many times the evaluations of the last.
+# Between contests, CMA-ES has this many times the evaluations of the last. With none, the gap triples.
 PAUSE = 2
 
 _MEMO = struct.Struct("<?")

@@ -45,7 +45,7 @@ def projections(decoder: CmaDecoder) -> int:
 def measure(
     decoder: CmaDecoder, centre: Floats, units: Floats, round_of: RoundOf
 ) -> Asking[ErrorBars | None]:
-    """Find the error bars at some coordinates. None if the evaluations for them fail, cannot be had, or are too coarse."""
+    """Find the error bars at some coordinates. None if the evaluations fail, cannot be had, or are too coarse."""
     count, residuals, movable = decoder.count, decoder.description.residuals, continuous(decoder)
     if not (found := (yield from jacobian.measure(decoder, centre, units, movable, round_of))):
         return None

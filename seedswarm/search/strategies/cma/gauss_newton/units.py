@@ -14,13 +14,15 @@ from seedswarm.core.arrays import Floats
 from seedswarm.search.strategies.cma.gauss_newton.state import Point
 from seedswarm.search.strategies.cma.requests import Requesting
 
-# A probe that changes the residuals by this share of their length may have gone too far.
+# A probe that changes the residuals by this share of their length may have gone too far. If none is shortened, fits of
+# peaks far from zero take over eight times the evaluations.
 STRONG = 0.5
 # It is tried again at this share of its length,
 SHORTER = 1 / 8
 # and was too long if the two slopes differ by this share.
 CROOKED = 0.5
-# One that changes them by less than this share, but by something, may be too short.
+# One that changes them by less than this share, but by something, may be too short. If none is lengthened, fits from a
+# tiny start take five times the evaluations.
 WEAK = 1e-4
 # It is tried again this many times as long, for as long as that leaves it short of too far.
 LONGER = 100.0
