@@ -259,6 +259,11 @@ def test_a_parameter_on_a_bound_is_named_and_the_others_errors_hold_it_there():
     )
 
 
+def test_all_parameters_may_lie_on_bounds():
+    found = fit(lambda x: decay([*x, 0.5]), [1, 2.5], bounds=[(0.1, 2), (2, 4)])
+    assert (found.on_bound, found.undetermined) == ([0, 1], []) and np.isnan(found.stderr).all()
+
+
 def test_a_product_is_undetermined_even_if_one_of_its_factors_ends_on_a_bound():
     found = fit(
         lambda x: decay([x[0] * x[3], x[1], x[2]]),
