@@ -10,14 +10,14 @@ from seedswarm.storage.store import Store
 
 def named_errors(store: Store, generation: int) -> dict[str, Any]:
     """The error bars of the parameters on which the run ended, if it did at this generation and has measured them."""
-    bars = store.note_at("error_bars", generation)
-    slopes = store.note_at("values", generation).get("slopes") or {}
+    bars, named = store.note_at("error_bars", generation), store.note_at("values", generation)
+    slopes = named.get("slopes") or {}
     if not bars or len(slopes) != len(bars["stderr"]):
         return {}
     names, factors = list(slopes), list(slopes.values())
     known = [axis for axis, error in enumerate(bars["stderr"]) if math.isfinite(error * factors[axis])]
     unknown = {key: [names[axis] for axis in bars[key]] for key in ("undetermined", "on_bound")}
-    stderr: dict[str, float | None] = dict.fromkeys(store.note_at("values", generation)["values"])
+    stderr: dict[str, float | None] = dict.fromkeys(named["values"])
     stderr |= {names[axis]: abs(factors[axis]) * bars["stderr"][axis] for axis in known}
 
     def correlation(one: int, other: int) -> float | None:

@@ -22,7 +22,7 @@ from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from seedswarm_harness.virtual.trial_settings import Setting
 from seedswarm_node.workers.progress import LeaseProgress
-from support import alone, by_name, in_loop, play
+from support import alone, by_name, in_loop, play, run_with_restarts
 
 ROUND = Round(0, 0, 0, Kind.CANDIDATES, 0, 1.0, 0, 3, 2, 1, 1, True, 10.0, projections=2)
 RESULTS = [np.array([9.0]), np.array([[11, 0.5, -0.25], [np.nan, 7, 7]]), np.array([[12.5, 1, 0]])]
@@ -124,15 +124,8 @@ def test_a_swarm_with_a_relay_makes_the_chain_of_one_process():
 def test_restarts_keep_the_projections_and_the_error_bars_are_still_measured():
     text, rng = f"{FIXED}trust = {{ check = false }}", random.Random(0)
     scenario = Scenario((Group(nodes=2, workers=2),), evaluation_ms=5000)
-    swarm, restarts = VirtualSwarm(RunFile.parse(text), scenario), 0
-    hub = swarm.coordinator
-    while not swarm.run(until=swarm.clock.now + rng.uniform(3, 12)):
-        if not hub.core.outcome:
-            hub.crash(silently=False)
-            swarm.run(until=swarm.clock.now + 1)
-            hub.start()
-            restarts += 1
-        assert restarts < 1000
+    swarm = VirtualSwarm(RunFile.parse(text), scenario)
+    restarts = run_with_restarts(swarm, rng)
     result, undisturbed = swarm.result(), play(text, scenario)
     assert restarts > 20 and (result["head"], result["best"]) == (undisturbed["head"], undisturbed["best"])
     begun = sum(node.seen.begun for node in swarm.nodes.values())

@@ -41,6 +41,19 @@ def alone(text, folder=Path()):
     return solo.search.head.hex(), solo.parameters.digest()
 
 
+def run_with_restarts(swarm, rng):
+    """Play a virtual swarm to its end, crashing its coordinator every few seconds. Returns how often."""
+    hub, restarts = swarm.coordinator, 0
+    while not swarm.run(until=swarm.clock.now + rng.uniform(3, 12)):
+        if not hub.core.outcome:
+            hub.crash(silently=False)
+            swarm.run(until=swarm.clock.now + 1)
+            hub.start()
+            restarts += 1
+        assert restarts < 1000
+    return restarts
+
+
 def play(text, scenario, seconds=1e5):
     from seedswarm_harness.virtual.swarm import VirtualSwarm
 

@@ -70,16 +70,13 @@ def _facts(summary: Summary) -> list[str]:
     loss = "loss" if measured_at in (None, summary["generation"]) else f"loss at {measured_at:,}"
     failed = f"{summary['failures']:,}, which `seedswarm history --points` lists"
     time = "virtual time" if summary["virtual"] else "time"
+    listed = fit.shown_values(summary)
     facts = {
         "generation": f"{summary['generation']:,}",
         loss: _loss(summary),
         "residuals": summary["residuals"] and f"{summary['residuals']:,}",
         "converged": None if summary["stop"].get("converged") else summary["converged"],
-        **{
-            f"{report}: {name}": value
-            for name, value in summary["report"].items()
-            if name not in fit.shown_values(summary)
-        },
+        **{f"{report}: {name}": value for name, value in summary["report"].items() if name not in listed},
         "no final report": summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
         "failed": failed if summary["failures"] else None,

@@ -15,7 +15,7 @@ from seedswarm_coordinator import admin
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import UNDER_WINE, alone, by_name, events, play, run_text
+from support import UNDER_WINE, alone, by_name, events, play, run_text, run_with_restarts
 
 SLOW_MS = 5000
 NOISY = "dimensions = 300, noise = 0.1"
@@ -132,14 +132,9 @@ def test_revoking_a_trusted_invite_has_its_members_audited():
 def test_restarts_of_the_coordinator_repeat_no_evaluation(strategy, seed):
     text = run_text(6, strategy, lab.valley("bowl", 1), top="trust = { check = false }")
     swarm, rng = swarm_of(text, Group(nodes=3, workers=2), seed=seed), random.Random(seed)
-    hub, restarts = swarm.coordinator, 0
+    hub = swarm.coordinator
     hub.on_poll = lambda: hub.core.dispatcher.check()
-    while not swarm.run(until=swarm.clock.now + rng.uniform(3, 12)):
-        if not hub.core.outcome:
-            hub.crash(silently=False)
-            swarm.run(until=swarm.clock.now + 1)
-            hub.start()
-            restarts += 1
+    restarts = run_with_restarts(swarm, rng)
     result = swarm.result()
     assert restarts > 5 and result["head"] == alone(text)[0]
     assert begun(swarm) == result["evaluations"] + result["best"]["samples"]

@@ -86,13 +86,11 @@ class CmaSearch(Search[CmaSettings, CmaDecoder]):
 
     @property
     def error_bar_evaluations(self) -> int:
-        axes = int(continuous(self.decoder).sum())
-        has_any = self.decoder.description.residuals and axes and not self.settings.dimensions
-        return (
-            jacobian.USUAL_ROUNDS * jacobian.evaluations(axes)
-            if has_any and self._portfolio.is_at_minimum
-            else 0
-        )
+        if not self.decoder.description.residuals or self.settings.dimensions:
+            return 0
+        if not ((axes := int(continuous(self.decoder).sum())) and self._portfolio.is_at_minimum):
+            return 0
+        return jacobian.USUAL_ROUNDS * jacobian.evaluations(axes)
 
     def error_bars(
         self, centre: Floats | None = None, most_evaluations: float = math.inf
