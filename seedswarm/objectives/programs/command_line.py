@@ -30,6 +30,15 @@ def split(text: str, key: str = "program") -> list[str]:
         raise UserError(f"{key} = {text!r:.200} has a quote that is never closed") from None
 
 
+def is_wasi(text: str) -> bool:
+    """Whether a `program` runs under WASI, and so never natively. Its first word alone decides, by its suffix."""
+    try:
+        words = split(text)
+    except UserError:
+        return False
+    return bool(words) and words[0].lower().endswith(".wasm")
+
+
 def possible_paths(value: str) -> list[str]:
     """Each part of a value that could be a path: all of it, and the words of a command line."""
     return [value, *re.findall(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=]+""", value)]
