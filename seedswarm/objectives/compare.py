@@ -14,6 +14,8 @@ from seedswarm.core.wire.profile import Profile
 MODEL_FILES, COMPILED_FILES = "model files", "compiled files"
 # A third is of its arguments. Those too are compared only for the owner, since a volunteer may need others.
 ARGUMENTS = "arguments"
+# A fourth is there only if the program computes the same bits on every machine. Audits then allow no difference.
+PORTABLE = "portable"
 # The parts on which the parameters' bits depend.
 SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
@@ -22,6 +24,7 @@ _PARTS = {
     MODEL_FILES: "the program's files",
     COMPILED_FILES: "the program's build",
     ARGUMENTS: "the program's arguments",
+    PORTABLE: "whether the program is portable WebAssembly",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
     "integers": "the integrality",

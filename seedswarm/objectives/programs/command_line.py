@@ -65,6 +65,10 @@ class CommandLine:
         """Whether the executable belongs to this machine, as `python3` does, and not to the model."""
         return self.is_on_path or self.is_in_environment
 
+    @property
+    def is_wasi(self) -> bool:
+        return is_wasi(self.named.text)
+
     def digests(self) -> dict[str, str]:
         """That of its arguments, if it has any. Folders do not count, since files may move."""
         words = [_FOLDERS.sub("", word) for word in self.arguments]
@@ -75,6 +79,8 @@ class CommandLine:
         if not (words := split(line.text)):
             raise UserError("program is empty; give a command line")
         first, here = words[0], Named(words[0], line.folder).path()
+        if is_wasi(line.text):
+            return cls(line, _module(line, first), words[1:], is_on_path=False, is_in_environment=False)
         bare = Path(first).name == first
         if found := shutil.which(first) if bare else _executable(here):
             path = Path(found).absolute()
@@ -88,6 +94,16 @@ class CommandLine:
         else:
             cause = f"{first!r} is not on the PATH; install it, or give its path"
         raise UserError(f"program = {line.text!r:.200}: {cause}")
+
+
+def _module(line: Named, word: str) -> Path:
+    """The WebAssembly module that a word names. It is never looked for on the PATH."""
+    places = [Named(word, folder).path().absolute() for folder in (line.folder, line.kit) if folder]
+    if found := next(filter(os.path.isfile, places), None):
+        return found
+    raise UserError(
+        f"program = {line.text!r:.200}: {str(places[0])!r} is no file; build it, or give its path"
+    )
 
 
 def _executable(path: Path) -> str | None:

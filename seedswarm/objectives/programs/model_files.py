@@ -95,10 +95,24 @@ class ModelFiles:
         for entry in self.entries:
             self._add_entry(Named(entry.replace("\\", "/"), self.folder), "files")
         self._add_named()
-        self._own_program = self._add_executable()
+        self._own_program: dict[str, ModelFile] = {}
+        if line.is_wasi:
+            self._add_module()
+        else:
+            self._own_program = self._add_executable()
+
+    @property
+    def module(self) -> ModelFile:
+        """The file of a WebAssembly program."""
+        path = tidy(self.line.executable)
+        for file in (*self.copied.values(), *self.elsewhere.values()):
+            if file.path == path:
+                return file
+        raise UserError(f"objective.program: {path} has the name of another file in `files`; use that one")
 
     def words(self, folder: Path) -> list[str]:
         """The command line for a copy of the files in `folder`."""
+        assert not self.line.is_wasi
         copies = {str(file.path): str(folder / name) for name, file in self.copied.items()}
         own = str(tidy(self.line.executable))
         first = str(self.line.executable) if self.line.is_installed else copies.get(own, own)
@@ -167,6 +181,15 @@ class ModelFiles:
             self._add_with_imports(path, folder, self.copied)
             return {}
         return {path.name: ModelFile.read(path, may_hold=False, is_text=False)}
+
+    def _add_module(self) -> None:
+        """Add a WebAssembly program. Unlike a compiled one it is the same on every machine, wherever it lies."""
+        path = tidy(self.line.executable)
+        folders = self.folder, tidy(self.line.named.folder)
+        if base := next(filter(path.is_relative_to, folders), None):
+            self._add(path, base, self.copied)
+        else:
+            self._add(path, path.parent, self.elsewhere)
 
     def _add_folder(self, path: Path, base: Path, into: dict[str, ModelFile]) -> None:
         if is_own(path):

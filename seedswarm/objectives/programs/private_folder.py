@@ -39,15 +39,16 @@ class PrivateFolder:
     @property
     def path(self) -> Path:
         """The folder in which the program starts."""
-        return self._root / self._inner
+        return self.root / self._inner
 
     @property
     def temporary(self) -> Path:
         """A folder for the program's own temporary files, which goes with the other."""
-        return self._root / "tmp"
+        return self.root / "tmp"
 
     @property
-    def _root(self) -> Path:
+    def root(self) -> Path:
+        """The folder that holds both of those."""
         self._scratch = self._scratch or scratch.Folder()
         return self._scratch.path / str(self._count)
 
@@ -85,7 +86,7 @@ class PrivateFolder:
             return True
 
     def _renew(self) -> None:
-        used, before = self._root, self.path
+        used, before = self.root, self.path
         self._count += 1
         try:
             self.temporary.mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import math
 import re
@@ -20,14 +21,15 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, SAMPLE_RANGE
 from seedswarm.core.settings import checked
 from seedswarm.objectives.choices import Value, spelled
-from seedswarm.objectives.compare import MODEL_FILES
+from seedswarm.objectives.compare import MODEL_FILES, PORTABLE
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.programs.command_line import CommandLine
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.programs.output import Answer
 from seedswarm.objectives.programs.preflight import Preflight
 from seedswarm.objectives.programs.private_folder import PrivateFolder
-from seedswarm.objectives.programs.process import Program, ProgramError
+from seedswarm.objectives.programs.process import ProgramError
+from seedswarm.objectives.programs.program import Program
 from seedswarm.objectives.ranges import Ranges
 from seedswarm.objectives.residuals import ResidualsError, checked_residuals, count_by_trying
 
@@ -45,6 +47,8 @@ FIRST_TIMEOUT_SECONDS = 21_600.0
 TIMEOUT_FACTOR = 30.0
 # and at least this long.
 LEAST_TIMEOUT_SECONDS = 60.0
+# A portable program's mark among the digests. It names the rules that the program runs by.
+PORTABLE_DIGEST = hashlib.sha256(b"wasi_snapshot_preview1").hexdigest()
 # Nothing that could split a line, or mean something to a script that reads it.
 NAME = re.compile(rf"[A-Za-z_][A-Za-z0-9_]{{0,{MAX_NAME_BYTES - 1}}}")
 
@@ -171,7 +175,10 @@ class Command:
         return self._timeout or min(max(usual, LEAST_TIMEOUT_SECONDS), MAX_TIMEOUT_SECONDS)
 
     def digests(self) -> dict[str, str]:
-        return self.model_files.digests() | self._line.digests()
+        digests = self.model_files.digests() | self._line.digests()
+        if self._program.is_portable:
+            digests[PORTABLE] = PORTABLE_DIGEST
+        return digests
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         return self.model_files.fingerprints()
