@@ -82,6 +82,7 @@ class Generations:
         self._dispatcher, self._review = dispatcher, RoundReview(run.stop, ledger.search, dispatcher, known)
         self._began = 0.0
         search = ledger.search
+        dispatcher.judge.comparer.exactness.begin(search.decoder.description)
         self._is_unmeasured = (
             not best and search.generation > 0 and search.is_provisional and not search.noisy
         )

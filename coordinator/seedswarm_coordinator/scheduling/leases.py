@@ -9,7 +9,6 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.limits import MAX_LEASE_UNITS, MAX_LEASE_VALUES
 from seedswarm.core.rounds.round import Round
 from seedswarm_coordinator.scheduling.speed import SpeedEstimate
-from seedswarm_coordinator.trust.agreement import nudged
 from seedswarm_coordinator.trust.members import Member
 from seedswarm_coordinator.trust.tally import Tally
 
@@ -83,8 +82,8 @@ class Lease:
 
     @property
     def round(self) -> Round:
-        """The round as it is sent to the node: nudged, if the lease is a repeat."""
-        return self.tally.round if self.repeats is None else nudged(self.tally.round)
+        """The round as it is sent to the node. That of a repeat may be nudged."""
+        return self.tally.round if self.repeats is None else self.tally.round_to_repeat
 
     @property
     def expected(self) -> float:

@@ -18,6 +18,7 @@ from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.round import Round, single
 from seedswarm.core.wire.trust_settings import Trust
 from seedswarm_coordinator.trust.answers import (
+    are_same,
     distance,
     is_slope,
     relative_error,
@@ -25,6 +26,7 @@ from seedswarm_coordinator.trust.answers import (
     sound,
     typical_difference,
 )
+from seedswarm_coordinator.trust.exactness import Exactness
 from seedswarm_coordinator.trust.precision import BLAMELESS
 
 # A repeat's probes are this many times as long, which a smooth loss hardly notices.
@@ -107,7 +109,7 @@ class _Measures:
 
 
 def nudged(round: Round) -> Round:
-    """The round in which an anchor repeats its own answers."""
+    """A round with slightly longer probes."""
     points = tuple((direction, single(length * NUDGE)) for direction, length in round.points)
     stencils = tuple(
         replace(stencil, lengths=tuple(single(length * NUDGE) for length in stencil.lengths))
@@ -124,6 +126,7 @@ class AnswerComparer:
 
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
+        self.exactness = Exactness()
         self._measures: defaultdict[Kind | None, _Measures] = defaultdict(_Measures)
         """The measures for each kind of probe. None stands for the parent."""
         self._failures: deque[bool] = deque(maxlen=FAILURE_ANSWERS)
@@ -135,6 +138,8 @@ class AnswerComparer:
     def gap(self, round: Round, unit: int, one: Floats, other: Floats, allowance: Allowance = _USUAL) -> Gap:
         if one.tobytes() == other.tobytes():
             return Gap.MATCH
+        if self.exactness.is_shown:
+            return Gap.MATCH if are_same(round, unit, one, other) else Gap.WILD
         measured = self._noise(round, unit) if allowance.noise else 0.0
         slack = self._slack(round, unit, one, other) if allowance.slack else 0.0
         tolerance = max(slack, measured or allowance.error * scale(round, unit, one, other))
@@ -175,6 +180,8 @@ class AnswerComparer:
 
         That other machines match says nothing of one that `is_untried`, which may have another build.
         """
+        if self.exactness.is_shown:
+            return True
         return len(self._of(round, unit).distances) >= FEWEST_REPEATS or (
             not is_untried
             and self._close_matches >= CLOSE_MATCHES
@@ -208,8 +215,14 @@ class AnswerComparer:
         self._of(round, unit).is_owed |= not exact
         self._close_matches += exact and with_anchor
 
+    def as_repeated(self, round: Round) -> Round:
+        """The round in which an anchor repeats its own answers. No machine stirs up a portable program's chaos."""
+        return round if self.exactness.is_expected else nudged(round)
+
     def to_repeat(self, round: Round, units: list[int]) -> list[int]:
-        """Choose which of an anchor's latest units it should answer again, in the `nudged` round."""
+        """Choose which of an anchor's latest units it should answer again, in the round `as_repeated`."""
+        if lacking := self.exactness.repeats_lacking:
+            return units[: min(lacking, FEWEST_REPEATS)]
         chosen: list[int] = []
         for part in ([u for u in units if u < round.parents], [u for u in units if u >= round.parents]):
             if not part:
@@ -224,6 +237,9 @@ class AnswerComparer:
         return chosen
 
     def saw_repeat(self, round: Round, unit: int, first: Floats, second: Floats) -> None:
+        # A failure may be the anchor's own, such as a time-out.
+        if sound(first) and sound(second):
+            self.exactness.saw_repeat(are_same(round, unit, first, second))
         measures = self._of(round, unit)
         measures.is_owed, measures.repeated_at = (
             len(measures.distances) + 1 < FEWEST_REPEATS,

@@ -9,6 +9,9 @@ import numpy as np
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 
+# Each machine adds up a projection in its own order. Near zero, that shows beyond float32's rounding by up to this.
+SUMMING_ERROR = 1e-12
+
 
 def sound(answer: Floats) -> bool:
     """Whether no evaluation in an answer failed."""
@@ -45,6 +48,16 @@ def distance(round: Round, unit: int, one: Floats, other: Floats) -> float:
             _rms(differences), _projections_apart(round, unit, one, other) * scale(round, unit, one, other)
         )
     return _rms(differences)
+
+
+def are_same(round: Round, unit: int, one: Floats, other: Floats) -> bool:
+    """Whether two answers could have come from the same bits of every loss and residual."""
+    if one.tobytes() == other.tobytes():
+        return True
+    if not np.array_equal(round.plain(unit, one), round.plain(unit, other), equal_nan=True):
+        return False
+    is_projected = round.projections and unit >= round.parents
+    return not is_projected or _projections_apart(round, unit, one, other) <= SUMMING_ERROR
 
 
 def _projections_apart(round: Round, unit: int, one: Floats, other: Floats) -> float:

@@ -107,7 +107,12 @@ class Judge:
         if not self.trust.check or member.is_anchor or (gap and by_anchor and not right.sound):
             return
         relative = answers.relative_error(round, unit, answer.values, right.values)
-        comparer.saw_gap(round, unit, not gap and relative <= BLAMELESS, by_anchor)
+        is_inexact = comparer.exactness.is_expected and not answers.are_same(
+            round, unit, answer.values, right.values
+        )
+        comparer.saw_gap(round, unit, not (gap or is_inexact) and relative <= BLAMELESS, by_anchor)
+        if is_inexact:
+            comparer.exactness.saw_difference()
         alignment = answers.alignment(round, unit, answer.values, right.values) if by_anchor else 0.0
         if alignment > 0:
             self.reputations.aligned(member)
@@ -117,7 +122,9 @@ class Judge:
             if self.precision.measure(member, relative, by_anchor or answer.outvoted) and member.counts:
                 self.reputations.coarsened(member)
                 self._doubt(member)
-            self.reputations.matched(member, round.cost(unit))
+            # A small difference earns neither credit nor blame until an anchor has shown whether the program repeats.
+            if not is_inexact:
+                self.reputations.matched(member, round.cost(unit))
         elif answer.outvoted or comparer.can_blame(round, unit, member.is_untried):
             self._blame(round, unit, answer, right, gap)
 

@@ -106,6 +106,10 @@ class Tally:
         outsized_probe = math.inf if round.kind.is_provisional else judge.outsized(round.kind)
         self._outsized = outsized_probe, judge.outsized(None)
 
+    @property
+    def round_to_repeat(self) -> Round:
+        return self._judge.comparer.as_repeated(self.round)
+
     def holds(self, index: int) -> bool:
         return index in self._units
 
