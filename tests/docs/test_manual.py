@@ -23,12 +23,14 @@ PAGES = [
     ROOT / "CHANGELOG.md",
     *sorted((ROOT / "docs").glob("*.md")),
 ]
-# These need a data set, a download or a simulator. test_plugins.py installs and runs `charges`.
+# test_plugins.py installs and runs the first, and test_water_network.py builds and runs the second.
+BUILT = ("charges", "water_network")
+# These need a data set, a download or a simulator.
 HEAVY = ("hopper", "cheetah", "fashion", "tickets", "reviews", "swimmer")
 EXAMPLES = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.stem.startswith(HEAVY))
     for path in sorted((ROOT / "examples").rglob("*.toml"))
-    if "[objective]" in path.read_text("utf-8") and path.stem != "charges"
+    if "[objective]" in path.read_text("utf-8") and path.stem not in BUILT
 ]
 
 
