@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import math
 import os
+import shutil
 import sys
-from collections.abc import Container
-from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,8 +19,11 @@ import safetensors.numpy
 from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, describe, printable
+from seedswarm.core.history.outlines import space_from, space_of, vectors_of
 from seedswarm.core.limits import MAX_COORDINATES, SAMPLE_RANGE
 from seedswarm.core.wire.profile import Profile
+from seedswarm.kits import jobs
+from seedswarm.kits.confinement import Confinement, Permissions
 from seedswarm.objectives.choices import Value
 from seedswarm.objectives.compare import ARGUMENTS, COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
@@ -41,6 +45,9 @@ from seedswarm_coordinator.named_errors import named_errors
 _CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES, ARGUMENTS)
 _FOLDER, _JSON = "/", ".json"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
+# No objective has a say in how these are written.
+_PLAIN = ".seeds", ".npy"
+_SPACE_FILE = "space"
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,41 @@ class Selection:
     rebuilder: Rebuilder
     error_bars: dict[str, Any] = field(default_factory=dict)
     """By name, if this is the result of a run that has measured them."""
+    permissions: Permissions = field(default_factory=Permissions)
+
+    def confinement(self) -> Confinement | None:
+        return Confinement.choose(self.model.stage.contents.use, self.rebuilder.local, self.permissions)
+
+    @contextmanager
+    def confined(
+        self, confinement: Confinement, function: Callable[..., object], *arguments: object
+    ) -> Iterator[jobs.Job]:
+        """Call a function of this selection in a sandbox, where it may then run the kit's code itself."""
+        inside = replace(self, permissions=Permissions(unconfined=True))
+        with jobs.running(
+            confinement.policy(self.model.stage.contents.use), function, inside, *arguments
+        ) as job:
+            yield job.succeed()
 
     def space(self) -> Space:
-        return self.rebuilder.space(self.model.stage)
+        stage = self.model.stage
+        with suppress(ValueError):
+            return space_of(stage, None, None, self.rebuilder.profile.outlines)
+        if not (confinement := self.confinement()):
+            return self.rebuilder.space(stage)
+        description = stage.contents.description
+        with self.confined(confinement, _save_space) as job, job.open(_SPACE_FILE) as file:
+            vectors = [np.fromfile(file, description.dtype, description.count) for _ in range(4)]
+        try:
+            return space_from(vectors if "bounds" in description.digests else vectors[:1], description)
+        except ValueError as error:
+            raise UserError(f"the kit's code gave {error}") from None
+
+
+def _save_space(selection: Selection) -> None:
+    with Path(_SPACE_FILE).open("wb") as file:
+        for vector in vectors_of(selection.space()):
+            vector.tofile(file)
 
 
 def _check_data(rebuilt: Rebuilt, needed: Container[str] | None = None) -> None:
@@ -71,10 +110,12 @@ def select(
     objective: str | None,
     values: dict[str, str],
     whole: bool = False,
+    allowed: Mapping[str, Any] | None = None,
 ) -> Selection:
     """Choose a generation from a run's folder or a .seeds file. By default that is its result, or the `whole` chain.
 
-    A folder remembers its objective and local values. A file, which may be a stranger's, supplies neither.
+    A folder remembers its objective and local values. A file, which may be a stranger's, supplies neither. What
+    is `allowed` a kit's code adds to what a node's volunteer has allowed.
     """
     if best and at is not None:
         raise UserError("choose --at or --best, not both")
@@ -85,16 +126,20 @@ def select(
                 f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
             )
         local = Local().updated(objective, values)
-        return Selection(model, Rebuilder(local, Profile(outlines=model.outlines)))
+        return Selection(
+            model, Rebuilder(local, Profile(outlines=model.outlines)), {}, Permissions(**allowed or {})
+        )
     with HubStore.existing(source) as store:
         chain, rebuilder = StoredChain(store), Rebuilder.of(store, objective, values)
         error_bars = named_errors(store, chain.generation) if at in (None, chain.generation) else {}
+        options = store.note("options", {}) | dict(allowed or {})
+        permissions = Permissions(**{each.name: options.get(each.name) for each in fields(Permissions)})
         if best:
-            return Selection(points.best(store, rebuilder), rebuilder, error_bars)
+            return Selection(points.best(store, rebuilder), rebuilder, error_bars, permissions)
         with store.transaction(write=False):
             if at is None:
                 at = chain.generation if whole else _result(store, chain.generation)
-            return Selection(chain.model(at), rebuilder, error_bars)
+            return Selection(chain.model(at), rebuilder, error_bars, permissions)
 
 
 def _result(store: Store, latest: int) -> int:
@@ -114,20 +159,41 @@ def export(selection: Selection, output: str | Path) -> None:
     as_folder = str(output).endswith(("/", os.sep)) or not path.suffix or path.is_dir()
     kind = _FOLDER if as_folder else path.suffix.lower()
     selection.rebuilder.protect_start(model.stage, path)
+    if kind not in _PLAIN and (confinement := selection.confinement()):
+        _export_confined(selection, confinement, kind, path)
+    else:
+        _export(selection, kind, path)
+    count = model.stage.contents.description.count
+    size = sum(each.stat().st_size for each in (path.rglob("*") if as_folder else [path]))
+    place = "a candidate of generation" if model.candidate_path else "generation"
+    print(f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {size:,} bytes")
+
+
+def _export(selection: Selection, kind: str, path: Path) -> None:
     # A model may take minutes to load and replay, so all that can be refused is refused first.
-    if kind not in SUFFIXES and hasattr(factory := selection.rebuilder.factory(model.stage), "export_folder"):
+    if kind not in SUFFIXES and hasattr(
+        factory := selection.rebuilder.factory(selection.model.stage), "export_folder"
+    ):
         _check_kind(factory, kind, path)
-    if as_folder:
+    if kind == _FOLDER:
         with writing_folder(path) as folder:
             objective, parameters = _objective_and_parameters(selection, kind, path)
             objective.export_folder(parameters, folder)
     else:
         with writing(path) as file:
             _write(selection, file, kind, path)
-    count = model.stage.contents.description.count
-    size = sum(each.stat().st_size for each in (path.rglob("*") if as_folder else [path]))
-    place = "a candidate of generation" if model.candidate_path else "generation"
-    print(f"wrote {output}: {place} {model.generation:,}, {count:,} parameters, {size:,} bytes")
+
+
+def _export_confined(selection: Selection, confinement: Confinement, kind: str, path: Path) -> None:
+    """Have a kit's code write in its sandbox, and copy only plain files out."""
+    name = path.resolve().name
+    job = selection.confined(confinement, _export, kind, Path(name))
+    if kind == _FOLDER:
+        with writing_folder(path) as folder, job as done:
+            done.copy_folder(name, folder)
+    else:
+        with writing(path) as file, job as done, done.open(name) as written:
+            shutil.copyfileobj(written, file)
 
 
 def _write(selection: Selection, file: BinaryIO, suffix: str, path: Path) -> None:
@@ -183,6 +249,10 @@ def _check_kind(objective: object, kind: str, path: Path, is_small: bool = False
 
 
 def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
+    if confinement := selection.confinement():
+        with selection.confined(confinement, evaluate, samples, as_json) as job:
+            print(job.printed(), end="")
+        return
     # What an objective prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         _check_data(rebuilt := selection.rebuilder.objective(selection.model.stage))
@@ -219,8 +289,8 @@ def _for_json(values: dict[str, object]) -> dict[str, object]:
     return {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
 
 
-def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
-    selection = select(source, None, False, objective, values, whole=True)
+def verify(source: Path, objective: str | None, values: dict[str, str], allowed: Mapping[str, Any]) -> None:
+    selection = select(source, None, False, objective, values, whole=True, allowed=allowed)
     model = selection.model
     checked = "hashes and signatures are" if source.is_dir() else "checksum is"
     print(f"{model.stage.contents.title}: {model.generation:,} generations; the {checked} sound")

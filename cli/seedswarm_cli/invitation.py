@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire.invites import Invite
+from seedswarm.kits.confinement import runs_native_code
 from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
-from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.local import Local, is_file
 from seedswarm_cli.output.shells import powershell
 from seedswarm_coordinator.hub.folder import HubFolder
@@ -34,6 +35,14 @@ _UV_FOR_POWERSHELL = (
 # numba has no wheel for a later Python on Intel Macs, and grpcio has none for Windows on Arm, which emulates x86-64.
 _PYTHON, _WINDOWS_PYTHON = ">=3.11,<3.14", "cpython-3.13-windows-x86_64-none"
 _WINDOWS_SCRIPTS = ".\\seedswarm-env\\Scripts\\"
+_NATIVE_KIT = (
+    "On Linux, the kit's code runs in a sandbox, away from your files and your network. On macOS and Windows it runs "
+    "only if you add --unconfined, and could then read or change your files: do that only if you trust me."
+)
+_OWN_COPIES = (
+    "The run has code that runs with your rights, in no sandbox: it could read or change your files. Join only if you "
+    "trust me."
+)
 
 
 def naming(use: str, local: Local, keys: list[str]) -> list[str]:
@@ -52,19 +61,21 @@ def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) ->
     run, local = genesis.contents, Local(**folder.store.note("local"))
     extra = requirements.extra(run, local)
     package, attached = _package(source, f"[{extra}]" if extra else "")
-    words = ["--kit", kit.name] if kit else naming(run.use, local, run.description.local)
-    files = [*attached, *([kit.name] if kit else ["the run's files"] if words else [])]
+    served = "" if kit else folder.store.note("kit_url", "")
+    has_kit = bool(kit or served)
+    words = (
+        ["--kit", kit.name if kit else served] if has_kit else naming(run.use, local, run.description.local)
+    )
+    files = [*attached, *([kit.name] if kit else ["the run's files"] if words and not served else [])]
     place = f"In a folder that holds {' and '.join(files)}, paste" if files else "Paste"
     size = _SIZES.get(extra, _SIZES[None]) + (", and the language model" if extra == "lm" else "")
     terms = [
         f"It installs {size}{', and needs git' if '@ git+' in package else ''}.",
         "It works at low priority, leaves a core free, pauses on battery, and sends and receives only a few numbers.",
     ]
-    if kit or is_file(run.use) or traits_of(run.use).runs_program:
-        terms.append(
-            f"{'The kit' if kit else 'The run'} has code that runs with your rights, in no sandbox: it could read or "
-            "change your files. Join only if you trust me."
-        )
+    values = {key: text for key, text in local.values.items() if key in run.description.local}
+    if runs_native_code(run.use, replace(local, values=values)):
+        terms.append(_NATIVE_KIT if has_kit else _OWN_COPIES)
     paragraphs = [
         f'Would you lend some computer time to "{run.title}"?',
         folder.store.note("description", ""),

@@ -9,12 +9,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from seedswarm.core.errors import UserError
+from seedswarm.core.errors import BannedError, UserError
 from seedswarm.core.wire.invites import Invite
-from seedswarm.objectives.local import Local
+from seedswarm.kits.confinement import Confinement
+from seedswarm.kits.unpack import Kit
 from seedswarm.util import folders
 from seedswarm.util.files import replacing
-from seedswarm_cli.join_run import JoinedRun, Options, Vet
+from seedswarm_cli.consent import Consent
+from seedswarm_cli.join_run import JoinedRun, Options
 from seedswarm_cli.output import terminal
 from seedswarm_node import next_run
 from seedswarm_node.folder import NodeFolder
@@ -22,6 +24,8 @@ from seedswarm_node.recovery import OtherRunError
 
 # A file in the user's own folder, which names the folder of the node that joined last.
 LAST_FILE = "last.json"
+# In the node's folder, until it is unpacked.
+DOWNLOAD_FILE = "kit.tmp"
 
 
 @dataclass(frozen=True)
@@ -30,22 +34,50 @@ class Named:
 
     objective: str | None
     values: dict[str, str]
-    kit: Path | None
+    kit: str | None
+    """A file or a URL."""
     yes: bool
 
-    def resolve(self, folder: NodeFolder) -> tuple[Local, Vet | None]:
-        if not self.kit:
-            return folder.local().updated(self.objective, self.values), None
-        if self.objective:
-            raise UserError("the kit names the objective, so leave out --objective")
-        from seedswarm.kits.unpack import Kit
-        from seedswarm_cli import kits
+    @property
+    def url(self) -> str:
+        return self.kit if self.kit and self.kit.lower().startswith(("http://", "https://")) else ""
 
-        kit = Kit.unpack(self.kit, folder.path)
-        local = kit.local_with(self.values)
-        # The folder holds this kit's paths only if the volunteer has agreed to it before.
-        agreed = self.yes or (local == folder.local() and bool(folder.store.genesis()))
-        return local, partial(kits.vet, kit, local, agreed)
+    async def resolve(self, invite: Invite, folder: NodeFolder, options: Options) -> JoinedRun:
+        """Find what the node will run, and on what terms. Raises UserError for a kit that may not run here."""
+        if self.kit and self.objective:
+            raise UserError("the kit names the objective, so leave out --objective")
+        kit, stage = await self._unpacked(invite, folder), folder.store.stage()
+        local = kit.local_with(self.values) if kit else folder.local().updated(self.objective, self.values)
+        use = kit.manifest.use if kit else stage.contents.use if stage else ""
+        joined = JoinedRun(invite, folder, local, options)
+        joined.confinement = Confinement.choose(use, local, options, on_ray=bool(options.ray))
+        if not joined.confinement and (idle := replace(options, unconfined=None).options()):
+            terminal.warn(
+                f"{idle[0]} has no effect: only a kit's code is confined, and not with --unconfined"
+            )
+        if kit:
+            # The folder holds this kit's paths only if the volunteer has agreed to it before.
+            is_known = local == folder.local() and bool(stage)
+            terms = (
+                joined.confinement,
+                options.worker_count,
+                self.yes or is_known,
+                bool(self.url) and not is_known,
+            )
+            joined.vet = Consent(kit, local, *terms).ask
+        return joined
+
+    async def _unpacked(self, invite: Invite, folder: NodeFolder) -> Kit | None:
+        if not self.url:
+            return Kit.unpack(Path(self.kit), folder.path) if self.kit else None
+        from seedswarm.kits.download import download  # aiohttp is slow to import.
+
+        terminal.say(f"downloading the kit from {self.url}")
+        try:
+            await download(self.url, invite, folder.path / DOWNLOAD_FILE)
+            return Kit.unpack(folder.path / DOWNLOAD_FILE, folder.path, self.url)
+        finally:
+            (folder.path / DOWNLOAD_FILE).unlink(missing_ok=True)
 
 
 async def join(
@@ -61,9 +93,8 @@ async def join(
     with NodeFolder.claim(path, invite.run) as folder:
         if (before := folder.store.note("options")) and options.name not in (None, before.get("name")):
             terminal.say("a node that has worked keeps its name; for another, join as a new one, with --dir")
-        local, vet = named.resolve(folder)
-        joined = JoinedRun(invite, folder, local, options)
-        joined.vet, joined.on_joined = vet, partial(_remember, invite, folder, options)
+        joined = await named.resolve(invite, folder, options)
+        joined.on_joined = partial(_remember, invite, folder, options)
         try:
             async with asyncio.timeout(seconds):
                 await (_stay(joined) if options.stay else joined.work())
@@ -72,19 +103,19 @@ async def join(
 
 
 async def _stay(first: JoinedRun) -> None:
-    """Work for one run after another, for `--stay`. Once the node has joined, a failed run does not end it."""
+    """Work for one run after another, for `--stay`. Once the node has joined, only a ban ends it."""
     invite, home = first.invite, first.folder
     while True:
         own = invite.run == first.invite.run
         with nullcontext(home) if own else home.successor(invite.run) as folder:
             joined = first if own else JoinedRun(invite, folder, first.local, first.options)
-            joined.vet = first.vet
+            joined.vet, joined.confinement = first.vet, first.confinement
             try:
                 await joined.work()
             except OtherRunError:
                 pass
             except UserError as error:
-                if own and not first.has_joined:
+                if isinstance(error, BannedError) or (own and not first.has_joined):
                     raise
                 terminal.say(f"this node leaves the run: {error}")
         if not home.series[0]:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import platform
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from seedswarm.core.chain.genesis import Contents, Proposal
+from seedswarm.core.chain.genesis import Contents
 from seedswarm.core.conversation import Prepare
 from seedswarm.core.errors import UserError, printable
 from seedswarm.core.limits import MAX_NAME_BYTES, SHARE_BYTES_PER_SECOND
 from seedswarm.core.wire.invites import Invite, check_addresses
-from seedswarm.core.wire.profile import Profile
+from seedswarm.kits.confinement import Confinement, Permissions
 from seedswarm.objectives.local import Local
 from seedswarm.util import machine, units
 from seedswarm_cli import join_progress
@@ -27,11 +26,11 @@ from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.status import Status
 
-Vet = Callable[[Proposal, Profile], Awaitable[None]]
+Vet = Callable[[Prepare], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Permissions):
     """The options of `join`, with None for one that was not given.
 
     A node's folder stores these, so a field added later needs a default.
@@ -54,6 +53,10 @@ class Options:
         ]
         return replace(self, **dict.fromkeys([*names, *qualifiers]))
 
+    @property
+    def worker_count(self) -> int:
+        return self.workers or max(1, machine.cores() - 1)
+
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
@@ -72,6 +75,7 @@ class JoinedRun:
     def __init__(self, invite: Invite, folder: NodeFolder, local: Local, options: Options) -> None:
         self.invite, self.folder, self.local, self.options = invite, folder, local, options
         self.vet: Vet | None = None
+        self.confinement: Confinement | None = None
         self.on_joined: Callable[[], None] = lambda: None
         self.has_joined = False
         self._status = Status()
@@ -95,8 +99,8 @@ class JoinedRun:
 
     async def _run(self) -> Ending:
         options = self.options
-        workers = options.workers or max(1, machine.cores() - 1)
-        engine = Engine(self.folder, self.invite.run, self.local, workers, options.ray, polite=True)
+        parts = self.folder, self.invite.run, self.local, options.worker_count, options.ray
+        engine = Engine(*parts, polite=True, confinement=self.confinement)
         engine.status = self._status
         volunteer = self._volunteer = self._create_volunteer(engine)
         volunteer.vet, volunteer.recovery.stays = self.vet, bool(options.stay)
@@ -112,7 +116,7 @@ class JoinedRun:
 
     def _create_volunteer(self, engine: Engine) -> Volunteer:
         options = self.options
-        parts = self.invite, self.folder, _node_name(options.name), engine
+        parts = self.invite, self.folder, _node_name(options.name, self.folder), engine
         if not options.relay:
             return Volunteer(*parts)
         from seedswarm_relay.client import RelayVolunteer  # A hub, which other nodes do without.
@@ -137,6 +141,8 @@ class JoinedRun:
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
             f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
         )
+        if not self.options.name:
+            terminal.say(f"Others know this node as {_node_name(None, self.folder)}.")
         if prepare.description:
             terminal.say(f"Its owner says: {prepare.description}")
         if prepare.page:
@@ -157,9 +163,9 @@ def _announce(invite: Invite) -> None:
     print(f"Relaying at {', '.join(invite.addresses)}. Members join with:\n\n  {line}\n", flush=True)
 
 
-def _node_name(wanted: str | None) -> str:
-    """The node's name, or else the host's. One that is too long is cut with an ellipsis, and the volunteer is told."""
-    name = printable(wanted or platform.node(), 2 * MAX_NAME_BYTES)
+def _node_name(wanted: str | None, folder: NodeFolder) -> str:
+    """The node's name, or else one that tells nothing about it. One that is too long is cut, and the volunteer told."""
+    name = printable(wanted or f"node-{folder.key.public.hex()[:6]}", 2 * MAX_NAME_BYTES)
     if len(name.encode()) > MAX_NAME_BYTES:
         name = printable(name, MAX_NAME_BYTES - len("…".encode())).rstrip() + "…"
         terminal.say(f'a name may have {MAX_NAME_BYTES} bytes, so this node is shown as "{name}"')

@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.core.errors import UserError
-from seedswarm.core.wire.invites import check_addresses
+from seedswarm.core.wire.invites import check_addresses, join_address, split_address
+from seedswarm.kits import own_kits
 from seedswarm.network import listening
 from seedswarm.objectives.builtin import ranges_of
 from seedswarm.runs.runfile import RunFile
 from seedswarm.upgrade import program_edits
 from seedswarm.util import units
-from seedswarm_cli import amend, invitation, watch
+from seedswarm_cli import amend, invitation, kits, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator import admin, status
 from seedswarm_coordinator.folder import RunFolder, owner_key
@@ -26,7 +27,7 @@ from seedswarm_coordinator.stages.planning import refuse_changes
 from seedswarm_coordinator.stale.listener import call_roll
 from seedswarm_coordinator.stale.roll_call import RollCall
 from seedswarm_node.supervised.parent import Orders, keep_running
-from seedswarm_node.workers.process import SpawnError
+from seedswarm_node.workers.spawning import SpawnError
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Options:
     """The anchor's worker processes."""
     wait_for: int
     dashboard: str | None
+    kit: Path | None
 
 
 def serve(run_path: Path, path: Path, options: Options) -> None:
     run = RunFile.read(run_path)
     if options.advertise:
         check_addresses(options.advertise)
+    if options.kit:
+        own_kits.digest_of(options.kit)
     if not path.exists():
         listening.check_free(options.listen or listening.DEFAULT)
     with RunFolder.claim(path) as folder:
@@ -120,13 +124,16 @@ async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCa
     anchored = not options.no_anchor
     server.core.wait_for = options.wait_for + 1 if options.wait_for and anchored else options.wait_for
     server.core.reports.begin()
+    if options.kit:
+        server.served_kits = [own_kits.digest_of(options.kit)]
     async with (
         server.listening(folder.same_port(listen)) as port,
-        watch.dashboard(folder.path, options.dashboard) as page,
+        watch.dashboard(folder.path, options.dashboard, kit=options.kit) as page,
     ):
-        server.core.bulletin.page = page
+        server.core.bulletin.page = "" if not page or listening.is_loopback(split_address(page)[0]) else page
         folder.store_addresses(listen, port, _advertised(folder, options))
-        companions = [_announce(run, folder, server, anchored)]
+        folder.store.set_notes(kit_url=_kit_url(folder, page) if options.kit and page else "")
+        companions = [_announce(run, folder, server, anchored, options.kit)]
         if anchored:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
             home = str(folder.path / amend.ANCHOR_FOLDER)
@@ -135,7 +142,18 @@ async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCa
             await server.run_beside(*companions)
 
 
-async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: bool) -> None:
+def _kit_url(folder: RunFolder, page: str) -> str:
+    host, port = split_address(page)
+    if host == "0.0.0.0":
+        host, _ = split_address(folder.store.note("addresses")[0])
+    elif listening.is_loopback(host):
+        terminal.warn(f"only this machine can fetch the kit; for others, add --page 0.0.0.0:{port}")
+    return f"http://{join_address(host, port)}/kit"
+
+
+async def _announce(
+    run: RunFile, folder: RunFolder, server: Server, anchored: bool, kit: Path | None
+) -> None:
     """Print the join commands. With a local anchor, first wait until it has shown that the objective works."""
     if anchored:
         await server.working.wait()
@@ -144,10 +162,13 @@ async def _announce(run: RunFile, folder: RunFolder, server: Server, anchored: b
     invites, genesis = admin.invites(folder), folder.store.stage()
     keys = genesis.contents.description.local if genesis else []
     extras = invitation.naming(run.proposal.use, run.local, keys)
+    own_copies = " their own copies of the files, and:" if extras and not kit else ":"
+    if kit:
+        extras = ["--kit", folder.store.note("kit_url") or kit.name]
+    if kit and genesis:
+        kits.warn_if_unfit(kit, folder.store, builds=False)
     lines = [f"Serving {run.proposal.title} at {', '.join(folder.store.note('addresses'))}."]
-    audiences = {
-        PUBLIC.name: "Volunteers join with" + (" their own copies of the files, and:" if extras else ":")
-    }
+    audiences = {PUBLIC.name: f"Volunteers join with{own_copies}"}
     if not anchored:
         audiences[ANCHOR.name] = "A machine that you trust becomes an anchor with this; keep it secret:"
     for name, audience in audiences.items():

@@ -28,20 +28,22 @@ def choose(address: str | None) -> str:
 
 
 @asynccontextmanager
-async def dashboard(path: Path, address: str | None, hosts_run: bool = True) -> AsyncIterator[str]:
+async def dashboard(
+    path: Path, address: str | None, hosts_run: bool = True, kit: Path | None = None
+) -> AsyncIterator[str]:
     """Serve the dashboard while the block runs, which with `hosts_run` is the run. Without an address, do nothing.
 
-    Yields the address for volunteers: HOST:PORT, with 0.0.0.0 for any host, or nothing if it is private.
+    Yields its HOST:PORT, with 0.0.0.0 for any host.
     """
     if address is None:
         yield ""
         return
-    from seedswarm_coordinator.dashboard.server import is_loopback, showing
+    from seedswarm_coordinator.dashboard.server import showing
 
-    async with showing(path, address, hosts_run) as url:
+    async with showing(path, address, hosts_run, kit) as url:
         terminal.say(f"watch the run at {url}")
         host, port = split_address(address)[0], urlsplit(url).port or 0
-        yield "" if is_loopback(host) else join_address("0.0.0.0" if host == "::" else host, port)
+        yield join_address("0.0.0.0" if host == "::" else host, port)
 
 
 def watch(path: Path, address: str | None) -> None:

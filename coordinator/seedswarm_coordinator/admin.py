@@ -10,6 +10,7 @@ from typing import Literal
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import INVITE_USES
 from seedswarm.core.wire.invites import Invite, split_address
+from seedswarm_coordinator.hub import lasting_bans
 from seedswarm_coordinator.hub.controls import ANCHOR, LOCAL, PUBLIC, VOUCHED, Terms
 from seedswarm_coordinator.hub.folder import HubFolder
 from seedswarm_coordinator.trust.members import Member
@@ -72,7 +73,7 @@ def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
     with folder.store.transaction():
         folder.store.revoke(name)
         for member in members if ban else ():
-            folder.store.add_order("ban", member.key)
+            _order(folder, "ban", member)
     return members
 
 
@@ -82,5 +83,11 @@ def order(folder: HubFolder, action: Literal["ban", "unban"], name: str) -> Memb
         raise UserError(f"there is no node named {name!r:.60}; `seedswarm status` lists them")
     if member.invite == LOCAL.name:
         raise UserError(f"{name} is the coordinator's own anchor; to do without it, serve with --no-anchor")
-    folder.store.add_order(action, member.key)
+    _order(folder, action, member)
     return member
+
+
+def _order(folder: HubFolder, action: Literal["ban", "unban"], member: Member) -> None:
+    """This run may never be served again, so the user's other runs are told now."""
+    (lasting_bans.add if action == "ban" else lasting_bans.remove)(member.key)
+    folder.store.add_order(action, member.key)

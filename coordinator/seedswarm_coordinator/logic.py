@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from seedswarm.core.chain import signing
 from seedswarm.core.chain.genesis import Description, Genesis
 from seedswarm.core.chain.lineage import Lineage
-from seedswarm.core.errors import ProtocolError, UserError, printable
+from seedswarm.core.errors import ProtocolError, UserError, printable, without_folders
 from seedswarm.core.history.pages import History
 from seedswarm.core.limits import MAX_NAME_BYTES
 from seedswarm.core.wire import bounds, codec
@@ -356,4 +356,4 @@ class Coordinator(Hub):
     def _fail(self, reason: str) -> None:
         self.failure = reason
         for stream in list(self.gate.sessions):
-            self._refuse(stream, pb.Notice.FAILED, reason)
+            self._refuse(stream, pb.Notice.FAILED, without_folders(reason))

@@ -8,7 +8,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from seedswarm.core.limits import HANDSHAKE_SECONDS
+from seedswarm.core.chain.signing import kits_statement
+from seedswarm.core.limits import HANDSHAKE_SECONDS, MAX_SIGNED_KITS
+from seedswarm.kits import own_kits
 from seedswarm.network import tls
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.keys import Key
@@ -31,6 +33,9 @@ class Server(HubServer[Coordinator]):
         """Set once the first node is ready to work."""
         self.on_signed: Callable[[], None] = lambda: None
         """Called when the chain has begun or grown, and that is on disk."""
+        self.served_kits: list[bytes] = []
+        """The digest of any kit that the page serves."""
+        self._kits = b""
         self._dials: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -39,6 +44,12 @@ class Server(HubServer[Coordinator]):
         async with super().listening(address) as port:
             self._adopt()
             yield port
+
+    def _prepare_welcome(self) -> None:
+        super()._prepare_welcome()
+        kits = b"".join(list(dict.fromkeys(self.served_kits + own_kits.digests()))[:MAX_SIGNED_KITS])
+        if self._kits != kits:
+            self._kits, self.core.bulletin.kits = kits, kits + self._folder.key.sign(kits_statement(kits))
 
     async def _carry_out(self, output: Output) -> None:
         await super()._carry_out(output)

@@ -12,17 +12,17 @@ from dataclasses import dataclass, replace
 
 from seedswarm.core import conversation
 from seedswarm.core.chain import amendments
-from seedswarm.core.chain.genesis import Genesis, Proposal
+from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.conversation import Conversation, DivergedError, Prepare, Role, Task, TryLaterError
-from seedswarm.core.errors import LostError, UserError, printable
+from seedswarm.core.errors import LostError, UserError, printable, without_folders
 from seedswarm.core.limits import HANDSHAKE_SECONDS
 from seedswarm.core.rounds.round import Work
 from seedswarm.core.wire import codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite, split_address
-from seedswarm.core.wire.profile import Profile
 from seedswarm.network import scopes
 from seedswarm.storage.archive import Archive, stored_lineage, stored_tip
+from seedswarm.util import machine
 from seedswarm.util.units import counted
 from seedswarm_node import recovery
 from seedswarm_node.connection import Connection, connect
@@ -33,7 +33,7 @@ from seedswarm_node.peers import fetch
 from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
-from seedswarm_node.workers.messages import Reported
+from seedswarm_node.workers.replies import Reported
 
 log = logging.getLogger("seedswarm")
 # The log for a connection that is lost or refused, which the other end logs too.
@@ -57,7 +57,7 @@ class Volunteer:
 
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
         self.engine, self.role = engine, Role(name, wants_progress=True)
-        self.vet: Callable[[Proposal, Profile], Awaitable[None]] | None = None
+        self.vet: Callable[[Prepare], Awaitable[None]] | None = None
         """A check of the proposal, awaited once before any of the objective's code runs."""
         self.on_joined: Callable[[Prepare], None] = lambda prepare: None
         self.certificate = b""
@@ -125,7 +125,7 @@ class Volunteer:
                 raise TryLaterError(await self._diverged(error)) from None
             except UserError as error:
                 cause = self._with_evidence(error)
-                await connection.leave(conversation.goodbye(str(cause)))
+                await connection.leave(conversation.goodbye(self._anonymous(str(cause))))
                 raise cause from None
             except asyncio.CancelledError:
                 await connection.leave(conversation.goodbye())
@@ -172,6 +172,7 @@ class Volunteer:
                     await connection.send(await self._prepare(talk, prepare, connection))
                 case Task(finish=None) as task:
                     self._add_peers(task.update.peers, connection)
+                    self._keep_bans(task)
                     reply = await self._work(task, inbox)
                     self._resumes &= task.round is None
                     await connection.send(talk.resized(reply, self.workers))
@@ -195,9 +196,18 @@ class Volunteer:
         self._folder.add_peers(usable)
         return usable
 
+    def _keep_bans(self, task: Task) -> None:
+        if task.update.HasField("banned"):
+            self._folder.keep_bans(task.update.banned)
+
+    def _anonymous(self, text: str) -> str:
+        """An error without this machine's name. Only the owner's own anchor may also tell its folders."""
+        text = machine.without_host_name(text)
+        return text if self.engine.is_owners else without_folders(text)
+
     async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
         if self.vet:
-            await self.vet(prepare.proposal, prepare.profile)
+            await self.vet(prepare)
             self.vet = None
         self.engine.status.obstacle = "loading the run"
         if (genesis := prepare.genesis) is None:
@@ -208,6 +218,7 @@ class Volunteer:
         recovery.check_not_ahead(stored_lineage(store), store.tip(genesis)[0], prepare)
         if divergence.follow_restore(store, store.tip(genesis)[0], prepare.lineage, self._folder.path):
             self.engine.invalidate()
+        self._folder.keep_bans(prepare.welcome.banned)
         if prepare.welcome.ticket:
             store.set_notes(ticket=prepare.welcome.ticket.hex())
         if prepare.welcome.series:
@@ -247,6 +258,8 @@ class Volunteer:
             log.info(f"a new stage begins at generation {last.generation:,}: {changes}")
         if task.update.notice.code:
             self.notify(task.update.notice)
+        if task.update.notice.code == pb.Notice.REJECTED:
+            self.engine.pool.doubt()
         digest = await self.follow(task)
         self.recovery.followed()
         began = time.monotonic()
@@ -257,6 +270,9 @@ class Volunteer:
         work = await self._evaluate_lease(task, inbox)
         if task.round:
             status.rest(self._now())
+        if work and any(work.errors):
+            errors = [{row: self._anonymous(text) for row, text in each.items()} for each in work.errors]
+            work = replace(work, errors=errors)
         return conversation.reply(task, work, digest, reported.figures, seconds)
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
@@ -278,11 +294,14 @@ class Volunteer:
 
     async def _finish(self, task: Task, finish: pb.Finish, connection: Connection) -> Ending:
         self.engine.pool.drop()
+        self._keep_bans(task)
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self._folder.store.add_digests({generation: digest})
         reported = await self.engine.pool.report() if task.update.report else Reported()
         await connection.leave(
-            conversation.goodbye(reported.error, digest, reported.figures, reported.values, reported.slopes)
+            conversation.goodbye(
+                self._anonymous(reported.error), digest, reported.figures, reported.values, reported.slopes
+            )
         )
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -16,24 +15,24 @@ from seedswarm.core.conversation import Prepare, Task
 from seedswarm.core.errors import ProtocolError, UserError, printable
 from seedswarm.core.limits import SNAPSHOT_SECONDS
 from seedswarm.core.wire.profile import Profile
+from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.builtin import BUILT_IN
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.local import Local, is_file
-from seedswarm.util import extras
+from seedswarm.util import extras, machine
 from seedswarm_node.backoff import Lag
 from seedswarm_node.folder import RESULTS_FILE, SHARED_FILE, SNAPSHOT_FILE, NodeFolder
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.status import Status
 from seedswarm_node.workers import memory, messages
 from seedswarm_node.workers.pool import Pool, PoolOptions
+from seedswarm_node.workers.replies import Built
 
 log = logging.getLogger("seedswarm")
 
 # A step on fewer parameters than this is over sooner than a thread could be woken.
 INLINE_PARAMETERS = 1 << 17
 START_FILE = "start.tmp"
-# PyTorch devices, with commas between them. Only this machine's environment may name them.
-DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
 
 
 class _InterruptedError(Exception):
@@ -51,16 +50,17 @@ class Engine:
         workers: int,
         ray: str | None = None,
         polite: bool = False,
+        confinement: Confinement | None = None,
     ) -> None:
         if ray is not None:
             extras.require("join --ray", "ray", "ray")
-        devices = tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
-        self.pool = Pool(PoolOptions(workers, ray, devices, polite), local, folder.path / RESULTS_FILE)
+        options = PoolOptions(workers, ray, machine.devices(), polite, confinement)
+        self.pool = Pool(options, local, folder.path / RESULTS_FILE, folder.path / SHARED_FILE)
         self._workers_here = workers if ray is None else 0
-        self.status = Status()
+        self.status, self.is_owners = Status(), local.owner
         self.replica: Replica | None = None
         self._folder, self._run, self._local = folder, run, local
-        self._built: messages.Built | None = None
+        self._built: Built | None = None
         self._genesis: Genesis | None = None
         self._settings: tuple[Amendment | None, float | None] = None, None
         self._use: str | None = None
@@ -111,7 +111,7 @@ class Engine:
                 self.replica.save()
         self.replica, self._built, self._in_sync = None, None, False
 
-    async def _build(self, prepare: Prepare) -> messages.Built:
+    async def _build(self, prepare: Prepare) -> Built:
         self.status.run, use = prepare.proposal.title, prepare.proposal.use
         if self._use not in (None, use) and not (use in BUILT_IN or is_file(use)):
             raise UserError(
@@ -145,7 +145,7 @@ class Engine:
         path, store = self._folder.path, self._folder.store
         store.set_notes(profile=(prepare.profile | self.profile).pack().decode())
         attach = messages.Attach(genesis, prepare.amendment, prepare.timeout)
-        state = await self.pool.start(attach, prepare.profile, path / SHARED_FILE, needs.worker)
+        state = await self.pool.start(attach, prepare.profile, needs.worker)
         return Replica(genesis, built.space, store, path / SNAPSHOT_FILE, state, prepare.amendment)
 
     async def follow(self, task: Task) -> str:

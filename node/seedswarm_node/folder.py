@@ -11,7 +11,7 @@ from pathlib import Path
 
 from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.errors import UserError
-from seedswarm.core.limits import MAX_PEERS
+from seedswarm.core.limits import BAN_MARK_BYTES, MAX_PEERS
 from seedswarm.objectives.local import Local
 from seedswarm.storage import store
 from seedswarm.storage.chain_check import ChainError
@@ -26,7 +26,7 @@ from seedswarm_node.workers import shared_memory
 log = logging.getLogger("seedswarm")
 
 SNAPSHOT_FILE = "snapshot.npz"
-SHARED_FILE = "parameters.tmp"
+SHARED_FILE = "shared/parameters.tmp"
 RESULTS_FILE = "lease.tmp"
 
 
@@ -120,6 +120,12 @@ class NodeFolder:
     def add_peers(self, addresses: list[str]) -> None:
         if addresses:
             self.store.set_notes(peers=list(dict.fromkeys(addresses + self.peers))[: 2 * MAX_PEERS])
+
+    def keep_bans(self, marks: bytes) -> None:
+        """Store whom the run has banned, so that this node serves them no history, even without its coordinator."""
+        banned = marks.hex(" ", -BAN_MARK_BYTES).split()
+        if banned != self.store.note("banned", []):
+            self.store.set_notes(banned=banned)
 
     def adopt(self, run: bytes, genesis: Genesis, local: Local) -> None:
         """Record the run in this folder. Call it once the objective has proved to be the run's."""

@@ -105,6 +105,8 @@ class RelayVolunteer(Volunteer):
     def _pass_down(self, prepare: Prepare) -> None:
         core = self._hub.core
         core.bulletin.description, core.bulletin.page = prepare.description, prepare.page
+        core.bulletin.kits = prepare.welcome.kits
+        core.bans.inherit(prepare.welcome.banned)
         core.upstream = self.engine.status
 
     async def follow(self, task: Task) -> str:

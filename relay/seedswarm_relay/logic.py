@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 
+from seedswarm.core.chain.genesis import Contents
 from seedswarm.core.conversation import Prepare, Task
 from seedswarm.core.history.pages import Pages
 from seedswarm.core.limits import MAX_WORKERS, SHORT_DIGEST_BYTES
@@ -38,6 +39,8 @@ class Relay(Hub):
     ) -> None:
         assert prepare.genesis is not None
         super().__init__(run, certificate, store.members(), prepare.trust, rng, now)
+        if isinstance(prepare.proposal, Contents):
+            self.dispatcher.judge.comparer.exactness.begin(prepare.proposal.description)
         self.pages = Pages(
             prepare.genesis, stored_lineage(store), store.entries, store.checkpoint(), store.amendments()
         )
@@ -77,6 +80,8 @@ class Relay(Hub):
 
     def follow(self, task: Task, digest: str, now: float) -> None:
         self.end()
+        if task.update.HasField("banned"):
+            self.bans.inherit(task.update.banned)
         for entry in task.entries:
             self.pages.add(entry)
             self._tallies.clear()

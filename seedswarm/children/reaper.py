@@ -15,14 +15,15 @@ def kill(pid: int) -> None:
     import psutil  # Only now, so that a reaper that waits stays small.
 
     family = [pid]
-    with suppress(psutil.Error):
+    # A sandbox hides other processes, and ends these itself.
+    with suppress(psutil.Error, OSError):
         family += [child.pid for child in psutil.Process(pid).children(recursive=True)]
     for member in sorted(family, key=lambda member: member == os.getpid()):
         if sys.platform != "win32":
             # A group that it leads also holds those whose parent has gone.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(member, signal.SIGKILL)
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             psutil.Process(member).kill()
 
 

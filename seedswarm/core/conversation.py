@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -71,6 +71,8 @@ class Prepare:
     """The HOST:PORT of the run's page, if that is public."""
     welcome: pb.Welcome = field(default_factory=pb.Welcome)
     """The message itself, for the fields that need no parsing."""
+    kits: Sequence[bytes] = ()
+    """The digests of the kits that the run has signed."""
 
 
 @dataclass(frozen=True)
@@ -208,8 +210,15 @@ class Conversation:
             printable(welcome.description, MAX_DESCRIPTION_BYTES),
             _page(welcome.page, self._host),
             welcome,
+            self._signed_kits(welcome.kits),
         )
         return self._prepare
+
+    def _signed_kits(self, signed: bytes) -> list[bytes]:
+        digests, signature = signed[: -signing.SIGNATURE_BYTES], signed[-signing.SIGNATURE_BYTES :]
+        if signed and not self._signed_by_run(signature, signing.kits_statement(digests)):
+            raise ProtocolError("the kits' digests are not signed by the run")
+        return [digests[at : at + bounds.HASH_BYTES] for at in range(0, len(digests), bounds.HASH_BYTES)]
 
     def _task(self, update: pb.Update) -> Task:
         if update.number != self._updates:

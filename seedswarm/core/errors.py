@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import traceback
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +11,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+# The folders of an absolute path, or of one that an excerpt has cut. A name may have spaces, but does not end in one.
+_FOLDER_NAME = r"[^/\\\s'\":;,|<>]+(?: [^/\\\s'\":;,|<>]+){0,3}"
+_PATH_START = r"(?:(?<![\w./\\)\]])(?:[A-Za-z]:|~)?[/\\]{1,4}|\.\.\.[/\\]?)"
+_HOME = re.compile(rf"{_PATH_START}(?:home|Users)[/\\]+(?:{_FOLDER_NAME}(?=[/\\'\"])|[\w.-]+)")
+_FOLDERS = re.compile(rf"{_PATH_START}(?:{_FOLDER_NAME}[/\\]+)+")
 
 
 class UserError(Exception):
@@ -65,6 +72,11 @@ def describe(error: BaseException) -> str:
     if isinstance(error, FileNotFoundError) and not Path(str(error.filename)).is_absolute():
         return f"{text}; a worker starts in an empty folder, so name the objective's files in `local` keys"
     return text
+
+
+def without_folders(text: str) -> str:
+    """Cut each absolute path in a text down to its last name. The folders tell whose machine it is."""
+    return _FOLDERS.sub(".../", _HOME.sub("~", text))
 
 
 def printable(text: str, limit: int) -> str:

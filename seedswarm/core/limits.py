@@ -57,6 +57,8 @@ MAX_PROFILE_BYTES, MAX_OUTLINED_VALUES = 1 << 18, 6144
 MAX_MODEL_BYTES = 1 << 31
 # A kit's size is limited by the free disk, but empty files would not count against that.
 MAX_KIT_FILES = 100_000
+# A run signs the digests of so many of the kits that its owner has packed last. Each takes 32 bytes of a Welcome.
+MAX_SIGNED_KITS = 8
 
 # History is sent and signed in pages of about this size, which take ten seconds on a modem.
 PAGE_BYTES = 1 << 16
@@ -102,6 +104,8 @@ FEW_PARAMETERS, MAX_KNOWN_POINTS = 64, 100_000
 MAX_ADDRESSES = 8
 # Peers that a node is told of. It remembers twice as many.
 MAX_PEERS = 4
+# Peers know a banned node by the first bytes of its key. They are told of so many, the latest first.
+BAN_MARK_BYTES, MAX_TOLD_BANS = 8, 10_000
 # Streams that one peer serves at a time, and what they may take of its uplink unless it says otherwise.
 MAX_PEER_STREAMS = 64
 SHARE_BYTES_PER_SECOND = 250_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,10 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 _KERNEL_SOURCES = "kernels/*.py", "core/arithmetic/**/*.py", "core/arrays.py", "core/limits.py"
+# It names a folder of another process's kernels, which this one loads and does not add to. A sandbox sets it: the
+# node runs what is in that folder, so a kit must not write there.
+BORROWED_CACHE = "SEEDSWARM_KERNELS"
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -45,18 +49,33 @@ def _stamp() -> bytes:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    _cache_file: Any
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # numba stamps machine code with the kernel's own file, but compiles constants and callees into it too.
-        self._cache_file._source_stamp = self._cache_file._source_stamp, _stamp()
+        stamp, folder = (
+            (self._cache_file._source_stamp, _stamp()),
+            os.environ.get(BORROWED_CACHE, self.cache_path),
+        )
+        self._cache_file = IndexDataCacheFile(folder, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         return super().load_overload(signature, _LoadingContext(context))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if BORROWED_CACHE in os.environ:
+            return
         # The kernel works all the same, as it must on a full disk.
         with suppress(OSError):
             super().save_overload(signature, compiled)
+
+
+def cache_folder() -> Path | None:
+    """Where this process keeps its kernels. None if it can write nowhere."""
+    with suppress(RuntimeError):
+        return Path(_Cache(cache_folder).cache_path)
+    return None
 
 
 def kernel(function: _F, **options: object) -> _F:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Packer:
         """Local keys that volunteers must still give."""
         self._folder, self._run = tidy(folder), run
         # An amendment may have narrowed the bounds past the start.
-        problem = build_unchecked(run.proposal, run.local, starts_inside=False)
+        problem = self.problem = build_unchecked(run.proposal, run.local, starts_inside=False)
         preflight(problem, run.proposal)
         self._imports: set[str] = set()
         named = run.local.objective
@@ -72,19 +72,20 @@ class Packer:
         imports = sorted(self._packages)
         self.manifest = Manifest(use=run.proposal.use, objective=objective, values=values, imports=imports)
 
-    def write(self, output: Path) -> None:
+    def write(self, output: Path, check: Callable[[Path], None] = lambda draft: None) -> None:
+        """Write the kit, unless `check` raises for a draft of it."""
         files = {name: path for name, path in sorted(self.files.items()) if path != tidy(output)}
         try:
-            with (
-                replacing(output) as file,
-                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
-            ):
-                archive.writestr(MANIFEST, self.manifest.model_dump_json(indent=2))
-                archive.writestr(REQUIREMENTS, self._requirements())
-                for name in sorted(self.folders):
-                    archive.mkdir(f"{FILES}/{name}")
-                for name, path in files.items():
-                    archive.write(path, f"{FILES}/{name}")
+            with replacing(output) as file:
+                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+                    archive.writestr(MANIFEST, self.manifest.model_dump_json(indent=2))
+                    archive.writestr(REQUIREMENTS, self._requirements())
+                    for name in sorted(self.folders):
+                        archive.mkdir(f"{FILES}/{name}")
+                    for name, path in files.items():
+                        archive.write(path, f"{FILES}/{name}")
+                file.flush()
+                check(Path(file.name))
         except OSError as error:
             raise UserError(f"cannot pack {error.filename or output}: {error.strerror}") from None
 

@@ -30,24 +30,29 @@ class Kit:
 
     folder: Path
     manifest: Manifest
+    digest: bytes
+    """The SHA-256 of the archive."""
 
     @classmethod
-    def unpack(cls, path: Path, home: Path) -> Kit:
-        """Unpack a kit into a folder below `home` that is named after the archive's content."""
+    def unpack(cls, path: Path, home: Path, url: str = "") -> Kit:
+        """Unpack a kit into a folder below `home` that is named after its content. Errors give any `url` it is from."""
         try:
             with path.open("rb") as file, zipfile.ZipFile(file) as archive:
                 manifest = _manifest(archive)
                 file.seek(0)
-                folder = home.absolute() / f"kit-{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}"
+                digest = hashlib.file_digest(file, "sha256").digest()
+                folder = home.absolute() / f"kit-{digest.hex()[:32]}"
                 if not folder.exists():
                     _extract(archive, folder)
         except UserError as error:
-            raise UserError(f"the kit {path} is refused: {error}") from None
+            raise UserError(f"the kit {url or path} is refused: {error}") from None
         except OSError as error:
-            raise UserError(f"cannot unpack the kit {path}: {error.strerror or error}") from None
+            raise UserError(f"cannot unpack the kit {url or path}: {error.strerror or error}") from None
         except _DAMAGE:
-            raise UserError(f"{path} is damaged, or no kit from `seedswarm pack`; get it again") from None
-        return cls(folder, manifest)
+            raise UserError(
+                f"{url or path} is damaged, or no kit from `seedswarm pack`; get it again"
+            ) from None
+        return cls(folder, manifest, digest)
 
     @property
     def local(self) -> Local:

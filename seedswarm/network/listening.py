@@ -29,6 +29,13 @@ def check_free(address: str) -> None:
         raise UserError(f"cannot listen on {address}: {cause}; choose another address") from None
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _is_wildcard(host: str) -> bool:
     return host in ("0.0.0.0", "::")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,13 @@ from seedswarm.core.errors import UserError
 
 # In `Local.folders`, that of a kit's files. No key has a space in its name.
 KIT_FOLDER = "kit folder"
+# The folder into which a kit is unpacked. All that is below one is a stranger's.
+_UNPACKED_KIT = re.compile(r"kit-[0-9a-f]{32}")
+
+
+def kit_of(path: Path) -> Path | None:
+    """The unpacked kit that a path is in, if any."""
+    return next((folder for folder in path.parents if _UNPACKED_KIT.fullmatch(folder.name)), None)
 
 
 def file_and_name(use: str) -> tuple[str, str]:
@@ -74,6 +82,12 @@ class Local:
             values=self.values | dict(values),
             folders=self.folders | dict.fromkeys(values, str(folder)),
         )
+
+    def kits(self) -> set[Path]:
+        """The unpacked kits that any of this comes from."""
+        paths = [*map(Path, self.folders.values()), *(self.named(key).path() for key in self.values)]
+        paths += [Path(self.objective)] if self.objective else []
+        return set() if self.owner else {kit for path in paths if (kit := kit_of(path))}
 
     def named(self, key: str) -> Named:
         kit = self.folders.get(KIT_FOLDER)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 from seedswarm.core.arithmetic.space import Space
@@ -19,6 +20,14 @@ Keys = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class Downloads:
+    """Files that were fetched for an objective, and the environment in which it finds them without a network."""
+
+    paths: list[Path] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Traits:
     """The answers for a user's own objective. A built-in one overrides those that differ.
 
@@ -30,8 +39,6 @@ class Traits:
     waits: bool = False
     """Whether its key `wait` only makes each evaluation sleep, so that a simulation may skip that."""
 
-    runs_program: ClassVar[bool] = False
-    """Whether it runs a program that the owner supplies."""
     code_keys: ClassVar[tuple[str, ...]] = ()
     """The local keys that may name Python code, as `file.py:name`."""
 
@@ -42,6 +49,14 @@ class Traits:
     def extra(self, keys: Keys) -> str | None:
         """The extra of seedswarm that a node must install."""
         return None
+
+    def runs_code(self, values: Mapping[str, str]) -> bool:
+        """Whether these values of local keys would have it run native code, and not just read data or WebAssembly."""
+        return any(key in values for key in self.code_keys)
+
+    def download(self, local: Local) -> Downloads:
+        """Fetch what the objective would otherwise fetch for itself. None of the run's code may run."""
+        return Downloads()
 
     def ranges(self, keys: Keys) -> Ranges | None:
         """The named ranges in which the parameters are places, if they are."""

@@ -1,9 +1,11 @@
-"""The cores and the open files that this process may use."""
+"""This machine: its name, and the cores, devices and open files that this process may use."""
 
 from __future__ import annotations
 
 import math
 import os
+import platform
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +16,17 @@ from seedswarm.core.limits import MAX_OPEN_FILES
 
 # Where Linux lists this process's control groups, and where it shows their limits.
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# PyTorch devices, with commas between them. Only this machine's environment may name them.
+DEVICE_VARIABLE = "SEEDSWARM_DEVICE"
+
+
+def without_host_name(text: str) -> str:
+    name = re.escape(platform.node().partition(".")[0] or "localhost")
+    return re.sub(rf"(?<![\w-]){name}(\.[\w-]+)*(?![\w-])", "(host)", text, flags=re.IGNORECASE)
+
+
+def devices() -> tuple[str, ...]:
+    return tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
 
 
 def cores() -> int:

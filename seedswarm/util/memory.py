@@ -1,4 +1,4 @@
-"""The memory that this process holds, and what it could still take."""
+"""The memory that a process holds, and what this one could still take."""
 
 from __future__ import annotations
 
@@ -17,12 +17,16 @@ _MEMORY_NAMES = (
 )
 
 
-def own_memory() -> int:
-    """The bytes that this process shares with no other or, where the system will not say, all that it holds."""
-    try:
-        return psutil.Process().memory_full_info().uss
-    except (psutil.Error, OSError):
-        return psutil.Process().memory_info().rss
+def memory_of(pid: int) -> int:
+    """The bytes that a process and its children share with no other or, where the system will not say, all theirs."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in (parent := psutil.Process(pid), *parent.children(recursive=True)):
+            try:
+                total += process.memory_full_info().uss
+            except (psutil.Error, OSError):
+                total += process.memory_info().rss
+    return total
 
 
 def release_memory() -> None:

@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 import stat
+import subprocess
 import sys
 import tempfile
 import weakref
@@ -45,10 +46,16 @@ def sweep() -> None:
 
 def remove(folder: Path) -> None:
     """Remove a folder as far as that can be done, even where a program has made parts of it read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.path.lexists(folder):
-        _allow_all(folder)
+    try:
         shutil.rmtree(folder, ignore_errors=True)
+        if os.path.lexists(folder):
+            _allow_all(folder)
+            shutil.rmtree(folder, ignore_errors=True)
+    except RecursionError:
+        # Folders can be nested deeper than Python can follow.
+        for words in (["chmod", "-Rf", "u+rwx"], ["rm", "-rf"]):
+            with suppress(OSError):
+                subprocess.run([*words, folder], stderr=subprocess.DEVNULL)
 
 
 def _allow_all(path: Path) -> None:

@@ -17,6 +17,11 @@ def rate(text: str) -> float:
     return _read(text, units, "a rate, such as 100kB/s, 2MB/s or 5Mbit/s")
 
 
+def byte_count(text: str) -> int:
+    """Parse a size, such as `4GB`."""
+    return max(1, int(_read(text, {"MB": 1e6, "GB": 1e9, "TB": 1e12}, "a size, such as 500MB or 4GB")))
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 

@@ -16,7 +16,8 @@ from seedswarm.core.limits import MAX_PARAMETERS
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-from seedswarm_node.engine import DEVICE_VARIABLE, Engine
+from seedswarm.util.machine import DEVICE_VARIABLE
+from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.workers import pool
 from support import UNDER_WINE, alive, in_loop, run_text
@@ -162,7 +163,7 @@ async def test_followers_do_too(tmp_path, monkeypatch):
         totals = pack_totals(rig.solo.search.decoder.totals)
         await rig.follow(checkpoint=Checkpoint(8, rig.solo.search.head, totals, b""), entries=rig.step(2))
         await rig.agrees()
-        assert not (tmp_path / "node/parameters.tmp").exists()
+        assert not (tmp_path / "node/shared/parameters.tmp").exists()
 
 
 @in_loop

@@ -8,7 +8,16 @@ import click
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import INVITE_USES
 from seedswarm.util import units
-from seedswarm_cli.commands.options import ADVERTISE, FOLDER, PATH, RUN, flag, option
+from seedswarm_cli.commands.options import (
+    ADVERTISE,
+    FOLDER,
+    PATH,
+    RUN,
+    flag,
+    option,
+    permissions,
+    take_permissions,
+)
 
 group = click.Group()
 
@@ -38,11 +47,13 @@ def invite(folder: Path, message: bool, source: str | None, kit: Path | None, **
 @RUN
 @option("--output -o", "FILE", "[default: RUN.kit]", type=PATH)
 @option("--include includes", "PATH", "A further file or folder; may be repeated.", type=PATH, multiple=True)
-def pack(run: Path, output: Path | None, includes: tuple[Path, ...]) -> None:
-    """Put the objective's files, data and requirements in one kit."""
+@permissions
+def pack(run: Path, output: Path | None, includes: tuple[Path, ...], **given: Any) -> None:
+    """Put the objective's files, data and requirements in one kit, and try it in a volunteer's sandbox."""
+    from seedswarm.kits.confinement import Permissions
     from seedswarm_cli import kits
 
-    kits.pack(run, output or Path(f"{run.stem}.kit"), list(includes))
+    kits.pack(run, output or Path(f"{run.stem}.kit"), list(includes), Permissions(**take_permissions(given)))
 
 
 @group.command()

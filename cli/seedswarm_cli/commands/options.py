@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from seedswarm.core.errors import UserError
+from seedswarm.util import units
 from seedswarm_cli.output import logs
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -36,6 +37,44 @@ def own_copies(command: Any) -> Any:
     hint = "Your value for a local key of the objective."
     command = option("--set values", "KEY=VALUE", hint, multiple=True, callback=_pairs)(command)
     return option("--objective", "file.py:Name", "Your copy of the run's own objective.")(command)
+
+
+def _places(context: object, parameter: object, paths: tuple[Path, ...]) -> list[str] | None:
+    return [str(path) for path in paths] or None
+
+
+def _size(context: object, parameter: object, text: str | None) -> int | None:
+    return None if text is None else units.byte_count(text)
+
+
+# The fields of `Permissions`, which the options below give.
+PERMISSIONS = "allow_read", "allow_network", "max_memory", "max_disk", "unconfined"
+
+
+def permissions(command: Any) -> Any:
+    """Add the options that say what a kit's code may do."""
+    place = click.Path(exists=True, resolve_path=True, path_type=Path)
+    for add in (
+        flag("--unconfined", "Run a kit's code with your rights, in no sandbox."),
+        option("--max-disk", "SIZE", "What it may write. [default: 10GB a worker]", callback=_size),
+        option("--max-memory", "SIZE", "What it may take. [default: most of what is free]", callback=_size),
+        flag("--allow-network", "Let it use your network."),
+        option(
+            "--allow-read",
+            "PATH",
+            "Let a kit's code read this too.",
+            type=place,
+            multiple=True,
+            callback=_places,
+        ),
+    ):
+        command = add(command)
+    return command
+
+
+def take_permissions(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove those options from a command's, and return the ones that were given."""
+    return {name: value for name in PERMISSIONS if (value := given.pop(name))}
 
 
 RUN = click.argument("run", metavar="RUN.toml", type=PATH)

@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from seedswarm_cli.commands.options import AT, BEST, FOLDER, JSON, PATH, SOURCE, flag, option, own_copies
+from seedswarm_cli.commands.options import (
+    AT,
+    BEST,
+    FOLDER,
+    JSON,
+    PATH,
+    SOURCE,
+    flag,
+    option,
+    own_copies,
+    permissions,
+    take_permissions,
+)
 
 group = click.Group()
 
@@ -66,11 +78,13 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 @AT
 @BEST
 @own_copies
+@permissions
 def export(output: str, **selection: Any) -> None:
     """Save the result, as a small model or as plain parameters."""
     from seedswarm_cli import export
 
-    export.export(export.select(**selection), output)
+    allowed = take_permissions(selection)
+    export.export(export.select(**selection, allowed=allowed), output)
 
 
 @group.command()
@@ -85,19 +99,22 @@ def export(output: str, **selection: Any) -> None:
 @AT
 @BEST
 @own_copies
+@permissions
 @JSON
 def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
     """Score a model: its loss, and the objective's own report."""
     from seedswarm_cli import export
 
-    export.evaluate(export.select(**selection), samples, as_json)
+    allowed = take_permissions(selection)
+    export.evaluate(export.select(**selection, allowed=allowed), samples, as_json)
 
 
 @group.command()
 @SOURCE
 @own_copies
-def verify(source: Path, objective: str | None, values: dict[str, str]) -> None:
+@permissions
+def verify(source: Path, objective: str | None, values: dict[str, str], **given: Any) -> None:
     """Check a chain's signatures or a model's checksum, and replay it."""
     from seedswarm_cli import export
 
-    export.verify(source, objective, values)
+    export.verify(source, objective, values, take_permissions(given))

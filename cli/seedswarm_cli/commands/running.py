@@ -1,5 +1,6 @@
 """Commands that start work."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,34 @@ import click
 
 from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.util import garbage, units
-from seedswarm_cli.commands.options import ADVERTISE, JSON, LOG_JSON, PATH, RUN, flag, option, own_copies
+from seedswarm_cli.commands.options import (
+    ADVERTISE,
+    JSON,
+    LOG_JSON,
+    PATH,
+    PERMISSIONS,
+    RUN,
+    flag,
+    option,
+    own_copies,
+    permissions,
+)
 
 group = click.Group()
 _WORKERS = click.IntRange(1, MAX_WORKERS)
 # The options of `join` that a node's folder stores.
-_STORED = ("workers", "name", "ray", "share", "share_rate", "relay", "advertise", "stay", "on_battery")
+_STORED = (
+    "workers",
+    "name",
+    "ray",
+    "share",
+    "share_rate",
+    "relay",
+    "advertise",
+    "stay",
+    "on_battery",
+    *PERMISSIONS,
+)
 
 
 def _off_switches(command: Any) -> Any:
@@ -62,6 +85,7 @@ def simulate(
 @option("--wait-for", "N", "Begin when N nodes have joined.", type=click.IntRange(0), default=0)
 @option("--page dashboard", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
 @flag("--no-page no_dashboard", "Serve no page.")
+@option("--kit", "FILE", "Sign this kit, and have the page serve it to those who are invited.", type=PATH)
 @LOG_JSON
 def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: bool, **options: Any) -> None:
     """Coordinate a run, or resume it, and print the join command."""
@@ -76,14 +100,15 @@ def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: b
 @group.command()
 @click.argument("invite", required=False)
 @own_copies
-@option("--kit", "FILE", "The owner's kit, in place of those two.", type=PATH)
-@flag("--yes", "Run the kit's code without asking.")
+@option("--kit", "FILE_OR_URL", "The owner's kit, in place of those two.")
+@flag("--yes", "Run the kit's code without asking. It is still confined.")
+@permissions
 @option("--workers", "N", "Worker processes. [default: all cores but one]", type=_WORKERS)
 @option("--for time", "TIME", "Stop after this, as in 90m or 2h.")
 @flag("--stay", "Go on to the owner's next run with this objective.")
 @flag("--on-battery", "Do not pause when unplugged.")
 @option("--dir folder", "DIR", "For this node's key and chain.", type=PATH)
-@option("--name", "NAME", "What the owner sees. [default: the host's name]")
+@option("--name", "NAME", "What the owner and the run's page show. [default: a random one]")
 @option("--ray", "ADDRESS", "Evaluate on this Ray cluster.")
 @option("--share", "HOST:PORT", "Serve the history to other members here.")
 @option("--share-rate", "RATE", "Upload at most this for them. [default: 250kB/s]")
@@ -97,7 +122,7 @@ def join(invite: str | None, time: str | None, folder: Path | None, **given: Any
     Its options then stay as they were. Put no- before one to turn it off, as in --no-stay or --no-share.
     """
     from seedswarm_cli.output import terminal
-    from seedswarm_node.workers.process import head_start
+    from seedswarm_node.workers.spawning import head_start
 
     off = [name for name in _STORED if given[f"no_{name}"]]
     seconds = None if time is None else units.seconds(time)
@@ -109,7 +134,8 @@ def join(invite: str | None, time: str | None, folder: Path | None, **given: Any
         garbage.expect_crowds()
 
     async def work() -> None:
-        async with head_start(polite=True):
+        # A kit's worker starts in a sandbox, which only the kit can define.
+        async with nullcontext() if given["kit"] else head_start(polite=True):
             with garbage.importing():
                 from seedswarm.core.arithmetic import backend
                 from seedswarm_cli import join, join_run

@@ -10,11 +10,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from seedswarm.util.tasks import in_daemon_thread
 from seedswarm_cli.output import logs, shells
 
 log = logging.getLogger("seedswarm")
@@ -78,19 +78,12 @@ def warn(text: str) -> None:
 
 
 async def confirm(question: str) -> bool:
-    """Ask a yes-or-no question. The answer is read in a thread that a stopped command need not wait for."""
-    answer = Future[bytes]()
+    """Ask a yes-or-no question."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer.set_running_or_notify_cancel()
-
-    def read() -> None:
-        try:
-            answer.set_result(os.read(0, 4096))
-        except OSError:  # As under nohup.
-            answer.set_result(b"")
-
-    threading.Thread(target=read, daemon=True).start()
-    line = await asyncio.wrap_future(answer)
+    try:
+        line = await in_daemon_thread(os.read, 0, 4096)
+    except OSError:  # As under nohup.
+        line = b""
     if not (line and sys.stdin.isatty()):
         print(file=sys.stderr)
     return line.lower().split()[:1] in ([b"y"], [b"yes"])

@@ -1,13 +1,14 @@
-"""Serves the dashboard over HTTP. It has no route that changes anything, and none that holds a secret."""
+"""Serves the dashboard over HTTP. No route changes anything or holds a secret, and only the kit's needs an invite."""
 
 from __future__ import annotations
 
 import asyncio
 import gzip
+import hmac
 import importlib.util
-import ipaddress
 import json
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache
@@ -17,7 +18,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seedswarm.core.limits import MAX_GENERATIONS
-from seedswarm.core.wire.invites import join_address, split_address
+from seedswarm.core.wire.invites import KIT_HEADER, join_address, kit_pass, split_address
 from seedswarm.network import listening
 from seedswarm_coordinator.dashboard import metrics
 from seedswarm_coordinator.dashboard.audience import Audience
@@ -40,7 +41,8 @@ _HEADERS = {
 class Dashboard:
     """The HTTP routes for one run. If `private`, it answers only requests addressed to loopback."""
 
-    def __init__(self, path: Path, store: HubStore, private: bool) -> None:
+    def __init__(self, path: Path, store: HubStore, private: bool, kit: Path | None = None) -> None:
+        self._path, self._kit = path, kit
         self._reader, self._audience, self._private = Reader(path, store), Audience(), private
 
     def application(self) -> web.Application:
@@ -50,6 +52,7 @@ class Dashboard:
             "/zoom.json": self._zoom,
             "/end": self._audience.listen,
             "/metrics": self._metrics,
+            "/kit": self._send_kit,
             "/plotly.js": _chart_library,
             **dict.fromkeys(_FILES, _file),
         }
@@ -74,7 +77,7 @@ class Dashboard:
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         # Otherwise any web site could read a private dashboard, by pointing its own name at 127.0.0.1.
-        if self._private and not is_loopback(request.url.host or ""):
+        if self._private and not listening.is_loopback(request.url.host or ""):
             raise web.HTTPForbidden(text="This page is on loopback, and answers only to localhost.\n")
         response = await handler(request)
         response.headers.update(_HEADERS)
@@ -93,6 +96,25 @@ class Dashboard:
             first = whole(request.query, "from", 0, MAX_GENERATIONS)
             last = whole(request.query, "to", MAX_GENERATIONS, MAX_GENERATIONS)
         return _json(await self._reader.zoom(first, last, request.query.get("figure", "")))
+
+    async def _send_kit(self, request: web.Request) -> web.FileResponse:
+        if not self._kit:
+            raise web.HTTPNotFound(text="This run's owner serves no kit.\n")
+        shown = request.headers.get(KIT_HEADER, "").encode(errors="replace")
+        if not any(hmac.compare_digest(shown, each) for each in await asyncio.to_thread(self._passes)):
+            raise web.HTTPForbidden(
+                text="The kit is for `seedswarm join`, with an invite that is still valid.\n"
+            )
+        return web.FileResponse(self._kit)
+
+    def _passes(self) -> list[bytes]:
+        with HubStore.existing(self._path) as store:
+            invites = store.controls().invites.items()
+        return [
+            kit_pass(hashed).encode()
+            for hashed, terms in invites
+            if not terms.revoked and time.time() < terms.expires
+        ]
 
     async def _metrics(self, request: web.Request) -> web.Response:
         body = metrics.render((await self._reader.view()).run)
@@ -136,20 +158,15 @@ def _plotly(packed: bool) -> bytes:
     return gzip.compress(script, 3) if packed else script
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 @asynccontextmanager
-async def showing(path: Path, address: str, hosts_run: bool = True) -> AsyncIterator[str]:
+async def showing(
+    path: Path, address: str, hosts_run: bool = True, kit: Path | None = None
+) -> AsyncIterator[str]:
     """Serve the dashboard of the run in a folder, and yield its URL. With `hosts_run`, the run ends with the block."""
     listening.check_free(address)
     host, port = split_address(address)
     with HubStore.existing(path) as store:
-        dashboard = Dashboard(path, store, is_loopback(host))
+        dashboard = Dashboard(path, store, listening.is_loopback(host), kit)
         runner = web.AppRunner(
             dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30
         )

@@ -8,8 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
+from seedswarm.core.errors import without_folders
+from seedswarm.core.limits import MAX_EVENTS
 from seedswarm_coordinator import status
 from seedswarm_coordinator.dashboard import curve, node_list, pace
 from seedswarm_coordinator.hub.store import HubStore
@@ -23,6 +26,8 @@ ROWS, MAX_ROWS = 25, 20_000
 SILENT_SECONDS = 15.0
 # In a large swarm these events bury all others.
 _ROUTINE = re.compile(r" (joined \(\w+\)|dropped out|left|is now trusted)$")
+_FREE_TEXTS = "reason", "report_error", "changes"
+_public = lru_cache(4 * MAX_EVENTS)(without_folders)
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,13 @@ class Viewer:
         for node in nodes:
             # Up to 64 ranges, which the dashboard does not show.
             del node["unchecked"]
+        # Strangers may see the page, and an error may name the owner's folders.
+        for holder in (run, *nodes, *run["stages"]):
+            holder |= {key: _public(holder[key]) for key in _FREE_TEXTS if holder.get(key)}
+        events = [(time, _public(text)) for time, text in store.events()]
         # Only the newest can have changed. An earlier view may still be reading the old dictionary.
         self._reports = self._reports | store.reports(since=next(reversed(self._reports), 0))
-        return View(run, sorted(nodes, key=node_list.order), self._reports, store.events())
+        return View(run, sorted(nodes, key=node_list.order), self._reports, events)
 
     def _silence(self, running: bool, now: float) -> float:
         """For how long a running coordinator is known to have written nothing."""

@@ -16,6 +16,8 @@ class Bulletin:
 
     def __init__(self) -> None:
         self.description = self.page = ""
+        self.kits = b""
+        """The digests of the owner's kits, signed by the run."""
         self._run = pb.Progress()
         self._ranks: dict[Member, int] = {}
         self._checked, self._has_anchor = 0, True

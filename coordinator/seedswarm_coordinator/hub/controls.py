@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from dataclasses import dataclass, field
 from typing import Literal
 
 from seedswarm.core.limits import INVITE_USES
-
-
-def secret_hash(secret: bytes) -> bytes:
-    return hashlib.sha256(secret).digest()
 
 
 @dataclass(frozen=True)

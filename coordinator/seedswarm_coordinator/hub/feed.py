@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from seedswarm.core.chain.amendments import Amendment, stage_of
 from seedswarm.core.chain.records import Entry
+from seedswarm.core.errors import without_folders
 from seedswarm.core.history.pages import Pages
 from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.core.wire import codec
@@ -129,7 +130,7 @@ class Feed:
             message = session.update(self.pages)
             if finish is not None and not message.update.behind:
                 session.stage = Stage.FINISHING
-                message.update.finish.reason = codec.reason(finish)
+                message.update.finish.reason = codec.reason(without_folders(finish))
                 message.update.report = bool(session.member and session.member.is_anchor)
             out.messages.append((session.stream, message))
             self._mark(session)

@@ -10,12 +10,12 @@ from typing import Self
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire.bounds import SECRET_BYTES
-from seedswarm.core.wire.invites import Invite, join_address, split_address
+from seedswarm.core.wire.invites import Invite, join_address, secret_hash, split_address
 from seedswarm.network import listening
 from seedswarm.storage.archive import stored_lineage
 from seedswarm.storage.keys import Key
 from seedswarm.util import folders
-from seedswarm_coordinator.hub.controls import Terms, secret_hash
+from seedswarm_coordinator.hub.controls import Terms
 from seedswarm_coordinator.hub.store import HubStore
 
 

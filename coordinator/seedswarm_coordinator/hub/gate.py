@@ -10,9 +10,8 @@ from seedswarm.core.limits import FAREWELL_SECONDS, HANDSHAKE_SECONDS, MAX_PENDI
 from seedswarm.core.wire import codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.bounds import NONCE_BYTES
-from seedswarm.core.wire.invites import join_address
+from seedswarm.core.wire.invites import join_address, secret_hash
 from seedswarm.storage.keys import Key, verifies
-from seedswarm_coordinator.hub.controls import secret_hash
 from seedswarm_coordinator.hub.output import RefusalError
 from seedswarm_coordinator.hub.roster import Roster
 from seedswarm_coordinator.hub.sessions import Session

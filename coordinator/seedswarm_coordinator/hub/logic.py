@@ -17,6 +17,7 @@ from seedswarm.core.wire import bounds, codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.trust_settings import Trust
 from seedswarm.storage.archive import Tip
+from seedswarm_coordinator.hub.bans import Bans
 from seedswarm_coordinator.hub.bulletin import Bulletin
 from seedswarm_coordinator.hub.controls import LOCAL, Controls, Order
 from seedswarm_coordinator.hub.digests import DigestCheck
@@ -59,6 +60,7 @@ class Hub(ABC):
         self.dispatcher = Dispatcher(Judge(trust), rng)
         self.dispatcher.reputations.any_vouched = any(member.vouched for member in members)
         self.bulletin = Bulletin()
+        self.bans = Bans(members)
         self.failure = ""
         self._run_key = run
         self._feed: Feed | None = None
@@ -150,6 +152,9 @@ class Hub(ABC):
     def poll(self, now: float) -> Output:
         while self.gate.deadline <= now:
             self._refuse(self.gate.oldest_pending(), pb.Notice.BUSY, "the handshake took too long")
+        if self.bans.take_change():
+            for session in self.gate.online.values():
+                session.tell_bans(self.bans.marks)
         self._advance(now)
         if self.dispatcher.reputations.news:
             self._spread_news()
@@ -191,6 +196,9 @@ class Hub(ABC):
             self.bulletin.refresh(self._run_progress(now), self.roster.members.values(), has_anchor)
 
     def _send_welcome(self, session: Session, welcome: pb.Welcome) -> None:
+        welcome.banned = self.bans.marks
+        if session.wants_progress:
+            welcome.kits = self.bulletin.kits
         if session.wants_progress and welcome.genesis:
             welcome.description, welcome.page = self.bulletin.description, self.bulletin.page
         self._send(session.stream, pb.FromCoordinator(welcome=welcome))
@@ -210,6 +218,9 @@ class Hub(ABC):
             self._refuse(earlier.stream, pb.Notice.REPLACED, "another node has joined with this one's key")
         self.gate.seat(session, member, hello, now)
         self._store(member)
+        if member.key in self.bans.from_other_runs:
+            self.dispatcher.reputations.ban(member, "the owner has banned this node from another run")
+            return
         self._compare_history(member, Tip.read(hello.tip, self._run_key))
         self._welcome(session, member)
 
@@ -312,6 +323,7 @@ class Hub(ABC):
         return session
 
     def _store(self, member: Member) -> None:
+        self.bans.update(member)
         self._out.changes.members[member] = member in self.gate.online
 
     def _send(self, stream: int, message: pb.FromCoordinator) -> None:

@@ -17,9 +17,11 @@ from seedswarm.network import streams, tls
 from seedswarm.util import machine
 from seedswarm.util.shortages import is_shortage
 from seedswarm.util.tasks import stop
+from seedswarm_coordinator.hub import lasting_bans
 from seedswarm_coordinator.hub.folder import HubFolder
 from seedswarm_coordinator.hub.logic import Hub
 from seedswarm_coordinator.hub.output import Changes, Output
+from seedswarm_coordinator.trust.members import Standing
 
 log = logging.getLogger("seedswarm")
 
@@ -120,7 +122,16 @@ class HubServer(Generic[_H]):
             self._edition = edition
             self.core.control(self._folder.store.controls(self._now()))
 
+    def _prepare_welcome(self) -> None:
+        """Read what a node that is about to join depends on. An invite or a ban of a moment ago must already work."""
+        self._read_controls()
+        if self.core.gate.series:
+            self.core.bans.from_other_runs = lasting_bans.keys()
+
     async def _carry_out(self, output: Output) -> None:
+        for member in output.changes.members if self.core.gate.series else ():
+            if member.standing is Standing.BANNED:
+                lasting_bans.add(member.key)
         if output.changes:
             await self._save(output.changes)
         for stream, message in output.messages:
@@ -154,8 +165,7 @@ class HubServer(Generic[_H]):
         host, number = stream.host, next(self._streams)
         outbox = self._outboxes[number] = _Outbox()
         with self.calling():
-            # An invite made a moment ago must already work.
-            self._read_controls()
+            self._prepare_welcome()
             self.core.opened(number, self._now(), host)
         reader = asyncio.create_task(self._read(stream, number, outbox))
         try:

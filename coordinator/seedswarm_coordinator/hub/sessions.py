@@ -109,6 +109,9 @@ class Session:
     def ask_for_report(self) -> None:
         self._extras.report = True
 
+    def tell_bans(self, marks: bytes) -> None:
+        self._extras.banned = marks
+
     def introduce(self, address: str) -> None:
         """Tell the node of one more peer."""
         self.peers_told += 1

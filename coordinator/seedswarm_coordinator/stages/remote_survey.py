@@ -10,10 +10,10 @@ from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.errors import LostError, ProtocolError, UserError
 from seedswarm.core.wire import bounds, codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.invites import secret_hash
 from seedswarm.network import streams, tls
 from seedswarm.objectives.compare import Survey
 from seedswarm_coordinator.folder import RunFolder
-from seedswarm_coordinator.hub.controls import secret_hash
 from seedswarm_coordinator.hub.output import RefusalError
 from seedswarm_coordinator.hub.roster import Roster
 from seedswarm_coordinator.idle_listener import holding

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from seedswarm.core.errors import ProtocolError
-from seedswarm.core.limits import MAX_PEER_STREAMS, PAGE_SECONDS
+from seedswarm.core.limits import BAN_MARK_BYTES, MAX_PEER_STREAMS, PAGE_SECONDS
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.network import streams, tls
 from seedswarm.storage.archive import Archive
@@ -49,11 +49,17 @@ class Sharer:
             self._streams -= 1
 
     async def _serve(self, stream: streams.Stream, archive: Archive) -> None:
-        await stream.greet_member(self._run, self._identity.certificate)
-        await self._send(stream, pb.FromCoordinator(offer=archive.offer()))
-        while True:
+        hello = await stream.greet_member(self._run, self._identity.certificate)
+        answer = pb.FromCoordinator(offer=archive.offer())
+        # Checked after each answer is read, since a ban is stored before any step that follows it.
+        while not self._is_banned(hello.key):
+            await self._send(stream, answer)
             fetch = (await asyncio.wait_for(stream.expect("fetch"), IDLE_SECONDS)).fetch
-            await self._send(stream, pb.FromCoordinator(page=archive.page(fetch.after)))
+            answer = pb.FromCoordinator(page=archive.page(fetch.after))
+        await stream.refuse(pb.Notice.BANNED, "this node is banned from the run")
+
+    def _is_banned(self, key: bytes) -> bool:
+        return key[:BAN_MARK_BYTES].hex() in self._store.note("banned", [])
 
     async def _send(self, stream: streams.Stream, message: pb.FromCoordinator) -> None:
         """Send a message in its turn, so that all streams together stay within the rate."""

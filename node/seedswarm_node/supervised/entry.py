@@ -7,7 +7,7 @@ import logging
 import sys
 
 from seedswarm.util import garbage
-from seedswarm_node.workers.process import head_start
+from seedswarm_node.workers.spawning import head_start
 
 
 async def _run(orders: str) -> bool:

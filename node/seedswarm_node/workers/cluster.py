@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import platform
 from contextlib import suppress
 from typing import Any
 
 import ray
 
 from seedswarm.core.errors import UserError, printable
+from seedswarm.sandbox.refusals import Refusal
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import Answers, CrashError, GoneError, Process
+from seedswarm_node.workers.replies import Built, Reported
 
 # Left alone, Ray tries a wrong address for many minutes.
 CONNECT_SECONDS = 10.0
@@ -26,13 +27,13 @@ class _WorkerHost:
 
     async def spawn(self, polite: bool) -> str:
         self._process = await Process.spawn(1, polite)
-        return platform.node()
+        return ray.get_runtime_context().get_node_id()[:8]
 
     async def call(self, method: str, *arguments: object) -> Any:
         try:
-            return await getattr(self._process, method)(*arguments), ""
-        except CrashError as error:
-            return None, str(error)
+            return await getattr(self._process, method)(*arguments), None
+        except (CrashError, UserError, OSError) as error:
+            return None, error
 
     async def drop(self, lease: int) -> None:
         self._process.drop(lease)
@@ -43,16 +44,28 @@ class _RemoteWorker:
 
     def __init__(self, handle: Any, machine: str) -> None:
         self._handle = handle
-        self.place = f"on Ray's machine {machine}: "
+        self.place, self.is_unwatched = f"on Ray's machine {machine}: ", False
 
-    async def ask(self, request: object) -> Any:
-        return await self._call("ask", request)
+    async def build(self, request: messages.Build) -> Built:
+        return await self._call("build", request)
+
+    async def attach(self, request: messages.Attach) -> None:
+        await self._call("attach", request)
+
+    async def follow(self, request: messages.Follow) -> bool:
+        return await self._call("follow", request)
 
     async def evaluate(self, request: messages.Evaluate) -> Answers:
         return await self._call("evaluate", request)
 
+    async def report(self) -> Reported:
+        return await self._call("report")
+
     def drop(self, lease: int) -> None:
         self._handle.drop.remote(lease)
+
+    def refusals(self) -> list[Refusal]:
+        return []
 
     async def wait(self) -> None:
         with suppress(CrashError):
@@ -65,9 +78,9 @@ class _RemoteWorker:
         ray.kill(self._handle)
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        result, crash = await _result(self._handle.call.remote(method, *arguments))
-        if crash:
-            raise CrashError(crash)
+        result, error = await _result(self._handle.call.remote(method, *arguments))
+        if error:
+            raise error
         return result
 
 

@@ -15,7 +15,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.limits import CACHED_CODES
 from seedswarm.util.memory import free_memory
 from seedswarm.util.units import counted
-from seedswarm_node.workers.messages import Built
+from seedswarm_node.workers.replies import Built
 
 # Roughly, a worker before it has an objective, and what loading the kernels adds to any process.
 _PROCESS_BYTES = 50 << 20

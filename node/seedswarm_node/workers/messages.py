@@ -1,26 +1,21 @@
-"""What a node and its own workers say to each other. Pickles never leave the volunteer's own machines."""
+"""What a node asks of its workers. A worker trusts its node, so these are pickled; `replies.py` has the other way."""
 
 from __future__ import annotations
 
 import pickle
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-# A node starts its first worker before it imports any of these.
-if TYPE_CHECKING:
-    from seedswarm.core.arithmetic.space import Space
-    from seedswarm.core.arrays import Floats
-    from seedswarm.core.chain.amendments import Amendment, Step
-    from seedswarm.core.chain.genesis import Genesis, Proposal
-    from seedswarm.core.chain.records import Checkpoint
-    from seedswarm.core.rounds.pieces import Piece
-    from seedswarm.core.rounds.round import Round
-    from seedswarm.core.wire.profile import Profile
-    from seedswarm.objectives.compare import Survey
-    from seedswarm.objectives.local import Local
-    from seedswarm_node.workers.shared_memory import Shared
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.amendments import Amendment, Step
+from seedswarm.core.chain.genesis import Genesis, Proposal
+from seedswarm.core.chain.records import Checkpoint
+from seedswarm.core.rounds.pieces import Piece
+from seedswarm.core.rounds.round import Round
+from seedswarm.core.wire.profile import Profile
+from seedswarm.objectives.local import Local
+from seedswarm_node.workers.shared_memory import Shared
 
 LENGTH = struct.Struct("<Q")
 # A report may cover a whole test set, so it gets the time-out of this many evaluations.
@@ -29,7 +24,7 @@ REPORT_CALLS = 10
 
 @dataclass(frozen=True)
 class Build:
-    """Asks a worker to build the objective. The reply is Built or, as for Attach, an exception to raise."""
+    """Asks a worker to build the objective. The reply says what it found or, as for Attach, why it failed."""
 
     proposal: Proposal
     local: Local
@@ -38,24 +33,12 @@ class Build:
     surveys: bool = False
     """Whether the reply's survey is to have a profile, which costs a pass over the data."""
     start_file: Path | None = None
-    """If given, the reply includes the space, with its start parked in this file."""
-
-
-@dataclass(frozen=True)
-class Built:
-    """What a worker found when it built the objective."""
-
-    survey: Survey
-    space: Space | None
-    movable: bool
-    """Whether the objective can be put on a device."""
-    memory_bytes: int
-    """The worker's own memory, with the objective and one copy of the start."""
+    """If given, the reply includes the space, and the node parks its start in this file."""
 
 
 @dataclass(frozen=True)
 class Attach:
-    """Gives a worker the run and its parameters. The reply is None, once it could evaluate at full speed."""
+    """Gives a worker the run and its parameters. It replies once it could evaluate at full speed."""
 
     genesis: Genesis
     amendment: Amendment | None
@@ -83,7 +66,7 @@ class Follow:
 class Evaluate:
     """Asks a worker to evaluate some pieces.
 
-    Each gets a reply with its results and their errors. None says that the rest were dropped as stale.
+    Each gets a reply with its results and their errors, unless one says that the rest were dropped as stale.
     """
 
     lease: int
@@ -102,17 +85,7 @@ class Drop:
 
 @dataclass(frozen=True)
 class Report:
-    """Asks a worker for the objective's report. The reply is Reported."""
-
-
-@dataclass(frozen=True)
-class Reported:
-    """The objective's report and the parameters by name, or why there are none."""
-
-    figures: dict[str, float] = field(default_factory=dict)
-    values: dict[str, float | str] = field(default_factory=dict)
-    slopes: dict[str, float] = field(default_factory=dict)
-    error: str = ""
+    """Asks a worker for the objective's report."""
 
 
 def frame(message: object) -> bytes:

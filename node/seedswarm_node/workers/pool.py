@@ -15,19 +15,25 @@ from seedswarm.core.arithmetic.parameters import state_shape
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.decoders import create_decoder
+from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_WORKERS, STORED_SECONDS
 from seedswarm.core.rounds.pieces import pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire.profile import Profile
+from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.local import Local
+from seedswarm.sandbox.policy import Policy
 from seedswarm.util import machine
-from seedswarm.util.tasks import stop
+from seedswarm.util.tasks import in_daemon_thread, stop
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
-from seedswarm_node.workers.process import Process, Runner, threads_each
+from seedswarm_node.workers.process import Process, Runner
 from seedswarm_node.workers.progress import LeaseProgress
+from seedswarm_node.workers.replies import Built, Reported
 from seedswarm_node.workers.shared_memory import Shared
-from seedswarm_node.workers.slot import PoolState, Slot, set_up
+from seedswarm_node.workers.slot import PoolState, Slot, setting_up
+from seedswarm_node.workers.spawning import threads_each
+from seedswarm_node.workers.watching import Watch
 
 if TYPE_CHECKING:
     from seedswarm_node.workers.cluster import Cluster
@@ -52,6 +58,7 @@ class PoolOptions:
     devices: tuple[str, ...] = ()
     """PyTorch devices, which workers take in turn if the objective can be moved to one."""
     polite: bool = False
+    confinement: Confinement | None = None
 
 
 class Pool:
@@ -60,9 +67,11 @@ class Pool:
     Workers on this machine's CPU map the node's parameters. All others are followers, with their own.
     """
 
-    def __init__(self, options: PoolOptions, local: Local, results_file: Path) -> None:
-        self._options, self._local = options, local
-        self._state = PoolState(results_file)
+    def __init__(self, options: PoolOptions, local: Local, results_file: Path, shared_file: Path) -> None:
+        """Confined workers may read the folder of `shared_file`, so it must hold nothing else."""
+        self._options, self._local, self._shared_file = options, local, shared_file.absolute()
+        self._state = PoolState(results_file, Watch())
+        self._policy: Policy | None = None
         self._first: Runner | None = None
         self._cluster: Cluster | None = None
         self._devices: tuple[str, ...] = ()
@@ -89,18 +98,34 @@ class Pool:
     def has_followers(self) -> bool:
         return self._options.ray is not None or bool(self._devices)
 
-    async def build(self, proposal: Proposal, profile: Profile, start_file: Path) -> messages.Built:
+    async def build(self, proposal: Proposal, profile: Profile, start_file: Path) -> Built:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
-        began, self._first = time.monotonic(), await self._spawn()
-        request = messages.Build(proposal, self._local, profile, True, start_file.absolute())
-        built: messages.Built = await set_up(self._first, request)
-        self._state.build_seconds = max(1.0, time.monotonic() - began)
-        self._devices = self._options.devices if built.movable else ()
+        options = self._options
+        self._shared_file.parent.mkdir(exist_ok=True)
+        if options.confinement:
+            terms = proposal.use, options.workers, [self._shared_file.parent]
+            self._policy = await in_daemon_thread(options.confinement.policy, *terms)
+        built = await self._build_first(
+            messages.Build(proposal, self._local, profile, True, start_file.absolute())
+        )
+        self._devices = options.devices if built.movable else ()
         return built
 
-    async def start(
-        self, attach: messages.Attach, profile: Profile, path: Path, worker_bytes: int
-    ) -> Floats | None:
+    async def _build_first(self, request: messages.Build) -> Built:
+        began, self._first = time.monotonic(), (worker := await self._spawn())
+        try:
+            with setting_up(worker):
+                built = await worker.build(request)
+        except (UserError, OSError):
+            if not worker.is_unwatched:
+                raise
+            self._state.watch.is_on = True
+            await worker.end()
+            return await self._build_first(request)
+        self._state.build_seconds = max(1.0, time.monotonic() - began)
+        return built
+
+    async def start(self, attach: messages.Attach, profile: Profile, worker_bytes: int) -> Floats | None:
         """Start the workers. Returns the memory for the node's parameters, if they are to read it."""
         self._build, self._attach = messages.Build(attach.stage.contents, self._local, profile), attach
         self._failed = asyncio.get_running_loop().create_future()
@@ -110,12 +135,17 @@ class Pool:
         if not self.has_followers:
             description = attach.stage.contents.description
             shape = state_shape(create_decoder(attach.stage).rule, description.count)
-            self._attach = replace(attach, shared=Shared.create(path.absolute(), shape, description.dtype))
+            self._attach = replace(attach, shared=Shared.create(self._shared_file, shape, description.dtype))
         slots = [self._add_slot() for _ in range(self.size)]
         slots[0].runner, self._first = self._first, None
         for slot in slots:
             await self._unless_failed(asyncio.create_task(slot.ready.wait()))
         return self._attach.shared.map(writable=True) if self._attach.shared else None
+
+    def doubt(self) -> None:
+        """Take the news that the node is set aside. A refusal that the objective has ignored may be why."""
+        self._state.watch.doubt()
+        self._state.changed.set()
 
     def pause(self) -> None:
         """Give workers nothing more until `resume`, because the replica or its chain is about to change."""
@@ -165,7 +195,7 @@ class Pool:
             with suppress(OSError):
                 self._state.results_file.unlink()
 
-    async def report(self) -> messages.Reported:
+    async def report(self) -> Reported:
         """Get the objective's report. Like a lease, it must end before the replica changes."""
         wanted = self._state.report = asyncio.get_running_loop().create_future()
         self._state.changed.set()
@@ -187,14 +217,17 @@ class Pool:
             if runner:
                 await runner.end()
         cluster, self._cluster, self._first, self._slots = self._cluster, None, None, {}
-        self._state, self._starts = PoolState(self._state.results_file), 0
+        self._state, self._starts = PoolState(self._state.results_file, self._state.watch), 0
         if cluster:
             await cluster.leave()
 
     async def _spawn(self) -> Runner:
         if self._cluster:
             return await self._cluster.spawn(self._options.polite)
-        return await Process.spawn(threads_each(machine.cores(), self._options.workers), self._options.polite)
+        threads, policy = threads_each(machine.cores(), self._options.workers), self._policy
+        if policy and self._state.watch.is_on:
+            policy = replace(policy, watched=True)
+        return await Process.spawn(threads, self._options.polite, policy)
 
     def _add_slot(self) -> Slot:
         device = self._devices[len(self._slots) % len(self._devices)] if self._devices else None

@@ -32,8 +32,7 @@ class LeaseProgress:
 
     def record(self, piece: Piece, results: Floats, errors: Errors) -> None:
         """Take a piece's results. The rows of its `errors` count from its start."""
-        rows = self._results[piece.unit][piece.start : piece.stop]
-        rows[:] = results.reshape(rows.shape)
+        self._results[piece.unit][piece.start : piece.stop] = results
         self._errors[piece.unit] |= {piece.start + row: text for row, text in errors.items()}
         self._count_piece()
 
@@ -55,8 +54,7 @@ class LeaseProgress:
 
     def store(self, path: Path, piece: Piece, results: Floats, errors: Errors) -> None:
         """Add results to the file. It only spares evaluations, so the node works on if it cannot."""
-        table = results.reshape(piece.stop - piece.start, *self.round.shape(piece.unit)[1:])
-        rows = [(result, errors.get(row, "")) for row, result in enumerate(table.tolist())]
+        rows = [(result, errors.get(row, "")) for row, result in enumerate(results.tolist())]
         with suppress(OSError), path.open("a", encoding="ascii") as file:
             file.write(json.dumps([self._name, piece.unit, piece.start, rows]) + "\n")
 

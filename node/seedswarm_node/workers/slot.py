@@ -7,19 +7,20 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import STORED_SECONDS
+from seedswarm.sandbox.refusals import in_words
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import CrashError, GoneError, Runner
 from seedswarm_node.workers.progress import LeaseProgress
+from seedswarm_node.workers.replies import Reported
+from seedswarm_node.workers.watching import Watch
 
 log = logging.getLogger("seedswarm")
 
@@ -34,8 +35,9 @@ class PoolState:
     """The work and the replica that a pool shares with its slots. Whoever changes it sets `changed`."""
 
     results_file: Path
+    watch: Watch
     lease: LeaseProgress | None = None
-    report: asyncio.Future[messages.Reported] | None = None
+    report: asyncio.Future[Reported] | None = None
     replica: Replica | None = None
     """The node's replica, or None while it is changing."""
     known: tuple[int, str] = (0, "")
@@ -48,16 +50,21 @@ class PoolState:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-async def set_up(runner: Runner, request: object) -> Any:
+@contextmanager
+def setting_up(runner: Runner) -> Iterator[None]:
+    """Surrounds a worker's `build` or `attach`. An error then also says where that was, and what it was refused."""
     try:
-        reply = await runner.ask(request)
+        yield
     except GoneError:
         raise
-    except CrashError as error:
-        raise UserError(f"{runner.place}a worker crashed while it set the objective up ({error})") from None
-    if isinstance(reply, Exception):
-        raise UserError(f"{runner.place}{reply}") if runner.place else reply
-    return reply
+    except (CrashError, UserError, OSError) as error:
+        refused = in_words(runner.refusals())
+        if isinstance(error, OSError) and not (runner.place or refused):
+            raise
+        cause = str(error)
+        if isinstance(error, CrashError):
+            cause = f"a worker crashed while it set the objective up ({error})"
+        raise UserError(f"{runner.place}{cause}{refused and f'; {refused}'}") from None
 
 
 class Slot:
@@ -111,8 +118,10 @@ class Slot:
         began = time.monotonic()
         if self.runner is None:
             self.runner = await self._spawn()
-            await set_up(self.runner, self._build)
-        await set_up(self.runner, self._attach)
+            with setting_up(self.runner):
+                await self.runner.build(self._build)
+        with setting_up(self.runner):
+            await self.runner.attach(self._attach)
         self._start_seconds = max(time.monotonic() - began, self._state.build_seconds)
         return self.runner
 
@@ -133,6 +142,8 @@ class Slot:
     async def _next(self, runner: Runner) -> bool:
         """Do one thing, or wait for one. Returns whether the worker can go on."""
         state, replica = self._state, self._state.replica
+        if state.watch.is_on and runner.is_unwatched:
+            return False
         if replica and not self._attach.shared and self._place != (replica.starts, replica.generation):
             await self._follow(runner, replica)
         elif replica and state.report:
@@ -148,20 +159,23 @@ class Slot:
         starts = replica.starts
         at = self._place[1] if self._place and self._place[0] == starts else None
         reached, request = replica.lead(at, self._state.known)
-        if not await runner.ask(request):
+        if not await runner.follow(request):
             raise CrashError(f"{runner.place}its parameters differ from the node's at generation {reached:,}")
         self._place = starts, reached
 
-    async def _report(self, runner: Runner, wanted: asyncio.Future[messages.Reported]) -> bool:
+    async def _report(self, runner: Runner, wanted: asyncio.Future[Reported]) -> bool:
         self._state.report = None
         try:
-            wanted.set_result(await runner.ask(messages.Report()))
+            reported = await runner.report()
+            if not (reported.error and self._state.watch.wants_repeat(runner)):
+                wanted.set_result(reported)
         except GoneError:
             raise
         except CrashError as error:
             limit = self._or_timed_out(messages.REPORT_CALLS)
             cause = f"the objective's report crashed its worker{limit} ({error})"
-            wanted.set_result(messages.Reported(error=cause))
+            wanted.set_result(Reported(error=cause))
+            self._state.watch.failed(runner)
             return False
         finally:
             if not wanted.done():
@@ -187,11 +201,16 @@ class Slot:
             self._failures = 0
             if answers.values:
                 state.piece_seconds = (time.monotonic() - self._busy_since) / len(answers.values)
-            for values, errors in answers.values:
-                piece, results = pieces.popleft(), np.frombuffer(values)
+            state.watch.evaluated(runner)
+            for results, errors in answers.values:
+                if errors and state.watch.wants_repeat(runner):
+                    return False
+                piece = pieces.popleft()
                 if state.piece_seconds >= STORED_SECONDS and lease is state.lease:
                     lease.store(state.results_file, piece, results, errors)
                 lease.record(piece, results, errors)
+            if answers.crash and not self._condemned:
+                state.watch.failed(runner)
             if answers.crash:
                 lease.crashed(pieces.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})")
             return not (answers.crash or self._condemned)

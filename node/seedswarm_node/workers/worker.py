@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from seedswarm.children import reaper, stdin
@@ -25,8 +26,11 @@ from seedswarm.objectives.naming import named_values
 from seedswarm.objectives.surveying import survey
 from seedswarm.runs.building import build
 from seedswarm.util import scratch
-from seedswarm.util.memory import own_memory
-from seedswarm_node.workers import messages
+from seedswarm_node.workers import messages, replies
+from seedswarm_node.workers.replies import Reported
+
+# A follower keeps the start here, in its working folder.
+START_FILE = ".start"
 
 
 class _StaleError(BaseException):
@@ -44,10 +48,9 @@ class _Pipes:
         self.requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
 
-    def send(self, message: object) -> None:
-        frame = messages.frame(message)
+    def send(self, *parts: bytes | memoryview) -> None:
         try:
-            self._replies.write(frame)
+            self._replies.writelines(parts)
             self._replies.flush()
         except OSError:
             # The node has gone. Windows reports that as an invalid argument, not as a broken pipe.
@@ -79,6 +82,7 @@ class Worker:
             rule, state = create_decoder(genesis).rule, attach.shared.map(writable=False)
             candidates = Candidates(space, rule, genesis.contents.seed, state)
         else:
+            space.park(Path(START_FILE).absolute())
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
             self._replay = Replay(attach.genesis, space, hold, attach.amendment)
             candidates = self._replay.final
@@ -96,18 +100,18 @@ class Worker:
         try:
             for (unit, start, stop), coordinates in zip(request.pieces, request.coordinates, strict=True):
                 values = self._evaluator.results(request.round, unit, coordinates, slice(start, stop))
-                self._pipes.send((values.tobytes(), self._evaluator.errors))
+                self._pipes.send(replies.results(values, self._evaluator.errors))
         except _StaleError:
-            self._pipes.send(None)
+            self._pipes.send(replies.STALE)
 
-    def report(self) -> messages.Reported:
+    def report(self) -> Reported:
         try:
             with self._timed(messages.REPORT_CALLS):
                 named = named_values(self._problem, self._evaluator.parent())
                 figures = report(self._problem.objective, self._evaluator.parent())
-                return messages.Reported(figures, named.values, named.slopes)
+                return Reported(figures, named.values, named.slopes)
         except UserError as error:
-            return messages.Reported(error=str(error))
+            return Reported(error=str(error))
 
     def _guard(self, calls: int) -> AbstractContextManager[None]:
         if self._lease <= self._pipes.dropped:
@@ -131,13 +135,10 @@ def _set_up(pipes: _Pipes) -> Worker:
     wanted: messages.Build = pipes.requests.get()
     problem = build(wanted.proposal, wanted.local, wanted.profile, is_first=wanted.surveys)
     found = survey(problem, wanted.proposal, wanted.local) if wanted.surveys else Survey(problem.description)
-    own = own_memory()
-    if wanted.start_file:
-        problem.space.park(wanted.start_file)
     space = problem.space if wanted.start_file else None
-    pipes.send(messages.Built(found, space, isinstance(problem.objective, Host), own))
+    pipes.send(*replies.built(found, isinstance(problem.objective, Host), space))
     worker = Worker(problem, pipes.requests.get(), pipes)
-    pipes.send(None)
+    pipes.send(replies.verdict(True))
     return worker
 
 
@@ -148,17 +149,16 @@ def _serve(pipes: _Pipes) -> None:
         os.chdir(folder.path)
         worker = _set_up(pipes)
     except (UserError, OSError) as error:
-        # A subclass might be the objective's own, which the node could not unpickle.
-        pipes.send(UserError(str(error)) if isinstance(error, UserError) else error)
+        pipes.send(replies.failed(error))
         return
     while True:
         match pipes.requests.get():
             case messages.Evaluate() as request:
                 worker.evaluate(request)
             case messages.Follow() as steps:
-                pipes.send(worker.follow(steps))
+                pipes.send(replies.verdict(worker.follow(steps)))
             case _:
-                pipes.send(worker.report())
+                pipes.send(replies.reported(worker.report()))
 
 
 def _end() -> None:

@@ -47,6 +47,10 @@ def series_statement(run: bytes) -> bytes:
     return b"seedswarm series 1\0" + run
 
 
+def kits_statement(digests: bytes) -> bytes:
+    return b"seedswarm kits 1\0" + digests
+
+
 def certificate_statement(public_key: bytes) -> bytes:
     return b"seedswarm certificate 1\0" + public_key
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.amendments import Bounds, Outlines
 from seedswarm.core.chain.genesis import Description, Genesis
+from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_COORDINATES, MAX_OUTLINED_VALUES
 
 
@@ -54,6 +56,26 @@ def space_of(genesis: Genesis, built: Space | None, found: Description | None, k
         space = Space(values, (lower, upper), scale, starts_inside=False)
     if not space.digests().items() <= stage.digests.items():
         raise ValueError("the start or the bounds of an earlier stage do not match their digests")
+    return space
+
+
+def vectors_of(space: Space) -> Sequence[Floats]:
+    """All that makes a space: its start and, if it is scaled, the scale and the two bounds."""
+    return space.vectors()[:4] if space.scaled else [space.start]
+
+
+def space_from(vectors: Sequence[Floats], description: Description) -> Space:
+    """A space from its `vectors_of`, which a stranger's code gave. Raises ValueError unless they have its digests."""
+    start, *others = vectors
+    try:
+        bounds, scale = ((others[1], others[2]), others[0]) if others else (None, None)
+        with np.errstate(all="ignore"):
+            space = Space(start, bounds, scale, starts_inside=False, copy=False)
+    except UserError:
+        raise ValueError("a start or bounds that are not valid") from None
+    wanted = {part: description.digests[part] for part in ("start", "bounds") if part in description.digests}
+    if (space.count, space.dtype.name, space.digests()) != (description.count, description.dtype, wanted):
+        raise ValueError("a start or bounds that do not match their digests")
     return space
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import re
 import zlib
 from collections.abc import Sequence
@@ -12,7 +13,18 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_ADDRESSES
 
 PREFIX = "ssw1"
+# The header in which a node shows the run's page its `kit_pass`.
+KIT_HEADER = "Seedswarm-Pass"
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]{2,45})\]|([A-Za-z0-9_.-]{1,253})):([0-9]{1,5})")
+
+
+def secret_hash(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()
+
+
+def kit_pass(hashed_secret: bytes) -> str:
+    """What shows that one holds an invite. It travels without TLS, and is good only for fetching the kit."""
+    return hashlib.sha256(b"seedswarm kit pass 1\0" + hashed_secret).hexdigest()
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -236,6 +236,8 @@ class Welcome(_message.Message):
     WANTS_PROFILE_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
+    BANNED_FIELD_NUMBER: _builtins.int
+    KITS_FIELD_NUMBER: _builtins.int
     genesis: _builtins.bytes
     """JSON; see docs/format.md."""
     proposal: _builtins.bytes
@@ -266,6 +268,10 @@ class Welcome(_message.Message):
     The host 0.0.0.0 stands for the one that the node dialled.
     """
     page: _builtins.str
+    banned: _builtins.bytes
+    """The first eight bytes of each banned node's key. A peer serves none of them."""
+    kits: _builtins.bytes
+    """If progress is wanted: the SHA-256 of each kit that the owner vouches for, and then the run's key over those."""
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IP:PORT of members that share the history."""
@@ -289,10 +295,12 @@ class Welcome(_message.Message):
         wants_profile: _builtins.bool = ...,
         description: _builtins.str = ...,
         page: _builtins.str = ...,
+        banned: _builtins.bytes = ...,
+        kits: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "description", b"description", "generation", b"generation", "genesis", b"genesis", "lineage", b"lineage", "page", b"page", "peers", b"peers", "profile", b"profile", "proposal", b"proposal", "restoring", b"restoring", "series", b"series", "series_ticket", b"series_ticket", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust", "wants_profile", b"wants_profile"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "banned", b"banned", "description", b"description", "generation", b"generation", "genesis", b"genesis", "kits", b"kits", "lineage", b"lineage", "page", b"page", "peers", b"peers", "profile", b"profile", "proposal", b"proposal", "restoring", b"restoring", "series", b"series", "series_ticket", b"series_ticket", "ticket", b"ticket", "timeout", b"timeout", "trust", b"trust", "wants_profile", b"wants_profile"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -422,6 +430,7 @@ class Update(_message.Message):
 
     NOTICE_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
+    BANNED_FIELD_NUMBER: _builtins.int
     DISPUTES_FIELD_NUMBER: _builtins.int
     REBUILD_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
@@ -433,6 +442,8 @@ class Update(_message.Message):
     FINISH_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
+    banned: _builtins.bytes
+    """In place of `Welcome.banned`, when that has changed."""
     rebuild: _builtins.bool
     """Replay the chain from its start: these parameters may have been damaged."""
     behind: _builtins.int
@@ -470,6 +481,7 @@ class Update(_message.Message):
         *,
         notice: Global___Notice | None = ...,
         peers: _abc.Iterable[_builtins.str] | None = ...,
+        banned: _builtins.bytes | None = ...,
         disputes: _abc.Iterable[Global___Dispute] | None = ...,
         rebuild: _builtins.bool = ...,
         checkpoint: Global___Checkpoint | None = ...,
@@ -482,11 +494,13 @@ class Update(_message.Message):
         number: _builtins.int = ...,
         progress: Global___Progress | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page", "progress", b"progress"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_banned", b"_banned", "banned", b"banned", "checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page", "progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "progress", b"progress", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_banned", b"_banned", "banned", b"banned", "behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "progress", b"progress", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__banned: _TypeAlias = _typing.Literal["banned"]  # noqa: Y015
+    _WhichOneofArgType__banned: _TypeAlias = _typing.Literal["_banned", b"_banned"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__banned) -> _WhichOneofReturnType__banned | None: ...
 
 Global___Update: _TypeAlias = Update  # noqa: Y015
 

@@ -2,7 +2,9 @@
 
 from seedswarm.core.decoders import read_settings
 from seedswarm.core.decoders.settings import Settings
-from seedswarm.objectives.traits import Keys, Traits
+from seedswarm.objectives.builtin.causal_lm.hub import download
+from seedswarm.objectives.local import Local
+from seedswarm.objectives.traits import Downloads, Keys, Traits
 
 # A probe must be wide enough to change a greedy completion, and a few prompts say too little to adapt the sizes by.
 _REWARD_DEFAULTS = {"noise": "rank-one", "optimizer": "sgd", "adapt": False, "parent_samples": 1}
@@ -19,6 +21,10 @@ class CausalLMTraits(Traits):
         given = strategy.model_dump(exclude_unset=True)
         strategy = read_settings(_REWARD_DEFAULTS | given | {"use": "gradient"})
         return strategy.with_defaults(_REWARD_SIZES) if strategy.noise_type.uses_layout else strategy
+
+    def download(self, local: Local) -> Downloads:
+        is_named = "model" in local.values and not local.named("model").path().is_dir()
+        return download(local.values["model"]) if is_named else Downloads()
 
     def extra(self, keys: Keys) -> str:
         return "lm"

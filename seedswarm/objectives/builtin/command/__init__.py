@@ -10,7 +10,7 @@ from seedswarm.core.chain.genesis import Description
 from seedswarm.core.decoders.settings import Settings
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.local import Local
-from seedswarm.objectives.programs.command_line import CommandLine
+from seedswarm.objectives.programs.command_line import CommandLine, is_wasi
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.ranges import Ranges
 from seedswarm.objectives.traits import Keys, Traits
@@ -20,10 +20,11 @@ _DEFAULTS = {"sigma": 0.2, "learning_rate": 0.05, "momentum": 0.5}
 
 
 class CommandTraits(Traits):
-    runs_program = True
-
     def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:
         return strategy if strategy.compares else strategy.with_defaults(_DEFAULTS)
+
+    def runs_code(self, values: Mapping[str, str]) -> bool:
+        return "program" in values and not is_wasi(values["program"])
 
     def ranges(self, keys: Keys) -> Ranges:
         return Ranges(keys["parameters"])

@@ -1,0 +1,90 @@
+"""What a sandbox has refused, and the option of `join` that would allow it."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from seedswarm.core.errors import printable
+
+# A warden records so many different refusals, and then only a limit that was passed.
+MOST_RECORDED = 200
+MOST_SHOWN = 3
+# Libraries look here as a matter of course, and do without. Such refusals are shown only if there are no others.
+_OFTEN_PROBED = "/proc", "/sys/", "/etc/", "/dev/", "/run/", "/var/"
+
+
+class Action(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    SECRET = "secret"
+    NETWORK = "network"
+    SOCKET = "socket"
+    GPU = "gpu"
+    PROCESS = "process"
+    MEMORY = "memory"
+    DISK = "disk"
+    TASKS = "tasks"
+
+
+# Passing one of these ends the sandbox.
+LIMITS = Action.MEMORY, Action.DISK, Action.TASKS
+# What the code did, and what would allow it.
+_WORDS = {
+    Action.READ: ("tried to read {}", "--allow-read {}"),
+    Action.WRITE: ("tried to change {}", "--unconfined"),
+    Action.SECRET: ("tried to open {}, among seedswarm's keys", "--unconfined"),
+    Action.NETWORK: ("tried to use the network", "--allow-network"),
+    Action.SOCKET: ("tried to use the socket {}", "--unconfined"),
+    Action.GPU: ("tried to use a GPU", "SEEDSWARM_DEVICE=cuda in the environment"),
+    Action.PROCESS: ("tried to reach another process", "--unconfined"),
+    Action.MEMORY: (
+        "was ended, since it took over {} of memory",
+        "a larger --max-memory, or fewer --workers,",
+    ),
+    Action.DISK: ("was ended, since it {}", "a larger --max-disk, or more room in TMPDIR,"),
+    Action.TASKS: ("was ended, since it started over {} processes and threads", "--unconfined"),
+}
+
+
+class Refusal(NamedTuple):
+    action: Action
+    subject: str = ""
+
+    def __str__(self) -> str:
+        deed, remedy = _WORDS[self.action]
+        subject = printable(self.subject, 300)
+        return f"{deed.format(subject)} ({remedy.format(shlex.quote(subject))} would allow that)"
+
+
+class Recorder:
+    """The warden's end of the file of refusals."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._seen = path, set[Refusal]()
+
+    def record(self, action: Action, subject: str = "") -> None:
+        refusal = Refusal(action, subject)
+        if refusal not in self._seen and (len(self._seen) < MOST_RECORDED or action in LIMITS):
+            self._seen.add(refusal)
+            try:
+                with self._path.open("a", encoding="ascii") as file:
+                    file.write(json.dumps(refusal) + "\n")
+            except OSError:
+                self._seen.discard(refusal)  # The disk is full.
+
+
+def recorded(path: Path) -> list[Refusal]:
+    """The refusals that are most likely to be why the code has failed, the latest first."""
+    lines = path.read_text("ascii").split("\n")[:-1]
+    found = [Refusal(Action(action), subject) for action, subject in map(json.loads, reversed(lines))]
+    limits = [each for each in found if each.action in LIMITS]
+    unusual = [each for each in found if not each.subject.startswith(_OFTEN_PROBED)]
+    return (limits or unusual or found)[:MOST_SHOWN]
+
+
+def in_words(refusals: list[Refusal]) -> str:
+    return f"the kit's code is confined, and {', and '.join(map(str, refusals))}" if refusals else ""
