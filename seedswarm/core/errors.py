@@ -79,7 +79,12 @@ def without_folders(text: str) -> str:
     return _FOLDERS.sub(".../", _HOME.sub("~", text))
 
 
+def without_controls(text: str) -> str:
+    """Put a space for each character of a stranger's text that could steer a terminal. Its lines stay."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
 def printable(text: str, limit: int) -> str:
     """Make a stranger's text safe for one line of a terminal or log, within `limit` bytes."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
+    line = " ".join(without_controls(text[: 4 * limit]).split())
     return line.encode()[:limit].decode(errors="ignore")

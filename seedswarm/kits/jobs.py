@@ -17,10 +17,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from seedswarm.core.errors import UserError, printable
+from seedswarm.core.errors import UserError, printable, without_controls
 from seedswarm.sandbox.confined import Sandbox
 from seedswarm.sandbox.policy import Policy
-from seedswarm.sandbox.refusals import Refusal, in_words
+from seedswarm.sandbox.refusals import Refusal, explained
 
 # Of what a job prints as its result, this much is read.
 MAX_PRINTED_BYTES = 1 << 20
@@ -40,12 +40,12 @@ class Job:
 
     def succeed(self) -> Job:
         if self.error:
-            raise UserError("; ".join(filter(None, [self.error, in_words(self.refusals)])))
+            raise UserError(explained(self.error, self.refusals))
         return self
 
     def printed(self) -> str:
-        """Its standard output, without anything that could steer a terminal."""
-        return "".join(c if c.isprintable() or c == "\n" else " " for c in _text(self.folder / _PRINTED))
+        """Its standard output."""
+        return without_controls(_text(self.folder / _PRINTED))
 
     def open(self, name: str) -> BinaryIO:
         return _plain(_plain(self.folder / _WORK, stat.S_ISDIR) / name).open("rb")

@@ -16,13 +16,13 @@ from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import KIT_FOLDER, Local
 from seedswarm.runs.building import build_unchecked
-from seedswarm.sandbox.refusals import in_words
+from seedswarm.sandbox.refusals import in_words, suspects
 
 # Two losses that differ by less than this share are the same. A worker may use other threads than the owner does.
 SAME_SHARE = 1e-5
 _LOSS_FILE = "loss"
 _DIFFERENCES = (
-    "Confined code reads only the kit, seedswarm's Python and the system's software, and has none of your environment "
+    "confined code reads only the kit, seedswarm's Python and the system's software, and has none of your environment "
     "variables"
 )
 
@@ -50,7 +50,7 @@ def check(confinement: Confinement, proposal: Proposal, problem: Problem) -> Non
         return
     else:
         fault = f"gives a loss of {confined:.6g}, where your own files give {own:.6g}"
-    cause = in_words(job.refusals) or _DIFFERENCES
+    cause = in_words(suspects(job.refusals, job.error)) or _DIFFERENCES
     raise UserError(
         f"run as a volunteer would run it, the kit {fault}; {cause}. Mend that, or give `pack` the option that "
         "volunteers will need"

@@ -13,8 +13,8 @@ from seedswarm.core.errors import printable
 # A warden records so many different refusals, and then only a limit that was passed.
 MOST_RECORDED = 200
 MOST_SHOWN = 3
-# Libraries look here as a matter of course, and do without. Such refusals are shown only if there are no others.
-_OFTEN_PROBED = "/proc", "/sys/", "/etc/", "/dev/", "/run/", "/var/"
+# Libraries look here as a matter of course, and do without. Such a refusal is suspected only if an error names it.
+_OFTEN_PROBED = "/proc", "/sys/", "/etc/", "/dev/", "/run/"
 
 
 class Action(StrEnum):
@@ -78,12 +78,22 @@ class Recorder:
 
 
 def recorded(path: Path) -> list[Refusal]:
-    """The refusals that are most likely to be why the code has failed, the latest first."""
+    """A sandbox's refusals, the latest first."""
     lines = path.read_text("ascii").split("\n")[:-1]
-    found = [Refusal(Action(action), subject) for action, subject in map(json.loads, reversed(lines))]
-    limits = [each for each in found if each.action in LIMITS]
-    unusual = [each for each in found if not each.subject.startswith(_OFTEN_PROBED)]
-    return (limits or unusual or found)[:MOST_SHOWN]
+    return [Refusal(Action(action), subject) for action, subject in map(json.loads, reversed(lines))]
+
+
+def suspects(refusals: list[Refusal], error: str) -> list[Refusal]:
+    """The refusals that are most likely to be the cause of an error."""
+    limits = [each for each in refusals if each.action in LIMITS]
+    named = [each for each in refusals if each.subject and each.subject in error]
+    unusual = [each for each in refusals if not each.subject.startswith(_OFTEN_PROBED)]
+    return (limits or named or unusual)[:MOST_SHOWN]
+
+
+def explained(error: str, refusals: list[Refusal]) -> str:
+    """An error, with any refusals that may have caused it."""
+    return "; ".join(filter(None, [error, in_words(suspects(refusals, error))]))
 
 
 def in_words(refusals: list[Refusal]) -> str:

@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from seedswarm.core.errors import printable
+from seedswarm.core.errors import without_controls
 from seedswarm.sandbox import family, landlock, seccomp
 from seedswarm.sandbox.broker import Broker
 from seedswarm.sandbox.family import Family
@@ -38,6 +38,7 @@ MEASURING_SHARE = 0.004
 # What the code prints is passed on up to this much, since a log lies outside the disk's quota.
 MAX_PRINTED_BYTES = 10**7
 MAX_LINE_BYTES = 2000
+_CUT = b"\nthe rest of what the kit prints is left out\n"
 # The exit status of a sandbox that was ended, as a shell gives it for SIGKILL.
 KILLED = 137
 
@@ -169,16 +170,15 @@ def _rest(began: float) -> None:
 
 
 def _pass_on(printed: int) -> None:
-    """Copy what the code prints to standard error, as plain lines that cannot steer a terminal."""
+    """Copy what the code prints to standard error, without anything that could steer a terminal."""
     left = MAX_PRINTED_BYTES
     with os.fdopen(printed, "rb") as pipe:
         while line := pipe.readline(MAX_LINE_BYTES):
             if left > 0:
                 left -= len(line)
-                text = printable(line.decode(errors="replace"), MAX_LINE_BYTES)
                 with suppress(OSError):
                     os.write(
-                        2, f"{text if left > 0 else 'the rest of what the kit prints is left out'}\n".encode()
+                        2, without_controls(line.decode(errors="replace")).encode() if left > 0 else _CUT
                     )
 
 

@@ -58,11 +58,12 @@ def test_values_are_quoted_for_each_shell(tmp_path):
 def test_the_note_says_what_the_run_is_for_and_what_it_costs_and_risks(tmp_path):
     plain = message(tmp_path / "a", "cartpole.toml", "s.whl")
     assert "\n\nFor science\n\nIt installs about 500 MB.\n" in plain and "sandbox" not in plain
-    with_kit = message(tmp_path / "b", "plants.toml", "https://example.org/s.git", tmp_path / "run.kit")
-    assert (
-        "and needs git" in with_kit
-        and "The kit has code that runs with your rights, in no sandbox" in with_kit
+    data = message(tmp_path / "b", "plants.toml", "https://example.org/s.git", tmp_path / "run.kit")
+    assert "and needs git" in data and "sandbox" not in data
+    assert "only if you add --unconfined" in message(
+        tmp_path / "c", "filter.toml", "s.whl", tmp_path / "run.kit"
     )
+    assert "with your rights, in no sandbox" in message(tmp_path / "d", "filter.toml", "s.whl")
 
 
 def test_powershell_is_told_to_run_a_path_with_a_space():

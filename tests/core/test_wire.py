@@ -27,6 +27,7 @@ AFTER_THE_HANDSHAKE = {
     "update.notice.head.generation": "uint32",
     "update.notice.head.head": "bytes 32",
     "update.notice.head.signature": "bytes 64",
+    "update.banned": "bytes 80000",
     "update.peers": "string list 4",
     "update.disputes": "message list 8",
     "update.disputes.round": "uint32",

@@ -12,13 +12,13 @@ from seedswarm.objectives.local import Local
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from support import ROOT, alone, refusal, run_text
+from support.sandboxes import AS_NEEDED
 
 OBJECTIVE = """
-import os
 import numpy as np
 from pieces.shape import distance
 
-open(os.environ.get("RAN", os.devnull), "w").close()
+print("the code ran", flush=True)
 
 class Fit:
     local = ("data",)
@@ -187,11 +187,12 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
     server = shell.start(
         "serve", "project/run.toml", "--dir", "run", "--listen", shell.address, "--no-page", "--wait-for", 1
     )
-    (invite,), ran = shell.invites(server), shell.folder / "ran"
-    silent = shell.join(invite, "a", "--kit", "run.kit", RAN=str(ran))
+    (invite,), kit = shell.invites(server), ("--kit", "run.kit", *AS_NEEDED)
+    silent = shell.join(invite, "a", *kit)
     assert "add --yes" in refusal(silent)
-    assert "will run the kit's code" in silent.err and "pieces/units.py" in silent.err
-    assert not ran.exists()
+    assert ("in no sandbox" if AS_NEEDED else "cannot use the network") in silent.err
+    assert "pieces/units.py" in silent.err
+    assert "the code ran" not in silent.err
 
     answering = (
         sys.executable,
@@ -199,8 +200,8 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
         "import subprocess, sys; subprocess.run(sys.argv[1:], input=b'yes', check=True)",
     )
     digest = alone(RUN, project)[1]
-    assert digest in shell.join(invite, "a", "--kit", "run.kit", prefix=answering, RAN=str(ran)).succeed()
-    assert ran.exists() and digest in server.succeed()
+    assert digest in (agreed := shell.join(invite, "a", *kit, prefix=answering)).succeed()
+    assert "the code ran" in agreed.err and digest in server.succeed()
 
 
 def test_a_kit_of_a_built_in_objective_requires_the_packages_of_its_extra(tmp_path):

@@ -53,6 +53,7 @@ class Spoiler(Sharer):
     async def _serve(self, stream, archive):
         async def greet(run, certificate, real=stream.greet_member):
             self.hellos.append(await real(self.joiners_run, certificate))
+            return self.hellos[-1]
 
         stream.greet_member = greet
         await super()._serve(stream, archive)

@@ -26,6 +26,7 @@ from seedswarm.runs.building import build, build_unchecked
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import scratch
 from support import refusal
+from support.sandboxes import AS_NEEDED
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the programs are shell scripts")
 
@@ -346,11 +347,11 @@ def test_edited_observations_amend_the_run_and_outdate_its_kit(shell):
     assert "the program's files (obs.txt) changed. Add --amend" in refusal(shell.serve())
     server = shell.serve("--amend", "--wait-for", 1)
     (invite,) = shell.invites(server)
-    stale = shell.join(invite, "node", "--kit", "old.kit", "--yes")
+    stale = shell.join(invite, "node", "--kit", "old.kit", *AS_NEEDED, "--yes")
     assert "the kit is not this run's, in the program's files (obs.txt)" in refusal(stale)
     assert "matches the run" not in stale.err
     shell.run("pack", "run.toml", "-o", "new.kit")
-    shell.join(invite, "node", "--kit", "new.kit", "--yes").succeed()
+    shell.join(invite, "node", "--kit", "new.kit", *AS_NEEDED, "--yes").succeed()
     server.succeed()
     shell.run("export", "run", "--best", "-o", "best.json")
     assert json.loads((shell.folder / "best.json").read_text()) == pytest.approx({"k": 7})

@@ -15,6 +15,7 @@ from seedswarm.objectives.programs.output import Printed
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from support import refusal
+from support.sandboxes import AS_NEEDED
 
 TIMES = np.linspace(0, 40, 100)
 HEAT = 20 + 70 * np.exp(-0.1 * TIMES) + np.random.default_rng(0).normal(size=100)
@@ -150,7 +151,9 @@ def test_a_fit_on_a_real_swarm_has_error_bars_in_status_and_in_its_export(shell)
     shell.write("run.toml", run_text(ranges.replace("max = 50", "max = 50, start = 33")))
     shell.run("pack", "run.toml")
     server = shell.serve("--wait-for", 1, "--workers", 2)
-    shell.join(shell.invites(server)[0], "node", "--kit", "run.kit", "--yes", "--workers", 2).succeed()
+    shell.join(
+        shell.invites(server)[0], "node", "--kit", "run.kit", *AS_NEEDED, "--yes", "--workers", 2
+    ).succeed()
     assert "the data does not determine it" in server.succeed()
     best = shell.status()["best"]
     assert {name: best["values"][name] for name in VALUES} == pytest.approx(VALUES, rel=1e-4)

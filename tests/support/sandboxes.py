@@ -14,6 +14,8 @@ from support import ROOT
 ORDINARY_USER = 54321
 # On Linux a sandbox that does not work is a failure, and no reason to skip.
 needs_sandbox = pytest.mark.skipif(sys.platform != "linux" or "5.19" in obstacle(), reason="needs Landlock")
+# The option without which a kit's native code does not run on this machine, if there is one.
+AS_NEEDED = ("--unconfined",) if obstacle() else ()
 
 
 def as_ordinary_user():

@@ -11,6 +11,7 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.store import Store
 from seedswarm.util import files
 from support import ROOT, refusal, shorten_roll_call
+from support.sandboxes import AS_NEEDED
 from support.staging import Run
 
 READER = """
@@ -83,7 +84,7 @@ def test_a_run_that_began_on_0_3_0_exports_the_same_goes_on_and_notices_an_edit(
     text, before = (shell.folder / "run.toml").read_text(), shell.status()
     shell.write("run.toml", text.replace("= 4", "= 8"))
     server = shell.serve("--wait-for", 1)
-    shell.join(shell.invites(server)[0], "node", "--kit", "run.kit", "--yes").succeed()
+    shell.join(shell.invites(server)[0], "node", "--kit", "run.kit", *AS_NEEDED, "--yes").succeed()
     server.succeed()
     assert "node joined (trusted)" in server.err
     assert (shell.status()["generation"], shell.status()["stages"]) == (8, [])

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import STORED_SECONDS
-from seedswarm.sandbox.refusals import in_words
+from seedswarm.core.rounds.round import first_error
+from seedswarm.sandbox.refusals import explained
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import CrashError, GoneError, Runner
@@ -58,13 +59,12 @@ def setting_up(runner: Runner) -> Iterator[None]:
     except GoneError:
         raise
     except (CrashError, UserError, OSError) as error:
-        refused = in_words(runner.refusals())
-        if isinstance(error, OSError) and not (runner.place or refused):
+        is_crash = isinstance(error, CrashError)
+        cause = f"a worker crashed while it set the objective up ({error})" if is_crash else str(error)
+        told = runner.place + explained(cause, runner.refusals())
+        if isinstance(error, OSError) and told == cause:
             raise
-        cause = str(error)
-        if isinstance(error, CrashError):
-            cause = f"a worker crashed while it set the objective up ({error})"
-        raise UserError(f"{runner.place}{cause}{refused and f'; {refused}'}") from None
+        raise UserError(told) from None
 
 
 class Slot:
@@ -167,7 +167,7 @@ class Slot:
         self._state.report = None
         try:
             reported = await runner.report()
-            if not (reported.error and self._state.watch.wants_repeat(runner)):
+            if not (reported.error and self._state.watch.wants_repeat(runner, reported.error)):
                 wanted.set_result(reported)
         except GoneError:
             raise
@@ -175,7 +175,7 @@ class Slot:
             limit = self._or_timed_out(messages.REPORT_CALLS)
             cause = f"the objective's report crashed its worker{limit} ({error})"
             wanted.set_result(Reported(error=cause))
-            self._state.watch.failed(runner)
+            self._state.watch.failed(runner, cause)
             return False
         finally:
             if not wanted.done():
@@ -203,14 +203,14 @@ class Slot:
                 state.piece_seconds = (time.monotonic() - self._busy_since) / len(answers.values)
             state.watch.evaluated(runner)
             for results, errors in answers.values:
-                if errors and state.watch.wants_repeat(runner):
+                if errors and state.watch.wants_repeat(runner, first_error(errors)):
                     return False
                 piece = pieces.popleft()
                 if state.piece_seconds >= STORED_SECONDS and lease is state.lease:
                     lease.store(state.results_file, piece, results, errors)
                 lease.record(piece, results, errors)
             if answers.crash and not self._condemned:
-                state.watch.failed(runner)
+                state.watch.failed(runner, answers.crash)
             if answers.crash:
                 lease.crashed(pieces.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})")
             return not (answers.crash or self._condemned)

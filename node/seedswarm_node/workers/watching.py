@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 
-from seedswarm.sandbox.refusals import Refusal, in_words
+from seedswarm.sandbox.refusals import Refusal, in_words, suspects
 from seedswarm_node.workers.process import Runner
 
 log = logging.getLogger("seedswarm")
@@ -23,17 +23,17 @@ class Watch:
         self._is_doubted = False
         self._told: set[Refusal] = set()
 
-    def failed(self, runner: Runner) -> None:
+    def failed(self, runner: Runner, error: str) -> None:
         """Take the news that a worker has failed, and say what it was refused."""
         self.is_on = True
-        refusals = [refusal for refusal in runner.refusals() if refusal not in self._told]
+        refusals = [each for each in suspects(runner.refusals(), error) if each not in self._told]
         if refusals and len(self._told) < MOST_TOLD:
             self._told.update(refusals)
             log.warning("%s", in_words(refusals))
 
-    def wants_repeat(self, runner: Runner) -> bool:
+    def wants_repeat(self, runner: Runner, error: str) -> bool:
         """Take the same news, and return whether a watched worker should try again. That one may even succeed."""
-        self.failed(runner)
+        self.failed(runner, error)
         return runner.is_unwatched
 
     def doubt(self) -> None:
@@ -43,4 +43,4 @@ class Watch:
     def evaluated(self, runner: Runner) -> None:
         if self._is_doubted and not runner.is_unwatched:
             self._is_doubted = False
-            self.failed(runner)
+            self.failed(runner, "")

@@ -14,6 +14,7 @@ from seedswarm.runs.building import build
 from seedswarm.storage.store import Store
 from support import ROOT, customised, refusal
 from support.replayer import replay_file
+from support.sandboxes import AS_NEEDED
 from support.staging import BOWL, Run, text
 
 # It leaves a test the time to interfere.
@@ -120,7 +121,7 @@ def test_five_stages(shell):
 
     def rejoin():
         shell.run("pack", "run.toml", "-o", "new.kit")
-        return shell.join(invite, "away", "--kit", "new.kit", "--yes")
+        return shell.join(invite, "away", "--kit", "new.kit", *AS_NEEDED, "--yes")
 
     shell.write("bowl.py", SLOW_BOWL)
     shell.write("data.txt", "0.5")
@@ -131,7 +132,7 @@ def test_five_stages(shell):
     nodes = {
         "stays": shell.join(invite, "stays", *own, "--share", free_address()),
         "relay": shell.join(invite, "relay", *own, "--relay", free_address()),
-        "away": shell.join(invite, "away", "--kit", "first.kit", "--yes"),
+        "away": shell.join(invite, "away", "--kit", "first.kit", *AS_NEEDED, "--yes"),
     }
     nodes["member"] = shell.join(shell.invites(nodes["relay"])[0], "member", *own)
     see_at_work(shell, "stays", "relay", "away")
@@ -148,11 +149,11 @@ def test_five_stages(shell):
     shell.write("bowl.py", SLOW_BOWL.replace("** 2", "** 2 * 3"))
     server = amend("stays", "relay")
     assert "kit is not this run's, in the objective's code (bowl.py)" in refusal(
-        shell.join(invite, "away", "--kit", "first.kit")
+        shell.join(invite, "away", "--kit", "first.kit", *AS_NEEDED)
     )
     assert "the objective's code (bowl.py)" in refusal(shell.start("join", "--dir", "away"))
     shell.run("pack", "run.toml", "-o", "new.kit")
-    assert "the kit was not run" in refusal(shell.join(invite, "away", "--kit", "new.kit"))
+    assert "the kit was not run" in refusal(shell.join(invite, "away", "--kit", "new.kit", *AS_NEEDED))
     nodes["away"] = rejoin()
     see_at_work(shell, "away")
     stop(server)

@@ -1,5 +1,6 @@
 """Audits of a portable program, in virtual time. A Python objective with the same mark stands in for it."""
 
+import json
 import math
 
 import numpy as np
@@ -20,7 +21,7 @@ from seedswarm.objectives.compare import PORTABLE
 from seedswarm_harness.virtual import problems
 
 class Marked:
-    def __init__(self, portable, jitter, share):
+    def __init__(self, portable=True, jitter=0.0, share=1.0):
         super().__init__(floor=1.0)
         self._marks, self._jitter, self._share = {PORTABLE: "00" * 8} if portable else {}, jitter, share
         self._clock = random.Random(0)
@@ -57,15 +58,15 @@ class LateShaver(Shaver):
         return super().lie(round, unit, honest) if self.trusted else honest
 
 
-def finished(
-    folder, name="Valley", lie=None, portable=True, jitter=0.0, share=1.0, strategy="", nodes=4, seed=0
-):
+def finished(folder, name="Valley", lie=None, strategy="", nodes=4, behind=None, seed=0, **keys):
+    """A swarm of honest nodes and one that may lie. `keys` are the objective's."""
     (folder / "marked.py").write_text(OBJECTIVE)
-    keys = f"use = 'marked.py:{name}', portable = {str(portable).lower()}, jitter = {jitter}, share = {share}"
-    text = f"objective = {{ {keys} }}\nstrategy = {{ {strategy} }}\nstop = {{ generations = 40 }}\n"
-    groups = Group(nodes=nodes), Group(name="liar", liar="sleeper" if lie else None)
-    scenario = Scenario(groups, Machine(), seed, evaluation_ms=1000)
-    swarm = VirtualSwarm(RunFile.parse(text, folder), scenario)
+    keys = ", ".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
+    text = f"objective = {{ use = 'marked.py:{name}'{keys and ', '}{keys} }}\nstrategy = {{ {strategy} }}\n"
+    groups = [Group(name=behind, relay=True)] if behind else []
+    groups += Group(nodes=nodes, behind=behind), Group(name="liar", liar=lie and "sleeper", behind=behind)
+    scenario = Scenario(tuple(groups), Machine(), seed, evaluation_ms=1000)
+    swarm = VirtualSwarm(RunFile.parse(text + "stop = { generations = 40 }", folder), scenario)
     for each, node in swarm.nodes.items():
         if lie and each.startswith("liar"):
             node.liar = lie(node.rng, 0.05)
@@ -73,8 +74,8 @@ def finished(
     return swarm
 
 
-def set_aside(swarm):
-    return [member.name for member in swarm.coordinator.folder.store.members() if member.lies]
+def set_aside(swarm, hub=None):
+    return [member.name for member in (hub or swarm.coordinator).folder.store.members() if member.lies]
 
 
 def states(swarm):
@@ -93,6 +94,13 @@ def test_a_node_that_shaves_one_bit_is_set_aside_only_if_the_program_is_portable
     (caught,) = set_aside(finished(tmp_path, name, **keys))
     assert caught.startswith("liar")
     assert not set_aside(finished(tmp_path, name, portable=False, **keys))
+
+
+def test_a_relay_sets_its_own_shaver_aside(tmp_path):
+    swarm = finished(tmp_path, lie=Shaver, behind="relay")
+    (relay,) = swarm._relays.values()
+    (caught,) = set_aside(swarm, relay.hub)
+    assert caught.startswith("liar") and not set_aside(swarm)
 
 
 @pytest.mark.parametrize(("jitter", "share"), [(1e-12, 1.0), (1e-7, 1.0), (1e-12, 0.2)])
