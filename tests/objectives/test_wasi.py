@@ -14,6 +14,7 @@ from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, PORTABLE
 from seedswarm.objectives.local import Named
 from seedswarm.objectives.programs.command_line import is_wasi
+from seedswarm.objectives.programs.process import Process
 from seedswarm.objectives.programs.wasi import guests
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -267,6 +268,15 @@ def test_a_module_that_cannot_run_is_refused_at_once(tmp_path, code, said):
     with pytest.raises(UserError, match=r"^objective\.program: model\.wasm [^\n]*$") as caught:
         command(tmp_path, code)
     assert said in str(caught.value)
+
+
+def test_compiling_may_take_only_so_much_memory(tmp_path, monkeypatch):
+    code = (
+        f"from {guests.__package__} import compiler; compiler.runtime.MEMORY_BYTES = 10**6; compiler.main()"
+    )
+    monkeypatch.setattr(guests, "_child", lambda name, path: Process([sys.executable, "-c", code, str(path)]))
+    with pytest.raises(UserError, match=r"model\.wasm takes over 1\.0 MB of memory to compile"):
+        command(tmp_path, "(call $print (call $next))" * 20_000)
 
 
 def test_files_that_a_guest_could_not_reach_are_refused(tmp_path):

@@ -6,9 +6,14 @@ Its one note is a JSON object, with either a `fault` or the names of the `calls`
 from __future__ import annotations
 
 import json
+import os
 import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from wasmtime import Engine, FuncType, MemoryType, Module, WasmtimeError
 
 from seedswarm.core.errors import printable
@@ -16,6 +21,8 @@ from seedswarm.objectives.programs.wasi import messages, runtime
 from seedswarm.objectives.programs.wasi.system_calls import MODULE, SystemCalls
 from seedswarm.util import units
 
+# The compiler looks this often at its own memory, which may be as large as a guest's.
+WATCH_SECONDS = 0.1
 _MAGIC = b"\0asm"
 # The bytes after those, in a component.
 _COMPONENT_LAYER = b"\1\0"
@@ -72,8 +79,20 @@ def _check_exports(module: Module) -> None:
         )
 
 
+def _watch_memory(mark: str) -> None:
+    """End this process if it grows too large, as a small module can make it. A sandbox may hide its size."""
+    with suppress(psutil.Error, OSError):
+        while psutil.Process().memory_info().rss <= runtime.MEMORY_BYTES:
+            time.sleep(WATCH_SECONDS)
+        fault = f"takes over {units.size(runtime.MEMORY_BYTES)} of memory to compile; build it with -O2"
+        messages.note(1, mark, json.dumps({"fault": fault}))
+        os._exit(1)
+
+
 def main() -> None:
-    mark, code = messages.receive().decode(), messages.receive()
+    mark = messages.receive().decode()
+    threading.Thread(target=_watch_memory, args=(mark,), daemon=True).start()
+    code = messages.receive()
     result: dict[str, object]
     try:
         module = compiled(runtime.new_engine(), code)

@@ -65,6 +65,8 @@ class Host:
         if job.question is None:
             wasi.inherit_stdin()
         else:
+            # ext4 would send a file that is overwritten to the disk at once.
+            self._question.unlink(missing_ok=True)
             self._question.write_bytes(job.question.encode() + b"\n")
             wasi.stdin_file = self._question
         wasi.preopen_dir(job.folder, "/")

@@ -22,6 +22,8 @@ def new_engine() -> Engine:
     """NaNs are left as the processor makes them: only their sign and payload differ, and any NaN loss is a failure."""
     config = Config()
     config.wasm_relaxed_simd_deterministic = True
+    # C++'s exceptions and some languages need these, and wasmtime's releases differ in their defaults.
+    config.wasm_exceptions = config.wasm_function_references = config.wasm_gc = True
     # A store's limits do not cover shared memories.
     config.wasm_threads = False
     # A worker has one core.
