@@ -9,9 +9,9 @@ from __future__ import annotations
 from seedswarm.core.chain.genesis import Description
 from seedswarm.objectives.compare import PORTABLE
 
-# A program is exact once an anchor has repeated so many units to the last bit. One that varies in a fifth of its
-# units passes for exact 3% of the time, until a later repeat shows otherwise.
-EXACT_REPEATS = 16
+# A program is exact once an anchor has repeated so many units to the last bit.
+# With four, a program that varies in one evaluation of twenty gets 20% of honest nodes set aside, and not none.
+EXACT_REPEATS = 32
 
 
 class Exactness:
