@@ -38,9 +38,10 @@ def calibrate(shell: Shell, built: Path = EXAMPLE) -> Found:
         command.succeed(900)
     shell.run("export", "run", "--best", "-o", "best.json")
     rows = list(csv.DictReader(io.StringIO(shell.run("history", "run", "--points"))))
+    best = json.loads((shell.folder / "best.json").read_text())
     return Found(
         shell.status()["reason"],
-        json.loads((shell.folder / "best.json").read_text()),
+        {name: best[name] for name in TRUTH},
         len(rows),
         sum(row["node"] != "anchor" for row in rows),
         [shell.node(name)["state"] for name in "ab"],
