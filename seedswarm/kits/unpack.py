@@ -56,6 +56,9 @@ class Kit:
 
     @property
     def local(self) -> Local:
+        if not (self.manifest.objective or self.manifest.values):
+            # A kit that names nothing is confined like any other.
+            return Local(folders={KIT_FOLDER: str(self.folder / FILES)})
         return Local().updated(self.manifest.objective, self.manifest.values, self.folder / FILES)
 
     def local_with(self, values: Mapping[str, str]) -> Local:

@@ -50,7 +50,8 @@ def run_confined(shell):
     node.succeed(1200)
     server.succeed()
     assert "Its code runs in a sandbox" in node.err and "is confined, and" not in node.err
-    assert (status := shell.status())["state"] == "finished" and not status["report_error"]
+    status = shell.status()
+    assert status["state"] == "finished" and not status["report_error"]
     return status
 
 

@@ -5,6 +5,7 @@ import http.server
 import json
 import shutil
 import socket
+import sys
 import threading
 import urllib.error
 import urllib.request
@@ -151,7 +152,8 @@ def test_without_a_sandbox_native_code_needs_its_own_option_and_data_does_not(sh
     shell.env |= customised(shell, OLD_KERNEL)
     assert "not tried in a sandbox" in shell.run("pack", "run.toml")
     server, node = anchor_with_kit(shell)
-    assert "add --unconfined" in refusal(node) and "the code ran" not in node.err
+    reason = "Linux 5.19 or later" if sys.platform == "linux" else "only Linux can confine it"
+    assert reason in refusal(node) and "add --unconfined" in node.err and "the code ran" not in node.err
     node = shell.join(shell.invites(server)[1], "node", *KIT, "--unconfined")
     assert finishes((server, node)) and "could read or change any of your files" in node.err
     shutil.rmtree(shell.folder / "run")

@@ -15,13 +15,11 @@ _WANTED = ["model*.safetensors", "*.json", "*.txt", "*.model", "*.tiktoken", "*.
 def download(name: str) -> Downloads:
     """Fetch a model into the Hub's usual cache. Of that cache, only this model is then to be read."""
     extras.require("the objective causal_lm", "lm", "huggingface_hub")
-    import huggingface_hub
+    from huggingface_hub import snapshot_download, utils
 
-    huggingface_hub.utils.disable_progress_bars()
+    utils.disable_progress_bars()
     try:
-        snapshot = Path(
-            huggingface_hub.snapshot_download(name, allow_patterns=_WANTED, ignore_patterns="*/*")
-        )
+        snapshot = Path(snapshot_download(name, allow_patterns=_WANTED, ignore_patterns="*/*"))
     except Exception as error:
         # The library raises its own errors, and those of whichever HTTP client it uses.
         cause = printable(str(error), 250)
