@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -53,9 +54,7 @@ stop = {{ converged = false }}
 
 
 def count_for(seconds: float) -> int:
-    began = time.perf_counter()
-    sum(range(10**7))
-    return round(10**7 * seconds / (time.perf_counter() - began))
+    return round(10**7 * seconds / min(timeit.repeat(lambda: sum(range(10**7)), number=1)))
 
 
 def begin(shell: Shell, file: str, code: str, objective: str, *options: str) -> None:
@@ -88,7 +87,7 @@ def paces(shell: Shell) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=25)
-    rounds, count, worst = parser.parse_args().rounds, count_for(0.09), 0.0
+    rounds, count, worst = parser.parse_args().rounds, count_for(0.085), 0.0
     print(f"{'median ms an evaluation':<24}{'unconfined':>11}{'confined':>10}{'ratio':>7}")
     for name, (file, code, objective) in OBJECTIVES.items():
         with ExitStack() as stack:

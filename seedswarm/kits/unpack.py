@@ -9,6 +9,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from seedswarm.core.limits import MAX_KIT_FILES, MAX_RUN_FILE_BYTES
 from seedswarm.core.wire.profile import Profile
 from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manifest, leaves_folder
 from seedswarm.objectives.local import KIT_FOLDER, Local, file_and_name
-from seedswarm.objectives.programs.command_line import possible_paths
+from seedswarm.objectives.programs.command_line import possible_paths, split
 from seedswarm.objectives.surveying import code_differences
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
@@ -108,13 +109,25 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     manifest = Manifest.read(fields)
     if len(archive.infolist()) > MAX_KIT_FILES + 2:
         raise UserError(f"it holds more than the limit of {MAX_KIT_FILES:,} files")
-    named = (word for value in manifest.values.values() for word in possible_paths(value))
+    named = (
+        path
+        for value in manifest.values.values()
+        for text in _readings(value)
+        for path in possible_paths(text)
+    )
     for path in (*archive.namelist(), file_and_name(manifest.objective or "")[0], *named):
         if leaves_folder(path):
             raise UserError(f"{path!r:.200} points outside it")
         if path.lower().endswith(".pyc"):
             raise UserError(f"Python would run {path!r:.200} in place of the source that is checked")
     return manifest
+
+
+def _readings(value: str) -> list[str]:
+    """A value, and its words if it is a command line. Quotes in those can hide a path, as in `'.'./secret`."""
+    with suppress(UserError):
+        return [value, *(word.replace("\\", "/") for word in split(value))]
+    return [value]
 
 
 def _extract(archive: zipfile.ZipFile, folder: Path) -> None:

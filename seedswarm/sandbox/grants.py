@@ -5,6 +5,7 @@ from __future__ import annotations
 import compileall
 import os
 import shutil
+import site
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -111,6 +112,9 @@ def _environment(readable: list[Path], gpu: bool) -> dict[str, str]:
     }
     variables = {name: os.pathsep.join(map(str, paths)) for name, paths in searched.items() if paths}
     variables |= {name: os.environ[name] for name in _GPU_VARIABLES if gpu and name in os.environ}
+    if site.ENABLE_USER_SITE:
+        # Python would look for what `pip install --user` has installed in the sandbox's own home.
+        variables["PYTHONUSERBASE"] = site.getuserbase()
     return variables | {"LANG": "C.UTF-8", "USER": "seedswarm", "LOGNAME": "seedswarm"}
 
 

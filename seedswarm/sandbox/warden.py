@@ -104,18 +104,29 @@ def _become_confined(
     # When the machine runs out of memory, the kernel ends this code first.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_bytes(b"1000")
-    running = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
-    # The kernel counts all of a user's tasks against the second, so it only stops a flood between two measurements.
-    limits = {resource.RLIMIT_FSIZE: policy.disk_bytes, resource.RLIMIT_NPROC: running + 4 * MAX_TASKS}
-    # A size of 1 also stops a dump that would go to a program.
-    for kind, limit in (limits | {resource.RLIMIT_CORE: 1}).items():
-        with suppress(ValueError):  # It is lower already.
-            resource.setrlimit(kind, (limit, limit))
+    _set_limits(policy)
     os.chdir(private := str(places.private))
     landlock.restrict(policy, private)
     socket.send_fds(warden, [b"."], [seccomp.install(rules_for(policy))])
     homes = dict.fromkeys(("HOME", "TMPDIR", "NUMBA_CACHE_DIR"), private)
     os.execve(command[0], command, policy.environment | homes)
+
+
+def _set_limits(policy: Policy) -> None:
+    running = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
+    limits = {
+        resource.RLIMIT_FSIZE: policy.disk_bytes,
+        # The kernel counts all of a user's tasks against this, so it only stops a flood between two measurements.
+        resource.RLIMIT_NPROC: running + 4 * MAX_TASKS,
+        # A size of 1 also stops a dump that would go to a program.
+        resource.RLIMIT_CORE: 1,
+        # A user who works with sound may be allowed a priority at which the code could starve its warden.
+        resource.RLIMIT_RTPRIO: 0,
+        resource.RLIMIT_NICE: 0,
+    }
+    for kind, limit in limits.items():
+        with suppress(ValueError):  # It is lower already.
+            resource.setrlimit(kind, (limit, limit))
 
 
 def _start(work: Callable[[], None], is_vital: bool = True) -> threading.Thread:

@@ -119,6 +119,7 @@ def test_changed_code_is_refused_before_it_runs(project, tmp_path, name):
         with_manifest(objective="C:\\fit.py:Fit"),
         with_manifest(values={"data": "/goal.txt"}),
         with_manifest(values={"data": "~/goal.txt"}),
+        with_manifest(values={"files": "a '.'./'.'./node.key"}),
         with_manifest(values={"program": 'awk -f "../a b.awk"'}),
     ],
 )
