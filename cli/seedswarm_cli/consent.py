@@ -34,15 +34,11 @@ class Consent:
     local: Local
     confinement: Confinement | None
     workers: int
-    is_given: bool
-    """Whether the volunteer has agreed already."""
-    needs_signature: bool
-    """Whether the kit has just been downloaded, so that only the run can vouch for it."""
 
-    async def ask(self, prepare: Prepare) -> None:
-        """Raise UserError unless the kit is the run's, and the volunteer agrees to run it."""
+    async def ask(self, is_given: bool, is_downloaded: bool, prepare: Prepare) -> None:
+        """Raise UserError unless the kit is the run's, and the volunteer agrees to run it or `is_given` says so."""
         kit, run = self.kit, prepare.proposal
-        if self.needs_signature and kit.digest not in prepare.kits:
+        if is_downloaded and kit.digest not in prepare.kits:
             shutil.rmtree(kit.folder, ignore_errors=True)
             raise UserError(
                 "the run has not signed the kit at that URL, so it may have been changed on its way; ask the owner "
@@ -60,7 +56,7 @@ class Consent:
             *self._installing(),
         ]
         terminal.say("\n".join(lines))
-        if not self.is_given and not await terminal.confirm("Run this code?"):
+        if not is_given and not await terminal.confirm("Run this code?"):
             raise UserError("the kit was not run; answer yes, or add --yes, to run it")
 
     def _powers(self) -> list[str]:

@@ -7,92 +7,37 @@ import math
 import os
 import shutil
 import sys
-from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Container, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
 
-from seedswarm.core.arithmetic.space import Space, digest
+from seedswarm.core.arithmetic.space import digest
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, describe, printable
-from seedswarm.core.history.outlines import space_from, space_of, vectors_of
 from seedswarm.core.limits import MAX_COORDINATES, SAMPLE_RANGE
-from seedswarm.core.wire.profile import Profile
-from seedswarm.kits import jobs
-from seedswarm.kits.confinement import Confinement, Permissions
+from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.choices import Value
 from seedswarm.objectives.compare import ARGUMENTS, COMPILED_FILES, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
-from seedswarm.objectives.local import Local
 from seedswarm.objectives.naming import plain_values
 from seedswarm.runs.building import preflight
-from seedswarm.runs.rebuilding import Rebuilder, Rebuilt
-from seedswarm.storage.seeds_file import SeedsFile
+from seedswarm.runs.rebuilding import Rebuilt
 from seedswarm.storage.store import Store
 from seedswarm.storage.stored_chain import StoredChain
 from seedswarm.util.files import writing, writing_folder
 from seedswarm.util.units import counted
-from seedswarm_cli import points
 from seedswarm_cli.output import summaries
-from seedswarm_coordinator import status
-from seedswarm_coordinator.hub.store import HubStore
-from seedswarm_coordinator.named_errors import named_errors
+from seedswarm_cli.selection import Selection, select
 
 _CODE = ("code", "source", "reward", "version", MODEL_FILES, COMPILED_FILES, ARGUMENTS)
 _FOLDER, _JSON = "/", ".json"
 SUFFIXES = (".seeds", ".npy", ".safetensors")
 # No objective has a say in how these are written.
 _PLAIN = ".seeds", ".npy"
-_SPACE_FILE = "space"
-
-
-@dataclass(frozen=True)
-class Selection:
-    """One generation of a run, with the local files that its objective needs."""
-
-    model: SeedsFile
-    rebuilder: Rebuilder
-    error_bars: dict[str, Any] = field(default_factory=dict)
-    """By name, if this is the result of a run that has measured them."""
-    permissions: Permissions = field(default_factory=Permissions)
-
-    def confinement(self) -> Confinement | None:
-        return Confinement.choose(self.model.stage.contents.use, self.rebuilder.local, self.permissions)
-
-    @contextmanager
-    def confined(
-        self, confinement: Confinement, function: Callable[..., object], *arguments: object
-    ) -> Iterator[jobs.Job]:
-        """Call a function of this selection in a sandbox, where it may then run the kit's code itself."""
-        inside = replace(self, permissions=Permissions(unconfined=True))
-        with jobs.running(
-            confinement.policy(self.model.stage.contents.use), function, inside, *arguments
-        ) as job:
-            yield job.succeed()
-
-    def space(self) -> Space:
-        stage = self.model.stage
-        with suppress(ValueError):
-            return space_of(stage, None, None, self.rebuilder.profile.outlines)
-        if not (confinement := self.confinement()):
-            return self.rebuilder.space(stage)
-        description = stage.contents.description
-        with self.confined(confinement, _save_space) as job, job.open(_SPACE_FILE) as file:
-            vectors = [np.fromfile(file, description.dtype, description.count) for _ in range(4)]
-        try:
-            return space_from(vectors if "bounds" in description.digests else vectors[:1], description)
-        except ValueError as error:
-            raise UserError(f"the kit's code gave {error}") from None
-
-
-def _save_space(selection: Selection) -> None:
-    with Path(_SPACE_FILE).open("wb") as file:
-        for vector in vectors_of(selection.space()):
-            vector.tofile(file)
 
 
 def _check_data(rebuilt: Rebuilt, needed: Container[str] | None = None) -> None:
@@ -101,56 +46,6 @@ def _check_data(rebuilt: Rebuilt, needed: Container[str] | None = None) -> None:
     refuse([found[part] for part in found if (part in needed if needed else part not in _CODE)])
     for text in rebuilt.differences.values():
         print(f"note: this machine differs from the run in {text}", file=sys.stderr)
-
-
-def select(
-    source: Path,
-    at: int | None,
-    best: bool,
-    objective: str | None,
-    values: dict[str, str],
-    whole: bool = False,
-    allowed: Mapping[str, Any] | None = None,
-) -> Selection:
-    """Choose a generation from a run's folder or a .seeds file. By default that is its result, or the `whole` chain.
-
-    A folder remembers its objective and local values. A file, which may be a stranger's, supplies neither. What
-    is `allowed` a kit's code adds to what a node's volunteer has allowed.
-    """
-    if best and at is not None:
-        raise UserError("choose --at or --best, not both")
-    if not source.is_dir():
-        model = SeedsFile.read(source)
-        if best or at not in (None, model.generation):
-            raise UserError(
-                f"{source} holds generation {model.generation:,} only; --at and --best need the run's folder"
-            )
-        local = Local().updated(objective, values)
-        return Selection(
-            model, Rebuilder(local, Profile(outlines=model.outlines)), {}, Permissions(**allowed or {})
-        )
-    with HubStore.existing(source) as store:
-        chain, rebuilder = StoredChain(store), Rebuilder.of(store, objective, values)
-        error_bars = named_errors(store, chain.generation) if at in (None, chain.generation) else {}
-        options = store.note("options", {}) | dict(allowed or {})
-        permissions = Permissions(**{each.name: options.get(each.name) for each in fields(Permissions)})
-        if best:
-            return Selection(points.best(store, rebuilder), rebuilder, error_bars, permissions)
-        with store.transaction(write=False):
-            if at is None:
-                at = chain.generation if whole else _result(store, chain.generation)
-            return Selection(chain.model(at), rebuilder, error_bars, permissions)
-
-
-def _result(store: Store, latest: int) -> int:
-    """The latest generation, unless its parameters may rest on the word of one volunteer."""
-    measured = store.note("measured", {})
-    if status.finite(store.final_loss(latest)) is not None or not measured.get("is_result"):
-        return latest
-    if (generation := int(measured["generation"])) != latest:
-        best = f"generation {generation:,} is the best that an anchor has evaluated"
-        print(f"note: {best}; --at {latest} gives the latest", file=sys.stderr)
-    return generation
 
 
 def export(selection: Selection, output: str | Path) -> None:
@@ -171,9 +66,8 @@ def export(selection: Selection, output: str | Path) -> None:
 
 def _export(selection: Selection, kind: str, path: Path) -> None:
     # A model may take minutes to load and replay, so all that can be refused is refused first.
-    if kind not in SUFFIXES and hasattr(
-        factory := selection.rebuilder.factory(selection.model.stage), "export_folder"
-    ):
+    factory = None if kind in SUFFIXES else selection.rebuilder.factory(selection.model.stage)
+    if hasattr(factory, "export_folder"):
         _check_kind(factory, kind, path)
     if kind == _FOLDER:
         with writing_folder(path) as folder:

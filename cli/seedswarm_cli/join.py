@@ -58,13 +58,8 @@ class Named:
         if kit:
             # The folder holds this kit's paths only if the volunteer has agreed to it before.
             is_known = local == folder.local() and bool(stage)
-            terms = (
-                joined.confinement,
-                options.worker_count,
-                self.yes or is_known,
-                bool(self.url) and not is_known,
-            )
-            joined.vet = Consent(kit, local, *terms).ask
+            consent = Consent(kit, local, joined.confinement, options.worker_count)
+            joined.vet = partial(consent.ask, self.yes or is_known, bool(self.url) and not is_known)
         return joined
 
     async def _unpacked(self, invite: Invite, folder: NodeFolder) -> Kit | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.builtin import BUILT_IN, traits_of
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.local import Local, Named, file_and_name, is_file, kit_of
+from seedswarm.objectives.local import Local, file_and_name, is_file, kit_of
 from seedswarm.objectives.programs.command_line import is_environment, possible_paths
 from seedswarm.sandbox import confined, grants
 from seedswarm.sandbox.policy import Policy
@@ -97,11 +97,8 @@ class Confinement:
         """That of each of some workers, which may also read the `shared` folders. A named model is downloaded first."""
         from seedswarm.kernels import compiling  # It imports numba.
 
-        kits, downloads, kernels = (
-            self.local.kits(),
-            traits_of(use).download(self.local),
-            compiling.cache_folder(),
-        )
+        kits, kernels = self.local.kits(), compiling.cache_folder()
+        downloads = traits_of(use).download(self.local)
         memory, disk = self.limits(workers)
         policy = grants.policy(
             memory // workers,
@@ -116,17 +113,15 @@ class Confinement:
         return replace(policy, environment=policy.environment | variables)
 
     def _named_by_volunteer(self) -> list[Path]:
-        """The files that `--set` names beside the kit. In a command line, a lone `/` or `.` may well be no path."""
-        paths = []
-        for value in (self.local.named(key) for key in self.local.values):
-            if kit_of(value.folder):
-                continue
-            words = [word for word in possible_paths(value.text) if word.strip("./~") or word == value.text]
-            paths += [
-                Named(file_and_name(word)[0] if is_file(word) else word, value.folder).path()
-                for word in words
-            ]
+        """The files that the volunteer names beside the kit. In a command line, a lone `/` or `.` may be no path."""
+        named = [
+            replace(value, text=file_and_name(word)[0] if is_file(word) else word).path()
+            for value in map(self.local.named, self.local.values)
+            for word in possible_paths(value.text)
+            if not kit_of(value.folder) and (word.strip("./~") or word == value.text)
+        ]
+        named += [Path(file_and_name(self.local.objective)[0])] if self.local.objective else []
         # Unlike Path's, this takes a word that is too long for a name.
-        files = [path for path in paths if os.path.exists(path)]  # noqa: PTH110
+        files = [path for path in named if os.path.exists(path) and not kit_of(path)]  # noqa: PTH110
         modules = [module for file in files if file.suffix == ".py" for module in Code.read(file).sources]
         return [*files, *modules, *filter(is_environment, (file.parent.parent for file in files))]

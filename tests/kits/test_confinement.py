@@ -186,6 +186,18 @@ def test_what_counts_as_native_code_and_so_cannot_go_to_ray(tmp_path, use, value
             Confinement.choose(use, local, Permissions(), on_ray=True)
 
 
+@needs_sandbox
+def test_only_what_the_volunteer_names_beside_a_kit_can_be_read(tmp_path):
+    for name in ("mine", "private"):
+        (tmp_path / name).write_text("")
+    words, kit = f"a {tmp_path / 'private'} b", tmp_path / f"kit-{'0' * 32}"
+    local = Local().updated(f"{words}.py:Fit", {"program": words}, kit / "files")
+    local = local.updated(None, {"files": "mine / ."}, tmp_path)
+    readable = Confinement(local, Permissions()).policy("command").readable
+    assert [path for path in readable if path.startswith(str(tmp_path))] == [str(tmp_path / "mine")]
+    assert "/" not in readable
+
+
 @contextmanager
 def web_server(folder):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)

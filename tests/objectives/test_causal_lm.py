@@ -18,6 +18,7 @@ from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm_cli import export
+from seedswarm_cli.selection import Selection
 from support import ROOT, run_text
 
 TICKETS = (ROOT / "examples/lm/tickets.jsonl").read_text()
@@ -80,7 +81,7 @@ def test_fine_tuning_gives_a_model_that_rebuilds_and_that_transformers_loads(run
     local = {"model": str(tiny), "data": str(tmp_path / "data.jsonl")}
     assert seedswarm.load(tmp_path / "m.seeds", local=local).tobytes() == trained.tobytes()
 
-    export.export(export.Selection(model, Rebuilder(Local().updated(None, local))), tmp_path / "tuned")
+    export.export(Selection(model, Rebuilder(Local().updated(None, local))), tmp_path / "tuned")
     tuned = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "tuned")
     values = [value.detach().flatten() for _, value in sorted(tuned.named_parameters())]
     np.testing.assert_array_equal(torch.cat(values), trained)

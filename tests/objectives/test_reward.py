@@ -24,6 +24,7 @@ from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm_cli import export
+from seedswarm_cli.selection import Selection
 from seedswarm_coordinator.tied_pairs_warning import TiedPairs
 from support import run_text
 from support.batches import ROUND, evaluator_of, together_and_written
@@ -74,7 +75,7 @@ def run_of(lively, tmp_path):
 def selection_of(run):
     solo = InProcessRun.of(run).run(run.stop)
     model = SeedsFile.of_steps(solo.search.genesis, [each.step for each in solo.records], solo.search.head)
-    return solo, export.Selection(model, Rebuilder(run.local))
+    return solo, Selection(model, Rebuilder(run.local))
 
 
 SMALL = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.5}
@@ -165,7 +166,7 @@ def test_a_wrong_output_is_refused_before_the_model_is_loaded(run_of, tmp_path, 
     monkeypatch.setattr(pretrained.Pretrained, "_load", lambda *given, **keys: pytest.fail("it was loaded"))
     before = sorted(tmp_path.rglob("*"))
     with pytest.raises(UserError, match=r"cannot (write|tell what)"):
-        selection = export.Selection(SeedsFile.of_steps(genesis, [], genesis.head), Rebuilder(run.local))
+        selection = Selection(SeedsFile.of_steps(genesis, [], genesis.head), Rebuilder(run.local))
         export.export(selection, f"{tmp_path}/{output}")
     assert sorted(tmp_path.rglob("*")) == before
 

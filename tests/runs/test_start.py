@@ -13,6 +13,7 @@ from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
 from seedswarm.runs.building import build
 from seedswarm_cli import export
+from seedswarm_cli.selection import select
 from support.staging import PROGRAM, Run, program
 
 OBJECTIVES = {
@@ -39,7 +40,7 @@ def write_table(run, rows):
 
 
 def save(run, name):
-    export.export(export.select(run.path, None, False, None, {}), run.home / name)
+    export.export(select(run.path, None, False, None, {}), run.home / name)
     return run.home / name
 
 

@@ -82,9 +82,10 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 def export(output: str, **selection: Any) -> None:
     """Save the result, as a small model or as plain parameters."""
     from seedswarm_cli import export
+    from seedswarm_cli.selection import select
 
     allowed = take_permissions(selection)
-    export.export(export.select(**selection, allowed=allowed), output)
+    export.export(select(**selection, allowed=allowed), output)
 
 
 @group.command()
@@ -104,9 +105,10 @@ def export(output: str, **selection: Any) -> None:
 def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
     """Score a model: its loss, and the objective's own report."""
     from seedswarm_cli import export
+    from seedswarm_cli.selection import select
 
     allowed = take_permissions(selection)
-    export.evaluate(export.select(**selection, allowed=allowed), samples, as_json)
+    export.evaluate(select(**selection, allowed=allowed), samples, as_json)
 
 
 @group.command()

@@ -23,6 +23,7 @@ from seedswarm.objectives.builtin import ranges_of
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain
 from seedswarm_cli import export, history, plot
+from seedswarm_cli.selection import select
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.stages import edits
 from support.staging import BOWL, PROGRAM, Run, program, text
@@ -248,7 +249,7 @@ def test_a_later_stage_still_knows_whole_numbers_for_the_same_point(run):
 
 def test_an_export_needs_only_the_start_and_the_bounds(run):
     def exported(name, at):
-        export.export(export.select(run.path, at, False, None, {}), run.home / name)
+        export.export(select(run.path, at, False, None, {}), run.home / name)
         return run.home / name
 
     run.write("data.txt", "0.5")
@@ -265,7 +266,7 @@ def test_an_export_needs_only_the_start_and_the_bounds(run):
         assert (np.load(exported("x.npy", at)) == parameters).all()
         assert exported("x.safetensors", at).read_bytes().endswith(parameters.tobytes())
     with pytest.raises(UserError, match=r"the content of `data` \(data.txt\)"):
-        export.evaluate(export.select(run.path, None, False, None, {}), 1, False)
+        export.evaluate(select(run.path, None, False, None, {}), 1, False)
 
 
 def test_an_export_from_another_start_is_refused(run):
