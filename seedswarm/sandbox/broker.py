@@ -31,6 +31,8 @@ _TIMES_BYTES = 32
 _MAX_ADDRESS_BYTES = 128
 # What `setpriority` and `ioprio_set` take for "one process", as against a group or all of a user's.
 _PRIORITY_OF_PROCESS, _IO_PRIORITY_OF_PROCESS = 0, 1
+# CUDA does not start unless it can listen at a name that begins so.
+_CUDA_SOCKET = b"\0cuda-uvmfd-"
 
 _Handler = Callable[..., None]
 
@@ -178,7 +180,8 @@ class Broker:
         with call.borrowed(descriptor) as own:
             listener = socket.socket(fileno=own)
             try:
-                if isinstance(name := listener.getsockname(), bytes):
+                name = listener.getsockname()
+                if isinstance(name, bytes) and not (self._policy.gpu and name.startswith(_CUDA_SOCKET)):
                     raise self._refusal(Action.SOCKET, f"@{os.fsdecode(name[1:])}")
                 if not name:
                     raise OSError(errno.EINVAL, "it is not bound")

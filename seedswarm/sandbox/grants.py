@@ -27,10 +27,10 @@ _SYSTEM = """/nix/store /gnu/store /usr/local/cuda* /usr/local/nvidia /opt/rocm*
     /sys/fs/cgroup/memory/memory.limit_in_bytes"""
 _FOR_THE_NETWORK = """/etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols
     /etc/ssl/certs /etc/ssl/cert.pem /etc/pki/tls/certs /etc/pki/ca-trust /etc/ca-certificates"""
-_FOR_A_GPU = """/proc/driver/nvidia /proc/devices /proc/modules /sys/module/nvidia* /sys/module/amdgpu /sys/bus/pci
-    /sys/devices/pci* /sys/devices/system/memory /sys/devices/virtual/kfd /sys/class/drm /etc/OpenCL"""
+_FOR_A_GPU = """/proc/driver/nvidia* /proc/devices /proc/modules /sys/module/nvidia* /sys/module/amdgpu /sys/bus/pci
+    /dev/nvidia-caps /sys/devices/pci* /sys/devices/system/memory /sys/devices/virtual/kfd /sys/class/drm /etc/OpenCL"""
 _DEVICES = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom"
-_GPU_DEVICES = "/dev/nvidia[0-9]* /dev/nvidiactl /dev/nvidia-uvm /dev/kfd /dev/dri/renderD*"
+_GPU_DEVICES = "/dev/nvidia[0-9]* /dev/nvidiactl /dev/nvidia-uvm* /dev/kfd /dev/dri/renderD*"
 _GPU_VARIABLES = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 _MODULES = "*.py", "*.so", "*.dist-info", "*.egg-info", "*.libs", "__pycache__"
 _SITE = Path(__file__).parent / "site"

@@ -28,7 +28,8 @@ MB = 10**6
 
 def confined(code, memory=2000 * MB, disk=200 * MB, watched=False, env=None, **granted):
     """Run Python code in a sandbox. Returns its result, with the `refusals`."""
-    with closing(Sandbox(replace(grants.policy(memory, disk, **granted), watched=watched))) as sandbox:
+    policy = grants.policy(memory, disk, **granted)
+    with closing(Sandbox(replace(policy, watched=True) if watched else policy)) as sandbox:
         (sandbox.places.private / "main.py").write_text(textwrap.dedent(code))
         command = sandbox.command("main.py")
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=env)
@@ -105,6 +106,29 @@ def test_a_watched_child_learns_about_its_own_processes_and_no_others():
         os.wait()
     """
     assert printed(code, watched=True) == ["True", "1", *["refused"] * 3]
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_what_cuda_does_as_it_starts_is_allowed_only_with_a_gpu(gpu):
+    code = """
+        import os, socket, threading
+
+        def name_thread():
+            with open(f"/proc/self/task/{threading.get_native_id()}/comm", "w") as file:
+                file.write("cuda-EvtHandlr")
+
+        def listen():
+            listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            listener.bind(f"\\0cuda-uvmfd-1-{os.getpid()}")
+            listener.listen()
+
+        for step in (name_thread, listen):
+            try:
+                print(step() is None)
+            except PermissionError:
+                print(False)
+    """
+    assert printed(code, gpu=gpu) == [str(gpu)] * 2
 
 
 def test_a_library_that_was_never_compiled_is_compiled_only_once(tmp_path):
