@@ -77,7 +77,7 @@ async def test_a_node_that_is_ended_keeps_the_projections_that_it_had(tmp_path):
     parts = pieces(ROUND, UNITS, 2, batched=False)
     before, after = (LeaseProgress(1, ROUND, UNITS, parts, b"") for _ in range(2))
     for piece in parts:
-        before.store(tmp_path / "results", piece, RESULTS[piece.unit][piece.start : piece.stop].ravel(), {})
+        before.store(tmp_path / "results", piece, RESULTS[piece.unit][piece.start : piece.stop], {})
     after.recall(tmp_path / "results")
     assert [each.tolist() for each in after.done.result().answers][1:] == [
         [1, np.inf, 0.5, -0.25, 0, 0],
