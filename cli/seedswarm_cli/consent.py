@@ -46,7 +46,7 @@ class Consent:
             )
         kit.check(run, prepare.profile, self.local)
         actions = [f"run the Python class {kit.manifest.objective}"] if kit.manifest.objective else []
-        actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items()]
+        actions += [f"use `{text}` as its {key}" for key, text in kit.manifest.values.items() if text]
         lines = [
             f"The kit matches the run `{run.title}`. This node will",
             *(f"  {printable(action, 5000)}" for action in actions or [f"run the objective {run.use}"]),

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire.invites import Invite
+from seedswarm.kits import own_kits
 from seedswarm.kits.confinement import runs_native_code
 from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
@@ -39,7 +40,7 @@ _NATIVE_KIT = (
     "On Linux, the kit's code runs in a sandbox, away from your files and your network. On macOS and Windows it runs "
     "only if you add --unconfined, and could then read or change your files: do that only if you trust me."
 )
-_OWN_COPIES = (
+_UNCONFINED = (
     "The run has code that runs with your rights, in no sandbox: it could read or change your files. Join only if you "
     "trust me."
 )
@@ -55,18 +56,20 @@ def naming(use: str, local: Local, keys: list[str]) -> list[str]:
     return words
 
 
+def with_kit(kit: Path, url: str = "") -> list[str]:
+    """The `join` options that name a kit, and allow what it needs."""
+    return ["--kit", url or kit.name, *own_kits.options_for(kit)]
+
+
 def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) -> str:
     if not (genesis := folder.store.stage()):
         raise UserError("a message needs the run to have begun, with its first anchor")
     run, local = genesis.contents, Local(**folder.store.note("local"))
     extra = requirements.extra(run, local)
     package, attached = _package(source, f"[{extra}]" if extra else "")
-    served = "" if kit else folder.store.note("kit_url", "")
-    has_kit = bool(kit or served)
-    words = (
-        ["--kit", kit.name if kit else served] if has_kit else naming(run.use, local, run.description.local)
-    )
-    files = [*attached, *([kit.name] if kit else ["the run's files"] if words and not served else [])]
+    kit_words = with_kit(kit) if kit else folder.store.note("served_kit", [])
+    words = kit_words or naming(run.use, local, run.description.local)
+    files = [*attached, *([kit.name] if kit else ["the run's files"] if words and not kit_words else [])]
     place = f"In a folder that holds {' and '.join(files)}, paste" if files else "Paste"
     size = _SIZES.get(extra, _SIZES[None]) + (", and the language model" if extra == "lm" else "")
     terms = [
@@ -75,7 +78,11 @@ def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) ->
     ]
     values = {key: text for key, text in local.values.items() if key in run.description.local}
     if runs_native_code(run.use, replace(local, values=values)):
-        terms.append(_NATIVE_KIT if has_kit else _OWN_COPIES)
+        terms.append(_NATIVE_KIT if kit_words and "--unconfined" not in kit_words else _UNCONFINED)
+    if widening := sorted({"--allow-network", "--allow-read"}.intersection(kit_words)):
+        terms.append(
+            f"The line widens the sandbox with {' and '.join(widening)}, and `join` says how before it starts."
+        )
     paragraphs = [
         f'Would you lend some computer time to "{run.title}"?',
         folder.store.note("description", ""),

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from seedswarm.core.errors import BannedError, UserError
-from seedswarm.core.wire.invites import Invite
+from seedswarm.core.wire.invites import Invite, kit_pass, secret_hash
 from seedswarm.kits.confinement import Confinement
 from seedswarm.kits.unpack import Kit
 from seedswarm.util import folders
@@ -69,7 +69,7 @@ class Named:
 
         terminal.say(f"downloading the kit from {self.url}")
         try:
-            await download(self.url, invite, folder.path / DOWNLOAD_FILE)
+            await download(self.url, _kit_pass(invite, folder), folder.path / DOWNLOAD_FILE)
             return Kit.unpack(folder.path / DOWNLOAD_FILE, folder.path, self.url)
         finally:
             (folder.path / DOWNLOAD_FILE).unlink(missing_ok=True)
@@ -88,6 +88,9 @@ async def join(
     with NodeFolder.claim(path, invite.run) as folder:
         if (before := folder.store.note("options")) and options.name not in (None, before.get("name")):
             terminal.say("a node that has worked keeps its name; for another, join as a new one, with --dir")
+        if text and (dropped := Options(**before or {}).given().keys() - {"name", *options.given()}):
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(dropped))
+            terminal.say(f"unlike last time, without {flags}; leave the invite out to keep the same options")
         joined = await named.resolve(invite, folder, options)
         joined.on_joined = partial(_remember, invite, folder, options)
         try:
@@ -121,12 +124,19 @@ async def _stay(first: JoinedRun) -> None:
 
 def _remember(invite: Invite, folder: NodeFolder, options: Options) -> None:
     """Store what `join` needs to resume. The invite's secret is left out, since a member is known by its key."""
-    folder.store.set_notes(invite=invite.without_secret().encode(), options=asdict(options))
+    folder.store.set_notes(
+        invite=invite.without_secret().encode(), options=asdict(options), kit_pass=_kit_pass(invite, folder)
+    )
     # Without a home to write to, `join --dir` still resumes.
     with suppress(OSError):
         folders.home().mkdir(parents=True, exist_ok=True)
         with replacing(folders.home() / LAST_FILE) as file:
             file.write(json.dumps({"format": 1, "folder": str(folder.path.absolute())}).encode())
+
+
+def _kit_pass(invite: Invite, folder: NodeFolder) -> str:
+    """That of the invite or, for a node that resumes without its secret, the one that it has kept."""
+    return kit_pass(secret_hash(invite.secret)) if any(invite.secret) else folder.store.note("kit_pass", "")
 
 
 def _last() -> Path:
@@ -144,4 +154,6 @@ def _resumed(path: Path, given: Options, off: list[str]) -> tuple[Invite, Option
         folder.store.set_notes(options=asdict(before))
     if kept := [name.replace("_", "-") for name in before.given() if name not in given.given()]:
         terminal.say(f"as last time: --{', --'.join(kept)}; --no-{kept[-1]} and the like turn one off")
+    if given.allow_read:
+        given = replace(given, allow_read=sorted({*given.allow_read, *(before.allow_read or ())}))
     return Invite.decode(text), replace(before, **given.given())

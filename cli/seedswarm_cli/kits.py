@@ -38,7 +38,7 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
     verdict = (
         f"It was not tried in a sandbox: {untried}." if untried else "It was tried in a volunteer's sandbox."
     )
-    own_kits.remember(output)
+    own_kits.remember(output, permissions.options())
     values = [word for key in packer.left_out for word in ("--set", f"{key}={key.upper()}")]
     print(
         f"wrote {output}: {units.size(output.stat().st_size)}",
@@ -57,7 +57,8 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
 def _try_confined(path: Path, packer: Packer, run: RunFile, permissions: Permissions) -> None:
     with _unpacked(path) as kit:
         local = trial.as_volunteer(kit, run.local, packer.left_out)
-        trial.check(Confinement(local, permissions), run.proposal, packer.problem)
+        if warning := trial.check(Confinement(local, permissions), run.proposal, packer.problem):
+            terminal.warn(warning)
 
 
 def warn_if_unfit(path: Path, store: HubStore, builds: bool = True) -> None:

@@ -51,7 +51,9 @@ class Selection:
         inside = replace(self, permissions=Permissions(unconfined=True))
         policy = confinement.policy(self.model.stage.contents.use)
         with jobs.running(policy, function, inside, *arguments) as job:
-            yield job.succeed()
+            if warning := job.succeed().ignored_refusals():
+                print(f"warning: {warning}", file=sys.stderr)
+            yield job
 
     def space(self) -> Space:
         stage = self.model.stage

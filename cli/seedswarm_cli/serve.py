@@ -132,7 +132,8 @@ async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCa
     ):
         server.core.bulletin.page = "" if not page or listening.is_loopback(split_address(page)[0]) else page
         folder.store_addresses(listen, port, _advertised(folder, options))
-        folder.store.set_notes(kit_url=_kit_url(folder, page) if options.kit and page else "")
+        served = invitation.with_kit(options.kit, _kit_url(folder, page)) if options.kit and page else []
+        folder.store.set_notes(served_kit=served)
         companions = [_announce(run, folder, server, anchored, options.kit)]
         if anchored:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
@@ -164,7 +165,7 @@ async def _announce(
     extras = invitation.naming(run.proposal.use, run.local, keys)
     own_copies = " their own copies of the files, and:" if extras and not kit else ":"
     if kit:
-        extras = ["--kit", folder.store.note("kit_url") or kit.name]
+        extras = folder.store.note("served_kit") or invitation.with_kit(kit)
     if kit and genesis:
         kits.warn_if_unfit(kit, folder.store, builds=False)
     lines = [f"Serving {run.proposal.title} at {', '.join(folder.store.note('addresses'))}."]

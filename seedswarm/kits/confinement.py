@@ -13,10 +13,11 @@ from seedswarm.core.errors import UserError
 from seedswarm.objectives.builtin import BUILT_IN, traits_of
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, file_and_name, is_file, kit_of
-from seedswarm.objectives.programs.command_line import is_environment, possible_paths
+from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.sandbox import confined, grants
 from seedswarm.sandbox.policy import Policy
 from seedswarm.util import disk_quota, folders, machine
+from seedswarm.util.files import is_environment
 from seedswarm.util.memory import free_memory
 
 # Unless the volunteer gives a size, all workers together may take this share of the memory that is free as they start,

@@ -8,7 +8,7 @@ from pathlib import Path
 import aiohttp
 
 from seedswarm.core.errors import UserError, printable
-from seedswarm.core.wire.invites import KIT_HEADER, Invite, kit_pass, secret_hash
+from seedswarm.core.wire.invites import KIT_HEADER
 from seedswarm.util import units
 
 SILENT_SECONDS = 60.0
@@ -16,12 +16,9 @@ SILENT_SECONDS = 60.0
 DISK_SHARE = 0.5
 
 
-async def download(url: str, invite: Invite, path: Path) -> None:
-    """Save what a URL gives. The run's page asks for a pass, from which the invite's secret cannot be worked out."""
-    room, headers = (
-        DISK_SHARE * shutil.disk_usage(path.parent).free,
-        {KIT_HEADER: kit_pass(secret_hash(invite.secret))},
-    )
+async def download(url: str, kit_pass: str, path: Path) -> None:
+    """Save what a URL gives. The run's page asks for an invite's `kit_pass`."""
+    room, headers = DISK_SHARE * shutil.disk_usage(path.parent).free, {KIT_HEADER: kit_pass}
     patience = aiohttp.ClientTimeout(sock_connect=SILENT_SECONDS, sock_read=SILENT_SECONDS)
     try:
         async with (

@@ -20,7 +20,7 @@ from typing import BinaryIO
 from seedswarm.core.errors import UserError, printable, without_controls
 from seedswarm.sandbox.confined import Sandbox
 from seedswarm.sandbox.policy import Policy
-from seedswarm.sandbox.refusals import Refusal, explained
+from seedswarm.sandbox.refusals import Refusal, explained, in_words, suspects
 
 # Of what a job prints as its result, this much is read.
 MAX_PRINTED_BYTES = 1 << 20
@@ -42,6 +42,11 @@ class Job:
         if self.error:
             raise UserError(explained(self.error, self.refusals))
         return self
+
+    def ignored_refusals(self) -> str:
+        """A warning for a job that has worked, if it has done without something."""
+        refused = in_words(suspects(self.refusals, ""))
+        return refused and f"{refused}. It went on all the same, so its results may be wrong"
 
     def printed(self) -> str:
         """Its standard output."""

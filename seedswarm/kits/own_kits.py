@@ -1,16 +1,19 @@
-"""The digests of the kits that this user has lately packed or served. The user's runs sign them."""
+"""The digests of the kits that this user has lately packed. The user's runs sign them."""
 
 from __future__ import annotations
 
 import hashlib
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_SIGNED_KITS
 from seedswarm.util import folders
 from seedswarm.util.files import reading
 
-# In the user's own folder. It has an empty file for each kit, named after its digest.
+# In the user's own folder. Each kit has a file there, named after its digest, with the options that it needs.
 _FOLDER = "packed"
 
 
@@ -19,13 +22,20 @@ def digest_of(kit: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def remember(kit: Path) -> None:
+def remember(kit: Path, options: Sequence[str]) -> None:
     """Add a kit, and forget the oldest. Without a folder to write to, only `serve --kit` has a run sign it."""
     with suppress(OSError):
         (folder := folders.home() / _FOLDER).mkdir(parents=True, exist_ok=True)
-        (folder / digest_of(kit).hex()).touch()
+        (folder / digest_of(kit).hex()).write_text(shlex.join(options), "utf-8")
         for old in _latest_first()[MAX_SIGNED_KITS:]:
             old.unlink()
+
+
+def options_for(kit: Path) -> list[str]:
+    """The options of `join` with which a kit was tried as it was packed, if that was here."""
+    with suppress(OSError, UserError):
+        return shlex.split((folders.home() / _FOLDER / digest_of(kit).hex()).read_text("utf-8"))
+    return []
 
 
 def digests() -> list[bytes]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -16,14 +17,15 @@ from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import KIT_FOLDER, Local
 from seedswarm.runs.building import build_unchecked
-from seedswarm.sandbox.refusals import in_words, suspects
+from seedswarm.sandbox.policy import Policy
+from seedswarm.sandbox.refusals import Action, Refusal, in_words, suspects
 
 # Two losses that differ by less than this share are the same. A worker may use other threads than the owner does.
 SAME_SHARE = 1e-5
 _LOSS_FILE = "loss"
 _DIFFERENCES = (
-    "confined code reads only the kit, seedswarm's Python and the system's software, and has none of your environment "
-    "variables"
+    "confined code reads only the kit, seedswarm's Python and the system's software. It has an empty HOME, no "
+    "terminal, and none of your environment variables"
 )
 
 
@@ -34,27 +36,36 @@ def as_volunteer(kit: Kit, owners: Local, left_out: list[str]) -> Local:
     return own.updated(kit.manifest.objective, kit.manifest.values, kit.folder / FILES)
 
 
-def check(confinement: Confinement, proposal: Proposal, problem: Problem) -> None:
-    """Raise UserError if the start has another loss in the sandbox than it has in the owner's `problem`."""
-    with jobs.running(confinement.policy(proposal.use), _save_loss, proposal, confinement.local) as job:
+def check(confinement: Confinement, proposal: Proposal, problem: Problem) -> str:
+    """Raise UserError if the sandbox gives the start another loss than the owner's `problem`. Returns any warning."""
+    policy = confinement.policy(proposal.use)
+    with jobs.running(policy, _save_loss, proposal, confinement.local) as job:
         confined = math.nan
         if not job.error:
             with job.open(_LOSS_FILE) as file:
                 confined = float(file.read(100))
     # An objective that fails at its start, or does not repeat, says nothing about the sandbox.
     if not math.isfinite(own := _own_loss(problem)) or _are_same(own, confined):
-        return
+        return job.ignored_refusals()
     if job.error:
         fault = f"fails: {job.error}"
     elif math.isfinite(confined) and not _are_same(own, _own_loss(problem)):
-        return
+        return job.ignored_refusals()
     else:
         fault = f"gives a loss of {confined:.6g}, where your own files give {own:.6g}"
-    cause = in_words(suspects(job.refusals, job.error)) or _DIFFERENCES
+    cause = in_words(suspects(job.refusals, job.error)) or _DIFFERENCES + _other_python(policy)
     raise UserError(
         f"run as a volunteer would run it, the kit {fault}; {cause}. Mend that, or give `pack` the option that "
         "volunteers will need"
     )
+
+
+def _other_python(policy: Policy) -> str:
+    """The end of a message, if a sandbox has seedswarm's `python3` in place of the owner's usual one."""
+    usual = shutil.which("python3")
+    if not usual or usual == shutil.which("python3", path=policy.environment["PATH"]):
+        return ""
+    return f". Its python3 is not {usual} ({Refusal(Action.READ, usual).remedy} would allow that)"
 
 
 def _are_same(one: float, other: float) -> bool:

@@ -103,8 +103,6 @@ class Broker:
             syscalls.call("utimensat", HERE, file.encode(), given, 0)
 
     def _truncate(self, call: Call, address: int, length: int, *_: int) -> None:
-        if length > self._policy.disk_bytes:
-            raise OSError(errno.EFBIG, "over the quota")
         with self._private_file(call, HERE, address) as file:
             os.truncate(file, length)
 

@@ -18,8 +18,8 @@ from seedswarm.sandbox.policy import Policy
 _SOFTWARE = "bin sbin lib lib32 lib64 libexec share include pyvenv.cfg *-linux-gnu"
 _SYSTEM = """/nix/store /gnu/store /usr/local/cuda* /usr/local/nvidia /opt/rocm* /opt/intel /opt/nvidia
     /etc/ld.so.* /etc/localtime /etc/timezone /etc/locale.alias /etc/os-release /etc/lsb-release /etc/debian_version
-    /etc/nsswitch.conf /etc/mime.types /etc/ssl/openssl.cnf /etc/crypto-policies /etc/fonts /etc/matplotlibrc
-    /etc/python3* /etc/java* /etc/R /etc/perl /etc/octave.conf /etc/julia
+    /etc/nsswitch.conf /etc/mime.types /etc/ssl/openssl.cnf /usr/local/ssl/*.cnf /etc/crypto-policies /etc/fonts
+    /etc/python3* /etc/java* /etc/R /etc/perl /etc/octave.conf /etc/julia /etc/matplotlibrc
     /proc/cpuinfo /proc/meminfo /proc/stat /proc/vmstat /proc/loadavg /proc/uptime /proc/filesystems /proc/version
     /proc/sys/vm /proc/sys/kernel/osrelease /proc/sys/kernel/pid_max
     /sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm

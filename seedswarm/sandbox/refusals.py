@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from seedswarm.core.errors import printable
+from seedswarm.util.files import is_environment
 
 # A warden records so many different refusals, and then only a limit that was passed.
 MOST_RECORDED = 200
 MOST_SHOWN = 3
 # Libraries look here as a matter of course, and do without. Such a refusal is suspected only if an error names it.
-_OFTEN_PROBED = "/proc", "/sys/", "/etc/", "/dev/", "/run/"
+_OFTEN_PROBED = re.compile(r"/(proc|sys|etc|dev|run)(/|$)|.*/(openssl[^/]*\.cnf$|__pycache__)")
 
 
 class Action(StrEnum):
@@ -35,7 +37,7 @@ LIMITS = Action.MEMORY, Action.DISK, Action.TASKS
 # What the code did, and what would allow it.
 _WORDS = {
     Action.READ: ("tried to read {}", "--allow-read {}"),
-    Action.WRITE: ("tried to change {}", "--unconfined"),
+    Action.WRITE: ("tried to change {}, outside its working folder and TMPDIR", "--unconfined"),
     Action.SECRET: ("tried to open {}, among seedswarm's keys", "--unconfined"),
     Action.NETWORK: ("tried to use the network", "--allow-network"),
     Action.SOCKET: ("tried to use the socket {}", "--unconfined"),
@@ -55,9 +57,16 @@ class Refusal(NamedTuple):
     subject: str = ""
 
     def __str__(self) -> str:
-        deed, remedy = _WORDS[self.action]
-        subject = printable(self.subject, 300)
-        return f"{deed.format(subject)} ({remedy.format(shlex.quote(subject))} would allow that)"
+        return (
+            f"{_WORDS[self.action][0].format(printable(self.subject, 300))} ({self.remedy} would allow that)"
+        )
+
+    @property
+    def remedy(self) -> str:
+        """The option. For a file of some installed software it names all of that, which the code will need next."""
+        path = Path(self.subject)
+        whole = (folder for folder in path.parents if folder.parent == Path("/opt") or is_environment(folder))
+        return _WORDS[self.action][1].format(shlex.quote(printable(str(next(whole, path)), 300)))
 
 
 class Recorder:
@@ -87,8 +96,9 @@ def suspects(refusals: list[Refusal], error: str) -> list[Refusal]:
     """The refusals that are most likely to be the cause of an error."""
     limits = [each for each in refusals if each.action in LIMITS]
     named = [each for each in refusals if each.subject and each.subject in error]
-    unusual = [each for each in refusals if not each.subject.startswith(_OFTEN_PROBED)]
-    return (limits or named or unusual)[:MOST_SHOWN]
+    unusual = [each for each in refusals if not _OFTEN_PROBED.match(each.subject)]
+    by_remedy = {each.remedy: each for each in reversed(limits or named or unusual)}
+    return [each for each in refusals if each in by_remedy.values()][:MOST_SHOWN]
 
 
 def explained(error: str, refusals: list[Refusal]) -> str:

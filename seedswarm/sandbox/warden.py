@@ -104,7 +104,7 @@ def _become_confined(
     # When the machine runs out of memory, the kernel ends this code first.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_bytes(b"1000")
-    _set_limits(policy)
+    _set_limits()
     os.chdir(private := str(places.private))
     landlock.restrict(policy, private)
     socket.send_fds(warden, [b"."], [seccomp.install(rules_for(policy))])
@@ -112,10 +112,9 @@ def _become_confined(
     os.execve(command[0], command, policy.environment | homes)
 
 
-def _set_limits(policy: Policy) -> None:
+def _set_limits() -> None:
     running = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
     limits = {
-        resource.RLIMIT_FSIZE: policy.disk_bytes,
         # The kernel counts all of a user's tasks against this, so it only stops a flood between two measurements.
         resource.RLIMIT_NPROC: running + 4 * MAX_TASKS,
         # A size of 1 also stops a dump that would go to a program.

@@ -75,6 +75,11 @@ def tidy(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
+def is_environment(folder: Path) -> bool:
+    """Whether a folder is a Python or conda environment, whose programs work only where they are."""
+    return any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
 def digest_path(path: Path, as_text: bool = False) -> str:
     """Digest a file's content, or a folder's names and contents. As text, the kind of line end does not count."""
     if not path.is_file():

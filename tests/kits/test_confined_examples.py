@@ -45,7 +45,8 @@ class Fit:
 
 
 def run_confined(shell):
-    assert "tried in a volunteer's sandbox" in shell.start("pack", "run.toml").succeed(900)
+    packing = shell.start("pack", "run.toml")
+    assert "tried in a volunteer's sandbox" in packing.succeed(900) and "is confined" not in packing.err
     server, node = anchor_with_kit(shell)
     node.succeed(1200)
     server.succeed()

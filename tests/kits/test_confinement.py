@@ -111,6 +111,20 @@ def test_pack_notices_a_wrapper_that_ignores_what_it_lacks(shell, script, cause)
 
 
 @needs_sandbox
+def test_a_refusal_that_changes_nothing_at_the_start_still_gets_a_warning(shell):
+    (tools := shell.folder / "tools/lib").mkdir(parents=True)
+    for path in (tools / "table", tools.with_name("pyvenv.cfg")):
+        path.touch()
+    project(shell, evaluating=f"os.system('cat {tools}/table')")
+    warning = f"(--allow-read {tools.parent} would allow that). It went on all the same"
+    packing = shell.start("pack", "run.toml")
+    assert packing.succeed() and warning in packing.err
+    assert finishes(anchor_with_kit(shell))
+    scoring = shell.start("evaluate", "node")
+    assert scoring.succeed() and warning in scoring.err
+
+
+@needs_sandbox
 def test_code_that_needs_to_read_about_itself_works_at_the_second_try_and_fails_no_unit(shell):
     project(shell, evaluating="open('/proc/self/status').read()")
     shell.run("pack", "run.toml")
@@ -236,13 +250,13 @@ def test_a_kit_at_a_url_runs_only_if_the_run_has_signed_it(shell):
 
 def test_the_page_serves_the_kit_to_those_who_hold_an_invite(shell):
     project(shell)
-    shell.run("pack", "run.toml")
-    # As if it had been packed on another machine.
-    shutil.rmtree(shell.folder / "home")
+    shell.run("pack", "run.toml", "--allow-network")
     server = shell.serve("--wait-for", 1, "--kit", "run.kit", "--page", page := free_address())
     (invite,), url = shell.invites(server), f"http://{page}/kit"
-    assert f"seedswarm join {invite} --kit {url}\n" in server.out
-    assert f"--kit {url}" in shell.run("invite", "run", "--message", "--from", "s.whl")
+    assert f"seedswarm join {invite} --kit {url} --allow-network\n" in server.out
+    assert f"--kit {url} --allow-network" in shell.run("invite", "run", "--message", "--from", "s.whl")
+    # As if it had been packed on another machine.
+    shutil.rmtree(shell.folder / "home")
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(url)
     revoked = shell.run("invite", "run", "--name", "guest").strip()
@@ -250,3 +264,10 @@ def test_the_page_serves_the_kit_to_those_who_hold_an_invite(shell):
     assert "an invite that is still valid" in refusal(shell.join(revoked, "guest", "--kit", url))
     assert "kit" not in json.dumps(json.load(urllib.request.urlopen(f"http://{page}/status.json")))
     assert finishes((server, shell.join(invite, "node", "--kit", url, "--yes", *AS_NEEDED)))
+    # After an amendment, a member fetches the new kit without giving its invite again.
+    project(shell, building="'amended'")
+    shell.run("pack", "run.toml")
+    shell.write("run.toml", RUN.replace("generations = 2", "generations = 4"))
+    server = shell.serve("--amend", "--wait-for", 1, "--kit", "run.kit", "--page", page)
+    shell.invites(server)
+    assert finishes((server, shell.start("join", "--dir", "node", "--kit", url, "--yes")))

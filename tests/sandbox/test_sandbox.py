@@ -215,6 +215,7 @@ GREED = {
         "held = mmap.mmap(-1, 400_000_000); [held.write(MB) for _ in range(400)]",
     ),
     "files": (Action.DISK, "[open(str(n), 'wb').write(MB) for n in range(30)]"),
+    "one file": (Action.DISK, "open('a', 'wb').write(30 * MB)"),
     "empty files": (Action.DISK, "[open(str(n), 'wb').close() for n in range(6000)]"),
     "deleted files": (
         Action.DISK,

@@ -15,7 +15,7 @@ from pathlib import Path
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import STORED_SECONDS
 from seedswarm.core.rounds.round import first_error
-from seedswarm.sandbox.refusals import explained
+from seedswarm.sandbox.refusals import LIMITS, explained
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.process import CrashError, GoneError, Runner
@@ -212,7 +212,9 @@ class Slot:
             if answers.crash and not self._condemned:
                 state.watch.failed(runner, answers.crash)
             if answers.crash:
-                lease.crashed(pieces.popleft(), f"a worker crashed{self._or_timed_out(1)} ({answers.crash})")
+                cause = f"a worker crashed{self._or_timed_out(1)} ({answers.crash})"
+                limits = [refusal for refusal in runner.refusals() if refusal.action in LIMITS]
+                lease.crashed(pieces.popleft(), explained(cause, limits))
             return not (answers.crash or self._condemned)
         finally:
             self.lease = 0

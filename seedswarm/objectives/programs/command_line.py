@@ -15,6 +15,7 @@ from pathlib import Path
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.compare import ARGUMENTS
 from seedswarm.objectives.local import Named
+from seedswarm.util.files import is_environment
 
 # The folders of a path that is absolute, or counts from here or from home. Any other slash may be a division.
 _FOLDERS = re.compile(r"(?:^|(?<==))(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]*[/\\])*")
@@ -42,11 +43,6 @@ def is_wasi(text: str) -> bool:
 def possible_paths(value: str) -> list[str]:
     """Each part of a value that could be a path: all of it, and the words of a command line."""
     return [value, *re.findall(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=]+""", value)]
-
-
-def is_environment(folder: Path) -> bool:
-    """Whether a folder is a Python or conda environment, whose programs work only where they are."""
-    return any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
 @dataclass(frozen=True)
