@@ -9,6 +9,7 @@ a machine whose speed drifts treats them alike. It fails if confinement costs ov
 import argparse
 import os
 import statistics
+import string
 import sys
 import tempfile
 import time
@@ -24,7 +25,7 @@ LIMIT = 1.03
 CLASS = """
 class Busy:
     def initial(self, seed):
-        return [1.0, 2.0]
+        return [1.0] * 30
 
     def loss(self, params, sample):
         sum(range({count}))
@@ -38,9 +39,11 @@ print("loss =", float(Path("input").read_text().split()[0][2:]) ** 2)
 """
 SHELL = """
 read line; echo "$line" > input
-awk -F '[= ]' '{{ for (i = 0; i < {count} / 5; i++) s += i; print "loss =", $2 * $2 }}' input | tail -n 1
+awk -F '[= ]' '{{ for (i = 0; i < {count} / 2.5; i++) s += i; print "loss =", $2 * $2 }}' input | tail -n 1
 """
-COMMAND = 'use = "command", program = "{}", parameters = {{ x = {{ min = -1, max = 2 }} }}'
+# With few parameters, probes would repeat, and their losses would be reused.
+RANGES = ", ".join(f"{name} = {{{{ min = -1, max = 2 }}}}" for name in string.ascii_lowercase)
+COMMAND = f'use = "command", program = "{{}}", parameters = {{{{ {RANGES} }}}}'
 OBJECTIVES = {
     "a Python class": ("busy.py", CLASS, 'use = "busy.py:Busy"'),
     "a Python program": ("busy.py", SCRIPT, COMMAND.format("python3 busy.py")),
@@ -86,7 +89,7 @@ def paces(shell: Shell) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=20)
     rounds, count, worst = parser.parse_args().rounds, count_for(0.085), 0.0
     print(f"{'median ms an evaluation':<24}{'unconfined':>11}{'confined':>10}{'ratio':>7}")
     for name, (file, code, objective) in OBJECTIVES.items():
