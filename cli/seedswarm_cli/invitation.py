@@ -58,7 +58,7 @@ def naming(use: str, local: Local, keys: list[str]) -> list[str]:
 
 def with_kit(kit: Path, url: str = "") -> list[str]:
     """The `join` options that name a kit, and allow what it needs."""
-    return ["--kit", url or kit.name, *own_kits.options_for(kit)]
+    return ["--kit", url or kit.name, *own_kits.needs_of(kit).options()]
 
 
 def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) -> str:

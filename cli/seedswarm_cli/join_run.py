@@ -129,6 +129,7 @@ class JoinedRun:
         if self.has_joined:
             return
         self.has_joined, self.vet = True, None
+        is_new = not self.folder.store.note("options")
         self.on_joined()
         assert isinstance(prepare.proposal, Contents)
         run, workers = prepare.proposal, engine.pool.size
@@ -141,7 +142,7 @@ class JoinedRun:
             f"Working for {run.title} ({task}) on {cores} at low priority, in about "
             f"{round(self._status.memory_bytes / 1e6, -1):,.0f} MB of memory. Ctrl-C stops at any time."
         )
-        if not self.options.name:
+        if is_new and not self.options.name:
             terminal.say(f"Others know this node as {_node_name(None, self.folder)}.")
         if prepare.description:
             terminal.say(f"Its owner says: {prepare.description}")

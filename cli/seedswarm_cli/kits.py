@@ -38,7 +38,7 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
     verdict = (
         f"It was not tried in a sandbox: {untried}." if untried else "It was tried in a volunteer's sandbox."
     )
-    own_kits.remember(output, permissions.options())
+    own_kits.remember(output, permissions)
     values = [word for key in packer.left_out for word in ("--set", f"{key}={key.upper()}")]
     print(
         f"wrote {output}: {units.size(output.stat().st_size)}",
@@ -75,13 +75,12 @@ def warn_if_unfit(path: Path, store: HubStore, builds: bool = True) -> None:
     try:
         with _unpacked(path) as kit, redirect_stdout(sys.stderr):
             kit.check(run, profile)
-            local = trial.as_volunteer(kit, own, outside)
-            if builds and obstacle():
+            local, needs = trial.as_volunteer(kit, own, outside), own_kits.needs_of(path)
+            if builds and (needs.unconfined or obstacle()):
                 build(run, local, profile)
             elif builds:
-                with jobs.running(
-                    Confinement(local, Permissions()).policy(run.use), build, run, local, profile
-                ) as job:
+                policy = Confinement(local, needs).policy(run.use)
+                with jobs.running(policy, build, run, local, profile) as job:
                     job.succeed()
     except UserError as error:
         terminal.warn(f"a node that joins with {path} here would stop: {error}")

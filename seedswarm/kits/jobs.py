@@ -20,7 +20,8 @@ from typing import BinaryIO
 from seedswarm.core.errors import UserError, printable, without_controls
 from seedswarm.sandbox.confined import Sandbox
 from seedswarm.sandbox.policy import Policy
-from seedswarm.sandbox.refusals import Refusal, explained, in_words, suspects
+from seedswarm.sandbox.refusals import Action, Refusal, explained, in_words, suspects
+from seedswarm.util.disk_quota import DiskQuota
 
 # Of what a job prints as its result, this much is read.
 MAX_PRINTED_BYTES = 1 << 20
@@ -63,8 +64,10 @@ class Job:
 def running(policy: Policy, function: Callable[..., object], *arguments: object) -> Iterator[Job]:
     """Call a module's function in a sandbox, and yield the job once it has ended. Its files go with the block."""
     with closing(Sandbox(replace(policy, watched=True))) as sandbox:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-        with subprocess.Popen(sandbox.command("-m", __name__), process_group=0, **pipes) as warden:  # type: ignore[call-overload]
+        command, quota = sandbox.command("-m", __name__), DiskQuota(sandbox.places.folder, policy.disk_bytes)
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
+        ) as warden:
             try:
                 warden.communicate(pickle.dumps((function, arguments)))
             finally:
@@ -74,7 +77,11 @@ def running(policy: Policy, function: Callable[..., object], *arguments: object)
         if warden.returncode:
             error = printable(_text(folder / _CAUSE), MAX_CAUSE_BYTES)
             error = error or f"the kit's code crashed (exit status {warden.returncode})"
-        yield Job(folder, error, sandbox.refusals())
+        refusals = sandbox.refusals()
+        # A huge file with holes is made in an instant, and would fill the disk as it is copied out.
+        if not error and (breach := quota.breach()):
+            error, refusals = "its results are not used", [Refusal(Action.DISK, breach)]
+        yield Job(folder, error, refusals)
 
 
 def _plain(path: Path, is_kind: Callable[[int], bool] = stat.S_ISREG) -> Path:

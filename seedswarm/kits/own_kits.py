@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import shlex
-from collections.abc import Sequence
+import json
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_SIGNED_KITS
+from seedswarm.kits.confinement import Permissions
 from seedswarm.util import folders
 from seedswarm.util.files import reading
 
-# In the user's own folder. Each kit has a file there, named after its digest, with the options that it needs.
+# In the user's own folder. Each kit has a file there, named after its digest, with its permissions.
 _FOLDER = "packed"
 
 
@@ -22,20 +23,20 @@ def digest_of(kit: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def remember(kit: Path, options: Sequence[str]) -> None:
+def remember(kit: Path, permissions: Permissions) -> None:
     """Add a kit, and forget the oldest. Without a folder to write to, only `serve --kit` has a run sign it."""
     with suppress(OSError):
         (folder := folders.home() / _FOLDER).mkdir(parents=True, exist_ok=True)
-        (folder / digest_of(kit).hex()).write_text(shlex.join(options), "utf-8")
+        (folder / digest_of(kit).hex()).write_text(json.dumps(asdict(permissions)), "ascii")
         for old in _latest_first()[MAX_SIGNED_KITS:]:
             old.unlink()
 
 
-def options_for(kit: Path) -> list[str]:
-    """The options of `join` with which a kit was tried as it was packed, if that was here."""
-    with suppress(OSError, UserError):
-        return shlex.split((folders.home() / _FOLDER / digest_of(kit).hex()).read_text("utf-8"))
-    return []
+def needs_of(kit: Path) -> Permissions:
+    """What a kit was allowed as it was packed, if that was here."""
+    with suppress(OSError, ValueError, UserError):
+        return Permissions(**json.loads((folders.home() / _FOLDER / digest_of(kit).hex()).read_bytes()))
+    return Permissions()
 
 
 def digests() -> list[bytes]:

@@ -161,6 +161,17 @@ def test_a_node_that_resumes_or_exports_is_still_confined(shell):
     assert not (shell.folder / "stolen.txt").exists()
 
 
+@needs_sandbox
+def test_an_export_that_would_fill_the_disk_is_not_copied_out(shell):
+    project(shell, exporting="file.truncate(10**8)")
+    shell.run("pack", "run.toml")
+    assert finishes(anchor_with_kit(shell))
+    assert "wrote over 20.0 MB" in refusal(
+        shell.start("export", "node", "-o", "huge.txt", "--max-disk", "20MB")
+    )
+    assert not (shell.folder / "huge.txt").exists()
+
+
 def test_without_a_sandbox_native_code_needs_its_own_option_and_data_does_not(shell):
     project(shell, building="print('the code ran')")
     shell.env |= customised(shell, OLD_KERNEL)
