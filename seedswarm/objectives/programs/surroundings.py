@@ -9,9 +9,9 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from seedswarm.util.files import is_environment
 from seedswarm.objectives.programs.model_files import HELD_BYTES, SMALL_BYTES, ModelFile, ModelFiles, name_of
 from seedswarm.util import scratch
+from seedswarm.util.files import is_environment
 from seedswarm.util.folders import is_own
 
 # The nearest so many files and folders count. A model may lie in a home folder.
