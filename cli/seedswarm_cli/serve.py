@@ -14,7 +14,7 @@ from seedswarm.network import listening
 from seedswarm.objectives.builtin import ranges_of
 from seedswarm.runs.runfile import RunFile
 from seedswarm.upgrade import program_edits
-from seedswarm.util import units
+from seedswarm.util import files, units
 from seedswarm_cli import amend, invitation, kits, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator import admin, status
@@ -48,7 +48,8 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
     if options.advertise:
         check_addresses(options.advertise)
     if options.kit:
-        own_kits.digest_of(options.kit)
+        with files.reading(options.kit):
+            options.kit.open("rb").close()
     if not path.exists():
         listening.check_free(options.listen or listening.DEFAULT)
     with RunFolder.claim(path) as folder:

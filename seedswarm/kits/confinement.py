@@ -86,7 +86,7 @@ class Confinement:
 
     @property
     def uses_gpu(self) -> bool:
-        return any(not device.startswith("cpu") for device in machine.devices())
+        return machine.any_gpu(machine.devices())
 
     def limits(self, workers: int) -> tuple[int, int]:
         """The bytes of memory and of disk that all workers together may take."""

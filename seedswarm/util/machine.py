@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -27,6 +27,11 @@ def without_host_name(text: str) -> str:
 
 def devices() -> tuple[str, ...]:
     return tuple(os.environ.get(DEVICE_VARIABLE, "").replace(",", " ").split())
+
+
+def any_gpu(names: Iterable[str]) -> bool:
+    """Whether any of some PyTorch devices is more than the CPU."""
+    return any(not name.startswith("cpu") for name in names)
 
 
 def cores() -> int:

@@ -92,7 +92,7 @@ class Pool:
     @property
     def on_gpu(self) -> bool:
         """Whether the workers use a GPU. Like `has_followers`, it is known once the objective is built."""
-        return any(not device.startswith("cpu") for device in self._devices)
+        return machine.any_gpu(self._devices)
 
     @property
     def has_followers(self) -> bool:
