@@ -1,0 +1,26 @@
+"""What JavaScript gives to Python that runs in a browser's tab, which has no threads, processes or sockets."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+IN_TAB = sys.platform == "emscripten"
+
+
+def host() -> Any:
+    """The object that the Web Worker has given to `startPython`, in seedswarm_node/browser/static/python.js."""
+    return importlib.import_module("seedswarm_host")
+
+
+@contextmanager
+def time_limit(seconds: float, cause: str) -> Iterator[None]:
+    """Have this worker ended, with a `cause` for its node, if the block takes longer. Nothing can interrupt it."""
+    alarm = host().setAlarm(seconds, cause)
+    try:
+        yield
+    finally:
+        host().clearAlarm(alarm)
