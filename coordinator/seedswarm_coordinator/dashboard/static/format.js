@@ -2,14 +2,20 @@
 
 const DIGITS = 5, MOST_DIGITS = 12;
 
+/** @param {number} value */
 export const whole = (value) => Math.round(value).toLocaleString("en");
 
+/** @param {number} count @param {string} thing */
 export const counted = (count, thing) => `${whole(count)} ${thing}${count === 1 ? "" : "s"}`;
 
+/** @param {number} value */
 export const rough = (value) =>
   value.toLocaleString("en", { maximumSignificantDigits: 3, notation: value < 1e4 ? "standard" : "compact" });
 
-// A measurement to five digits, or to more if it would pass for a round number that it is not, as -99.9999 for -100.
+/**
+ * A measurement to five digits, or to more if it would pass for a round number that it is not, as -99.9999 for -100.
+ * @param {number | null} value
+ */
 export function precise(value) {
   if (value === null) return "none";
   const size = Math.abs(value), exponential = size > 0 && (size < 1e-3 || size >= 1e6);
@@ -20,23 +26,29 @@ export function precise(value) {
   }
 }
 
+/** @param {number} count */
 export function bytes(count) {
   const power = Math.min(5, Math.floor(Math.log10(Math.max(count, 1)) / 3));
   return `${rough(count / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
 }
 
+/** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 100) return `${Math.round(seconds)} s`;
   if (seconds < 6000) return `${Math.round(seconds / 60)} min`;
   return seconds < 172800 ? `${(seconds / 3600).toFixed(1)} h` : `${whole(seconds / 86400)} days`;
 }
 
+/** @param {number} perSecond */
 export function rate(perSecond) {
   if (perSecond >= 0.5) return `${rough(perSecond)}/s`;
   return perSecond >= 0.01 ? `${rough(perSecond * 60)}/min` : `${rough(perSecond * 3600)}/h`;
 }
 
-// The time of day, after the date unless that is today.
+/**
+ * The time of day, after the date unless that is today.
+ * @param {Date} time
+ */
 export function moment(time) {
   const today = time.toDateString() === new Date().toDateString();
   return today
