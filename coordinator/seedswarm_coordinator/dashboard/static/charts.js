@@ -5,6 +5,10 @@ import { precise, whole } from "./format.js";
 import { color, line, plot } from "./plot.js";
 import { LINEAR, scale, suitable } from "./scales.js";
 
+/** @import { Curves, Frame, LossPoint, Point, Span, Status, Trace } from "./types.js" */
+/** @import { Zoom } from "./zoom.js" */
+
+/** @param {Status} run @param {Zoom} zoom */
 export function showCharts(run, zoom) {
   const hasCurve = run.curve.length > 0, { range, detail } = zoom.of(run);
   $("losses").hidden = run.compares && Boolean(run.figure);
@@ -15,12 +19,14 @@ export function showCharts(run, zoom) {
   $("zoom").hidden = !hasCurve && !run.figure;
   showFigureMenu(run);
   if (!window.Plotly) return;
+  /** @type {Frame} */
   const frame = { range, stages: run.stages, onZoom: (from, to) => zoom.choose(from, to) };
   if (hasCurve) showLoss(run, detail, frame);
   else write("curve-note", "");
   if (run.figure) showFigure(run, detail, frame);
 }
 
+/** @param {Status} run */
 function showFigureMenu(run) {
   write("report-title", run.compares ? "Parameters" : "Report");
   fill("figure", Object.keys(run.report), (name) => new Option(name, name));
@@ -31,7 +37,11 @@ function showFigureMenu(run) {
   if ($("figure").value !== run.figure) $("figure").value = run.figure;
 }
 
-// The points of a status or a zoom, each with the generations that it stands for.
+/**
+ * The points of a status or a zoom, each with the generations that it stands for.
+ * @param {Curves} curves
+ * @returns {LossPoint[]}
+ */
 function pointsOf({ curve, curve_width: width, generation }) {
   return curve.map(([x, mean, low, high]) => {
     // Only the loss on which a run stopped belongs to its very last generation.
@@ -40,26 +50,40 @@ function pointsOf({ curve, curve_width: width, generation }) {
   });
 }
 
-// The points within the range: the detail's, and the whole run's for what came after that was fetched.
+/**
+ * The points within the range: the detail's, and the whole run's for what came after that was fetched.
+ * @template {Point} P
+ * @param {Span} range
+ * @param {P[]} points
+ * @param {P[] | null} detail
+ */
 function within([first, last], points, detail) {
   const fine = detail ?? [], after = fine.at(-1)?.last ?? -1;
   return [...fine, ...points.filter((point) => point.first > after)].filter(({ x }) => first <= x && x <= last);
 }
 
+/** @param {Point & { low?: number, high?: number }} point */
 function describe({ first, last, mean, low, high }) {
   if (first === last) return `generation ${whole(first)}: ${mean}`;
-  return `generations ${whole(first)} to ${whole(last)}<br>mean ${precise(mean)}<br>from ${precise(low)} to ${precise(high)}`;
+  return `generations ${whole(first)} to ${whole(last)}<br>mean ${precise(mean)}<br>from ${precise(low ?? null)} to ${precise(high ?? null)}`;
 }
 
+/** @param {Status} run @param {Curves | null} detail @param {Frame} frame */
 function showLoss(run, detail, frame) {
   const all = pointsOf(run), points = within(frame.range, all, detail && pointsOf(detail));
   const automatic = suitable(all, run.log_scale), name = $("scale").value || automatic;
-  write("automatic", `auto: ${$("scale").querySelector(`[value=${automatic}]`).text}`);
+  const option = /** @type {HTMLOptionElement} */ ($("scale").querySelector(`[value=${automatic}]`));
+  write("automatic", `auto: ${option.text}`);
   const { height, isOff, key, axis } = scale(name, points, Math.min(...all.map(({ low }) => low)));
-  const x = points.map(({ x }) => x), heights = (field) => points.map((point) => height(point[field]));
+  const x = points.map(({ x }) => x);
+  /** @param {"low" | "mean" | "high"} field */
+  const heights = (field) => points.map((point) => height(point[field]));
   const off = points.filter(({ low }) => isOff(low)), width = (detail ?? run).curve_width;
+  /** @type {Trace} */
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+  /** @type {Trace[]} */
   const band = [{ ...edge, y: heights("low") }, { ...edge, y: heights("high"), fill: "tonexty", fillcolor: `${color("blue")}33` }];
+  /** @type {Trace} */
   const marks = {
     x: off.map(({ x }) => x), y: off.map(({ low }) => height(low)), mode: "markers", cliponaxis: false, hoverinfo: "skip",
     marker: { symbol: "triangle-down", size: 9, color: color("blue") },
@@ -74,7 +98,9 @@ function showLoss(run, detail, frame) {
   write("curve-note", notes.filter(Boolean).join(". "));
 }
 
+/** @param {Status} run @param {Curves | null} detail @param {Frame} frame */
 function showFigure(run, detail, frame) {
+  /** @param {Curves} curves */
   const read = ({ figure_curve: curve }) => curve.map(([x, value]) => ({ x, first: x, last: x, mean: value }));
   const points = within(frame.range, read(run), detail && read(detail));
   const trace = line(points.map(({ x }) => x), points.map(({ mean }) => mean), points.map(describe), "green");

@@ -1,11 +1,14 @@
 // Keeps in touch with the coordinator: polls its status, and holds a socket for the run's end. See audience.py.
 
+/** @import { Status } from "./types.js" */
+
 const POLL_MS = 1000, HIDDEN_POLL_MS = 15000;
 // An answer that is this late counts as lost contact, though it is awaited for longer.
 const LATE_MS = 3000, TIMEOUT_MS = 30000;
 // A proxy that refuses WebSockets is not asked again sooner than this.
 const REFUSED_MS = 60000;
 
+/** @param {string} path @returns {Promise<unknown>} */
 export async function getJson(path, onAnswer = () => {}) {
   try {
     const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -19,9 +22,16 @@ export async function getJson(path, onAnswer = () => {}) {
 export class Connection {
   #query; #onStatus; #onLost;
   #request = 0; #timer = 0;
-  #socket = null; #refusedAt = -Infinity;
+  /** @type {WebSocket | null} */
+  #socket = null;
+  #refusedAt = -Infinity;
 
-  // `query` gives what to ask for, as URLSearchParams.
+  /**
+   * `query` gives what to ask for, as URLSearchParams.
+   * @param {() => URLSearchParams} query
+   * @param {(status: Status) => void} onStatus
+   * @param {() => void} onLost
+   */
   constructor(query, onStatus, onLost) {
     this.#query = query;
     this.#onStatus = onStatus;
@@ -41,7 +51,7 @@ export class Connection {
     this.#schedule();
     if (!status) return this.#onLost();
     this.#listen();
-    this.#onStatus(status);
+    this.#onStatus(/** @type {Status} */ (status));
   }
 
   // Makes any answer that is still on its way count for nothing.
@@ -56,7 +66,7 @@ export class Connection {
 
   #listen() {
     if (this.#socket || Date.now() < this.#refusedAt + REFUSED_MS) return;
-    const socket = (this.#socket = new WebSocket(new URL("end", location).href.replace(/^http/, "ws")));
+    const socket = (this.#socket = new WebSocket(new URL("end", location.href).href.replace(/^http/, "ws")));
     let opened = false;
     socket.onopen = () => {
       opened = true;

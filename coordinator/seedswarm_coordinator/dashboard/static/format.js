@@ -20,6 +20,7 @@ export function precise(value) {
   if (value === null) return "none";
   const size = Math.abs(value), exponential = size > 0 && (size < 1e-3 || size >= 1e6);
   for (let digits = exponential ? DIGITS : Math.max(DIGITS, size.toFixed(0).length); ; digits++) {
+    /** @type {string} */
     const text = exponential ? value.toExponential(digits - 1) : value.toPrecision(digits);
     if (Number(text) === value) return exponential ? value.toExponential() : String(value);
     if (exponential || digits === MOST_DIGITS || !text.replace(".", "").endsWith("00")) return text;

@@ -4,6 +4,9 @@ import { $, element, fill, write } from "./dom.js";
 import { bytes, counted, moment, rate, whole } from "./format.js";
 import { hasEnded } from "./summary.js";
 
+/** @import { Leader, Row, RunEvent, Stage, Status } from "./types.js" */
+
+/** @param {Status} run @param {string} find */
 export function showLists(run, find) {
   $("members").hidden = $("node-list").hidden = run.role === "node";
   const most = run.leaders[0]?.checked;
@@ -19,11 +22,13 @@ export function showLists(run, find) {
   $("more").hidden = run.nodes.length >= run.nodes_found;
 }
 
+/** @param {Status} run @param {string} find */
 function found(run, find) {
   if (run.nodes_found) return `${whole(run.nodes.length)} of ${whole(run.nodes_found)}`;
   return find ? `No node matches “${find}”.` : "No node has joined yet.";
 }
 
+/** @param {Leader} node @param {number} share */
 function leader(node, share) {
   const name = element("bdi", "", node.name);
   name.title = node.name;
@@ -32,12 +37,15 @@ function leader(node, share) {
   return item;
 }
 
+/** @param {RunEvent} event */
 const event = ([seconds, text]) =>
   element("li", "", element("time", "dim", moment(new Date(1000 * seconds))), element("span", "", text));
 
+/** @param {Stage} stage @param {number} index */
 const stage = ({ generation, changes }, index) =>
   element("li", "", element("span", "dim", `${index + 2}, from generation ${whole(generation)}`), element("span", "", changes));
 
+/** @param {Row} node */
 function row(node) {
   const labels = [node.relay && "relay", node.vouched && "vouched for", node.away && node.state !== "banned" && "offline"];
   const state = element("span", "pill", node.state);
@@ -55,7 +63,10 @@ function row(node) {
   return element("tr", node.away ? "offline" : "", name, element("td", "", state), ...cells);
 }
 
-// What a phone shows in place of the columns of numbers.
+/**
+ * What a phone shows in place of the columns of numbers.
+ * @param {Row} node
+ */
 function amounts({ rank, ranked, checked, evaluations }) {
   const all = counted(evaluations, "evaluation");
   return rank ? `rank ${whole(rank)} of ${whole(ranked)}, with ${whole(checked)} checked of ${all}` : all;

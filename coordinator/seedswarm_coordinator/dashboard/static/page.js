@@ -7,12 +7,18 @@ import { showLists } from "./lists.js";
 import { showContact, showSummary } from "./summary.js";
 import { Zoom } from "./zoom.js";
 
-let run = null, heardAt = new Date(), rows = 25, dragging = false;
+/** @import { Status } from "./types.js" */
+
+/** @type {Status | null} */
+let run = null;
+let heardAt = new Date(), rows = 25, dragging = false;
 
 const zoom = new Zoom(draw);
-const query = () => new URLSearchParams({ rows, find: $("find").value, figure: $("figure").value, quiet: !$("routine").checked });
+const query = () =>
+  new URLSearchParams({ rows: String(rows), find: $("find").value, figure: $("figure").value, quiet: String(!$("routine").checked) });
 const connection = new Connection(query, show, showLost);
 
+/** @param {Status} status */
 export function show(status) {
   run = status;
   heardAt = new Date();
@@ -29,10 +35,13 @@ function showLost() {
   enableQueries(false);
 }
 
-// These ask the coordinator, so without it they would show one thing under the name of another.
+/**
+ * These ask the coordinator, so without it they would show one thing under the name of another.
+ * @param {boolean} enabled
+ */
 function enableQueries(enabled) {
   $("find").readOnly = !enabled;
-  for (const id of ["figure", "routine", "more", "find-rank"]) $(id).disabled = !enabled;
+  for (const control of [$("figure"), $("routine"), $("more"), $("find-rank")]) control.disabled = !enabled;
 }
 
 function draw() {
@@ -45,6 +54,7 @@ function find() {
   connection.poll();
 }
 
+/** @param {EventTarget} target @param {Record<string, () => void>} handlers */
 function listen(target, handlers) {
   for (const [kind, handler] of Object.entries(handlers)) target.addEventListener(kind, handler);
 }

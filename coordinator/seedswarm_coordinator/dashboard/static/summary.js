@@ -3,9 +3,16 @@
 import { $, element, fill, write } from "./dom.js";
 import { bytes, counted, duration, moment, precise, rate, rough, whole } from "./format.js";
 
+/** @import { Status, Tile } from "./types.js" */
+
+/** @param {Status} run */
 export const hasEnded = (run) => ["finished", "failed", "stopped"].includes(run.state);
 
-// `lostAt` is the time of the last answer, if the coordinator no longer gives any.
+/**
+ * `lostAt` is the time of the last answer, if the coordinator no longer gives any.
+ * @param {Status} run
+ * @param {Date | null} lostAt
+ */
 export function showSummary(run, lostAt) {
   const unknown = Boolean(lostAt) && !hasEnded(run);
   showState(run, unknown ? "no contact" : run.activity, unknown ? "" : run.reason);
@@ -16,6 +23,7 @@ export function showSummary(run, lostAt) {
   fill("tiles", tiles, tile);
 }
 
+/** @param {Status | null} run @param {Date | null} lostAt */
 export function showContact(run, lostAt) {
   $("lost").hidden = !lostAt;
   $("lost").className = run && hasEnded(run) ? "dim" : "warning";
@@ -25,6 +33,7 @@ export function showContact(run, lostAt) {
   else write("lost", `The coordinator has not answered since ${moment(lostAt)}. This is the last that it said.`);
 }
 
+/** @param {Status} run @param {string} activity @param {string} reason */
 function showState(run, activity, reason) {
   // A reason such as "waiting for nodes" already names the state.
   const label = reason.startsWith(activity) ? reason : activity;
@@ -38,30 +47,34 @@ function showState(run, activity, reason) {
   $("done").value = run.done ?? 0;
 }
 
+/** @param {Tile} tile */
 function tile({ id, title, value, note }) {
   const figure = element("dd", "", value);
   figure.id = id;
-  figure.style.setProperty("--length", value.length);
+  figure.style.setProperty("--length", String(value.length));
   return element("div", "", element("dt", "", title), figure, element("dd", "dim", note));
 }
 
+/** @param {Status} run */
 function generation({ generation, stop }) {
   const note = stop.generations ? `of ${"loss" in stop ? "at most " : ""}${whole(stop.generations)}` : "";
   return { id: "generation", title: "Generation", value: whole(generation), note };
 }
 
+/** @param {Status} run */
 function loss({ loss, loss_generation, generation, best, stop, compares, parameters }) {
   if (compares) return { id: "loss", title: "Parameters", value: whole(parameters), note: "no loss: this run only compares" };
   const notes = [
-    loss !== null && loss_generation !== generation && `at generation ${whole(loss_generation)}`,
+    loss_generation !== null && loss_generation !== generation && `at generation ${whole(loss_generation)}`,
     best && !(loss !== null && loss <= best.loss) && `best ${precise(best.loss)}, at generation ${whole(best.generation)}`,
-    best?.samples > 1 && `a mean of ${whole(best.samples)} fresh samples`,
-    "loss" in stop && `stops at ${precise(stop.loss)}`,
+    best && best.samples > 1 && `a mean of ${whole(best.samples)} fresh samples`,
+    stop.loss !== undefined && `stops at ${precise(stop.loss)}`,
   ].filter(Boolean);
   const note = notes.join("; ") || (parameters ? counted(parameters, "parameter") : "");
   return { id: "loss", title: "Loss", value: precise(loss), note };
 }
 
+/** @param {Status} run @param {boolean} live */
 function pace({ pace, evaluations, stop, virtual }, live) {
   if (live && pace) {
     const title = virtual ? "Virtual pace, generations" : "Pace, generations";
@@ -71,6 +84,7 @@ function pace({ pace, evaluations, stop, virtual }, live) {
   return { id: "evaluations", title: "Evaluations", value, note: stop.evaluations ? `of ${whole(stop.evaluations)}` : "" };
 }
 
+/** @param {Status} run @param {boolean} live */
 function time({ seconds, seconds_left: left, stop, virtual }, live) {
   const kind = virtual ? "Virtual time" : "Time";
   if (live && left !== null) {
@@ -80,7 +94,11 @@ function time({ seconds, seconds_left: left, stop, virtual }, live) {
   return { id: "time", title: `${kind} at work`, value: duration(seconds), note: stop.minutes ? `of ${duration(60 * stop.minutes)}` : "" };
 }
 
-// The figure and its note count the same nodes: those online, or else all that ever joined.
+/**
+ * The figure and its note count the same nodes: those online, or else all that ever joined.
+ * @param {Status} run
+ * @param {boolean} live
+ */
 function volunteers(run, live) {
   const { anchor, trusted, probation, banned } = live ? run.states_online : run.states;
   const kinds = Object.entries({ trusted, "on probation": probation, banned }).filter(([, count]) => count);
@@ -89,6 +107,7 @@ function volunteers(run, live) {
   return { id: "online", title, value: whole(trusted + probation + banned), note: notes.filter(Boolean).join(", ") };
 }
 
+/** @param {Status} run */
 function messages(run) {
   const note = run.parameter_bytes ? `sending parameters would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
   return { id: "bytes", title: "Messages", value: bytes(run.message_bytes), note };

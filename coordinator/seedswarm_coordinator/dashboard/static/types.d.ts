@@ -1,0 +1,115 @@
+// What the page reads of the coordinator's answers (see view.py), and what its parts pass to each other.
+
+export type Standing = "anchor" | "trusted" | "probation" | "banned";
+
+export interface Member {
+  name: string;
+  state: Standing;
+  reason: string;
+  online: boolean;
+  relay: boolean;
+  vouched: boolean;
+  rank: number | null;
+  checked: number;
+  evaluations: number;
+  busy_seconds: number;
+  message_bytes: number;
+}
+
+export type Leader = Member & { rank: number };
+
+/** A row of the table of nodes. */
+export type Row = Member & { away: boolean; ranked: number };
+
+export type RunEvent = [seconds: number, text: string];
+
+export interface Stage {
+  generation: number;
+  changes: string;
+}
+
+/** The answer to zoom.json. */
+export interface Curves {
+  generation: number;
+  curve: [generation: number, mean: number, low: number, high: number][];
+  curve_width: number;
+  figure_curve: [generation: number, value: number | null][];
+}
+
+/** The answer to status.json. */
+export interface Status extends Curves {
+  name: string;
+  description: string;
+  role: "coordinator" | "node" | null;
+  state: "running" | "paused" | "finished" | "failed" | "stopped";
+  activity: Status["state"] | "waiting" | "late" | "stuck";
+  reason: string;
+  stop: { generations?: number; loss?: number; evaluations?: number; minutes?: number };
+  done: number | null;
+  stages: Stage[];
+  events: RunEvent[];
+
+  compares: boolean;
+  loss: number | null;
+  loss_generation: number | null;
+  best: { generation: number; loss: number; samples: number } | null;
+  log_scale: boolean;
+  report: Record<string, number | null>;
+  figure: string;
+
+  evaluations: number;
+  pace: { generations: number; evaluations: number } | null;
+  seconds: number;
+  seconds_left: number | null;
+  virtual: boolean;
+  parameters: number;
+  parameter_bytes: number;
+  message_bytes: number;
+
+  nodes: Member[];
+  nodes_found: number;
+  leaders: Leader[];
+  ranked: number;
+  states: Record<Standing, number>;
+  states_online: Record<Standing, number>;
+}
+
+/** One of the main figures at the top of the page. */
+export interface Tile {
+  id: string;
+  title: string;
+  value: string;
+  note: string;
+}
+
+/** A point of a chart, which stands for the generations from `first` to `last`. */
+export interface Point {
+  x: number;
+  first: number;
+  last: number;
+  mean: number | null;
+}
+
+export interface LossPoint extends Point {
+  mean: number;
+  low: number;
+  high: number;
+}
+
+export type Span = [first: number, last: number];
+
+export type Trace = Partial<Plotly.PlotData>;
+
+/** What both charts share. */
+export interface Frame {
+  range: Span;
+  stages: Stage[];
+  onZoom: (from: number | "", to: number | "") => void;
+}
+
+export interface Scale {
+  height: (loss: number) => number;
+  isOff: (loss: number) => boolean;
+  key?: string;
+  axis: Partial<Plotly.LayoutAxis>;
+}
