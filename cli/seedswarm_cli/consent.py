@@ -97,8 +97,13 @@ class Consent:
         ]
 
 
+def code_first(files: list[str]) -> list[str]:
+    """A kit's files in the order in which they are shown, so that no amount of data can hide its code."""
+    return sorted(files, key=lambda name: not name.endswith((".py", ".wasm")))
+
+
 def listed(files: list[str]) -> list[str]:
-    """The lines that list a kit's files. Code comes first, so that no amount of data can hide it."""
-    files = sorted(files, key=lambda name: not name.endswith(".py"))
+    """The lines that list a kit's files."""
+    files = code_first(files)
     rest = [f"and {len(files) - LISTED_FILES:,} more"] if len(files) > LISTED_FILES else []
     return [f"  {printable(name, 200)}" for name in (*files[:LISTED_FILES], *rest)]

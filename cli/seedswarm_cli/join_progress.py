@@ -9,12 +9,9 @@ from seedswarm.util import units
 from seedswarm_cli.output.terminal import Reading
 from seedswarm_node.status import Status
 
-# Being this many generations behind is shown as catching up.
-BEHIND = 8
-
 
 def reading(status: Status, now: float) -> Reading | None:
-    if status.target - status.generation > BEHIND:
+    if status.is_catching_up:
         detail = f"generation {status.generation:,} of {status.target:,}"
         return Reading("catching up", status.generation, status.target, detail)
     if not status.run:

@@ -20,11 +20,12 @@ from seedswarm.util import machine, units
 from seedswarm_cli import join_progress
 from seedswarm_cli.output import terminal
 from seedswarm_node import power
-from seedswarm_node.client import Ending, Volunteer
+from seedswarm_node.client import Ending
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.status import Status
+from seedswarm_node.volunteer import Volunteer
 
 Vet = Callable[[Prepare], Awaitable[None]]
 
@@ -166,7 +167,7 @@ def _announce(invite: Invite) -> None:
 
 def _node_name(wanted: str | None, folder: NodeFolder) -> str:
     """The node's name, or else one that tells nothing about it. One that is too long is cut, and the volunteer told."""
-    name = printable(wanted or f"node-{folder.key.public.hex()[:6]}", 2 * MAX_NAME_BYTES)
+    name = printable(wanted or folder.anonymous_name, 2 * MAX_NAME_BYTES)
     if len(name.encode()) > MAX_NAME_BYTES:
         name = printable(name, MAX_NAME_BYTES - len("…".encode())).rstrip() + "…"
         terminal.say(f'a name may have {MAX_NAME_BYTES} bytes, so this node is shown as "{name}"')

@@ -16,7 +16,7 @@ from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.programs.command_line import possible_paths
-from seedswarm.runs.building import build
+from seedswarm.runs.building import build, preflight
 from seedswarm.runs.runfile import RunFile
 from seedswarm.sandbox.confined import obstacle
 from seedswarm.storage.stored_chain import stored_profile
@@ -32,6 +32,7 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
     untried = "you gave --unconfined" if permissions.unconfined else obstacle()
     with redirect_stdout(sys.stderr):
         packer = Packer(run := RunFile.read(run_path), run_path.parent, includes)
+        preflight(packer.problem, run.proposal)
         packer.write(
             output, lambda draft: None if untried else _try_confined(draft, packer, run, permissions)
         )

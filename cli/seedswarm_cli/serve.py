@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire.invites import check_addresses, join_address, split_address
@@ -18,6 +19,7 @@ from seedswarm.util import files, units
 from seedswarm_cli import amend, invitation, kits, watch
 from seedswarm_cli.output import summaries, terminal
 from seedswarm_coordinator import admin, status
+from seedswarm_coordinator.dashboard.hosting import Hosting
 from seedswarm_coordinator.folder import RunFolder, owner_key
 from seedswarm_coordinator.hub.controls import ANCHOR, LOCAL, PUBLIC
 from seedswarm_coordinator.logic import Coordinator
@@ -27,7 +29,10 @@ from seedswarm_coordinator.stages.planning import refuse_changes
 from seedswarm_coordinator.stale.listener import call_roll
 from seedswarm_coordinator.stale.roll_call import RollCall
 from seedswarm_node.supervised.parent import Orders, keep_running
-from seedswarm_node.workers.spawning import SpawnError
+from seedswarm_node.workers.errors import SpawnError
+
+if TYPE_CHECKING:
+    from seedswarm_cli.browser import Prepared
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Options:
     """The anchor's worker processes."""
     wait_for: int
     dashboard: str | None
+    page_url: str | None
+    browser: bool
     kit: Path | None
 
 
@@ -50,6 +57,10 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
     if options.kit:
         with files.reading(options.kit):
             options.kit.open("rb").close()
+    elif options.browser:
+        from seedswarm_cli import browser
+
+        browser.check(run.proposal, run.local)
     if not path.exists():
         listening.check_free(options.listen or listening.DEFAULT)
     with RunFolder.claim(path) as folder:
@@ -83,7 +94,11 @@ def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
 async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) -> None:
     store, anchored = folder.store, not options.no_anchor
     listen = options.listen or store.note("listen", listening.DEFAULT)
-    roll_call = folder.roll_call()
+    roll_call, for_tabs = folder.roll_call(), None
+    if options.browser:
+        from seedswarm_cli import browser
+
+        for_tabs = await browser.prepare(run, options.kit)
     if store.genesis() and options.amend:
         listening.check_free(folder.same_port(listen))
         await call_roll(folder, roll_call, folder.same_port(listen))
@@ -94,7 +109,7 @@ async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) ->
         await refuse_changes(store, run, amend.surveyor(run) if anchored else None)
     program_edits.remember(store, run.local)
     try:
-        await _serve(run, folder, listen, roll_call, options)
+        await _serve(run, folder, listen, roll_call, options, for_tabs)
     except _AnchorError:
         # The objective's files are looked at only now, since building it may take minutes.
         if store.genesis():
@@ -119,22 +134,33 @@ async def _anchor(orders: Orders) -> None:
         raise _AnchorError(str(error)) from None
 
 
-async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCall, options: Options) -> None:
+async def _serve(
+    run: RunFile,
+    folder: RunFolder,
+    listen: str,
+    roll_call: RollCall,
+    options: Options,
+    for_tabs: Prepared | None,
+) -> None:
     server = Server(run, folder, owner_key())
     server.core.roll_call, server.on_signed = roll_call, folder.remember_served
     anchored = not options.no_anchor
     server.core.wait_for = options.wait_for + 1 if options.wait_for and anchored else options.wait_for
     server.core.reports.begin()
-    if options.kit:
-        server.served_kits = [own_kits.digest_of(options.kit)]
+    if kit := for_tabs.kit.path if for_tabs else options.kit:
+        server.served_kits = [own_kits.digest_of(kit)]
+    tabs = for_tabs.tabs(run, folder.key.public, server.join) if for_tabs else None
     async with (
         server.listening(folder.same_port(listen)) as port,
-        watch.dashboard(folder.path, options.dashboard, kit=options.kit) as page,
+        watch.dashboard(
+            folder.path, options.dashboard, hosting=Hosting(kit, tabs, options.page_url or "")
+        ) as page,
     ):
         server.core.bulletin.page = "" if not page or listening.is_loopback(split_address(page)[0]) else page
         folder.store_addresses(listen, port, _advertised(folder, options))
-        served = invitation.with_kit(options.kit, _kit_url(folder, page)) if options.kit and page else []
-        folder.store.set_notes(served_kit=served)
+        url = _page_url(folder, page, options) if page and kit else ""
+        served = invitation.with_kit(options.kit, f"{url}kit") if options.kit and page else []
+        folder.store.set_notes(served_kit=served, links_page=url if tabs else "")
         companions = [_announce(run, folder, server, anchored, options.kit)]
         if anchored:
             invite = folder.invite(LOCAL.name, [listening.own_address(listen, port)]).encode()
@@ -144,13 +170,19 @@ async def _serve(run: RunFile, folder: RunFolder, listen: str, roll_call: RollCa
             await server.run_beside(*companions)
 
 
-def _kit_url(folder: RunFolder, page: str) -> str:
+def _page_url(folder: RunFolder, page: str, options: Options) -> str:
+    """Where volunteers find the page."""
+    if options.page_url:
+        return options.page_url
     host, port = split_address(page)
     if host == "0.0.0.0":
         host, _ = split_address(folder.store.note("addresses")[0])
     elif listening.is_loopback(host):
-        terminal.warn(f"only this machine can fetch the kit; for others, add --page 0.0.0.0:{port}")
-    return f"http://{join_address(host, port)}/kit"
+        use = "open the link" if options.browser else "fetch the kit"
+        terminal.warn(
+            f"only this machine can {use}; for others, add --page 0.0.0.0:{port}, or a proxy's --page-url"
+        )
+    return f"http://{join_address(host, port)}/"
 
 
 async def _announce(
@@ -177,4 +209,6 @@ async def _announce(
         if not invites[name].revoked:
             line = terminal.command("seedswarm", "join", folder.invite(name).encode(), *extras)
             lines.append(f"{audience}\n\n  {line}\n")
+    if (page := folder.store.note("links_page")) and not invites[PUBLIC.name].revoked:
+        lines.append(f"Volunteers help from a browser with:\n\n  {page}{folder.invite(PUBLIC.name).link}\n")
     print("\n".join(lines), flush=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,6 +12,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.core.wire.invites import join_address, split_address
 from seedswarm.network import listening
 from seedswarm_cli.output import terminal
+from seedswarm_coordinator.dashboard.hosting import Hosting
 
 HOST, PORT = "127.0.0.1", 7448
 
@@ -27,9 +28,26 @@ def choose(address: str | None) -> str:
     return address or f"{HOST}:{PORT}"
 
 
+def checked_url(text: str) -> str:
+    """The page's public URL as a browser would spell it, with a slash at its end."""
+    from yarl import URL
+
+    with suppress(ValueError):
+        url = URL(text)
+        if (
+            url.scheme in ("http", "https")
+            and url.host
+            and not (url.user or url.query_string or url.fragment)
+        ):
+            return f"{str(url).rstrip('/')}/"
+    raise UserError(
+        f"--page-url {text!r:.200} is not the address of a page, such as https://example.org/swarm/"
+    )
+
+
 @asynccontextmanager
 async def dashboard(
-    path: Path, address: str | None, hosts_run: bool = True, kit: Path | None = None
+    path: Path, address: str | None, hosts_run: bool = True, hosting: Hosting | None = None
 ) -> AsyncIterator[str]:
     """Serve the dashboard while the block runs, which with `hosts_run` is the run. Without an address, do nothing.
 
@@ -40,7 +58,7 @@ async def dashboard(
         return
     from seedswarm_coordinator.dashboard.server import showing
 
-    async with showing(path, address, hosts_run, kit) as url:
+    async with showing(path, address, hosts_run, hosting) as url:
         terminal.say(f"watch the run at {url}")
         host, port = split_address(address)[0], urlsplit(url).port or 0
         yield join_address("0.0.0.0" if host == "::" else host, port)

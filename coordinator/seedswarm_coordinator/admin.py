@@ -62,6 +62,17 @@ def invite(
     return folder.invite(name, addresses)
 
 
+def links_page(folder: HubFolder, privileged: bool) -> str:
+    """The URL that a link begins with. Raises UserError if there can be no link, as for a `privileged` invite."""
+    if privileged:
+        raise UserError(
+            "a link is never an anchor's or a trusted one, since others may read it; leave that option out"
+        )
+    if not (page := folder.store.note("links_page")):
+        raise UserError("this run takes no browsers; start `seedswarm serve` with --browser first")
+    return page
+
+
 def revoke(folder: HubFolder, name: str, ban: bool) -> list[Member]:
     """Revoke an invite, and return the members that it admitted.
 

@@ -34,7 +34,7 @@ class Server(HubServer[Coordinator]):
         self.on_signed: Callable[[], None] = lambda: None
         """Called when the chain has begun or grown, and that is on disk."""
         self.served_kits: list[bytes] = []
-        """The digest of any kit that the page serves."""
+        """The digest of any kit that the page serves. It is signed first, since a tab runs no other."""
         self._kits = b""
         self._dials: set[asyncio.Task[None]] = set()
 

@@ -13,11 +13,11 @@ from seedswarm.core.rounds.round import Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite
 from seedswarm_harness import liars
-from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.supervised import child
 from seedswarm_node.supervised.parent import Orders
+from seedswarm_node.volunteer import Volunteer
 from seedswarm_relay.client import RelayVolunteer
 
 

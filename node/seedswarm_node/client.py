@@ -6,8 +6,9 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 
 from seedswarm.core import conversation
@@ -23,16 +24,14 @@ from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.network import scopes
 from seedswarm.storage.archive import Archive, stored_lineage, stored_tip
 from seedswarm.util import machine
-from seedswarm.util.units import counted
 from seedswarm_node import recovery
-from seedswarm_node.connection import Connection, connect
+from seedswarm_node.connection import Connection
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
-from seedswarm_node.peers import fetch
-from seedswarm_node.peers.serve import Sharer
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
+from seedswarm_node.status import LOADING, OFFLINE
 from seedswarm_node.workers.replies import Reported
 
 log = logging.getLogger("seedswarm")
@@ -49,16 +48,14 @@ class Ending:
     digest: str
 
 
-class Volunteer:
+class Client(ABC):
     """A node that works for one run, and reconnects whenever it must.
 
-    Its public methods, apart from `run` and `share`, are for a relay or a simulated node to override.
+    Its public methods, apart from `run`, are for a tab, a relay or a simulated node to override.
     """
 
     def __init__(self, invite: Invite, folder: NodeFolder, name: str, engine: Engine) -> None:
         self.engine, self.role = engine, Role(name, wants_progress=True)
-        self.vet: Callable[[Prepare], Awaitable[None]] | None = None
-        """A check of the proposal, awaited once before any of the objective's code runs."""
         self.on_joined: Callable[[Prepare], None] = lambda prepare: None
         self.certificate = b""
         self._invite, self._folder = invite, folder
@@ -69,12 +66,17 @@ class Volunteer:
         self._resumes = False
         """Whether the stream has had no lease yet, so that its first may be the one that the last stream ended on."""
 
-    async def share(self, address: str, bytes_per_second: float) -> Sharer:
-        """Serve the history from now until `run` ends."""
-        sharer = Sharer(self._folder, self._invite.run, bytes_per_second)
-        port = await self._stack.enter_async_context(sharer.listening(address))
-        self.role = replace(self.role, share_port=port)
-        return sharer
+    @abstractmethod
+    def connect(self) -> AbstractAsyncContextManager[Connection]:
+        """Connect to the hub. Raises LostError."""
+
+    @abstractmethod
+    async def agree(self, prepare: Prepare) -> None:
+        """Raise UserError unless the volunteer agrees to what a Welcome asks for. None of its code has run yet."""
+
+    @abstractmethod
+    async def catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
+        """Fetch history from peers. `alone` says that the hub cannot be reached."""
 
     async def run(self) -> Ending:
         """Work until the run reaches its stop. Raises UserError if this node cannot take part."""
@@ -85,7 +87,7 @@ class Volunteer:
                     return await self._attempt()
                 except Exception as error:
                     retry = self.recovery.failed(error)
-                self.engine.status.obstacle = "not connected; trying again"
+                self.engine.status.obstacle = OFFLINE
                 if retry.complaint:
                     (link_log if retry.about_link else log).warning("%s; trying again", retry.complaint)
                 await asyncio.sleep(retry.seconds)
@@ -94,7 +96,7 @@ class Volunteer:
     def workers(self) -> int:
         return self.engine.pool.size
 
-    async def loaded(self, prepare: Prepare) -> None:
+    async def loaded(self, prepare: Prepare) -> None:  # noqa: B027
         """A hook, called when the stored chain has been replayed and just before the node says it is ready."""
 
     async def chain_dropped(self) -> None:
@@ -116,8 +118,8 @@ class Volunteer:
     async def _attempt(self) -> Ending:
         folder = self._folder
         if self.recovery.turns_to_peers(folder.peers, self._now()) and (genesis := folder.store.genesis()):
-            await self._catch_up(genesis, folder.peers, alone=True)
-        async with connect(self._invite) as connection:
+            await self.catch_up(genesis, folder.peers, alone=True)
+        async with self.connect() as connection:
             inbox, self.certificate = Inbox(connection), connection.certificate
             try:
                 return await self._converse(connection, inbox)
@@ -206,10 +208,8 @@ class Volunteer:
         return text if self.engine.is_owners else without_folders(text)
 
     async def _prepare(self, talk: Conversation, prepare: Prepare, connection: Connection) -> pb.FromNode:
-        if self.vet:
-            await self.vet(prepare)
-            self.vet = None
-        self.engine.status.obstacle = "loading the run"
+        await self.agree(prepare)
+        self.engine.status.obstacle = LOADING
         if (genesis := prepare.genesis) is None:
             survey = await self.engine.survey(prepare)
             return talk.describe(survey.description, survey.profile.to_send())
@@ -225,7 +225,7 @@ class Volunteer:
             self._folder.keep_series(prepare.welcome.series, prepare.welcome.series_ticket)
         addresses = self._add_peers(prepare.welcome.peers, connection)
         if addresses and recovery.wants_peers(store.tip(genesis)[0], prepare, self.role):
-            await self._catch_up(genesis, addresses)
+            await self.catch_up(genesis, addresses)
         replica = await self.engine.load(prepare, genesis)
         self.on_joined(prepare)
         log.info("joined %s at %s", prepare.proposal.title, connection.address)
@@ -234,16 +234,6 @@ class Volunteer:
         self.engine.status.rest(self._now())
         profile = self.engine.profile.to_send() if prepare.welcome.wants_profile else b""
         return talk.ready(replica.generation, replica.head, self.workers, store.amendments(), profile)
-
-    async def _catch_up(self, genesis: Genesis, addresses: list[str], alone: bool = False) -> None:
-        before = self._folder.store.tip(genesis)
-        log.info("asking %s for the history", counted(len(addresses), "peer"))
-        try:
-            await fetch.catch_up(self._folder, genesis, addresses, alone)
-        finally:
-            if (after := self._folder.store.tip(genesis)) != before:
-                self.engine.invalidate()
-                log.info(f"peers brought this node from generation {before[0]:,} to {after[0]:,}")
 
     async def _work(self, task: Task, inbox: Inbox) -> pb.FromNode:
         status = self.engine.status

@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from seedswarm.core.chain.amendments import Amendment, stage_of
 from seedswarm.core.chain.genesis import Genesis
@@ -15,7 +16,6 @@ from seedswarm.core.conversation import Prepare, Task
 from seedswarm.core.errors import ProtocolError, UserError, printable
 from seedswarm.core.limits import SNAPSHOT_SECONDS
 from seedswarm.core.wire.profile import Profile
-from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.builtin import BUILT_IN
 from seedswarm.objectives.compare import Survey
 from seedswarm.objectives.local import Local, is_file
@@ -25,8 +25,11 @@ from seedswarm_node.folder import RESULTS_FILE, SHARED_FILE, SNAPSHOT_FILE, Node
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.status import Status
 from seedswarm_node.workers import memory, messages
-from seedswarm_node.workers.pool import Pool, PoolOptions
+from seedswarm_node.workers.pool import Pool, PoolOptions, Spawn
 from seedswarm_node.workers.replies import Built
+
+if TYPE_CHECKING:
+    from seedswarm.kits.confinement import Confinement
 
 log = logging.getLogger("seedswarm")
 
@@ -51,10 +54,11 @@ class Engine:
         ray: str | None = None,
         polite: bool = False,
         confinement: Confinement | None = None,
+        spawn: Spawn | None = None,
     ) -> None:
         if ray is not None:
             extras.require("join --ray", "ray", "ray")
-        options = PoolOptions(workers, ray, machine.devices(), polite, confinement)
+        options = PoolOptions(workers, ray, machine.devices(), polite, confinement, spawn)
         self.pool = Pool(options, local, folder.path / RESULTS_FILE, folder.path / SHARED_FILE)
         self._workers_here = workers if ray is None else 0
         self.status, self.is_owners = Status(), local.owner

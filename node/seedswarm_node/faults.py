@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seedswarm.storage import store
 from seedswarm.util import shortages
-from seedswarm_node.workers.spawning import SpawnError
+from seedswarm_node.workers.errors import SpawnError
 
 
 def describe(error: OSError | sqlite3.Error, folder: Path) -> str:

@@ -90,6 +90,11 @@ class NodeFolder:
         return bytes.fromhex(self.store.note("run"))
 
     @property
+    def anonymous_name(self) -> str:
+        """A name that tells nothing about the node."""
+        return f"node-{self.key.public.hex()[:6]}"
+
+    @property
     def ticket(self) -> bytes:
         return bytes.fromhex(self.store.note("ticket", ""))
 

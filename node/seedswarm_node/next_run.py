@@ -10,7 +10,7 @@ from dataclasses import replace
 from seedswarm.core.errors import LostError
 from seedswarm.core.wire.invites import Invite
 from seedswarm.network import tls
-from seedswarm_node.connection import reach
+from seedswarm_node.dialling import reach
 
 LOOK_SECONDS = 3.0
 

@@ -8,6 +8,11 @@ from seedswarm.core.wire import seedswarm_pb2 as pb
 
 # A shorter gap between two leases is no idleness.
 IDLE_SECONDS = 2.0
+# Being more than so many generations behind is shown as catching up.
+BEHIND = 8
+
+# Two of a node's own obstacles.
+OFFLINE, LOADING = "not connected; trying again", "loading the run"
 
 WAITS = {
     pb.Progress.PAUSED: "the owner has paused the run",
@@ -43,6 +48,10 @@ class Status:
     idle_since: float | None = None
     worked_on: int = 0
     """The generation of its last lease, or at which it joined."""
+
+    @property
+    def is_catching_up(self) -> bool:
+        return self.target - self.generation > BEHIND
 
     def rest(self, now: float) -> None:
         """Note that the node has just joined, or ended a lease."""

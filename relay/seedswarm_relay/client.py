@@ -20,7 +20,8 @@ from seedswarm_coordinator.hub.folder import HubFolder
 from seedswarm_coordinator.hub.server import HubServer
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.scheduling.leases import Lease
-from seedswarm_node.client import Ending, Volunteer
+from seedswarm_node.client import Ending
+from seedswarm_node.volunteer import Volunteer
 from seedswarm_relay.logic import Relay
 
 

@@ -14,7 +14,8 @@ from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite
 from seedswarm.storage.keys import Key
 from seedswarm_node.backoff import Backoff
-from seedswarm_node.connection import Connection, connect
+from seedswarm_node.connection import Connection
+from seedswarm_node.dialling import connect
 
 
 @dataclass

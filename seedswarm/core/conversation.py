@@ -12,7 +12,7 @@ from seedswarm.core.chain.amendments import Amendment
 from seedswarm.core.chain.genesis import Description, Genesis, Proposal
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.chain.records import Checkpoint, Entry
-from seedswarm.core.errors import BannedError, ProtocolError, UserError, printable
+from seedswarm.core.errors import BannedError, ProtocolError, RefusedError, UserError, printable
 from seedswarm.core.history.pages import Paging
 from seedswarm.core.history.verifier import ChainVerifier
 from seedswarm.core.limits import MAX_DESCRIPTION_BYTES, MAX_METRICS, MAX_NAME_BYTES, SHORT_DIGEST_BYTES
@@ -266,7 +266,7 @@ def _refusal(notice: pb.Notice) -> Exception:
     if notice.code == pb.Notice.DIVERGED:
         return DivergedError(reason, notice.head)
     line = f"{_REFUSALS.get(notice.code, 'the coordinator refused this node')}: {reason}"
-    return (BannedError if notice.code == pb.Notice.BANNED else UserError)(line)
+    return (BannedError if notice.code == pb.Notice.BANNED else RefusedError)(line, notice.code, reason)
 
 
 def reply(

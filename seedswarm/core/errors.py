@@ -27,7 +27,15 @@ class ProtocolError(Exception):
     """The other end of a connection broke the protocol."""
 
 
-class BannedError(UserError):
+class RefusedError(UserError):
+    """A hub has refused this node. `code` is that of its `Notice`."""
+
+    def __init__(self, text: str, code: int = 0, reason: str = "") -> None:
+        super().__init__(text)
+        self.code, self.reason = code, reason
+
+
+class BannedError(RefusedError):
     """This node may not take part in the run."""
 
 

@@ -57,6 +57,8 @@ MAX_PROFILE_BYTES, MAX_OUTLINED_VALUES = 1 << 18, 6144
 MAX_MODEL_BYTES = 1 << 31
 # A kit's size is limited by the free disk, but empty files would not count against that.
 MAX_KIT_FILES = 100_000
+# A tab holds a kit's files in memory, once for its node and once for each worker.
+MAX_TAB_KIT_BYTES = 200_000_000
 # A run signs the digests of so many of the kits that its owner has packed last. Each takes 32 bytes of a Welcome.
 MAX_SIGNED_KITS = 8
 

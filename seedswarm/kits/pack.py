@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import stat
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -23,7 +25,7 @@ from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Named, is_file
 from seedswarm.objectives.programs.command_line import possible_paths
 from seedswarm.objectives.programs.model_files import ModelFiles
-from seedswarm.runs.building import build_unchecked, preflight
+from seedswarm.runs.building import build_unchecked
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util.files import contents, replacing, tidy
 from seedswarm.util.folders import NODE_KEY, OWNER_KEY, RUN_KEY
@@ -44,7 +46,6 @@ class Packer:
         self._folder, self._run = tidy(folder), run
         # An amendment may have narrowed the bounds past the start.
         problem = self.problem = build_unchecked(run.proposal, run.local, starts_inside=False)
-        preflight(problem, run.proposal)
         self._imports: set[str] = set()
         named = run.local.objective
         objective = self._add_code(Named(named, folder), "objective") if named else None
@@ -73,17 +74,20 @@ class Packer:
         self.manifest = Manifest(use=run.proposal.use, objective=objective, values=values, imports=imports)
 
     def write(self, output: Path, check: Callable[[Path], None] = lambda draft: None) -> None:
-        """Write the kit, unless `check` raises for a draft of it."""
+        """Write the kit, unless `check` raises for a draft of it. The same files give the same bytes."""
         files = {name: path for name, path in sorted(self.files.items()) if path != tidy(output)}
         try:
             with replacing(output) as file:
-                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-                    archive.writestr(MANIFEST, self.manifest.model_dump_json(indent=2))
-                    archive.writestr(REQUIREMENTS, self._requirements())
+                with zipfile.ZipFile(file, "w") as archive:
+                    archive.writestr(_entry(MANIFEST), self.manifest.model_dump_json(indent=2))
+                    archive.writestr(_entry(REQUIREMENTS), self._requirements())
                     for name in sorted(self.folders):
                         archive.mkdir(f"{FILES}/{name}")
                     for name, path in files.items():
-                        archive.write(path, f"{FILES}/{name}")
+                        entry = _entry(f"{FILES}/{name}", (found := path.stat()).st_mode)
+                        entry.file_size = found.st_size
+                        with path.open("rb") as source, archive.open(entry, "w") as copy:
+                            shutil.copyfileobj(source, copy)
                 file.flush()
                 check(Path(file.name))
         except OSError as error:
@@ -140,6 +144,13 @@ class Packer:
             if len(self.files) > MAX_KIT_FILES:
                 raise UserError(f"{path} takes the kit over its limit of {MAX_KIT_FILES:,} files")
         return prefix + path.relative_to(base).as_posix()
+
+
+def _entry(name: str, mode: int = stat.S_IFREG | 0o644) -> zipfile.ZipInfo:
+    """An archive's entry without a date. Unpacking would not restore one."""
+    entry = zipfile.ZipInfo(name)
+    entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (mode & 0xFFFF) << 16
+    return entry
 
 
 def _files_below(folder: Path) -> Iterable[Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import unquote
@@ -31,25 +32,26 @@ CLOSING_SECONDS = 2.0
 _Context = grpc.aio.ServicerContext[bytes, pb.FromCoordinator]
 
 
-class Stream:
+class Stream(ABC):
     """One stream that a node has opened, as the listener sees it."""
 
-    def __init__(self, context: _Context) -> None:
-        self._context = context
+    host: str
+    """The IP address that the other end dialled from, if that is known."""
+    origin = ""
+    """That of its page, if the other end is a browser's tab."""
 
-    @property
-    def host(self) -> str:
-        """The IP address that the other end dialled from. gRPC gives `ipv6:%5B::1%5D:1234`."""
-        host = unquote(self._context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
-        address = ipaddress.ip_address(host)
-        return str(getattr(address, "ipv4_mapped", None) or address)
+    @abstractmethod
+    async def _read(self) -> bytes:
+        """Wait for the next message's bytes. Raises LostError."""
+
+    @abstractmethod
+    async def send(self, message: pb.FromCoordinator) -> None:
+        """Raises LostError."""
 
     async def receive(self) -> pb.FromNode:
         """Read the next message. Bytes that do not parse give a message of no known kind."""
-        if not isinstance(data := await self._context.read(), bytes):
-            raise LostError("the connection closed")
         try:
-            return pb.FromNode.FromString(data)
+            return pb.FromNode.FromString(await self._read())
         except DecodeError:
             return pb.FromNode()
 
@@ -58,12 +60,6 @@ class Stream:
         if message.WhichOneof("body") != kind:
             raise ProtocolError(f"it did not send the {kind} that was due")
         return message
-
-    async def send(self, message: pb.FromCoordinator) -> None:
-        try:
-            await self._context.write(message)
-        except (grpc.aio.InternalError, grpc.aio.UsageError):
-            raise LostError("the connection broke") from None
 
     async def refuse(self, code: pb.Notice.Code.ValueType, reason: str) -> None:
         await self.send(pb.FromCoordinator(refusal=codec.notice(code, reason)))
@@ -89,6 +85,27 @@ class Stream:
         return hello
 
 
+class _GrpcStream(Stream):
+    def __init__(self, context: _Context) -> None:
+        self._context = context
+        # gRPC gives `ipv6:%5B::1%5D:1234`.
+        address = ipaddress.ip_address(
+            unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+        )
+        self.host = str(getattr(address, "ipv4_mapped", None) or address)
+
+    async def _read(self) -> bytes:
+        if not isinstance(data := await self._context.read(), bytes):
+            raise LostError("the connection closed")
+        return data
+
+    async def send(self, message: pb.FromCoordinator) -> None:
+        try:
+            await self._context.write(message)
+        except (grpc.aio.InternalError, grpc.aio.UsageError):
+            raise LostError("the connection broke") from None
+
+
 def capacity() -> float:
     """How many nodes a listener has files for, once its limit is raised."""
     return _connections() - REFUSING_FILES
@@ -106,7 +123,7 @@ async def accepting(
 
     async def join(_: object, context: _Context) -> None:
         with suppress(LostError):
-            await handle(Stream(context))
+            await handle(_GrpcStream(context))
 
     server = transport.server(_connections())
     handler: grpc.RpcMethodHandler[bytes, pb.FromCoordinator] = grpc.stream_stream_rpc_method_handler(

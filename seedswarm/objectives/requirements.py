@@ -13,6 +13,7 @@ from seedswarm.objectives import plugins
 from seedswarm.objectives.builtin import BUILT_IN, traits_of
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local, file_and_name, is_file
+from seedswarm.objectives.tab_needs import TabNeeds
 
 
 def extra(run: Proposal, local: Local) -> str | None:
@@ -20,6 +21,19 @@ def extra(run: Proposal, local: Local) -> str | None:
     if is_file(run.use) and local.objective and (file := Path(file_and_name(local.objective)[0])).exists():
         return "torch" if "torch" in Code.read(file).packages else None
     return traits_of(run.use).extra(run.keys)
+
+
+def in_tab(run: Proposal, local: Local) -> TabNeeds:
+    """What a browser needs for the objective and the start. It can install nothing."""
+    if run.use in BUILT_IN:
+        needs = traits_of(run.use).in_tab(run.keys, local)
+    elif local.objective:
+        needs = TabNeeds.of_code(Code.read(Path(file_and_name(local.objective)[0])))
+    else:
+        needs = TabNeeds.lacks(f"the plug-in {run.use}")
+    if local.values.get(run.start or "", "").lower().endswith(".safetensors"):
+        needs |= TabNeeds.lacks("safetensors (a `start` in .npy does without)")
+    return needs
 
 
 def of_objective(run: Proposal, local: Local) -> list[str]:

@@ -15,6 +15,7 @@ from seedswarm.objectives.local import Local
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.ranges import Ranges
 from seedswarm.objectives.residuals import LeastSquares, count_by_trying
+from seedswarm.objectives.tab_needs import TabNeeds
 
 Keys = Mapping[str, Any]
 
@@ -49,6 +50,10 @@ class Traits:
     def extra(self, keys: Keys) -> str | None:
         """The extra of seedswarm that a node must install."""
         return None
+
+    def in_tab(self, keys: Keys, local: Local) -> TabNeeds:
+        """What it needs in a browser, besides NumPy."""
+        return TabNeeds()
 
     def runs_code(self, values: Mapping[str, str]) -> bool:
         """Whether these values of local keys would have it run native code, and not just read data or WebAssembly."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from seedswarm.core.arrays import Floats
@@ -37,7 +36,7 @@ def read(path: Path, objective: Any, proposal: Proposal, usual: Floats) -> Float
             return _checked(np.asarray(values), usual)
     except json.JSONDecodeError as error:
         raise UserError(f"start: {path} is not JSON: {error}") from None
-    except (ValueError, EOFError, RecursionError, TypeError, safetensors.SafetensorError) as error:
+    except (ValueError, EOFError, RecursionError, TypeError) as error:
         raise UserError(f"start: cannot use {path}: {printable(str(error), 300)}") from None
 
 
@@ -59,18 +58,32 @@ def _values(path: Path, suffix: str, objective: Any, proposal: Proposal, usual: 
     if suffix == ".seeds":
         return _replayed(SeedsFile.read(path), objective, proposal)
     if suffix == ".safetensors":
-        with safetensors.safe_open(path, "numpy") as file:
-            if file.keys() == ["parameters"]:
-                return file.get_tensor("parameters")
-    elif path.stat().st_size > MAX_MODEL_BYTES:
+        return _from_tensors(path, objective)
+    if path.stat().st_size > MAX_MODEL_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_MODEL_BYTES:,} bytes")
-    if suffix in getattr(objective, "exports", ()) and hasattr(objective, "imported"):
+    if _imports(objective, suffix):
         return objective.imported(path)
-    if suffix == ".safetensors":
-        raise ValueError("it should hold one tensor, named `parameters`")
     if ranges := ranges_of(proposal):
         return ranges.places(read_json(path))
     return _listed(read_json(path), by_name(objective, usual), usual)
+
+
+def _imports(objective: Any, suffix: str) -> bool:
+    return suffix in getattr(objective, "exports", ()) and hasattr(objective, "imported")
+
+
+def _from_tensors(path: Path, objective: Any) -> Any:
+    import safetensors  # A tab lacks it.
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            if file.keys() == ["parameters"]:
+                return file.get_tensor("parameters")
+        if _imports(objective, ".safetensors"):
+            return objective.imported(path)
+    except safetensors.SafetensorError as error:
+        raise ValueError(str(error)) from None
+    raise ValueError("it should hold one tensor, named `parameters`")
 
 
 def _mapped(path: Path) -> Any:

@@ -1,4 +1,4 @@
-"""Ed25519 keys and their files: the signatures that the core asks for, made with `cryptography`."""
+"""Ed25519 keys and their files: the signatures that the core asks for."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ import secrets
 from functools import lru_cache, partial
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-
 from seedswarm.core.chain.signing import SignatureCheck
 from seedswarm.core.errors import UserError
+from seedswarm.storage import ed25519
 from seedswarm.util.files import replacing
 
 _FILE_PREFIX = "seedswarm-key-1:"
@@ -21,8 +19,8 @@ class Key:
     """An Ed25519 private key, with its public key in `public`."""
 
     def __init__(self, secret: bytes) -> None:
-        self._private = Ed25519PrivateKey.from_private_bytes(secret)
-        self.public = self._private.public_key().public_bytes_raw()
+        self._secret = secret
+        self.public = ed25519.public_key(secret)
 
     @classmethod
     def create(cls, path: Path) -> Key:
@@ -41,31 +39,27 @@ class Key:
 
     def write(self, path: Path) -> None:
         with replacing(path, secret=True) as file:
-            file.write(f"{_FILE_PREFIX}{self._private.private_bytes_raw().hex()}\n".encode())
+            file.write(f"{_FILE_PREFIX}{self._secret.hex()}\n".encode())
 
     def series(self, objective: str) -> Key:
         """The key that links this holder's runs with one objective, for nodes that stay from one to the next."""
         return Key(self.derive(f"series {objective}"))
 
     def sign(self, statement: bytes) -> bytes:
-        return self._private.sign(statement)
+        return ed25519.sign(self._secret, statement)
 
     def verifies(self, public: bytes, signature: bytes, statement: bytes) -> bool:
         return verifies(public, signature, statement)
 
     def derive(self, purpose: str) -> bytes:
         """Derive a secret for `purpose`, which only this key's holder can make again."""
-        return hmac.digest(self._private.private_bytes_raw(), purpose.encode(), "sha256")
+        return hmac.digest(self._secret, purpose.encode(), "sha256")
 
 
 # The nodes of a simulation share a process, and all check the same signatures.
 @lru_cache(maxsize=16)
 def verifies(public: bytes, signature: bytes, statement: bytes) -> bool:
-    try:
-        Ed25519PublicKey.from_public_bytes(public).verify(signature, statement)
-    except (InvalidSignature, ValueError):
-        return False
-    return True
+    return ed25519.verifies(public, signature, statement)
 
 
 def signed_by(public: bytes) -> SignatureCheck:

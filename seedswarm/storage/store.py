@@ -113,8 +113,8 @@ class Store:
         self.db.close()
 
     def _choose_journal(self) -> None:
-        """Use a write-ahead log, except on a network folder, where its shared memory does not work."""
-        mode = "DELETE" if disks.is_remote(Path(self._path)) else "WAL"
+        """Use a write-ahead log, except on a network folder or in a tab, where its shared memory does not work."""
+        mode = "WAL" if disks.can_share_memory(Path(self._path)) else "DELETE"
         # Refused while another process has the file open, which then stays as it is.
         with suppress(sqlite3.OperationalError):
             self.db.execute(f"PRAGMA journal_mode = {mode}")

@@ -7,10 +7,17 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from seedswarm.util.tab import IN_TAB
+
 _NETWORK_TYPES = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "afpfs", "webdav", "9p", "fuse.sshfs"),
     *("lustre", "gpfs", "beegfs", "ceph", "fuse.ceph", "fuse.glusterfs"),
 }
+
+
+def can_share_memory(path: Path) -> bool:
+    """Whether processes that map the file at a path would see each other's changes."""
+    return not (IN_TAB or is_remote(path))
 
 
 def is_remote(path: Path) -> bool:

@@ -6,9 +6,11 @@ import ctypes
 import sys
 from contextlib import suppress
 
-import psutil
-
+from seedswarm.util import tab
 from seedswarm.util.machine import control_groups
+
+if not tab.IN_TAB:
+    import psutil
 
 # A group's limit, its use, and the part of that which is cache, in versions 2 and 1 of control groups.
 _MEMORY_NAMES = (
@@ -29,6 +31,11 @@ def memory_of(pid: int) -> int:
     return total
 
 
+def own_memory() -> int:
+    """The bytes that this process holds."""
+    return tab.host().heapBytes() if tab.IN_TAB else psutil.Process().memory_info().rss
+
+
 def release_memory() -> None:
     """Hand freed memory back to the system. Only glibc keeps it otherwise, and has this call."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
@@ -37,6 +44,8 @@ def release_memory() -> None:
 
 def free_memory() -> int:
     """The bytes that this process could still take, within any limit of its container, service or batch job."""
+    if tab.IN_TAB:
+        return tab.host().memoryBytes - own_memory()
     free = psutil.virtual_memory().available
     for group in control_groups("memory"):
         for limit, used, caches in _MEMORY_NAMES:

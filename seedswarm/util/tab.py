@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,21 @@ IN_TAB = sys.platform == "emscripten"
 def host() -> Any:
     """The object that the Web Worker has given to `startPython`, in seedswarm_node/browser/static/python.js."""
     return importlib.import_module("seedswarm_host")
+
+
+def converted(value: object) -> Any:
+    """A copy of some bytes, or of lists and dictionaries, as JavaScript's own values."""
+    return importlib.import_module("pyodide.ffi").to_js(value, create_pyproxies=False)
+
+
+def callback(function: Callable[..., object]) -> Any:
+    """A function that JavaScript may keep, and call later."""
+    return importlib.import_module("pyodide.ffi").create_proxy(function)
+
+
+def call(name: str, *arguments: object) -> Any:
+    """Call a function of the `host` with copies of some values."""
+    return getattr(host(), name)(*map(converted, arguments))
 
 
 @contextmanager

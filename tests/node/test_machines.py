@@ -22,7 +22,7 @@ from seedswarm.storage.store import Store
 from seedswarm.util import disks, folders, machine
 from seedswarm.util.memory import free_memory
 from seedswarm_node import power
-from seedswarm_node.connection import connect
+from seedswarm_node.dialling import connect
 from seedswarm_node.workers import shared_memory
 from support import customised, in_loop, run_text
 

@@ -30,17 +30,33 @@ group = click.Group()
 @flag("--anchor", "For a machine of your own, by which others are judged. Keep it secret.")
 @flag("--trusted vouched", "For a lab that you vouch for: no probation, and few audits. Keep it secret.")
 @ADVERTISE
+@flag("--link", "Print it as a link, which makes a browser a node. The run needs `serve --browser`.")
+@click.option("--publish/--no-publish", default=None, help="Offer that link on the run's page, or no longer.")
 @flag("--message", "Print a note to send, with the lines to paste.")
 @option("--from source", "URL_OR_WHEEL", "Where the note installs seedswarm from.")
 @option("--kit", "FILE", "The kit that you send with the note.", type=PATH)
-def invite(folder: Path, message: bool, source: str | None, kit: Path | None, **terms: Any) -> None:
+def invite(
+    folder: Path,
+    link: bool,
+    publish: bool | None,
+    message: bool,
+    source: str | None,
+    kit: Path | None,
+    **terms: Any,
+) -> None:
     """Print an invite."""
     from seedswarm_cli import admin, invitation
 
     if (source or kit) and not message:
         raise UserError("--from and --kit are for the note, so add --message")
-    source = invitation.check_source(source) if message else None
-    admin.invite(folder, source=source, kit=kit, **terms)
+    if link and message:
+        raise UserError("a link's page explains itself, so choose --link or --message, not both")
+    if publish is not None and not link:
+        raise UserError("only a link can be published, so add --link")
+    if link:
+        admin.link(folder, admin.Wanted(**terms), publish)
+    else:
+        admin.invite(folder, admin.Wanted(**terms), invitation.check_source(source) if message else None, kit)
 
 
 @group.command()

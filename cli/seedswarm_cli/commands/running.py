@@ -84,7 +84,9 @@ def simulate(
 @option("--workers", "N", "The anchor's worker processes.", type=_WORKERS, default=1)
 @option("--wait-for", "N", "Begin when N nodes have joined.", type=click.IntRange(0), default=0)
 @option("--page dashboard", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
+@option("--page-url", "URL", "Where a proxy or a tunnel shows the page, for links.")
 @flag("--no-page no_dashboard", "Serve no page.")
+@flag("--browser", "Let volunteers help from a browser, through the page.")
 @option("--kit", "FILE", "Sign this kit, and have the page serve it to those who are invited.", type=PATH)
 @LOG_JSON
 def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: bool, **options: Any) -> None:
@@ -92,6 +94,10 @@ def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: b
     with garbage.importing():
         from seedswarm_cli import serve, watch
 
+    if no_dashboard and (options["browser"] or options["page_url"]):
+        raise click.UsageError("--browser and --page-url need the page, so leave out --no-page")
+    if options["page_url"]:
+        options["page_url"] = watch.checked_url(options["page_url"])
     garbage.expect_crowds()
     shown = None if no_dashboard else watch.choose(dashboard)
     serve.serve(run, folder or Path("runs", run.stem), serve.Options(dashboard=shown, **options))

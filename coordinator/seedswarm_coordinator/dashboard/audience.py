@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Awaitable
 from contextlib import suppress
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from aiohttp import WSMsgType, web
 
@@ -37,10 +37,6 @@ class Audience:
 
     async def listen(self, request: web.Request) -> web.WebSocketResponse:
         """Hold a page's socket. The page sends the query of its status whenever that changes."""
-        # Browsers let any web site open a WebSocket to any host.
-        origin, host = request.headers.get("Origin"), request.headers.get("X-Forwarded-Host", request.host)
-        if origin is not None and urlsplit(origin).netloc != host:
-            raise web.HTTPForbidden(text="This socket is for the run's own page.\n")
         if len(self._sockets) >= MAX_SOCKETS:
             raise web.HTTPServiceUnavailable(text="Too many pages are open.\n")
         socket = web.WebSocketResponse(heartbeat=_HEARTBEAT_SECONDS, max_msg_size=_QUERY_BYTES)

@@ -22,8 +22,8 @@ LAST_ROWS = 500
 class Reader:
     """Shares one recent view among all viewers, and serves their zooms in turn."""
 
-    def __init__(self, path: Path, store: HubStore) -> None:
-        self._path, self._store, self._viewer = path, store, Viewer(store)
+    def __init__(self, path: Path, store: HubStore, takes_tabs: bool = False) -> None:
+        self._path, self._store, self._viewer = path, store, Viewer(store, takes_tabs)
         self._now = asyncio.get_running_loop().time
         self._reading, self._zooming = asyncio.Lock(), asyncio.Lock()
         self._stale_at = self._next_zoom_at = -math.inf

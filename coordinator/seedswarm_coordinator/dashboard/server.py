@@ -1,60 +1,69 @@
-"""Serves the dashboard over HTTP. No route changes anything or holds a secret, and only the kit's needs an invite."""
+"""Serves the dashboard over HTTP. Only the routes for tabs change anything, and only the kit's needs an invite."""
 
 from __future__ import annotations
 
 import asyncio
 import gzip
-import hmac
 import importlib.util
 import json
 import sqlite3
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seedswarm.core.limits import MAX_GENERATIONS
-from seedswarm.core.wire.invites import KIT_HEADER, join_address, kit_pass, split_address
+from seedswarm.core.wire.invites import join_address, split_address
 from seedswarm.network import listening
 from seedswarm_coordinator.dashboard import metrics
+from seedswarm_coordinator.dashboard.access import Access, InviteState
 from seedswarm_coordinator.dashboard.audience import Audience
+from seedswarm_coordinator.dashboard.files import TYPES, send_file
+from seedswarm_coordinator.dashboard.hosting import Hosting
 from seedswarm_coordinator.dashboard.reader import Reader
+from seedswarm_coordinator.dashboard.tab_routes import TabRoutes
 from seedswarm_coordinator.dashboard.view import Selection, whole
 from seedswarm_coordinator.hub.store import HubStore
 
 _STATIC = Path(__file__).parent / "static"
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _FILES = {"/": _STATIC / "index.html"} | {
-    f"/{file.name}": file for file in _STATIC.iterdir() if file.suffix in _TYPES
+    f"/{file.name}": file for file in _STATIC.iterdir() if file.suffix in TYPES
 }
+# Plotly sets styles, but nothing runs that is not served here.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'"
+)
+# A route may give its own.
 _HEADERS = {
-    # Plotly sets styles, but nothing runs that is not served here.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
+    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
 }
 
 
 class Dashboard:
     """The HTTP routes for one run. If `private`, it answers only requests addressed to loopback."""
 
-    def __init__(self, path: Path, store: HubStore, private: bool, kit: Path | None = None) -> None:
-        self._path, self._kit = path, kit
-        self._reader, self._audience, self._private = Reader(path, store), Audience(), private
+    def __init__(self, path: Path, store: HubStore, private: bool, hosting: Hosting) -> None:
+        self._kit, self._tabs, self._access = hosting.kit, hosting.tabs, Access(path, private, hosting.url)
+        self._reader, self._audience = Reader(path, store, bool(hosting.tabs)), Audience()
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
         routes: dict[str, Handler] = {
             "/status.json": self._status,
             "/zoom.json": self._zoom,
-            "/end": self._audience.listen,
+            "/end": self._listen,
             "/metrics": self._metrics,
             "/kit": self._send_kit,
             "/plotly.js": _chart_library,
-            **dict.fromkeys(_FILES, _file),
+            "/join": self._no_tabs,
+            **{route: partial(send_file, file, _POLICY) for route, file in _FILES.items()},
+            **(TabRoutes(self._tabs, self._access).handlers() if self._tabs else {}),
         }
         app.add_routes(web.get(path, handler) for path, handler in routes.items())
         app.on_shutdown.append(self._audience.dismiss)
@@ -76,13 +85,22 @@ class Dashboard:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Otherwise any web site could read a private dashboard, by pointing its own name at 127.0.0.1.
-        if self._private and not listening.is_loopback(request.url.host or ""):
-            raise web.HTTPForbidden(text="This page is on loopback, and answers only to localhost.\n")
+        self._access.check_host(request)
         response = await handler(request)
-        response.headers.update(_HEADERS)
-        response.headers.setdefault("Cache-Control", "no-store")
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
+
+    async def _listen(self, request: web.Request) -> web.WebSocketResponse:
+        self._access.own_origin(request)
+        return await self._audience.listen(request)
+
+    async def _no_tabs(self, request: web.Request) -> web.Response:
+        state = (await self._reader.view()).run["state"]
+        news = (
+            f"has {state}" if state in ("finished", "failed") else "takes no volunteers in browsers just now"
+        )
+        raise web.HTTPNotFound(text=f"This run {news}.\n")
 
     async def _status(self, request: web.Request) -> web.Response:
         with _checking_query():
@@ -100,21 +118,11 @@ class Dashboard:
     async def _send_kit(self, request: web.Request) -> web.FileResponse:
         if not self._kit:
             raise web.HTTPNotFound(text="This run's owner serves no kit.\n")
-        shown = request.headers.get(KIT_HEADER, "").encode(errors="replace")
-        if not any(hmac.compare_digest(shown, each) for each in await asyncio.to_thread(self._passes)):
+        if await self._access.invite_of(request) is not InviteState.VALID:
             raise web.HTTPForbidden(
                 text="The kit is for `seedswarm join`, with an invite that is still valid.\n"
             )
         return web.FileResponse(self._kit)
-
-    def _passes(self) -> list[bytes]:
-        with HubStore.existing(self._path) as store:
-            invites = store.controls().invites.items()
-        return [
-            kit_pass(hashed).encode()
-            for hashed, terms in invites
-            if not terms.revoked and time.time() < terms.expires
-        ]
 
     async def _metrics(self, request: web.Request) -> web.Response:
         body = metrics.render((await self._reader.view()).run)
@@ -133,11 +141,6 @@ def _json(value: object) -> web.Response:
     response = web.json_response(text=json.dumps(value, separators=(",", ":")))
     response.enable_compression()
     return response
-
-
-async def _file(request: web.Request) -> web.Response:
-    file = _FILES[request.path]
-    return web.Response(body=file.read_bytes(), content_type=_TYPES[file.suffix], charset="utf-8")
 
 
 async def _chart_library(request: web.Request) -> web.Response:
@@ -160,13 +163,13 @@ def _plotly(packed: bool) -> bytes:
 
 @asynccontextmanager
 async def showing(
-    path: Path, address: str, hosts_run: bool = True, kit: Path | None = None
+    path: Path, address: str, hosts_run: bool = True, hosting: Hosting | None = None
 ) -> AsyncIterator[str]:
     """Serve the dashboard of the run in a folder, and yield its URL. With `hosts_run`, the run ends with the block."""
     listening.check_free(address)
     host, port = split_address(address)
     with HubStore.existing(path) as store:
-        dashboard = Dashboard(path, store, listening.is_loopback(host), kit)
+        dashboard = Dashboard(path, store, listening.is_loopback(host), hosting or Hosting())
         runner = web.AppRunner(
             dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -92,8 +93,8 @@ class View:
 class Viewer:
     """Builds views from a run's database, keeping the curve and the reports from one to the next."""
 
-    def __init__(self, store: HubStore) -> None:
-        self._store, self._curve = store, curve.Curve(POINTS)
+    def __init__(self, store: HubStore, takes_tabs: bool = False) -> None:
+        self._store, self._takes_tabs, self._curve = store, takes_tabs, curve.Curve(POINTS)
         self._reports: dict[int, dict[str, float]] = {}
         self._edition, self._written_at = -1, 0.0
 
@@ -108,6 +109,7 @@ class Viewer:
             **self._parameters(),
             "description": store.note("description", ""),
             "role": store.note("role"),
+            "link": self._link(nodes) if self._takes_tabs and live else "",
             "curve": points,
             "curve_width": self._curve.width,
             "log_scale": curve.wants_log_scale(points),
@@ -118,10 +120,18 @@ class Viewer:
         # Strangers may see the page, and an error may name the owner's folders.
         for holder in (run, *nodes, *run["stages"]):
             holder |= {key: _public(holder[key]) for key in _FREE_TEXTS if holder.get(key)}
-        events = [(time, _public(text)) for time, text in store.events()]
+        events = [(at, _public(text)) for at, text in store.events()]
         # Only the newest can have changed. An earlier view may still be reading the old dictionary.
         self._reports = self._reports | store.reports(since=next(reversed(self._reports), 0))
         return View(run, sorted(nodes, key=node_list.order), self._reports, events)
+
+    def _link(self, nodes: list[Summary]) -> str:
+        """The link that the owner has published, while its invite still admits newcomers."""
+        name, link = self._store.note("published") or ("", "")
+        for terms in self._store.controls().invites.values() if name else ():
+            if terms.name == name and not terms.revoked and time.time() < terms.expires:
+                return link if sum(node["invite"] == name for node in nodes) < terms.uses else ""
+        return ""
 
     def _silence(self, running: bool, now: float) -> float:
         """For how long a running coordinator is known to have written nothing."""

@@ -46,11 +46,11 @@ class Gate:
         self._run, self._certificate, self._roster, self._rng = run, certificate, roster, rng
         self._pending: dict[int, Session] = {}
 
-    def open(self, stream: int, host: str, now: float) -> pb.Challenge:
+    def open(self, stream: int, host: str, origin: str, now: float) -> pb.Challenge:
         if len(self._pending) >= MAX_PENDING_HANDSHAKES:
             raise RefusalError(pb.Notice.BUSY, "too many nodes are joining at once")
         nonce = self._rng.randbytes(NONCE_BYTES)
-        self.sessions[stream] = self._pending[stream] = Session(stream, host, nonce, now)
+        self.sessions[stream] = self._pending[stream] = Session(stream, host, nonce, now, origin)
         return pb.Challenge(version=codec.VERSION, nonce=nonce)
 
     def identify(self, session: Session, hello: pb.Hello, now: float) -> Member:
@@ -58,7 +58,8 @@ class Gate:
             raise TurnedAwayError(
                 pb.Notice.VERSION, mismatch, "they run another release, and are told what to do"
             )
-        challenge = signing.join_statement(self._run, self._certificate, session.nonce)
+        binding = signing.tab_binding(session.origin) if session.origin else self._certificate
+        challenge = signing.join_statement(self._run, binding, session.nonce)
         if not verifies(hello.key, hello.proof, challenge):
             raise RefusalError(pb.Notice.PROOF, "the node's proof of its key is wrong")
         known = self._roster.members.get(hello.key.hex())
@@ -68,6 +69,12 @@ class Gate:
         if new and not terms and self.series and verifies(self.series.public, hello.series_ticket, statement):
             terms = self._roster.public()
         has_place = (terms and terms.anchor) or (known and (known.is_anchor or known in self.online))
+        is_privileged = (terms and (terms.anchor or terms.vouched)) or (
+            known and (known.is_anchor or known.vouched)
+        )
+        # A proxy, or plain HTTP, lets others read a tab's stream and write to it.
+        if session.origin and (is_privileged or hello.relay):
+            raise RefusalError(pb.Notice.INVITE, "a tab cannot be an anchor, a relay or vouched for")
         if len(self.online) >= self.capacity and not has_place:
             raise TurnedAwayError(
                 pb.Notice.BUSY,

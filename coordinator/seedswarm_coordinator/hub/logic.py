@@ -100,9 +100,9 @@ class Hub(ABC):
     def over(self, now: float) -> bool:
         return bool(self.failure) or now >= self._farewell()
 
-    def opened(self, stream: int, now: float, host: str = "") -> None:
+    def opened(self, stream: int, now: float, host: str = "", origin: str = "") -> None:
         with self._refusing(stream):
-            self._send(stream, pb.FromCoordinator(challenge=self.gate.open(stream, host, now)))
+            self._send(stream, pb.FromCoordinator(challenge=self.gate.open(stream, host, origin, now)))
 
     def closed(self, stream: int, now: float) -> None:
         if (session := self._close(stream)) and session.member:

@@ -1,4 +1,4 @@
-"""A hub's shell: it feeds gRPC streams to the logic, stores what that asks, and then sends."""
+"""A hub's shell: it feeds nodes' streams to the logic, stores what that asks, and then sends."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _Outbox = asyncio.Queue[pb.FromCoordinator | None]
 
 
 class HubServer(Generic[_H]):
-    """Runs a hub's logic, `core`, on asyncio, with its gRPC streams and its store."""
+    """Runs a hub's logic, `core`, on asyncio, with its streams and its store."""
 
     def __init__(self, core: _H, folder: HubFolder, identity: tls.Identity) -> None:
         self.core = core
@@ -51,7 +51,7 @@ class HubServer(Generic[_H]):
     @asynccontextmanager
     async def listening(self, address: str) -> AsyncIterator[int]:
         """Accept nodes at `address`; yields the port."""
-        async with streams.accepting(address, self._identity, self._join) as port:
+        async with streams.accepting(address, self._identity, self.join) as port:
             self.core.gate.capacity = capacity = streams.capacity()
             if capacity < INVITE_USES:
                 log.warning(
@@ -161,12 +161,13 @@ class HubServer(Generic[_H]):
             with suppress(sqlite3.OperationalError):
                 self._folder.store.save(self.core.progress())
 
-    async def _join(self, stream: streams.Stream) -> None:
-        host, number = stream.host, next(self._streams)
+    async def join(self, stream: streams.Stream) -> None:
+        """Serve one node's stream to its end."""
+        number = next(self._streams)
         outbox = self._outboxes[number] = _Outbox()
         with self.calling():
             self._prepare_welcome()
-            self.core.opened(number, self._now(), host)
+            self.core.opened(number, self._now(), stream.host, stream.origin)
         reader = asyncio.create_task(self._read(stream, number, outbox))
         try:
             while message := await outbox.get():

@@ -62,6 +62,8 @@ class Session:
     host: str
     nonce: bytes
     heard_at: float
+    origin: str = ""
+    """That of its page, if the node is a tab."""
     stage: Stage = Stage.CHALLENGED
     member: Member | None = None
     node: Node | None = None

@@ -17,7 +17,8 @@ from seedswarm.network.download import Download, Source
 from seedswarm.storage.archive import Offer, stored_lineage
 from seedswarm.storage.keys import signed_by
 from seedswarm.util.tasks import stop
-from seedswarm_node.connection import Connection, connect_to, reach
+from seedswarm_node.connection import Connection
+from seedswarm_node.dialling import connect_to, reach
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.recovery import ConflictError
 from seedswarm_node.replica import divergence

@@ -14,10 +14,10 @@ from seedswarm.children import stdin
 from seedswarm.core.errors import BannedError, UserError
 from seedswarm.core.wire.invites import Invite
 from seedswarm.objectives.local import Local
-from seedswarm_node.client import Volunteer
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.supervised.parent import STOP_SECONDS
+from seedswarm_node.volunteer import Volunteer
 
 MakeVolunteer = Callable[[Invite, NodeFolder, str, Engine], Volunteer]
 

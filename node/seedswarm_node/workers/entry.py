@@ -21,11 +21,11 @@ def main() -> None:
     # On Linux a priority reaches only the threads that start later, and importing NumPy starts some.
     with garbage.importing():
         from seedswarm.core.arithmetic import backend
-        from seedswarm_node.workers import worker
+        from seedswarm_node.workers import pipes
 
         backend.load()
 
-    worker.main()
+    pipes.main()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 
 from seedswarm.core.arithmetic.moves import Span
 from seedswarm.core.arithmetic.parameters import state_shape
@@ -13,7 +12,8 @@ from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.decoders import create_decoder, read_settings
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import CACHED_CODES
-from seedswarm.util.memory import free_memory
+from seedswarm.util.memory import free_memory, own_memory
+from seedswarm.util.tab import IN_TAB
 from seedswarm.util.units import counted
 from seedswarm_node.workers.replies import Built
 
@@ -52,7 +52,7 @@ class Needs:
 
     def estimate(self, workers: int) -> int:
         """The total bytes for this process as it is now, the node's copy of the run and the workers."""
-        return psutil.Process().memory_info().rss + self.node + workers * self.worker
+        return own_memory() + self.node + workers * self.worker
 
     def check(self, workers: int, spent: int = 0) -> None:
         """Raise UserError unless the run fits in free memory. `spent` of its bytes are in use already."""
@@ -61,7 +61,7 @@ class Needs:
             return
         fit = (free - self.node) // self.worker
         with_workers = f" with {counted(workers, 'worker')}" if workers else ""
-        advice = f"{fit:,} would fit, so add --workers {fit}"
+        advice = f"{fit:,} would fit, so " + ("use fewer cores" if IN_TAB else f"add --workers {fit}")
         if fit <= 0:
             advice = "no worker would fit, so free some or use a larger machine"
         raise UserError(

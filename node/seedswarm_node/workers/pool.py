@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,22 +20,21 @@ from seedswarm.core.limits import MAX_WORKERS, STORED_SECONDS
 from seedswarm.core.rounds.pieces import pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire.profile import Profile
-from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.local import Local
-from seedswarm.sandbox.policy import Policy
 from seedswarm.util import machine
 from seedswarm.util.tasks import in_daemon_thread, stop
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
-from seedswarm_node.workers.process import Process, Runner
 from seedswarm_node.workers.progress import LeaseProgress
 from seedswarm_node.workers.replies import Built, Reported
+from seedswarm_node.workers.runner import Runner
 from seedswarm_node.workers.shared_memory import Shared
 from seedswarm_node.workers.slot import PoolState, Slot, setting_up
-from seedswarm_node.workers.spawning import threads_each
 from seedswarm_node.workers.watching import Watch
 
 if TYPE_CHECKING:
+    from seedswarm.kits.confinement import Confinement
+    from seedswarm.sandbox.policy import Policy
     from seedswarm_node.workers.cluster import Cluster
 
 log = logging.getLogger("seedswarm")
@@ -46,6 +45,7 @@ RESIZE_SECONDS = 1.0
 STALE_SECONDS = 5.0
 
 _T = TypeVar("_T")
+Spawn = Callable[[], Awaitable[Runner]]
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class PoolOptions:
     """PyTorch devices, which workers take in turn if the objective can be moved to one."""
     polite: bool = False
     confinement: Confinement | None = None
+    spawn: Spawn | None = None
+    """Starts a worker in place of a process, as a tab must."""
 
 
 class Pool:
@@ -96,7 +98,7 @@ class Pool:
 
     @property
     def has_followers(self) -> bool:
-        return self._options.ray is not None or bool(self._devices)
+        return self._options.ray is not None or bool(self._options.spawn or self._devices)
 
     async def build(self, proposal: Proposal, profile: Profile, start_file: Path) -> Built:
         """Build the objective in a single worker, so that a wrong one gives one message and not one for each."""
@@ -224,6 +226,11 @@ class Pool:
     async def _spawn(self) -> Runner:
         if self._cluster:
             return await self._cluster.spawn(self._options.polite)
+        if self._options.spawn:
+            return await self._options.spawn()
+        from seedswarm_node.workers.process import Process  # A tab has no processes.
+        from seedswarm_node.workers.spawning import threads_each
+
         threads, policy = threads_each(machine.cores(), self._options.workers), self._policy
         if policy and self._state.watch.is_on:
             policy = replace(policy, watched=True)

@@ -18,9 +18,10 @@ from seedswarm.core.rounds.round import first_error
 from seedswarm.sandbox.refusals import LIMITS, explained
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
-from seedswarm_node.workers.process import CrashError, GoneError, Runner
+from seedswarm_node.workers.errors import CrashError, GoneError
 from seedswarm_node.workers.progress import LeaseProgress
 from seedswarm_node.workers.replies import Reported
+from seedswarm_node.workers.runner import Runner
 from seedswarm_node.workers.watching import Watch
 
 log = logging.getLogger("seedswarm")

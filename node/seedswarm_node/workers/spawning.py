@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from seedswarm.children.python_child import PythonChild
 from seedswarm_node.workers import entry
+from seedswarm_node.workers.errors import SpawnError
 
 if TYPE_CHECKING:
     from seedswarm.sandbox.confined import Sandbox
@@ -29,10 +30,6 @@ _THREAD_VARIABLES = (
 _NO_PROGRESS_BARS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 _spares: dict[tuple[int, bool], PythonChild] = {}
-
-
-class SpawnError(OSError):
-    """The system would not start a worker."""
 
 
 def threads_each(cores: int, workers: int) -> int:

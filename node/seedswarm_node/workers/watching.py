@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 
 from seedswarm.sandbox.refusals import Refusal, in_words, suspects
-from seedswarm_node.workers.process import Runner
+from seedswarm_node.workers.runner import Runner
 
 log = logging.getLogger("seedswarm")
 

@@ -55,5 +55,13 @@ def certificate_statement(public_key: bytes) -> bytes:
     return b"seedswarm certificate 1\0" + public_key
 
 
+def tab_binding(origin: str) -> bytes:
+    """What takes the certificate's place in a tab's join statement, since a browser cannot see that.
+
+    A tab's key is kept by its page's origin, and used with no other. No certificate begins with this label.
+    """
+    return b"seedswarm tab 1\0" + origin.encode(errors="replace")
+
+
 def join_statement(run: bytes, certificate: bytes, nonce: bytes) -> bytes:
     return b"seedswarm join 1\0" + run + hashlib.sha256(certificate).digest() + nonce

@@ -66,6 +66,11 @@ class Invite:
         """A copy with the secret zeroed, which is enough for a node that is a member already."""
         return replace(self, secret=bytes(len(self.secret)))
 
+    @property
+    def link(self) -> str:
+        """The volunteer's page, from the address of the run's. A browser sends no fragment to any server."""
+        return f"join#{self.run.hex()}{self.secret.hex()}"
+
     def encode(self) -> str:
         relay = b"\0" + self.relay if self.relay else b""
         body = self.run + self.secret + relay + " ".join(self.addresses).encode()

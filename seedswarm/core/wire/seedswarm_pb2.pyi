@@ -16,6 +16,8 @@ History is fetched over the same stream, from a peer or, in a restore, from a no
   peer      Challenge         Offer         Page ...      restore   Challenge         Welcome         Fetch ...
   node                 Hello         Fetch ...            node                 Hello           Offer         Page ...
 
+A browser's tab sends the same messages over a WebSocket, one in each binary message.
+
 After an edit, run scripts/protos.py. Both ends must have the same `codec.VERSION`. So that a node of another can be
 told how to upgrade, the service's name and the fields that carry the version and a refusal never change.
 """
@@ -171,7 +173,9 @@ class Hello(_message.Message):
     key: _builtins.bytes
     """The node's Ed25519 public key, which is its identity."""
     proof: _builtins.bytes
-    """Signs a label, the run's key, the server's certificate and the nonce, so it is of no use elsewhere."""
+    """Signs a label, the run's key, the server's certificate and the nonce, so it is of no use elsewhere.
+    A tab has its page's origin in place of the certificate.
+    """
     secret: _builtins.bytes
     """From the invite. It is never sent to a peer."""
     name: _builtins.str
@@ -271,7 +275,9 @@ class Welcome(_message.Message):
     banned: _builtins.bytes
     """The first eight bytes of each banned node's key. A peer serves none of them."""
     kits: _builtins.bytes
-    """If progress is wanted: the SHA-256 of each kit that the owner vouches for, and then the run's key over those."""
+    """If progress is wanted: the SHA-256 of each kit that the owner vouches for, and then the run's key over those.
+    The one that the page serves comes first.
+    """
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IP:PORT of members that share the history."""

@@ -14,13 +14,18 @@ from seedswarm.objectives.data.examples import Array, Columns, DataError, Datase
 from seedswarm.objectives.mlp import MAX_WIDTH
 from seedswarm.util import extras
 
+# In scikit-learn's folder. A tab is sent this file alone.
+DIGITS_FILE = "datasets/data/digits.csv.gz"
+
 
 def digits(holdout: float) -> Dataset:
     """scikit-learn's 8 × 8 digits, read from its data file because importing it takes a second."""
     spec = importlib.util.find_spec("sklearn")
-    if spec is None or spec.origin is None:
+    if spec is None or not spec.submodule_search_locations:
         raise extras.missing('dataset = "digits"', "digits")
-    table = np.loadtxt(Path(spec.origin).parent / "datasets/data/digits.csv.gz", np.uint8, delimiter=",")
+    table = np.loadtxt(
+        Path(next(iter(spec.submodule_search_locations)), DIGITS_FILE), np.uint8, delimiter=","
+    )
     return _assemble(Found([(table[:, :-1], table[:, -1])]), holdout, numeric=False)
 
 

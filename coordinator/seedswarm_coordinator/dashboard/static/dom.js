@@ -48,3 +48,11 @@ export function changed(id, content) {
 export function fill(id, items, make) {
   if (changed(id, items)) $(id).replaceChildren(...items.map(make));
 }
+
+/** One main figure, with its title and a note. @param {import("./types.js").Tile} tile */
+export function tile({ id, title, value, note }) {
+  const figure = element("dd", "", value);
+  figure.id = id;
+  figure.style.setProperty("--length", String(value.length));
+  return element("div", "", element("dt", "", title), figure, element("dd", "dim", note));
+}

@@ -1,6 +1,6 @@
 // The top of the page: the run's state, and its main figures.
 
-import { $, element, fill, write } from "./dom.js";
+import { $, fill, tile, write } from "./dom.js";
 import { bytes, counted, duration, moment, precise, rate, rough, whole } from "./format.js";
 
 /** @import { Status, Tile } from "./types.js" */
@@ -40,19 +40,13 @@ function showState(run, activity, reason) {
   document.title = `${label} · ${run.name} · seedswarm`;
   write("name", run.name);
   write("description", run.description);
+  $("help").hidden = !run.link || activity === "no contact";
+  $("help").setAttribute("href", run.link);
   write("state", label);
   write("reason", label === reason ? "" : reason);
   $("state").dataset.state = $("done").dataset.state = activity;
   $("done").hidden = run.done === null;
   $("done").value = run.done ?? 0;
-}
-
-/** @param {Tile} tile */
-function tile({ id, title, value, note }) {
-  const figure = element("dd", "", value);
-  figure.id = id;
-  figure.style.setProperty("--length", String(value.length));
-  return element("div", "", element("dt", "", title), figure, element("dd", "dim", note));
 }
 
 /** @param {Status} run */

@@ -40,6 +40,8 @@ export interface Curves {
 export interface Status extends Curves {
   name: string;
   description: string;
+  /** The volunteer's page, if the owner has published its link. */
+  link: string;
   role: "coordinator" | "node" | null;
   state: "running" | "paused" | "finished" | "failed" | "stopped";
   activity: Status["state"] | "waiting" | "late" | "stuck";

@@ -4,6 +4,7 @@ from seedswarm.core.decoders import read_settings
 from seedswarm.core.decoders.settings import Settings
 from seedswarm.objectives.builtin.causal_lm.hub import download
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.tab_needs import TabNeeds
 from seedswarm.objectives.traits import Downloads, Keys, Traits
 
 # A probe must be wide enough to change a greedy completion, and a few prompts say too little to adapt the sizes by.
@@ -21,6 +22,9 @@ class CausalLMTraits(Traits):
         given = strategy.model_dump(exclude_unset=True)
         strategy = read_settings(_REWARD_DEFAULTS | given | {"use": "gradient"})
         return strategy.with_defaults(_REWARD_SIZES) if strategy.noise_type.uses_layout else strategy
+
+    def in_tab(self, keys: Keys, local: Local) -> TabNeeds:
+        return TabNeeds.of_modules("torch", "transformers")
 
     def download(self, local: Local) -> Downloads:
         is_named = "model" in local.values and not local.named("model").path().is_dir()

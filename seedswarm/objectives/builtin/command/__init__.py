@@ -13,6 +13,7 @@ from seedswarm.objectives.local import Local
 from seedswarm.objectives.programs.command_line import CommandLine, is_wasi
 from seedswarm.objectives.programs.model_files import ModelFiles
 from seedswarm.objectives.ranges import Ranges
+from seedswarm.objectives.tab_needs import TabNeeds
 from seedswarm.objectives.traits import Keys, Traits
 
 # The search covers whole ranges, in which a probe must be wide enough to reach an integer's next value.
@@ -25,6 +26,9 @@ class CommandTraits(Traits):
 
     def runs_code(self, values: Mapping[str, str]) -> bool:
         return "program" in values and not is_wasi(values["program"])
+
+    def in_tab(self, keys: Keys, local: Local) -> TabNeeds:
+        return TabNeeds() if is_wasi(local.values.get("program", "")) else TabNeeds.lacks("native programs")
 
     def ranges(self, keys: Keys) -> Ranges:
         return Ranges(keys["parameters"])

@@ -17,6 +17,8 @@ from gymnasium.envs.registration import EnvSpec
 from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.util import extras
 
+_LIBRARIES = {"mujoco": "mujoco", "box2d": "Box2D", "phys2d": "jax", "tabular": "jax"}
+
 
 def register(path: str) -> None:
     """Run the file as a module that stays importable, so that it can name itself in an entry point."""
@@ -53,7 +55,7 @@ def make(spec: EnvSpec, options: Mapping[str, Any], **drawing: str) -> gymnasium
         return gymnasium.make(bare, **{**options, **drawing})
     except Exception as error:
         missing = isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled)
-        if missing and needs_mujoco(spec.id):
+        if missing and library_of(spec.id) == "mujoco":
             raise extras.missing(f"env = {spec.id!r}", "mujoco") from error
         raise UserError(
             f"env = {spec.id!r} could not be made ({printable(describe(error), 300)}); "
@@ -61,6 +63,8 @@ def make(spec: EnvSpec, options: Mapping[str, Any], **drawing: str) -> gymnasium
         ) from error
 
 
-def needs_mujoco(env: str) -> bool:
+def library_of(env: str) -> str:
+    """What one of Gymnasium's own environments needs besides NumPy, if anything."""
     spec = gymnasium.registry.get(env)
-    return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.mujoco")
+    family = str(spec and spec.entry_point).removeprefix("gymnasium.envs.").partition(".")[0]
+    return _LIBRARIES.get(family, "")

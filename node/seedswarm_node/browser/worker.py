@@ -1,0 +1,42 @@
+"""A worker in a tab's sandbox: it takes requests from its node as messages. static/sandbox_worker.js starts it."""
+
+from __future__ import annotations
+
+import asyncio
+import pickle
+import sys
+import time
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from seedswarm.util import tab
+from seedswarm_node.browser import kit
+from seedswarm_node.workers import messages
+from seedswarm_node.workers.worker import Worker
+
+# Messages arrive only while Python waits. So it does that between two pieces this often, to hear of a stale lease.
+LISTEN_SECONDS = 0.05
+
+
+async def main(archive: Any) -> None:
+    # Gymnasium imports multiprocessing, for environments that no worker makes, and that imports this.
+    sys.modules["_multiprocessing"] = ModuleType("_multiprocessing")
+    kit.unpack(archive.to_bytes())
+    worker, requests = Worker(partial(tab.time_limit, cause="it took too long")), asyncio.Queue[object]()
+
+    def receive(data: Any) -> None:
+        if isinstance(request := pickle.loads(data.to_bytes()), messages.Drop):
+            worker.drop(request)
+        else:
+            requests.put_nowait(request)
+
+    tab.host().listen(tab.callback(receive))
+    while True:
+        request = await requests.get()
+        listened = time.monotonic()
+        for reply in worker.answer(request):
+            tab.call("reply", bytes(reply))
+            if time.monotonic() > listened + LISTEN_SECONDS:
+                await asyncio.sleep(0)
+                listened = time.monotonic()

@@ -1,0 +1,84 @@
+"""What an objective needs in a browser's tab, found without building it."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from seedswarm.objectives.code import Code
+
+# Every tab has these packages.
+_PRESENT = {"numpy", "pydantic", "typing_extensions", "seedswarm"}
+# These are pure Python, so a tab can be sent the owner's own copies, with those that they import.
+_SENDABLE = {"gymnasium": ("gymnasium", "cloudpickle", "farama_notifications")}
+# These parts of the standard library need processes, a network or a terminal.
+_UNUSABLE = {
+    "subprocess",
+    "multiprocessing",
+    "concurrent",
+    "socket",
+    "http",
+    "tkinter",
+    "curses",
+    "fcntl",
+    "resource",
+}
+# Only the owner's machines call these methods of an objective.
+_OWNERS_METHODS = {"report", "export", "export_folder"}
+
+
+@dataclass(frozen=True)
+class TabNeeds:
+    lacking: frozenset[str] = frozenset()
+    """What a browser cannot give it, in words."""
+    sent: frozenset[str] = frozenset()
+    """The installed packages that a tab must be sent, or single files of some, as `package/file`."""
+
+    def __or__(self, other: TabNeeds) -> TabNeeds:
+        return TabNeeds(self.lacking | other.lacking, self.sent | other.sent)
+
+    @classmethod
+    def lacks(cls, *things: str) -> TabNeeds:
+        return cls(frozenset(things))
+
+    @classmethod
+    def of_modules(cls, *names: str) -> TabNeeds:
+        usable = (sys.stdlib_module_names - _UNUSABLE) | _PRESENT | _SENDABLE.keys()
+        sent = frozenset(package for name in names for package in _SENDABLE.get(name, ()))
+        return cls(frozenset(f"the module {name}" for name in names if name not in usable), sent)
+
+    @classmethod
+    def of_code(cls, code: Code) -> TabNeeds:
+        imported: set[str] = set()
+        for source in code.sources.values():
+            # Building the objective shows a syntax error, with its place.
+            with suppress(SyntaxError, ValueError):
+                imported.update(_needed_imports(ast.parse(source)))
+        return cls.of_modules(*imported & (code.packages | sys.stdlib_module_names))
+
+
+def _needed_imports(node: ast.AST) -> Iterator[str]:
+    """The modules that a volunteer's worker imports, and cannot do without."""
+    match node:
+        case ast.Import(names):
+            yield from (alias.name.partition(".")[0] for alias in names)
+        case ast.ImportFrom(str(module), level=0):
+            yield module.partition(".")[0]
+        case ast.FunctionDef(name) if name in _OWNERS_METHODS:
+            pass
+        case ast.If(test) if any(word in ast.unparse(test) for word in ("'__main__'", "TYPE_CHECKING")):
+            pass
+        case ast.Try(handlers=handlers) if any(map(_catches_missing_module, handlers)):
+            for handler in handlers:
+                yield from _needed_imports(handler)
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _needed_imports(child)
+
+
+def _catches_missing_module(handler: ast.ExceptHandler) -> bool:
+    caught = ast.unparse(handler.type) if handler.type else "ImportError"
+    return "ImportError" in caught or "ModuleNotFoundError" in caught
