@@ -6,13 +6,16 @@ import logging
 import math
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from seedswarm.core.limits import MAX_ERROR_BYTES
 from seedswarm.objectives.programs.output import Answer, Printed
 from seedswarm.objectives.programs.process import ProgramError
-from seedswarm.objectives.programs.stream import Stream
+from seedswarm.objectives.programs.stream import Lines
+from seedswarm.util.tab import IN_TAB, time_limit
 
 # A program that is kept running, and whose first answer takes this long, may be holding it in a buffer.
 SILENT_SECONDS = 15.0
@@ -25,8 +28,12 @@ class Running(Protocol):
     """A program that has been started: a process, or a WebAssembly guest. Texts go on from its `name`."""
 
     name: str
-    output: Stream
-    errors: Stream
+
+    @property
+    def output(self) -> Lines: ...
+
+    @property
+    def errors(self) -> Lines: ...
 
     def run(self, question: str) -> str:
         """Give it its only line, which it need not read, and wait for its end. Returns what went wrong, if anything."""
@@ -44,10 +51,16 @@ class Running(Protocol):
         """End it, and wait for the last of its output."""
 
 
+def lateness(timeout: float) -> str:
+    """The fault of a program that has run out of time."""
+    return f"gave no answer within the time-out of {timeout:g} s, which objective.timeout sets"
+
+
 class Conversation:
     """The one question to a program, or all those to one that keeps running."""
 
-    def __init__(self, running: Running, folder: Path, keep_running: bool) -> None:
+    def __init__(self, running: Running, folder: Path | None, keep_running: bool) -> None:
+        """Errors leave the program's `folder` out of paths."""
         self.is_waiting = False
         """Whether it has answered, and waits for another question."""
         self._running, self._folder, self._keep_running = running, folder, keep_running
@@ -56,26 +69,11 @@ class Conversation:
     def ask(self, question: str, timeout: float) -> Answer:
         running, keep_running = self._running, self._keep_running
         is_first, self._is_new, self.is_waiting = self._is_new, False, False
-        # Ending the program also frees a write that it never reads.
-        timers = [threading.Timer(timeout, self._expire)]
-        if keep_running and is_first and timeout > SILENT_SECONDS:
-            waiting = (
-                f"{running.name} has not answered in {SILENT_SECONDS:g} s; unless it is that slow, {FLUSHING}"
-            )
-            timers.append(threading.Timer(SILENT_SECONDS, log.warning, ["%s", waiting]))
-        for timer in timers:
-            timer.daemon = True
-            timer.start()
-        try:
+        late = lateness(timeout) + (f"; {FLUSHING}" if keep_running and is_first else "")
+        with time_limit(timeout, f"{running.name} {late}") if IN_TAB else self._timed(timeout, is_first):
             fault = self._converse(question, timeout, is_first) if keep_running else running.run(question)
-        finally:
-            for timer in timers:
-                timer.cancel()
-                # One that has just expired must not kill the next question's guest.
-                timer.join()
         if self._late:
-            hint = f"; {FLUSHING}" if keep_running and is_first else ""
-            fault = f"gave no answer within the time-out of {timeout:g} s, which objective.timeout sets{hint}"
+            fault = late
         if fault:
             running.close()
         printed = running.output.take()
@@ -94,10 +92,30 @@ class Conversation:
                 fault = f"gave a loss of {answer.loss}"
         raise ProgramError(self._with_output(f"{running.name} {fault}", printed, running.errors.take()))
 
+    @contextmanager
+    def _timed(self, timeout: float, is_first: bool) -> Iterator[None]:
+        """End the program if the block takes too long. That also frees a write that it never reads."""
+        timers = [threading.Timer(timeout, self._expire)]
+        if self._keep_running and is_first and timeout > SILENT_SECONDS:
+            silence = f"{self._running.name} has not answered in {SILENT_SECONDS:g} s"
+            waiting = f"{silence}; unless it is that slow, {FLUSHING}"
+            timers.append(threading.Timer(SILENT_SECONDS, log.warning, ["%s", waiting]))
+        for timer in timers:
+            timer.daemon = True
+            timer.start()
+        try:
+            yield
+        finally:
+            for timer in timers:
+                timer.cancel()
+                # One that has just expired must not kill the next question's guest.
+                timer.join()
+
     def _with_output(self, fault: str, printed: Printed, errors: Printed) -> str:
         """Add the ends of both streams to a fault. Standard error has the first call on the room."""
         lead = "; its output ended: "
-        room, folder = MAX_ERROR_BYTES - len(fault.encode()) - 2 * len(lead), f"{self._folder}{os.sep}"
+        room = MAX_ERROR_BYTES - len(fault.encode()) - 2 * len(lead)
+        folder = f"{self._folder}{os.sep}" if self._folder else ""
         said = errors.ending(room * 2 // 3 if printed else room, folder)
         shown = printed.ending(room - len(said.encode()), folder)
         return fault + (f"; its errors ended: {said}" if said else "") + (lead + shown if shown else "")

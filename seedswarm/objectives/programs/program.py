@@ -13,6 +13,8 @@ from seedswarm.objectives.programs.output import Answer
 from seedswarm.objectives.programs.private_folder import PrivateFolder
 from seedswarm.objectives.programs.process import Process, ProgramError
 from seedswarm.objectives.programs.wasi.guests import Guests
+from seedswarm.objectives.programs.wasi.tab_guests import TabProgram
+from seedswarm.util.tab import IN_TAB
 
 
 class Program:
@@ -67,6 +69,11 @@ class Program:
         if self._conversation:
             self._close()
             self._conversation = None
+
+
+def program_of(model: ModelFiles, keep_running: bool) -> Program | TabProgram:
+    """The kind of program that can run here."""
+    return TabProgram(model, keep_running) if IN_TAB else Program(model, keep_running)
 
 
 def _environment(folder: Path, temporary: Path) -> dict[str, str]:

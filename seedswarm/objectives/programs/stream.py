@@ -8,21 +8,54 @@ import secrets
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import BinaryIO
 
 from seedswarm.objectives.programs.output import Printed
 
 
-class Stream:
+class Lines:
+    """Cuts a stream's bytes into lines, as they are added."""
+
+    def __init__(self) -> None:
+        self.printed = Printed()
+        self._unfinished, self._ends_in_return = b"", False
+
+    def add(self, data: bytes) -> None:
+        # Windows' line ends become one character, even if they come in two parts.
+        follows_return, self._ends_in_return = self._ends_in_return, data.endswith(b"\r")
+        data = (data.removeprefix(b"\n") if follows_return else data).replace(b"\r\n", b"\n")
+        # A progress bar ends its lines with a carriage return alone.
+        *lines, unfinished = re.split(rb"[\r\n]", self._unfinished + data)
+        for line in lines:
+            self._add_line(line)
+        self._unfinished = self.printed.shortened(unfinished)
+
+    def end_line(self) -> None:
+        """Take in the last line of a program that has ended, which may lack a line end."""
+        self.add(b"\n")
+
+    def wait(self, seconds: float, for_answer: bool = False) -> None:
+        """Wait for more, if another thread is adding it."""
+
+    def take(self) -> Printed:
+        """Return what has been printed so far, and begin anew."""
+        printed, self.printed = self.printed, Printed()
+        return printed
+
+    def _add_line(self, line: bytes) -> None:
+        self.printed.add(line)
+
+
+class Stream(Lines):
     """Follows a pipe on a thread, which is the only way to wait for one with a time-out on every system."""
 
     def __init__(self) -> None:
+        super().__init__()
         reading, self.writing = os.pipe()
         self.mark = secrets.token_hex()
         """A line that begins with this is a note from whatever runs the program, and not the program's."""
         self._notes: deque[str] = deque()
         self._mark, self._last_line = self.mark.encode(), secrets.token_hex().encode()
-        self.printed, self._closed, self._ends_in_return = Printed(), False, False
+        self._closed = False
         self.on_overlong: Callable[[], object] = lambda: None
         self._changed = threading.Condition()
         threading.Thread(target=self._follow, args=(reading,), daemon=True).start()
@@ -46,33 +79,23 @@ class Stream:
             return self._notes.popleft() if self._notes else None
 
     def take(self) -> Printed:
-        """Return what has been printed so far, and begin anew."""
         with self._changed:
-            printed, self.printed = self.printed, Printed()
-        return printed
+            return super().take()
 
-    def _read(self, pipe: BinaryIO) -> bytes:
-        """Read what the pipe holds. Windows' line ends become one character, even if they come in two reads."""
-        data = pipe.read(1 << 16)
-        follows_return, self._ends_in_return = self._ends_in_return, data.endswith(b"\r")
-        return (data.removeprefix(b"\n") if follows_return else data).replace(b"\r\n", b"\n")
+    def _add_line(self, line: bytes) -> None:
+        if self._closed or line == self._last_line:
+            self._closed = True
+        elif line.startswith(self._mark):
+            self._notes.append(line.removeprefix(self._mark).decode(errors="replace"))
+        else:
+            super()._add_line(line)
 
     def _follow(self, reading: int) -> None:
-        unfinished = b""
         with os.fdopen(reading, "rb", buffering=0) as pipe:
             while not self._closed:
-                # A progress bar ends its lines with a carriage return alone.
-                *lines, unfinished = re.split(rb"[\r\n]", unfinished + self._read(pipe))
+                data = pipe.read(1 << 16)
                 with self._changed:
-                    for line in lines:
-                        if line == self._last_line:
-                            self._closed = True
-                            break
-                        if line.startswith(self._mark):
-                            self._notes.append(line.removeprefix(self._mark).decode(errors="replace"))
-                        else:
-                            self.printed.add(line)
-                    unfinished = self.printed.shortened(unfinished)
+                    self.add(data)
                     if self.printed.is_overlong:
                         self.on_overlong()
                     self._changed.notify()

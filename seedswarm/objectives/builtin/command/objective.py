@@ -29,9 +29,10 @@ from seedswarm.objectives.programs.output import Answer
 from seedswarm.objectives.programs.preflight import Preflight
 from seedswarm.objectives.programs.private_folder import PrivateFolder
 from seedswarm.objectives.programs.process import ProgramError
-from seedswarm.objectives.programs.program import Program
+from seedswarm.objectives.programs.program import program_of
 from seedswarm.objectives.ranges import Ranges
 from seedswarm.objectives.residuals import ResidualsError, checked_residuals, count_by_trying
+from seedswarm.util.tab import IN_TAB
 
 log = logging.getLogger("seedswarm")
 
@@ -87,7 +88,7 @@ class Command:
         self._ranges = Ranges(parameters)
         self._line = CommandLine.read(program)
         self.model_files = ModelFiles(self._line, files, source)
-        self._program = Program(self.model_files, keep_running)
+        self._program = program_of(self.model_files, keep_running)
         self._has_figures: bool | None = None
         """Whether the program prints figures for the report. None until it has answered here."""
         self._timeout = timeout
@@ -187,7 +188,9 @@ class Command:
 @contextmanager
 def _saying_if_slow(where_and_why: str) -> Iterator[None]:
     notice = threading.Timer(SLOW_CHECK_SECONDS, log.warning, [f"the program is being tried {where_and_why}"])
-    notice.start()
+    # A tab has no thread for it.
+    if not IN_TAB:
+        notice.start()
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.objectives.programs.model_files import ModelFile, ModelFiles
 from seedswarm.objectives.programs.private_folder import PrivateFolder
 from seedswarm.objectives.programs.process import GRACE_SECONDS, Process, ProgramError
-from seedswarm.objectives.programs.wasi import reach
+from seedswarm.objectives.programs.wasi import reach, rules
 from seedswarm.objectives.programs.wasi.messages import Job, framed
 from seedswarm.util import scratch
 from seedswarm.util.disk_quota import BLOCK_BYTES, DEFAULT_BYTES
@@ -27,8 +27,6 @@ COMPILE_SECONDS = 600.0
 LOAD_SECONDS = 120.0
 # An error shows so much of what a child that failed has printed.
 SHOWN_BYTES = 300
-# The call that lists a folder, which each file system does in an order of its own.
-_LISTING = "fd_readdir"
 
 
 class Guests:
@@ -36,13 +34,10 @@ class Guests:
 
     def __init__(self, model: ModelFiles) -> None:
         self._words = reach.guest_words(model)
-        self._given = BLOCK_BYTES * len(model.folders) + sum(
-            max(file.stat.st_size, BLOCK_BYTES) for file in model.copied.values()
-        )
-        """What the copies of the model's files take up."""
+        self._given = given_bytes(model)
         self._scratch = scratch.Folder()
         self._compiled = self._scratch.path / "compiled"
-        self.is_portable = _LISTING not in _compile(model.module, self._compiled)
+        self.is_portable = rules.is_portable(_compile(model.module, self._compiled))
         self._host: Process | None = None
         self._close_host: Callable[[], object] = lambda: None
 
@@ -98,12 +93,24 @@ class Guest:
             self._host.close()
 
 
-def _compile(module: ModelFile, target: Path) -> list[str]:
-    """Compile a module into a file. Returns the names of the system calls that it imports."""
+def given_bytes(model: ModelFiles) -> int:
+    """What the copies of a model's files take up."""
+    files = sum(max(file.stat.st_size, BLOCK_BYTES) for file in model.copied.values())
+    return BLOCK_BYTES * len(model.folders) + files
+
+
+def code_of(module: ModelFile) -> bytes:
+    """A module's bytes, which are those that were digested."""
     with reading(module.path):
         code = module.path.read_bytes()
     if not module.is_script and hashlib.sha256(code).hexdigest() != module.digest:
         raise UserError(f"{module.path} changed while it was read; try again once it is built")
+    return code
+
+
+def _compile(module: ModelFile, target: Path) -> list[str]:
+    """Compile a module into a file. Returns the names of the system calls that it imports."""
+    code = code_of(module)
     with closing(_child("compiler", target)) as compiler:
         compiler.write(framed(compiler.output.mark.encode()) + framed(code))
         if (note := compiler.output.next_note(COMPILE_SECONDS)) is None:

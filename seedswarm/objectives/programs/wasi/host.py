@@ -13,7 +13,7 @@ from pathlib import Path
 from wasmtime import Func, Module, Trap, WasiConfig, WasmtimeError
 
 from seedswarm.core.errors import printable
-from seedswarm.objectives.programs.wasi import messages, runtime, size_watch
+from seedswarm.objectives.programs.wasi import messages, rules, runtime, size_watch
 from seedswarm.objectives.programs.wasi.messages import Job
 from seedswarm.objectives.programs.wasi.system_calls import Exit, SystemCalls
 
@@ -44,7 +44,7 @@ class Host:
         with runtime.new_store(self._engine) as store:
             try:
                 store.set_wasi(self._world(job))
-                self._calls.begin(int(job.question.rpartition("=")[2]) if job.question else 0)
+                self._calls.begin(rules.sample_of(job.question))
                 start = self._calls.linker.instantiate(store, self._module).exports(store)["_start"]
                 assert isinstance(start, Func)
                 start(store)
@@ -86,7 +86,7 @@ class Host:
 
 def _where(trap: Trap) -> str:
     names = [name for frame in trap.frames[:SHOWN_FUNCTIONS] if (name := frame.func_name)]
-    return printable(f", in {' < '.join(names)}", runtime.SHOWN_BYTES) if names else ""
+    return printable(f", in {' < '.join(names)}", rules.SHOWN_BYTES) if names else ""
 
 
 def main() -> None:

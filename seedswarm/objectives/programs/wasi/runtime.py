@@ -7,15 +7,12 @@ import re
 from wasmtime import Config, Engine, Store
 
 from seedswarm.core.errors import printable
+from seedswarm.objectives.programs.wasi.rules import MEMORY_BYTES as MEMORY_BYTES
+from seedswarm.objectives.programs.wasi.rules import SHOWN_BYTES as SHOWN_BYTES
+from seedswarm.objectives.programs.wasi.rules import TABLE_ELEMENTS
 
-# A guest's memory. It is the same on every machine, since a failed allocation may change an answer.
-MEMORY_BYTES = 2 << 30
-# Compilers make a table or two,
+# Compilers make a table or two.
 TABLES = 16
-# with an element for each function whose address is taken.
-TABLE_ELEMENTS = 1_000_000
-# An error shows so much of a message, or of a name, that a module could have chosen.
-SHOWN_BYTES = 200
 
 
 def new_engine() -> Engine:

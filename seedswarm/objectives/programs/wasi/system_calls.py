@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Callable
 
 from wasmtime import Caller, Engine, FuncType, Linker, Memory, ValType
 
+from seedswarm.objectives.programs.wasi.rules import RANDOM_BYTES, RandomBytes
+
 MODULE = "wasi_snapshot_preview1"
-# Random bytes are made so many at a time.
-RANDOM_BYTES = 1 << 16
 # WASI's numbers for errors,
 _SUCCESS = 0
 _FAULT = 21
@@ -49,7 +48,7 @@ class SystemCalls:
 
     def begin(self, sample: int) -> None:
         """Get ready for a new guest."""
-        self._sample, self._draws, self._began = sample, 0, time.perf_counter_ns()
+        self._sample, self._bytes, self._began = sample, RandomBytes(sample), time.perf_counter_ns()
 
     def _replace(
         self, name: str, takes: list[ValType], gives: list[ValType], call: Callable[..., object]
@@ -64,8 +63,7 @@ class SystemCalls:
         if (buffer := _buffer(caller, address, count)) is None:
             return _FAULT
         for start in range(0, len(buffer), RANDOM_BYTES):
-            part, self._draws = buffer[start : start + RANDOM_BYTES], self._draws + 1
-            part[:] = hashlib.shake_128(b"%d %d" % (self._sample, self._draws)).digest(len(part))
+            buffer[start : start + RANDOM_BYTES] = self._bytes.draw(len(buffer) - start)
         return _SUCCESS
 
     def _clock(self, caller: Caller, clock: int, precision: int, address: int) -> int:
