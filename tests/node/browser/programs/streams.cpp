@@ -1,10 +1,10 @@
-// Uses C++'s streams, files and random numbers, and answers one line after another.
+// Uses C++'s streams and random numbers, and answers one line after another.
 
 #include <cmath>
-#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <random>
+#include <sstream>
 #include <string>
 
 int main() {
@@ -12,12 +12,12 @@ int main() {
   for (std::string line; std::getline(std::cin, line);) {
     std::mt19937 generator(seed);
     std::normal_distribution<double> noise(std::stod(line.substr(2)));
-    std::fstream file("/tmp/draws", std::ios::in | std::ios::out | std::ios::trunc);
-    for (int index = 0; index < 5000; index++) file << std::setprecision(17) << noise(generator) << '\n';
-    const double size = file.tellp();
+    std::stringstream draws;
+    for (int index = 0; index < 5000; index++) draws << std::setprecision(17) << noise(generator) << '\n';
+    const double size = draws.tellp();
     double sum = 0;
-    file.seekg(0);
-    for (double value; file >> value;) sum += std::tanh(value);
+    draws.seekg(0);
+    for (double value; draws >> value;) sum += std::tanh(value);
     std::cout << std::setprecision(17) << "residuals = " << sum << ' ' << size << std::endl;
   }
 }
