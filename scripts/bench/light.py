@@ -1,12 +1,17 @@
-"""A light client: real TLS, gRPC and handshake, but it keeps no parameters and makes its losses up."""
+"""A light client: a real transport and handshake, but it keeps no parameters and makes its losses up."""
 
 import asyncio
 import random
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+
+import aiohttp
 
 from seedswarm.core import conversation
 from seedswarm.core.chain.genesis import Description
+from seedswarm.core.chain.signing import tab_binding
 from seedswarm.core.conversation import Conversation, Prepare, Role, TryLaterError
 from seedswarm.core.errors import LostError
 from seedswarm.core.wire import codec
@@ -18,12 +23,45 @@ from seedswarm_node.connection import Connection
 from seedswarm_node.dialling import connect
 
 
+class AsTab(Connection):
+    """A WebSocket to the run's page, as a tab opens it."""
+
+    host = ""
+
+    def __init__(self, page: str, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self.address, self.certificate, self.socket = page, tab_binding(f"http://{page}"), socket
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, page: str, origin: str = "") -> AsyncIterator["AsTab"]:
+        async with (
+            aiohttp.ClientSession() as session,
+            session.ws_connect(f"ws://{page}/swarm", origin=origin or f"http://{page}") as socket,
+        ):
+            yield cls(page, socket)
+
+    async def send(self, message: pb.FromNode) -> None:
+        with suppress(ConnectionError):
+            await self.socket.send_bytes(message.SerializeToString())
+
+    async def _read(self) -> bytes:
+        while (message := await self.socket.receive()).type is aiohttp.WSMsgType.BINARY:
+            if message.data:
+                return message.data
+        raise LostError("the socket closed")
+
+    async def _wait_closed(self) -> None:
+        await self.socket.receive()
+
+
 @dataclass
 class Light:
     invite: Invite
     parameters: int = 1000
     """What it claims, if it is the first anchor."""
     evaluation_seconds: float = 0.0
+    page: str = ""
+    """With the HOST:PORT of the run's page, it connects as a tab, and otherwise over gRPC."""
 
     def __post_init__(self) -> None:
         self.key = Key(secrets.token_bytes(32))
@@ -33,7 +71,7 @@ class Light:
         backoff = Backoff(random.Random())
         while True:
             try:
-                async with connect(self.invite) as connection:
+                async with AsTab.connect(self.page) if self.page else connect(self.invite) as connection:
                     return await self._converse(connection, stay)
             except (LostError, TryLaterError):
                 await asyncio.sleep(backoff.next())

@@ -16,6 +16,8 @@ import pytest
 
 from commands import Command, free_address, wait_for
 from support import ROOT, run_text
+from support.pages import launched
+from tab_driver import Tab
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release"), pytest.mark.timeout(900)]
 ENV = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
@@ -71,6 +73,23 @@ def wheel(tmp_path_factory):
 def made(wheel, tmp_path_factory):
     installed = Installed(tmp_path_factory.mktemp("made"), sys.executable, wheel)
     return installed, installed.train()
+
+
+def test_a_browser_helps_a_run_that_the_wheel_serves(made, tmp_path, monkeypatch):
+    installed, _ = made
+    monkeypatch.setitem(ENV, "XDG_CACHE_HOME", str(tmp_path))
+    (installed.folder / "tabs.toml").write_text(run_text(40, objective="dimensions = 40, wait = 0.01"))
+    places = "--listen", free_address(), "--page", free_address()
+    server = installed.start("serve", "tabs.toml", "--browser", "--wait-for", "1", *places)
+    try:
+        wait_for(lambda: "/join#" in server.out or server.process.poll() is not None)
+        assert "fetching Python for browsers" in server.err
+        with launched("chromium") as browser:
+            link = installed.start("invite", "runs/tabs", "--link").succeed().strip()
+            tab = Tab(browser.new_context(), link).start().reach("finished")
+            assert tab.evaluations and len(tab.digest) == 64 and tab.digest in server.succeed()
+    finally:
+        server.kill()
 
 
 def test_another_python_installs_from_git_and_each_replays_the_others_model(made, tmp_path):

@@ -1,11 +1,9 @@
 """History from peers, over real gRPC."""
 
 import asyncio
-import os
 import shutil
-import subprocess
 import time
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack
 from functools import partial
 
 import pytest
@@ -28,6 +26,7 @@ from seedswarm_node.folder import NodeFolder
 from seedswarm_node.peers import fetch as peers
 from seedswarm_node.peers.serve import Sharer
 from support import alone, refusal, run_text
+from support.namespaces import namespaces, needs_namespaces
 
 # Pages of 15 records.
 GENERATIONS = 100
@@ -244,31 +243,7 @@ def test_a_node_whose_peers_fail_falls_back_on_the_coordinator(shell):
     peer.succeed()
 
 
-@contextmanager
-def namespaces(count):
-    """Hosts 10.77.0.1 and up on one bridge, which is in the first of them."""
-    names = [f"seedswarm-{os.getpid()}-{number}" for number in range(count)]
-
-    def ip(name, words):
-        subprocess.run(["ip", "-n", name, *words.split()], check=True)
-
-    try:
-        for number, name in enumerate(names):
-            subprocess.run(["ip", "netns", "add", name], check=True)
-            if number:
-                ip(names[0], f"link add port{number} type veth peer name lan netns {name}")
-                ip(names[0], f"link set port{number} master lan up")
-            else:
-                ip(name, "link add lan type bridge")
-            for words in (f"addr add 10.77.0.{number + 1}/24 dev lan", "link set lan up", "link set lo up"):
-                ip(name, words)
-        yield [("ip", "netns", "exec", name) for name in names]
-    finally:
-        for name in names:
-            subprocess.run(["ip", "netns", "delete", name], check=False)
-
-
-@pytest.mark.skipif(not shutil.which("ip") or os.geteuid() != 0, reason="needs root and iproute2")
+@needs_namespaces
 @pytest.mark.slow
 def test_coordinator_peer_and_joiner_on_three_hosts(shell):
     shell.write("run.toml", benchmark.RUN.format(generations=10**6))

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import histories
 from seedswarm.core.chain.genesis import Description
@@ -45,8 +45,8 @@ class Bowl:
 
 
 @contextmanager
-def launched(name):
-    if not (path := shutil.which(name) or shutil.which(f"{name}-esr")):
+def launched(name, path=None):
+    if not (path := path or shutil.which(name) or shutil.which(f"{name}-esr")):
         pytest.skip(f"needs {name} on the PATH")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
@@ -60,14 +60,7 @@ def launched(name):
 def _firefox(playwright, path):
     """An ordinary Firefox, driven through WebDriver BiDi. It takes the dark theme, and Chromium the light one."""
     dark = {"layout.css.prefers-color-scheme.content-override": 0}
-    browser = playwright.firefox.launch(executable_path=path, channel="moz-firefox", firefox_user_prefs=dark)
-    try:
-        browser.new_context().close()
-    except Error as error:
-        if "unknown command" not in error.message:
-            raise
-        pytest.skip("this Playwright needs a newer Firefox; Playwright 1.60 drives Firefox 153")
-    return browser
+    return playwright.firefox.launch(executable_path=path, channel="moz-firefox", firefox_user_prefs=dark)
 
 
 class Tabs:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.util import garbage, units
 from seedswarm_cli.commands.options import (
@@ -95,7 +96,7 @@ def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: b
         from seedswarm_cli import serve, watch
 
     if no_dashboard and (options["browser"] or options["page_url"]):
-        raise click.UsageError("--browser and --page-url need the page, so leave out --no-page")
+        raise UserError("--browser and --page-url need the page, so leave out --no-page")
     if options["page_url"]:
         options["page_url"] = watch.checked_url(options["page_url"])
     garbage.expect_crowds()

@@ -15,7 +15,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from seedswarm.core.limits import MAX_GENERATIONS
+from seedswarm.core.limits import HANDSHAKE_SECONDS, MAX_GENERATIONS
 from seedswarm.core.wire.invites import join_address, split_address
 from seedswarm.network import listening
 from seedswarm_coordinator.dashboard import metrics
@@ -171,7 +171,7 @@ async def showing(
     with HubStore.existing(path) as store:
         dashboard = Dashboard(path, store, listening.is_loopback(host), hosting or Hosting())
         runner = web.AppRunner(
-            dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=30
+            dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=HANDSHAKE_SECONDS
         )
         await runner.setup()
         try:

@@ -70,4 +70,4 @@ def _installed(name: str) -> Iterator[tuple[str, Path]]:
     assert spec and spec.origin
     home = Path(spec.origin).parent
     for file in [home / inner] if inner else home.rglob("*.py"):
-        yield file.relative_to(home.parent).as_posix(), file
+        yield f"{runtime.SITE_PACKAGES}/{file.relative_to(home.parent).as_posix()}", file

@@ -50,12 +50,14 @@ WHEELS = {
 PLATFORM = "pyemscripten_2026_0_wasm32"
 PYTHON = "3.14"
 # Raise it whenever the same pins give other files in the cache.
-LAYOUT = 1
+LAYOUT = 2
 SILENT_SECONDS = 60.0
 
 # The cache's folder of gzipped files, which a tab downloads and keeps, and its folder of JavaScript modules.
 LARGE, MODULES = "large", "modules"
-_PYODIDE_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip")
+_PYODIDE_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm")
+# In an archive, which a tab unpacks into the folder of Python's standard library.
+SITE_PACKAGES = "site-packages"
 _DIGEST_FILE = ".digest"
 # Nothing imports these parts of a wheel. They are a third of NumPy's.
 _UNUSED_SUFFIXES = {".pyi", ".pxd", ".h", ".c", ".a"}
@@ -109,6 +111,9 @@ def _fill(folder: Path) -> None:
         for name, data in _package_files(pin, digest):
             if package == "pyodide" and name in _PYODIDE_FILES:
                 files[f"{LARGE}/{name}"] = compressed(data)
+            elif name == "python_stdlib.zip":
+                # From a zip, Python would compile each module twice.
+                files[f"{LARGE}/library.tar"] = packed(dict(_used_files(io.BytesIO(data))))
             elif package != "pyodide" and (name.endswith(".js") or name.startswith("LICENSE")):
                 files[f"{MODULES}/{package}/{name}"] = data
     scratch.remove(folder)
@@ -145,8 +150,12 @@ def _wheels_files() -> Iterator[tuple[str, bytes]]:
         if ended.returncode:
             raise UserError(f"pip said: {ended.stderr.strip()[-300:]}")
         for wheel in Path(folder).glob("*.whl"):
-            with zipfile.ZipFile(wheel) as archive:
-                yield from ((name, archive.read(name)) for name in archive.namelist() if _is_used(name))
+            yield from ((f"{SITE_PACKAGES}/{name}", data) for name, data in _used_files(wheel))
+
+
+def _used_files(zipped: Path | io.BytesIO) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(zipped) as archive:
+        yield from ((name, archive.read(name)) for name in archive.namelist() if _is_used(name))
 
 
 def _is_used(name: str) -> bool:

@@ -97,9 +97,11 @@ function verifies(key, signature, statement) {
   }
 }
 
-const fail = (/** @type {unknown} */ error) => {
+const fail = (/** @type {Error | undefined} */ error) => {
   console.error(error);
-  tell({ ending: { kind: "failed", text: String(error).trim().split("\n").at(-1) } });
+  // Python's traceback ends in its cause.
+  const text = String(error?.message ?? error).trim().split("\n").at(-1);
+  tell({ ending: { kind: "failed", text } });
 };
 addEventListener("unhandledrejection", ({ reason }) => fail(reason));
 

@@ -4,12 +4,10 @@
 /** @typedef {import("pyodide").PyodideAPI["FS"]} FileSystem */
 
 const TAR_BLOCK = 512;
-const PACKAGES = "/packages";
-// Pyodide asks for its files by URL. No request goes there: see `load`.
-const HOME = "https://pyodide.invalid/";
+const LIBRARY = "/lib/python3.14";
 
 /** @param {Blob} file @param {string} [type] */
-export function unzipped(file, type = "application/octet-stream") {
+function unzipped(file, type = "application/octet-stream") {
   const stream = file.stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream, { headers: { "Content-Type": type } });
 }
@@ -22,18 +20,23 @@ async function imported(file) {
 /** @param {Files} files @returns {Promise<import("pyodide").PyodideAPI>} */
 async function load(files) {
   const [loader, compiled] = await Promise.all([imported(files["pyodide.mjs"]), imported(files["pyodide.asm.mjs"])]);
-  self.fetch = async (url) => unzipped(files[String(url).slice(HOME.length)], "application/wasm");
-  return loader.loadPyodide({
-    indexURL: HOME,
+  // Pyodide fetches two files: its WebAssembly, and a zip of the standard library, which here comes as a tar instead.
+  const { fetch } = self;
+  self.fetch = async (url) =>
+    String(url).endsWith(".wasm") ? unzipped(files["pyodide.asm.wasm"], "application/wasm") : new Response();
+  const pyodide = await loader.loadPyodide({
+    indexURL: "https://pyodide.invalid/",
     createPyodideModule: compiled.default,
     lockFileContents: { info: { abi_version: "2026_0" }, packages: {} },
+    env: { PYTHONPATH: LIBRARY },
     async fsInit(/** @type {FileSystem} */ system) {
-      for (const name of ["packages.tar", "seedswarm.tar"]) {
+      for (const name of Object.keys(files).filter((each) => each.endsWith(".tar"))) {
         install(system, new Uint8Array(await unzipped(files[name]).arrayBuffer()));
       }
     },
-    env: { PYTHONPATH: PACKAGES, PYTHONDONTWRITEBYTECODE: "1" },
   });
+  self.fetch = fetch;
+  return pyodide;
 }
 
 /**
@@ -45,7 +48,7 @@ function install(system, archive) {
   for (let at = 0; archive[at]; ) {
     const field = (/** @type {number} */ from, /** @type {number} */ length) =>
       decoder.decode(archive.subarray(at + from, at + from + length)).split("\0")[0];
-    const path = `${PACKAGES}/${field(345, 155)}/${field(0, 100)}`, size = parseInt(field(124, 12), 8);
+    const path = `${LIBRARY}/${field(345, 155)}/${field(0, 100)}`, size = parseInt(field(124, 12), 8);
     at += TAR_BLOCK;
     system.mkdirTree(path.slice(0, path.lastIndexOf("/")));
     system.writeFile(path, archive.subarray(at, at + size));

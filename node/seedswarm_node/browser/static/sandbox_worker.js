@@ -24,6 +24,6 @@ export async function work({ files }, pipe) {
     clearAlarm: (/** @type {number} */ alarm) => postMessage({ alarm }),
   });
   // After a crash of the interpreter, or os._exit, no promise of Python's ever settles.
-  addEventListener("unhandledrejection", ({ reason }) => postMessage({ ended: String(reason) }));
+  addEventListener("unhandledrejection", ({ reason }) => postMessage({ ended: String(reason?.message ?? reason) }));
   await python.pyimport("seedswarm_node.browser.worker").main(new Uint8Array(await files.kit.arrayBuffer()));
 }
