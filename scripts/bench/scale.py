@@ -50,9 +50,11 @@ def coordinator(
             os.sched_setaffinity(0, {first, second})
 
 
-def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float) -> None:
+def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float, page: str) -> None:
     async def all_at_once() -> None:
-        await asyncio.gather(*(Light(invite, parameters, evaluation_seconds).work() for _ in range(count)))
+        await asyncio.gather(
+            *(Light(invite, parameters, evaluation_seconds, page).work() for _ in range(count))
+        )
 
     machine.raise_file_limit()
     gc.freeze()
@@ -61,10 +63,10 @@ def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float
 
 @contextmanager
 def crowds(
-    *groups: tuple[Invite, int], parameters: int = 1000, evaluation_seconds: float = 0
+    *groups: tuple[Invite, int], parameters: int = 1000, evaluation_seconds: float = 0, page: str = ""
 ) -> Iterator[None]:
     spawn = partial(multiprocessing.get_context("spawn").Process, target=crowd)
-    processes = [spawn(args=(*group, parameters, evaluation_seconds)) for group in groups]
+    processes = [spawn(args=(*group, parameters, evaluation_seconds, page)) for group in groups]
     for process in processes:
         process.start()
     try:

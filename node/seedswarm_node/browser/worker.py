@@ -7,7 +7,7 @@ import pickle
 import sys
 import time
 from functools import partial
-from types import ModuleType
+from types import SimpleNamespace
 from typing import Any
 
 from seedswarm.util import tab
@@ -21,7 +21,9 @@ LISTEN_SECONDS = 0.05
 
 async def main(archive: Any) -> None:
     # Gymnasium imports multiprocessing, for environments that no worker makes, and that imports this.
-    sys.modules["_multiprocessing"] = ModuleType("_multiprocessing")
+    sys.modules["_multiprocessing"] = SimpleNamespace(  # type: ignore[assignment]
+        SemLock=SimpleNamespace(SEM_VALUE_MAX=1), sem_unlink=None
+    )
     kit.unpack(archive.to_bytes())
     worker, requests = Worker(partial(tab.time_limit, cause="it took too long")), asyncio.Queue[object]()
 
