@@ -149,10 +149,10 @@ def _next_count(shell: Shell, name: str) -> np.ndarray:
     return np.array([made, time.monotonic()])
 
 
-def traffic(generations: int = 128) -> None:
+def traffic(generations: int = 64) -> None:
     """TCP payload in a generation, both ways. The native node's includes TLS, and the tab's does not."""
     for strategy in ('"gradient", population = 32', '"vote", population = 8, ballots = 4'):
-        text = f'objective = {{ use = "sphere", dimensions = 1000, wait = 0.03 }}\nstrategy = {{ use = {strategy} }}'
+        text = f'objective = {{ use = "sphere", dimensions = 1000, wait = 0.02 }}\nstrategy = {{ use = {strategy} }}'
         with served(text, 2) as run, counting(run.shell.address) as grpc:
             shell, proxies = run.shell, {"tab": run.proxy, "native": grpc}
             Tab(run.browser, run.link).start("tab")

@@ -177,7 +177,9 @@ class Pool:
             assert state.replica is not None
             self._leases += 1
             batched = self._attach.stage.contents.description.batched
-            parts = pieces(round, list(dict.fromkeys(units)), self.size if split else 1, batched)
+            # A tab's worker hears that a lease is stale only between pieces, so even a lone one gets small pieces.
+            sharers = max(self.size, 2 if self._options.spawn else 1) if split else 1
+            parts = pieces(round, list(dict.fromkeys(units)), sharers, batched)
             lease = state.lease = LeaseProgress(self._leases, round, units, parts, state.replica.head)
             if recalls:
                 lease.recall(state.results_file)
