@@ -25,6 +25,9 @@ from seedswarm_cli.consent import code_first
 from seedswarm_coordinator.dashboard.hosting import Tabs
 from seedswarm_node.browser import bundle
 
+# In the run's folder, since a system may clear its temporary one during a long run. Each start fills it afresh.
+FOLDER = "browser"
+
 
 def check(run: Proposal, local: Local) -> list[str]:
     """Raise UserError if a tab cannot run the objective. Returns the installed packages that it must be sent."""
@@ -39,9 +42,8 @@ def check(run: Proposal, local: Local) -> list[str]:
 
 @dataclass(frozen=True)
 class Prepared:
-    """The files for tabs. Some are in `folder`, which goes when this object does."""
+    """The files for tabs."""
 
-    folder: scratch.Folder
     site: Site
     kit: Download
     kit_files: list[str]
@@ -50,11 +52,12 @@ class Prepared:
         return Tabs(key, run.proposal.title, run.description, self.site, self.kit, self.kit_files, join)
 
 
-async def prepare(run: RunFile, given: Path | None) -> Prepared:
+async def prepare(run: RunFile, given: Path | None, run_folder: Path) -> Prepared:
     """Without a `given` kit, one is packed."""
-    folder = scratch.Folder()
-    path = given or await _packed(run, folder.path / "run.kit")
-    kit = Kit.unpack(path, folder.path)
+    scratch.remove(folder := run_folder.absolute() / FOLDER)
+    folder.mkdir()
+    path = given or await _packed(run, folder / "run.kit")
+    kit = Kit.unpack(path, folder)
     kit.check(run.proposal)
     files, sent = code_first(kit.files()), check(run.proposal, kit.local)
     if (size := sum((kit.folder / FILES / name).stat().st_size for name in files)) > MAX_TAB_KIT_BYTES:
@@ -63,8 +66,8 @@ async def prepare(run: RunFile, given: Path | None) -> Prepared:
             "without --browser, and have volunteers use `join`"
         )
     scratch.remove(kit.folder)
-    site = await in_daemon_thread(bundle.build, folder.path, sent)
-    return Prepared(folder, site, Download(path, kit.digest.hex(), path.stat().st_size), files)
+    site = await in_daemon_thread(bundle.build, folder, sent)
+    return Prepared(site, Download(path, kit.digest.hex(), path.stat().st_size), files)
 
 
 async def _packed(run: RunFile, path: Path) -> Path:

@@ -98,7 +98,7 @@ async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) ->
     if options.browser:
         from seedswarm_cli import browser
 
-        for_tabs = await browser.prepare(run, options.kit)
+        for_tabs = await browser.prepare(run, options.kit, folder.path)
     if store.genesis() and options.amend:
         listening.check_free(folder.same_port(listen))
         await call_roll(folder, roll_call, folder.same_port(listen))

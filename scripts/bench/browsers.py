@@ -105,15 +105,15 @@ def visits() -> None:
     """A first visit and a later one, with an objective that waits 10 ms."""
     for objective in ('"sphere", wait = 0.01', '"gym", env = "CartPole-v1"'):
         with served(f"objective = {{ use = {objective} }}") as run:
-            for visit in ("first", "later"):
+            for visit, cores in (("first", 1), ("later", 1), ("later", 2)):
                 before, tab = run.proxy.bytes_down, Tab(run.browser, run.link)
                 time.sleep(2)
                 made, memory, start = sum(_volunteers(run.shell)), browser_bytes(), time.monotonic()
-                tab.start().reach("working")
+                tab.start(cores=cores).reach("working")
                 downloaded = run.proxy.bytes_down - before
                 wait_for(lambda tab=tab, made=made: tab.evaluations > made)
                 print(
-                    f"{objective}, {visit} visit: {downloaded / 1e6:.2f} MB; the first evaluation had ended "
+                    f"{objective}, {visit} visit, {cores=}: {downloaded / 1e6:.2f} MB; the first evaluation had ended "
                     f"{time.monotonic() - start:.1f} s after Start; {(browser_bytes() - memory) / 1e6:.0f} MB of memory"
                 )
                 tab.press("Pause").reach("paused").page.close()

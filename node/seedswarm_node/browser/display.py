@@ -33,9 +33,11 @@ class Display(logging.Handler):
     def reading(self, now: float) -> dict[str, object]:
         """A `Reading` of static/types.d.ts."""
         status, progress = self._status, self._status.progress
-        # While the whole run waits, the hub gives that reason in place of the node's own.
+        # While the whole run waits, the hub gives that reason in place of the node's own. Only the trusted have a rank.
         if status.told_at and progress.wait not in RUN_WAITS:
             self._standing = _STANDINGS.get(progress.wait, "")
+        elif progress.rank:
+            self._standing = _STANDINGS[pb.Progress.NONE]
         is_loading = bool(status.obstacle) or not status.run
         return {
             "name": self._name,

@@ -23,8 +23,6 @@ _FILES = (store.FILE, SNAPSHOT_FILE)
 class Keeper:
     def __init__(self, folder: NodeFolder) -> None:
         self.folder = folder
-        self.evaluations: int = folder.store.note("evaluations", 0)
-        """Those of this member's earlier visits."""
         self._saved_at = dict.fromkeys(_FILES, 0)
         """Each file's time of change, when it was last copied."""
         self._due_at = 0.0
@@ -47,19 +45,16 @@ class Keeper:
                 folder = stack.enter_context(NodeFolder.claim(path, run))
             yield cls(folder)
 
-    def save_if_due(self, evaluations: int, now: float) -> None:
+    def save_if_due(self, now: float) -> None:
         if now >= self._due_at:
-            self._due_at = now + max(SAVE_SECONDS, self.save(evaluations) / SAVED_BYTES_PER_SECOND)
+            self._due_at = now + max(SAVE_SECONDS, self.save() / SAVED_BYTES_PER_SECOND)
 
-    def save(self, evaluations: int) -> int:
+    def save(self) -> int:
         """Copy the files that have changed, and return their size. No transaction lasts over an `await`."""
-        if evaluations != self.evaluations:
-            self.evaluations = evaluations
-            self.folder.store.set_notes(evaluations=evaluations)
         changed = {}
         for path in filter(Path.exists, (self.folder.path / name for name in _FILES)):
             if self._saved_at[path.name] != (stamp := path.stat().st_mtime_ns):
                 self._saved_at[path.name], changed[path.name] = stamp, path.read_bytes()
         if changed:
-            tab.call("keep", changed, evaluations)
+            tab.call("keep", changed)
         return sum(map(len, changed.values()))

@@ -64,8 +64,7 @@ async def main(given: Any) -> Any:
 
 
 async def _work(client: TabClient, keeper: Keeper) -> dict[str, str]:
-    status, now = client.engine.status, asyncio.get_running_loop().time
-    status.evaluations, display = keeper.evaluations, Display(status, client.role.name)
+    display, now = Display(client.engine.status, client.role.name), asyncio.get_running_loop().time
     logging.getLogger("seedswarm").addHandler(display)
     work, paused = asyncio.create_task(client.run()), asyncio.ensure_future(tab.host().paused)
     try:
@@ -73,11 +72,11 @@ async def _work(client: TabClient, keeper: Keeper) -> dict[str, str]:
             await asyncio.wait([work, paused], timeout=SHOW_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         )[0]:
             tab.call("show", display.reading(now()))
-            keeper.save_if_due(status.evaluations, now())
+            keeper.save_if_due(now())
     finally:
         await stop(work)
         tab.call("show", display.reading(now()))
-        keeper.save(status.evaluations)
+        keeper.save()
     if work.cancelled():
         return {"kind": "paused"}
     return {"kind": "finished", "text": work.result().reason, "digest": work.result().digest}

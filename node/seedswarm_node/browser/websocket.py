@@ -44,7 +44,7 @@ class _WebSocket(Connection):
         except TimeoutError:
             raise LostError("the connection is silent") from None
         if data is None:
-            raise LostError("the coordinator does not answer")
+            raise LostError("the connection was closed or refused")
         return data
 
     async def _wait_closed(self) -> None:

@@ -85,7 +85,7 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
 
     second = Tab(tab.page.context, owner.link).start()
     tab.reach("in another tab")
-    second.evaluate_more()
+    assert second.evaluate_more().evaluations > tab.evaluations
     assert (volunteers(shell), large(fetched)) == (["Zoë <b>"], [])
 
     second.page.close()
@@ -118,13 +118,15 @@ def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops
     tab.reach("new code")
     shell.wait_generations(3)
     assert (large(fetched), len(tab.page.frames), "ada joined" in server.err) == ([], 1, False)
-    tab.press("Start").evaluate_more()
+    tab.page.get_by_role("button", name="Start").dblclick()
+    tab.evaluate_more()
     assert large(fetched) == [f"http://{owner.page}/kit"] and volunteers(shell) == ["ada"]
 
     shell.run("revoke", "run", "public", "--ban")
     assert "was revoked, and this browser is banned" in tab.reach("banned").text("message")
     assert (len(tab.page.frames), tab.errors) == (1, [])
-    expect(tab.page.get_by_role("button", name="Start")).to_be_hidden()
+    for part in ("#action", "#standing"):
+        expect(tab.page.locator(part)).to_be_hidden()
 
 
 def test_links_that_do_not_work_say_why_before_anything_is_downloaded(shell, owner, served, browser):

@@ -47,16 +47,21 @@ async function work(signal) {
   const { offer, obstacle } = await look();
   if (obstacle) return obstacle;
   const choices = { name: $("own-name").value.trim(), cores: Number($("cores").value) };
-  const { key } = await storage.updateMember(run, { ...choices, agreed: offer.downloads.kit.digest });
+  let member = await storage.updateMember(run, () => ({ ...choices, agreed: offer.downloads.kit.digest }));
   const files = await obtain(offer, link, signal, (done, total) => signal.aborted || showScreen(screens.downloading(done, total)));
   showScreen(SCREENS.starting);
-  /** @type {import("./tab_types.js").Reading | undefined} */
-  let last;
-  const ending = await runNode({ ...link, ...choices, files, key }, signal, (reading) => {
-    if (signal.aborted || reading.phase !== "loading" || reading.generation) showReading((last = reading), true);
+  let counted = 0, drawn = Promise.resolve();
+  const ending = await runNode({ ...link, ...choices, files, key: member.key }, signal, (reading) => {
     if (!signal.aborted) showScreen(screens.working(reading));
+    // Another tab may add to the member's count too.
+    const made = reading.evaluations - counted;
+    counted = reading.evaluations;
+    drawn = drawn.then(async () => {
+      if (made) member = await storage.updateMember(run, ({ evaluations }) => ({ evaluations: evaluations + made }));
+      if (reading.standing || reading.generation) showReading(reading, member.evaluations);
+    }).catch(console.warn);
   });
-  if (last) showReading(last, false);
+  await drawn;
   $("state").dataset.digest = ending.digest ?? "";
   return after(ending);
 }
@@ -109,6 +114,8 @@ async function open() {
   return (await look()).obstacle ?? SCREENS.ready;
 }
 
+// The second half of a double click on Start would be a click on Pause.
+$("action").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
 $("form").addEventListener("submit", (event) => {
   event.preventDefault();
   if (running) running.abort();

@@ -16,7 +16,7 @@ const STANDINGS = /** @type {Record<string, string>} */ ({
 });
 
 /** @param {import("./screens.js").Screen} screen */
-export function showScreen({ state, message = "", detail = "", done, action, hasTerms }) {
+export function showScreen({ state, message = "", detail = "", done, action, hasTerms, hasTiles }) {
   document.title = `${state} · ${$("name").textContent} · seedswarm`;
   write("state", state);
   write("message", message);
@@ -29,7 +29,7 @@ export function showScreen({ state, message = "", detail = "", done, action, has
   $("terms").hidden = !hasTerms;
   $("controls").hidden = !action;
   $("action").dataset.kind = action === "Pause" ? "pause" : "start";
-  if (hasTerms) $("tiles").hidden = true;
+  $("tiles").hidden = !hasTiles;
 }
 
 /**
@@ -43,7 +43,8 @@ export function showOffer({ title, description, downloads, files, file_count: co
   const parts = [runtime && `Python for the browser (${bytes(runtime)})`];
   if (count && missing.some(([name]) => name === "kit")) parts.push(`the run's files (${bytes(downloads.kit.size)})`);
   const fetched = parts.filter(Boolean).join(" and ");
-  write("download", fetched ? `Start fetches ${fetched} from this site, once. After that, only a few numbers travel.` : "This browser has all that it needs. Only a few numbers travel.");
+  const download = fetched ? `Start fetches ${fetched} from this site, once.` : "This browser has all that it needs.";
+  write("download", `${download} While it works, only a few numbers travel.`);
   $("kit").hidden = !count;
   write("kit-size", `The run's ${count === 1 ? "file" : counted(count, "file")}`);
   const rest = count > files.length ? [`and ${whole(count - files.length)} more`] : [];
@@ -67,28 +68,22 @@ function showNameKept(isKept) {
   $("name-note").hidden = !isKept;
 }
 
-/** @param {Reading} reading @param {boolean} isLive */
-export function showReading(reading, isLive) {
-  const { name, standing, evaluations, busySeconds, rank, ranked, share } = reading;
+/** @param {Reading} reading @param {number} evaluations The member's, in all its visits. */
+export function showReading(reading, evaluations) {
+  const { name, standing, busySeconds, rank, ranked, share } = reading;
   showNameKept(evaluations > 0);
   $("own-name").placeholder = name;
   $("watch").setAttribute("href", `./?${new URLSearchParams({ find: name })}`);
-  $("tiles").hidden = false;
   const part = rank ? `${share ? `${rough(100 * share)}%` : "a small part"} of the volunteers' work` : "once it has checked work";
   fill("tiles", [
     { id: "standing", title: "Standing", value: standing || "new", note: STANDINGS[standing] ?? "" },
     { id: "evaluations", title: "Your evaluations", value: whole(evaluations), note: `${duration(busySeconds)} of work since Start` },
     { id: "rank", title: "Rank", value: rank ? `${whole(rank)} of ${whole(ranked)}` : "none yet", note: part },
-    progress(reading, isLive),
+    progress(reading),
   ], tile);
 }
 
-/** @param {Reading} reading @param {boolean} isLive */
-function progress({ generation, loss, done, secondsLeft }, isLive) {
-  const notes = [
-    isLive && done !== undefined && `${Math.floor(100 * done)}% done`,
-    isLive && secondsLeft !== undefined && `${duration(secondsLeft)} left`,
-    loss !== undefined && `loss ${precise(loss)}`,
-  ];
-  return { id: "generation", title: "The run's generation", value: whole(generation), note: notes.filter(Boolean).join(", ") };
+/** @param {Reading} reading */
+function progress({ generation, loss }) {
+  return { id: "generation", title: "Generation", value: whole(generation), note: loss === undefined ? "" : `loss ${precise(loss)}` };
 }

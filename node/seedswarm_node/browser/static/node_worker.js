@@ -69,9 +69,8 @@ async function work({ files, ...orders }, paused) {
     spawn: (/** @type {Receiver} */ onReply, /** @type {(cause: string) => void} */ onEnd) =>
       (spares.pop() ?? openSandbox())(onReply, onEnd),
     show: (/** @type {import("./tab_types.js").Reading} */ reading) => tell({ reading }),
-    keep(/** @type {Record<string, Uint8Array>} */ changed, /** @type {number} */ evaluations) {
-      const writes = Object.entries(changed).map(([name, data]) => storage.keep("folders", [orders.run, name], data));
-      kept = Promise.allSettled([...writes, storage.updateMember(orders.run, { evaluations })]);
+    keep(/** @type {Record<string, Uint8Array>} */ changed) {
+      kept = Promise.all(Object.entries(changed).map(([name, data]) => storage.keep("folders", [orders.run, name], data)));
     },
   });
   const names = await storage.names("folders", orders.run);

@@ -1,6 +1,6 @@
 // What the volunteer's page says in each of its states.
 
-import { bytes, whole } from "./format.js";
+import { bytes, duration, whole } from "./format.js";
 
 /**
  * @typedef {object} Screen
@@ -10,6 +10,7 @@ import { bytes, whole } from "./format.js";
  * @property {number} [done] A share, for the bar.
  * @property {"Start" | "Pause" | "Resume" | "Work here" | "Try again"} [action] Without one, nothing can be done.
  * @property {boolean} [hasTerms] Whether it shows what Start would mean.
+ * @property {boolean} [hasTiles] Whether it shows the node's last figures.
  */
 
 const ASK = "Ask the run's owner for another link.";
@@ -30,7 +31,7 @@ export const SCREENS = {
     hasTerms: true,
   },
   starting: { state: "starting", message: "Starting Python. This takes some seconds.", action: "Pause" },
-  paused: { state: "paused", message: "Paused. This tab uses no cores until you resume.", action: "Resume" },
+  paused: { state: "paused", message: "Paused. This tab uses no cores until you resume.", action: "Resume", hasTiles: true },
   replaced: {
     state: "in another tab",
     message: "Another tab has taken over. A browser is one member, and works in one tab at a time.",
@@ -38,7 +39,7 @@ export const SCREENS = {
   },
   noContact: {
     state: "no contact",
-    message: "The coordinator does not answer. The run may have ended, or your connection may be down.",
+    message: "The run's server does not answer. The run may have ended, or your connection may be down.",
     action: "Try again",
   },
   damaged: { state: "bad link", message: "This link is damaged or cut short. Copy the whole of it again." },
@@ -71,10 +72,10 @@ export const lapsed = (fate) => ({
 });
 
 /** @param {import("./tab_types.js").Reading} reading @returns {Screen} */
-export function working({ phase, idle, warning, generation, target, done }) {
-  const common = /** @type {const} */ ({ action: "Pause", detail: sentence(warning), done });
+export function working({ phase, idle, warning, generation, target, done, secondsLeft }) {
+  const common = /** @type {const} */ ({ action: "Pause", detail: sentence(warning), done, hasTiles: true });
   if (phase === "offline") {
-    const message = "Not connected. This tab keeps trying, and goes on by itself when the coordinator is back.";
+    const message = "Not connected. This tab keeps trying, and goes on by itself when the run's server is back.";
     return { ...common, state: "reconnecting", message };
   }
   if (target) {
@@ -83,7 +84,9 @@ export function working({ phase, idle, warning, generation, target, done }) {
   }
   if (phase === "loading") return { ...common, state: "starting", message: "Loading the run." };
   if (idle) return { ...common, state: "waiting", message: "Waiting for work.", detail: sentence(idle) };
-  return { ...common, state: "working", message: "Working. Thank you. Keep this tab open." };
+  const ahead = [done !== undefined && `${Math.floor(100 * done)}% done`, secondsLeft !== undefined && `about ${duration(secondsLeft)} to go`];
+  const detail = common.detail || sentence(ahead.filter(Boolean).join(", "));
+  return { ...common, state: "working", message: "Working. Thank you. Keep this tab open.", detail };
 }
 
 /** @param {string} [reason] @returns {Screen} */
@@ -91,6 +94,7 @@ export const finished = (reason) => ({
   state: "finished",
   message: "The run has finished. Thank you. You can close this tab.",
   detail: reason && sentence(`it ${reason}`),
+  hasTiles: true,
 });
 
 /** @param {string} [reason] @returns {Screen} */
@@ -100,7 +104,7 @@ export const runFailed = (reason) => ({ state: "failed", message: "The run has f
 export function stopped({ kind, code, text }, isRevoked) {
   const detail = sentence(text);
   if (kind === "failed") return { state: "failed", message: "This tab cannot go on.", detail, action: "Try again" };
-  if (code !== "BANNED") return { state: "refused", message: "The coordinator has refused this tab.", detail };
+  if (code !== "BANNED") return { state: "refused", message: "The run has refused this tab.", detail };
   const message = `${isRevoked ? "This link was revoked, and this" : "This"} browser is banned from the run.`;
   return { state: "banned", message, detail };
 }

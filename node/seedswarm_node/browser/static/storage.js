@@ -42,15 +42,18 @@ export const readMember = (run) => within("members", "readonly", (store) => stor
 /**
  * Changes a run's member, and gives it a key if it has none. Two tabs that do so at once get the same key.
  * @param {string} run
- * @param {Partial<Member>} changes
+ * @param {(member: Member) => Partial<Member>} change
  * @returns {Promise<Member>}
  */
-export async function updateMember(run, changes) {
+export async function updateMember(run, change) {
   const key = crypto.getRandomValues(new Uint8Array(KEY_BYTES));
   let member = { key, name: "", cores: 1, evaluations: 0, agreed: "" };
   await within("members", "readwrite", (store) => {
     const request = store.get(run);
-    request.onsuccess = () => store.put((member = { ...member, ...request.result, ...changes }), run);
+    request.onsuccess = () => {
+      member = request.result ?? member;
+      store.put(Object.assign(member, change(member)), run);
+    };
     return request;
   });
   return member;

@@ -49,6 +49,7 @@ export interface Reading {
   phase: "offline" | "loading" | "joined";
   idle: string;
   warning: string;
+  /** These two count from Start. */
   evaluations: number;
   busySeconds: number;
   rank: number;
