@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
+import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedswarm.children.python_child import PythonChild
 from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_TAB_KIT_BYTES
 from seedswarm.kits.manifest import FILES
-from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
 from seedswarm.network.site import Download, Site
 from seedswarm.network.streams import Stream
@@ -21,11 +19,13 @@ from seedswarm.objectives.local import Local
 from seedswarm.runs.runfile import RunFile
 from seedswarm.util import scratch, units
 from seedswarm.util.tasks import in_daemon_thread
-from seedswarm_cli.consent import code_first
+from seedswarm_cli import tab_kit
+from seedswarm_cli.consent import code_first, listed
+from seedswarm_cli.output import terminal
 from seedswarm_coordinator.dashboard.hosting import Tabs
 from seedswarm_node.browser import bundle
 
-# In the run's folder, since a system may clear its temporary one during a long run. Each start fills it afresh.
+# In the run's folder, since a system may clear its temporary one during a long run.
 FOLDER = "browser"
 
 
@@ -52,12 +52,15 @@ class Prepared:
         return Tabs(key, run.proposal.title, run.description, self.site, self.kit, self.kit_files, join)
 
 
-async def prepare(run: RunFile, given: Path | None, run_folder: Path) -> Prepared:
-    """Without a `given` kit, one is packed."""
-    scratch.remove(folder := run_folder.absolute() / FOLDER)
-    folder.mkdir()
-    path = given or await _packed(run, folder / "run.kit")
-    kit = Kit.unpack(path, folder)
+async def prepare(run: RunFile, given: Path | None, run_folder: Path, anchored: bool) -> Prepared:
+    """Without a `given` kit, one is packed. With one, and no anchor here, none of the objective's code runs."""
+    (folder := run_folder.absolute() / FOLDER).mkdir(exist_ok=True)
+    path = folder / "run.kit"
+    if given and not anchored:
+        shutil.copyfile(given, path)
+    else:
+        await tab_kit.make(run, given, path, tries=anchored)
+    kit = Kit.unpack(path, (home := scratch.Folder()).path, str(given or ""))
     kit.check(run.proposal)
     files, sent = code_first(kit.files()), check(run.proposal, kit.local)
     if (size := sum((kit.folder / FILES / name).stat().st_size for name in files)) > MAX_TAB_KIT_BYTES:
@@ -65,39 +68,8 @@ async def prepare(run: RunFile, given: Path | None, run_folder: Path) -> Prepare
             f"the run's files take {units.size(size)}, and a tab holds up to {units.size(MAX_TAB_KIT_BYTES)}; serve "
             "without --browser, and have volunteers use `join`"
         )
-    scratch.remove(kit.folder)
+    home.close()
+    if files:
+        terminal.say("\n".join(["whoever has a link can download these files:", *listed(files)]))
     site = await in_daemon_thread(bundle.build, folder, sent)
     return Prepared(site, Download(path, kit.digest.hex(), path.stat().st_size), files)
-
-
-async def _packed(run: RunFile, path: Path) -> Path:
-    """Pack a kit in a child, since that builds the objective, which must not stay in the coordinator's memory."""
-    child = await PythonChild.start(__name__, str(run.path), str(path), stdout=sys.stderr, stderr=None)
-    try:
-        status = await child.process.wait()
-    finally:
-        await child.end()
-    if status:
-        told = path.with_suffix(".error")
-        cause = (
-            told.read_text("utf-8") if told.exists() else f"building the objective ended with status {status}"
-        )
-        raise UserError(f"cannot pack the kit that tabs need: {cause}")
-    return path
-
-
-def _pack(run_path: Path, path: Path) -> None:
-    try:
-        packer = Packer(RunFile.read(run_path), run_path.parent, [])
-        if packer.left_out:
-            raise UserError(
-                f"`{packer.left_out[0]}` names a path outside {run_path.absolute().parent}; move it in"
-            )
-        packer.write(path)
-    except UserError as error:
-        path.with_suffix(".error").write_text(str(error), "utf-8", "replace")
-        sys.exit(1)
-
-
-if __name__ == "__main__":
-    _pack(*map(Path, sys.argv[1:]))

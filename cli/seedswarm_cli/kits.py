@@ -25,6 +25,8 @@ from seedswarm_cli.consent import listed
 from seedswarm_cli.output import terminal
 from seedswarm_coordinator.hub.store import HubStore
 
+_ADVICE = "Mend that, or give `pack` the option that volunteers will need"
+
 
 def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permissions) -> None:
     if output.exists() and output.suffix.lower() not in (".kit", ".zip"):
@@ -34,7 +36,7 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
         packer = Packer(run := RunFile.read(run_path), run_path.parent, includes)
         preflight(packer.problem, run.proposal)
         packer.write(
-            output, lambda draft: None if untried else _try_confined(draft, packer, run, permissions)
+            output, lambda draft: None if untried else try_confined(draft, packer, run, permissions, _ADVICE)
         )
     verdict = (
         f"It was not tried in a sandbox: {untried}." if untried else "It was tried in a volunteer's sandbox."
@@ -55,10 +57,11 @@ def pack(run_path: Path, output: Path, includes: list[Path], permissions: Permis
     print(f"Send it to volunteers, or put it at a URL. They join with:\n\n  {line}")
 
 
-def _try_confined(path: Path, packer: Packer, run: RunFile, permissions: Permissions) -> None:
+def try_confined(path: Path, packer: Packer, run: RunFile, permissions: Permissions, advice: str) -> None:
+    """Raise UserError, ending in `advice`, if a kit does not work as a volunteer would run it."""
     with _unpacked(path) as kit:
         local = trial.as_volunteer(kit, run.local, packer.left_out)
-        if warning := trial.check(Confinement(local, permissions), run.proposal, packer.problem):
+        if warning := trial.check(Confinement(local, permissions), run.proposal, packer.problem, advice):
             terminal.warn(warning)
 
 

@@ -98,7 +98,7 @@ async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) ->
     if options.browser:
         from seedswarm_cli import browser
 
-        for_tabs = await browser.prepare(run, options.kit, folder.path)
+        for_tabs = await browser.prepare(run, options.kit, folder.path, anchored)
     if store.genesis() and options.amend:
         listening.check_free(folder.same_port(listen))
         await call_roll(folder, roll_call, folder.same_port(listen))
@@ -148,7 +148,7 @@ async def _serve(
     server.core.wait_for = options.wait_for + 1 if options.wait_for and anchored else options.wait_for
     server.core.reports.begin()
     if kit := for_tabs.kit.path if for_tabs else options.kit:
-        server.served_kits = [own_kits.digest_of(kit)]
+        server.served_kits = [own_kits.digest_of(each) for each in (kit, options.kit) if each]
     tabs = for_tabs.tabs(run, folder.key.public, server.join) if for_tabs else None
     async with (
         server.listening(folder.same_port(listen)) as port,

@@ -31,7 +31,7 @@ from seedswarm_node.folder import NodeFolder
 from seedswarm_node.inbox import Inbox
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
-from seedswarm_node.status import LOADING, OFFLINE
+from seedswarm_node.status import LOADING, OFFLINE, WAITS
 from seedswarm_node.workers.replies import Reported
 
 log = logging.getLogger("seedswarm")
@@ -187,6 +187,7 @@ class Client(ABC):
                     await connection.send(pb.FromNode(page=self._archive().page(after)))
                 case _:
                     log.info("the run waits for its first anchor")
+                    self.engine.status.obstacle = WAITS[pb.Progress.ANCHOR]
 
     def _archive(self) -> Archive:
         if not (genesis := self._folder.store.genesis()):
@@ -249,6 +250,7 @@ class Client(ABC):
         if task.update.notice.code:
             self.notify(task.update.notice)
         if task.update.notice.code == pb.Notice.REJECTED:
+            status.rejection = codec.reason(task.update.notice.reason)
             self.engine.pool.doubt()
         digest = await self.follow(task)
         self.recovery.followed()

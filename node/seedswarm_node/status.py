@@ -45,6 +45,8 @@ class Status:
     told_at: float = 0.0
     obstacle: str = ""
     """What keeps the node from being given work, as far as it knows by itself."""
+    rejection: str = ""
+    """Why it was last set aside."""
     idle_since: float | None = None
     worked_on: int = 0
     """The generation of its last lease, or at which it joined."""

@@ -124,20 +124,25 @@ def _volunteers(shell: Shell) -> list[int]:
 
 
 def busy(seconds: float = 60) -> None:
-    """The share of a worker's time in evaluations of a second that it reported, beside an anchor and a native node."""
-    for strategy in ('"auto"', '"gradient"', '"vote", population = 32'):
-        with served(f'objective = {{ use = "busy.py:Busy" }}\nstrategy = {{ use = {strategy} }}', 2) as run:
+    """The share of a worker's time in evaluations of a second that it reported, beside the anchor."""
+    strategies = '"auto"', '"gradient"', '"vote", population = 32'
+    for strategy, names in (*((each, ["tab"]) for each in strategies), ('"auto"', ["tab", "native"])):
+        text = f'objective = {{ use = "busy.py:Busy" }}\nstrategy = {{ use = {strategy} }}'
+        with served(text, len(names)) as run:
             tab = Tab(run.browser, run.link).start("tab")
-            run.shell.join(run.invite.encode(), "native", "--objective", "busy.py:Busy")
+            if "native" in names:
+                run.shell.join(run.invite.encode(), "native", "--objective", "busy.py:Busy")
             wait_for(lambda: run.shell.node("tab").get("state") == "trusted", 300)
             tab.page.evaluate(WATCH_DELAYS)
-            first = {name: _next_count(run.shell, name) for name in ("tab", "native")}
+            first = {name: _next_count(run.shell, name) for name in names}
             time.sleep(seconds)
-            tabs, natives = (np.divide(*(_next_count(run.shell, name) - first[name])) for name in first)
-            delays = tab.page.evaluate("delays")
+            shares = [
+                f"{name} {np.divide(*(_next_count(run.shell, name) - first[name])):.0%}" for name in names
+            ]
+            delays, member = tab.page.evaluate("delays"), run.shell.node("tab")
             print(
-                f"{strategy}: a tab {tabs:.0%}, a native node {natives:.0%}; the page's timers were "
-                f"{statistics.median(delays):.1f} ms late, and at worst {max(delays):.0f} ms",
+                f"{strategy}: {', '.join(shares)}; {member['evaluations'] / member['busy_seconds']:.1%} while the tab had "
+                f"work; the page's timers were {statistics.median(delays):.1f} ms late, and at worst {max(delays):.0f} ms",
                 flush=True,
             )
 
@@ -167,7 +172,7 @@ def traffic(generations: int = 64) -> None:
                 print(f"{strategy}, {name}: {size:.0f} bytes, with {made:.1f} evaluations")
 
 
-def crowd(nodes: int = 500, generations: int = 100, repeats: int = 3) -> None:
+def crowd(nodes: int = 500, generations: int = 50, repeats: int = 3) -> None:
     """The coordinator's time and memory with clients that make their losses up, of each kind in turn."""
     found: dict[str, list[tuple[float, float, float]]] = {"gRPC": [], "WebSocket": []}
     for kind in [*found] * repeats:

@@ -19,6 +19,9 @@ _LASTING = {
     "new code",
     "in another tab",
 }
+_JOINED = ("working", "waiting", "catching up", "set aside")
+# Firefox counts these as errors: a socket that is refused or cut, and Pyodide's test for its kind of worker.
+_HARMLESS = (" ws://", " at data:text/javascript, ")
 
 
 def link_of(shell: Shell, server: Command) -> str:
@@ -33,9 +36,13 @@ class Tab:
     def __init__(self, context: BrowserContext, link: str) -> None:
         self.page = context.new_page()
         self.errors: list[Exception] = []
-        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.page.on("pageerror", lambda error: self._note(error))
         self.page.goto(link)
         wait_for(lambda: self.state != "loading")
+
+    def _note(self, error: Exception) -> None:
+        if not any(text in str(error) for text in _HARMLESS):
+            self.errors.append(error)
 
     def reload(self) -> "Tab":
         self.page.reload()
@@ -79,6 +86,6 @@ class Tab:
         return self
 
     def evaluate_more(self) -> "Tab":
-        before = self.reach("working", "waiting").evaluations
-        wait_for(lambda: self.reach("working", "waiting", "catching up").evaluations > before)
+        before = self.reach(*_JOINED).evaluations
+        wait_for(lambda: self.reach(*_JOINED).evaluations > before)
         return self

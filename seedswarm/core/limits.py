@@ -59,6 +59,8 @@ MAX_MODEL_BYTES = 1 << 31
 MAX_KIT_FILES = 100_000
 # A tab holds a kit's files in memory, once for its node and once for each worker.
 MAX_TAB_KIT_BYTES = 200_000_000
+# A tab is sent a start and bounds up to this size. A larger model has no download, and must make the same bits itself.
+MAX_TAB_SPACE_BYTES = 2_000_000
 # A run signs the digests of so many of the kits that its owner has packed last. Each takes 32 bytes of a Welcome.
 MAX_SIGNED_KITS = 8
 

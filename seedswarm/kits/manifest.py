@@ -12,6 +12,8 @@ from seedswarm.core.settings import StrictSettings
 
 FORMAT = 1
 MANIFEST, REQUIREMENTS, FILES = "kit.json", "requirements.txt", "files"
+# Only in a kit for tabs: the start and bounds as the owner's machine has worked them out.
+SPACE = "space.npy"
 
 MAX_VALUE_CHARACTERS = 4096
 

@@ -70,7 +70,7 @@ class Packer:
                 raise UserError(f"--include {path} is no file or folder below {self._folder}")
             self._add(path, "")
         self._packages = requirements.providing(self._imports)
-        imports = sorted(self._packages)
+        imports, self.requirements = sorted(self._packages), self._requirements()
         self.manifest = Manifest(use=run.proposal.use, objective=objective, values=values, imports=imports)
 
     def write(self, output: Path, check: Callable[[Path], None] = lambda draft: None) -> None:
@@ -79,12 +79,12 @@ class Packer:
         try:
             with replacing(output) as file:
                 with zipfile.ZipFile(file, "w") as archive:
-                    archive.writestr(_entry(MANIFEST), self.manifest.model_dump_json(indent=2))
-                    archive.writestr(_entry(REQUIREMENTS), self._requirements())
+                    archive.writestr(undated(MANIFEST), self.manifest.model_dump_json(indent=2))
+                    archive.writestr(undated(REQUIREMENTS), self.requirements)
                     for name in sorted(self.folders):
                         archive.mkdir(f"{FILES}/{name}")
                     for name, path in files.items():
-                        entry = _entry(f"{FILES}/{name}", (found := path.stat()).st_mode)
+                        entry = undated(f"{FILES}/{name}", (found := path.stat()).st_mode)
                         entry.file_size = found.st_size
                         with path.open("rb") as source, archive.open(entry, "w") as copy:
                             shutil.copyfileobj(source, copy)
@@ -146,7 +146,7 @@ class Packer:
         return prefix + path.relative_to(base).as_posix()
 
 
-def _entry(name: str, mode: int = stat.S_IFREG | 0o644) -> zipfile.ZipInfo:
+def undated(name: str, mode: int = stat.S_IFREG | 0o644) -> zipfile.ZipInfo:
     """An archive's entry without a date. Unpacking would not restore one."""
     entry = zipfile.ZipInfo(name)
     entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (mode & 0xFFFF) << 16

@@ -36,7 +36,7 @@ def as_volunteer(kit: Kit, owners: Local, left_out: list[str]) -> Local:
     return own.updated(kit.manifest.objective, kit.manifest.values, kit.folder / FILES)
 
 
-def check(confinement: Confinement, proposal: Proposal, problem: Problem) -> str:
+def check(confinement: Confinement, proposal: Proposal, problem: Problem, advice: str) -> str:
     """Raise UserError if the sandbox gives the start another loss than the owner's `problem`. Returns any warning."""
     policy = confinement.policy(proposal.use)
     with jobs.running(policy, _save_loss, proposal, confinement.local) as job:
@@ -54,10 +54,7 @@ def check(confinement: Confinement, proposal: Proposal, problem: Problem) -> str
     else:
         fault = f"gives a loss of {confined:.6g}, where your own files give {own:.6g}"
     cause = in_words(suspects(job.refusals, job.error)) or _DIFFERENCES + _other_python(policy)
-    raise UserError(
-        f"run as a volunteer would run it, the kit {fault}; {cause}. Mend that, or give `pack` the option that "
-        "volunteers will need"
-    )
+    raise UserError(f"run as a volunteer would run it, the kit {fault}; {cause}. {advice}")
 
 
 def _other_python(policy: Policy) -> str:

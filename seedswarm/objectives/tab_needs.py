@@ -14,17 +14,12 @@ from seedswarm.objectives.code import Code
 _PRESENT = {"numpy", "pydantic", "typing_extensions", "seedswarm"}
 # These are pure Python, so a tab can be sent the owner's own copies, with those that they import.
 _SENDABLE = {"gymnasium": ("gymnasium", "cloudpickle", "farama_notifications")}
-# These parts of the standard library need processes, a network or a terminal.
+# What a browser lacks for these parts of the standard library.
 _UNUSABLE = {
-    "subprocess",
-    "multiprocessing",
-    "concurrent",
-    "socket",
-    "http",
-    "tkinter",
-    "curses",
-    "fcntl",
-    "resource",
+    **dict.fromkeys(("subprocess", "multiprocessing", "fcntl", "resource"), "processes"),
+    **dict.fromkeys(("socket", "http"), "a network"),
+    **dict.fromkeys(("tkinter", "curses"), "a display"),
+    "concurrent": "threads",
 }
 # Only the owner's machines call these methods of an objective.
 _OWNERS_METHODS = {"report", "export", "export_folder"}
@@ -46,9 +41,11 @@ class TabNeeds:
 
     @classmethod
     def of_modules(cls, *names: str) -> TabNeeds:
-        usable = (sys.stdlib_module_names - _UNUSABLE) | _PRESENT | _SENDABLE.keys()
+        known = sys.stdlib_module_names | _PRESENT | _SENDABLE.keys()
+        lacking = {f"the module {name}" for name in names if name not in known}
+        lacking |= {f"{_UNUSABLE[name]} (for the module {name})" for name in names if name in _UNUSABLE}
         sent = frozenset(package for name in names for package in _SENDABLE.get(name, ()))
-        return cls(frozenset(f"the module {name}" for name in names if name not in usable), sent)
+        return cls(frozenset(lacking), sent)
 
     @classmethod
     def of_code(cls, code: Code) -> TabNeeds:

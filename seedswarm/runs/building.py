@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from pydantic import ValidationError
 
-from seedswarm.core.chain.genesis import Contents, Proposal
+from seedswarm.core.arrays import Floats
+from seedswarm.core.chain.genesis import Contents, Description, Proposal
 from seedswarm.core.errors import UserError, describe, explain
+from seedswarm.core.history.outlines import space_from
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives import loading, surveying
 from seedswarm.objectives.builtin import traits_of
@@ -18,13 +23,20 @@ from seedswarm.runs import start
 from seedswarm.upgrade.objectives import keys_as_stored, make_as_stored
 
 
-def build(proposal: Proposal, local: Local, profile: Profile | None = None, is_first: bool = True) -> Problem:
+def build(
+    proposal: Proposal,
+    local: Local,
+    profile: Profile | None = None,
+    is_first: bool = True,
+    owners_space: Sequence[Floats] = (),
+) -> Problem:
     """Build the objective. Given a genesis's contents, also refuse one that differs from the run's.
 
-    Of a node's workers, only the one that `is_first` has the objective check that it can work.
+    Of a node's workers, only the one that `is_first` has the objective check that it can work. The
+    vectors of the `owners_space` take the place of this machine's, whose NumPy may round otherwise.
     """
     if isinstance(proposal, Contents):
-        problem = _build_as_run(proposal, local, profile or Profile())
+        problem = _build_as_run(proposal, local, profile or Profile(), owners_space)
     else:
         problem = build_unchecked(proposal, local)
     if is_first:
@@ -47,7 +59,9 @@ def preflight(problem: Problem, proposal: Proposal) -> None:
     traits_of(proposal.use).preflight(problem.objective, problem.space.start, loading.known_digests(proposal))
 
 
-def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
+def _build_as_run(
+    proposal: Contents, local: Local, theirs: Profile, owners_space: Sequence[Floats]
+) -> Problem:
     run = proposal.description
     try:
         problem = build_unchecked(proposal, local)
@@ -55,8 +69,21 @@ def _build_as_run(proposal: Contents, local: Local, theirs: Profile) -> Problem:
         # Other code may well fail with the run's keys, but it is the cause.
         refuse(surveying.code_differences(proposal, theirs, local))
         raise
+    if owners_space:
+        problem = _in_space(problem, owners_space, run)
     if problem.description.digests != run.digests:
         surveying.survey(problem, proposal, local).check(run, theirs)
+    return problem
+
+
+def _in_space(problem: Problem, vectors: Sequence[Floats], run: Description) -> Problem:
+    """The problem with another start and other bounds, if those are the run's."""
+    with suppress(ValueError):
+        space = space_from(vectors, run)
+        digests = problem.description.digests | space.digests()
+        return replace(
+            problem, space=space, description=problem.description.model_copy(update={"digests": digests})
+        )
     return problem
 
 

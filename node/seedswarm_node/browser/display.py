@@ -7,7 +7,7 @@ import math
 
 from seedswarm.core.limits import WHOLE
 from seedswarm.core.wire import seedswarm_pb2 as pb
-from seedswarm_node.status import OFFLINE, RUN_WAITS, Status
+from seedswarm_node.status import LOADING, OFFLINE, RUN_WAITS, Status
 
 _STANDINGS = {
     pb.Progress.NONE: "trusted",
@@ -38,10 +38,11 @@ class Display(logging.Handler):
             self._standing = _STANDINGS.get(progress.wait, "")
         elif progress.rank:
             self._standing = _STANDINGS[pb.Progress.NONE]
-        is_loading = bool(status.obstacle) or not status.run
+        is_loading = status.obstacle == LOADING or not (status.obstacle or status.run)
         return {
             "name": self._name,
             "standing": self._standing,
+            "rejection": status.rejection,
             "phase": "offline" if status.obstacle == OFFLINE else "loading" if is_loading else "joined",
             "idle": status.why_idle(now),
             "warning": self._warning if status.evaluations == self._warned_at else "",

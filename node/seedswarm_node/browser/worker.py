@@ -10,6 +10,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
+from seedswarm.kits.manifest import SPACE
 from seedswarm.util import tab
 from seedswarm_node.browser import kit
 from seedswarm_node.workers import messages
@@ -24,8 +27,11 @@ async def main(archive: Any) -> None:
     sys.modules["_multiprocessing"] = SimpleNamespace(  # type: ignore[assignment]
         SemLock=SimpleNamespace(SEM_VALUE_MAX=1), sem_unlink=None
     )
-    kit.unpack(archive.to_bytes())
-    worker, requests = Worker(partial(tab.time_limit, cause="it took too long")), asyncio.Queue[object]()
+    space = kit.unpack(archive.to_bytes()).folder / SPACE
+    worker = Worker(
+        partial(tab.time_limit, cause="it took too long"), list(np.load(space)) if space.exists() else ()
+    )
+    requests = asyncio.Queue[object]()
 
     def receive(data: Any) -> None:
         if isinstance(request := pickle.loads(data.to_bytes()), messages.Drop):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
 from seedswarm.core.arithmetic.parameters import Candidates, Host, Parameters
+from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders import create_decoder
 from seedswarm.core.errors import UserError
 from seedswarm.core.history.replay import Replay
@@ -35,10 +36,12 @@ class _StaleError(BaseException):
 class Worker:
     """Carries out the node's requests. `time_limit` ends the worker if a block takes longer than so many seconds."""
 
-    def __init__(self, time_limit: Callable[[float], AbstractContextManager[None]]) -> None:
+    def __init__(
+        self, time_limit: Callable[[float], AbstractContextManager[None]], owners_space: Sequence[Floats] = ()
+    ) -> None:
         self.has_failed = False
         """Whether it could not be set up, and takes no more requests."""
-        self._time_limit = time_limit
+        self._time_limit, self._owners_space = time_limit, owners_space
         self._lease = self._dropped = 0
 
     def drop(self, request: messages.Drop) -> None:
@@ -68,7 +71,7 @@ class Worker:
         self._folder = scratch.Folder()
         os.chdir(self._folder.path)
         problem = self._problem = build(
-            wanted.proposal, wanted.local, wanted.profile, is_first=wanted.surveys
+            wanted.proposal, wanted.local, wanted.profile, wanted.surveys, self._owners_space
         )
         found = (
             survey(problem, wanted.proposal, wanted.local) if wanted.surveys else Survey(problem.description)

@@ -106,8 +106,7 @@ def test_a_kit_reaches_no_listener_and_no_key_and_other_sites_cannot_use_the_pag
         shell.write("kit.py", TRESPASSER.replace("ATTEMPTS", json.dumps(attempts)).replace("PORT", str(port)))
         shell.write("run.toml", run_text(None, "population = 8", 'use = "kit.py:Trespasser"'))
         server = owner.serve()
-        owner.tab(browser).start("tab").evaluate_more()
-        wait_for(lambda: "failed on tab" in server.err)
+        assert "origin null" in owner.tab(browser).start("tab").reach("set aside").text("detail")
         assert "origin null, storage refused, 0 keys" in server.err
         assert connections == []
 

@@ -6,6 +6,7 @@ from base64 import b64decode
 import pytest
 from playwright.sync_api import expect
 
+from browsers import counting
 from commands import wait_for
 from support import run_text
 from support.pages import PHONE
@@ -174,6 +175,28 @@ def test_the_runs_page_offers_the_link_only_while_it_is_published(shell, owner, 
         shell.run(*withdrawal)
         expect(offer).to_be_hidden()
     assert link[-32:] not in page.request.get(f"http://{owner.page}/status.json").text()
+
+
+@pytest.mark.slow
+def test_a_tab_says_that_the_run_waits_for_its_first_anchor(shell, owner, browser):
+    shell.write("run.toml", run_text(None, objective="wait = 0.01"))
+    server = owner.serve("--no-anchor")
+    tab = owner.tab(browser).start().reach("waiting")
+    assert "waits for one of the owner's machines" in tab.text("detail")
+    shell.join(shell.invites(server)[1], "anchor")
+    tab.evaluate_more()
+
+
+@pytest.mark.slow
+def test_a_tab_gives_up_a_link_that_has_gone_silent(shell, owner, served, browser):
+    with counting(owner.page) as proxy:
+        tab = (
+            Tab(browser.new_context(), owner.link.replace(owner.page, proxy.address)).start().evaluate_more()
+        )
+        proxy.black_hole()
+        tab.reach("reconnecting")
+        proxy.heal()
+        tab.evaluate_more()
 
 
 def test_a_tab_that_has_not_started_hears_that_the_run_has_finished(shell, owner, browser):

@@ -5,16 +5,18 @@ import os
 import shutil
 import urllib.error
 import urllib.request
+import zipfile
 
 import pytest
 
-from commands import free_address
+from commands import free_address, wait_for
 from seedswarm.core.errors import UserError
 from seedswarm.kits.pack import Packer
 from seedswarm.objectives import requirements
 from seedswarm.runs.runfile import RunFile
 from seedswarm_node.browser import bundle, runtime
 from support import ROOT, refusal, run_text
+from support.sandboxes import needs_sandbox
 
 PROGRAM = 'use = "command", parameters = { x = { min = 0, max = 1 } }, program = '
 
@@ -32,7 +34,7 @@ def lacking(folder, objective, code="", top=""):
         ("import numpy.linalg, math, seedswarm, gymnasium", ""),
         ("from scipy.integrate import odeint", "the module scipy"),
         ("import beside", "the module pandas"),
-        ("import subprocess", "the module subprocess"),
+        ("import subprocess", "processes (for the module subprocess)"),
         ("class Own:\n    def loss(self):\n        import torch", "the module torch"),
         ("class Own:\n    def report(self):\n        import matplotlib", ""),
         ("try:\n    import numba\nexcept ImportError:\n    pass", ""),
@@ -77,6 +79,32 @@ def test_serve_refuses_before_it_makes_a_folder(shell):
     assert not (shell.folder / "run").exists()
     shell.write("own.py", "class Own:\n    def __init__(self):\n        1 / 0")
     assert "ZeroDivisionError" in refusal(shell.serve("--browser", "--page", free_address()))
+
+
+@pytest.mark.slow
+@needs_sandbox
+def test_code_that_reads_a_file_beside_it_is_refused_until_a_kit_includes_that(shell, owner):
+    read = "float(__import__('pathlib').Path(__file__).with_name('side.txt').read_text())"
+    shell.write("own.py", f"class Own:\n    initial = lambda *_: [1.0]\n    loss = lambda *_: {read}")
+    shell.write("side.txt", "1.5")
+    shell.write("run.toml", run_text(None, objective='use = "own.py:Own"'))
+    said = refusal(shell.serve("--browser", "--page", owner.page))
+    assert "side.txt" in said and "pack --include" in said
+    shell.run("pack", "run.toml", "--include", "side.txt")
+    server = owner.serve("--kit", "run.kit")
+    assert "  own.py\n  side.txt\n" in server.err
+    shell.join(shell.invites(server)[0], "node", "--kit", f"http://{owner.page}/kit", "--yes")
+    wait_for(lambda: shell.node("node").get("evaluations"))
+
+
+def test_the_kit_that_serve_packs_has_only_the_files_that_it_names(shell, owner):
+    shell.write("own.py", "class Own:\n    initial = lambda *_: [1.0]\n    loss = max")
+    shell.write("requirements.txt", "--index-url https://user:secret@private.example")
+    shell.write("notes.txt", "secret")
+    shell.write("run.toml", run_text(objective='use = "own.py:Own"'))
+    assert "can download these files:\n  own.py\n" in owner.serve("--no-anchor").err
+    with zipfile.ZipFile(shell.folder / "run/browser/run.kit") as kit:
+        assert b"secret" not in b"".join(map(kit.read, kit.namelist()))
 
 
 def test_a_run_without_browser_has_no_link_and_no_socket(shell):

@@ -11,7 +11,7 @@ import pytest
 from commands import wait_for
 from support import ROOT
 
-# NumPy's exp differs in its last bits in a browser. The model has a module beside it, and data.
+# In a browser, its start differs in the last bit, and so may all that comes from `exp`.
 DECAY = {
     "decay.py": """
 import time
@@ -23,7 +23,9 @@ class Decay:
     def __init__(self, data):
         self.times, self.seen = np.loadtxt(data, unpack=True)
     def initial(self, seed):
-        return [1.0, 1.0, 0.0]
+        return np.array([1.0, 1.0, 0.0]) * (1 + 2e-16 * (np.intp(0).itemsize == 4))
+    def bounds(self):
+        return -np.logspace(0.1, 1.3, 3), np.exp(np.linspace(1.7, 3.1, 3))
     def loss(self, params, sample):
         time.sleep(0.02)
         return np.sum((decay(self.times, *params) - self.seen) ** 2)

@@ -30,7 +30,10 @@ async function look() {
   if (!offer) return { obstacle: SCREENS.noContact };
   if (offer.run !== run) return { obstacle: SCREENS.otherRun };
   // This page's own scripts belong to the release that it was loaded from.
-  if (before && before.downloads["modules.json"].digest !== offer.downloads["modules.json"].digest) location.reload();
+  if (before && before.downloads["modules.json"].digest !== offer.downloads["modules.json"].digest) {
+    location.reload();
+    return { obstacle: { state: "loading" } };
+  }
   const lacking = await missing(offer), member = await storage.readMember(run);
   showOffer((shown = offer), lacking);
   const mayGoOn = member?.evaluations && offer.invite !== "unknown" && !lacking.some(([name]) => name === "kit");

@@ -12,7 +12,7 @@ const USUAL_CORES = 4, MOST_CORES = 32;
 const STANDINGS = /** @type {Record<string, string>} */ ({
   trusted: "its answers count",
   "on probation": "the owner's machine is checking its first answers",
-  "set aside": "its answers did not match; it will be checked again",
+  "set aside": "its answers do not count for now",
 });
 
 /** @param {import("./screens.js").Screen} screen */

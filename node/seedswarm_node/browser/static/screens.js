@@ -72,7 +72,7 @@ export const lapsed = (fate) => ({
 });
 
 /** @param {import("./tab_types.js").Reading} reading @returns {Screen} */
-export function working({ phase, idle, warning, generation, target, done, secondsLeft }) {
+export function working({ phase, standing, rejection, idle, warning, generation, target, done, secondsLeft }) {
   const common = /** @type {const} */ ({ action: "Pause", detail: sentence(warning), done, hasTiles: true });
   if (phase === "offline") {
     const message = "Not connected. This tab keeps trying, and goes on by itself when the run's server is back.";
@@ -83,6 +83,10 @@ export function working({ phase, idle, warning, generation, target, done, second
     return { ...common, state: "catching up", message: "Catching up with the run.", detail, done: generation / target };
   }
   if (phase === "loading") return { ...common, state: "starting", message: "Loading the run." };
+  if (standing === "set aside") {
+    const message = "This tab's answers failed, or differ from the owner's. It is tried again now and then, and the owner is told.";
+    return { ...common, state: standing, message, detail: sentence(rejection) };
+  }
   if (idle) return { ...common, state: "waiting", message: "Waiting for work.", detail: sentence(idle) };
   const ahead = [done !== undefined && `${Math.floor(100 * done)}% done`, secondsLeft !== undefined && `about ${duration(secondsLeft)} to go`];
   const detail = common.detail || sentence(ahead.filter(Boolean).join(", "));
@@ -106,5 +110,5 @@ export function stopped({ kind, code, text }, isRevoked) {
   if (kind === "failed") return { state: "failed", message: "This tab cannot go on.", detail, action: "Try again" };
   if (code !== "BANNED") return { state: "refused", message: "The run has refused this tab.", detail };
   const message = `${isRevoked ? "This link was revoked, and this" : "This"} browser is banned from the run.`;
-  return { state: "banned", message, detail };
+  return { state: "banned", message, detail: `${detail} If the owner lifts the ban, reload this page.` };
 }

@@ -46,6 +46,8 @@ export interface Orders extends Link {
 export interface Reading {
   name: string;
   standing: string;
+  /** Why it was last set aside. */
+  rejection: string;
   phase: "offline" | "loading" | "joined";
   idle: string;
   warning: string;
