@@ -1,13 +1,14 @@
 """What a tab costs its volunteer and its coordinator, in headless Chromium on loopback. Linux; it needs two cores."""
 
 import asyncio
+import multiprocessing
 import shutil
 import statistics
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -123,28 +124,29 @@ def _volunteers(shell: Shell) -> list[int]:
     return [node["evaluations"] for node in shell.status()["nodes"] if node["state"] != "anchor"]
 
 
-def busy(seconds: float = 60) -> None:
-    """The share of a worker's time in evaluations of a second that it reported, beside the anchor."""
-    strategies = '"auto"', '"gradient"', '"vote", population = 32'
-    for strategy, names in (*((each, ["tab"]) for each in strategies), ('"auto"', ["tab", "native"])):
-        text = f'objective = {{ use = "busy.py:Busy" }}\nstrategy = {{ use = {strategy} }}'
-        with served(text, len(names)) as run:
-            tab = Tab(run.browser, run.link).start("tab")
-            if "native" in names:
-                run.shell.join(run.invite.encode(), "native", "--objective", "busy.py:Busy")
-            wait_for(lambda: run.shell.node("tab").get("state") == "trusted", 300)
-            tab.page.evaluate(WATCH_DELAYS)
-            first = {name: _next_count(run.shell, name) for name in names}
-            time.sleep(seconds)
-            shares = [
-                f"{name} {np.divide(*(_next_count(run.shell, name) - first[name])):.0%}" for name in names
-            ]
-            delays, member = tab.page.evaluate("delays"), run.shell.node("tab")
-            print(
-                f"{strategy}: {', '.join(shares)}; {member['evaluations'] / member['busy_seconds']:.1%} while the tab had "
-                f"work; the page's timers were {statistics.median(delays):.1f} ms late, and at worst {max(delays):.0f} ms",
-                flush=True,
-            )
+def busy() -> None:
+    """The share of a worker's time in evaluations of a second that it reported, beside the anchor. A run a core."""
+    cases = [(strategy, ["tab"]) for strategy in ('"auto"', '"gradient"', '"vote", population = 32')]
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        print(*pool.map(_busy_share, *zip(*cases, ('"auto"', ["tab", "native"]), strict=True)), sep="\n")
+
+
+def _busy_share(strategy: str, names: list[str], seconds: float = 180) -> str:
+    text = f'objective = {{ use = "busy.py:Busy" }}\nstrategy = {{ use = {strategy} }}'
+    with served(text, len(names)) as run:
+        tab = Tab(run.browser, run.link).start("tab")
+        if "native" in names:
+            run.shell.join(run.invite.encode(), "native", "--objective", "busy.py:Busy")
+        wait_for(lambda: run.shell.node("tab").get("state") == "trusted", 300)
+        tab.page.evaluate(WATCH_DELAYS)
+        first = {name: _next_count(run.shell, name) for name in names}
+        time.sleep(seconds)
+        shares = [f"{name} {np.divide(*(_next_count(run.shell, name) - first[name])):.0%}" for name in names]
+        delays, member = tab.page.evaluate("delays"), run.shell.node("tab")
+    return (
+        f"{strategy}: {', '.join(shares)}; {member['evaluations'] / member['busy_seconds']:.1%} while the tab had "
+        f"work; the page's timers were {statistics.median(delays):.1f} ms late, and at worst {max(delays):.0f} ms"
+    )
 
 
 def _next_count(shell: Shell, name: str) -> np.ndarray:

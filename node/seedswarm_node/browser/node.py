@@ -68,11 +68,10 @@ async def _work(client: TabClient, keeper: Keeper) -> dict[str, str]:
     logging.getLogger("seedswarm").addHandler(display)
     work, paused = asyncio.create_task(client.run()), asyncio.ensure_future(tab.host().paused)
     try:
-        while not (
-            await asyncio.wait([work, paused], timeout=SHOW_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        )[0]:
+        while not (work.done() or paused.done()):
             tab.call("show", display.reading(now()))
             keeper.save_if_due(now())
+            await asyncio.wait([work, paused], timeout=SHOW_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await stop(work)
         tab.call("show", display.reading(now()))

@@ -25,7 +25,7 @@ from seedswarm_node.workers.replies import Reported
 
 # A follower keeps the start here, in its working folder.
 START_FILE = ".start"
-# Timers take no longer time than this.
+# A longer time-out would overflow a timer.
 LONGEST_SECONDS = 1e6
 
 
