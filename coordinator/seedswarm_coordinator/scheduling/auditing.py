@@ -33,7 +33,8 @@ def usable_share(online: OnlineNodes, judge: Judge) -> float:
     trust, widest = judge.trust, max((node.speed for node in _audited(online, judge)), default=0.0)
     if not (trust.check and widest > trust.share * online.speed and panel(online, judge).shares_fit):
         return 1.0
-    return (1 - widest / online.speed) / (1 - trust.share)
+    # The swarm's speed is a running sum, so rounding may leave it below that of its one measured node.
+    return (1 - widest / max(online.speed, widest)) / (1 - trust.share)
 
 
 def _audited(online: OnlineNodes, judge: Judge) -> list[Node]:

@@ -61,7 +61,7 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
 
     # By the keyboard alone.
     tab.page.get_by_label("Your name").focus()
-    tab.page.keyboard.type("Zoë <b>\n")
+    tab.page.keyboard.type("café <b>\n")
     tab.evaluate_more()
     expect(tab.page.locator("#standing")).to_have_text("trusted")
     expect(tab.page.locator("#rank")).to_have_text("1 of 1")
@@ -69,7 +69,7 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
         path for path in fetched if owner.link.partition("#")[2][64:] in path
     ]
     tab.press("Pause").reach("paused")
-    wait_for(lambda: "Zoë <b> left" in served.err)
+    wait_for(lambda: "café <b> left" in served.err)
     assert len(tab.page.frames) == 1
     made, generation = tab.evaluations, int(tab.text("generation").replace(",", ""))
 
@@ -87,10 +87,10 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
     second = Tab(tab.page.context, owner.link).start()
     tab.reach("in another tab")
     assert second.evaluate_more().evaluations > tab.evaluations
-    assert (volunteers(shell), large(fetched)) == (["Zoë <b>"], [])
+    assert (volunteers(shell), large(fetched)) == (["café <b>"], [])
 
     second.page.close()
-    wait_for(lambda: "Zoë <b> dropped out" in served.err)
+    wait_for(lambda: "café <b> dropped out" in served.err)
     shell.wait_generations(5)
     assert tab.errors == second.errors == []
 
@@ -98,7 +98,7 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
 def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops_at_a_ban(
     shell, owner, served, browser
 ):
-    tab = owner.tab(browser).start("ada").evaluate_more()
+    tab = owner.tab(browser).start("kiosk").evaluate_more()
     served.kill()
     tab.reach("reconnecting")
     owner.serve()
@@ -108,7 +108,7 @@ def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops
     owner.stop()
     shell.write("run.toml", RUN.replace("gradient", "vote"))
     server = owner.serve("--amend")
-    wait_for(lambda: "ada joined" in server.err)
+    wait_for(lambda: "kiosk joined" in server.err)
     tab.evaluate_more()
     assert len(shell.status()["stages"]) == 1
 
@@ -118,10 +118,10 @@ def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops
     server = owner.serve("--amend")
     tab.reach("new code")
     shell.wait_generations(3)
-    assert (large(fetched), len(tab.page.frames), "ada joined" in server.err) == ([], 1, False)
+    assert (large(fetched), len(tab.page.frames), "kiosk joined" in server.err) == ([], 1, False)
     tab.page.get_by_role("button", name="Start").dblclick()
     tab.evaluate_more()
-    assert large(fetched) == [f"http://{owner.page}/kit"] and volunteers(shell) == ["ada"]
+    assert large(fetched) == [f"http://{owner.page}/kit"] and volunteers(shell) == ["kiosk"]
 
     shell.run("revoke", "run", "public", "--ban")
     assert "was revoked, and this browser is banned" in tab.reach("banned").text("message")

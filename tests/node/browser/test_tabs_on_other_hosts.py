@@ -14,7 +14,7 @@ from support.namespaces import namespaces, needs_namespaces
 from support.pages import launched
 from tab_driver import Tab, link_of
 
-pytestmark = needs_namespaces
+pytestmark = [needs_namespaces, pytest.mark.slow]
 NGINX = """
 daemon off;
 user root;
