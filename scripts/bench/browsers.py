@@ -128,10 +128,11 @@ def busy() -> None:
     """The share of a worker's time in evaluations of a second that it reported, beside the anchor. A run a core."""
     cases = [(strategy, ["tab"]) for strategy in ('"auto"', '"gradient"', '"vote", population = 32')]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        print(*pool.map(_busy_share, *zip(*cases, ('"auto"', ["tab", "native"]), strict=True)), sep="\n")
+        for line in pool.map(_busy_share, *zip(*cases, ('"auto"', ["tab", "native"]), strict=True)):
+            print(line, flush=True)
 
 
-def _busy_share(strategy: str, names: list[str], seconds: float = 180) -> str:
+def _busy_share(strategy: str, names: list[str], seconds: float = 120) -> str:
     text = f'objective = {{ use = "busy.py:Busy" }}\nstrategy = {{ use = {strategy} }}'
     with served(text, len(names)) as run:
         tab = Tab(run.browser, run.link).start("tab")
