@@ -28,6 +28,7 @@ class Columns:
     categories: Sequence[str] = ()
     decimal: str | None = None
     missing: str | None = None
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Classify(Supervised):
         categories: list[str] | None = None,
         decimal: Mark | None = None,
         missing: Missing | None = None,
+        encoding: str | None = None,
         hidden: mlp.Hidden | None = None,
         batch: Batch = 64,
         holdout: Holdout = 0.2,
@@ -37,9 +38,11 @@ class Classify(Supervised):
         if (dataset is None) == (data is None):
             raise UserError(
                 f"classify got {'both dataset and' if dataset else 'neither dataset nor'} data; "
-                'give either dataset = "digits" or data = "a CSV, Parquet or .npz file, or a folder of IDX files"'
+                'give either dataset = "digits" or data = "a table, an .npz file or a folder of IDX files"'
             )
-        columns = table(target, ignore=ignore, categories=categories, decimal=decimal, missing=missing)
+        columns = table(
+            target, ignore=ignore, categories=categories, decimal=decimal, missing=missing, encoding=encoding
+        )
         if columns and dataset:
             raise UserError(f"target names a column of `data`; leave it out with dataset = {dataset!r}")
         if data is None:

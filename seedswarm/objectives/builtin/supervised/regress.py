@@ -28,11 +28,14 @@ class Regress(Supervised):
         categories: list[str] | None = None,
         decimal: Mark | None = None,
         missing: Missing | None = None,
+        encoding: str | None = None,
         hidden: mlp.Hidden | None = None,
         batch: Batch = 64,
         holdout: Holdout = 0.2,
     ) -> None:
-        columns = table(target, ignore=ignore, categories=categories, decimal=decimal, missing=missing)
+        columns = table(
+            target, ignore=ignore, categories=categories, decimal=decimal, missing=missing, encoding=encoding
+        )
         found = datasets.read(Path(data), holdout, columns, numeric=True, reader=self.read_table)
         super().__init__(found, hidden, batch)
         deviation = found.train.y.std(axis=0, dtype=np.float64)[:, None]
