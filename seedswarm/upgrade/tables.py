@@ -10,7 +10,10 @@ from seedswarm.objectives.data.columns import TableReader
 
 
 class Reader030(TableReader):
-    """Release 0.3.0 told totals by another rule, so a stage of its may hold any row."""
+    """Release 0.3.0 skipped nothing under a header, and told totals by another rule, so a stage may hold any row."""
+
+    def _skip_under_headers(self, heads: pd.Index) -> None:
+        pass
 
     def _refuse_totals(self) -> None:
         pass

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 import zipfile
@@ -207,4 +208,5 @@ def test_join_asks_before_it_runs_a_kit(shell, project):
 
 def test_a_kit_of_a_built_in_objective_requires_the_packages_of_its_extra(tmp_path):
     kit = Kit.unpack(pack(ROOT / "examples/plants.toml", tmp_path / "plants.kit"), tmp_path)
-    assert [line.partition(">=")[0] for line in kit.requirements.read_text().split()] == ["pandas", "pyarrow"]
+    names = [re.split("[<>]", line)[0] for line in kit.requirements.read_text().split()]
+    assert names == ["defusedxml", "openpyxl", "pandas", "pyarrow"]

@@ -69,6 +69,13 @@ SAVED = {
     "other spellings": CLEAN.replace("0.25", "+.25").replace("0.5", "5E-1").replace("\n4,", "\n4.,"),
     "percent": CLEAN.replace("0.25", "25%").replace("0.5", "50 %"),
     "currency": CLEAN.replace("1234.5", "$1234.5").replace("-2", "-$2"),
+    "an accountant's negative": CLEAN.replace("-2", "(2.00)"),
+    "units": CLEAN.replace("kind\n", "kind\nkg,-,,,\n"),
+    "units in brackets": EUROPEAN.replace("kind\n", "kind\n(1000 t);[%];-;-;class\n"),
+    "units in two files joined": CLEAN.replace("kind\n", "kind\nkg,1/s,,,\n").replace(
+        "\n4,", "\nmass,rate,soil,wet,kind\nkg,1/s,,,\n4,"
+    ),
+    "numbered columns": CLEAN.replace("kind\n", "kind\n(1),(2),(3),(4),(5)\n"),
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "FALSE").replace("kind", "Kind "),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "moved columns": FRAME.iloc[:, ::-1].to_csv(index=False, quoting=1),
@@ -105,6 +112,78 @@ def test_the_decimal_key_is_never_overruled(read):
     assert inputs(read("a;b;kind\n1.234;0,5;x\n2;1;y\n", decimal=".")) == pytest.approx([1.234, 2])
     with pytest.raises(UserError, match=r"row 2, column 'a': '1.234' is in doubt.* has '0.5'"):
         read("a;kind\n1.234;x\n0.5;y\n", decimal=",")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("(0.26)", -0.26),
+        ("( 0,26 )", -0.26),
+        ("($1,234.50)", -1234.5),
+        ("$ (1,234.50)", -1234.5),
+        ("(1.234,50 €)", -1234.5),
+        ("(1\u202f234,50)\u00a0€", -1234.5),
+        ("(12.5%)", -0.125),
+        ("(12.5)%", -0.125),
+    ],
+)
+def test_a_number_in_parentheses_is_negative(read, text, value):
+    assert inputs(read(f"a;kind\n{text};x\n0;y\n")) == pytest.approx([value, 0])
+
+
+@pytest.mark.parametrize("text", ["(-2)", "-(2)", "(2", "2)", "((2))", "1(2)", "(2%)%", "(2 kg)"])
+def test_other_parentheses_are_refused(read, text):
+    with pytest.raises(UserError, match=r"row 3, column 'mass': .* is not a number"):
+        read(CLEAN.replace("-2", text))
+
+
+def test_a_negative_is_checked_like_any_number(read):
+    with pytest.raises(UserError, match=r"'\(1,234\)' may have a decimal mark or a thousands mark"):
+        read("a;kind\n(1,234);x\n2;y\n")
+    with pytest.raises(UserError, match="'6' lacks the %"):
+        read("a;kind\n(5%);x\n6;y\n")
+    with pytest.raises(UserError, match="row 6 holds the totals"):
+        read("a,kind\n(1),x\n(2),y\n(3),x\n(4),y\n(10),Total\n")
+
+
+@pytest.mark.parametrize("row", ["n.d.,n.d.,clay,,", "none,,,,ash", "2 kg,3 m,,,", "kg,1,,,oak"])
+def test_a_first_row_that_may_be_an_example_is_not_skipped_as_units(read, row):
+    content = CLEAN.replace("kind\n", f"kind\n{row}\n")
+    with pytest.raises(UserError, match=r"row 2, column 'mass': .* delete the row if it holds units"):
+        read(content, missing="fill", categories=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("saved", "encoding"),
+    [("cp1252", "Windows-1252"), ("utf-16", "utf-16"), ("utf-16-be", "utf-16-be"), ("utf-8-sig", "utf8")],
+)
+def test_a_table_is_read_in_its_encoding(read, saved, encoding):
+    data = read(CLEAN.replace("1234.5", "1234.5 €").encode(saved), encoding=encoding)
+    assert (data.digest(), data.inputs[0], data.outputs) == (read(CLEAN).digest(), "mass", ["oak", "élm"])
+    assert read(SAVED["Parquet"], encoding=encoding).digest() == data.digest()
+
+
+@pytest.mark.parametrize("encoding", ["western", "zlib", "rot13", "punycode", "unicode_escape", "a\0"])
+def test_a_name_that_is_no_encoding_of_files_is_refused(read, encoding):
+    with pytest.raises(UserError, match=r'encoding = .* is not .* such as "cp1252"'):
+        read(CLEAN, encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "cause"),
+    [
+        (CLEAN.encode("utf-16"), "cp1252", 'not cp1252 text.*encoding = "utf-16"'),
+        (CLEAN.replace("\n", "\r").encode(), "ascii", "line 3 is not ascii text; set `encoding`"),
+        (CLEAN.encode("utf-16")[:-1], "utf-16", "line 5 is not utf-16 text"),
+        (b"mass,kind\n", "utf-16", "no row names the target.* check `encoding`"),
+        (b"a,kind\n1,+2AA-\n", "utf-7", "not utf-7 text"),
+        (CLEAN.replace("rate", "mass").encode("utf-16"), "utf-16", "2 columns are named 'mass'"),
+    ],
+    ids=range(6),
+)
+def test_a_fault_in_another_encoding_has_its_own_cause(read, content, encoding, cause):
+    with pytest.raises(UserError, match=cause):
+        read(content, encoding=encoding)
 
 
 def repeating(texts):
@@ -165,9 +244,8 @@ def test_all_faults_come_at_once_and_their_advice_works(read):
         ("", "the file is empty"),
         (CLEAN.partition("\n")[0], "no rows below its header"),
         (CLEAN.replace("kind", "sort"), "no row names the target 'kind'.*'wet', 'sort'"),
-        (CLEAN.encode("cp1252"), "line 3 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
-        (b"PK\x03\x04...", "workbook"),
+        (CLEAN.encode("cp1252"), 'line 3 is not utf-8 text; set `encoding` .*"cp1252"'),
+        (CLEAN.encode("utf-16"), 'not utf-8 text.*encoding = "utf-16"'),
         (gzip.compress(CLEAN.encode(), mtime=0), "a compressed file.*unpack it"),
         (CLEAN.replace(",", "  "), "'mass rate soil wet kind' are separated by spaces"),
         (

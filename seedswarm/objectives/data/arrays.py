@@ -29,7 +29,7 @@ def _read_npz(path: Path) -> Parts:
         with path.open("rb") as file:
             if file.read(2) != b"PK":
                 raise DataError(
-                    "the file is not an .npz file; for a CSV or Parquet table, name the column to predict in `target`"
+                    "the file is not an .npz file; for a table, name the column to predict in `target`"
                     if file.tell()
                     else "the file is empty; copy or save it again"
                 )
@@ -54,6 +54,8 @@ def _member(archive: np.lib.npyio.NpzFile, name: str) -> Array:
 
 
 def _npz_names(names: list[str]) -> list[tuple[str, str]]:
+    if "xl/workbook.xml" in names:
+        raise DataError("the file is a workbook; name the column to predict in `target`")
     plain = {"".join(filter(str.isalnum, name.lower())): name for name in names}
 
     def find(kinds: tuple[str, ...], part: str) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,16 +69,17 @@ def _as_is(cells: pd.Series) -> str:
 
 
 class Numbers:
-    """A column, read with each decimal mark."""
+    """A column, read with each decimal mark. The rows that a workbook `stored` as numbers suit both."""
 
-    def __init__(self, cells: pd.Series) -> None:
+    def __init__(self, cells: pd.Series, stored: Sequence[int] = ()) -> None:
         self._cells, self.missing = cells, is_missing(cells)
         self.readings: dict[str, Floats]
         """For each mark, the cells' values: NaN where one is missing, or is no number with that mark."""
         if is_typed(cells):
             self.readings = dict.fromkeys(MARKS, cells.to_numpy(np.float64, na_value=np.nan))
         elif (bare := _bare(cells.mask(self.missing, ""))).str.contains("[.,]").any():
-            self.readings = {mark: _parse(bare, mark) for mark in MARKS}
+            point = _parse(bare, ".")
+            self.readings = {".": point, ",": np.where(cells.index.isin(stored), point, _parse(bare, ","))}
         else:
             self.readings = dict.fromkeys(MARKS, _parse(bare, "."))
         self._misfits = {mark: np.isnan(values) & ~self.missing for mark, values in self.readings.items()}
@@ -88,6 +90,9 @@ class Numbers:
         """Raise DataError unless one mark suits every cell. Where numbers are `required`, nothing else is advised."""
         cells = self._cells
         if (neither := self._misfits["."] & self._misfits[","]).any():
+            if neither[0] and not neither[1:].any():
+                units = "correct it, or delete the row if it holds units"
+                raise fault(cells, neither, f"is not a number, unlike those below; {units}")
             if required:
                 classes = "" if is_quantity(cells)[neither].all() else ', or for classes set use = "classify"'
                 raise fault(cells, neither, f"is not a number; correct it{classes}")
@@ -121,7 +126,7 @@ class Numbers:
 
     def check_percentages(self, values: Floats) -> None:
         """Raise DataError if a plain number among percentages is too large to be a fraction like them."""
-        if is_typed(self._cells) or not (signed := np.asarray(self._cells.str.endswith("%"), bool)).any():
+        if is_typed(self._cells) or not (signed := np.asarray(self._cells.str.contains("%"), bool)).any():
             return
         if (bare := np.abs(values) > max(1, 2 * np.abs(values[signed]).max())).any():
             raise fault(self._cells, bare, "lacks the % of other rows; write all one way")
@@ -141,14 +146,16 @@ class Numbers:
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    """Drop a currency sign, which every cell must share, and write a percentage as an exponent."""
+    """Drop a currency sign, which every cell must share. Write parentheses as a minus, and % as an exponent."""
     if cells.str.fullmatch(r"[-+.,\deE]*").all():
         return cells
     space = "[ \u00a0\u202f]*"
-    bare = cells.str.replace("−", "-").str.replace(f"{space}%$", "e-2", regex=True)
+    bare = cells.str.replace("−", "-").str.replace(f"{space}%([)]?)$", r"e-2\1", regex=True)
     first = cells.iloc[np.argmax(cells != "")]
     sign = next((sign for sign in CURRENCIES if sign in first), None)
-    return bare.str.replace(f"{space}[{sign}]{space}", "", regex=True) if sign else bare
+    if sign:
+        bare = bare.str.replace(f"{space}[{sign}]{space}", "", regex=True)
+    return bare.str.replace(f"^[(]{space}([^()]*?){space}[)](e-2)?$", r"-\1\2", regex=True)
 
 
 def _grouping(mark: str) -> str:

@@ -29,7 +29,7 @@ class TableReader:
     """
 
     def __init__(self, path: Path, wanted: Columns, numeric: bool) -> None:
-        sheet = tables.read(path, wanted.target)
+        sheet = tables.read(path, wanted.target, wanted.encoding)
         self._sheet, self._wanted, self._numeric = sheet, wanted, numeric
         self._columns = sheet.columns
         self._faults: list[str] = []
@@ -75,7 +75,7 @@ class TableReader:
     @cached_property
     def _numbers(self) -> dict[str, Numbers]:
         return {
-            name: Numbers(self._columns[name])
+            name: Numbers(self._columns[name], self._sheet.stored.get(name, ()))
             for name in self._used
             if name not in self._asked
             and (cells.is_quantity(self._columns[name]).any() or (self._numeric and name == self._target))
@@ -91,9 +91,16 @@ class TableReader:
             vars(self).pop("_numbers", None)
 
     def _keep_examples(self) -> None:
-        self._drop(rows.repeated_headers(self._columns))
+        index = self._columns[self._target].index
+        headers = rows.repeated_headers(self._columns)
+        self._drop(headers)
+        self._skip_under_headers(index[np.append(True, index.isin(headers)[:-1])].difference(headers))
         self._refuse_totals()
         self._handle_missing()
+
+    def _skip_under_headers(self, heads: pd.Index) -> None:
+        used = {name: self._columns[name] for name in self._used}
+        self._drop(rows.column_numbers(self._columns, heads) or rows.units(used, self._asked, heads))
 
     def _refuse_totals(self) -> None:
         found = rows.totals(self._columns, self._numbers.values())
@@ -173,9 +180,10 @@ class TableReader:
 
     def _refusal(self) -> DataError:
         if len(self._faults) == 1:
-            return DataError(self._faults[0])
+            return DataError(self._sheet.where + self._faults[0])
         numbered = [f"({number}) {fault}." for number, fault in enumerate(self._faults, 1)]
-        return DataError(f"the table has {len(numbered):,} faults. {' '.join(_first(numbered))}")
+        listed = " ".join(_first(numbered))
+        return DataError(f"{self._sheet.where}the table has {len(numbered):,} faults. {listed}")
 
 
 def _first(texts: list[str]) -> list[str]:

@@ -49,7 +49,7 @@ def read(
     try:
         if table is None:
             return _assemble(arrays.read(path), holdout, numeric)
-        extras.require("a CSV or Parquet table", "tables", "pandas", "pyarrow")
+        extras.require("a table", "tables", "pandas", "pyarrow")
         return _assemble(reader(path, table, numeric), holdout, numeric)
     except (DataError, OSError) as fault:
         cause = f"cannot be read ({fault.strerror}); check the path" if isinstance(fault, OSError) else fault

@@ -1,4 +1,4 @@
-"""Finds the rows of a table that are no examples: a repeated header, and totals."""
+"""Finds the rows of a table that are no examples: a repeated header, units, and totals."""
 
 from __future__ import annotations
 
@@ -47,6 +47,43 @@ def repeated_headers(columns: Mapping[str, pd.Series]) -> list[int]:
                 f"row {row} is a header with the columns in another order; give all rows one order"
             )
     return headers
+
+
+def column_numbers(columns: Mapping[str, pd.Series], heads: pd.Index) -> list[int]:
+    """Those of the `heads` that number the columns (1), (2) and so on, which would be read as negative values."""
+    numbers = {f"({number})" for number in range(1, len(columns) + 1)}
+    found = zip(heads, *(column[heads] for column in columns.values()), strict=True)
+    return [row for row, *texts in found if set(texts) == numbers]
+
+
+def units(columns: Mapping[str, pd.Series], asked: Collection[str], heads: pd.Index) -> list[int]:
+    """Those of the `heads`, the rows just under a header, that give the columns' units.
+
+    A row of units has a word and no number in the columns of numbers. In the others it fills fewer cells, and with
+    no text that another row has. The columns that are `asked` to be categories hold no numbers.
+    """
+    numeric = {name for name in columns if name not in asked and _holds_numbers(columns[name].drop(heads))}
+    tops = {name: cells.as_text(column[heads]) for name, column in columns.items()}
+    if all(cells.is_quantity(tops[name]).all() for name in numeric):
+        return []
+    above_numbers, above_texts = np.zeros((2, len(heads)), int)
+    has_word, is_example = np.zeros((2, len(heads)), bool)
+    for name, top in tops.items():
+        # A name that is merged down from the header says nothing.
+        filled = ~cells.is_missing(top) & np.asarray(top != top.name, bool)
+        if name in numeric:
+            above_numbers += filled
+            has_word |= filled & ~cells.is_quantity(top)
+            is_example |= np.isfinite(list(Numbers(top).readings.values())).any(axis=0)
+        else:
+            above_texts += filled
+            is_example |= filled & np.asarray(top.isin(cells.as_text(columns[name].drop(heads))), bool)
+    return list(heads[has_word & (above_numbers > above_texts) & ~is_example])
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    is_quantity = cells.is_quantity(column)
+    return bool(is_quantity.sum() > (~cells.is_missing(column[~is_quantity])).sum())
 
 
 def totals(columns: Mapping[str, pd.Series], numbers: Collection[Numbers]) -> list[int]:

@@ -1,15 +1,17 @@
-"""Reads a CSV or Parquet file into named columns, whatever a spreadsheet has put around them."""
+"""Reads a CSV, .xlsx or Parquet file into named columns, whatever a spreadsheet has put around them."""
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
+import logging
 import re
 import unicodedata
-from codecs import BOM_BE, BOM_LE
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -18,6 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seedswarm.objectives.data.examples import DataError
+from seedswarm.util import extras
+
+log = logging.getLogger("seedswarm")
 
 # A table is held as text first, which takes several times its size.
 MAX_FILE_BYTES = 1 << 28
@@ -27,6 +32,10 @@ MAX_COLUMNS = 1 << 14
 HEAD_ROWS = 100
 DELIMITERS = ",;\t|"
 TEXT = "string[pyarrow]"
+# How files begin. Excel's old format also holds any workbook that has a password.
+PARQUET, ZIP, OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# Python's text codecs that are not for files. Punycode takes time that grows with the square of the length.
+SPECIAL_CODECS = {"idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,10 @@ class Sheet:
     """The columns by `key` of the name, sorted. Each holds numbers or stripped text, indexed by row number."""
     decimal: str | None
     """The decimal mark that the format implies."""
+    stored: Mapping[str, list[int]] = field(default_factory=dict)
+    """For each column of a workbook, the rows whose text spells a stored number, with a decimal point."""
+    where: str = ""
+    """What begins a message about the table, to say which of a workbook's sheets it is."""
 
 
 def key(name: str) -> str:
@@ -44,27 +57,37 @@ def key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def read(path: Path, target: str) -> Sheet:
-    """Read a CSV or Parquet table.
+def read(path: Path, target: str, encoding: str) -> Sheet:
+    """Read a table. Only CSV needs the `encoding`, since the other formats have their own.
 
     The header is the first row that names the target, so that no title can be taken for it.
     """
+    _check_encoding(encoding)
     with path.open("rb") as file:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes; save it as .npz")
         content = file.read(MAX_FILE_BYTES)
-    try:
-        sheet = _read_parquet(content) if content.startswith(b"PAR1") else _read_csv(content, target)
-    except DataError:
-        if re.search(rb"[\0-\x08]", content[:1024]) and not content.startswith((b"PAR1", BOM_LE, BOM_BE)):
-            raise DataError(
-                "`target` is for tables, and this is a compressed file, a workbook or other binary data; "
-                "unpack it, or save a sheet as CSV UTF-8"
-            ) from None
-        raise
+    if content.startswith(OLD_EXCEL):
+        raise DataError("the file is an .xls workbook, or has a password; save it as .xlsx, with no password")
+    if content.startswith(PARQUET):
+        sheet = _read_parquet(content)
+    elif content.startswith(ZIP):
+        sheet = _read_workbook(content, target)
+    else:
+        sheet = _read_text(content, target, encoding)
     if not any(map(len, sheet.columns.values())):
-        raise DataError("the table has no rows below its header")
+        raise DataError(f"{sheet.where}the table has no rows below its header")
     return sheet
+
+
+def _check_encoding(encoding: str) -> None:
+    with suppress(LookupError, ValueError):
+        # Encoding a letter fails for a codec that is not for text, such as zlib.
+        if codecs.lookup(encoding).name not in SPECIAL_CODECS and "a".encode(encoding):
+            return
+    raise DataError(
+        f'encoding = {encoding!r:.60} is not the name of an encoding; give one such as "cp1252" or "utf-16"'
+    )
 
 
 def _read_parquet(content: bytes) -> Sheet:
@@ -81,10 +104,68 @@ def _read_parquet(content: bytes) -> Sheet:
     return Sheet(_by_name(columns), ".")
 
 
-def _read_csv(content: bytes, target: str) -> Sheet:
+def _read_workbook(content: bytes, target: str) -> Sheet:
+    """Read the first visible sheet that has a header."""
+    extras.require("a workbook", "tables", "openpyxl", "defusedxml")
+    from seedswarm.objectives.data import workbooks  # It needs openpyxl.
+
+    sheets, found, widest = workbooks.visible_sheets(content), [], []
+    for each in sheets:
+        named = _names(each.head(HEAD_ROWS))
+        widest = max([widest, *named], key=len)
+        if (header := _header(named, target)) is not None:
+            found.append((each, header))
+    if not found:
+        raise DataError(
+            f"no visible sheet has a row that names the target {target!r:.60} beside other columns; the widest "
+            f"holds {widest!r:.200}; correct `target`, or unhide the table's sheet"
+        )
+    (sheet, header), *later = found
+    if later:
+        log.warning(
+            "Only sheet %.60r is read, though %.60r also names the target.", sheet.title, later[0][0].title
+        )
+    where = f"in sheet {sheet.title!r:.60}, the first that names the target, " if len(sheets) > 1 else ""
     try:
-        source = content.decode("utf-8-sig")
-        delimiter, header, width = _find_header(source, target)
+        rows = {number: texts for number, texts in sheet.rows().items() if number > header}
+        columns = workbooks.by_column(rows)
+        _check_size(len(rows), len(columns))
+        stored = {
+            key(texts.get(header + 1, "")): [
+                number for number, cell in texts.items() if isinstance(cell, workbooks.StoredNumber)
+            ]
+            for texts in columns.values()
+        }
+        return Sheet(_below_header(pd.DataFrame(columns, list(rows), dtype=TEXT)), None, stored, where)
+    except DataError as fault:
+        raise DataError(f"{where}{fault}") from None
+
+
+def _read_text(content: bytes, target: str, encoding: str) -> Sheet:
+    try:
+        return _read_csv(content.decode(encoding).removeprefix("\ufeff"), target, encoding)
+    except (DataError, UnicodeError) as fault:
+        if re.search("[\0-\x08]", content[:1024].decode(encoding, "ignore")):
+            raise DataError(
+                f"the file is not {encoding} text; if it is a compressed file, unpack it, "
+                'and if it is Excel\'s Unicode Text, set encoding = "utf-16"'
+            ) from None
+        if isinstance(fault, DataError):
+            raise
+        where = "the file"
+        if isinstance(fault, UnicodeDecodeError):
+            before = fault.object[: fault.start].decode(encoding, "ignore")
+            breaks = before.count("\n") or before.count("\r")
+            where = f"line {breaks + 1}"
+        raise DataError(
+            f"{where} is not {encoding} text; set `encoding` to the file's own, such as "
+            '"cp1252" for Excel in western Europe and the Americas, or save it as CSV UTF-8'
+        ) from None
+
+
+def _read_csv(source: str, target: str, encoding: str) -> Sheet:
+    try:
+        delimiter, header, width = _find_header(source, target, encoding)
         _check_size(source.count("\n") or source.count("\r"), width)
         frame = pd.read_csv(
             io.StringIO(source, newline=None),
@@ -95,21 +176,33 @@ def _read_csv(content: bytes, target: str) -> Sheet:
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"line {line} is not UTF-8 text; save the file as CSV UTF-8") from None
     except (pd.errors.ParserError, csv.Error) as error:
         cause = str(error).rpartition("C error: ")[2].strip()
         raise DataError(f"the rows do not line up ({cause}); look for a stray quote or separator") from None
     frame.index += 1
-    frame = frame.iloc[header:].apply(text)
+    return Sheet(_below_header(frame.iloc[header:]), "." if delimiter == "," else None)
+
+
+def _below_header(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """The columns of a grid of text whose first row is the header, without empty rows."""
+    frame = frame.apply(text)
     names, body = frame.iloc[0], frame.iloc[1:]
     body = body[(body != "").any(axis=1)]
-    columns = [(names[place], cells) for place, cells in body.items() if _is_used(place, names[place], cells)]
-    return Sheet(_by_name(columns), "." if delimiter == "," else None)
+    return _by_name(
+        [(names[place], cells) for place, cells in body.items() if _is_used(place, names[place], cells)]
+    )
 
 
-def _find_header(source: str, target: str) -> tuple[str, int, int]:
+def _names(rows: list[list[str]]) -> list[list[str]]:
+    return [[name for name in map(key, row) if name] for row in rows]
+
+
+def _header(named: list[list[str]], target: str) -> int | None:
+    """The number of rows above the first that names the target beside other columns."""
+    return next((above for above, names in enumerate(named) if len(names) > 1 and key(target) in names), None)
+
+
+def _find_header(source: str, target: str, encoding: str) -> tuple[str, int, int]:
     """The delimiter, the number of rows above the header, and the table's width."""
     found, tops = [], []
     for delimiter in DELIMITERS:
@@ -119,18 +212,17 @@ def _find_header(source: str, target: str) -> tuple[str, int, int]:
         # With the wrong delimiter, a quote may open a field that never ends.
         with suppress(csv.Error):
             rows.extend(islice(reader, HEAD_ROWS))
-        named = [[name for name in map(key, row) if name] for row in rows]
+        named = _names(rows)
         tops.append(max(named, key=len, default=[]))
-        headers = (number for number, names in enumerate(named) if len(names) > 1 and key(target) in names)
-        if (header := next(headers, None)) is not None:
+        if (header := _header(named, target)) is not None:
             found.append((header, -len(named[header]), delimiter, max(map(len, rows))))
     if not found:
-        raise _no_header(max(tops, key=len), source, target)
+        raise _no_header(max(tops, key=len), source, target, encoding)
     header, _, delimiter, width = min(found)
     return delimiter, header, width
 
 
-def _no_header(widest: list[str], source: str, target: str) -> DataError:
+def _no_header(widest: list[str], source: str, target: str, encoding: str) -> DataError:
     """Say why no header was found, given the row that some delimiter split into the most cells."""
     lines = [key(line) for line in source[: 1 << 16].splitlines() if line.strip()][:HEAD_ROWS]
     for line, below in pairwise(lines):
@@ -141,6 +233,8 @@ def _no_header(widest: list[str], source: str, target: str) -> DataError:
                 "separate them with commas, semicolons, tabs or |"
             )
     seen = f"the widest holds {widest!r:.200}" if widest else "the file is empty"
+    if encoding != "utf-8":
+        seen += "; check `encoding`"
     return DataError(f"no row names the target {target!r:.60} beside other columns; {seen}")
 
 
