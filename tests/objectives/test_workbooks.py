@@ -25,7 +25,7 @@ ROWS = [
     [3.125, 1, "loam", True, "oak"],
     [4, 0, "sand", False, "élm"],
 ]
-SHEET = "xl/worksheets/sheet1.xml"
+BOOK, SHEET = "xl/workbook.xml", "xl/worksheets/sheet1.xml"
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def edited(content, old, new, part=SHEET):
 def calculated(content, value):
     """As a spreadsheet saves a formula: with its value, and without asking to be calculated."""
     content = edited(content, "<v />", f"<v>{value}</v>")
-    return edited(content, ' fullCalcOnLoad="1"', "", "xl/workbook.xml")
+    return edited(content, ' fullCalcOnLoad="1"', "", BOOK)
 
 
 def last(xml):
@@ -173,6 +173,10 @@ FAULTS = {
     ),
     ".xls, or a password": (lambda: bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600), r"\.xls .* password"),
     ".ods": (lambda: archive({"content.xml": ""}), r"no \.xlsx workbook.*\.ods"),
+    "Strict Open XML": (
+        lambda: edited(workbook(), "schemas.openxmlformats.org/officeDocument/2006", "purl.oclc.org", BOOK),
+        "no sheet that can be read; .*Strict",
+    ),
     "cut short": (lambda: workbook()[:-99], "truncated or damaged"),
     "a damaged sheet": (lambda: last("<row>"), "truncated or damaged"),
     "a missing text": (lambda: last('<row><c t="s"><v>99</v></c></row>'), "truncated or damaged"),
@@ -199,8 +203,10 @@ def test_a_bad_workbook_gets_one_line_with_the_cause_and_the_row(read, name):
         ("MAX_ROWS", 1000, lambda: last('<row r="999999999999"/>')),
         ("MAX_CELLS", 1000, lambda: last('<row r="6"><c r="XFD6"/></row>')),
         ("MAX_CELLS", 1000, lambda: workbook([ROWS[0] * 9, *[[1]] * 40])),
+        ("MAX_SHEETS", 1, lambda: workbook(after={"Notes": []})),
+        ("MAX_LETTERS", 1000, lambda: workbook(C2="a" * 600, C3="a" * 600)),
         (
-            "MAX_CELLS",
+            "MAX_LETTERS",
             1000,
             lambda: edited(
                 workbook(merged=["C2:C5"]), "<mergeCell ", '<mergeCell ref="C2:C5"/>' * 400 + "<mergeCell "

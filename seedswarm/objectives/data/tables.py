@@ -109,7 +109,8 @@ def _read_workbook(content: bytes, target: str) -> Sheet:
     extras.require("a workbook", "tables", "openpyxl", "defusedxml")
     from seedswarm.objectives.data import workbooks  # It needs openpyxl.
 
-    sheets, found, widest = workbooks.visible_sheets(content), [], []
+    sheets, found = workbooks.visible_sheets(content), []
+    widest: list[str] = []
     for each in sheets:
         named = _names(each.head(HEAD_ROWS))
         widest = max([widest, *named], key=len)

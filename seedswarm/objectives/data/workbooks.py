@@ -26,6 +26,10 @@ from seedswarm.objectives.data.examples import DataError
 MAX_UNPACKED_BYTES = 1 << 26
 # Empty cells count too, since a small file can place a cell at the far end of every row.
 MAX_CELLS = 1 << 24
+# Any number of cells may share one long text.
+MAX_LETTERS = 1 << 26
+# The first rows of each are read, to find the table.
+MAX_SHEETS = 256
 # Excel's own limit.
 MAX_ROWS = 1 << 20
 # What a spreadsheet shows of a number, and saves in CSV.
@@ -53,8 +57,14 @@ def visible_sheets(content: bytes) -> list[Worksheet]:
             )
         _check_limit(sum(part.file_size for part in parts), MAX_UNPACKED_BYTES, "bytes when unpacked")
         with archive.open(ARC_WORKBOOK) as part:
-            from_script = bool(re.search(rb'fullCalcOnLoad="(1|true)"', part.read(MAX_UNPACKED_BYTES)))
+            index = part.read(MAX_UNPACKED_BYTES)
+        _check_limit(len(re.findall(rb"[<:]sheet\s", index)), MAX_SHEETS, "sheets")
+        from_script = bool(re.search(rb'fullCalcOnLoad="(1|true)"', index))
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+        if not book.worksheets:
+            raise DataError(
+                "the workbook has no sheet that can be read; save it as a plain .xlsx, not as Strict Open XML"
+            )
         return [Worksheet(sheet, from_script) for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
@@ -79,37 +89,43 @@ class Worksheet:
             rows = {number: texts for number, texts in self._each_row() if texts}
             places = {place for texts in rows.values() for place in texts}
             _check_limit(len(rows) * len(places), MAX_CELLS, "cells")
-            last, covered = max(rows, default=0), 0
+            last, letters = max(rows, default=0), 0
             for left, top, _, bottom in map(range_boundaries, self._check_formulas_and_find_merges()):
-                below = range(top + 1, min(bottom, last) + 1)
-                _check_limit(covered := covered + len(below), MAX_CELLS, "merged cells")
                 if text := rows.get(top, {}).get(left - 1):
+                    below = range(top + 1, min(bottom, last) + 1)
+                    _check_limit(letters := letters + len(below) * len(text), MAX_LETTERS, "letters")
                     for number in filter(rows.__contains__, below):
                         rows[number][left - 1] = text
             return rows
 
     def _each_row(self) -> Iterator[tuple[int, dict[int, str]]]:
-        passed = 0
+        passed = letters = 0
         for number, row in enumerate(self._sheet.iter_rows(), 1):
             _check_limit(number, MAX_ROWS, "rows")
             _check_limit(passed := passed + len(row), MAX_CELLS, "cells")
-            texts = ((place, _text(cell)) for place, cell in enumerate(row) if cell.value is not None)
-            yield number, {place: text for place, text in texts if text}
+            filled = {place: cell for place, cell in enumerate(row) if cell.value is not None}
+            letters += sum(len(cell.value) for cell in filled.values() if isinstance(cell.value, str))
+            _check_limit(letters, MAX_LETTERS, "letters")
+            yield number, {place: text for place, cell in filled.items() if (text := _text(cell))}
 
     def _check_formulas_and_find_merges(self) -> list[str]:
         """Look in the XML for what openpyxl leaves out of a sheet's values: formulas, and merged ranges."""
-        merges = []
         with self._sheet._get_source() as source:
-            for _, element in iterparse(source):
-                if element.tag == MERGED:
-                    merges.append(element.get("ref"))
-                elif element.tag == ROW:
-                    for cell in filter(self._is_uncalculated, element):
-                        raise DataError(
-                            f"cell {cell.get('r')} has a formula that was never calculated; "
-                            "open the workbook in a spreadsheet, recalculate it and save it"
-                        )
-                    element.clear()
+            xml = source.read(MAX_UNPACKED_BYTES)
+        # Most sheets have neither, and need not be parsed again.
+        if not re.search(rb"[<:](f|mergeCell)\b", xml):
+            return []
+        merges = []
+        for _, element in iterparse(io.BytesIO(xml)):
+            if element.tag == MERGED:
+                merges.append(element.get("ref"))
+            elif element.tag == ROW:
+                if (cell := next(filter(self._is_uncalculated, element), None)) is not None:
+                    raise DataError(
+                        f"cell {cell.get('r')} has a formula that was never calculated; "
+                        "open the workbook in a spreadsheet, recalculate it and save it"
+                    )
+                element.clear()
         return merges
 
     def _is_uncalculated(self, cell: Any) -> bool:
