@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from seedswarm.core.chain.genesis import Contents, Proposal
@@ -21,6 +22,7 @@ from seedswarm.kits.manifest import FILES, FORMAT, MANIFEST, REQUIREMENTS, Manif
 from seedswarm.objectives.local import KIT_FOLDER, Local, file_and_name
 from seedswarm.objectives.programs.command_line import possible_paths, split
 from seedswarm.objectives.surveying import code_differences
+from seedswarm.upgrade.objectives import code_digest_as_stored
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError
 
@@ -95,7 +97,8 @@ class Kit:
             return
         local = local or self.local
         # A volunteer's own build may differ. One that comes with the kit was packed before the owner's last.
-        if found := code_differences(run, profile or Profile(), local, local == self.local):
+        digest = partial(code_digest_as_stored, run.description.digests)
+        if found := code_differences(run, profile or Profile(), local, digest, local == self.local):
             raise UserError(f"the kit is not this run's, in {found[0]}; ask the owner for a fresh kit")
 
 

@@ -9,11 +9,16 @@ import io
 import sys
 import tokenize
 import types
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from seedswarm.objectives.importing import finders, scanning
+from seedswarm.objectives.importing.namespace import Namespace
 from seedswarm.util.files import reading
+
+_NEVER_BESIDE = sys.stdlib_module_names | {"seedswarm"}
+# For each file, the code that was last run from it.
+_RUN: dict[Path, Code] = {}
 
 
 def read_source(path: Path) -> bytes:
@@ -27,24 +32,56 @@ class Code:
     """The source of a user's objective, read but not yet run."""
 
     path: Path
-    sources: dict[Path, bytes]
+    sources: dict[Path, bytes] = field(default_factory=dict)
     """The text of the file, and of the modules beside it that it imports."""
-    packages: set[str]
+    modules: set[str] = field(default_factory=set)
+    """The top-level names of those modules."""
+    packages: set[str] = field(default_factory=set)
     """The other packages that those import, apart from the standard library."""
+    named_in_strings: set[Path] = field(default_factory=set)
+    """Those of the sources that `import` statements alone do not lead to."""
 
     @classmethod
     def read(cls, path: Path) -> Code:
-        """Read a file and the modules beside it that it imports. It runs nothing, so sees `import` statements only."""
-        code, waiting = cls(path, {}, set()), [path]
-        while waiting:
-            if (file := waiting.pop()) not in code.sources:
-                code.sources[file] = read_source(file)
-                for name in set(_imports(code.sources[file])) - sys.stdlib_module_names - {"seedswarm"}:
-                    if found := _module_files(path.parent, name):
-                        waiting += found
-                    else:
-                        code.packages.add(name)
+        """Read a file and the modules beside it that it imports, by a statement or by a string. It runs nothing."""
+        code = cls(path)
+        strings = code._add([path])
+        stated = set(code.sources)
+        while strings:
+            strings |= code._add(code._claim(strings.pop()))
+        code.named_in_strings.update(code.sources.keys() - stated)
         return code
+
+    @classmethod
+    def as_run(cls, path: Path) -> Code:
+        """The code that this process last ran from a file, which may since have been edited."""
+        return _RUN.get(path) or cls.read(path)
+
+    def _add(self, waiting: list[Path]) -> set[str]:
+        """Read some files, and all that their statements import. Returns the modules that their strings name."""
+        strings = set()
+        while waiting:
+            if (file := waiting.pop()) in self.sources:
+                continue
+            self.sources[file] = read_source(file)
+            tree = scanning.parse(self.sources[file])
+            strings |= scanning.in_strings(tree)
+            for name in scanning.in_statements(tree) - _NEVER_BESIDE:
+                waiting += self._claim(name)
+                is_own_name = file == self.path.parent / f"{name}.py"
+                if name not in self.modules or (is_own_name and finders.is_installed(name, file.parent)):
+                    self.packages.add(name)
+        return strings
+
+    def _claim(self, name: str) -> list[Path]:
+        """The files of a module beside this one. It joins `modules` if it is what the name means."""
+        folder = self.path.parent
+        files = [] if name in _NEVER_BESIDE else _module_files(folder, name)
+        is_bare_folder = {folder / f"{name}.py", folder / name / "__init__.py"}.isdisjoint(files)
+        # As in a script, a folder without `__init__.py` gives way to an installed package.
+        if files and not (is_bare_folder and finders.is_installed(name, folder, as_folder=False)):
+            self.modules.add(name)
+        return files
 
     def digest(self, name: str) -> str:
         """Digest this code, with the class `name`. The main file may have any name."""
@@ -64,13 +101,16 @@ class Code:
         return sorted((place, text) for place, text in places.items() if place != self.path.name)
 
     def run(self) -> types.ModuleType:
-        module = types.ModuleType(f"seedswarm_user_{self.path.stem}")
-        module.__file__ = str(self.path)
-        sys.modules[module.__name__] = module
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
+        """Run the file. It imports the modules beside it as they were read, and shares them with no other code."""
+        spec = self.namespace().main_spec()
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        _RUN[self.path] = self
         exec(compile(self.sources[self.path], self.path, "exec", dont_inherit=True), module.__dict__)
         return module
+
+    def namespace(self) -> Namespace:
+        absent = frozenset(self.packages - self.modules)
+        return finders.enter(Namespace(self.path, self.sources, absent), self.modules)
 
 
 def without_comments(source: bytes) -> bytes:
@@ -93,19 +133,6 @@ def without_comments(source: bytes) -> bytes:
         elif code := line[: comments.get(number)].rstrip():
             lines.append(code)
     return "\n".join(lines).encode()
-
-
-def _imports(source: bytes) -> Iterator[str]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError):
-        # Python raises it, with its place, if the file is ever run.
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
 
 
 def _module_files(folder: Path, name: str) -> list[Path]:

@@ -20,7 +20,7 @@ from seedswarm.core.chain.genesis import Contents, Description, Proposal
 from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.limits import FEW_PARAMETERS
 from seedswarm.objectives import plugins
-from seedswarm.objectives.builtin import BUILT_IN
+from seedswarm.objectives.builtin import BUILT_IN, traits_of
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.geometry import geometry_of
 from seedswarm.objectives.layout import layout_of
@@ -32,6 +32,9 @@ from seedswarm.util.files import digest_path
 # The objective of a model that `minimize` or `Optimizer` saved.
 IN_PROCESS = "minimize"
 _NAME = re.compile(r"[\w.-]{1,200}(?<!\.py)", re.ASCII)
+
+# Gives the digest of one part of an objective, from its code and the name in it.
+CodeDigest = Callable[[str, Code, str], str]
 
 
 def check_use(use: object) -> str:
@@ -71,12 +74,20 @@ def known_digests(proposal: Proposal) -> dict[str, str]:
     return proposal.description.digests if isinstance(proposal, Contents) else proposal.digests_before
 
 
+def code_places(use: str, local: Local) -> dict[str, tuple[Path, str]]:
+    """For each digest that may come from a user's code, its file, and the name in it, if any."""
+    traits, values = traits_of(use), local.values
+    places = {"code": Named(local.objective, Path()).code()} if local.objective and is_file(use) else {}
+    places |= {key: local.named(key).code() for key in traits.code_keys if is_file(values.get(key, ""))}
+    return places | {key: (local.named(key).path(), "") for key in traits.script_keys if key in values}
+
+
 def construct(
-    proposal: Proposal, local: Local, make: Callable[[Any, dict[str, Any]], Any]
+    proposal: Proposal, local: Local, make: Callable[[Any, dict[str, Any]], Any], digest: CodeDigest
 ) -> tuple[Any, list[str], dict[str, str]]:
     """Have `make` call the objective's class with its keys.
 
-    Returns the objective, the run's local keys, and the digests that the objective does not give itself.
+    Returns the objective, the run's local keys, and the digests of its code and those that it does not give itself.
     """
     if proposal.use == IN_PROCESS:
         raise UserError("this model was made in Python, so only seedswarm.load(path, x0=...) can rebuild it")
@@ -93,6 +104,9 @@ def construct(
     objective = make(factory, keys)
     if not hasattr(objective, "digests"):
         digests |= {key: digest_path(local.named(key).path()) for key in paths if key not in named}
+    for part, (file, name) in code_places(proposal.use, local).items():
+        if part == "code" or part in paths:
+            digests[part] = digest(part, Code.as_run(file), name)
     return objective, local_keys, digests
 
 
@@ -160,7 +174,7 @@ def report(objective: Any, parameters: Floats) -> dict[str, float]:
 
 
 def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
-    """The objective's class, and the digest of its code or version."""
+    """The objective's class, and the digest of a plug-in's version."""
     # A node's folder remembers what was named for earlier stages.
     if local.objective and not is_file(use) and not amended:
         kind = "built-in" if use in BUILT_IN else "installed"
@@ -178,11 +192,10 @@ def find(use: str, local: Local, amended: bool) -> tuple[Any, dict[str, str]]:
             "`join` also takes --kit FILE"
         )
     file, name = file_and_name(local.objective)
-    code = Code.read(Path(file))
-    factory = getattr(code.run(), name, None)
+    factory = getattr(Code.read(Path(file)).run(), name, None)
     if not callable(factory):
         raise UserError(f"{file} has no class named {name}")
-    return factory, {"code": code.digest(name)}
+    return factory, {}
 
 
 def _local_values(

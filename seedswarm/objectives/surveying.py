@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from seedswarm.core.chain.genesis import Contents, Description, Proposal
@@ -12,9 +13,8 @@ from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, Survey
-from seedswarm.objectives.loading import Problem
-from seedswarm.objectives.local import Local, Named, is_file
-from seedswarm.objectives.traits import Traits
+from seedswarm.objectives.loading import CodeDigest, Problem, code_places
+from seedswarm.objectives.local import Local
 from seedswarm.util.files import digest_path
 
 # Built-in objectives leave their start to these.
@@ -24,10 +24,10 @@ _MODEL_LIBRARIES = {"torch", "transformers", "peft"}
 def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
     description, libraries = problem.description, set(_MODEL_LIBRARIES)
     digests, texts, files, traits = description.digests, {}, {}, traits_of(proposal.use)
-    sources = _sources(description, local, traits)
+    sources = _sources(proposal.use, description, local, Code.as_run)
     for key in description.local:
         part = "start" if key == proposal.start else key
-        if part not in digests or key in getattr(problem.objective, "named", ()):
+        if part not in digests or part in sources or key in getattr(problem.objective, "named", ()):
             continue
         path = local.named(key).path()
         files[part] = path.name
@@ -50,15 +50,17 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
     return Survey(description, profile, files, local.owner)
 
 
-def code_differences(stage: Contents, theirs: Profile, local: Local, with_builds: bool = False) -> list[str]:
+def code_differences(
+    stage: Contents, theirs: Profile, local: Local, digest: CodeDigest, with_builds: bool = False
+) -> list[str]:
     """How the objective's code or its program's files differ from a run's, found without running them.
 
     `with_builds`, a compiled file counts too, if it is for the owner's system and yet not the owner's.
     """
     run, traits = stage.description, traits_of(stage.use)
     digests, code, files = dict(run.digests), {}, {}
-    for part, (source, name) in _sources(run, local, traits).items():
-        digests[part], files[part] = source.digest(name), source.path.name
+    for part, (source, name) in _sources(stage.use, run, local, Code.read).items():
+        digests[part], files[part] = digest(part, source, name), source.path.name
         code[digests[part]] = source.fingerprints(name)
     builds: list[str] = []
     if MODEL_FILES in digests and (model := traits.model_files(run, local)):
@@ -71,9 +73,9 @@ def code_differences(stage: Contents, theirs: Profile, local: Local, with_builds
     return [*found.differences(run, theirs).values(), *builds]
 
 
-def _sources(description: Description, local: Local, traits: Traits) -> dict[str, tuple[Code, str]]:
-    """The code behind each digest that comes from a `file.py:name`, and that name."""
-    named = {"code": Named(local.objective, Path())} if local.objective else {}
-    named |= {key: local.named(key) for key in traits.code_keys if is_file(local.values.get(key, ""))}
-    places = {part: value.code() for part, value in named.items() if part in description.digests}
-    return {part: (Code.read(file), name) for part, (file, name) in places.items()}
+def _sources(
+    use: str, description: Description, local: Local, read: Callable[[Path], Code]
+) -> dict[str, tuple[Code, str]]:
+    """The user's code behind each digest that comes from some, and the name in it."""
+    places = code_places(use, local)
+    return {part: (read(file), name) for part, (file, name) in places.items() if part in description.digests}

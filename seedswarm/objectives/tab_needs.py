@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from seedswarm.objectives.code import Code
+from seedswarm.objectives.importing import scanning
 
 # Every tab has these packages.
 _PRESENT = {"numpy", "pydantic", "typing_extensions", "seedswarm"}
@@ -49,21 +49,13 @@ class TabNeeds:
 
     @classmethod
     def of_code(cls, code: Code) -> TabNeeds:
-        imported: set[str] = set()
-        for source in code.sources.values():
-            # Building the objective shows a syntax error, with its place.
-            with suppress(SyntaxError, ValueError):
-                imported.update(_needed_imports(ast.parse(source)))
+        imported = {name for text in code.sources.values() for name in _needed_imports(scanning.parse(text))}
         return cls.of_modules(*imported & (code.packages | sys.stdlib_module_names))
 
 
 def _needed_imports(node: ast.AST) -> Iterator[str]:
     """The modules that a volunteer's worker imports, and cannot do without."""
     match node:
-        case ast.Import(names):
-            yield from (alias.name.partition(".")[0] for alias in names)
-        case ast.ImportFrom(str(module), level=0):
-            yield module.partition(".")[0]
         case ast.FunctionDef(name) if name in _OWNERS_METHODS:
             pass
         case ast.If(test) if any(word in ast.unparse(test) for word in ("'__main__'", "TYPE_CHECKING")):
@@ -72,6 +64,7 @@ def _needed_imports(node: ast.AST) -> Iterator[str]:
             for handler in handlers:
                 yield from _needed_imports(handler)
         case _:
+            yield from scanning.of_statement(node)
             for child in ast.iter_child_nodes(node):
                 yield from _needed_imports(child)
 

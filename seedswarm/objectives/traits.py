@@ -42,6 +42,8 @@ class Traits:
 
     code_keys: ClassVar[tuple[str, ...]] = ()
     """The local keys that may name Python code, as `file.py:name`."""
+    script_keys: ClassVar[tuple[str, ...]] = ()
+    """The local keys that name a Python file to run."""
 
     def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:
         """A run file's strategy, with the defaults that suit this objective."""
@@ -57,7 +59,7 @@ class Traits:
 
     def runs_code(self, values: Mapping[str, str]) -> bool:
         """Whether these values of local keys would have it run native code, and not just read data or WebAssembly."""
-        return any(key in values for key in self.code_keys)
+        return any(key in values for key in self.code_keys + self.script_keys)
 
     def download(self, local: Local) -> Downloads:
         """Fetch what the objective would otherwise fetch for itself. None of the run's code may run."""

@@ -20,7 +20,7 @@ from seedswarm.objectives.compare import SPACE, refuse
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import Local
 from seedswarm.runs import start
-from seedswarm.upgrade.objectives import keys_as_stored, make_as_stored
+from seedswarm.upgrade.objectives import code_digest_as_stored, keys_as_stored, make_as_stored
 
 
 def build(
@@ -67,7 +67,8 @@ def _build_as_run(
         problem = build_unchecked(proposal, local)
     except UserError:
         # Other code may well fail with the run's keys, but it is the cause.
-        refuse(surveying.code_differences(proposal, theirs, local))
+        digest = partial(code_digest_as_stored, run.digests)
+        refuse(surveying.code_differences(proposal, theirs, local, digest))
         raise
     if owners_space:
         problem = _in_space(problem, owners_space, run)
@@ -91,7 +92,8 @@ def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True
     try:
         known = loading.known_digests(proposal)
         make = partial(make_as_stored, proposal.use, known)
-        objective, keys, digests = loading.construct(keys_as_stored(proposal, known), local, make)
+        digest = partial(code_digest_as_stored, known)
+        objective, keys, digests = loading.construct(keys_as_stored(proposal, known), local, make, digest)
         begin = None
         if proposal.start:
             begin = partial(start.read, local.named(proposal.start).path(), objective, proposal)

@@ -9,6 +9,7 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from seedswarm.objectives.code import Code, read_source
 from seedswarm.objectives.compare import MODEL_FILES
 from seedswarm.objectives.data.examples import Columns, Found
 from seedswarm.objectives.local import Named
+from seedswarm.util.files import digest_path
 
 log = logging.getLogger("seedswarm")
 
@@ -40,13 +42,28 @@ def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[
     return factory(**keys)
 
 
+def code_digest_as_stored(known: Mapping[str, str], part: str, code: Code, name: str) -> str:
+    """Digest a user's code. Up to release 0.3.0, a `register` file's digest was that of its bytes alone."""
+    if part in known:
+        earlier = digest_path(code.path) if part == "register" else _as_stated(code).digest(name)
+        if earlier == known[part]:
+            return earlier
+    return code.digest(name)
+
+
+def _as_stated(code: Code) -> Code:
+    """Up to release 0.3.0, only `import` statements made a module a part of the code."""
+    stated = {file: text for file, text in code.sources.items() if file not in code.named_in_strings}
+    return replace(code, sources=stated)
+
+
 def _with_source_digest(command: Any, source: Named | None) -> Any:
     """Up to release 0.3.0, a program's only digest was that of its `source`."""
     digests, fingerprints = {}, {}
     if source:
         digests["source"] = hashlib.sha256(read_source(source.path())).hexdigest()
         if source.text.endswith(".py"):
-            fingerprints[digests["source"]] = Code.read(source.path()).fingerprints("")
+            fingerprints[digests["source"]] = _as_stated(Code.read(source.path())).fingerprints("")
     command.digests, command.fingerprints = digests.copy, fingerprints.copy
     return command
 

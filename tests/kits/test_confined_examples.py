@@ -79,3 +79,21 @@ def test_a_library_with_processes_of_its_own_runs_confined(shell, library):
     status = run_confined(shell)
     shell.write("fit.py", f"total = lambda: 2016\n{OBJECTIVE}")
     assert status["digest"] == alone((shell.folder / "run.toml").read_text(), shell.folder)[1]
+
+
+@pytest.mark.slow
+def test_a_kits_module_with_an_installed_packages_name_runs_confined_and_in_spawned_processes(shell):
+    pooled = """
+import multiprocessing, numba
+
+def total():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(numba.answer)
+"""
+    (shell.folder / "code").mkdir()
+    shell.write("code/numba.py", "def answer():\n    return 42\n")
+    shell.write("code/fit.py", pooled + OBJECTIVE)
+    strategy = 'strategy = { use = "gradient", population = 2 }'
+    shell.write("run.toml", f'objective.use = "code/fit.py:Fit"\n{strategy}\nstop.generations = 1\n')
+    status = run_confined(shell)
+    assert status["failures"] == 0 and 42 < status["loss"] < 50

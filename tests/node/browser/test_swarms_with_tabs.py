@@ -10,6 +10,7 @@ import pytest
 
 from commands import wait_for
 from support import ROOT
+from support.registered import REGISTER, paying
 
 # In a browser, its start differs in the last bit, and so may all that comes from `exp`.
 DECAY = {
@@ -36,6 +37,8 @@ class Decay:
     "curves.py": "from numpy import exp\n\ndef decay(t, size, rate, floor):\n    return size * exp(-rate * t) + floor",
     "seen.txt": "".join(f"{t / 4} {3 * np.exp(-0.7 * t / 4) + 0.5 + 0.01 * (-1) ** t}\n" for t in range(30)),
 }
+# Gymnasium needs the installed `cloudpickle`.
+REGISTERED = {"own/register.py": REGISTER.replace("paying", "cloudpickle"), "own/cloudpickle.py": paying(1)}
 WAITING = "dimensions = 30, wait = 0.01"
 # An objective, a strategy, and whether evaluations are so slow that a tab gets its share beside a native node.
 RUNS = {
@@ -45,6 +48,7 @@ RUNS = {
     "subspace": (f'"ellipsoid", {WAITING}', 'use = "subspace"', True),
     "snake": (f'"ackley", {WAITING}', 'use = "snake"', True),
     "gym": ('"gym", env = "CartPole-v1"', "", False),
+    "register": ('"gym", env = "Paying-v0", register = "own/register.py"', "", False),
     "digits": ('"classify", dataset = "digits"', 'use = "gradient", noise = "rank-one"', False),
 }
 SLOW = pytest.mark.slow
@@ -84,13 +88,17 @@ def finish_together(shell, owner, browser, text, is_shared=True):
     ("browser", "run"),
     [
         *(("chromium", run) for run in ("default", "gradient", "vote")),
-        *(pytest.param("chromium", run, marks=SLOW) for run in ("subspace", "snake", "gym", "digits")),
+        *(
+            pytest.param("chromium", run, marks=SLOW)
+            for run in ("subspace", "snake", "gym", "register", "digits")
+        ),
         pytest.param("firefox", "default", marks=SLOW),
     ],
     indirect=["browser"],
 )
 def test_two_tabs_and_a_native_node_end_trusted_and_on_one_digest(shell, owner, browser, run):
-    for name, text in DECAY.items():
+    (shell.folder / "own").mkdir()
+    for name, text in (DECAY | REGISTERED).items():
         shell.write(name, text)
     objective, strategy, is_shared = RUNS[run]
     text = f"objective = {{ use = {objective} }}\nstrategy = {{ {strategy} }}"

@@ -1,7 +1,5 @@
 """`gym`: a policy in a Gymnasium environment."""
 
-from collections.abc import Mapping
-
 from seedswarm.objectives.code import Code
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.tab_needs import TabNeeds
@@ -9,8 +7,7 @@ from seedswarm.objectives.traits import Keys, Traits
 
 
 class GymTraits(Traits):
-    def runs_code(self, values: Mapping[str, str]) -> bool:
-        return "register" in values
+    script_keys = ("register",)
 
     def in_tab(self, keys: Keys, local: Local) -> TabNeeds:
         from seedswarm.objectives.builtin.gym.environments import library_of

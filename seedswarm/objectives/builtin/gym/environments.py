@@ -4,37 +4,47 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-import importlib.util
-import sys
+import importlib
 import warnings
-from collections.abc import Mapping
-from importlib.machinery import SourceFileLoader
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from seedswarm.core.errors import UserError, describe, printable
+from seedswarm.objectives.code import Code
+from seedswarm.objectives.importing.finders import name_for
+from seedswarm.objectives.importing.namespace import Namespace
 from seedswarm.util import extras
 
 _LIBRARIES = {"mujoco": "mujoco", "box2d": "Box2D", "phys2d": "jax", "tabular": "jax"}
 
 
 def register(path: str) -> None:
-    """Run the file as a module that stays importable, so that it can name itself in an entry point."""
-    loader = SourceFileLoader("seedswarm_environments", path)
-    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
-    assert spec is not None
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    """Run a file that registers environments. Their entry points may name it, or a module beside it."""
+    code, before = Code.read(Path(path)), dict(gymnasium.registry)
     try:
         with warnings.catch_warnings():
             # Building the objective twice in a process registers twice.
             warnings.filterwarnings("ignore", ".*Overriding environment")
-            loader.exec_module(module)
+            code.run()
     except Exception as error:
         raise UserError(
             f"register = {path!r} did not run ({printable(describe(error), 300)}); check the file"
         ) from error
+    namespace = code.namespace()
+    for env, spec in gymnasium.registry.items():
+        if spec is not before.get(env) and isinstance(spec.entry_point, str):
+            module, _, name = spec.entry_point.partition(":")
+            if module.partition(".")[0] in code.modules:
+                spec.entry_point = _entry_point(namespace, module, name)
+
+
+def _entry_point(namespace: Namespace, module: str, name: str) -> Callable[..., Any]:
+    """What makes an environment from a user's module. Gymnasium itself might import another of that name."""
+    return lambda **options: getattr(importlib.import_module(name_for(namespace, module)), name)(**options)
 
 
 def find(env: str) -> EnvSpec:
