@@ -41,6 +41,9 @@ class Function:
     ) -> None:
         if not callable(fun):
             raise UserError(f"fun must be a function, not {type(fun).__name__}")
+        if type(fun).__name__ == "MemoizeJac" and jac == getattr(fun, "derivative", None):
+            # SciPy has split a `fun` that returns both. Its cache ignores the sample, and threads would share it.
+            fun, jac = vars(fun)["fun"], True
         if vectorized and jac is True:
             raise UserError("a vectorized fun returns losses only; give jac as a function of its own")
         self.nfev = self.njev = 0
@@ -53,6 +56,8 @@ class Function:
         self._fun, self._jac = fun, jac if callable(jac) else fun
         self._args = args if isinstance(args, tuple) else (args,)
         self.vectorized, self._paired = vectorized, jac is True
+        self._last: tuple[Floats, int, Any] | None = None
+        """The point and the sample of the last call, and the gradient that came with its loss, until that is used."""
 
     def fill(self, losses: Floats, batch: Floats, sample: int, seed: int) -> None:
         """Evaluate a batch. Projections, if the `losses` have room for them, follow from the `seed`."""
@@ -60,7 +65,11 @@ class Function:
             losses[:] = _numbers(self._call(self._fun, batch, sample), len(batch), "fun")
             return
         for row in range(len(batch)):
-            loss = self._part(self._call(self._fun, batch[row], sample), 0)
+            # Gradients are wanted only of a parent, which comes alone.
+            point = batch[row].copy() if self._paired and len(batch) == 1 else None
+            returned = self._call(self._fun, batch[row], sample)
+            self._last = None if point is None else (point, sample, self._part(returned, 1))
+            loss = self._part(returned, 0)
             losses[row] = loss if isinstance(loss, _REALS) else _numbers(loss, 1, "fun")[0]
 
     @property
@@ -69,8 +78,11 @@ class Function:
         return 0
 
     def gradient(self, params: Floats, sample: int) -> Floats:
-        self.nfev += self._paired
         self.njev += 1
+        last, self._last = self._last, None
+        if last and (last[1] == sample or not self.noisy) and np.array_equal(last[0], params):
+            return _numbers(last[2], len(params), "jac")
+        self.nfev += self._paired
         return _numbers(self._part(self._call(self._jac, params, sample), 1), len(params), "jac")
 
     def _call(self, function: Callable[..., Any], x: Floats, sample: int) -> Any:
