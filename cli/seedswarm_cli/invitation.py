@@ -7,8 +7,9 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+import seedswarm
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire.invites import Invite
 from seedswarm.kits import own_kits
@@ -17,6 +18,7 @@ from seedswarm.kits.manifest import leaves_folder
 from seedswarm.objectives import requirements
 from seedswarm.objectives.local import Local, is_file
 from seedswarm_cli.output.shells import powershell
+from seedswarm_cli.own_commit import own_commit
 from seedswarm_coordinator.hub.folder import HubFolder
 
 # An install's size on disk, by its extra. On Linux, PyTorch comes with CUDA.
@@ -93,7 +95,14 @@ def message(folder: HubFolder, invite: Invite, source: str, kit: Path | None) ->
 
 
 def _instructions(place: str, package: str, join: list[str]) -> str:
-    pip, uv = ["-m", "pip", "install", "--prefer-binary", package], ["uv", "tool", "install", "--python"]
+    pip, uv = ["-m", "pip", "install", "--prefer-binary", package], ["uv", "tool", "install"]
+    # uv would not look whether a wheel at a URL has been replaced.
+    uv += (
+        ["--reinstall-package", "seedswarm", "--python"]
+        if package.endswith(".whl") and "://" in package
+        else ["--python"]
+    )
+    # pip keeps an install of the same version, whatever its commit, so its environment is made anew.
     return f"""\
 {place} one line. It fetches the installer uv from astral.sh, and Python, if you lack them. On Linux or macOS:
 
@@ -105,13 +114,13 @@ On Windows, in PowerShell:
 
 Or paste these, if you have Python 3.11 to 3.13. On Linux or macOS:
 
-  python3 -m venv seedswarm-env
+  python3 -m venv --clear seedswarm-env
   {shlex.join(["seedswarm-env/bin/python", *pip])}
   {shlex.join(["seedswarm-env/bin/seedswarm", *join])}
 
 On Windows, unless it runs on Arm, in PowerShell:
 
-  py -3 -m venv seedswarm-env
+  py -3 -m venv --clear seedswarm-env
   {powershell([_WINDOWS_SCRIPTS + "python", *pip])}
   {powershell([_WINDOWS_SCRIPTS + "seedswarm", *join])}
 
@@ -120,24 +129,46 @@ by itself. To remove it, run `uv tool uninstall seedswarm`, or delete seedswarm-
 
 
 def check_source(source: str | None) -> str:
+    """The wheel or the URL from which volunteers get the owner's own version."""
     if source is None:
         raise UserError(
             "seedswarm is not on PyPI, so name where volunteers get it: add --from GIT_URL or --from FILE.whl"
         )
-    _package(source, "")
-    return source
-
-
-def _package(source: str, extra: str) -> tuple[str, list[str]]:
-    """What pip should install, and the files that must be sent along."""
     if not source.isprintable():
         raise UserError(f"--from {source!r:.80} has a control character in it")
     url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", source)
-    if "://" not in url and url.endswith(".whl"):
-        name = PureWindowsPath(url).name
-        return f"./{name}{extra}", [name]
-    if not re.fullmatch(r"(git\+)?(https?|ssh|git|file)://[^\s\[\]]+", url):
-        raise UserError(f"--from {source!r:.80} is neither a git URL nor a wheel")
-    if urlsplit(url).password:
-        raise UserError("--from holds a password, which the message would give away; leave it out")
-    return f"seedswarm{extra} @ {url if url.startswith('git+') or url.endswith('.whl') else f'git+{url}'}", []
+    is_wheel = url.endswith(".whl")
+    if "://" in url or not is_wheel:
+        if not re.fullmatch(r"(git\+)?(https?|ssh|git|file)://[^\s\[\]]+", url):
+            raise UserError(f"--from {source!r:.80} is neither a git URL nor a wheel")
+        if urlsplit(url).password:
+            raise UserError("--from holds a password, which the message would give away; leave it out")
+    if not is_wheel:
+        return _pinned(f"git+{url.removeprefix('git+')}")
+    named = re.match(r"seedswarm-([^-]+)-", PureWindowsPath(unquote(url)).name)
+    if named and named[1] != seedswarm.__version__:
+        raise UserError(
+            f"--from {source!r:.80} is version {named[1]}, and you run {seedswarm.__version__}; name a wheel of that"
+        )
+    return url
+
+
+def _pinned(url: str) -> str:
+    """A git URL with the commit that is running, unless it names a revision already."""
+    if "@" in urlsplit(url).path:
+        return url
+    if not (commit := own_commit()):
+        raise UserError(
+            "the git commit of this seedswarm is not known, since it came from a wheel, an archive or a checkout that "
+            "has changed; end the URL of --from with @COMMIT or @TAG, or name a wheel"
+        )
+    repository, mark, options = url.partition("#")
+    return f"{repository}@{commit}{mark}{options}"
+
+
+def _package(source: str, extra: str) -> tuple[str, list[str]]:
+    """What pip should install from a checked source, and the files that must be sent along."""
+    if "://" in source:
+        return f"seedswarm{extra} @ {source}", []
+    name = PureWindowsPath(source).name
+    return f"./{name}{extra}", [name]

@@ -16,6 +16,11 @@ from seedswarm_coordinator.folder import RunFolder
 from support import ROOT
 
 
+@pytest.fixture(autouse=True)
+def commit(monkeypatch):
+    monkeypatch.setattr(invitation, "own_commit", lambda: "c0de")
+
+
 def message(tmp_path, example, source, kit=None):
     run = replace(RunFile.read(ROOT / "examples" / example), description="For science")
     histories.solve(tmp_path / "run", run, 0)
@@ -32,8 +37,8 @@ def note(*arguments):
 @pytest.mark.parametrize(
     ("source", "package"),
     [
-        ("https://example.org/swarm.git", "seedswarm[digits] @ git+https://example.org/swarm.git"),
-        ("git@example.org:lab/swarm.git", "seedswarm[digits] @ git+ssh://git@example.org/lab/swarm.git"),
+        ("https://example.org/swarm.git", "seedswarm[digits] @ git+https://example.org/swarm.git@c0de"),
+        ("git@example.org:lab/swarm.git", "seedswarm[digits] @ git+ssh://git@example.org/lab/swarm.git@c0de"),
         ("https://example.org/s.whl", "seedswarm[digits] @ https://example.org/s.whl"),
         ("C:\\dist\\s.whl", "./s.whl[digits]"),
     ],
@@ -43,6 +48,7 @@ def test_the_note_installs_from_what_the_owner_names_with_the_runs_extra(tmp_pat
     assert shlex.split(sh)[-1] == package and powershell.endswith(f" '{package}'")
     assert shlex.split(uv)[-5:] == [package, "&&", "seedswarm", "join", "INVITE"]
     assert windows_uv.endswith(f"x86_64-none '{package}'; if ($?) {{ seedswarm join INVITE }}")
+    assert ("--reinstall-package seedswarm" in uv) == source.endswith("/s.whl")
     assert join == "seedswarm-env/bin/seedswarm join INVITE"
 
 

@@ -333,7 +333,7 @@ def test_a_node_knows_when_it_cannot_catch_up():
     assert [lag.growing(behind, now) for behind, now in reports] == [False, False, False, True, False, False]
 
 
-@pytest.mark.parametrize(("change", "advice"), [(-1, "uv tool upgrade"), (1, "ask the owner to upgrade")])
+@pytest.mark.parametrize(("change", "advice"), [(-1, "a new invitation"), (1, "ask the owner to upgrade")])
 def test_another_version_of_the_protocol_is_refused_with_advice(change, advice):
     node = Table().node("node", greet=False)
     hello = node.reply()

@@ -9,6 +9,7 @@ import pytest
 from test_manual import commands
 
 from commands import wait_for
+from seedswarm_cli.own_commit import own_commit
 from support import ROOT
 
 SECTIONS = (ROOT / "docs/walkthroughs.md").read_text(encoding="utf-8").split("\n## ")
@@ -26,6 +27,8 @@ def follow(shell, title):
             (invite,) = shell.invites(server)
             wait_for(lambda server=server: shell.status()["nodes"] and "waiting," in shell.status()["reason"])
             continue
+        if name == "invite" and not own_commit():
+            words[-1] += "@v1"
         printed[name] = shell.start(name, *(invite if word == "INVITE" else word for word in words)).succeed(
             900
         )

@@ -27,7 +27,7 @@ def test_a_0_3_0_node_is_told_how_to_upgrade_and_then_returns_as_the_same_member
     server = shell.serve("--wait-for", 1)
     invite = shell.invites(server)[0]
     line = refusal(shell.join(invite, "node", PYTHONPATH=path))
-    assert "older than the run's" in line and "uv tool upgrade seedswarm" in line
+    assert "older than the run's" in line and "ask the owner for a new invitation" in line
 
     shell.join(invite, "node").succeed()
     server.succeed()

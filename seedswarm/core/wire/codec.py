@@ -45,8 +45,8 @@ def version_mismatch(node: int, hub: int) -> str:
             "this seedswarm is newer than the run's; ask the owner to upgrade, or install the run's release"
         )
     return (
-        "this seedswarm is older than the run's; run `uv tool upgrade seedswarm`, or the install line of the "
-        "owner's invitation with --upgrade, then join as before, and you stay the same member"
+        "this seedswarm is older than the run's; ask the owner for a new invitation, from `seedswarm invite "
+        "--message`, and run its install line. Then join as before, and you stay the same member"
     )
 
 
