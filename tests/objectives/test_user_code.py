@@ -239,3 +239,10 @@ def test_text_names_a_module_only_where_it_may_be_imported(tmp_path, line, count
     code = read(tmp_path, {"main.py": line, "other.py": "import pandas, third", "third.py": ""})
     assert files_of(code) == (["main.py", "other.py", "third.py"] if counts else ["main.py"])
     assert TabNeeds.of_code(code).lacking == ({"the module pandas"} if counts else set())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_package_may_hold_a_link_to_another(tmp_path):
+    put(tmp_path, {"elsewhere/__init__.py": "WHO = 'linked'", "package/__init__.py": ""})
+    (tmp_path / "package/linked").symlink_to(tmp_path / "elsewhere")
+    assert run(tmp_path, {"main.py": "from package.linked import WHO"}).WHO == "linked"

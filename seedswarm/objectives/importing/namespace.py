@@ -72,7 +72,8 @@ class Namespace:
     def _has_looked_for(self, folder: Path, stem: str) -> bool:
         if folder == self.folder:
             return stem in self.absent
-        return any(file.parent == folder for file in self.sources)
+        # A digest does not follow a link to a folder.
+        return any(file.parent == folder for file in self.sources) and not (folder / stem).is_symlink()
 
     def _source_spec(self, name: str, file: Path) -> ModuleSpec:
         spec = importlib.util.spec_from_file_location(name, file, loader=Loader(name, file, self))
