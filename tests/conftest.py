@@ -15,7 +15,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # These are slow as a whole, and need the `lm` and `ray` extras even to be imported.
-HEAVY = ("test_causal_lm.py", "test_ray.py", "test_reward.py")
+HEAVY = (
+    "test_architectures.py",
+    "test_causal_lm.py",
+    "test_ray.py",
+    "test_reward.py",
+    "test_stored_language_models.py",
+)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -20,7 +20,7 @@ from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError, printable
 from seedswarm.kernels.pytorch_device import DeviceParameters, check_bits
-from seedswarm.pytorch import half
+from seedswarm.pytorch import folders, half
 from seedswarm.pytorch.batching import Batcher
 from seedswarm.pytorch.buffers import Buffers
 from seedswarm.pytorch.seeding import portable
@@ -142,15 +142,13 @@ class TorchObjective(Host):
                 raise UserError(
                     f"a {type(model).__name__} has no `save_pretrained` to write a folder; export a .safetensors file"
                 )
-            model.save_pretrained(folder)
+            self._write_pretrained(model, folder)
         if save := getattr(getattr(self, "tokenizer", None), "save_pretrained", None):
             save(folder)
 
     def imported(self, path: Path) -> Floats:
-        """Read an exported file, or all the weights in an exported folder."""
-        files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
-        state = {name: value for file in files for name, value in safetensors.torch.load_file(file).items()}
-        return self._from_state(state)
+        """Read an exported file or folder."""
+        return self._from_state(self._state_in(path))
 
     def scratch(self) -> Floats:
         flat = self._weights.flat
@@ -180,6 +178,14 @@ class TorchObjective(Host):
 
     def _state_of(self, model: Any) -> dict[str, Any]:
         return dict(model.state_dict())
+
+    def _write_pretrained(self, model: Any, folder: Path) -> None:
+        model.save_pretrained(folder)
+
+    def _state_in(self, path: Path) -> dict[str, Any]:
+        if path.is_dir():
+            return folders.read(path, self._weights.model, self._weights.flat.dtype)
+        return dict(safetensors.torch.load_file(path))
 
     def _from_state(self, state: dict[str, Any]) -> Floats:
         params = self._weights.from_state(state)

@@ -124,6 +124,19 @@ def test_the_same_examples_have_one_digest_however_they_are_saved(run_of):
     )
 
 
+def test_the_chat_template_gets_tools_and_every_field_of_a_message(run_of, tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    template = "{{ tools[0].name }} {{ mood }} {{ messages[0].name }} {{ messages[0].content }}"
+    (folder / "chat_template.jinja").write_text("{% if tools %}" + template + "{% endif %}")
+    turns = [
+        {"role": "user", "name": "printer", "content": "Help"},
+        {"role": "assistant", "content": "hardware"},
+    ]
+    chat = {"messages": turns, "tools": [{"name": "wifi"}], "chat_template_kwargs": {"mood": "wrong"}}
+    objective = problem_of(run_of(lines(chat, chat), model=folder)).objective
+    assert objective.tokenizer.decode(objective.held_out[0].ids) == "wifi wrong printer Help hardware <end>"
+
+
 def test_a_subset_of_a_half_precision_model(run_of):
     problem = problem_of(run_of(keys='train = ["*.ln_f.*", "lm_head.weight"], dtype = "bfloat16"'))
     words = len(
@@ -149,6 +162,7 @@ def test_a_subset_of_a_half_precision_model(run_of):
         ('{"text": "\\ud83d"}', "surrogate"),
         ('{"messages": "a"}', "list of two or more"),
         (json.dumps({"messages": [{"role": "user", "content": "a"}] * 2}), 'should be "assistant"'),
+        ('{"prompt": [{"role": "User", "content": "a"}], "completion": "b"}', "knows no role 'User'"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         pytest.param("x" * (jsonl.MAX_LINE_CHARACTERS + 1), "line 2: it is longer than the limit", id="long"),
         ('{"text": "caf\xe9"}', "is not UTF-8"),

@@ -43,8 +43,7 @@ import transformers
 for folder in sys.argv[2:]:
     chat = transformers.pipeline("text-generation", folder)
     asked = [[{"role": "user", "content": prompt}] for prompt in json.loads(sys.argv[1])]
-    greedy = {"max_new_tokens": 3, "do_sample": False}
-    print(json.dumps([chat(each, **greedy)[0]["generated_text"][-1]["content"] for each in asked]))
+    print(json.dumps([chat(each)[0]["generated_text"][-1]["content"] for each in asked]))
 """
 
 
@@ -98,15 +97,15 @@ def test_greedy_decoding_is_that_of_transformers(kind, sizes):
     model = transformers.AutoModelForCausalLM.from_config(
         transformers.AutoConfig.for_model(kind, **sizes)
     ).eval()
-    rng = np.random.default_rng(0)
+    rng, cached = np.random.default_rng(0), generation.can_cache(model)
     prompts = [np.r_[np.arange(3, 13), rng.integers(3, 50, size)].astype(np.int32) for size in (1, 6, 3)]
     with torch.no_grad():
-        found = generation.greedy(model, prompts, 6, []).tolist()
+        found = generation.greedy(model, prompts, 6, [], cached).tolist()
         for prompt, tokens in zip(prompts, found, strict=True):
             ids = torch.from_numpy(prompt).long()[None]
             expected = model.generate(ids, max_new_tokens=6, do_sample=False, eos_token_id=None)
             assert tokens == expected[0, len(prompt) :].tolist()
-        assert generation.greedy(model, prompts, 6, [row[1] for row in found]).shape[1] <= 2
+        assert generation.greedy(model, prompts, 6, [row[1] for row in found], cached).shape[1] <= 2
 
 
 @pytest.mark.parametrize("keys", ["max_new_tokens = 3", "max_new_tokens = 3, lora = 2"])
@@ -134,7 +133,7 @@ def test_the_defaults_raise_the_reward_and_the_exports_answer_alike(run_of, tmp_
         export.evaluate(selection, 1, as_json=True)
         shown = json.loads(capsys.readouterr().out)["completions"]
         expected.append([each["completion"] for each in shown])
-    assert (tmp_path / "adapters/adapter_model.safetensors").stat().st_size < 4 * len(trained) + 2000
+    assert (tmp_path / "adapters.safetensors").stat().st_size < 4 * len(trained) + 2000
     arguments = [json.dumps([each["prompt"] for each in shown]), tmp_path / "whole", tmp_path / "adapters"]
     printed = subprocess.check_output([sys.executable, "-c", ANSWERING, *arguments], text=True)
     assert [[text.strip() for text in json.loads(line)] for line in printed.splitlines()] == expected
@@ -194,6 +193,16 @@ def test_the_data_is_the_same_however_it_is_saved_and_its_fields_count(run_of):
     assert digest(PROMPTS) == digest(reordered) != digest(PROMPTS.replace('"network"', '"other"'))
 
 
+def test_examples_whose_reward_is_none_are_left_out_of_the_mean(run_of):
+    data = lines(*({"prompt": "Help", "worth": worth} for worth in (1, None, None, 3, 4, None)))
+    reward = "def score(completion, example): return example['worth']"
+    problem = problem_of(run_of(data, reward, "max_new_tokens = 3, holdout = 0.5"))
+    assert problem.objective.loss(problem.space.start, 0) == -2.5
+    assert problem.objective.report(problem.space.start) == {"reward": 3}
+    shown = problem.objective.sample_completions(problem.space.start)
+    assert [each["reward"] for each in shown] == [None, 3, None]
+
+
 def test_a_reward_that_raises_fails_that_candidate_alone(run_of):
     reward = REWARD.replace("return", "assert len(completion) % 5\n    return")
     evaluator, _ = evaluator_of(problem_of(run_of(reward=reward, keys="max_new_tokens = 3, batch = 1")))
@@ -210,7 +219,8 @@ def test_a_reward_that_raises_fails_that_candidate_alone(run_of):
         ({"keys": 'reward = "other.py:score"'}, r"cannot read .*other\.py"),
         ({"keys": 'reward = "reward.py:grade"'}, "has no function named grade"),
         ({"reward": "def score(completion): return 1"}, "should take two arguments"),
-        ({"reward": "def score(completion, example): pass"}, "should be one finite number, and is None"),
+        ({"reward": "def score(completion, example): pass"}, "the reward was None for all 4 examples"),
+        ({"reward": "def score(completions, answers): return [1.0]"}, "unlike in TRL, the function gets one"),
         ({"reward": "def score(completion, example): return '1'"}, "should be one finite number, and is '1'"),
         ({"reward": "def score(completion, example): return example['a']"}, "of the data: KeyError: 'a'"),
         ({"keys": "max_new_tokens = 16"}, "leaves no room for a prompt in the model's 16 positions"),

@@ -1,4 +1,4 @@
-"""Tunes a Hugging Face causal language model on a JSON Lines file: on its completions, or on a reward."""
+"""Tunes a Hugging Face causal language model on a file of examples: on its completions, or on a reward."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import hashlib
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
 
+from seedswarm.core.arithmetic.noise.rank_one import Factors
 from seedswarm.core.arrays import Floats, blocks
-from seedswarm.core.errors import UserError
+from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.settings import checked
 from seedswarm.objectives.data import batches, jsonl
 from seedswarm.objectives.local import Named
@@ -23,10 +23,10 @@ extras.require("the objective causal_lm", "lm", "torch", "transformers")
 
 import transformers  # noqa: E402
 
-from seedswarm.objectives.builtin.causal_lm import pretrained, tokens  # noqa: E402
-from seedswarm.objectives.builtin.causal_lm.generation import greedy  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm import adapters, checks, layers, pretrained, tokens  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.generation import can_cache, greedy  # noqa: E402
 from seedswarm.objectives.builtin.causal_lm.likelihood import cross_entropy  # noqa: E402
-from seedswarm.objectives.builtin.causal_lm.reward import Reward  # noqa: E402
+from seedswarm.objectives.builtin.causal_lm.reward import Reward, mean  # noqa: E402
 from seedswarm.objectives.builtin.causal_lm.tokens import Tokens  # noqa: E402
 from seedswarm.pytorch import TorchObjective  # noqa: E402
 
@@ -53,7 +53,7 @@ class CausalLM(TorchObjective):
     _most_held_out: ClassVar[int] = 256
 
     def __new__(cls, **keys: Any) -> CausalLM:
-        return super().__new__(RewardedLM if keys.get("reward") else cls)
+        return super().__new__(RewardedLM if keys.get("reward") and cls is CausalLM else cls)
 
     @checked
     def __init__(
@@ -73,6 +73,8 @@ class CausalLM(TorchObjective):
         super().__init__(self._load_model, self._batch_result, self._held_out_figures)
         if max_new_tokens and not reward:
             raise UserError("objective.max_new_tokens is for generating, which needs objective.reward")
+        if lora:
+            extras.require("objective.lora", "lm", "peft")
         self._source, self._patterns, self._rank = pretrained.Pretrained(model), train, lora
         self._dtype, self._batch = dtype, batch or (4 if reward else 8)
         self._new_tokens = (max_new_tokens or 32) if reward else 0
@@ -82,13 +84,16 @@ class CausalLM(TorchObjective):
             raise UserError(
                 f"{data} has {len(examples)} examples; it needs one to train on and one to hold out"
             )
-        window = getattr(self._source.config(), "max_position_embeddings", None) or 2 * MAX_LENGTH
+        window = getattr(self._source.config(), "max_position_embeddings", None) or -1
+        if window < 0:
+            window = 2 * MAX_LENGTH
         if self._new_tokens >= window:
             raise UserError(
                 f"objective.max_new_tokens = {self._new_tokens:,} leaves no room for a prompt in the model's "
                 f"{window:,} positions"
             )
         self.tokenizer = self._source.tokenizer()
+        self._turn_end = self._end_of_turn()
         # The last new token is never read, so needs no position.
         length = min(length, window - max(0, self._new_tokens - 1))
         self._examples = [self._tokenized(example, length, data) for example in examples]
@@ -98,7 +103,7 @@ class CausalLM(TorchObjective):
         self._training = [each for i, each in enumerate(self._examples) if i not in held]
 
     def digests(self) -> dict[str, str]:
-        """Digest the examples' tokens and the frozen weights.
+        """Digest the examples' tokens, those that end an answer, and the frozen weights.
 
         Tokens stand for the file and the tokenizer together, however the file was saved.
         """
@@ -106,26 +111,71 @@ class CausalLM(TorchObjective):
         for each in self._examples:
             state.update(np.array([len(each.ids), each.given, *each.ids], "<i4").data)
             state.update(each.example.record.encode())
-        return {"data": state.hexdigest()} | self._frozen_digest()
+        stops = hashlib.sha256(np.array(self._stops, "<i4").data)
+        return {"data": state.hexdigest(), "stop tokens": stops.hexdigest()} | self._frozen_digest()
 
     def tensor_scales(self, found: list[float]) -> list[float]:
-        own = pretrained.adapter_scales(self._weights.model)
+        own = adapters.scales(self._weights.model)
         return [own.get(value, scale) for value, scale in zip(self._weights.trained, found, strict=True)]
+
+    def rank_one_losses(
+        self, params: Floats, factors: Factors, sample: int
+    ) -> list[float | Exception] | None:
+        # PEFT rebuilds adapted experts in each pass, and under vmap would stop half way.
+        if self._rank and self._weights.model.active_peft_config.target_parameters:
+            return None
+        return super().rank_one_losses(params, factors, sample)
+
+    def _end_of_turn(self) -> int | None:
+        return tokens.end_of_turn(self.tokenizer)
+
+    def _check_roles(self, example: jsonl.Example) -> None:
+        tokens.check_roles(self.tokenizer, example.prompt)
 
     def _tokenized(self, example: jsonl.Example, length: int, path: str) -> Tokens:
         try:
-            return (tokens.of_prompt if self._reward else tokens.of_pair)(self.tokenizer, example, length)
+            self._check_roles(example)
+            if self._reward:
+                return tokens.of_prompt(self.tokenizer, example, length)
+            return tokens.of_pair(self.tokenizer, example, length, self._turn_end)
         except ValueError as error:
-            raise UserError(f"{path}, line {example.line:,}: {error}") from None
+            raise UserError(f"{path}, {example.place}: {error}") from None
 
     def _load_model(self) -> Any:
-        model = self._source.model(self._dtype)
+        model, missing = self._source.model(self._dtype)
+        if fault := self._fault_of(model, missing):
+            raise UserError(f"objective.model: {self._source.source.text} cannot be tuned: {fault}")
+        usual = model.generation_config.eos_token_id
+        ends = [*(usual if isinstance(usual, list) else [usual]), self.tokenizer.eos_token_id, self._turn_end]
+        self._stops = sorted({end for end in ends if end is not None})
+        # An export then stops where it was taught to.
+        model.generation_config.eos_token_id = self._stops or None
         self._prepare(model)
-        return pretrained.with_adapters(model, self._rank) if self._rank else model
+        if not self._rank:
+            return model
+        linear = {
+            name: each for name, each in layers.linear_layers(model).items() if each.weight.requires_grad
+        }
+        stacks = [name for name, value in self._expert_stacks(model).items() if value.requires_grad]
+        return adapters.added(model, self._rank, self._adaptable(model, linear), stacks)
+
+    def _fault_of(self, model: Any, missing: list[str]) -> str | None:
+        if missing:
+            return f"its files lack {len(missing):,} of its weights, such as {missing[0]}, so those would be random"
+        try:
+            return checks.fault_of(model)
+        except Exception as error:
+            return f"it fails on plain text, with {printable(describe(error), 200)}"
+
+    def _expert_stacks(self, model: Any) -> dict[str, Any]:
+        return layers.expert_stacks(model)
+
+    def _adaptable(self, model: Any, linear: dict[str, Any]) -> dict[str, Any]:
+        return adapters.adaptable(model, linear)
 
     def _prepare(self, model: Any) -> None:
         if self._patterns:
-            pretrained.train_only(model, self._patterns)
+            layers.train_only(model, self._patterns)
 
     def _drawn(self, sample: int) -> list[Tokens]:
         return [self._training[place] for place in batches.batch(sample, self._batch, len(self._training))]
@@ -143,10 +193,25 @@ class CausalLM(TorchObjective):
     def _state_of(self, model: Any) -> dict[str, Any]:
         """With `lora`, the adapters alone, under PEFT's names."""
         state = super()._state_of(model)
-        return {_saved(name): state[name] for name in state if "lora_" in name} if self._rank else state
+        if not self._rank:
+            return state
+        return {adapters.saved_name(name): value for name, value in state.items() if "lora_" in name}
+
+    def _write_pretrained(self, model: Any, folder: Path) -> None:
+        if self._rank:
+            adapters.save(model, folder)
+        else:
+            super()._write_pretrained(model, folder)
+
+    def _state_in(self, path: Path) -> dict[str, Any]:
+        state = adapters.read(path) if self._rank and path.is_dir() else super()._state_in(path)
+        if unknown := state.keys() - map(adapters.saved_name, self._weights.model.state_dict()):
+            hint = "" if path.is_dir() else "; if transformers saved it, name its folder"
+            raise ValueError(f"this run's model has no place for its {min(unknown)}{hint}")
+        return state
 
     def _from_state(self, state: dict[str, Any]) -> Floats:
-        names = {_saved(name): name for name in self._weights.model.state_dict()}
+        names = {adapters.saved_name(name): name for name in self._weights.model.state_dict()}
         return super()._from_state({names.get(name, name): value for name, value in state.items()})
 
 
@@ -173,13 +238,11 @@ class RewardedLM(CausalLM):
 
     def _prepare(self, model: Any) -> None:
         # Changing the embeddings or the norms as much as the rest would only garble the text.
-        layers = [f"{name}.weight" for name in pretrained.linear_layers(model)]
-        pretrained.train_only(model, self._patterns or layers)
+        matrices = [*(f"{name}.weight" for name in layers.linear_layers(model)), *self._expert_stacks(model)]
+        layers.train_only(model, self._patterns or matrices)
         # Given a slice, as of the last tokens, PyTorch reads a frozen layer's weights once for every row.
         model.get_output_embeddings().register_forward_pre_hook(lambda layer, given: given[0].contiguous())
-        usual = model.generation_config.eos_token_id
-        ends = {*(usual if isinstance(usual, list) else [usual]), self.tokenizer.eos_token_id}
-        self._stops = sorted(ends - {None})
+        self._cached = can_cache(model)
         # An export then generates as training did.
         model.generation_config = transformers.GenerationConfig(
             do_sample=False,
@@ -193,22 +256,22 @@ class RewardedLM(CausalLM):
         return self._generate(model, self._drawn(sample))
 
     def _loss_of(self, result: Any, sample: int) -> float:
-        return -fmean(self._rewards(result, self._drawn(sample)))
+        return -mean(self._rewards(result, self._drawn(sample)))
 
     def _held_out_figures(self, model: Any) -> dict[str, Any]:
         ordered, rewards = sorted(self.held_out, key=lambda each: each.given), []
         for block in blocks(len(ordered), REPORT_ROWS):
             rewards += self._rewards(self._generate(model, ordered[block]), ordered[block])
-        return {"reward": fmean(rewards)}
+        return {"reward": mean(rewards)}
 
     def _generate(self, model: Any, examples: list[Tokens]) -> Any:
-        return greedy(model, [each.ids for each in examples], self._new_tokens, self._stops)
+        return greedy(model, [each.ids for each in examples], self._new_tokens, self._stops, self._cached)
 
     def _decoded(self, generated: Any) -> list[str]:
         rows = (list(takewhile(lambda token: token not in self._stops, row)) for row in generated.tolist())
         return [self.tokenizer.decode(row, skip_special_tokens=True) for row in rows]
 
-    def _rewards(self, generated: Any, examples: list[Tokens]) -> list[float]:
+    def _rewards(self, generated: Any, examples: list[Tokens]) -> list[float | None]:
         texts = self._decoded(generated)
         return [self._reward.score(text, each.example) for text, each in zip(texts, examples, strict=True)]
 
@@ -216,8 +279,3 @@ class RewardedLM(CausalLM):
 def _spread(items: list[_T], count: int) -> list[_T]:
     """So many of the items, evenly spaced, since files are often sorted."""
     return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
-
-
-def _saved(name: str) -> str:
-    """The name under which PEFT saves an adapter's weight."""
-    return name.replace(".default.", ".")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+from statistics import fmean
 
 from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.objectives.code import Code
@@ -28,16 +29,30 @@ class Reward:
                 f"objective.reward: {name} should take two arguments, the completion and the example"
             ) from None
 
-    def score(self, completion: str, example: Example) -> float:
-        """The reward of a completion. Raises UserError, which shows the completion, unless that is a finite number."""
+    def score(self, completion: str, example: Example) -> float | None:
+        """The reward of a completion, or None if the function does not apply to it.
+
+        Raises UserError, which shows the completion, if the function gives anything else but a finite number.
+        """
         assert self._function is not None
         try:
             value = self._function(completion, example.fields())
+            if value is None:
+                return None
             if hasattr(value, "__float__") and math.isfinite(value):
                 return float(value)
             fault = f"it should be one finite number, and is {value!r:.40}"
+            if isinstance(value, list):
+                fault += "; unlike in TRL, the function gets one completion and its example"
         except Exception as error:
             fault = describe(error)
         raise UserError(
-            f"the reward for {completion!r:.80}, on line {example.line:,} of the data: {printable(fault, 200)}"
+            f"the reward for {completion!r:.80}, on {example.place} of the data: {printable(fault, 200)}"
         )
+
+
+def mean(rewards: list[float | None]) -> float:
+    """The mean of the rewards that are not None. Raises UserError if there are none."""
+    if not (given := [reward for reward in rewards if reward is not None]):
+        raise UserError(f"the reward was None for all {len(rewards):,} examples, so they have no mean")
+    return fmean(given)
