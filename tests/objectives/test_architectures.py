@@ -164,6 +164,18 @@ def test_a_reward_trains_the_experts(model_of, tmp_path, lora):
     assert changed == {name for name in base if ".experts." in name or ".self_attn." in name}
 
 
+def test_merging_in_half_precision_keeps_a_small_change(model_of, tmp_path):
+    problem = problem_in(tmp_path, model_of("llama"), 'lora = 2\ndtype = "bfloat16"')
+    problem.objective.export_folder(problem.space.start + 1e-4, tmp_path / "tuned")
+    name = "model.layers.0.mlp.up_proj.weight"
+    base, tuned = (
+        safetensors.torch.load_file(each / "model.safetensors")[name]
+        for each in (model_of("llama"), tmp_path / "tuned")
+    )
+    change = (tuned - base.bfloat16()).abs()
+    assert 0 < change.min() <= change.max() < 1e-4
+
+
 def test_every_adapter_has_an_effect(model_of, tmp_path):
     problem = problem_in(tmp_path, model_of("mamba"), "lora = 2")
     gradient = problem.objective.gradient(moved(problem), 0)

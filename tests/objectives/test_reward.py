@@ -38,12 +38,15 @@ def score(completion, example):
 # What a user of the export would write.
 ANSWERING = """
 import json, sys
-sys.modules["seedswarm"] = None
+sys.modules["seedswarm"] = sys.modules["peft"] = None
 import transformers
 for folder in sys.argv[2:]:
-    chat = transformers.pipeline("text-generation", folder)
-    asked = [[{"role": "user", "content": prompt}] for prompt in json.loads(sys.argv[1])]
-    print(json.dumps([chat(each)[0]["generated_text"][-1]["content"] for each in asked]))
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer, answers = transformers.AutoTokenizer.from_pretrained(folder), []
+    for prompt in json.loads(sys.argv[1]):
+        ids = tokenizer.apply_chat_template([{"role": "user", "content": prompt}], return_tensors="pt").input_ids
+        answers.append(tokenizer.decode(model.generate(ids)[0, ids.shape[1] :], skip_special_tokens=True))
+    print(json.dumps(answers))
 """
 
 

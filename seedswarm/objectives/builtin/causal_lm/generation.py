@@ -61,12 +61,13 @@ def can_cache(model: Any) -> bool:
 
 def _caches_rightly(model: Any, prompts: Prompts) -> bool:
     cached, plain, token = _with_cache(model, prompts, TRIAL_STEPS), _rereading(model, prompts), None
+    found, expected = [], []
     for _ in range(TRIAL_STEPS):
-        found, expected = cached.send(token), plain.send(token)
-        if not all(alike(*pair, model.dtype) for pair in zip(found, expected, strict=True)):
-            return False
-        token = expected.argmax(1, keepdim=True)
-    return True
+        found.append(cached.send(token))
+        expected.append(plain.send(token))
+        token = expected[-1].argmax(1, keepdim=True)
+    rows = zip(torch.stack(found, 1), torch.stack(expected, 1), strict=True)
+    return all(alike(*row, model.dtype) for row in rows)
 
 
 def _rereading(model: Any, prompts: Prompts) -> _Steps:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -28,7 +29,7 @@ from seedswarm.objectives.builtin.causal_lm.generation import can_cache, greedy 
 from seedswarm.objectives.builtin.causal_lm.likelihood import cross_entropy  # noqa: E402
 from seedswarm.objectives.builtin.causal_lm.reward import Reward, mean  # noqa: E402
 from seedswarm.objectives.builtin.causal_lm.tokens import Tokens  # noqa: E402
-from seedswarm.pytorch import TorchObjective  # noqa: E402
+from seedswarm.pytorch import TorchObjective, half  # noqa: E402
 
 MAX_BATCH = 1 << 10
 MAX_LENGTH = 1 << 15
@@ -143,6 +144,11 @@ class CausalLM(TorchObjective):
 
     def _load_model(self) -> Any:
         model, missing = self._source.model(self._dtype)
+        with half.WideProducts() if half.slow_here(model) else nullcontext():
+            return self._ready(model, missing)
+
+    def _ready(self, model: Any, missing: list[str]) -> Any:
+        """The model, once checked, with its stop tokens, its frozen weights and any adapters."""
         if fault := self._fault_of(model, missing):
             raise UserError(f"objective.model: {self._source.source.text} cannot be tuned: {fault}")
         usual = model.generation_config.eos_token_id
