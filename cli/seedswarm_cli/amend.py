@@ -46,11 +46,6 @@ async def amend(folder: RunFolder, run: RunFile, remote: Listening | None) -> No
         terminal.say(
             f"volunteers need the new files, which `{terminal.command('seedswarm', 'pack', run.path)}` packs"
         )
-    if plan.rescales_inputs:
-        terminal.say(
-            "the weights stay, but the new data's scales, columns and classes are taken afresh, so the loss may "
-            "jump. To keep the predictions instead, begin a new run from a .json export made with the earlier data"
-        )
     if reason := ended(store, run):
         terminal.say(f"the run has {reason} already; change [stop] to go further")
 

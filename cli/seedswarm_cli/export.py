@@ -21,9 +21,10 @@ from seedswarm.core.errors import UserError, describe, printable
 from seedswarm.core.limits import MAX_COORDINATES, SAMPLE_RANGE
 from seedswarm.kits.confinement import Confinement
 from seedswarm.objectives.choices import Value
-from seedswarm.objectives.compare import ARGUMENTS, COMPILED_FILES, MODEL_FILES, refuse
+from seedswarm.objectives.compare import ARGUMENTS, COMPILED_FILES, DATA, MODEL_FILES, refuse
 from seedswarm.objectives.loading import report
 from seedswarm.objectives.naming import plain_values
+from seedswarm.objectives.scaling import without_scaling
 from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilt
 from seedswarm.storage.store import Store
@@ -121,10 +122,13 @@ def _objective_and_parameters(selection: Selection, kind: str, path: Path) -> tu
     _check_kind(objective, kind, path, is_small)
     if (is_own := kind in _own_kinds(objective)) or kind == _JSON:
         try:
-            _check_data(rebuilt, getattr(objective, "exports_need", None) if is_own else ("start",))
+            # An objective that has the stage's scaling needs the data for nothing else.
+            needs_data = is_own and not (rebuilt.has_its_scaling and rebuilt.differences.keys() == {DATA})
+            _check_data(rebuilt, getattr(objective, "exports_need", None) if needs_data else ("start",))
         except UserError as error:
             raise UserError(f"{error}, or export .npy or .seeds, which do without them") from None
-    return objective, selection.model.parameters(rebuilt.problem.space)
+    values = selection.model.parameters(rebuilt.problem.space)
+    return objective, without_scaling(objective, rebuilt.problem.description, values) if is_own else values
 
 
 def _own_kinds(objective: object) -> tuple[str, ...]:
@@ -150,7 +154,8 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
     # What an objective prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         _check_data(rebuilt := selection.rebuilder.objective(selection.model.stage))
-        problem, parameters = rebuilt.problem, selection.model.parameters(rebuilt.problem.space)
+        problem, values = rebuilt.problem, selection.model.parameters(rebuilt.problem.space)
+        parameters = without_scaling(problem.objective, problem.description, values)
         preflight(problem, selection.model.stage.contents)
         figures = report(problem.objective, parameters.copy())
         try:
@@ -165,7 +170,7 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
     facts: dict[str, object] = {
         "generation": selection.model.generation,
         "loss": sum(losses) / samples if losses else None,
-        "digest": digest(parameters),
+        "digest": digest(values),
     }
     if as_json:
         shown = {"completions": completions} if completions else {}
@@ -174,9 +179,8 @@ def evaluate(selection: Selection, samples: int, as_json: bool) -> None:
         lines = summaries.figures(facts | {f"report: {name}": value for name, value in figures.items()})
         print(selection.model.stage.contents.title, *lines, sep="\n")
         for each in completions:
-            print(
-                f"\n{printable(each['prompt'], 500)}\n  {each['completion']!r}, reward {each['reward']:.6g}"
-            )
+            reward = "no reward" if each["reward"] is None else f"reward {each['reward']:.6g}"
+            print(f"\n{printable(each['prompt'], 500)}\n  {each['completion']!r}, {reward}")
 
 
 def _for_json(values: dict[str, object]) -> dict[str, object]:

@@ -23,6 +23,7 @@ from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.choices import Value
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.naming import by_name
+from seedswarm.objectives.scaling import without_scaling
 from seedswarm.runs.building import preflight
 from seedswarm.runs.rebuilding import Rebuilder
 from seedswarm.search.strategies.search import ROUNDING
@@ -51,6 +52,9 @@ class _Recorder:
     def loss(self, params: Floats, sample: int) -> float:
         self.cells.append(list(by_name(self._objective, params).values()))
         return 0.0
+
+    def rescale(self, values: Floats) -> None:
+        pass
 
     def compare(self, a: Floats, b: Floats, sample: int) -> float:
         self.cells.append([value for each in (a, b) for value in by_name(self._objective, each).values()])
@@ -191,7 +195,10 @@ def _is_borne_out(problem: Problem, model: SeedsFile, claim: _Claim, lowest: flo
     _note(f"checking here the loss of {claim.loss:.6g} that {node} reported")
     try:
         with redirect_stdout(sys.stderr):
-            loss = float(problem.objective.loss(model.parameters(problem.space), SAMPLE_RANGE))
+            parameters = without_scaling(
+                problem.objective, problem.description, model.parameters(problem.space)
+            )
+            loss = float(problem.objective.loss(parameters, SAMPLE_RANGE))
     except Exception as error:
         _note(f"that failed, so the point is passed over: {describe(error)}")
         return False

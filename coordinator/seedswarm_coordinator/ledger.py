@@ -65,6 +65,6 @@ class Ledger(Pages):
         if self.generation - after <= RECENT_ENTRIES:
             return None
         if not self._checkpoint or self._checkpoint.generation != self.generation:
-            fields = self.generation, self.search.head, decoder.packed_totals() or b""
+            fields = self.generation, self.search.head, self.search.stages.packed_totals() or b""
             self._checkpoint = Checkpoint(*fields, self._key.sign(self.lineage.checkpoint_statement(*fields)))
         return self._checkpoint

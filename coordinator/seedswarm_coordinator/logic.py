@@ -35,6 +35,7 @@ from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
 from seedswarm_coordinator.reports import Reports
+from seedswarm_coordinator.scaling_renewals import ScalingRenewals
 from seedswarm_coordinator.scheduling import waiting
 from seedswarm_coordinator.stale.finding import STALE_NOTE, OwnChain
 from seedswarm_coordinator.stale.roll_call import RollCall
@@ -105,6 +106,7 @@ class Coordinator(Hub):
         self.roll_call = RollCall(saved.members)
         """Nothing is signed while this is open."""
         self.reports = Reports()
+        self._renewals = ScalingRenewals()
         self._ties = TiedPairs()
         self.observers: list[Observer] = [self._ties]
         self.generations: Generations | None = None
@@ -130,7 +132,7 @@ class Coordinator(Hub):
 
     @property
     def deadline(self) -> float:
-        return min(super().deadline, self.roll_call.deadline)
+        return min(super().deadline, self.roll_call.deadline, self._renewals.deadline)
 
     def situation(self) -> str:
         """Why the run is not going on as usual, if it is not."""
@@ -189,7 +191,7 @@ class Coordinator(Hub):
         before = generations.ledger.generation
         is_held = self.roll_call.is_open
         # An interrupted round goes on during the roll call, but closing it could sign a step.
-        if not (is_held and self.dispatcher.tally):
+        if not ((is_held or self._renewals.is_awaited(self.gate.online, now)) and self.dispatcher.tally):
             generations.advance(
                 self.seconds, not (self._paused or self.wait_for or is_held), self._out.changes
             )
@@ -200,6 +202,8 @@ class Coordinator(Hub):
             self._idleness = waiting.idleness(self.dispatcher, widest, generations.ledger.search.most_workers)
             if not generations.outcome:
                 self.reports.ask(self.gate.online, now)
+        if not generations.outcome:
+            self._renewals.ask(generations.ledger.search, self.gate.online, feed, now)
         self._tell_findings(generations)
         if (outcome := generations.outcome) and self._finished_at == math.inf:
             self._finished_at = now
@@ -331,6 +335,8 @@ class Coordinator(Hub):
         if sent.report:
             self.reports.answered(bool(reply.report), reply.report_seconds, self.seconds, now)
             self._keep_report(sent.generation, reply.report)
+        if sent.scaling and self.generations:
+            self._renewals.answered(self.generations.ledger.search, reply.scaling)
         return sent
 
     def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:

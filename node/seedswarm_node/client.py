@@ -242,7 +242,7 @@ class Client(ABC):
             status.progress, status.told_at = task.update.progress, self._now()
         if task.round:
             status.idle_since = None
-        if task.update.report or not self._resumes:
+        if task.asks_anchor or not self._resumes:
             self.engine.pool.drop()
         if task.entries and (last := task.entries[-1]).record.amends:
             changes = printable(amendments.parse(last.record.step).contents.changes, 400)
@@ -255,7 +255,7 @@ class Client(ABC):
         digest = await self.follow(task)
         self.recovery.followed()
         began = time.monotonic()
-        reported = await self.engine.pool.report() if task.update.report else Reported()
+        reported = await self._report(task)
         seconds = time.monotonic() - began
         if reported.error:
             log.warning("%s", reported.error)
@@ -265,7 +265,12 @@ class Client(ABC):
         if work and any(work.errors):
             errors = [{row: self._anonymous(text) for row, text in each.items()} for each in work.errors]
             work = replace(work, errors=errors)
-        return conversation.reply(task, work, digest, reported.figures, seconds)
+        return conversation.reply(task, work, digest, reported.figures, reported.scaling, seconds)
+
+    async def _report(self, task: Task) -> Reported:
+        if not task.asks_anchor:
+            return Reported()
+        return await self.engine.pool.report(figures=task.update.report, renews=task.update.scaling)
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""
@@ -290,7 +295,7 @@ class Client(ABC):
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self._folder.store.add_digests({generation: digest})
-        reported = await self.engine.pool.report() if task.update.report else Reported()
+        reported = await self._report(task)
         await connection.leave(
             conversation.goodbye(
                 self._anonymous(reported.error), digest, reported.figures, reported.values, reported.slopes

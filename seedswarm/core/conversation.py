@@ -92,6 +92,11 @@ class Task:
     def finish(self) -> pb.Finish | None:
         return self.update.finish if self.update.HasField("finish") else None
 
+    @property
+    def asks_anchor(self) -> bool:
+        """Whether it asks for what only an anchor is trusted with: the objective's report, or a new scaling."""
+        return self.update.report or self.update.scaling
+
 
 _REFUSALS = {pb.Notice.BANNED: "this node is banned", pb.Notice.FAILED: "the run has failed"}
 _NOTICES = {
@@ -270,9 +275,14 @@ def _refusal(notice: pb.Notice) -> Exception:
 
 
 def reply(
-    task: Task, work: Work | None, digest: str = "", figures: Figures = NO_FIGURES, seconds: float = 0.0
+    task: Task,
+    work: Work | None,
+    digest: str = "",
+    figures: Figures = NO_FIGURES,
+    scaling: Iterable[float] = (),
+    seconds: float = 0.0,
 ) -> pb.FromNode:
-    """Build the reply to an update. `seconds` is the time that the report's `figures` took."""
+    """Build the reply to an update. `seconds` is the time that the report's `figures` and the new `scaling` took."""
     message = pb.FromNode(
         report=pb.Report(update=task.update.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
     )
@@ -286,8 +296,9 @@ def reply(
         )
         codec.encode_errors(message.report, work.errors)
         message.report.seconds = work.seconds
-    if task.update.report:
+    if task.asks_anchor:
         message.report.report.extend(_metrics(figures))
+        message.report.scaling.extend(scaling)
         message.report.report_seconds = seconds
     return message
 

@@ -26,6 +26,8 @@ MAX_UNITS = 1 << 17
 MAX_RESIDUALS = 10_000_000
 # Its projections of them: four for each coordinate.
 MAX_PROJECTIONS = 4 * MAX_COORDINATES
+# The numbers with which an objective scales its inputs must fit the genesis. That is two for each of 1,000 inputs.
+MAX_SCALING_VALUES = 2048
 # Training samples lie below this, so every seeding API takes them and larger seeds stay unseen.
 SAMPLE_RANGE = 1 << 31
 # A basis is one 32-bit word of the generator's counter.

@@ -16,6 +16,8 @@ MODEL_FILES, COMPILED_FILES = "model files", "compiled files"
 ARGUMENTS = "arguments"
 # A fourth is there only if the program computes the same bits on every machine. Audits then allow no difference.
 PORTABLE = "portable"
+# The digest of the range of a policy's actions, and that of the examples that a network is fitted to.
+ACTIONS, DATA = "actions", "data"
 # The parts on which the parameters' bits depend.
 SPACE = ("parameters", "start", "bounds", "integers")
 _PARTS = {
@@ -25,6 +27,7 @@ _PARTS = {
     COMPILED_FILES: "the program's build",
     ARGUMENTS: "the program's arguments",
     PORTABLE: "whether the program is portable WebAssembly",
+    ACTIONS: "the range of the environment's actions",
     "start": "the starting vector",
     "bounds": "the bounds or scale",
     "integers": "the integrality",

@@ -27,6 +27,7 @@ from seedswarm.objectives.layout import layout_of
 from seedswarm.objectives.local import Local, Named, file_and_name, is_file
 from seedswarm.objectives.naming import by_name
 from seedswarm.objectives.residuals import LeastSquares, has_only_residuals
+from seedswarm.objectives.scaling import scaling_of
 from seedswarm.util.files import digest_path
 
 # The objective of a model that `minimize` or `Optimizer` saved.
@@ -155,6 +156,7 @@ def inspect_objective(
             unordered() if callable(unordered) else False,
         ),
         "layout": layout_of(objective, space) if founding else None,
+        "scaling": scaling_of(objective),
     }
     return Problem(objective, space, Description.read(description, "the objective's"))
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -26,6 +26,13 @@ Hidden = Annotated[list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]], Field(max_le
 Layer = tuple[Floats, Floats | None]
 # May overwrite its argument.
 Activation = Callable[[Floats], Floats]
+
+
+class Units(NamedTuple):
+    """What a network's outputs stand for: offset + size × output."""
+
+    offset: Floats
+    size: Floats
 
 
 class Network:
@@ -99,12 +106,18 @@ class Network:
             x = y
         return x.transpose(1, 0, 2)
 
-    def described(self, params: Floats, activation: str, centre: Floats, scale: Floats) -> dict[str, object]:
-        """What another program needs to run the network on (inputs − centre) × scale, for JSON."""
-        layers = [
-            {"weights": w.tolist(), "biases": [0.0] * len(w) if b is None else b[:, 0].tolist()}
-            for w, b in self.layers(params)
-        ]
+    def described(
+        self, params: Floats, activation: str, centre: Floats, scale: Floats, units: Units | None = None
+    ) -> dict[str, object]:
+        """What another program needs to run the network on (inputs − centre) × scale, for JSON.
+
+        Its last layer gives the outputs in their own `units`.
+        """
+        arrays = [(w, np.zeros(len(w)) if b is None else b[:, 0]) for w, b in self.layers(params)]
+        if units:
+            weights, biases = arrays[-1]
+            arrays[-1] = weights * units.size[:, None], biases * units.size + units.offset
+        layers = [{"weights": weights.tolist(), "biases": biases.tolist()} for weights, biases in arrays]
         return {
             "centre": centre.tolist(),
             "scale": scale.tolist(),
@@ -113,7 +126,12 @@ class Network:
         }
 
     def read(
-        self, path: Path, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+        self,
+        path: Path,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        units: Units | None = None,
+        ignores_case: bool = True,
     ) -> tuple[Floats, Floats, Floats]:
         """The parameters, centre and scale in a JSON file of what `described` gave. Raises ValueError.
 
@@ -126,15 +144,19 @@ class Network:
             ]
             centre, scale = (np.array(data[key], float).reshape(-1) for key in ("centre", "scale"))
             found[0][0], centre, scale = (
-                _by_name(each.T, data.get("inputs", ()), inputs).T for each in (found[0][0], centre, scale)
+                _by_name(each.T, data.get("inputs", ()), inputs, ignores_case).T
+                for each in (found[0][0], centre, scale)
             )
-            found[-1] = [_by_name(each, data.get("outputs", ()), outputs) for each in found[-1]]
+            found[-1] = [_by_name(each, data.get("outputs", ()), outputs, ignores_case) for each in found[-1]]
         except (LookupError, TypeError):
             raise ValueError("it is not a network that `seedswarm export` wrote") from None
         layers = self.layers(params)
         shapes, wanted = ([weights.shape for weights, _ in each] for each in (found, layers))
         if shapes != wanted or not len(centre) == len(scale) == self.widths[0]:
             raise ValueError(f"its layers have the shapes {shapes}, and this network's {wanted}")
+        if units:
+            weights, biases = found[-1]
+            found[-1] = [weights / units.size[:, None], (biases - units.offset) / units.size]
         for (weights, biases), (own_weights, own_biases) in zip(found, layers, strict=True):
             own_weights[:] = weights
             if own_biases is not None:
@@ -144,9 +166,13 @@ class Network:
         return params, centre, scale
 
 
-def _by_name(rows: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:
+def _by_name(rows: Floats, names: Sequence[str], wanted: Sequence[str], ignores_case: bool) -> Floats:
     """The rows that have the `wanted` names, or zeros. With no name in common, they stay as they are."""
     named = dict(zip(names, rows, strict=False))
+    if ignores_case:
+        # A spreadsheet saves `true` as `TRUE`.
+        folded = {str(name).casefold(): row for name, row in named.items() if name not in wanted}
+        named = {name: folded[name.casefold()] for name in wanted if name.casefold() in folded} | named
     if named.keys().isdisjoint(wanted):
         return rows
     return np.array([named.get(name, np.zeros_like(rows[0])) for name in wanted])

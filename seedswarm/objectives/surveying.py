@@ -12,7 +12,7 @@ from seedswarm.core.history.outlines import outline
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.code import Code
-from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, Survey
+from seedswarm.objectives.compare import COMPILED_FILES, DATA, MODEL_FILES, Survey
 from seedswarm.objectives.loading import CodeDigest, Problem, code_places
 from seedswarm.objectives.local import Local
 from seedswarm.util.files import digest_path
@@ -46,7 +46,11 @@ def survey(problem: Problem, proposal: Proposal, local: Local) -> Survey:
     # The start leaves this machine only for an amendment, which may need the parameters of a small problem.
     outlines = outline(problem.space, description, proposal.amended and not isinstance(proposal, Contents))
     by_start = {digests["start"]: versions} if versions else {}
-    profile = Profile(code=code, texts=texts, versions=by_start, outlines=outlines)
+    scaling = description.scaling
+    scalings = (
+        {digests[DATA]: scaling} if scaling and DATA in digests and scaling != proposal.given_scaling else {}
+    )
+    profile = Profile(code=code, texts=texts, versions=by_start, outlines=outlines, scalings=scalings)
     return Survey(description, profile, files, local.owner)
 
 

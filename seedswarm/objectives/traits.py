@@ -70,7 +70,7 @@ class Traits:
         return None
 
     def rescales_inputs(self, old: Contents, new: Contents) -> bool:
-        """Whether in the new stage the same weights meet inputs that are scaled, and perhaps ordered, otherwise."""
+        """Whether the new stage, left to itself, would scale and perhaps order the same weights' inputs otherwise."""
         return False
 
     def model_files(self, run: Description, local: Local) -> ModelFiles | None:

@@ -19,6 +19,7 @@ from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.compare import SPACE, refuse
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.scaling import adopt_given
 from seedswarm.runs import start
 from seedswarm.upgrade.objectives import code_digest_as_stored, keys_as_stored, make_as_stored
 
@@ -94,9 +95,9 @@ def build_unchecked(proposal: Proposal, local: Local, starts_inside: bool = True
         make = partial(make_as_stored, proposal.use, known)
         digest = partial(code_digest_as_stored, known)
         objective, keys, digests = loading.construct(keys_as_stored(proposal, known), local, make, digest)
-        begin = None
+        begin, is_scaled = None, adopt_given(objective, proposal)
         if proposal.start:
-            begin = partial(start.read, local.named(proposal.start).path(), objective, proposal)
+            begin = partial(start.read, local.named(proposal.start).path(), objective, proposal, is_scaled)
         founding = not isinstance(proposal, Contents)
         inside = starts_inside and not proposal.amended
         problem = loading.inspect_objective(objective, proposal.seed, keys, digests, founding, inside, begin)

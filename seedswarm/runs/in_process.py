@@ -9,7 +9,7 @@ from seedswarm.core.chain.records import Record
 from seedswarm.core.errors import ObjectiveError
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.core.rounds.round import Round, first_error
-from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.loading import Problem, report
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.convergence import TOLERANCE
@@ -27,6 +27,7 @@ class InProcessRun:
         self.problem, self.budget = problem, Budget(turn=workers)
         self.search = SearchDriver(genesis, tolerance=tolerance)
         self.parameters = Parameters(problem.space, self.search.decoder.rule, genesis.contents.seed)
+        self.parameters.scaling = self.search.stages.scaling.values
         self.records: list[Record] = []
         self._evaluator = Evaluator(problem.objective, self.parameters)
 
@@ -37,6 +38,8 @@ class InProcessRun:
 
     def find(self) -> Record:
         """Evaluate the next generation, and return its record without committing it."""
+        if self.search.wants_scaling:
+            self.search.renew(self._evaluator.renewed_scaling(self.search.generation))
         asked: Round | Record = self.search.ask(self.budget)
         try:
             while isinstance(asked, Round):
@@ -52,7 +55,12 @@ class InProcessRun:
     def commit(self, record: Record) -> None:
         if move := self.search.commit(record):
             self.parameters.apply(move)
+        self.parameters.scaling = self.search.stages.scaling.values
         self.records.append(record)
+
+    def report(self) -> dict[str, float]:
+        """The objective's own figures for the parameters."""
+        return report(self.problem.objective, self._evaluator.parent())
 
     def step(self, stopping: Stopping) -> Record | None:
         """Find and commit the next record, unless the run is over."""

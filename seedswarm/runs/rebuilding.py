@@ -15,6 +15,7 @@ from seedswarm.objectives import surveying
 from seedswarm.objectives.compare import SPACE, refuse
 from seedswarm.objectives.loading import Problem, find
 from seedswarm.objectives.local import Local
+from seedswarm.objectives.scaling import adopt
 from seedswarm.runs.building import build_unchecked
 from seedswarm.storage.store import Store
 from seedswarm.storage.stored_chain import stored_profile
@@ -27,6 +28,8 @@ class Rebuilt:
     problem: Problem
     differences: dict[str, str]
     """How its code and data differ from the stage's."""
+    has_its_scaling: bool = False
+    """Whether it has been given the stage's scaling of its inputs, which other data would not give."""
 
 
 @dataclass(frozen=True)
@@ -83,4 +86,5 @@ class Rebuilder:
             refuse(list(found.values()))
             raise UserError(str(error)) from None
         differences = {part: text for part, text in found.items() if part not in SPACE}
-        return Rebuilt(replace(problem, space=space), differences)
+        has_its_scaling = adopt(problem.objective, self.profile.scaling_of(run))
+        return Rebuilt(replace(problem, space=space), differences, has_its_scaling)

@@ -17,27 +17,47 @@ from seedswarm.core.history.outlines import space_of
 from seedswarm.core.limits import MAX_MODEL_BYTES
 from seedswarm.objectives.builtin import ranges_of
 from seedswarm.objectives.choices import Value
+from seedswarm.objectives.compare import ACTIONS
 from seedswarm.objectives.loading import inspect_objective
 from seedswarm.objectives.naming import by_name, read_json
+from seedswarm.objectives.scaling import ScalesInputs
 from seedswarm.storage.seeds_file import SeedsFile
 from seedswarm.util.files import reading
 
 SUFFIXES = (".npy", ".safetensors", ".seeds", ".json")
 
 
-def read(path: Path, objective: Any, proposal: Proposal, usual: Floats) -> Floats:
-    """The parameters in a file, with the shape and type of the `usual` start."""
+def read(path: Path, objective: Any, proposal: Proposal, is_scaled: bool, usual: Floats) -> Floats:
+    """The parameters in a file, with the shape and type of the `usual` start.
+
+    An objective that renews its scaling takes the one that follows them, unless it `is_scaled` by its stage.
+    """
     suffix, folder = path.suffix.lower(), path.is_dir() and hasattr(objective, "export_folder")
     if not (folder or suffix in SUFFIXES):
         raise UserError(f"start: cannot tell what {path} holds; its name should end in {', '.join(SUFFIXES)}")
     try:
         with reading(path):
             values = objective.imported(path) if folder else _values(path, suffix, objective, proposal, usual)
-            return _checked(np.asarray(values), usual)
+            if not (isinstance(objective, ScalesInputs) and objective.renews_scaling):
+                return _checked(np.asarray(values), usual)
+            return _before_scaling(np.asarray(values), usual, objective, is_scaled)
     except json.JSONDecodeError as error:
         raise UserError(f"start: {path} is not JSON: {error}") from None
     except (ValueError, EOFError, RecursionError, TypeError) as error:
         raise UserError(f"start: cannot use {path}: {printable(str(error), 300)}") from None
+
+
+def _before_scaling(values: NDArray[Any], usual: Floats, objective: ScalesInputs, is_scaled: bool) -> Floats:
+    scaling = objective.scaling()
+    if len(scaling) and values.size != usual.size + len(scaling):
+        raise ValueError(
+            f"it holds {values.size:,} values, and the objective has {usual.size:,} parameters, followed by "
+            f"{len(scaling):,} that scale its inputs"
+        )
+    values = _checked(values, np.concatenate([usual, scaling]))
+    if len(scaling) and not is_scaled:
+        objective.rescale(values[usual.size :])
+    return values[: usual.size]
 
 
 def _checked(values: NDArray[Any], usual: Floats) -> Floats:
@@ -109,6 +129,10 @@ def _listed(data: object, named: dict[str, Value], usual: Floats) -> object:
 def _replayed(model: SeedsFile, objective: Any, proposal: Proposal) -> Floats:
     stage = model.stage.contents
     own = inspect_objective(objective, stage.seed, [], {}, founding=False, starts_inside=False)
+    if (ACTIONS in stage.description.digests) != (ACTIONS in own.description.digests):
+        raise ValueError(
+            "its outputs do not stand for the same actions; export it as .json, and start from that"
+        )
     old, new, known = ranges_of(stage), ranges_of(proposal), model.outlines
     if old and not stage.start:
         known |= Outlines(starts={stage.description.digests["start"]: old.start.tolist()})

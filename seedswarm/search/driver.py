@@ -23,6 +23,8 @@ from seedswarm.search.rounds import Asking, Budget
 from seedswarm.search.strategies.search import Search
 
 _NO_BUDGET = Budget()
+# An anchor renews the scaling of the objective's inputs once in so many generations.
+RENEWAL_GENERATIONS = 10
 
 Tuned = Mapping[str, Mapping[str, object]]
 """The strategy that an owner has since given a stage's search, by the generation at which that stage began."""
@@ -38,6 +40,8 @@ class SearchDriver:
         self.evaluations = 0
         self._asking: tuple[Asking[Record], Round] | None = None
         """The search within the open generation, and the round that it has asked for."""
+        self._renewal: Floats | None = None
+        """The scaling that the next record is to carry."""
 
     @property
     def generation(self) -> int:
@@ -79,6 +83,21 @@ class SearchDriver:
         """Whether the search has tried a change of each parameter before it says that it has converged."""
         return self._search.judges_convergence and self.decoder.rule.noise_type.is_axis
 
+    @property
+    def wants_scaling(self) -> bool:
+        """Whether the next record should renew the scaling of the objective's inputs, and lacks the values."""
+        scaling = self.stages.scaling
+        return bool(scaling.most_bytes) and scaling.age + 1 >= RENEWAL_GENERATIONS and self._renewal is None
+
+    def renew(self, values: Floats) -> None:
+        """Take the scaling for the next record. In place of values that are of no use, it repeats the present ones."""
+        scaling = self.stages.scaling
+        self._renewal = values if scaling.fits(values) else scaling.values
+
+    def _with_scaling(self, record: Record) -> Record:
+        prefix = self.stages.scaling.prefix(self._renewal)
+        return replace(record, step=prefix + record.step) if prefix else record
+
     def ask(self, budget: Budget | None = None) -> Round:
         """Begin the next generation, and return its first round. Any unfinished generation is dropped."""
         self._search.budget = budget or _NO_BUDGET
@@ -112,13 +131,14 @@ class SearchDriver:
         try:
             self._asking = asking, (round := asking.send(answers))
         except StopIteration as done:
-            return done.value
+            return self._with_scaling(done.value)
         return round
 
     def retreat(self, loss: float, budget: Budget) -> Record | None:
         """The record that takes back a false claim, if the parameters' true `loss` shows one."""
         self._search.budget = budget
-        return self._search.retreat(loss)
+        record = self._search.retreat(loss)
+        return record and self._with_scaling(record)
 
     def commit(self, record: Record) -> Move | None:
         """Extend the chain, with a new record or with one from history."""
@@ -128,8 +148,11 @@ class SearchDriver:
         return move
 
     def _learn(self, record: Record) -> Move | None:
-        search = self._search
-        move = search.learn(record)
+        search, scaling = self._search, self.stages.scaling
+        values, step = scaling.split(record.step)
+        move = search.learn(replace(record, step=step) if scaling.most_bytes else record)
+        scaling.advance(values)
+        self._renewal = None
         if search.retracts:
             self.convergence.rest = ""
         self.convergence.learn(record.loss, search.converged if search.judges_convergence else None)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import ValidationError
 
 from seedswarm.core.arithmetic.space import Space
@@ -17,7 +18,6 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.chain import amendments
 from seedswarm.core.chain.amendments import Amendment, Outlines, Step
 from seedswarm.core.chain.genesis import Genesis
-from seedswarm.core.decoders import create_decoder
 from seedswarm.core.decoders.stages import StageDecoder, decoder_of
 from seedswarm.core.errors import UserError, printable
 from seedswarm.core.history.replay import Replay
@@ -59,17 +59,17 @@ class SeedsFile:
         `start` is the generation and the totals from which the steps go on, if not from the genesis.
         """
         stages, body, earlier = StageDecoder(genesis), bytearray(), []
-        has_steps = stages.decoder.packed_totals() is None
+        has_steps = stages.packed_totals() is None
         if start:
-            stages.decoder.restore(*start)
+            stages.restore(*start)
         for step in steps:
             if isinstance(step, Amendment):
-                earlier.append((stages.decoder.packed_totals() or bytes(body), step))
+                earlier.append((stages.packed_totals() or bytes(body), step))
                 body, has_steps = bytearray(), decoder_of(step).packed_totals() is None
             elif has_steps:
                 body += step
             stages.advance(step)
-        last = stages.decoder.packed_totals() or bytes(body)
+        last = stages.packed_totals() or bytes(body)
         return cls(genesis, stages.generation, head, last, earlier=tuple(earlier))
 
     @property
@@ -139,7 +139,7 @@ class SeedsFile:
         """Every stage's steps or totals, and the amendments between them."""
         genesis, first = self.genesis, 0
         for body, amendment in (*self.earlier, (self.body, None)):
-            decoder, rest = create_decoder(genesis), memoryview(body)
+            decoder, rest = StageDecoder(genesis), memoryview(body)
             if decoder.packed_totals() is not None:
                 if (end := amendment.generation - 1 if amendment else self.generation) < first:
                     raise ValueError("its stages are out of order")
@@ -162,7 +162,7 @@ class SeedsFile:
         try:
             for part in self._parts():
                 if isinstance(part, _Totals):
-                    stages.decoder.restore(part.generation - stages.first, part.packed)
+                    stages.restore(*part)
                 else:
                     stages.advance(part)
             if len(self.candidate_path.coordinates) not in (0, stages.decoder.coordinates):
@@ -173,7 +173,10 @@ class SeedsFile:
             raise UserError(f"it is malformed: {error}") from None
 
     def parameters(self, space: Space) -> Floats:
-        """Replay from the start, and check the result against the digest. `space` is that of the last stage."""
+        """Replay from the start, and check the result against the digest. `space` is that of the last stage.
+
+        If the run renews the scaling of its objective's inputs, that follows the parameters.
+        """
         try:
             replay, steps = Replay(self.genesis, space, last=self.amendment), list[Step]()
             for part in self._parts():
@@ -189,6 +192,8 @@ class SeedsFile:
             raise UserError(f"the model cannot be replayed: {error}") from None
         values = self.candidate_path.position(replay.parameters, self.stage.contents.seed)
         space.to_parameters(values)
+        if len(scaling := replay.parameters.scaling):
+            values = np.concatenate([values, scaling])
         if self.digest not in (None, found := digest_of(values)):
             raise UserError(f"the replay gives parameters with digest {found}, but the run had {self.digest}")
         return values

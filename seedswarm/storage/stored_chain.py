@@ -87,7 +87,7 @@ class StoredChain:
                 raise ChainError(
                     0, f"the checkpoint at {start.generation} is not signed by the run's key"
                 ) from None
-            stages.decoder.restore(start.generation, start.totals)
+            stages.restore(start.generation, start.totals)
         entries, whole = self._store.entries(self.first, until), until == self.generation
         for _ in check_entries(
             verifier, entries, lambda record: stages.advance(step_of(record)), whole, every_signature

@@ -14,12 +14,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from seedswarm.core.arithmetic.space import Space
+from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.code import Code, read_source
-from seedswarm.objectives.compare import MODEL_FILES
+from seedswarm.objectives.compare import ACTIONS, MODEL_FILES
 from seedswarm.objectives.data.examples import Columns, Found
 from seedswarm.objectives.local import Named
+from seedswarm.upgrade import language_models
 from seedswarm.util.files import digest_path
 
 log = logging.getLogger("seedswarm")
@@ -38,7 +43,15 @@ def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[
     if known and use == "command" and MODEL_FILES not in known and "files" not in keys:
         return _with_source_digest(factory(**keys), keys.get("source"))
     if "data" in known and use in ("classify", "regress") and "target" in keys:
-        return _with_stored_table(known["data"], factory, keys)
+        return _with_stored_start(known["start"], _with_stored_table(known["data"], factory, keys))
+    if known and use == "causal_lm" and language_models.STOP_TOKENS not in known:
+        return language_models.with_stored_start(language_models.as_in_030(factory, keys))
+    if "frozen weights" in known:
+        return language_models.with_stored_start(factory(**keys))
+    if known and use == "gym" and ACTIONS not in known:
+        from seedswarm.upgrade.policies import Gym030  # Gymnasium is slow to import.
+
+        return Gym030(**keys)
     return factory(**keys)
 
 
@@ -79,6 +92,18 @@ def _with_stored_table(digest: str, factory: Any, keys: dict[str, Any]) -> Any:
     if today.digests()["data"] == digest:
         return today
     return _read_earlier(digest, factory, keys, "find other values in it") or today
+
+
+def _with_stored_start(digest: str, network: Any) -> Any:
+    """Up to release 0.3.0, the names in a `start` had to have the table's own capitals."""
+    today = network.imported
+
+    def imported(path: Path) -> Floats:
+        earlier = today(path, ignores_case=False)
+        return earlier if Space(earlier.astype(np.float32)).digests()["start"] == digest else today(path)
+
+    network.imported = imported
+    return network
 
 
 def _read_earlier(digest: str, factory: Any, keys: dict[str, Any], fate: str) -> Any:

@@ -120,8 +120,27 @@ def composite_models(version):
     index.write_text(json.dumps(digests, indent=2) + "\n")
 
 
+def policy_model(version):
+    """Format 4: a scaling that is renewed in steps and in totals, and carried from stage to stage."""
+    index = Path(__file__).with_name("digests.json")
+    digests, objective = json.loads(index.read_text()), 'use = "gym"\nenv = "Pendulum-v1"\nmax_steps = 20'
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run(Path(folder)).found('use = "cma"', objective)
+        for strategy in (
+            'use = "subspace"\ndimensions = 3',
+            'use = "vote"\npopulation = 9',
+            "population = 4",
+        ):
+            run.train(12)
+            run.amend(strategy, objective)
+        digests[name := f"{version}-policy.seeds"] = sha256(run.train(12).tobytes()).hexdigest()
+        run.model().save(index.with_name(name))
+    index.write_text(json.dumps(digests, indent=2) + "\n")
+
+
 if __name__ == "__main__":
     folders(__version__)
     models()
     staged_models(__version__)
     composite_models(__version__)
+    policy_model(__version__)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from seedswarm.core.arithmetic.space import digest
+from seedswarm.core.arithmetic.space import Space, digest
 from seedswarm.core.errors import UserError
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit
@@ -20,7 +20,7 @@ OBJECTIVES = {
     "own": ("box = [-1, 1]", ()),
     "sphere": ('use = "sphere"\ndimensions = 3', ()),
     "command": (program("min = 1, max = 9, log = true"), (".json",)),
-    "gym": ('use = "gym"\nenv = "CartPole-v1"', (".json",)),
+    "gym": ('use = "gym"\nenv = "CartPole-v1"\nnormalize = false', (".json",)),
     "regress": ('use = "regress"\ndata = "table.npz"\nhidden = [3]', (".json",)),
     "classify": ('use = "classify"\ndata = "table.npz"\nhidden = [3]', (".json",)),
 }
@@ -100,12 +100,38 @@ def test_a_table_with_a_new_category_and_class_starts_as_the_refusal_says(run):
     later = Run(run.home, "later").found(objective=objective, top='start = "before.json"')
     assert predicted(save(later, "after.json")) == pytest.approx(predicted(before) | {"ash": 0}, abs=1e-5)
     write(["Hull", "Leeds"], ["rowan", "oak"])
-    assert run.amend(objective=objective).rescales_inputs
+    with pytest.raises(UserError, match=r"classes are not the same.* export the result as .json"):
+        run.amend(objective=objective)
+
+
+def test_a_start_suits_a_table_whose_words_a_spreadsheet_has_capitalised(run):
+    def write(yes, no):
+        run.write(
+            "plots.csv", "rain,wet,crop\n" + "".join(f"{n},{[no, yes][n % 2]},{n * n}\n" for n in range(30))
+        )
+
+    objective = 'use = "regress"\ndata = "plots.csv"\ntarget = "crop"\nhidden = [3]'
+    write("True", "False")
+    result = run.found(objective=objective).train(2)
+    save(run, "x.json")
+    write("TRUE", "FALSE")
+    problem = begin(run, "x.json", objective)
+    assert problem.space.start == pytest.approx(result, abs=1e-6)
+    # Release 0.3.0 gave that column no weights, and a run of its keeps that start.
+    stored = Space(problem.objective.imported(run.home / "x.json", ignores_case=False).astype(np.float32))
+    file = run.read(objective=objective, top='start = "x.json"')
+    digests = problem.description.digests | stored.digests()
+    stage = file.genesis(problem.description.model_copy(update={"digests": digests})).contents
+    assert (build(stage, file.local).space.start == stored.start).all() and (stored.start != result).any()
 
 
 def test_a_network_is_not_exported_with_the_scales_of_other_data(run):
     result = run.found(objective=OBJECTIVES["regress"][0]).train(1)
     write_table(run, 90)
+    # A folder from before 0.4.0 has no copy of the scaling.
+    run.stored(lambda store: store.set_notes(profile=""))
+    with pytest.raises(UserError, match="no copy of how the old data was standardised"):
+        run.amend(objective=OBJECTIVES["regress"][0])
     with pytest.raises(UserError, match=r"`data` \(table.npz\).* or export .npy"):
         save(run, "x.json")
     assert (np.load(save(run, "x.npy")) == result).all()

@@ -86,6 +86,8 @@ def unpack(data, bits):
 
 
 class Replayer:
+    scaling = ()
+
     def __init__(self, seed, dtype, settings, start, lower=None, upper=None, scale=None, layout=None):
         self.seed, self.settings, self.n = seed, settings, len(start)
         self.T, self.letter = (f32, "f") if dtype == "float32" else (float, "d")
@@ -164,12 +166,19 @@ class Replayer:
         T = self.T
         return flush(T(T(T(beta) * old) + T(T(1 - beta) * new)))
 
+    def after_scaling(self, data):
+        """Take what precedes a step or the totals, and return the rest."""
+        if not self.scaling or data[0] == 0:
+            return data[bool(self.scaling) :]
+        self.scaling = list(struct.unpack_from(f"<{len(self.scaling)}f", data, 1))
+        return data[1 + 4 * len(self.scaling) :]
+
     def gradient(self, data):
         settings, basis, p1, p2 = self.settings, 0, 1.0, 1.0
         sides = 2 if settings["probes"] in ("mirrored", "slopes") else 1
         width = 1 if settings["population"] == "auto" else min(settings["population"] // sides, self.n)
         while data:
-            size, c, data = unpack(data, settings["bits"])
+            size, c, data = unpack(self.after_scaling(data), settings["bits"])
             if any(c):
                 p1, p2 = p1 * settings["momentum"], p2 * settings["beta2"]
                 rate = size * (math.sqrt(1 - p2) / (1 - p1)) if settings["optimizer"] == "adam" else size
@@ -180,7 +189,7 @@ class Replayer:
     def spsa(self, data):
         t = 0
         while data:
-            size, c, data = unpack(data, 8)
+            size, c, data = unpack(self.after_scaling(data), 8)
             if any(c):
                 self.walk("sgd", t, 0, c, size, 1)
             t += 1
@@ -188,7 +197,11 @@ class Replayer:
     def vote(self, data):
         settings, sigma = self.settings, self.settings["sigma"]
         children = 255 if settings["population"] == "auto" else min(settings["population"], 255)
-        for t, w in enumerate(data):
+        for t in range(len(data)):
+            if not data:
+                break
+            data = self.after_scaling(data)
+            w, data = data[0], data[1:]
             if w > 1:
                 basis = t * (children // 2) % self.n if self.noise == "coordinate" else t
                 self.walk("sgd", basis, w // 2, [-1 if w % 2 else 1], f32(sigma), 1)
@@ -368,10 +381,11 @@ def replay_body(run, description, body):
     if use == "cma":
         search = Cma(run.seed, run.settings, description)
         while body:
-            body = search.step(body)
+            body = search.step(run.after_scaling(body))
         place(run, search.best)
         return search.kinds
     if use in ("subspace", "snake"):
+        body = run.after_scaling(body)
         places = range(1, len(body), body[0])
         run.place([int.from_bytes(body[at : at + body[0]], "little", signed=True) for at in places])
     else:
@@ -411,6 +425,8 @@ def begin(genesis, outlines, start, limits):
         **limits,
         layout=description.get("layout"),
     )
+    if (scaling := description.get("scaling")) and scaling["renewed"]:
+        run.scaling = scaling["values"]
     assert run.digests() == {part: digests[part] for part in ("start", "bounds") if part in digests}
     return run
 
@@ -441,6 +457,7 @@ def replay_file(data, start, whole=(), **limits):
         run.follow(before, amendment["parameters"])
     kinds |= replay_body(run, genesis["description"], rest)
     take_detour(run, coordinates, probes)
-    found = run.digest([round(v) + 0.0 if j in whole else v for j, v in enumerate(run.parameters())])
+    parameters = [round(v) + 0.0 if j in whole else v for j, v in enumerate(run.parameters())]
+    found = run.digest([*parameters, *run.scaling])
     assert digest in (bytes.fromhex(found), bytes(32))
     return found, kinds

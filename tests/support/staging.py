@@ -7,6 +7,8 @@ import sys
 from functools import partial
 from itertools import count
 
+import numpy as np
+
 from seedswarm.core.history.replay import Replay
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.core.rounds.round import Round
@@ -98,7 +100,7 @@ class Run:
             return new, asyncio.run(fork(folder, generation, new.path, run, partial(surveyed, run.local)))
 
     def train(self, generations):
-        """Returns the parameters, as a node that has replayed the whole chain holds them."""
+        """Returns the parameters and any renewed scaling, as a node that has replayed the whole chain holds them."""
         with RunFolder.claim(self.path) as folder:
             store, chain = folder.store, StoredChain(folder.store)
             ledger = Ledger(
@@ -110,6 +112,8 @@ class Run:
             evaluator = Evaluator(problem.objective, replay.parameters)
             with store.transaction():
                 for _ in range(generations):
+                    if ledger.search.wants_scaling:
+                        ledger.search.renew(evaluator.renewed_scaling(replay.generation))
                     asked = ledger.search.ask()
                     while isinstance(round := asked, Round):
                         places = (replay.decoder.locate(round, unit) for unit in range(round.units))
@@ -119,7 +123,8 @@ class Run:
                     store.append([ledger.commit(asked)])
                     replay.apply([asked.step])
                 store.add_digests({replay.generation: replay.parameters.digest()})
-            return replay.parameters.current()
+            parameters, scaling = replay.parameters.current(), replay.parameters.scaling
+            return np.concatenate([parameters, scaling]) if len(scaling) else parameters
 
     def stored(self, read):
         with RunFolder.visit(self.path) as folder:

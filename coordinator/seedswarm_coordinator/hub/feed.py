@@ -87,12 +87,16 @@ class Feed:
             session.node.pace.claimed_workers = min(reply.workers, MAX_WORKERS)
         if sent.lease:
             work = codec.decode_answers(reply, sent.lease.tally.round, sent.lease.units)
-            # Only an anchor is asked for the objective's report, which is no part of the lease's time.
-            sent.lease.issued += min(reply.report_seconds, now - sent.lease.issued) if sent.report else 0.0
+            if sent.report or sent.scaling:
+                # Only an anchor is asked for these, which are no part of the lease's time.
+                sent.lease.issued += min(reply.report_seconds, now - sent.lease.issued)
             self._dispatcher.settle(sent.lease, work, now)
         elif codec.has_answers(reply):
             raise RefusalError(pb.Notice.UNASKED, f"update {reply.update} held no lease")
         return sent
+
+    def ask_for_scaling(self, session: Session) -> None:
+        session.is_to_renew, self._pending[session] = True, None
 
     def supply(self, finish: str | None, now: float, out: Output) -> list[Lease]:
         """Add the updates that are due to `out`, and return the leases of a node that has no stream.
@@ -122,7 +126,7 @@ class Feed:
 
     def _catch_up(self, session: Session, finish: str | None, out: Output) -> None:
         while (
-            (session.generation != self.pages.generation or finish is not None)
+            (session.generation != self.pages.generation or finish is not None or session.is_idle_renewer)
             and session.stage is Stage.WORKING
             and session.has_room
             and not (session.node and session.node.lags and finish is None)

@@ -51,6 +51,7 @@ class Sent:
     lease: Lease | None
     digest: bool
     report: bool
+    scaling: bool
     at_head: bool
 
 
@@ -82,6 +83,8 @@ class Session:
     """Whether the progress that waits to be sent gives another reason for idleness than the last one."""
     peers_told: int = 0
     said_goodbye: bool = False
+    is_to_renew: bool = False
+    """Whether to ask the node for a new scaling, with the first update that finds it at the head."""
     _extras: pb.Update = field(default_factory=pb.Update)
     """Fields to add to the next update. An update of their own would replace the lease in hand."""
     _notices: dict[int, pb.Notice] = field(default_factory=dict)
@@ -94,6 +97,11 @@ class Session:
     @property
     def has_room(self) -> bool:
         return len(self._window) < WINDOW_UPDATES
+
+    @property
+    def is_idle_renewer(self) -> bool:
+        """Whether it is to be asked for a scaling, and has no lease that an update for only that would replace."""
+        return self.is_to_renew and not (self.node and self.node.lease)
 
     def can_work(self, pages: Pages) -> bool:
         """Whether one more update could bring it to the head, with a lease."""
@@ -166,7 +174,10 @@ class Session:
             codec.encode_lease(update, round, lease.units, self._round)
             update.lease.split, update.lease.exact = bool(lease.split), lease.exact
             self._round = round
-        self._window.append(Sent(self.generation, lease, update.digest, update.report, not update.behind))
+        if self.is_to_renew and self.generation == pages.generation:
+            update.scaling, self.is_to_renew = True, False
+        asked = update.digest, update.report, update.scaling
+        self._window.append(Sent(self.generation, lease, *asked, not update.behind))
         return message
 
     def _add_history(self, update: pb.Update, pages: Pages) -> None:

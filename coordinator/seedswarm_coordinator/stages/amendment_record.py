@@ -6,11 +6,13 @@ import numpy as np
 
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
-from seedswarm.core.chain.amendments import Amendment, AmendmentContents, Outlines
-from seedswarm.core.chain.genesis import Description, Genesis, Geometry
+from seedswarm.core.chain.amendments import Amendment, AmendmentContents
+from seedswarm.core.chain.genesis import Description, Genesis, Geometry, Scaling
+from seedswarm.core.decoders.stages import StageDecoder
 from seedswarm.core.errors import UserError
 from seedswarm.core.history.outlines import lacking, space_of
 from seedswarm.core.limits import MAX_COORDINATE
+from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.builtin import ranges_of, traits_of
 from seedswarm.objectives.ranges import Ranges, same_span
 from seedswarm.search import strategies
@@ -46,9 +48,10 @@ def _another_start(old: Genesis) -> UserError:
     )
 
 
-def amendment(chain: StoredChain, generation: int, new: Genesis, known: Outlines, changes: str) -> Amendment:
+def amendment(chain: StoredChain, generation: int, new: Genesis, profile: Profile, changes: str) -> Amendment:
     """The amendment that follows a generation. Raises UserError if the stages before could not be replayed."""
-    old, now = chain.stage_at(generation), new.contents.description
+    old, known = chain.stage_at(generation), profile.outlines
+    now = new.contents.description.model_copy(update={"scaling": _scaling(chain, generation, new, profile)})
     stages = [chain.genesis, *(each.genesis for each in chain.amendments if each.generation <= generation)]
     if any(lacking(stage.contents.description, now, known) for stage in stages):
         raise UserError(
@@ -63,12 +66,11 @@ def amendment(chain: StoredChain, generation: int, new: Genesis, known: Outlines
             before, space = (space_of(stage, None, None, known) for stage in (old, new))
         except ValueError as error:
             raise UserError(f"the run cannot be amended, since {error}; {_how_to_begin_anew(old)}") from None
-        parameters = chain.model(generation).parameters(before)
+        parameters = chain.model(generation).parameters(before)[: now.count]
         if ranges and old_ranges and ranges.spans != old_ranges.spans:
             parameters = carried = _carried(parameters, old, old_ranges, ranges, before.start != space.start)
-        new = strategies.create_genesis(
-            new.contents, _seen_from(parameters, space, now), strategies.read(new.contents.strategy)
-        )
+        now = _seen_from(parameters, space, now)
+    new = strategies.create_genesis(new.contents, now, strategies.read(new.contents.strategy))
     contents = AmendmentContents(
         generation=generation + 1,
         genesis=new.data.decode(),
@@ -80,6 +82,41 @@ def amendment(chain: StoredChain, generation: int, new: Genesis, known: Outlines
         return Amendment.create(contents)
     except ValueError as error:
         raise UserError(f"with the earlier stages' bounds, {error}; {_how_to_begin_anew(old)}") from None
+
+
+def _scaling(chain: StoredChain, generation: int, new: Genesis, profile: Profile) -> Scaling | None:
+    """The scaling that keeps the predictions as they are. None if each node will find that one for itself."""
+    old = chain.stage_at(generation)
+    given, found = old.contents.description.scaling, new.contents.description.scaling
+    if traits_of(old.contents.use).rescales_inputs(old.contents, new.contents):
+        _check_kept(profile.scaling_of(old.contents.description), found, old)
+        return found
+    if not (given and found and old.contents.use == new.contents.use):
+        return found if found and found.renewed else None
+    if not given.renewed:
+        # The data is the same, though its columns may have other names.
+        return found.model_copy(update={"values": given.values})
+    if given.inputs != found.inputs:
+        return found
+    stages, began = StageDecoder(old), chain.amendment_at(generation)
+    for step in chain.steps(began.generation if began else 0, generation):
+        stages.advance(step)
+    return found.model_copy(update={"values": stages.scaling.values.tolist()})
+
+
+def _check_kept(kept: Scaling | None, found: Scaling | None, old: Genesis) -> None:
+    """Raise UserError unless the objective was built on its new data with the scaling that was `kept` of the old."""
+    if not (kept and found):
+        raise UserError(
+            "the data has changed, and this folder has no copy of how the old data was standardised, so the "
+            "predictions would change. Put it back, and serve the run once, which makes a copy unless it has over "
+            f"1,000 inputs. Then amend it, or {_how_to_begin_anew(old, by_name=True)}"
+        )
+    if found.inputs != kept.inputs:
+        raise UserError(
+            "the data's columns, categories or classes are not the same, so the predictions "
+            f"would change; with the earlier data, {_how_to_begin_anew(old, by_name=True)}"
+        )
 
 
 def _carried(places: Floats, stage: Genesis, old: Ranges, new: Ranges, starts_differ: Floats) -> Floats:

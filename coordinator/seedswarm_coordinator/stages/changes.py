@@ -46,6 +46,7 @@ def as_later_stage(store: HubStore, run: RunFile, before: Contents) -> Proposal:
     known = {
         "digests_before": digests,
         "residuals_before": None if residuals and keys != before.keys else residuals,
+        "scaling_before": stored_profile(store).scaling_of(before.description),
     }
     return run.proposal.model_copy(update={"amended": True, **known})
 

@@ -10,7 +10,6 @@ from seedswarm.core.chain.genesis import Genesis, Proposal
 from seedswarm.core.errors import UserError, printable
 from seedswarm.core.history.outlines import lacking
 from seedswarm.core.wire.profile import Profile
-from seedswarm.objectives.builtin import traits_of
 from seedswarm.objectives.compare import ARGUMENTS, MODEL_FILES
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain, stored_profile
@@ -38,8 +37,6 @@ class Plan:
     amendment: Amendment | None = None
     needs_files: bool = False
     """Whether volunteers' copies of the code or the data will no longer do."""
-    rescales_inputs: bool = False
-    """Whether the same weights now meet inputs that are scaled, and perhaps ordered, otherwise."""
 
     @property
     def summary(self) -> str:
@@ -75,10 +72,9 @@ async def plan(store: HubStore, generation: int, run: RunFile, surveyor: Surveyo
             local = dict.fromkeys(set(old.contents.description.local) - {old.contents.start}, "")
             earlier = Proposal(**fields | {"keys": fields["keys"] | local}, amended=True)
             profile |= Profile(outlines=(await surveyor(earlier)).profile.outlines)
-    amendment = amendment_record.amendment(chain, generation, new, profile.outlines, _summary(changes))
+    amendment = amendment_record.amendment(chain, generation, new, profile, _summary(changes))
     needs_files = not files.keys().isdisjoint(["code", MODEL_FILES, ARGUMENTS, *description.local])
-    rescales = traits_of(old.contents.use).rescales_inputs(old.contents, new.contents)
-    return Plan(generation, changes, amendment.genesis, profile, amendment, needs_files, rescales)
+    return Plan(generation, changes, amendment.genesis, profile, amendment, needs_files)
 
 
 def _summary(changes: list[str]) -> str:

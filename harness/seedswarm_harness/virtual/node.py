@@ -6,6 +6,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -97,6 +98,7 @@ class VirtualNode:
         """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
         self._just_connected = False
         self._figures = conversation.NO_FIGURES
+        self._scaling: list[float] = []
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
         self.running = False
@@ -208,14 +210,19 @@ class VirtualNode:
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
         assert self._replica is not None
-        wanted = task.update.report
-        self._figures = report(self.objective, self._replica.parameters.current()) if wanted else {}
+        wanted, evaluator = task.update.report, Evaluator(self.objective, self._replica.parameters)
+        self._figures = report(self.objective, evaluator.parent()) if wanted else {}
+        self._scaling = []
+        if task.update.scaling:
+            # A real node also goes on without one.
+            with suppress(Exception):
+                self._scaling = evaluator.renewed_scaling(self._replica.generation).tolist()
         if task.finish:
             problem = replace(self._world.problem, objective=self.objective)
             named = named_values(problem, self._replica.parameters.current()) if wanted else NamedValues()
             self._leave(stream, conversation.goodbye("", digest, self._figures, named.values, named.slopes))
         elif task.round is None:
-            stream.send_up(conversation.reply(task, None, digest, self._figures))
+            stream.send_up(conversation.reply(task, None, digest, self._figures, self._scaling))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -267,12 +274,12 @@ class VirtualNode:
         return Work.of(round, units, losses, seconds, errors)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(conversation.reply(task, work, digest, self._figures))
+        stream.send_up(conversation.reply(task, work, digest, self._figures, self._scaling))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(conversation.reply(task, None, digest, self._figures))
+            stream.send_up(conversation.reply(task, None, digest, self._figures, self._scaling))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

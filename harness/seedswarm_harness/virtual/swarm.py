@@ -55,8 +55,10 @@ class VirtualSwarm:
         keys = dict(run.proposal.keys)
         # An objective's own wait becomes virtual time too.
         wait = keys.pop("wait", None) if traits_of(run.proposal.use).waits else None
-        digests = stage.contents.description.digests if (stage := folder.store.stage()) else {}
-        changed = {"keys": keys, "amended": bool(folder.store.amendments()), "digests_before": digests}
+        changed = {"keys": keys, "amended": bool(folder.store.amendments())}
+        if stage := folder.store.stage():
+            begun = stage.contents.description
+            changed |= {"digests_before": begun.digests, "scaling_before": begun.scaling}
         problem = build(run.proposal.model_copy(update=changed), run.local)
         seconds = wait if isinstance(wait, int | float) and wait > 0 else DEFAULT_EVALUATION_SECONDS
         seconds = scenario.evaluation_ms / 1000 if scenario.evaluation_ms else seconds

@@ -60,8 +60,8 @@ class _RemoteWorker:
     async def evaluate(self, request: messages.Evaluate) -> Answers:
         return await self._call("evaluate", request)
 
-    async def report(self) -> Reported:
-        return await self._call("report")
+    async def report(self, request: messages.Report) -> Reported:
+        return await self._call("report", request)
 
     def drop(self, lease: int) -> None:
         self._handle.drop.remote(lease)

@@ -74,6 +74,8 @@ class Evaluate:
     pieces: list[Piece]
     coordinates: list[Floats | None]
     """For each piece, what the decoder's `locate` gives for its unit."""
+    scaling: Floats
+    """The node's scaling of the objective's inputs, which shared memory does not hold."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,13 @@ class Drop:
 
 @dataclass(frozen=True)
 class Report:
-    """Asks a worker for the objective's report."""
+    """Asks a worker for the objective's report, for a new scaling of its inputs, or for both."""
+
+    figures: bool
+    renews: bool
+    generation: int
+    scaling: Floats
+    """The present one, as for Evaluate."""
 
 
 def frame(message: object) -> bytes:

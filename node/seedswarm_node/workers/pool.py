@@ -29,7 +29,7 @@ from seedswarm_node.workers.progress import LeaseProgress
 from seedswarm_node.workers.replies import Built, Reported
 from seedswarm_node.workers.runner import Runner
 from seedswarm_node.workers.shared_memory import Shared
-from seedswarm_node.workers.slot import PoolState, Slot, setting_up
+from seedswarm_node.workers.slot import PoolState, Slot, WantedReport, setting_up
 from seedswarm_node.workers.watching import Watch
 
 if TYPE_CHECKING:
@@ -199,14 +199,14 @@ class Pool:
             with suppress(OSError):
                 self._state.results_file.unlink()
 
-    async def report(self) -> Reported:
-        """Get the objective's report. Like a lease, it must end before the replica changes."""
-        wanted = self._state.report = asyncio.get_running_loop().create_future()
+    async def report(self, figures: bool = True, renews: bool = False) -> Reported:
+        """Get the objective's report, or a new scaling. Like a lease, it must end before the replica changes."""
+        wanted: asyncio.Future[Reported] = asyncio.get_running_loop().create_future()
+        self._state.report = WantedReport(figures, renews, wanted)
         self._state.changed.set()
         try:
-            await asyncio.wait(
-                [wanted, self._failed], timeout=STALE_SECONDS, return_when=asyncio.FIRST_COMPLETED
-            )
+            either: list[asyncio.Future[Any]] = [wanted, self._failed]
+            await asyncio.wait(either, timeout=STALE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             stale = [slot.runner for slot in self._slots if slot.lease and slot.runner]
             if self._state.report and stale:
                 await stale[0].end()

@@ -23,7 +23,13 @@ from seedswarm.core.arrays import Floats, blocks
 from seedswarm.core.chain.genesis import Contents, Description
 from seedswarm.core.errors import ProtocolError, UserError, printable
 from seedswarm.core.history.outlines import space_from, vectors_of
-from seedswarm.core.limits import MAX_ERROR_BYTES, MAX_LEASE_ERRORS, MAX_METRICS, MAX_NAME_BYTES
+from seedswarm.core.limits import (
+    MAX_ERROR_BYTES,
+    MAX_LEASE_ERRORS,
+    MAX_METRICS,
+    MAX_NAME_BYTES,
+    MAX_SCALING_VALUES,
+)
 from seedswarm.core.rounds.round import Errors
 from seedswarm.core.settings import StrictSettings
 from seedswarm.core.wire.profile import Profile
@@ -73,12 +79,13 @@ class Built:
 
 @dataclass(frozen=True)
 class Reported:
-    """The objective's report and the parameters by name, or why there are none."""
+    """The objective's report, the parameters by name and a new scaling, or why there are none."""
 
     figures: dict[str, float] = field(default_factory=dict)
     values: dict[str, float | str] = field(default_factory=dict)
     slopes: dict[str, float] = field(default_factory=dict)
     error: str = ""
+    scaling: list[float] = field(default_factory=list)
 
 
 class _Built(StrictSettings):
@@ -101,6 +108,7 @@ class _Reported(StrictSettings):
     values: Annotated[dict[_Name, bool | float | _Name], Field(max_length=MAX_METRICS)]
     slopes: Annotated[dict[_Name, float], Field(max_length=MAX_METRICS)]
     error: _Cause
+    scaling: Annotated[list[float], Field(max_length=MAX_SCALING_VALUES)]
 
 
 class _Errors(RootModel[Annotated[dict[int, _Cause], Field(max_length=MAX_LEASE_ERRORS)]]):
@@ -151,7 +159,7 @@ def results(values: Floats, errors: Errors) -> bytes:
 
 def reported(report: Reported) -> bytes:
     tables = {name: _shortened(getattr(report, name)) for name in ("figures", "values", "slopes")}
-    body = json.dumps(tables | {"error": printable(report.error, MAX_CAUSE_BYTES)})
+    body = json.dumps(tables | {"error": printable(report.error, MAX_CAUSE_BYTES), "scaling": report.scaling})
     return _framed(Kind.REPORTED, body.encode())
 
 
@@ -196,7 +204,8 @@ class Reader:
 
     async def reported(self) -> Reported:
         found = _parsed(_Reported, (await self._next({Kind.REPORTED: MAX_TEXT_BYTES}))[1])
-        return Reported(found.figures, found.values, found.slopes, printable(found.error, MAX_CAUSE_BYTES))
+        error = printable(found.error, MAX_CAUSE_BYTES)
+        return Reported(found.figures, found.values, found.slopes, error, found.scaling)
 
     async def _next(self, longest: Mapping[Kind, int]) -> tuple[Kind, bytes]:
         mark, number, length = HEADER.unpack(await self._pipe.readexactly(HEADER.size))

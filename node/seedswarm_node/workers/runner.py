@@ -45,7 +45,7 @@ class Runner(Protocol):
 
     async def evaluate(self, request: messages.Evaluate) -> Answers: ...
 
-    async def report(self) -> Reported: ...
+    async def report(self, request: messages.Report) -> Reported: ...
 
     def drop(self, lease: int) -> None: ...
 
@@ -108,8 +108,8 @@ class PipedRunner(ABC):
             answers.crash = str(error)
         return answers
 
-    async def report(self) -> Reported:
-        self._send(messages.Report())
+    async def report(self, request: messages.Report) -> Reported:
+        self._send(request)
         return await self._heard(self._replies.reported())
 
     def drop(self, lease: int) -> None:

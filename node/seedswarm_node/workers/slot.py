@@ -32,6 +32,15 @@ ATTEMPTS = 4
 WORTH_A_START = 2.0
 
 
+@dataclass(frozen=True)
+class WantedReport:
+    """What a `messages.Report` is to ask for, and where its reply goes."""
+
+    figures: bool
+    renews: bool
+    reply: asyncio.Future[Reported]
+
+
 @dataclass
 class PoolState:
     """The work and the replica that a pool shares with its slots. Whoever changes it sets `changed`."""
@@ -39,7 +48,7 @@ class PoolState:
     results_file: Path
     watch: Watch
     lease: LeaseProgress | None = None
-    report: asyncio.Future[Reported] | None = None
+    report: WantedReport | None = None
     replica: Replica | None = None
     """The node's replica, or None while it is changing."""
     known: tuple[int, str] = (0, "")
@@ -148,7 +157,7 @@ class Slot:
         if replica and not self._attach.shared and self._place != (replica.starts, replica.generation):
             await self._follow(runner, replica)
         elif replica and state.report:
-            return await self._report(runner, state.report)
+            return await self._report(runner, replica, state.report)
         elif replica and state.lease and state.lease.waiting:
             return await self._evaluate(runner, replica, state.lease)
         else:
@@ -164,22 +173,25 @@ class Slot:
             raise CrashError(f"{runner.place}its parameters differ from the node's at generation {reached:,}")
         self._place = starts, reached
 
-    async def _report(self, runner: Runner, wanted: asyncio.Future[Reported]) -> bool:
+    async def _report(self, runner: Runner, replica: Replica, wanted: WantedReport) -> bool:
         self._state.report = None
+        request = messages.Report(
+            wanted.figures, wanted.renews, replica.generation, replica.parameters.scaling
+        )
         try:
-            reported = await runner.report()
+            reported = await runner.report(request)
             if not (reported.error and self._state.watch.wants_repeat(runner, reported.error)):
-                wanted.set_result(reported)
+                wanted.reply.set_result(reported)
         except GoneError:
             raise
         except CrashError as error:
             limit = self._or_timed_out(messages.REPORT_CALLS)
             cause = f"the objective's report crashed its worker{limit} ({error})"
-            wanted.set_result(Reported(error=cause))
+            wanted.reply.set_result(Reported(error=cause))
             self._state.watch.failed(runner, cause)
             return False
         finally:
-            if not wanted.done():
+            if not wanted.reply.done():
                 self._state.report = self._state.report or wanted
                 self._state.changed.set()
         return True
@@ -197,7 +209,9 @@ class Slot:
         try:
             located = [replica.locate(lease.round, piece.unit) for piece in pieces]
             self._busy_since = time.monotonic()
-            request = messages.Evaluate(lease.number, lease.round, list(pieces), located)
+            request = messages.Evaluate(
+                lease.number, lease.round, list(pieces), located, replica.parameters.scaling
+            )
             answers = await runner.evaluate(request)
             self._failures = 0
             if answers.values:

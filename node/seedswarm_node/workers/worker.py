@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from seedswarm.core.arithmetic.parameters import Candidates, Host, Parameters
 from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders import create_decoder
-from seedswarm.core.errors import UserError
+from seedswarm.core.errors import UserError, describe
 from seedswarm.core.history.replay import Replay
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.compare import Survey
@@ -63,8 +64,8 @@ class Worker:
                 yield from self._evaluate(request)
             case messages.Follow():
                 yield replies.verdict(self._follow(request))
-            case _:
-                yield replies.reported(self._report())
+            case messages.Report():
+                yield replies.reported(self._report(request))
 
     def _build(self, wanted: messages.Build) -> Iterator[bytes | memoryview]:
         # What an objective writes by a relative path must not meet another worker's. The node removes the folder.
@@ -91,7 +92,7 @@ class Worker:
             hold = partial(problem.objective.move_to, attach.device) if attach.device else Parameters
             self._replay = Replay(attach.genesis, space, hold, attach.amendment)
             candidates = self._replay.final
-        self._evaluator = Evaluator(problem.objective, candidates, self._guard)
+        self._candidates, self._evaluator = candidates, Evaluator(problem.objective, candidates, self._guard)
         self._evaluator.warm_up()
         yield replies.verdict(True)
 
@@ -102,7 +103,7 @@ class Worker:
         return not request.digest or self._replay.parameters.digest() == request.digest
 
     def _evaluate(self, request: messages.Evaluate) -> Iterator[bytes]:
-        self._lease = request.lease
+        self._lease, self._candidates.scaling = request.lease, request.scaling
         try:
             for (unit, start, stop), coordinates in zip(request.pieces, request.coordinates, strict=True):
                 values = self._evaluator.results(request.round, unit, coordinates, slice(start, stop))
@@ -110,7 +111,18 @@ class Worker:
         except _StaleError:
             yield replies.STALE
 
-    def _report(self) -> Reported:
+    def _report(self, request: messages.Report) -> Reported:
+        self._candidates.scaling = request.scaling
+        reported = self._figures() if request.figures else Reported()
+        if not request.renews:
+            return reported
+        try:
+            with self._timed(messages.REPORT_CALLS):
+                return replace(reported, scaling=self._evaluator.renewed_scaling(request.generation).tolist())
+        except Exception as error:
+            return replace(reported, error=f"the scaling of the inputs was not renewed: {describe(error)}")
+
+    def _figures(self) -> Reported:
         try:
             with self._timed(messages.REPORT_CALLS):
                 named = named_values(self._problem, self._evaluator.parent())

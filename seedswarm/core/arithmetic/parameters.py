@@ -32,6 +32,9 @@ def state_shape(rule: Rule, count: int) -> tuple[int, int]:
 class Candidates:
     """Writes candidates around a position that it reads but never moves. Each worker has one."""
 
+    scaling: Floats = np.zeros(0)
+    """The scaling of the objective's inputs that goes with the position, if the run renews one."""
+
     def __init__(self, space: Space, rule: Rule, seed: int, state: Floats) -> None:
         self.space, self.seed, self._rule, self._state = space, seed, rule, state
         self.position, self.noise, self.tensors = state[0], rule.noise, rule.tensors
@@ -133,7 +136,7 @@ class Parameters(Candidates):
                 self._descend(self._rule, moves[first : first + batch])
 
     def digest(self) -> str:
-        return digest(self.current() if self.space.scaled else self.position)
+        return digest(self.current() if self.space.scaled else self.position, self.scaling)
 
     def arrays(self, later_stage: bool = False) -> dict[str, NDArray[Any]]:
         """The arrays that moves change. Copy these for a snapshot, and write into them to restore one."""

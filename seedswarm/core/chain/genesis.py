@@ -17,6 +17,7 @@ from seedswarm.core.limits import (
     MAX_GENESIS_BYTES,
     MAX_PARAMETERS,
     MAX_RESIDUALS,
+    MAX_SCALING_VALUES,
     MAX_STEP_SIZE,
     MAX_TENSOR_SCALE,
     MAX_TENSORS,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from seedswarm.core.arrays import Floats
 
 GENESIS_FORMAT = 2
-_BEFORE = {"digests_before", "residuals_before"}
+_BEFORE = {"digests_before", "residuals_before", "scaling_before"}
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_ ]{0,63}$")]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
@@ -84,6 +85,16 @@ class Layout(StrictSettings):
         return tuple(zip(self.rows, self.columns, self.scales, strict=True))
 
 
+class Scaling(StrictSettings):
+    """The numbers with which an objective scales its inputs. No search moves them, but the parameters rest on them."""
+
+    values: list[float] = Field(min_length=1, max_length=MAX_SCALING_VALUES)
+    inputs: Digest
+    """A digest of what the values stand for, such as a table's columns in their order."""
+    renewed: bool = False
+    """Whether an anchor measures them again as the run goes, so that steps carry new ones."""
+
+
 class Description(StrictSettings):
     """What a node finds when it builds the objective. Every node of a run must find the same."""
 
@@ -98,6 +109,8 @@ class Description(StrictSettings):
     geometry: Geometry | None = None
     layout: Layout | None = None
     """These two may be long, so a genesis holds one only if its strategy reads it."""
+    scaling: Scaling | None = None
+    """That with which the stage begins. A genesis leaves out one that each node can work out from the data."""
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:
@@ -131,10 +144,17 @@ class Proposal(StrictSettings):
     """Those of the stage before, by which files are known not to have changed. No genesis holds them."""
     residuals_before: int | None = Field(default=None, ge=0, le=MAX_RESIDUALS)
     """How many that stage had, unless other keys may have changed that. No genesis holds this either."""
+    scaling_before: Scaling | None = None
+    """That of the stage before, which this one keeps if it has the same inputs. Nor does a genesis hold this."""
 
     @property
     def title(self) -> str:
         return printable(self.name, 100)
+
+    @property
+    def given_scaling(self) -> Scaling | None:
+        """The scaling that takes the place of the objective's own, if any."""
+        return self.scaling_before
 
 
 class Contents(Proposal):
@@ -144,6 +164,10 @@ class Contents(Proposal):
     description: Description
     strategy: dict[str, JsonValue]
     """`use` and every setting, defaults included, so that later defaults never change a run."""
+
+    @property
+    def given_scaling(self) -> Scaling | None:
+        return self.description.scaling
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import math
 from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from seedswarm.core.chain import amendments
 from seedswarm.core.chain.amendments import Amendment
@@ -13,6 +14,8 @@ from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.chain.records import Checkpoint, Entry, Record
 from seedswarm.core.decoders import create_decoder
+from seedswarm.core.decoders.decoder import Decoder
+from seedswarm.core.decoders.scaling import RenewedScaling
 from seedswarm.core.decoders.stages import decoder_of
 from seedswarm.core.errors import ProtocolError
 from seedswarm.core.limits import MAX_GENERATIONS, MAX_PAGE_RECORDS, PAGE_BYTES
@@ -37,8 +40,10 @@ class Paging:
     """
 
     def __init__(self, genesis: Genesis, stages: Iterable[Amendment] = ()) -> None:
-        decoder = create_decoder(genesis)
-        self._firsts, self._step_bytes, self._longest = [0], [decoder.max_step_bytes], [decoder.longest_step]
+        self._firsts: list[int] = []
+        self._step_bytes: list[int] = []
+        self._longest: list[int] = []
+        self._add_stage(0, create_decoder(genesis))
         for amendment in stages:
             self._begin(amendment)
 
@@ -65,10 +70,13 @@ class Paging:
 
     def _begin(self, amendment: Amendment) -> None:
         if amendment.generation > self._firsts[-1]:
-            decoder = decoder_of(amendment)
-            self._step_bytes.append(decoder.max_step_bytes)
-            self._longest.append(decoder.longest_step)
-            self._firsts.append(amendment.generation)
+            self._add_stage(amendment.generation, decoder_of(amendment))
+
+    def _add_stage(self, first: int, decoder: Decoder[Any]) -> None:
+        scaling_bytes = RenewedScaling(decoder.description).most_bytes
+        self._step_bytes.append(scaling_bytes + decoder.max_step_bytes)
+        self._longest.append(scaling_bytes + decoder.longest_step)
+        self._firsts.append(first)
 
     def check(self, record: Record, generation: int) -> None:
         """Raise ProtocolError for a record that no page may hold.

@@ -38,12 +38,14 @@ class Replay:
         self.final = hold(space, create_decoder(final).rule, final.contents.seed)
         """The parameters of the last stage."""
         self.parameters = self._for_stage()
+        self._pass_scaling()
 
     def restart(self, checkpoint: Checkpoint | None) -> None:
         """Go back to the start, and from there to a checkpoint."""
         self.stages = StageDecoder(self._genesis)
         self.parameters = self._for_stage()
         self.parameters.reset()
+        self._pass_scaling()
         if checkpoint:
             self.jump(checkpoint.generation, checkpoint.totals)
 
@@ -64,6 +66,7 @@ class Replay:
                 self._move(moves)
                 self._begin(step)
         self._move(moves)
+        self._pass_scaling()
 
     def skip(self, steps: Iterable[Step]) -> None:
         """Decode steps without moving. The caller then writes the `arrays`."""
@@ -72,6 +75,7 @@ class Replay:
         if self.stages.amendment:
             self.parameters = self._for_stage()
             self.parameters.reset(self.parameters.position)
+        self._pass_scaling()
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return self.parameters.arrays(later_stage=bool(self.stages.amendment))
@@ -80,7 +84,11 @@ class Replay:
         """Go from the beginning of a stage straight to `generation`."""
         if self.decoder.generation:
             raise ValueError("totals can only begin a stage")
-        self.parameters.apply(*self.decoder.restore(generation - self.stages.first, totals))
+        self.parameters.apply(*self.stages.restore(generation, totals))
+        self._pass_scaling()
+
+    def _pass_scaling(self) -> None:
+        self.parameters.scaling = self.stages.scaling.values
 
     def _move(self, moves: list[Move]) -> None:
         if moves:

@@ -61,10 +61,20 @@ class Evaluator:
 
     def parent(self) -> Floats:
         """The parameters themselves, in scratch memory that the next evaluation overwrites, or as they are kept."""
+        self._rescale()
         if self._factored and isinstance(self._objective, Host):
             return self._candidates.position
         self._candidates.read(self._scratch[0])
         return self._scratch[0]
+
+    def renewed_scaling(self, generation: int) -> Floats:
+        """Have the objective measure its inputs under the parameters of this generation."""
+        sample = (self._candidates.seed + generation) % SAMPLE_RANGE
+        return np.asarray(self._objective.renewed_scaling(self.parent(), sample), np.float64)
+
+    def _rescale(self) -> None:
+        if len(self._candidates.scaling):
+            self._objective.rescale(self._candidates.scaling)
 
     def warm_up(self) -> None:
         """Load the kernels, so that this is not mistaken for a slow objective."""
@@ -80,6 +90,7 @@ class Evaluator:
     def results(self, round: Round, index: int, coordinates: Floats | None, rows: slice = _ALL) -> Floats:
         """The losses or slopes from which a unit's answer is made, or some `rows` of them."""
         self.errors = {}
+        self._rescale()
         method = "loss" if index < round.parents else round.kind.method
         if method == "gradient":
             results, source = self._slopes(round, index, coordinates), "gradient"

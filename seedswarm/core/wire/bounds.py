@@ -47,8 +47,8 @@ BOUNDS = {
     "SignedHead.signature": SIGNATURE_BYTES,
     "Update.peers": limits.MAX_PEERS,
     "Update.disputes": limits.MAX_DISPUTES,
-    # It has a geometry and a layout, of which a genesis keeps at most one.
-    "Ready.description": 2 * limits.MAX_GENESIS_BYTES,
+    # It has a geometry, a layout and a scaling, not all of which a genesis keeps.
+    "Ready.description": 3 * limits.MAX_GENESIS_BYTES,
     "Ready.head": HASH_BYTES,
     "Page.steps": limits.MAX_PAGE_RECORDS,
     "Page.losses": limits.MAX_PAGE_RECORDS,
@@ -56,7 +56,7 @@ BOUNDS = {
     "Page.evaluations": limits.MAX_PAGE_RECORDS,
     "Page.signature": SIGNATURE_BYTES,
     "Checkpoint.head": HASH_BYTES,
-    "Checkpoint.totals": 1 + 6 * limits.MAX_DIRECTIONS,
+    "Checkpoint.totals": 2 + 4 * limits.MAX_SCALING_VALUES + 6 * limits.MAX_DIRECTIONS,
     "Checkpoint.signature": SIGNATURE_BYTES,
     "Lease.units": limits.MAX_LEASE_UNITS,
     "Round.directions": limits.MAX_CHILDREN,
@@ -73,6 +73,7 @@ BOUNDS = {
     "Failure.error": limits.MAX_ERROR_BYTES,
     "Report.digest": limits.SHORT_DIGEST_BYTES,
     "Report.report": limits.MAX_METRICS,
+    "Report.scaling": limits.MAX_SCALING_VALUES,
     "Finish.reason": limits.MAX_REASON_BYTES,
     "Goodbye.error": limits.MAX_REASON_BYTES,
     "Goodbye.digest": HASH_BYTES,

@@ -444,6 +444,7 @@ class Update(_message.Message):
     BEHIND_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    SCALING_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
@@ -458,6 +459,8 @@ class Update(_message.Message):
     """Report the digest of the parameters."""
     report: _builtins.bool
     """To an anchor: run the objective's `report`. With `finish`, the Goodbye carries it."""
+    scaling: _builtins.bool
+    """To an anchor: have the objective measure the scaling of its inputs anew."""
     number: _builtins.int
     """Counts the stream's updates from 0."""
     @_builtins.property
@@ -495,6 +498,7 @@ class Update(_message.Message):
         behind: _builtins.int = ...,
         digest: _builtins.bool = ...,
         report: _builtins.bool = ...,
+        scaling: _builtins.bool = ...,
         lease: Global___Lease | None = ...,
         finish: Global___Finish | None = ...,
         number: _builtins.int = ...,
@@ -502,7 +506,7 @@ class Update(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_banned", b"_banned", "banned", b"banned", "checkpoint", b"checkpoint", "finish", b"finish", "lease", b"lease", "notice", b"notice", "page", b"page", "progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_banned", b"_banned", "banned", b"banned", "behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "progress", b"progress", "rebuild", b"rebuild", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_banned", b"_banned", "banned", b"banned", "behind", b"behind", "checkpoint", b"checkpoint", "digest", b"digest", "disputes", b"disputes", "finish", b"finish", "lease", b"lease", "notice", b"notice", "number", b"number", "page", b"page", "peers", b"peers", "progress", b"progress", "rebuild", b"rebuild", "report", b"report", "scaling", b"scaling"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__banned: _TypeAlias = _typing.Literal["banned"]  # noqa: Y015
     _WhichOneofArgType__banned: _TypeAlias = _typing.Literal["_banned", b"_banned"]  # noqa: Y015
@@ -876,6 +880,7 @@ class Report(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    SCALING_FIELD_NUMBER: _builtins.int
     REPORT_SECONDS_FIELD_NUMBER: _builtins.int
     LOSSES_FIELD_NUMBER: _builtins.int
     update: _builtins.int
@@ -907,8 +912,10 @@ class Report(_message.Message):
 
     @_builtins.property
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
-        """The objective's report, when asked, and the time that it took."""
+        """The objective's report and its new scaling, when asked, and the time that those took."""
 
+    @_builtins.property
+    def scaling(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def losses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """In place of `values`: the loss of each evaluation that is not the parent's. The hub works the answers out."""
@@ -926,12 +933,13 @@ class Report(_message.Message):
         digest: _builtins.bytes = ...,
         workers: _builtins.int = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
+        scaling: _abc.Iterable[_builtins.float] | None = ...,
         report_seconds: _builtins.float = ...,
         losses: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "projections", b"projections", "report", b"report", "report_seconds", b"report_seconds", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "projections", b"projections", "report", b"report", "report_seconds", b"report_seconds", "scaling", b"scaling", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

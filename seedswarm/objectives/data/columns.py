@@ -56,10 +56,13 @@ class TableReader:
         labels = read.pop(self._target)
         y, classes = (labels.codes, labels.names) if isinstance(labels, Categories) else (labels, None)
         inputs = {str(self._columns[name].name): values for name, values in read.items()}
-        fill = {name: float(np.nanmedian(values)) for name, values in inputs.items() if _has_gaps(values)}
+        gappy = {name: values for name, values in inputs.items() if _has_gaps(values)}
+        fill = {name: float(np.nanmedian(values)) for name, values in gappy.items()}
         x, names = _inputs(inputs, fill, len(y))
         outputs = [str(self._columns[self._target].name)] if self._numeric else classes
-        return Found([(x, y)], names, outputs, fill)
+        return Found(
+            [(x, y)], names, outputs, fill, {name: np.isnan(values) for name, values in gappy.items()}
+        )
 
     def _keys(self, setting: str, names: Sequence[str]) -> set[str]:
         for name in names:

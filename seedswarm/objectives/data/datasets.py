@@ -64,7 +64,7 @@ def _assemble(found: Found, holdout: float, numeric: bool) -> Dataset:
     labels, outputs = number([check(name, y, len(x)) for name, (x, y) in named])
     if len(outputs) > MAX_WIDTH:
         raise DataError(f"there are {len(outputs):,} classes or targets, above the limit of {MAX_WIDTH:,}")
-    sets = [Examples(x, y) for x, y in zip(inputs, labels, strict=True)]
+    sets = [Examples(x, y, found.gaps) for x, y in zip(inputs, labels, strict=True)]
     train, test = sets if len(sets) == 2 else _split(sets[0], holdout)
     return Dataset(train, test, found.inputs or _numbered(train.x), found.outputs or outputs, found.fill)
 
@@ -156,5 +156,4 @@ def _split(examples: Examples, holdout: float) -> tuple[Examples, Examples]:
     count = len(examples.y)
     order = batches.holdout_order(count)
     held = min(max(round(holdout * count), 1), count - 1)
-    train, test = order[held:], order[:held]
-    return Examples(examples.x[train], examples.y[train]), Examples(examples.x[test], examples.y[test])
+    return examples.select(order[held:]), examples.select(order[:held])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class Found:
     """The names of the inputs and of the outputs, where the file has them."""
     fill: dict[str, float] = field(default_factory=dict)
     """For each input that had missing numbers, the value that took their place."""
+    gaps: dict[str, Array] = field(default_factory=dict)
+    """For each of those inputs, whether each example lacked it."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Examples:
 
     x: Array
     y: Array
+    gaps: dict[str, Array] = field(default_factory=dict)
+    """As in `Found`."""
+
+    def select(self, rows: Array) -> Examples:
+        return Examples(self.x[rows], self.y[rows], {name: gaps[rows] for name, gaps in self.gaps.items()})
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,18 @@ class Dataset:
     outputs: list[str]
     """Names of the classes or targets. No name is in the digest, since none changes a loss."""
     fill: dict[str, float] = field(default_factory=dict)
+
+    def refilled(self, fill: dict[str, float]) -> Dataset:
+        """The same examples, with other values in place of some inputs' missing numbers."""
+
+        def refill(examples: Examples) -> Examples:
+            names = [name for name in examples.gaps if fill.get(name, self.fill[name]) != self.fill[name]]
+            x = examples.x.astype(np.float32) if names else examples.x
+            for name in names:
+                x[examples.gaps[name], self.inputs.index(name)] = fill[name]
+            return replace(examples, x=x)
+
+        return replace(self, train=refill(self.train), test=refill(self.test), fill=self.fill | fill)
 
     def digest(self) -> str:
         digest = hashlib.sha256()

@@ -41,7 +41,10 @@ def create_genesis(proposal: Proposal, description: Description, settings: Setti
     settings = settings.resolved(description)
     geometry = description.geometry if settings.uses_geometry else None
     layout = description.layout if settings.noise_type.uses_layout else None
-    kept = description.model_copy(update={"geometry": geometry, "layout": layout})
+    scaling = description.scaling
+    if scaling and not (scaling.renewed or proposal.amended):
+        scaling = None
+    kept = description.model_copy(update={"geometry": geometry, "layout": layout, "scaling": scaling})
     return Genesis.create(proposal, kept, settings.model_dump())
 
 

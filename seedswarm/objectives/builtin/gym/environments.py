@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import importlib
+import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -71,6 +72,15 @@ def make(spec: EnvSpec, options: Mapping[str, Any], **drawing: str) -> gymnasium
             f"env = {spec.id!r} could not be made ({printable(describe(error), 300)}); "
             f"check {'its options' if options else 'its id and the packages it needs'}"
         ) from error
+
+
+def without_survival_bonus(env: gymnasium.Env[Any, Any]) -> dict[str, float]:
+    """The options under which a walker is paid only for moving. There are none for any other environment.
+
+    Paid for staying upright too, a policy learns to stand still: Mania, Guy and Recht, 2018, section 4.2.
+    """
+    takes = inspect.signature(type(env.unwrapped)).parameters
+    return {"healthy_reward": 0} if {"healthy_reward", "forward_reward_weight"} <= takes.keys() else {}
 
 
 def library_of(env: str) -> str:

@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
+from seedswarm.objectives.mlp import Units
 
 # A smaller array of three axes is more likely a board than a picture, and flattens well.
 MIN_IMAGE_VALUES = 32 * 32
+# A bound on an action that is this large, such as the largest float32, stands for none.
+NO_BOUND = 1e9
 
 
 def _has_image(space: spaces.Space[Any]) -> bool:
@@ -37,6 +41,28 @@ def encoder(env: str, space: spaces.Space[Any]) -> tuple[int, Callable[[Any], An
         )
     is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
     return spaces.flatdim(space), np.asarray if is_vector else partial(spaces.flatten, space)
+
+
+def quantities(space: spaces.Space[Any]) -> NDArray[np.bool_]:
+    """For each of the policy's inputs, whether it is a quantity. The others are flags, of 0 or 1."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces
+        return np.concatenate([quantities(part) for part in parts])
+    return np.full(spaces.flatdim(space), isinstance(space, spaces.Box))
+
+
+def action_units(space: spaces.Space[Any], outputs: int) -> Units:
+    """What the policy's outputs stand for: 0 is the centre of an action's range, and −1 and 1 are its bounds.
+
+    An action that lacks a bound is centred on zero, or as near to that as it may be.
+    """
+    if not isinstance(space, spaces.Box):
+        return Units(np.zeros(outputs), np.ones(outputs))
+    low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+    centre, reach = np.clip(0.0, low, high), np.ones(outputs)
+    bounded = (np.maximum(-low, high) < NO_BOUND) & (low < high)
+    centre[bounded], reach[bounded] = (low[bounded] + high[bounded]) / 2, (high[bounded] - low[bounded]) / 2
+    return Units(centre, reach)
 
 
 def decoder(env: str, space: spaces.Space[Any]) -> tuple[int, Callable[[Floats], Any]]:

@@ -1,6 +1,7 @@
 """`classify` and `regress`: a small network, fitted to labelled data."""
 
 from seedswarm.core.chain.genesis import Contents
+from seedswarm.objectives.compare import DATA
 from seedswarm.objectives.data.datasets import DIGITS_FILE
 from seedswarm.objectives.local import Local
 from seedswarm.objectives.tab_needs import TabNeeds
@@ -20,5 +21,5 @@ class SupervisedTraits(Traits):
         return (
             old.use == new.use
             and old.keys.get("hidden") == new.keys.get("hidden")
-            and old.description.digests["data"] != new.description.digests["data"]
+            and old.description.digests[DATA] != new.description.digests[DATA]
         )

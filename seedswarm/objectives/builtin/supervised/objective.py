@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar, Literal
@@ -16,8 +16,10 @@ from seedswarm.core.arithmetic.noise.rank_one import Factors
 from seedswarm.core.arrays import Floats, blocks
 from seedswarm.core.errors import UserError
 from seedswarm.objectives import mlp
+from seedswarm.objectives.compare import DATA
 from seedswarm.objectives.data import batches, datasets
 from seedswarm.objectives.data.examples import Array, Columns, Dataset
+from seedswarm.objectives.scaling import ScalesInputs
 
 # With mlp.MAX_WIDTH, this bounds the activations.
 MAX_BATCH = 1 << 14
@@ -43,7 +45,7 @@ def table(target: str | None, **keys: Any) -> Columns | None:
     return None
 
 
-class Supervised(ABC):
+class Supervised(ScalesInputs):
     """Fits a ReLU network to a data set. The sample draws a batch from the training set, with replacement.
 
     A batch as large as the training set is the whole set, so the loss no longer depends on the sample.
@@ -55,9 +57,11 @@ class Supervised(ABC):
     read_table = staticmethod(datasets.read_table)
 
     def __init__(self, data: Dataset, hidden: list[int] | None, batch: int) -> None:
-        self._data = data
+        self._data = self._as_read = data
         self._network = mlp.Network(len(data.inputs), [32] if hidden is None else hidden, len(data.outputs))
         self._centre, self._scale = _standardisation(data.train.x)
+        self._units: mlp.Units | None = None
+        """What the outputs stand for, if they are quantities."""
         self._batch_size = batch
         self._latest: tuple[int, Floats, Array] | None = None
 
@@ -119,21 +123,49 @@ class Supervised(ABC):
     def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
         names: dict[str, object] = {"inputs": self._data.inputs, "outputs": self._data.outputs}
         names |= {"fill": self._data.fill} if self._data.fill else {}
-        network = self._network.described(params, "relu", self._centre, self._scale)
+        network = self._network.described(params, "relu", self._centre, self._scale, self._units)
         file.write(json.dumps(names | network).encode())
 
-    def imported(self, path: Path) -> Floats:
+    def imported(self, path: Path, ignores_case: bool = True) -> Floats:
         """Read an exported network, and adjust its first layer if the data is standardised otherwise now."""
-        params, centre, scale = self._network.read(path, self._data.inputs, self._data.outputs)
+        params, centre, scale = self._network.read(
+            path, self._data.inputs, self._data.outputs, ignores_case=ignores_case
+        )
         weights, biases = self._network.layers(params)[0]
         assert biases is not None
         # An exact sum, since every machine must find the same start.
         biases[:, 0] += [math.fsum(row) for row in weights * (scale * (self._centre - centre))]
         weights *= np.divide(scale, self._scale, out=np.ones_like(scale), where=self._scale > 0)
+        if self._units:
+            weights, biases = self._network.layers(params)[-1]
+            assert biases is not None
+            weights /= self._units.size[:, None]
+            biases[:, 0] = (biases[:, 0] - self._units.offset) / self._units.size
         return params
 
     def digests(self) -> dict[str, str]:
-        return {"data": self._data.digest()}
+        return {DATA: self._as_read.digest()}
+
+    def scaled_inputs(self) -> object:
+        return [name.casefold() for name in self._data.inputs + self._data.outputs], self._units is None
+
+    def scaling(self) -> Floats:
+        """The inputs' centres and scales, any outputs' units, and the place and fill of each input with gaps."""
+        fill = sorted((self._data.inputs.index(name), value) for name, value in self._data.fill.items())
+        return np.concatenate(
+            [self._centre, self._scale, *(self._units or ()), np.ravel(fill)], dtype=np.float64
+        )
+
+    def rescale(self, values: Floats) -> None:
+        inputs, outputs = len(self._data.inputs), len(self._data.outputs) if self._units else 0
+        standardisation, units, fill = np.split(values, [2 * inputs, 2 * (inputs + outputs)])
+        (centre, scale), (offset, size) = standardisation.reshape(2, inputs), units.reshape(2, outputs)
+        filled = {
+            self._data.inputs[int(place) % inputs]: value for place, value in fill.reshape(-1, 2).tolist()
+        }
+        self._centre, self._scale = centre.astype(np.float32), scale.astype(np.float32)
+        self._units = self._units and mlp.Units(offset, size)
+        self._data, self._latest = self._as_read.refilled(filled), None
 
     def _outputs(self, params: Floats, x: Floats) -> Floats:
         return mlp.forward(self._network.layers(params), x, mlp.relu)

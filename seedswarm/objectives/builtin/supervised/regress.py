@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from seedswarm.objectives.data.examples import Array
 
 class Regress(Supervised):
     """Minimises the mean squared error of the standardised targets. Predicting their mean has a loss of one."""
+
+    _units: mlp.Units
 
     @checked
     def __init__(
@@ -38,34 +39,18 @@ class Regress(Supervised):
         )
         found = datasets.read(Path(data), holdout, columns, numeric=True, reader=self.read_table)
         super().__init__(found, hidden, batch)
-        deviation = found.train.y.std(axis=0, dtype=np.float64)[:, None]
-        self._mean = found.train.y.mean(axis=0, dtype=np.float64)[:, None]
-        self._deviation = np.where(deviation > 0, deviation, 1)
+        deviation = found.train.y.std(axis=0, dtype=np.float64)
+        self._units = mlp.Units(
+            found.train.y.mean(axis=0, dtype=np.float64), np.where(deviation > 0, deviation, 1)
+        )
 
     def report(self, params: Floats) -> dict[str, float]:
         """Measure the test set's errors in the targets' own units. `r2` needs test targets that differ."""
         errors = np.hstack([outputs - self._standardised(y) for outputs, y in self._tested(params)])
-        errors *= self._deviation
+        errors *= self._units.size[:, None]
         squares, variance = np.mean(errors**2), self._data.test.y.var(axis=0, dtype=np.float64).mean()
         figures = {"rmse": float(np.sqrt(squares)), "mae": float(np.abs(errors).mean())}
         return figures | ({"r2": float(1 - squares / variance)} if variance else {})
-
-    def export(self, params: Floats, file: BinaryIO, suffix: str) -> None:
-        """Write the network as JSON, with a last layer that gives the targets in their own units."""
-        params = params.astype(np.float64)
-        weights, biases = self._network.layers(params)[-1]
-        assert biases is not None
-        weights *= self._deviation
-        biases[:] = biases * self._deviation + self._mean
-        super().export(params, file, suffix)
-
-    def imported(self, path: Path) -> Floats:
-        params = super().imported(path)
-        weights, biases = self._network.layers(params)[-1]
-        assert biases is not None
-        weights /= self._deviation
-        biases[:] = (biases - self._mean) / self._deviation
-        return params
 
     def _error(self, outputs: Floats, y: Array) -> Floats:
         outputs -= self._standardised(y).astype(outputs.dtype)
@@ -76,4 +61,4 @@ class Regress(Supervised):
         return (outputs - self._standardised(y).astype(outputs.dtype)) * (2 / y.size)
 
     def _standardised(self, y: Array) -> Floats:
-        return (y.T - self._mean) / self._deviation
+        return ((y - self._units.offset) / self._units.size).T
