@@ -120,11 +120,11 @@ def _objective_and_parameters(selection: Selection, kind: str, path: Path) -> tu
     rebuilt = selection.rebuilder.objective(selection.model.stage)
     objective, is_small = rebuilt.problem.objective, rebuilt.problem.description.count <= MAX_COORDINATES
     _check_kind(objective, kind, path, is_small)
-    if (is_own := kind in _own_kinds(objective)) or kind == _JSON:
+    # An objective that has the stage's scaling needs the data for nothing else.
+    lacks_only_data = rebuilt.has_its_scaling and rebuilt.differences.keys() == {DATA}
+    if ((is_own := kind in _own_kinds(objective)) or kind == _JSON) and not lacks_only_data:
         try:
-            # An objective that has the stage's scaling needs the data for nothing else.
-            needs_data = is_own and not (rebuilt.has_its_scaling and rebuilt.differences.keys() == {DATA})
-            _check_data(rebuilt, getattr(objective, "exports_need", None) if needs_data else ("start",))
+            _check_data(rebuilt, getattr(objective, "exports_need", None) if is_own else ("start",))
         except UserError as error:
             raise UserError(f"{error}, or export .npy or .seeds, which do without them") from None
     values = selection.model.parameters(rebuilt.problem.space)

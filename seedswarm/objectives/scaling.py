@@ -31,6 +31,9 @@ class ScalesInputs(ABC):
     def rescale(self, values: Floats) -> None:
         """Use these values from now on. Raises ValueError if they cannot be for its inputs."""
 
+    def check_inherited(self) -> None:  # noqa: B027
+        """Raise UserError if a new stage could not learn with the scaling that it was given."""
+
 
 def scaling_of(objective: object) -> Scaling | None:
     """An objective's scaling as a genesis holds it. None if it has none, or one that is too long."""
@@ -53,8 +56,12 @@ def adopt(objective: object, scaling: Scaling | None) -> bool:
 def adopt_given(objective: object, proposal: Proposal) -> bool:
     """Give an objective the scaling that its stage has, or that a new stage inherits. Returns whether there is one."""
     scaling = proposal.given_scaling
-    if not (scaling and isinstance(proposal, Contents) and isinstance(objective, ScalesInputs)):
-        return adopt(objective, scaling)
+    if not (scaling and isinstance(objective, ScalesInputs)):
+        return False
+    if not isinstance(proposal, Contents):
+        if is_adopted := adopt(objective, scaling):
+            objective.check_inherited()
+        return is_adopted
     # A copy of the data may spell its names otherwise. The digests tell other data, and say so more plainly.
     with suppress(ValueError):
         objective.rescale(np.array(scaling.values))

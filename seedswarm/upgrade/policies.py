@@ -6,9 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from seedswarm.core.arrays import Floats
 from seedswarm.objectives.builtin.gym.objective import SURVEY_STEPS, Gym
 from seedswarm.objectives.builtin.gym.statistics import InputStatistics
 from seedswarm.objectives.mlp import Units
+
+
+class _Statistics030(InputStatistics):
+    @property
+    def scale(self) -> Floats:
+        """An input that random play left constant kept its size."""
+        return np.where(super().scale > 0, super().scale, 1)
 
 
 class Gym030(Gym):
@@ -23,7 +31,7 @@ class Gym030(Gym):
         self._actions = Units(np.zeros(outputs), np.ones(outputs))
         if normalize:
             seen = self._random_play(SURVEY_STEPS)
-            self._statistics = InputStatistics(1, np.mean(seen, axis=0), np.std(seen, axis=0))
+            self._statistics = _Statistics030(1, np.mean(seen, axis=0), np.std(seen, axis=0))
 
     def digests(self) -> dict[str, str]:
         return {}

@@ -227,14 +227,14 @@ class Wobble(Recorder):
         return self.look(), float(action @ action), False, False, {}
 
 
-def test_normalize_gives_inputs_one_size_and_leaves_constants_alone():
+def test_normalize_gives_inputs_one_size_and_ignores_constants():
     gymnasium.register("Wobble-v0", Wobble, max_episode_steps=500)
     objective = Gym(env="Wobble-v0", bias=False)
     squares = [-objective.loss(np.diag(row).ravel(), 0) / 500 for row in np.eye(3)]
     assert squares == pytest.approx([1, 1, 0], abs=0.15)
     policy = json.load(exported(objective, np.eye(3).ravel(), ".json"))
     assert policy["centre"] == pytest.approx([5e3, 0, 7], rel=0.02, abs=1e-4)
-    assert policy["scale"] == pytest.approx([1e-3, 1e3, 1], rel=0.05)
+    assert policy["scale"] == pytest.approx([1e-3, 1e3, 0], rel=0.05)
     assert policy["layers"] == [{"weights": np.eye(3).tolist(), "biases": [0, 0, 0]}]
 
 
@@ -272,6 +272,16 @@ def test_a_renewal_adds_the_policys_inputs_to_those_of_random_play_and_leaves_fl
     assert policy["scaling_weight"] == weight + 1
     assert policy["centre"] == pytest.approx([0, 0, np.mean(heights)])
     assert policy["scale"] == pytest.approx([1, 1, 1 / np.std(heights)])
+
+
+@pytest.mark.parametrize(("reward", "renewals"), [(-100, 1), (-98, 1), (-200, 1), (-90, 2), (50, 2)])
+def test_the_scaling_of_a_policy_that_has_stopped_improving_stays(reward, renewals):
+    env = recorder()
+    objective = Gym(env="Recorder-v0", max_steps=1)
+    weight = objective.scaling()[0]
+    for env.reward in (-100, reward):
+        objective.rescale(objective.renewed_scaling(np.zeros(4), 0))
+    assert objective.scaling()[0] == weight + renewals
 
 
 def test_a_policy_that_sees_only_flags_has_no_scaling_and_no_biases():

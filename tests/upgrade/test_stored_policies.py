@@ -29,8 +29,8 @@ def test_it_has_the_same_return_and_so_has_a_new_run_that_starts_from_its_export
     export.export(released(name), tmp_path / "x.json")
     solo = InProcessRun.of(Run(tmp_path).read(objective=PENDULUM, top='start = "x.json"'))
     assert solo.report()["return"] == pytest.approx(RETURNS[name], rel=1e-9)
-    before = solo.parameters.scaling
-    assert solo.problem.objective.renewed_scaling(solo.parameters.current(), 0) == pytest.approx(before)
+    renewed = solo.problem.objective.renewed_scaling(solo.parameters.current(), 0)
+    assert renewed[2:] == pytest.approx(solo.parameters.scaling[2:])
 
 
 def test_its_steps_are_no_start_for_a_new_run(tmp_path):

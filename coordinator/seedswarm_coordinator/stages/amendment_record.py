@@ -109,8 +109,8 @@ def _check_kept(kept: Scaling | None, found: Scaling | None, old: Genesis) -> No
     if not (kept and found):
         raise UserError(
             "the data has changed, and this folder has no copy of how the old data was standardised, so the "
-            "predictions would change. Put it back, and serve the run once, which makes a copy unless it has over "
-            f"1,000 inputs. Then amend it, or {_how_to_begin_anew(old, by_name=True)}"
+            "predictions would change. Put it back, and serve the run once with --amend, which makes a copy unless it "
+            f"has over 1,000 inputs. Then amend it, or {_how_to_begin_anew(old, by_name=True)}"
         )
     if found.inputs != kept.inputs:
         raise UserError(

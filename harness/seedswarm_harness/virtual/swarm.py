@@ -10,9 +10,11 @@ from typing import Any
 
 from seedswarm.core.errors import BannedError, UserError
 from seedswarm.objectives.builtin import traits_of
+from seedswarm.objectives.surveying import survey
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.keys import Key
+from seedswarm.storage.stored_chain import stored_profile
 from seedswarm_coordinator import status
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.hub.store import HubStore
@@ -51,6 +53,7 @@ class VirtualSwarm:
         rng = random.Random(scenario.seed)
         # It is drawn even if a folder has its own, so that keeping the run does not change it.
         key = Key(rng.randbytes(32))
+        is_kept = folder is not None
         folder = folder or RunFolder(Path(), key, HubStore(":memory:"))
         keys = dict(run.proposal.keys)
         # An objective's own wait becomes virtual time too.
@@ -59,7 +62,11 @@ class VirtualSwarm:
         if stage := folder.store.stage():
             begun = stage.contents.description
             changed |= {"digests_before": begun.digests, "scaling_before": begun.scaling}
-        problem = build(run.proposal.model_copy(update=changed), run.local)
+        problem = build(proposal := run.proposal.model_copy(update=changed), run.local)
+        if is_kept:
+            # A real anchor sends this, and later stages need it.
+            profile = stored_profile(folder.store) | survey(problem, proposal, run.local).profile
+            folder.store.set_notes(profile=profile.pack().decode())
         seconds = wait if isinstance(wait, int | float) and wait > 0 else DEFAULT_EVALUATION_SECONDS
         seconds = scenario.evaluation_ms / 1000 if scenario.evaluation_ms else seconds
         folder.adopt(run)

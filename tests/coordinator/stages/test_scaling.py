@@ -19,6 +19,7 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain
 from seedswarm_cli import export
 from seedswarm_cli.selection import select
+from seedswarm_coordinator.folder import RunFolder
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import alone, play, run_text, run_with_restarts
@@ -95,7 +96,7 @@ def test_a_renewal_that_fails_keeps_the_scaling_and_the_run_goes_on(monkeypatch)
 
 
 @pytest.mark.parametrize(
-    "prefix", [b"", b"\2", b"\1" + bytes(27), b"\1" + np.full(7, np.nan, "<f4").tobytes()]
+    "prefix", [b"", b"\2", b"\1" + bytes(31), b"\1" + np.full(8, np.nan, "<f4").tobytes()]
 )
 def test_a_step_with_a_malformed_scaling_changes_nothing(prefix):
     solo = InProcessRun.of(RunFile.parse(policy_run()))
@@ -119,7 +120,7 @@ def test_real_nodes_follow_the_renewals(shell):
 def test_stages_and_forks_begin_with_the_scaling_of_their_generation(tmp_path):
     run = Run(tmp_path).found("population = 4", POLICY)
     first, renewed, latest = run.train(9), run.train(1), run.train(11)
-    assert first[WEIGHTS] < renewed[WEIGHTS] < latest[WEIGHTS]
+    assert first[WEIGHTS] < renewed[WEIGHTS] <= latest[WEIGHTS]
     fork, _ = run.fork(10, 'use = "cma"', POLICY)
     assert (fork.train(0) == renewed).all()
     run.amend('use = "snake"', POLICY)
@@ -147,7 +148,7 @@ def test_every_export_of_a_policy_acts_as_the_run_does(tmp_path, capsys):
 def test_weights_without_their_scaling_are_no_start(tmp_path):
     np.save(tmp_path / "x.npy", np.ones(WEIGHTS))
     later = Run(tmp_path).read(objective=POLICY, top='start = "x.npy"')
-    with pytest.raises(UserError, match="4 parameters, followed by 7 that scale its inputs"):
+    with pytest.raises(UserError, match="4 parameters, followed by 8 that scale its inputs"):
         build(later.proposal, later.local)
 
 
@@ -179,6 +180,35 @@ def test_new_rows_change_no_prediction_and_every_stage_still_exports(tmp_path, u
         assert (outputs(save(run, "x.json"), tree) == before).all()
     for generation, before in seen.items():
         assert (outputs(save(run, "x.json", generation), tree) == before).all()
+
+
+def test_a_column_that_begins_to_vary_is_not_silently_ignored(tmp_path):
+    def write(floors):
+        run.write(
+            "homes.csv", "area,floors,price\n" + "".join(f"{n},{1 + n % floors},{n * n}\n" for n in range(30))
+        )
+
+    run, objective = Run(tmp_path), 'use = "regress"\ndata = "homes.csv"\ntarget = "price"'
+    write(1)
+    run.found(objective=objective).train(2)
+    before = outputs(save(run, "x.json"), [7, 3])
+    write(4)
+    with pytest.raises(UserError, match=r"'floors' was constant.* export the result as \.json"):
+        run.amend(objective=objective)
+    save(run, "x.json")
+    later = Run(tmp_path, "later").found(objective=objective, top='start = "x.json"')
+    assert outputs(save(later, "y.json"), [7, 3]) == pytest.approx(before, rel=1e-4)
+
+
+def test_a_virtual_run_takes_new_rows_too(tmp_path):
+    run, objective = Run(tmp_path), 'use = "regress"\ndata = "trees.csv"\ntarget = "mass"\nmissing = "drop"'
+    write_trees(run, 30)
+    with RunFolder.claim(run.path) as folder:
+        assert VirtualSwarm(run.read("", objective, "stop.generations = 2"), Scenario(()), folder).run()
+    before = save(run, "x.json").read_text()
+    write_trees(run, 80)
+    assert run.amend("", objective).amendment
+    assert save(run, "x.json").read_text() == before
 
 
 def test_nodes_of_a_later_stage_fill_and_scale_as_its_export_says(tmp_path):

@@ -25,7 +25,7 @@ from seedswarm.core.limits import MAX_SCALING_VALUES, SAMPLE_RANGE
 from seedswarm.core.settings import checked
 from seedswarm.objectives import mlp
 from seedswarm.objectives.builtin.gym import environments, spaces
-from seedswarm.objectives.builtin.gym.statistics import MIN_DEVIATION, InputStatistics
+from seedswarm.objectives.builtin.gym.statistics import MIN_DEVIATION, InputStatistics, inverse
 from seedswarm.objectives.compare import ACTIONS
 from seedswarm.objectives.scaling import ScalesInputs
 from seedswarm.util import extras
@@ -44,10 +44,13 @@ SURVEY_WEIGHT = 4
 SURVEY_EPISODE_STEPS = 100
 # The episodes of the policy that each renewal adds to the scaling.
 RENEWAL_EPISODES = 2
+# The scaling changes only once the return has risen by this share since it last did. A policy that is being polished
+# may depend on the exact size of its inputs: without this, a solved MountainCarContinuous is often lost again.
+IMPROVEMENT = 0.05
 # The scaling of a policy whose file gives it no weight has this one, which no renewal moves.
 SETTLED_WEIGHT = 2.0**60
 # The most inputs whose scaling a genesis has room for.
-MAX_SCALED_INPUTS = (MAX_SCALING_VALUES - 1) // 2
+MAX_SCALED_INPUTS = (MAX_SCALING_VALUES - 2) // 2
 # A weight is large when, times the usual size of its input, it comes to this.
 WEIGHT_SIZE = 0.5
 # Steps of random play that show the usual size of each input.
@@ -130,10 +133,13 @@ class Gym(ScalesInputs):
         self._statistics = InputStatistics.unpack(values, self._network.widths[0])
 
     def renewed_scaling(self, params: Floats, sample: int) -> Floats:
-        """The scaling, with the inputs that the policy meets in some more episodes."""
+        """The scaling, with the inputs that the policy meets in some more episodes, if it has improved."""
         seen: list[Floats] = []
-        self._train(_recording(self._policy(params), seen), sample, RENEWAL_EPISODES)
-        return self._input_statistics().including(np.array(seen), self._quantities).pack()
+        mean = self._train(_recording(self._policy(params), seen), sample, RENEWAL_EPISODES)
+        statistics = self._input_statistics()
+        if mean - statistics.last_return <= IMPROVEMENT * abs(statistics.last_return):
+            return statistics.pack()
+        return replace(statistics.including(np.array(seen), self._quantities), last_return=mean).pack()
 
     def ignores_seed(self) -> bool:
         """Whether two episodes with one seed and the same actions differ."""
@@ -183,9 +189,9 @@ class Gym(ScalesInputs):
         if not self._normalizes:
             return params
         weight = float(json.loads(path.read_bytes()).get("scaling_weight", SETTLED_WEIGHT))
-        if not (weight > 0 and (scale > 0).all()):
-            raise ValueError("its `scaling_weight` and every `scale` should be above zero")
-        return np.concatenate([params, InputStatistics(weight, centre, 1 / scale).pack()])
+        if not (weight > 0 and (scale >= 0).all()):
+            raise ValueError("its `scaling_weight` should be above zero, and no `scale` below")
+        return np.concatenate([params, InputStatistics(weight, centre, inverse(scale)).pack()])
 
     def _write_gif(self, params: Floats, file: BinaryIO) -> None:
         """Write a GIF of the report's first episode."""

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from seedswarm.core.arrays import Floats
 
-# An input that varies by less than this share of its size, or of one, is constant and is not magnified.
+# An input that varies by less than this share of its size, or of one, is constant.
 MIN_DEVIATION = 1e-6
+# Any return is an improvement on this, which a float32 can hold.
+NO_RETURN = -(2.0**100)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class InputStatistics:
     """How many batches they count as, against a new one."""
     centre: Floats
     deviation: Floats
+    last_return: float = NO_RETURN
+    """That of the policy on which they were last measured."""
 
     @classmethod
     def unmeasured(cls, inputs: int) -> InputStatistics:
@@ -33,18 +37,22 @@ class InputStatistics:
 
     @classmethod
     def unpack(cls, values: Floats, inputs: int) -> InputStatistics:
-        if len(values) != 1 + 2 * inputs:
+        if len(values) != 2 + 2 * inputs:
             raise ValueError(f"a scaling of {len(values):,} values is not for {inputs:,} inputs")
-        return cls(float(values[0]), values[1 : 1 + inputs].copy(), values[1 + inputs :].copy())
+        centre, deviation = values[2:].reshape(2, inputs).copy()
+        return cls(float(values[0]), centre, deviation, float(values[1]))
 
     def pack(self) -> Floats:
-        return np.concatenate([[self.weight], self.centre, self.deviation])
+        return np.concatenate([[self.weight, self.last_return], self.centre, self.deviation])
 
     @property
     def scale(self) -> Floats:
-        """What each input is multiplied by, once its centre has been subtracted."""
+        """What each input is multiplied by, once its centre has been subtracted.
+
+        That is zero for a constant, whose weights are chance: a slight change of it would wreck the policy.
+        """
         varies = self.deviation > MIN_DEVIATION * np.maximum(np.abs(self.centre), 1)
-        return 1 / np.where(varies, self.deviation, 1)
+        return inverse(self.deviation * varies)
 
     def including(self, seen: Floats, measured: NDArray[np.bool_]) -> InputStatistics:
         """These statistics with one more batch, of a row for each step. Inputs that are not `measured` keep theirs."""
@@ -53,3 +61,8 @@ class InputStatistics:
         variance = (1 - share) * (self.deviation**2 + share * shift**2) + share * seen.var(axis=0)
         centre = np.where(measured, self.centre + share * shift, self.centre)
         return InputStatistics(weight, centre, np.where(measured, np.sqrt(variance), self.deviation))
+
+
+def inverse(values: Floats) -> Floats:
+    """Turn deviations into scales, or those back. Zero stays zero."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)

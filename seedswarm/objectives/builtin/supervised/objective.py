@@ -167,6 +167,14 @@ class Supervised(ScalesInputs):
         self._units = self._units and mlp.Units(offset, size)
         self._data, self._latest = self._as_read.refilled(filled), None
 
+    def check_inherited(self) -> None:
+        x = self._data.train.x
+        for place in np.flatnonzero((self._scale == 0) & (x.min(axis=0) < x.max(axis=0))):
+            raise UserError(
+                f"the input {self._data.inputs[place]!r:.60} was constant, so the network ignores it, and now it "
+                'varies; export the result as .json, and begin a new run in another --dir, with start = "FILE.json"'
+            )
+
     def _outputs(self, params: Floats, x: Floats) -> Floats:
         return mlp.forward(self._network.layers(params), x, mlp.relu)
 
