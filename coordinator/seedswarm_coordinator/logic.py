@@ -181,6 +181,7 @@ class Coordinator(Hub):
             self.seconds += now - self._polled_at
         self._polled_at = now
         self.roll_call.advance(now)
+        self._renewals.advance(self.gate.online, now)
         if self.generations and self._feed and not self.failure:
             self._generate(self.generations, self._feed, now)
         self._tell_situation(now)
@@ -190,8 +191,8 @@ class Coordinator(Hub):
             self.wait_for = 0
         before = generations.ledger.generation
         is_held = self.roll_call.is_open
-        # An interrupted round goes on during the roll call, but closing it could sign a step.
-        if not ((is_held or self._renewals.is_awaited(self.gate.online, now)) and self.dispatcher.tally):
+        # A round goes on during the roll call, and while a scaling is awaited, but closing it could sign a step.
+        if not ((is_held or self._renewals.is_awaited) and self.dispatcher.tally):
             generations.advance(
                 self.seconds, not (self._paused or self.wait_for or is_held), self._out.changes
             )

@@ -35,10 +35,14 @@ class ScalingRenewals:
             if search.decoder.settings.population != "auto":
                 self.deadline = now + MAX_LEASE_SECONDS
 
-    def is_awaited(self, online: Mapping[Member, Session], now: float) -> bool:
+    @property
+    def is_awaited(self) -> bool:
+        return self.deadline < math.inf
+
+    def advance(self, online: Mapping[Member, Session], now: float) -> None:
+        """Stop waiting for an anchor that is late, or has left."""
         if now >= self.deadline or not self._is_asked(online):
             self.deadline = math.inf
-        return self.deadline < math.inf
 
     def answered(self, search: SearchDriver, values: Sequence[float]) -> None:
         self._anchor, self.deadline = None, math.inf
