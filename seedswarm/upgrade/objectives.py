@@ -43,7 +43,7 @@ def make_as_stored(use: str, known: Mapping[str, str], factory: Any, keys: dict[
     if known and use == "command" and MODEL_FILES not in known and "files" not in keys:
         return _with_source_digest(factory(**keys), keys.get("source"))
     if "data" in known and use in ("classify", "regress") and "target" in keys:
-        return _with_stored_start(known["start"], _with_stored_table(known["data"], factory, keys))
+        return _with_stored_start(known.get("start"), _with_stored_table(known["data"], factory, keys))
     if known and use == "causal_lm" and language_models.STOP_TOKENS not in known:
         return language_models.with_stored_start(language_models.as_in_030(factory, keys))
     if "frozen weights" in known:
@@ -94,7 +94,7 @@ def _with_stored_table(digest: str, factory: Any, keys: dict[str, Any]) -> Any:
     return _read_earlier(digest, factory, keys, "find other values in it") or today
 
 
-def _with_stored_start(digest: str, network: Any) -> Any:
+def _with_stored_start(digest: str | None, network: Any) -> Any:
     """Up to release 0.3.0, the names in a `start` had to have the table's own capitals."""
     today = network.imported
 
