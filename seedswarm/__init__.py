@@ -1,4 +1,4 @@
-"""Minimise a black-box loss with steps made of seeds and scalars. docs/python.md describes these names."""
+"""Minimise a black-box loss with steps made of seeds and scalars. docs/reference/python.md describes these names."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -49,7 +49,7 @@ def contend(name: str, task: str, number: int, **settings: object) -> dict[str, 
 
 
 def generation() -> None:
-    """A generation of 256 on a sphere of 200,000 parameters. Smaller ones go into docs/speed.png."""
+    """A generation of 256 on a sphere of 200,000 parameters. Smaller ones go into docs/images/speed.png."""
     measure = partial(contend, task="sphere", number=SIZES[-1], smaller=SIZES[:-1])
     turns = [
         {
@@ -78,7 +78,7 @@ def generation() -> None:
     axes.set(xlabel="parameters", ylabel="ms a generation of 256")
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(Path(__file__).parents[2] / "docs/speed.png", dpi=110)
+    figure.savefig(Path(__file__).parents[2] / "docs/images/speed.png", dpi=110)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """How the default search gains from more workers. An evaluation takes a minute, and all minutes are virtual.
 
-The race needs the `peers` extra, and draws docs/workers.png.
+The race needs the `peers` extra, and draws docs/images/workers.png.
 """
 
 import math

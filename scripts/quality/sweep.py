@@ -1,4 +1,4 @@
-"""Accuracy against `dimensions` for examples/fashion-subspace.toml. Draws docs/subspace.png."""
+"""Accuracy against `dimensions` for examples/fashion-subspace.toml. Draws docs/images/subspace.png."""
 
 from __future__ import annotations
 

@@ -96,7 +96,7 @@ def minimize(
 
     With `residuals`, it returns a vector, the sum of whose squares is minimised.
     With `noisy`, the call is `fun(x, sample, *args)`; with `vectorized`, `x` has one candidate a row.
-    `settings` are the keys of a run file's `[strategy]`. docs/python.md describes every argument.
+    `settings` are the keys of a run file's `[strategy]`. docs/reference/python.md describes every argument.
     """
     if constraints:
         raise UserError("minimize takes bounds but no constraints; add a penalty to the function instead")

@@ -1,4 +1,4 @@
-"""The layout of a kit: a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. See docs/format.md."""
+"""The layout of a kit: a zip archive of MANIFEST, REQUIREMENTS and the folder FILES. See docs/reference/format.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A PyTorch model as an objective. docs/pytorch.md describes it."""
+"""A PyTorch model as an objective. docs/reference/pytorch.md describes it."""
 
 from seedswarm.util import extras
 

@@ -1,4 +1,4 @@
-"""The `.seeds` file: a genesis, and the steps or totals that lead from its start. See docs/format.md."""
+"""The `.seeds` file: a genesis, and the steps or totals that lead from its start. See docs/reference/format.md."""
 
 from __future__ import annotations
 

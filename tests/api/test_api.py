@@ -60,7 +60,7 @@ def test_the_public_names():
 
 
 def test_the_examples_of_the_manual(tmp_path, monkeypatch):
-    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(examples) == 5
     monkeypatch.chdir(tmp_path)

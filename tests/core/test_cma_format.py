@@ -1,4 +1,4 @@
-"""Holds the `cma` and format 2 sections of docs/format.md to the library. `replayer.py` follows the page."""
+"""Holds the `cma` and format 2 sections of docs/reference/format.md to the library. `replayer.py` follows the page."""
 
 from hashlib import sha256
 

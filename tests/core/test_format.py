@@ -1,4 +1,4 @@
-"""Holds docs/format.md to the library. `replayer.py` follows the page."""
+"""Holds docs/reference/format.md to the library. `replayer.py` follows the page."""
 
 import json
 import math
@@ -43,7 +43,7 @@ from support.replayer import (
     start_place,
 )
 
-PAGE = (ROOT / "docs/format.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/format.md").read_text(encoding="utf-8")
 VECTORS = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
 SEED, START = VECTORS["seed"], VECTORS["start"]
 RELEASED = ROOT / "tests/released"

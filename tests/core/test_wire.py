@@ -197,7 +197,7 @@ def test_the_stubs_are_current_and_the_dependency_floors_match_them():
 
 
 def test_every_code_is_documented():
-    page = (ROOT / "docs/protocol.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/protocol.md").read_text(encoding="utf-8")
     assert [code for code in pb.Notice.Code.keys() if code != "NONE" and f"`{code}`" not in page] == []  # noqa: SIM118
 
 

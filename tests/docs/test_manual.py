@@ -104,7 +104,7 @@ def test_the_catchment_is_calibrated_through_a_kit_and_every_loss_is_its_own_poi
 
 
 def test_the_manuals_liar(shell):
-    shell.write("mine.py", blocks("docs/simulating.md", "python")[1])
+    shell.write("mine.py", blocks("docs/reference/scenarios.md", "python")[1])
     shell.write("run.toml", run_text(60, "population = 32, unit = 1"))
     result = json.loads(shell.run("simulate", "run.toml", "--virtual", "--liars", "1:mine.py:Shy", "--json"))
     assert sum(node.get("lies_told", 0) for node in result["nodes"]) > 0
@@ -113,7 +113,7 @@ def test_the_manuals_liar(shell):
 @pytest.mark.xdist_group("torch")
 def test_the_manuals_pytorch_objective(tmp_path):
     pytest.importorskip("torch")
-    (tmp_path / "sine.py").write_text(blocks("docs/pytorch.md", "python")[0], "utf-8")
+    (tmp_path / "sine.py").write_text(blocks("docs/reference/pytorch.md", "python")[0], "utf-8")
     run = RunFile.parse(run_text(30, objective='use = "sine.py:Sine"'), tmp_path)
     records = InProcessRun.of(run).run(run.stop).records
     assert records[-1].loss < records[0].loss / 2

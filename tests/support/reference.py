@@ -1,4 +1,4 @@
-"""The bits of docs/format.md in the plainest NumPy, one direction at a time. Every back end must equal this."""
+"""The bits of docs/reference/format.md in the plainest NumPy, one direction at a time. Back ends must equal it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A replayer in plain Python. It follows docs/format.md, and uses no seedswarm or NumPy."""
+"""A replayer in plain Python. It follows docs/reference/format.md, and uses no seedswarm or NumPy."""
 
 import json
 import math

@@ -144,7 +144,7 @@ class Run:
         return model.parameters(self.stored(lambda store: Rebuilder.of(store, None, {})).space(model.stage))
 
     def by_the_page(self, generation=None):
-        """Their digest by docs/format.md, given only the start and the bounds of today's objective."""
+        """Their digest by docs/reference/format.md, given only the start and the bounds of today's objective."""
         run = self.stored(stored_run)
         space, limits = build_unchecked(run.proposal, run.local, starts_inside=False).space, {}
         if space.scaled:

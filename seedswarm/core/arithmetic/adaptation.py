@@ -1,4 +1,4 @@
-"""Matrix adaptation in plain NumPy and Python, which defines the bits of `cma`. docs/format.md has the same rules.
+"""Matrix adaptation in plain NumPy and Python, which gives `cma` the bits of docs/reference/format.md.
 
 The method is Beyer and Sendhoff's MA-ES ("Simplify your covariance matrix adaptation evolution strategy", 2017), with
 the weights and rates of Hansen's tutorial ("The CMA evolution strategy", 2016). The kernels must equal these functions.

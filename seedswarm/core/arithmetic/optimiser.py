@@ -1,4 +1,4 @@
-"""The update of SGD, momentum and Adam, in the order of operations that docs/format.md fixes."""
+"""The update of SGD, momentum and Adam, in the order of operations that docs/reference/format.md fixes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The record with which a run begins a new stage. docs/format.md defines the bytes."""
+"""The record with which a run begins a new stage. docs/reference/format.md defines the bytes."""
 
 from __future__ import annotations
 

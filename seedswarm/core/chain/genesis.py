@@ -1,4 +1,4 @@
-"""The chain's beginning: a run's settings, and digests of its objective. docs/format.md defines the bytes."""
+"""The chain's beginning: a run's settings, and digests of its objective. docs/reference/format.md defines the bytes."""
 
 from __future__ import annotations
 

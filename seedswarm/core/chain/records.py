@@ -1,4 +1,4 @@
-"""The chain's hash-linked records, which follow its genesis. docs/format.md defines the bytes."""
+"""The chain's hash-linked records, which follow its genesis. docs/reference/format.md defines the bytes."""
 
 from __future__ import annotations
 

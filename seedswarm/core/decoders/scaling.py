@@ -1,4 +1,4 @@
-"""The scaling of an objective's inputs, which a stage's steps may renew. docs/format.md defines the bytes."""
+"""The scaling of an objective's inputs, which a stage's steps may renew. docs/reference/format.md defines the bytes."""
 
 from __future__ import annotations
 

@@ -243,7 +243,7 @@ class Welcome(_message.Message):
     BANNED_FIELD_NUMBER: _builtins.int
     KITS_FIELD_NUMBER: _builtins.int
     genesis: _builtins.bytes
-    """JSON; see docs/format.md."""
+    """JSON; see docs/reference/format.md."""
     proposal: _builtins.bytes
     """To an anchor, before there is a genesis or for an amendment: the objective to build and describe. Another Welcome follows."""
     lineage: _builtins.bytes
@@ -1062,7 +1062,7 @@ Global___Metric: _TypeAlias = Metric  # noqa: Y015
 
 @_typing.final
 class Notice(_message.Message):
-    """docs/protocol.md says what each code means and what a node does about it."""
+    """docs/reference/protocol.md says what each code means and what a node does about it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -44,7 +44,9 @@ def browser_on(host, folder):
 
 @contextmanager
 def nginx_on(host, folder):
-    (location,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/browsers.md").read_text(), re.DOTALL)
+    (location,) = re.findall(
+        r"```nginx\n(.*?)```", (ROOT / "docs/reference/browsers.md").read_text(), re.DOTALL
+    )
     (folder / "nginx.conf").write_text(NGINX.replace("LOCATION", location))
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=10.77.0.1 -keyout key.pem -out cert.pem"
     subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)

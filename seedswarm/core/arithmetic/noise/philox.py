@@ -1,4 +1,4 @@
-"""The random generator behind all noise, which gives the same bits on every machine. docs/format.md defines it."""
+"""The random generator behind all noise, with the same bits everywhere. docs/reference/format.md defines it."""
 
 from __future__ import annotations
 

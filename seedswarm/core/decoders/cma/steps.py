@@ -1,4 +1,4 @@
-"""The three kinds of `cma` step, and their bytes. docs/format.md defines them."""
+"""The three kinds of `cma` step, and their bytes. docs/reference/format.md defines them."""
 
 from __future__ import annotations
 
