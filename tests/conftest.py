@@ -35,7 +35,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture
 def shell(tmp_path):
-    from commands import Shell  # It needs psutil, which the tests of the core do without.
+    from benchmarks.shared.commands import Shell  # It needs psutil, which the tests of the core do without.
 
     with Shell(tmp_path) as shell:
         yield shell

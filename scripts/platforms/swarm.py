@@ -11,11 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.shared.commands import Shell, wait_for
+
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "bench"))
-
-from commands import Shell, wait_for  # noqa: E402
-
 SEARCHES = {
     "gradient": 'use = "gradient", population = 32',
     "cma": 'use = "cma", population = 32',

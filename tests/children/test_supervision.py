@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from commands import is_reaper, wait_for
+from benchmarks.shared.commands import is_reaper, wait_for
 from support import alive
 
 # The grandchild leaves the group, and neither watches its input.

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from commands import Shell, wait_for
+from benchmarks.shared.commands import Shell, wait_for
 from seedswarm.core.wire.invites import Invite
 from support import alone, refusal, run_text
 

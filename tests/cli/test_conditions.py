@@ -6,8 +6,8 @@ import socket
 
 import pytest
 
-import traffic
-from commands import free_address, wait_for
+from benchmarks.network import traffic
+from benchmarks.shared.commands import free_address, wait_for
 from support import by_name, refusal, run_text
 
 ENDLESS = run_text(None, objective="dimensions = 40, noise = 0.01, wait = 0.003")

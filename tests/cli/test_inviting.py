@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-import histories
+from benchmarks.shared import histories
 from seedswarm.core.errors import UserError
 from seedswarm.runs.runfile import RunFile
 from seedswarm_cli import invitation

@@ -5,7 +5,7 @@ import urllib.request
 
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.errors import without_folders
 from support import customised, refusal, run_text
 

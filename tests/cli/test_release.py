@@ -14,10 +14,10 @@ import urllib.request
 
 import pytest
 
-from commands import Command, free_address, wait_for
+from benchmarks.shared.commands import Command, free_address, wait_for
+from benchmarks.shared.tab_driver import Tab
 from support import ROOT, run_text
 from support.pages import launched
-from tab_driver import Tab
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release"), pytest.mark.timeout(900)]
 ENV = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 
 import seedswarm
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from support import SLOW, alive, alone, by_name, refusal, run_text
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.wire.invites import Invite
 from seedswarm.network import tls
 from seedswarm.storage.keys import Key

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-import audits
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
+from benchmarks.shared.sphere_swarms import run_to
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
@@ -30,7 +30,7 @@ class Sticky:
 
 def settled(*groups):
     swarm = VirtualSwarm(RunFile.parse(run_text(None, "population = 64, unit = 1")), Scenario(groups))
-    audits.run_to(swarm, 20)
+    run_to(swarm, 20)
     return swarm
 
 
@@ -48,7 +48,7 @@ def test_a_late_generation_names_the_nodes_and_is_repeated_ever_more_rarely():
 
 def test_a_run_that_is_only_slow_or_paused_is_not_called_late():
     swarm = VirtualSwarm(RunFile.parse(run_text(12)), Scenario((Group(nodes=3),), evaluation_ms=60_000))
-    audits.run_to(swarm, 1)
+    run_to(swarm, 1)
     said = len(events(swarm))
     swarm.run()
     assert not [line for line in events(swarm)[said:] if "has taken" in line]
@@ -57,7 +57,7 @@ def test_a_run_that_is_only_slow_or_paused_is_not_called_late():
 def test_a_stop_that_waits_for_an_anchor_says_so():
     text = run_text(None, "population = 64, unit = 1", top="stop = { loss = 1 }")
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=4),)))
-    audits.run_to(swarm, 5)
+    run_to(swarm, 5)
     swarm.nodes["anchor"].crash()
     assert not swarm.run(300)
     assert events(swarm)[-1] == "waiting for an anchor: only one can confirm a result that would end the run"

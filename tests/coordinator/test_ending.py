@@ -7,8 +7,8 @@ import statistics
 import numpy as np
 import pytest
 
-import easy
 import seedswarm
+from benchmarks.shared.problems import easy
 from seedswarm.core.errors import UserError
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile

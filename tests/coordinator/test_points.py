@@ -7,9 +7,9 @@ import json
 import numpy as np
 import pytest
 
-import restarts
 import seedswarm
-from commands import wait_for
+from benchmarks.faults import restarts
+from benchmarks.shared.commands import wait_for
 from support import alive, alone, refusal, run_text
 
 BOWL = """

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core import conversation
 from seedswarm.core.limits import WHOLE
 from seedswarm.core.wire import seedswarm_pb2 as pb

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-import histories
-from commands import wait_for
+from benchmarks.shared import histories
+from benchmarks.shared.commands import wait_for
 from seedswarm.core.chain import signing
 from seedswarm.core.errors import UserError
 from seedswarm.runs.runfile import RunFile

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-import audits
-import histories
-from commands import free_address, wait_for
+from benchmarks.shared import histories
+from benchmarks.shared.commands import free_address, wait_for
+from benchmarks.shared.sphere_swarms import run_to
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire import codec
@@ -52,11 +52,11 @@ class Copied:
         self._copies = {
             store: sqlite3.connect(":memory:") for store in (self.folder.store, self.anchor.store)
         }
-        audits.run_to(self.swarm, 11)
+        run_to(self.swarm, 11)
         for store, copy in self._copies.items():
             store.db.backup(copy)
         self.copied_at = self.generation
-        audits.run_to(self.swarm, 30)
+        run_to(self.swarm, 30)
         self.hub.crash(silently=False)
         for node in (self.anchor, *self.others):
             node.crash()
@@ -105,11 +105,11 @@ def test_a_copy_that_lists_nobody_online_waits_all_the_same_on_another_machine()
 
 def test_an_ordinary_restart_goes_on_as_soon_as_its_members_are_back():
     swarm = VirtualSwarm(RunFile.parse(run_text(60, AUTO)), Scenario((Group(nodes=3),)))
-    audits.run_to(swarm, 11)
+    run_to(swarm, 11)
     swarm.coordinator.crash(silently=False)
     swarm.coordinator.start()
     began = swarm.clock.now
-    audits.run_to(swarm, swarm.coordinator.core.generations.ledger.generation + 1)
+    run_to(swarm, swarm.coordinator.core.generations.ledger.generation + 1)
     assert swarm.clock.now - began < 3
 
 
@@ -129,7 +129,7 @@ def test_a_second_history_is_reported_and_the_member_follows_the_restore(lead):
     copied.member.crash()
     copied.serve_copy()
     held, swarm, store = copied.member.store.last(), copied.swarm, copied.folder.store
-    audits.run_to(swarm, held.generation + lead - 1)
+    run_to(swarm, held.generation + lead - 1)
     copied.hub.core.control(replace(store.controls(swarm.clock.now), paused=True))
     copied.wait(20)
     assert copied.generation == held.generation + lead

@@ -9,13 +9,12 @@ import sys
 
 import pytest
 
-import catchment
 from seedswarm.objectives import requirements
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app
-from support import ROOT, run_text
+from support import ROOT, catchment, run_text
 
 PAGES = [
     ROOT / "README.md",

@@ -8,7 +8,7 @@ import sys
 import pytest
 from test_manual import commands
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from seedswarm_cli.own_commit import own_commit
 from support import ROOT
 
@@ -58,7 +58,7 @@ def test_training_a_policy(shell):
 
 @pytest.mark.slow
 def test_tuning_a_language_model(shell):
-    """It stops early. scripts/bench/reward.py runs the example to its end."""
+    """It stops early. `scripts/bench lm-reward` runs the example to its end."""
     shutil.copytree(ROOT / "examples/lm", shell.folder, dirs_exist_ok=True)
     text = (shell.folder / "reviews.toml").read_text()
     shell.write("reviews.toml", re.sub(r"generations = \d+", "generations = 2", text))

@@ -2,14 +2,13 @@
 
 import pytest
 
-import growth
 from seedswarm.core.errors import UserError
 from seedswarm.runs.runfile import RunFile
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.chaos import BrokenPromiseError, Chaos
 from seedswarm_harness.virtual.swarm import VirtualSwarm
-from support import ROOT, alone, by_name, play, run_text
+from support import ROOT, alone, by_name, growth, play, run_text
 
 
 @pytest.mark.parametrize("seed", range(16))

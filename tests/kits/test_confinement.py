@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.errors import UserError
 from seedswarm.kits.confinement import Confinement, Permissions, runs_native_code
 from seedswarm.objectives.local import Local

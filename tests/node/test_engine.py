@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from commands import is_reaper
+from benchmarks.shared.commands import is_reaper
 from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.chain.records import Checkpoint, Entry
 from seedswarm.core.conversation import Prepare, Task

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from support import SLOW, customised, refusal, run_text
 
 # The system refuses a new process while this file exists, with the error number in it. Limits on processes

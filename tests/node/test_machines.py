@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from commands import wait_for
-from light import Light
+from benchmarks.shared.commands import wait_for
+from benchmarks.shared.light_client import Light
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import histories
-import peers as benchmark
-from commands import free_address, wait_for
+from benchmarks.network import history_sharing
+from benchmarks.shared import histories
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import ProtocolError
 from seedswarm.core.wire import seedswarm_pb2 as pb
@@ -30,7 +30,7 @@ from support.namespaces import namespaces, needs_namespaces
 
 # Pages of 15 records.
 GENERATIONS = 100
-RUN = benchmark.RUN.format(generations=GENERATIONS)
+RUN = history_sharing.RUN.format(generations=GENERATIONS)
 
 
 @pytest.fixture(scope="module")
@@ -218,7 +218,7 @@ def test_a_lineage_gives_each_generation_its_epoch():
 
 
 def test_joiners_take_the_history_from_peers(shell):
-    found = asyncio.run(benchmark.measure(shell, 150, joiners=1, sharers=1))
+    found = asyncio.run(history_sharing.measure(shell, 150, joiners=1, sharers=1))
     assert found.sent_bytes < found.history_bytes / 10
     assert found.digests == {shell.status()["digest"]}
 
@@ -246,7 +246,7 @@ def test_a_node_whose_peers_fail_falls_back_on_the_coordinator(shell):
 @needs_namespaces
 @pytest.mark.slow
 def test_coordinator_peer_and_joiner_on_three_hosts(shell):
-    shell.write("run.toml", benchmark.RUN.format(generations=10**6))
+    shell.write("run.toml", history_sharing.RUN.format(generations=10**6))
     with namespaces(3) as (first, second, third):
         server = shell.start("serve", "run.toml", "--dir", "run", prefix=first)
         (invite,) = shell.invites(server)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from test_engine import changes_of_the_stored_chain_reach_every_worker, rigged, until
 
-from commands import Shell, free_address
+from benchmarks.shared.commands import Shell, free_address
 from seedswarm.core.errors import UserError
 from support import ROOT, alive, alone, run_text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import audits
+from benchmarks.shared.sphere_swarms import run_to
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.conversation import TryLaterError
 from seedswarm.core.errors import BannedError, LostError, ProtocolError, UserError
@@ -85,7 +85,7 @@ def test_two_restores_in_one_epoch_are_a_conflict():
 def stale_swarm(restored):
     """The coordinator comes back with 10 of the 20 generations that its nodes hold."""
     swarm = VirtualSwarm(RunFile.parse(run_text(30)), Scenario((Group(nodes=3),)))
-    audits.run_to(swarm, 21)
+    run_to(swarm, 21)
     folder = swarm.coordinator.folder
     swarm.coordinator.crash(silently=False)
     folder.store.cut(10)

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from seedswarm.children import supervision
 from seedswarm.core.conversation import Prepare
 from seedswarm.core.wire.profile import Profile

@@ -15,7 +15,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from seedswarm.core.errors import UserError
 from seedswarm.kits.pack import Packer
 from seedswarm.kits.unpack import Kit

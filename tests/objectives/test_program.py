@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from commands import is_reaper, wait_for
+from benchmarks.shared.commands import is_reaper, wait_for
 from seedswarm.core.chain.genesis import Proposal
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import MAX_ERROR_BYTES

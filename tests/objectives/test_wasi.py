@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from seedswarm.core.errors import UserError
 from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.compare import COMPILED_FILES, MODEL_FILES, PORTABLE

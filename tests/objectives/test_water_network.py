@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-import wasm
-import water_network
+from benchmarks.overheads import webassembly
 from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.local import Named
+from support import water_network
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200), pytest.mark.xdist_group("zig")]
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "time", "unistd"))
@@ -40,7 +40,7 @@ def command(folder, body, **keys):
 def test_epanet_computes_what_its_native_build_does(built):
     point = np.array([0.3, 0.6, 0.5, 0.7, 0.8])
     portable, native = (
-        wasm.command(name, built).residuals(point, 0) for name in ("model.wasm", "./model.exe")
+        webassembly.command(name, built).residuals(point, 0) for name in ("model.wasm", "./model.exe")
     )
     assert len(portable) == 192 and np.abs(portable).max() > 1
     assert portable == pytest.approx(native, abs=0.05)

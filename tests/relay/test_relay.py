@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-import audits
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
+from benchmarks.shared.sphere_swarms import run_to
 from seedswarm.core.conversation import Task
 from seedswarm.core.errors import UserError
 from seedswarm.core.wire import seedswarm_pb2 as pb
@@ -100,14 +100,14 @@ def test_a_relay_rechecks_what_is_disputed_upstream():
 
 def test_a_relay_that_missed_the_news_of_its_trust_hears_it_when_it_reconnects():
     swarm = VirtualSwarm(RunFile.parse(run_text(None, WIDE)), lab(Group(nodes=6)))
-    audits.run_to(swarm, 5)
+    run_to(swarm, 5)
     relay = swarm.nodes["relay-1"]
     # The notice that it was set aside has arrived, and the stream breaks before the next one.
     relay.hub.core.follow(Task(pb.Update(notice=pb.Notice(code=pb.Notice.REJECTED))), "", swarm.clock.now)
     relay.stream.close_down()
-    audits.run_to(swarm, 8)
+    run_to(swarm, 8)
     before = by_name(swarm.result())["node-1"]["checked"]
-    audits.run_to(swarm, 12)
+    run_to(swarm, 12)
     assert by_name(swarm.result())["node-1"]["checked"] > before + 20
 
 

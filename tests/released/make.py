@@ -1,6 +1,6 @@
 """Add this version's models and folders to this folder, at a release. Never change those of a version that is out.
 
-Run it with scripts/bench and tests on PYTHONPATH.
+Run it with tests on PYTHONPATH.
 """
 
 import json
@@ -10,7 +10,7 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
-from commands import Shell
+from benchmarks.shared.commands import Shell
 from seedswarm import __version__, minimize
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile

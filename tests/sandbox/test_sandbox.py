@@ -13,7 +13,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from seedswarm.sandbox import grants, syscalls
 from seedswarm.sandbox.confined import Sandbox, obstacle
 from seedswarm.sandbox.policy import MAX_TASKS

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import Shell
+from benchmarks.shared.commands import Shell
 from seedswarm.kits.own_kits import digest_of
 from support import ROOT, run_text
 from support.sandboxes import ORDINARY_USER, anchor_with_kit, as_ordinary_user, hand_over, needs_sandbox

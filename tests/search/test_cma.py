@@ -10,7 +10,7 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
-import easy
+from benchmarks.shared.problems import easy
 from seedswarm import Optimizer, UserError, load, minimize, normal
 from seedswarm.core.arithmetic import adaptation
 from seedswarm.core.decoders.cma import steps

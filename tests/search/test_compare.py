@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-import engine
+from benchmarks.search import game_engines
 from seedswarm.core.errors import UserError
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -18,16 +18,16 @@ from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import ROOT, alone, run_text
 
-ENGINE = f"use = '{engine.__file__}:Engine', shape = 'even', number = 1"
+ENGINE = f"use = '{game_engines.__file__}:Engine', shape = 'even', number = 1"
 
 
-@pytest.mark.parametrize("shape", engine.SHAPES)
+@pytest.mark.parametrize("shape", game_engines.SHAPES)
 def test_the_defaults_tune_an_engine_at_least_as_well_as_spsa(shape):
     ours, theirs = (
         np.mean([tune(shape, seed, 2000) for seed in (1, 2)])
-        for tune in (engine.with_seedswarm, engine.with_spsa)
+        for tune in (game_engines.with_seedswarm, game_engines.with_spsa)
     )
-    assert ours >= max(theirs, engine.START_ELO / 2)
+    assert ours >= max(theirs, game_engines.START_ELO / 2)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.linalg import hadamard
 from scipy.optimize import least_squares, lsq_linear
 
-import fits
 import seedswarm
+from benchmarks.shared.problems import peak_fit
 from seedswarm.core.errors import UserError
 from seedswarm.core.rounds.projections import FOLD, projected
 from seedswarm.runs.in_process import InProcessRun
@@ -66,9 +66,11 @@ def test_residuals_take_a_third_of_the_evaluations_of_their_sum():
             fun = model if residuals else lambda x: np.sum(model(x) ** 2)
             seedswarm.minimize(fun, peaks.initial(), bounds=np.transpose(peaks.bounds()), residuals=residuals)
 
-        return fits.calls_to(1.001 * 2 * fits.reference(peaks).cost, 5000, peaks.residuals, solve)
+        return peak_fit.calls_to(1.001 * 2 * peak_fit.reference(peaks).cost, 5000, peaks.residuals, solve)
 
-    fit, plain = (np.median([calls(fits.Peaks(500, n), each) for n in range(5)]) for each in (True, False))
+    fit, plain = (
+        np.median([calls(peak_fit.Peaks(500, n), each) for n in range(5)]) for each in (True, False)
+    )
     assert 3 * fit < plain < math.inf
 
 
@@ -83,8 +85,8 @@ def test_corrected_projections_have_the_exact_losses_and_a_linear_model_stays_li
 
 
 def test_many_workers_take_one_turn_a_step_from_several_starts():
-    run = InProcessRun.of(RunFile.parse(f"objective = {{ use = '{fits.__file__}:Peaks', count = 500 }}"))
-    run.budget, lowest = Budget(turn=128), 2 * fits.reference(fits.Peaks(500)).cost
+    run = InProcessRun.of(RunFile.parse(f"objective = {{ use = '{peak_fit.__file__}:Peaks', count = 500 }}"))
+    run.budget, lowest = Budget(turn=128), 2 * peak_fit.reference(peak_fit.Peaks(500)).cost
     assert len(run.search.ask(run.budget).stencils) >= 4
     while not run.records or run.records[-1].loss > 1.01 * lowest:
         run.commit(run.find())
@@ -93,7 +95,7 @@ def test_many_workers_take_one_turn_a_step_from_several_starts():
 
 @pytest.mark.parametrize("turn", [1, 4, 64])
 def test_a_search_that_is_replayed_asks_for_the_same_round(turn):
-    text = f"objective = {{ use = '{fits.__file__}:Peaks', count = 200 }}"
+    text = f"objective = {{ use = '{peak_fit.__file__}:Peaks', count = 200 }}"
     run, replayed = InProcessRun.of(RunFile.parse(text)), InProcessRun.of(RunFile.parse(text))
     run.budget = Budget(turn=turn)
     for _ in range(14):
@@ -294,7 +296,7 @@ def test_with_no_residuals_to_spare_there_are_no_errors_and_nothing_is_undetermi
 
 
 def test_far_more_residuals_than_projections_still_give_the_errors():
-    peaks = fits.Peaks(20_000)
+    peaks = peak_fit.Peaks(20_000)
     found = fit(peaks.residuals, peaks.initial(), bounds=np.transpose(peaks.bounds()))
     assert found.stderr == pytest.approx(by_scipy(peaks.residuals, peaks.truth)[2], rel=0.1)
 
@@ -354,7 +356,7 @@ def test_projections_are_on_directions_of_ones_and_keep_lengths(count):
 
 
 def test_an_answer_is_short_however_many_residuals_there_are():
-    assert fits.answer_bytes(1000) == fits.answer_bytes(200_000) < 300
+    assert peak_fit.answer_bytes(1000) == peak_fit.answer_bytes(200_000) < 300
 
 
 @given(st.integers(0, 10_000))

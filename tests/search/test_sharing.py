@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen
 
-import rounding
-import workers
+from benchmarks.shared.problems import curved_valley, smooth
 from seedswarm import Optimizer, UserError, load, minimize
 from seedswarm.core.decoders.cma import steps
 from seedswarm.core.rounds.round import Round
@@ -34,7 +33,7 @@ def turns(parallel, loss, start, target, **keys):
 
 
 def test_each_wider_pool_takes_fewer_turns():
-    valleys = [workers.Valley(number=number) for number in range(3)]
+    valleys = [curved_valley.Valley(number=number) for number in range(3)]
     taken = [
         np.median([turns(width, each.loss, each.initial(0), 1e-8) for each in valleys])
         for width in (1, 8, 64, 512)
@@ -73,7 +72,7 @@ def test_a_pickled_optimizer_keeps_its_pool():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_follows_from_its_records_while_the_swarm_changes(seed):
-    run, rng = InProcessRun.of(workers.run_file(seed, count=4)), np.random.default_rng(seed)
+    run, rng = InProcessRun.of(curved_valley.run_file(seed, count=4)), np.random.default_rng(seed)
     for _ in range(12):
         for _ in range(10):
             run.budget = Budget(turn=int(rng.choice([1, 3, 9, 40, 300])))
@@ -95,7 +94,7 @@ def test_the_widest_swarm_makes_legal_steps_and_rounds(count, population):
 
 
 def test_a_lease_has_only_its_own_stencils_and_locates_the_same_points():
-    run = InProcessRun.of(workers.run_file(1))
+    run = InProcessRun.of(curved_valley.run_file(1))
     run.budget = Budget(turn=1000)
     for _ in range(4):
         run.commit(run.find())
@@ -119,7 +118,7 @@ def test_a_lease_has_only_its_own_stencils_and_locates_the_same_points():
     ],
 )
 def test_a_malformed_composite_is_refused_and_changes_nothing(step):
-    decoder = InProcessRun.of(workers.run_file(1, count=4)).search.decoder
+    decoder = InProcessRun.of(curved_valley.run_file(1, count=4)).search.decoder
     with pytest.raises(ValueError, match=r"shift|candidate"):
         decoder.advance(step.pack())
     assert not decoder.generation and not decoder.base(2).any()
@@ -128,8 +127,8 @@ def test_a_malformed_composite_is_refused_and_changes_nothing(step):
 @pytest.mark.parametrize("name", ["bowl", "oscillation"])
 def test_six_digits_or_a_whole_number_cost_little(name):
     exact, *others = (
-        np.median([rounding.evaluations(name, variant, seed) for seed in range(5)])
-        for variant in rounding.VARIANTS
+        np.median([smooth.evaluations(name, variant, seed) for seed in range(5)])
+        for variant in smooth.VARIANTS
     )
     assert max(others) <= 1.5 * exact < 400
 
@@ -141,7 +140,7 @@ def test_the_other_parameters_follow_a_whole_number_along_a_valley(whole):
 
 
 def test_slight_noise_does_not_keep_the_first_descent_from_a_narrow_valley():
-    problem, rng = rounding.bowl(np.random.default_rng(0)), np.random.default_rng(0)
+    problem, rng = smooth.bowl(np.random.default_rng(0)), np.random.default_rng(0)
     result = minimize(lambda x: problem.loss(x) + 1e-6 * rng.normal(), np.zeros(10), maxfev=800)
     assert problem.loss(result.x) < 1.01
 
@@ -177,18 +176,18 @@ def test_a_strategy_of_totals_does_not_stick_on_a_bound(strategy, optimum):
 
 def test_a_round_with_its_audits_takes_one_turn_among_new_strangers():
     scenario = Scenario((Group(nodes=60, workers=4),), evaluation_ms=60_000)
-    swarm = VirtualSwarm(workers.run_file(2), scenario)
+    swarm = VirtualSwarm(curved_valley.run_file(2), scenario)
     swarm.run()
     result = swarm.result()
-    assert result["loss"] <= workers.TARGET and sum(node["rechecks"] for node in result["nodes"]) > 300
+    assert result["loss"] <= curved_valley.TARGET and sum(node["rechecks"] for node in result["nodes"]) > 300
     assert result["seconds"] / 60 <= 1.15 * result["generation"] + 4 <= 50
 
 
 @pytest.mark.parametrize(("odd", "most"), [(1, 1.5), (10, 2)])
 def test_machines_that_round_to_float32_cost_little_and_are_no_noise(odd, most):
-    rounded = Group(name="odd", nodes=odd, liar=f"{workers.__file__}:Float32")
+    rounded = Group(name="odd", nodes=odd, liar=f"{curved_valley.__file__}:Float32")
     same, mixed = (
-        VirtualSwarm(workers.run_file(2, 6, floor=1.0), Scenario(groups, evaluation_ms=60_000))
+        VirtualSwarm(curved_valley.run_file(2, 6, floor=1.0), Scenario(groups, evaluation_ms=60_000))
         for groups in ((Group(nodes=20),), (Group(nodes=20 - odd), rounded))
     )
     assert same.run() and mixed.run()
@@ -214,7 +213,7 @@ def test_the_owner_is_told_when_more_workers_cannot_help_and_they_rest(nodes, to
 @pytest.mark.parametrize(("parallel", "most"), [(1, 1.5), (7, 1.5), (64, 2)])
 def test_six_digits_are_noticed_from_a_round_start(parallel, most):
     def printed(x):
-        return rounding.six_digits(rosen(np.array([rounding.six_digits(value) for value in x])))
+        return smooth.six_digits(rosen(np.array([smooth.six_digits(value) for value in x])))
 
     exact, rounded = (turns(parallel, loss, np.zeros(5), 1e-4, bounds=(-5, 5)) for loss in (rosen, printed))
     assert rounded <= most * exact
@@ -233,7 +232,7 @@ def test_no_width_leaves_sampling_out(parallel):
 
 
 def test_a_run_of_sampling_is_no_second_opinion_on_its_own_best_point():
-    minima = Minima(InProcessRun.of(workers.run_file(1, count=2)).search.decoder)
+    minima = Minima(InProcessRun.of(curved_valley.run_file(1, count=2)).search.decoder)
     minima.descended(3.0, place := np.ones(2), is_independent=False, polishes=True, rounding=0.0)
     minima.sampled(3.0, place)
     assert not minima.verdict

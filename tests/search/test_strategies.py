@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engine import Engine
+from benchmarks.search.game_engines import Engine
 from seedswarm.core.chain.genesis import Genesis, Proposal
 from seedswarm.core.chain.records import Record
 from seedswarm.core.decoders.coefficients import shape

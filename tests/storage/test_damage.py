@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import pytest
 
-import histories
-from commands import wait_for
+from benchmarks.shared import histories
+from benchmarks.shared.commands import wait_for
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.chain.records import Entry
 from seedswarm.core.errors import ProtocolError, UserError

@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-import histories
+from benchmarks.shared import histories
 from seedswarm.core.chain.genesis import Description
 from seedswarm.core.chain.records import Entry, Record
 from seedswarm.runs.runfile import RunFile

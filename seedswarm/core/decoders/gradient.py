@@ -38,7 +38,7 @@ class GradientSettings(SlopeSettings):
     def function_defaults(cls, function: FunctionTraits, given: Mapping[str, object]) -> dict[str, object]:
         """Choose defaults for a function in this process.
 
-        scripts/quality/coco.py measures the ones for a function without noise.
+        `scripts/bench coco-evaluations --solver gradient` measures the ones for a function without noise.
         """
         defaults = super().function_defaults(function, given)
         if function.noisy or given.get("probes", defaults.get("probes")) == "backprop":

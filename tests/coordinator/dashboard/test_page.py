@@ -14,7 +14,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from commands import Shell, free_address, wait_for
+from benchmarks.shared.commands import Shell, free_address, wait_for
 from seedswarm.core.chain.records import Entry, Record
 from seedswarm.core.errors import UserError
 from seedswarm.network import tls, transport

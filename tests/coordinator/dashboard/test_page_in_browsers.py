@@ -7,7 +7,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from support import ROOT, run_text
 from support.pages import BROWSERS, OBJECTIVE, PHONE, Tabs, extend, launched, make_up, volunteer, watched
 

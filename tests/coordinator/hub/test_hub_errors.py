@@ -2,7 +2,7 @@
 
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from support import SLOW, customised, run_text
 
 # The method raises once, when the file `break` appears, and leaves the hub's generation in `broke`.

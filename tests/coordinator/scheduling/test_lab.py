@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-import lab
+from benchmarks.shared import desktops
 from seedswarm.core.rounds.kinds import Kind
 from seedswarm.core.rounds.pieces import pieces
 from seedswarm.core.rounds.round import Round
@@ -44,11 +44,11 @@ def test_pieces_cover_each_evaluation_once(workers, batched):
 
 @pytest.mark.parametrize(("name", "minutes"), [("Valley", 12), ("BatchedValley", 14)])
 def test_a_lab_of_strangers_makes_twelve_generations_in_good_time(name, minutes):
-    assert lab.fixed_run(lab.lab(), name)[0] <= minutes
+    assert desktops.fixed_run(desktops.lab(), name)[0] <= minutes
 
 
 def test_most_of_a_lab_works_for_the_steps():
-    assert lab.useful_share(lab.lab(), generations=5) >= 0.8
+    assert desktops.useful_share(desktops.lab(), generations=5) >= 0.8
 
 
 def test_slow_machines_get_their_share_of_an_automatic_population():
@@ -63,7 +63,7 @@ def test_slow_machines_get_their_share_of_an_automatic_population():
 )
 @pytest.mark.parametrize("objective", ["Valley", "BatchedValley"])
 def test_the_chain_does_not_depend_on_how_long_points_take(strategy, objective):
-    text = run_text(6, strategy, lab.valley("bowl", 1, objective))
+    text = run_text(6, strategy, desktops.valley("bowl", 1, objective))
     scenario = Scenario((Group(nodes=4, workers=3),), evaluation_ms=2000, evaluation_spread=10)
     assert play(text, scenario)["head"] == alone(text)[0]
 
@@ -77,7 +77,7 @@ def test_the_owner_is_told_when_a_fixed_population_leaves_workers_idle(populatio
 
 
 def test_a_probation_costs_two_slow_evaluations():
-    swarm = swarm_of(run_text(3, objective=lab.valley("bowl", 1)), Group(nodes=5, workers=2))
+    swarm = swarm_of(run_text(3, objective=desktops.valley("bowl", 1)), Group(nodes=5, workers=2))
     swarm.run(until=2 * SLOW_MS / 1000 + 1)
     members = swarm.coordinator.core.roster.members.values()
     assert [(member.counts, member.evaluations) for member in members] == [(True, 2)] * 6
@@ -130,7 +130,7 @@ def test_revoking_a_trusted_invite_has_its_members_audited():
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_restarts_of_the_coordinator_repeat_no_evaluation(strategy, seed):
-    text = run_text(6, strategy, lab.valley("bowl", 1), top="trust = { check = false }")
+    text = run_text(6, strategy, desktops.valley("bowl", 1), top="trust = { check = false }")
     swarm, rng = swarm_of(text, Group(nodes=3, workers=2), seed=seed), random.Random(seed)
     hub = swarm.coordinator
     hub.on_poll = lambda: hub.core.dispatcher.check()
@@ -172,7 +172,7 @@ def test_a_node_whose_link_breaks_delivers_its_lease():
 
 
 def test_a_node_cannot_hold_a_round_up_by_reconnecting():
-    text = run_text(6, objective=lab.valley("bowl", 1), top="trust = { check = false }")
+    text = run_text(6, objective=desktops.valley("bowl", 1), top="trust = { check = false }")
     swarm = swarm_of(text, Group(nodes=3))
     swarm.run(until=70)
     node = swarm.nodes["node-1"]

@@ -8,7 +8,7 @@ import signal
 import numpy as np
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.arithmetic.space import digest
 from seedswarm.runs.building import build
 from seedswarm.storage.store import Store

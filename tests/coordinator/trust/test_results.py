@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import audits
-import quick_trust
+from benchmarks.constants.cases.trust import converging
+from benchmarks.shared.sphere_swarms import run_to
 from seedswarm.core.decoders.snake import STEP
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -100,7 +100,7 @@ def with_a_false_point(generations, **keys):
     """A swarm that has just taken a point on a liar's word. Audits may prevent that, so several seeds are tried."""
     for seed in range(8):
         swarm = swarm_of(f"generations = {generations}", claims_at(29), 1, SAMPLING, seed=seed, **keys)
-        audits.run_to(swarm, 30)
+        run_to(swarm, 30)
         if swarm.coordinator.core.generations.ledger.search.decoder.last.sampling.loss == pytest.approx(0.5):
             return swarm
     raise AssertionError("no lie was committed")
@@ -116,9 +116,9 @@ def test_a_false_claim_in_the_last_generation_is_taken_back():
 
 def test_a_run_goes_back_to_a_true_point_from_one_that_colluders_confirmed():
     swarm = swarm_of("generations = 34", claims_at(29, confirmed_until=33), 14, SAMPLING, seed=1)
-    audits.run_to(swarm, 28)
+    run_to(swarm, 28)
     swarm.nodes["anchor"].crash()
-    audits.run_to(swarm, 34)
+    run_to(swarm, 34)
     losses = [entry.record.loss for entry in swarm.coordinator.folder.store.entries()]
     assert losses[-1] == 0.5 and swarm.result()["loss"] > 1
     assert not swarm.run(swarm.clock.now + 1000)
@@ -165,21 +165,21 @@ def test_status_and_exports_pass_over_a_point_that_no_anchor_has_evaluated(shell
 
 def test_a_run_with_no_measured_point_measures_its_own_at_once():
     swarm = swarm_of("generations = 100")
-    audits.run_to(swarm, 66)
+    run_to(swarm, 66)
     hub = swarm.coordinator
     hub.crash(silently=False)
     # A restore or a fork leaves a folder so.
     hub.folder.store.set_notes(best=[], measured={})
     hub.folder.store.db.execute("DELETE FROM journal")
     hub.start()
-    audits.run_to(swarm, 68)
+    run_to(swarm, 68)
     assert swarm.result()["loss"] == pytest.approx(1.0)
 
 
 def test_a_node_that_lies_now_and_then_does_not_keep_a_run_from_converging():
     def seconds(liars):
         return np.median(
-            [quick_trust.converging(f"{problems.__file__}:Valley", liars, case)["time"] for case in range(3)]
+            [converging(f"{problems.__file__}:Valley", liars, case)["time"] for case in range(3)]
         )
 
     assert seconds(3) < 2 * seconds(0)
@@ -187,7 +187,7 @@ def test_a_node_that_lies_now_and_then_does_not_keep_a_run_from_converging():
 
 def test_an_anchor_on_which_everything_fails_does_not_walk_the_result_back():
     swarm = swarm_of("generations = 20")
-    audits.run_to(swarm, 20)
+    run_to(swarm, 20)
     anchor = swarm.nodes["anchor"]
     anchor.objective = machines.FlawedObjective(anchor.objective, machines.outages(lambda: True))
     result, true = finish(swarm)
@@ -239,10 +239,10 @@ def test_coarse_machines_go_on_when_all_others_leave_within_a_round():
     for name in list(swarm.nodes)[-4:]:
         node = swarm.nodes[name]
         node.objective = machines.FlawedObjective(node.objective, BUILDS["float32"](node.rng))
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     for node in list(swarm.nodes.values())[:-4]:
         node.crash()
-    audits.run_to(swarm, 12)
+    run_to(swarm, 12)
     assert not any(node["coarse"] for node in swarm.result()["nodes"])
 
 

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-import audits
-import liars
+from benchmarks.faults import audits, liars
+from benchmarks.shared.sphere_swarms import finish, run_to, swarm_of
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.stored_chain import StoredChain
 from seedswarm_coordinator.trust import agreement, answers, tally
@@ -129,9 +129,9 @@ def test_the_best_generation_is_one_that_an_anchor_measured():
     """The colluders are all that is left while the anchor is away, so their losses are signed."""
     adversary = Adversary(**FAST_PAIR, parents=(("set", -5.0),))
     swarm = trials.swarm_of(RunFile.parse(run_text(30)), trials.Setting(0, "", nodes=0), adversary)
-    audits.run_to(swarm, 3)
+    run_to(swarm, 3)
     swarm.nodes["anchor"].crash()
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     swarm.nodes["anchor"].start()
     swarm.run()
     store = swarm.coordinator.folder.store
@@ -165,9 +165,9 @@ def test_a_machine_that_fails_for_a_while_is_set_aside_and_comes_back_by_itself(
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=3), Group(name="broken", workers=8))))
     node, down = swarm.nodes["broken-1"], False
     node.objective = machines.FlawedObjective(node.objective, machines.outages(lambda: down))
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     before, down = by_name(swarm.result())["broken-1"], True
-    audits.run_to(swarm, 60)
+    run_to(swarm, 60)
     during, down = by_name(swarm.result())["broken-1"], False
     assert during["checked"] - before["checked"] < 0.1 * 50 * 64
     cause = "broken-1 is set aside: its evaluations fail where others succeed: OSError: the data's drive"
@@ -184,7 +184,7 @@ def test_a_passing_fault_while_the_anchor_is_away_leaves_nobody_idle(others, fau
     text = run_text(None, "population = 32, unit = 1")
     swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=others), Group(name="broken"))))
     node, sound = swarm.nodes["broken-1"], swarm.world.problem.objective
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     swarm.nodes["anchor"].crash()
     flaw = machines.outages(lambda: True) if fault == "fails" else lambda loss: 0.0
     node.objective = machines.FlawedObjective(sound, flaw)
@@ -198,7 +198,7 @@ def test_a_passing_fault_while_the_anchor_is_away_leaves_nobody_idle(others, fau
 
 def test_an_anchors_failure_is_not_blamed_on_a_volunteer():
     swarm = VirtualSwarm(RunFile.parse(run_text(40, "population = 32, unit = 1")), Scenario((Group(),)))
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     anchor = swarm.nodes["anchor"]
     anchor.objective = machines.FlawedObjective(anchor.objective, machines.outages(lambda: True))
     swarm.run(1000)
@@ -216,19 +216,19 @@ def test_a_simulation_goes_on_without_a_liar_that_breaks_the_protocol():
 
 def test_nobody_is_banned_where_the_steps_have_sunk_below_every_machines_rounding():
     strategy = 'use = "vote", population = 8, ballots = 6, sigma = 1e-8'
-    swarm = audits.swarm_of(strategy, (Group(nodes=8),), 60, 0, audits.MIXES["coarse rounding"])
-    assert "banned" not in [node["state"] for node in audits.finish(swarm)]
+    swarm = swarm_of(strategy, (Group(nodes=8),), 60, 0, audits.MIXES["coarse rounding"])
+    assert "banned" not in [node["state"] for node in finish(swarm)]
 
 
 def test_one_glitch_does_not_loosen_the_tolerance_for_good():
-    swarm = audits.swarm_of(audits.GRADIENT, (Group(nodes=6),), 60, 0)
+    swarm = swarm_of(audits.GRADIENT, (Group(nodes=6),), 60, 0)
     anchor = swarm.nodes["anchor"]
     sound = anchor.objective
-    audits.run_to(swarm, 5)
+    run_to(swarm, 5)
     anchor.objective = machines.FlawedObjective(sound, machines.glitches(random.Random(0), rate=0.5))
-    audits.run_to(swarm, 10)
+    run_to(swarm, 10)
     anchor.objective = sound
-    assert "banned" not in [node["state"] for node in audits.finish(swarm)]
+    assert "banned" not in [node["state"] for node in finish(swarm)]
     assert not any(each.noise for each in swarm.coordinator.core.dispatcher.judge.comparer._measures.values())
 
 
@@ -246,9 +246,9 @@ def test_nor_does_a_slow_anchor_once_others_are_trusted():
     def seconds(slowdown):
         scenario = Scenario((Group(nodes=8),), Machine(slowdown=slowdown))
         swarm = VirtualSwarm(RunFile.parse(run_text(None, "population = 64, unit = 1")), scenario)
-        audits.run_to(swarm, 10)
+        run_to(swarm, 10)
         began = swarm.clock.now
-        audits.run_to(swarm, 50)
+        run_to(swarm, 50)
         return swarm.clock.now - began
 
     assert seconds(100) < 1.4 * seconds(1)

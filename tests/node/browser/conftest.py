@@ -1,8 +1,8 @@
 import pytest
 
-from commands import free_address
+from benchmarks.shared.commands import free_address
+from benchmarks.shared.tab_driver import Tab, link_of
 from support.pages import launched
-from tab_driver import Tab, link_of
 
 
 @pytest.fixture

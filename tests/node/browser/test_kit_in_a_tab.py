@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from support import run_text
 from support.pages import BROWSERS
 

@@ -6,11 +6,11 @@ from base64 import b64decode
 import pytest
 from playwright.sync_api import expect
 
-from browsers import counting
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
+from benchmarks.shared.proxies import counting
+from benchmarks.shared.tab_driver import Tab
 from support import run_text
 from support.pages import PHONE
-from tab_driver import Tab
 
 BOWL = """
 import time

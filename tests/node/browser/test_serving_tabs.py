@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from commands import free_address, wait_for
+from benchmarks.shared.commands import free_address, wait_for
 from seedswarm.core.errors import UserError
 from seedswarm.kits.pack import Packer
 from seedswarm.objectives import requirements

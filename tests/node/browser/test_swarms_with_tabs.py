@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
 from support import ROOT
 from support.registered import REGISTER, paying
 

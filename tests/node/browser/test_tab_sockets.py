@@ -7,8 +7,8 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
-from commands import Shell, free_address
-from light import AsTab, Light
+from benchmarks.shared.commands import Shell, free_address
+from benchmarks.shared.light_client import AsTab, Light
 from seedswarm.core.conversation import Conversation, Prepare, Role
 from seedswarm.core.errors import LostError, RefusedError
 from seedswarm.core.limits import MAX_REPLY_BYTES

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from commands import wait_for
+from benchmarks.shared.commands import wait_for
+from benchmarks.shared.tab_driver import Tab, link_of
 from support import ROOT, run_text
 from support.namespaces import namespaces, needs_namespaces
 from support.pages import launched
-from tab_driver import Tab, link_of
 
 pytestmark = [needs_namespaces, pytest.mark.slow]
 NGINX = """

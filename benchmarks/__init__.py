@@ -1,0 +1,1 @@
+"""seedswarm's benchmarks. `scripts/bench` lists them, and runs one by name."""

@@ -1,0 +1,1 @@
+"""The short benchmarks against which `rules` switches each rule off."""

@@ -1,0 +1,127 @@
+"""What checking costs honest nodes, and how soon it catches a liar. All in virtual time."""
+
+from statistics import median
+
+from benchmarks.shared import parts
+from benchmarks.shared.sphere_swarms import ROUGH, Flaws, finish, run_to, swarm_of
+from seedswarm_harness.scenario import Group
+from seedswarm_harness.virtual import machines
+from seedswarm_harness.virtual.swarm import VirtualSwarm
+
+GRADIENT, VOTE = "population = 80, unit = 1, sigma = 0.02", 'use = "vote", population = 8, ballots = 20'
+MIXES: dict[str, Flaws] = {
+    "glitches": (machines.rounding, machines.glitches),
+    "coarse rounding": (machines.coarse_rounding,),
+    "true noise": (machines.true_noise,),
+    "all three": (machines.coarse_rounding, machines.true_noise, machines.glitches),
+}
+# Each volunteer's objective raises for the first of these many seconds out of the second.
+OUTAGE_SECONDS, OUTAGE_PERIOD = 20, 600
+
+
+def add_outages(swarm: VirtualSwarm) -> None:
+    for node in list(swarm.nodes.values())[1:]:
+        phase = node.rng.uniform(0, OUTAGE_PERIOD)
+        flaw = machines.outages(
+            lambda phase=phase: (swarm.clock.now + phase) % OUTAGE_PERIOD < OUTAGE_SECONDS
+        )
+        node.objective = machines.FlawedObjective(node.objective, flaw)
+
+
+def treatment(strategy: str, flaws: Flaws, generations: int, seed: int = 0) -> tuple[int, int, float]:
+    """Of 20 honest nodes with outages: the bans, the set-asides for mismatches, and the share of time trusted."""
+    swarm, trusted = swarm_of(strategy, ROUGH, generations, seed, flaws), []
+    add_outages(swarm)
+    members = swarm.coordinator.core.roster.members.values()
+    swarm.coordinator.core.observers.append(lambda *_: trusted.append(sum(m.counts for m in members) - 1))
+    banned = sum(node["state"] == "banned" for node in finish(swarm))
+    return banned, sum(member.lies for member in members), sum(trusted) / len(trusted) / 20
+
+
+def honest(generations: int = 625) -> None:
+    for strategy in (GRADIENT, VOTE):
+        for name, flaws in MIXES.items():
+            banned, set_aside, trusted = treatment(strategy, flaws, generations)
+            print(
+                f"{strategy}, outages and {name}: in {20 * generations:,} node-generations, {banned} bans and "
+                f"{set_aside} set aside for mismatches; trusted {trusted:.1%} of the time",
+                flush=True,
+            )
+
+
+def generations_to_catch(seed: int, flaws: Flaws = (), settled: int = 100, patience: int = 100) -> int:
+    """From when a long-trusted node begins to flip its slopes until it is set aside, or `patience`."""
+    groups = Group(nodes=19), Group(name="liar", liar="flip")
+    swarm = swarm_of(GRADIENT, groups, settled + patience, seed, flaws)
+    node = swarm.nodes["liar-1"]
+    liar, node.liar = node.liar, None
+    run_to(swarm, settled)
+    member = next(each for each in swarm.coordinator.core.roster.members.values() if each.name == "liar-1")
+    node.liar = liar
+    for waited in range(patience):
+        run_to(swarm, settled + waited)
+        if not member.counts:
+            return waited
+    return patience
+
+
+def liars() -> None:
+    for title, flaws in {"exact": (), "truly noisy": MIXES["true noise"]}.items():
+        waits = [generations_to_catch(seed, flaws) for seed in range(9)]
+        print(
+            f"a sleeper on an {title} objective: set aside after a median of {median(waits)}, at most {max(waits)}"
+        )
+
+
+def newcomer_cost(anchor: float, generations: int = 100) -> float:
+    """The share of its pace that a settled swarm loses when a node 100 times slower joins."""
+
+    def seconds(*newcomer: Group) -> float:
+        swarm = swarm_of(
+            GRADIENT, (Group(nodes=20, link="dsl"), *newcomer), 30 + generations, 0, anchor=anchor
+        )
+        run_to(swarm, 30)
+        began = swarm.clock.now
+        if newcomer:
+            swarm.nodes["slow-1"].start()
+        run_to(swarm, 30 + generations)
+        return swarm.clock.now - began
+
+    return 1 - seconds() / seconds(Group(name="slow", slowdown=100, join_after_s=1e9))
+
+
+def newcomer() -> None:
+    for anchor in (1, 10):
+        print(
+            f"a slow newcomer, with an anchor that takes {anchor}× as long: {newcomer_cost(anchor, 300):.1%}"
+        )
+
+
+def audit_share(nodes: int, settle: int, generations: int) -> tuple[float, float, int]:
+    """Of all evaluations in a settled swarm, the share that repeats others and the anchor's; and who is trusted."""
+    swarm = swarm_of(
+        f'use = "gradient", population = {8 * nodes}, unit = 1',
+        (Group(nodes=nodes, link="dsl"),),
+        settle + generations,
+        0,
+    )
+    run_to(swarm, settle)
+    before, after = swarm.result()["nodes"], finish(swarm)
+    total, repeats = (
+        sum(n[key] for n in after) - sum(n[key] for n in before) for key in ("evaluations", "rechecks")
+    )
+    anchor = after[0]["evaluations"] - before[0]["evaluations"]
+    return repeats / total, anchor / total, sum(node["state"] == "trusted" for node in after)
+
+
+def cost() -> None:
+    for nodes, generations in ((20, 100), (1000, 10)):
+        repeats, anchor, trusted = audit_share(nodes, 30, generations)
+        print(
+            f"{nodes:,} nodes, {trusted:,} trusted: audits are {repeats:.1%}; the anchor makes {anchor:.2%}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parts.run(__doc__, honest, liars, newcomer, cost)

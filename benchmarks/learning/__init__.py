@@ -1,0 +1,1 @@
+"""Policies, neural networks and language models."""

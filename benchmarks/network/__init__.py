@@ -1,0 +1,1 @@
+"""Traffic, slow links and large swarms."""

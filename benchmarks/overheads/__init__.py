@@ -1,0 +1,1 @@
+"""What seedswarm itself costs."""

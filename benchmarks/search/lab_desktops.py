@@ -1,0 +1,88 @@
+"""A lab of ten four-core desktops of three speeds, where an evaluation takes 18 to 90 s. All times are virtual.
+
+The race needs the `peers` extra.
+"""
+
+import heapq
+import warnings
+from statistics import median
+
+import numpy as np
+
+from benchmarks.shared import parts
+from benchmarks.shared.desktops import (
+    CORES,
+    DESKTOPS,
+    SECONDS,
+    TARGET,
+    Valley,
+    fixed_run,
+    lab,
+    played,
+    useful_share,
+    valley,
+)
+
+SEEDS = range(1, 4)
+
+
+def with_seedswarm(shape: str, seed: int, trusted: bool) -> float:
+    stop = f"loss = {TARGET}, minutes = 6000"
+    result = played(
+        valley(shape, seed), 'use = "auto", population = "auto"', stop, lab(seed, trusted)
+    ).result()
+    return result["seconds"] / 60 if result["loss"] <= TARGET else np.inf
+
+
+def pool_seconds(population: int) -> float:
+    """How long a perfect pool of the lab's cores, and the anchor's, takes over one generation."""
+    cores = [SECONDS, *(SECONDS * slowdown for count, slowdown in DESKTOPS for _ in range(count * CORES))]
+    return heapq.nsmallest(population, (turn * each for each in cores for turn in range(1, population + 1)))[
+        -1
+    ]
+
+
+def with_pycma(shape: str, seed: int, population: int) -> float:
+    with warnings.catch_warnings(action="ignore"):
+        import cma
+
+    problem, generations = Valley(shape, seed), 0
+    for restart in range(5):
+        options = {"popsize": population, "seed": seed + 100 * restart, "ftarget": TARGET, "verbose": -9}
+        search = cma.CMAEvolutionStrategy(problem.initial(seed), 1.0, options).optimize(problem.loss)
+        generations += search.countiter
+        if search.result.fbest <= TARGET:
+            return generations * pool_seconds(population) / 60
+    return np.inf
+
+
+def fixed() -> None:
+    for name in ("Valley", "BatchedValley"):
+        for trusted in (False, True):
+            runs = [fixed_run(lab(seed, trusted), name) for seed in SEEDS]
+            minutes, begun = (max(column) for column in zip(*runs, strict=True))
+            print(f"{name}, {trusted=}: at most {minutes:.1f} minutes, {begun - 1:.0%} more evaluations")
+
+
+def capacity() -> None:
+    for trusted in (False, True):
+        for spread in (1, 10):
+            shares = [useful_share(lab(seed, trusted, spread)) for seed in SEEDS]
+            print(f"{trusted=}, times vary {spread}-fold: {min(shares):.0%} to {max(shares):.0%} is used")
+
+
+def race() -> None:
+    for shape in ("bowl", "rosenbrock"):
+        times = {size: median(with_pycma(shape, seed, size) for seed in SEEDS) for size in (12, 17, 46, 75)}
+        best = min(times.values())
+        print(f"{shape}: pycma {best:.0f} minutes, with a population of {min(times, key=times.__getitem__)}")
+        for trusted in (False, True):
+            minutes = median(with_seedswarm(shape, seed, trusted) for seed in SEEDS)
+            print(
+                f"  seedswarm, {trusted=}: {minutes:.0f} minutes, {minutes / best:.2f} times as long",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parts.run(__doc__, fixed, capacity, race)

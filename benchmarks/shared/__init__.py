@@ -1,0 +1,1 @@
+"""What several benchmarks use, or a benchmark and the tests."""
