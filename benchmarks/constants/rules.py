@@ -1,12 +1,15 @@
-"""Switches each tuned rule off in turn, and prints what that does to the quick benchmarks that could feel it.
+"""What each tuned rule is worth: it is switched off, and short benchmarks are played with and without it.
+
+NAMES are those of rules, constants, modules or packages. Without any, it tries all.
 
 Both sides play the same cases. The ± is the standard error of their differences, and so the figure's luck. A rule that
-makes no figure worse, with more --effort too, and that no test needs, should be deleted. It needs the `peers` extra.
+makes no figure worse, with more --effort too, and that no test needs, should be deleted.
+
+Extra: rivals
 """
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import sys
 from collections.abc import Iterator
@@ -16,21 +19,17 @@ from math import inf
 from typing import NamedTuple
 from unittest import mock
 
+import click
 import numpy as np
 
-from benchmarks.constants.cases import fits as quick_fits
-from benchmarks.constants.cases import searches as quick
-from benchmarks.constants.cases import trust as quick_trust
-from benchmarks.constants.cases.searches import Benchmark, Figures
+from benchmarks.constants.cases import Figures, fits, searches, trust
 
 # A change of so many standard errors is not luck.
 CLEAR = 2.5
 CMA, SCHEDULING = "seedswarm.search.strategies.cma.", "seedswarm_coordinator.scheduling."
 TRUST = "seedswarm_coordinator.trust."
 FIT = CMA + "gauss_newton."
-BENCHMARKS = quick.BENCHMARKS | {
-    name: Benchmark(*each) for name, each in (quick_fits.BENCHMARKS | quick_trust.BENCHMARKS).items()
-}
+BENCHMARKS = searches.BENCHMARKS | fits.BENCHMARKS | trust.BENCHMARKS
 
 
 class Rule(NamedTuple):
@@ -259,23 +258,26 @@ def report(rules: list[Rule], benchmark: str, effort: float) -> Iterator[str]:
         yield f"  {f'{benchmark}, {figure}':34}{comparison(figure, *columns)}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", help="Of rules, constants, modules or packages. The default is all."
-    )
-    parser.add_argument("--effort", type=float, default=1, help="Play so many times the usual cases.")
-    parser.add_argument("--on", choices=BENCHMARKS, action="append", help="Instead of each rule's own.")
-    parser.add_argument("--together", action="store_true", help="Switch the rules off all at once.")
-    chosen = parser.parse_args()
-    if unknown := [name for name in chosen.names if not any(each.is_named(name) for each in RULES)]:
-        parser.error(f"no rule is named {unknown[0]}")
-    rules = [each for each in RULES if not chosen.names or any(map(each.is_named, chosen.names))]
-    for group in [rules] if chosen.together else [[each] for each in rules]:
+def main(names: tuple[str, ...], effort: float, on: tuple[str, ...], together: bool) -> None:
+    if unknown := [name for name in names if not any(each.is_named(name) for each in RULES)]:
+        raise click.UsageError(f"no rule is named {unknown[0]}")
+    rules = [each for each in RULES if not names or any(map(each.is_named, names))]
+    for group in [rules] if together else [[each] for each in rules]:
         print("without", ", ".join(each.name for each in group), flush=True)
-        for benchmark in chosen.on or dict.fromkeys(name for each in group for name in each.benchmarks):
-            print(*report(group, benchmark, chosen.effort), sep="\n", flush=True)
+        for benchmark in on or dict.fromkeys(name for each in group for name in each.benchmarks):
+            print(*report(group, benchmark, effort), sep="\n", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    click.Argument(["names"], nargs=-1),
+    click.Option(["--effort"], default=1.0, help="Play so many times the usual cases."),
+    click.Option(
+        ["--on"],
+        type=click.Choice(list(BENCHMARKS)),
+        multiple=True,
+        metavar="BENCHMARK",
+        help="In place of each rule's own.",
+    ),
+    click.Option(["--together"], is_flag=True, help="Switch the rules off all at once."),
+]

@@ -1,10 +1,17 @@
-"""Generated adversaries against generated runs, in virtual time. A fault names its seed."""
+"""What 1,000 generated adversaries do to generated runs, in virtual time.
 
-import argparse
+Target: no wrong result, bad record, false stop or wrong ban, and no run takes over twice as long as without the
+adversary. A fault names its seed. A few of the default seeds miss the last limit: see docs/benchmarks.md.
+"""
+
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count, islice
 from statistics import median, quantiles
 
+import click
+
+from benchmarks.shared import options
+from benchmarks.shared.targets import require
 from seedswarm.search import strategies
 from seedswarm_harness.virtual import trials
 from seedswarm_harness.virtual.trial_settings import searches
@@ -23,45 +30,42 @@ def show(seed: int, verdict: trials.Verdict) -> None:
     print(f"    {setting}\n    {adversary}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=1000)
-    parser.add_argument(
-        "--problem",
-        choices={problem for problem, _ in searches()},
-        help="Play only the seeds that draw this one, such as Decay for fits.",
-    )
-    arguments = parser.parse_args()
-    drawn = (
-        seed for seed in count(arguments.first) if arguments.problem in (None, trials.draw(seed)[0].problem)
-    )
-    seeds, verdicts = list(islice(drawn, arguments.seeds)), {}
+def main(first: int, seeds: int, problem: str | None) -> None:
+    drawn = (seed for seed in count(first) if problem in (None, trials.draw(seed)[0].problem))
+    chosen, verdicts = list(islice(drawn, seeds)), {}
     with ProcessPoolExecutor() as pool:
         for seed, verdict in zip(
-            seeds, pool.map(judge, seeds, chunksize=trials.SEEDS_A_SETTING), strict=True
+            chosen, pool.map(judge, chosen, chunksize=trials.SEEDS_A_SETTING), strict=True
         ):
             verdicts[seed] = verdict
             if verdict.faults:
                 show(seed, verdict)
     faulty = sum(bool(verdict.faults) for verdict in verdicts.values())
     cuts = quantiles([verdict.slowdown for verdict in verdicts.values()], n=100, method="inclusive")
-    print(f"{faulty} of {len(seeds):,} adversaries found a fault")
+    print(f"{faulty} of {len(chosen):,} adversaries found a fault")
     slow = [verdict.first_slowdown for verdict in verdicts.values() if verdict.first_slowdown]
     over = sum(each > trials.SLOWDOWN_ALLOWED for each in slow)
     print(
         f"{len(slow)} were slow on their first seed and were played on more; {over} of those were over the limit"
     )
     for name in strategies.SEARCHES:
-        own = [verdicts[seed].slowdown for seed in seeds if f'"{name}"' in trials.draw(seed)[0].strategy]
+        own = [verdicts[seed].slowdown for seed in chosen if f'"{name}"' in trials.draw(seed)[0].strategy]
         if own:
             print(f"{name}: {len(own)} adversaries, median {median(own):.2f}, worst {max(own):.2f}")
     print(
         f"time to the target, against none: median {cuts[49]:.2f}, 99th percentile {cuts[98]:.2f}. The worst:"
     )
     show(*max(verdicts.items(), key=lambda pair: pair[1].slowdown))
-    raise SystemExit(bool(faulty))
+    require(no_faults=not faulty)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.count("--first", 0, "The first seed.", least=0),
+    options.count("--seeds", 1000, "How many to play.", least=2),
+    click.Option(
+        ["--problem"],
+        type=click.Choice(sorted({problem for problem, _ in searches()})),
+        help="Play only the seeds that draw this one, such as Decay for fits.",
+    ),
+]

@@ -1,8 +1,7 @@
-"""What checking costs honest nodes, and how soon it catches a liar. All in virtual time."""
+"""What audits cost honest nodes, and how soon they catch a liar, in virtual time."""
 
 from statistics import median
 
-from benchmarks.shared import parts
 from benchmarks.shared.sphere_swarms import ROUGH, Flaws, finish, run_to, swarm_of
 from seedswarm_harness.scenario import Group
 from seedswarm_harness.virtual import machines
@@ -39,6 +38,7 @@ def treatment(strategy: str, flaws: Flaws, generations: int, seed: int = 0) -> t
 
 
 def honest(generations: int = 625) -> None:
+    """How 20 honest nodes are treated, whose machines have outages and other flaws."""
     for strategy in (GRADIENT, VOTE):
         for name, flaws in MIXES.items():
             banned, set_aside, trusted = treatment(strategy, flaws, generations)
@@ -65,12 +65,11 @@ def generations_to_catch(seed: int, flaws: Flaws = (), settled: int = 100, patie
     return patience
 
 
-def liars() -> None:
+def sleeper() -> None:
+    """The generations until a long-trusted node that begins to lie is set aside, over nine seeds."""
     for title, flaws in {"exact": (), "truly noisy": MIXES["true noise"]}.items():
         waits = [generations_to_catch(seed, flaws) for seed in range(9)]
-        print(
-            f"a sleeper on an {title} objective: set aside after a median of {median(waits)}, at most {max(waits)}"
-        )
+        print(f"{title} objective: set aside after a median of {median(waits)}, at most {max(waits)}")
 
 
 def newcomer_cost(anchor: float, generations: int = 100) -> float:
@@ -91,6 +90,7 @@ def newcomer_cost(anchor: float, generations: int = 100) -> float:
 
 
 def newcomer() -> None:
+    """The share of its pace that a swarm loses when a node 100 times slower joins."""
     for anchor in (1, 10):
         print(
             f"a slow newcomer, with an anchor that takes {anchor}× as long: {newcomer_cost(anchor, 300):.1%}"
@@ -115,6 +115,7 @@ def audit_share(nodes: int, settle: int, generations: int) -> tuple[float, float
 
 
 def cost() -> None:
+    """The share of a settled swarm's evaluations that are audits."""
     for nodes, generations in ((20, 100), (1000, 10)):
         repeats, anchor, trusted = audit_share(nodes, 30, generations)
         print(
@@ -123,5 +124,4 @@ def cost() -> None:
         )
 
 
-if __name__ == "__main__":
-    parts.run(__doc__, honest, liars, newcomer, cost)
+PARTS = [honest, sleeper, newcomer, cost]

@@ -1,21 +1,23 @@
-"""Seeded virtual-time swarms under crashes, partitions, duplicates and failed writes. A failure names its seed."""
+"""Whether swarms survive crashes, partitions, duplicates and failed writes, in virtual time.
 
-import argparse
+Target: every seed passes the harness's own checks, which raise an error that names the seed.
+"""
 
+from benchmarks.shared import options
 from seedswarm_harness.virtual.chaos import Chaos
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=1000)
-    arguments, faults = parser.parse_args(), 0
-    for seed in range(arguments.first, arguments.first + arguments.seeds):
+def main(first: int, seeds: int) -> None:
+    faults = 0
+    for seed in range(first, first + seeds):
         chaos = Chaos(seed)
         chaos.run()
         faults += chaos.faults
-    print(f"{arguments.seeds:,} seeds passed, with {faults:,} faults")
+    print(f"{seeds:,} seeds passed, with {faults:,} faults")
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.count("--first", 0, "The first seed.", least=0),
+    options.count("--seeds", 1000, "How many to play."),
+]

@@ -1,9 +1,11 @@
-"""`kill -9` of the coordinator and nodes at random moments, and a full disk, against an undisturbed run.
+"""Whether 100 `kill -9`s and a full disk change a real run's result.
 
-The full disk is a small tmpfs, which needs root on Linux; without that, this part is left out.
+The coordinator and the nodes are killed at random moments. The full disk is a small tmpfs, which needs root on Linux;
+without that, it is left out.
+
+Target: the chain's head and every node's digest are those of an undisturbed run.
 """
 
-import argparse
 import contextlib
 import os
 import random
@@ -13,7 +15,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.shared import options
 from benchmarks.shared.commands import Command, Shell, wait_for
+from benchmarks.shared.targets import require
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
@@ -45,10 +49,8 @@ def fill(shell: Shell, disk: Path, server: Command) -> None:
     shell.wait_generations(3)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=100)
-    kills, rng = parser.parse_args().kills, random.Random(0)
+def main(kills: int) -> None:
+    rng = random.Random(0)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         disk, root = folder / "disk", os.geteuid() == 0
@@ -97,8 +99,8 @@ def main() -> None:
     )
     print(f"full disk: {'yes' if root else 'left out'}; {generations:,} generations")
     print("head and every node's digest:", "those of an undisturbed run" if same else "DIFFERENT")
-    raise SystemExit(not same)
+    require(same_result=same)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [options.count("--kills", 100, "They are about three seconds apart.")]

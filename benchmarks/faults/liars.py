@@ -1,12 +1,15 @@
-"""Held-out accuracy on digits when up to 6 of 20 nodes lie, in virtual time."""
+"""The accuracy on handwritten digits when up to 6 of 20 nodes lie, in virtual time.
 
-import argparse
+Extra: digits
+"""
+
 import random
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import mean
 from typing import Any
 
+from benchmarks.shared import options
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Scenario
 from seedswarm_harness.virtual import trials
@@ -56,24 +59,19 @@ def row(title: str, results: list[dict[str, Any]], honest: list[dict[str, Any]])
     return f"{title:<26}  {mean(accuracies):>8.1%}  {worst:>16}  {banned:>13}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=4)
-    parser.add_argument("--adversaries", type=int, default=32)
-    parser.add_argument("--strategy", choices=SEARCHES, action="append")
-    arguments = parser.parse_args()
-    seeds = range(arguments.seeds)
+def main(strategy: tuple[str, ...], seeds: int, adversaries: int) -> None:
+    numbers = range(seeds)
     with ProcessPoolExecutor() as pool:
-        for use in arguments.strategy or SEARCHES:
+        for use in strategy:
             print(f"{use:<26}  accuracy  most points lost  honest banned")
             cases = {
-                "no liars": (partial(named, use, None), seeds),
-                f"{arguments.adversaries} adversaries": (
-                    partial(generated, use, len(seeds)),
-                    range(arguments.adversaries),
+                "no liars": (partial(named, use, None), numbers),
+                f"{adversaries} adversaries": (
+                    partial(generated, use, seeds),
+                    range(adversaries),
                 ),
-                "6 collude": (partial(named, use, "6:collude"), seeds),
-                "10 flip, undefended": (partial(named, use, "10:flip", defended=False), seeds),
+                "6 collude": (partial(named, use, "6:collude"), numbers),
+                "10 flip, undefended": (partial(named, use, "10:flip", defended=False), numbers),
             }
             honest: list[dict[str, Any]] = []
             for title, (play, its_seeds) in cases.items():
@@ -82,5 +80,9 @@ def main() -> None:
                 print(row(title, results, honest), flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.choices("--strategy", SEARCHES),
+    options.count("--seeds", 3, "Runs for each row."),
+    options.count("--adversaries", 24, "How many to generate."),
+]

@@ -1,12 +1,15 @@
-"""Two things that take over a minute of real time: an evaluation longer than every time-out, and a silent link."""
+"""Whether a real run outlasts an evaluation that is longer than every time-out, and a link that goes silent.
+
+Target: the slow node keeps its connection, and the one that was cut off comes back trusted.
+"""
 
 import asyncio
-import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from benchmarks.shared.commands import Shell, wait_for
+from benchmarks.shared.targets import require
 from seedswarm.core.limits import HANDSHAKE_SECONDS, KEEPALIVE_SECONDS, KEEPALIVE_TIMEOUT_SECONDS
 from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm_harness import Proxy
@@ -27,16 +30,20 @@ class Slow:
 """
 
 
-def long_evaluation(shell: Shell) -> None:
+def long_evaluation(shell: Shell) -> int:
+    """Returns how many connections the node needed."""
     shell.write("slow.py", OBJECTIVE)
     shell.write("run.toml", 'objective = { use = "slow.py:Slow" }\nstop = { generations = 2 }')
     server = shell.serve("--no-anchor")
     shell.join(shell.invites(server)[1], "a", "--objective", "slow.py:Slow").succeed(2 * SECONDS)
     server.succeed()
-    print(f"an evaluation of {SECONDS} s: the run finished, on {server.err.count('a joined')} connection")
+    connections = server.err.count("a joined")
+    print(f"an evaluation of {SECONDS} s: the run finished, on {connections} connection")
+    return connections
 
 
-async def silent_link(shell: Shell) -> None:
+async def silent_link(shell: Shell) -> str:
+    """Returns the node's standing once it is back."""
     shell.write("run.toml", 'objective = { use = "sphere", wait = 0.05 }\nstop.converged = false')
     server = shell.serve()
     invite = Invite.decode((await asyncio.to_thread(shell.invites, server))[0])
@@ -48,18 +55,16 @@ async def silent_link(shell: Shell) -> None:
         await asyncio.sleep(5)
         proxy.heal()
         await asyncio.to_thread(wait_for, lambda: node.err.count("joined") == 2)
-        print(f"a silent link: back after {time.monotonic() - start:.0f} s, {shell.node('a')['state']}")
+        state = shell.node("a")["state"]
+        print(f"a silent link: back after {time.monotonic() - start:.0f} s, {state}")
+        return state
 
 
-async def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as one,
-        tempfile.TemporaryDirectory() as other,
-        Shell(Path(one)) as first,
-        Shell(Path(other)) as second,
-    ):
-        await asyncio.gather(asyncio.to_thread(long_evaluation, first), silent_link(second))
+def main() -> None:
+    with Shell.temporary() as first, Shell.temporary() as second, ThreadPoolExecutor() as pool:
+        connections = pool.submit(long_evaluation, first)
+        state = asyncio.run(silent_link(second))
+        require(one_connection=connections.result() == 1, still_trusted=state == "trusted")
 
 
-if __name__ == "__main__":
-    asyncio.run(main())
+PARTS = [main]

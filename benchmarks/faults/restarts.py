@@ -1,13 +1,17 @@
-"""Stops and kills a real coordinator in mid-generation, and counts the evaluations that were made twice."""
+"""The evaluations that are made twice when a real coordinator is stopped or killed in mid-generation.
 
-import argparse
+The objective waits half a second.
+
+Target: the chain's head is that of an undisturbed run.
+"""
+
 import random
-import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
+from benchmarks.shared import options
 from benchmarks.shared.commands import Shell, wait_for
+from benchmarks.shared.targets import require
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
@@ -58,16 +62,13 @@ def disturbed(shell: Shell, stops: int, seconds: float) -> tuple[int, int, bool]
     return counts.total(), counts.total() - len(counts), same
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stops", type=int, default=20)
-    stops = parser.parse_args().stops
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+def main(stops: int) -> None:
+    with Shell.temporary() as shell:
         finished, repeated, same = disturbed(shell, stops, seconds=0.5)
     print(f"{stops} stops, by SIGTERM and SIGKILL in turn: {repeated} of {finished} evaluations were repeats")
     print("head:", "that of an undisturbed run" if same else "DIFFERENT")
-    raise SystemExit(not same)
+    require(same_result=same)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [options.count("--stops", 20, "By SIGTERM and SIGKILL in turn.")]

@@ -1,8 +1,13 @@
-"""Every method on digits, as a Markdown table. The first two rows are examples/digits.toml."""
+"""The accuracy of a small network on handwritten digits with each strategy, and what each costs.
+
+It prints a Markdown table. The first two rows are examples/digits.toml.
+
+Extra: digits
+"""
 
 from __future__ import annotations
 
-from benchmarks.shared.example_runs import Tables, changed, example, model_bytes, run_file, score
+from benchmarks.shared.example_runs import Tables, changed, example, model_bytes, run_file
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 from seedswarm.runs.in_process import InProcessRun
@@ -44,7 +49,9 @@ def row(name: str, tables: Tables) -> str:
     solo.run(run.stop)
     steps = sum(len(record.step) for record in solo.records)
     counts = solo.search.generation, solo.search.evaluations, steps, solo.answer_bytes, model_bytes(solo)
-    return f"| {name} | {score(solo):.1%} | " + " | ".join(f"{count:,}" for count in counts) + " |"
+    return (
+        f"| {name} | {solo.report()['accuracy']:.1%} | " + " | ".join(f"{count:,}" for count in counts) + " |"
+    )
 
 
 def main() -> None:
@@ -54,5 +61,4 @@ def main() -> None:
         print(row(name, tables), flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]

@@ -1,31 +1,41 @@
-"""Fashion-MNIST by projected gradients and from losses alone. Name some examples to run only those."""
+"""The accuracy of a network of 199,210 weights on Fashion-MNIST, from gradients and from losses alone.
 
-from __future__ import annotations
+It needs the data, from Debian's package dataset-fashion-mnist.
+"""
 
-import sys
 import time
 
-from benchmarks.shared.example_runs import example, run_file, score, summary
+from benchmarks.shared.example_runs import example, run_file
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.search.stopping import Stop
 
-TARGET, CHECK_GENERATIONS = 0.8, 100
+ACCURACY, CHECK_GENERATIONS = 0.8, 100
 
 
-def main() -> None:
-    for name in sys.argv[1:] or ["fashion", "fashion-losses", "fashion-rank-one"]:
+def gradients() -> None:
+    """The whole of examples/fashion.toml, whose nodes backpropagate."""
+    run = run_file(example("fashion"))
+    solo = InProcessRun.of(run).run(run.stop)
+    print(
+        f"{solo.report()['accuracy']:.2%} after {solo.search.generation:,} generations; "
+        f"{len(solo.records[-1].step):,} bytes a step"
+    )
+
+
+def losses() -> None:
+    """The processor time and evaluations until the accuracy is 80%, with `rank-one` and with `walsh` noise."""
+    for name in ("fashion-rank-one", "fashion-losses"):
         run = run_file(example(name))
-        solo, seconds, reached = InProcessRun.of(run), 0.0, "never"
-        for generations in range(CHECK_GENERATIONS, (run.stop.generations or 0) + 1, CHECK_GENERATIONS):
+        solo, seconds, accuracy = InProcessRun.of(run), 0.0, 0.0
+        while accuracy < ACCURACY and solo.search.generation < run.stop.generations:
             start = time.process_time()
-            solo.run(Stop(generations=generations))
+            solo.run(Stop(generations=solo.search.generation + CHECK_GENERATIONS))
             seconds += time.process_time() - start
-            if reached == "never" and score(solo) >= TARGET:
-                reached = f"after {seconds:.0f} s"
+            accuracy = solo.report()["accuracy"]
         print(
-            f"{name}: {summary(solo)}; {seconds:.0f} s of processor time, {TARGET:.0%} {reached}", flush=True
+            f"{name}: {accuracy:.1%} after {seconds:.0f} s and {solo.search.evaluations:,} evaluations",
+            flush=True,
         )
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [gradients, losses]

@@ -1,21 +1,26 @@
-"""Two nodes on dialup fine-tune distilgpt2: the held-out loss, the traffic and each node's peak memory.
+"""The loss, traffic and memory of two nodes on dial-up that fine-tune all of distilgpt2.
 
 It needs Linux, for /proc, and downloads the model (350 MB) once.
+
+Target: the held-out loss falls by a fifth, for under 1 MB of traffic. The exported seeds rebuild the nodes' weights.
+A node needs no more memory than inference and 1.5 copies of the weights.
+
+Extra: lm
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 from benchmarks.shared.commands import Shell
+from benchmarks.shared.paths import EXAMPLES
 from benchmarks.shared.peak_memory import peak, watch
+from benchmarks.shared.targets import require
 from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.seeds_file import SeedsFile
 
-RUN = Path(__file__).parents[2] / "examples/lm/tickets.toml"
+RUN = EXAMPLES / "lm/tickets.toml"
 DATA = RUN.with_name("tickets.jsonl")
 MB = 1e6
 
@@ -41,7 +46,7 @@ def main() -> None:
     inference = peak(
         subprocess.check_output([sys.executable, "-c", INFERENCE, *arguments], env=env, text=True)
     )
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+    with Shell.temporary() as shell:
         command = shell.start("simulate", RUN, "--nodes", 2, "--link", "dialup", "--dir", "run", "--json")
         memories = watch(command, lambda: shell.status()["generation"] >= 8)
         result = json.loads(command.succeed())
@@ -69,16 +74,12 @@ def main() -> None:
         )
         copies = (memory.total - inference) / weights
         print(f"a node's peak   {parts} = {memory.total / MB:,.0f} MB: inference + {copies:.2f} copies")
-    checks = {
-        "loss": after < 0.8 * before,
-        "digests": digests == {rebuilt},
-        "traffic": traffic < MB,
-        "memory": len(memories) == len(result["nodes"])
-        and all(memory.total <= allowed for memory in memories),
-    }
-    if missed := [name for name, holds in checks.items() if not holds]:
-        sys.exit(f"missed: {', '.join(missed)}")
+    require(
+        loss=after < 0.8 * before,
+        digests=digests == {rebuilt},
+        traffic=traffic < MB,
+        memory=len(memories) == len(result["nodes"]) and all(memory.total <= allowed for memory in memories),
+    )
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]

@@ -1,25 +1,29 @@
-"""Tokens a second and peak memory of a node that generates with SmolLM2, beside plain batched inference.
+"""The speed and memory of a node that generates text with SmolLM2, beside plain batched inference.
 
 The two run at the same time, on a core each, since a virtual machine's speed drifts. A node's figure covers a whole
-generation of a real run: its parent, its rewards, its messages and its step.
+generation of a real run: its parent, its rewards, its messages and its step. It needs Linux, for /proc.
+
+Target: at least 85% of plain inference's tokens a second, and five times those of one candidate at a time. A node
+needs no more memory than inference and one copy of the trained weights.
+
+Extra: lm
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
 
 from benchmarks.shared.commands import Shell
 from benchmarks.shared.peak_memory import peak, watch
+from benchmarks.shared.targets import require
 from seedswarm.storage.store import Store
 
 MODEL, NEW_TOKENS, MB = "HuggingFaceTB/SmolLM2-135M-Instruct", 32, 1e6
@@ -106,8 +110,7 @@ def inference(rows: int) -> Iterator[Callable[[float, float], tuple[float, int]]
 def beside_inference(candidates: int, batch: int, strategy: str) -> Figures:
     """Measure a run's second generation."""
     with (
-        tempfile.TemporaryDirectory() as folder,
-        Shell(Path(folder)) as shell,
+        Shell.temporary() as shell,
         inference(candidates * batch) as plain,
     ):
         log, reached = shell.folder / "completions", {}
@@ -136,7 +139,7 @@ def beside_inference(candidates: int, batch: int, strategy: str) -> Figures:
 def main() -> None:
     alone = beside_inference(1, 2, 'noise = "walsh"\npopulation = 4').speed
     print(f"one candidate at a time, 2 prompts: {alone:.1f} tokens/s", flush=True)
-    missed = False
+    shares, gains, all_copies = [], [], []
     for candidates, batch, strategy in ((64, 2, "population = 64\nunit = 32"), (8, 4, "population = 64")):
         ours, our_bytes, plain, plain_bytes, weights = beside_inference(candidates, batch, strategy)
         copies = (our_bytes - plain_bytes) / weights
@@ -146,10 +149,10 @@ def main() -> None:
             f"{plain_bytes / MB:,.0f} and {copies:.2f} copies of the {weights / MB:,.0f} MB that are trained",
             flush=True,
         )
-        missed |= ours < 0.85 * plain or ours < 5 * alone or copies > 1
-    if missed:
-        sys.exit("missed")
+        shares.append(ours / plain)
+        gains.append(ours / alone)
+        all_copies.append(copies)
+    require(speed=min(shares) >= 0.85, gain_from_batches=min(gains) >= 5, memory=max(all_copies) <= 1)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]

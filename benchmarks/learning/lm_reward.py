@@ -1,6 +1,11 @@
-"""An anchor and two nodes on dialup teach SmolLM2 examples/lm/reviews.toml. One node is held to AVX2.
+"""The right answers of SmolLM2, after an anchor and two nodes on dial-up have taught it by a reward.
 
-Further arguments are keys for its [objective], such as 'dtype = "bfloat16"'. It downloads the model (270 MB) once.
+It runs examples/lm/reviews.toml, with one node held to AVX2. It downloads the model (270 MB) once.
+
+Target: from under 10% right to over 80%, within 30 minutes and 200 kB a node. Both nodes stay trusted, and
+transformers alone gets the same answers from the export.
+
+Extra: lm
 """
 
 import asyncio
@@ -10,20 +15,23 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+import click
+
 from benchmarks.shared.commands import Shell
+from benchmarks.shared.paths import EXAMPLES
+from benchmarks.shared.targets import require
 from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.runs.building import build
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness import Link, Proxy
 
-EXAMPLE = Path(__file__).parents[2] / "examples/lm"
+EXAMPLE = EXAMPLES / "lm"
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 NODES = {"usual": {}, "avx2": AVX2 | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}}
 SECONDS, BYTES = 1800, 200_000
@@ -64,11 +72,11 @@ async def train(shell: Shell) -> dict[str, int]:
     return {name: proxy.bytes_up + proxy.bytes_down for name, proxy in proxies.items()}
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
-        shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
+def main(key: tuple[str, ...]) -> None:
+    with Shell.temporary() as shell:
+        shutil.copytree(EXAMPLE, shell.folder, dirs_exist_ok=True)
         text = (EXAMPLE / "reviews.toml").read_text()
-        shell.write("run.toml", text.replace("[objective]", "\n".join(["[objective]", *sys.argv[1:]])))
+        shell.write("run.toml", text.replace("[objective]", "\n".join(["[objective]", *key])))
         shell.run("pack", "run.toml", "-o", "run.kit")
         start = time.monotonic()
         traffic = asyncio.run(train(shell))
@@ -98,17 +106,19 @@ def main() -> None:
             f"{node['name']}: {node['state']}, {node['evaluations']} evaluations, {traffic.get(node['name'], 0):,} B"
         )
     exported = dict(zip(prompts, texts[1], strict=True))
-    checks = {
-        "answers": before < 0.1 and after > 0.8,
-        "time": seconds < SECONDS,
-        "traffic": max(traffic.values()) < BYTES,
-        "trust": {node["state"] for node in status["nodes"]} == {"anchor", "trusted"},
-        "export": fmean(rewards[1]) == evaluated["report"]["reward"]
+    require(
+        answers=before < 0.1 and after > 0.8,
+        time=seconds < SECONDS,
+        traffic=max(traffic.values()) < BYTES,
+        trust={node["state"] for node in status["nodes"]} == {"anchor", "trusted"},
+        export=fmean(rewards[1]) == evaluated["report"]["reward"]
         and all(exported[each["prompt"]] == each["completion"] for each in evaluated["completions"]),
-    }
-    if missed := [name for name, holds in checks.items() if not holds]:
-        sys.exit(f"missed: {', '.join(missed)}")
+    )
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    click.Option(
+        ["--key"], multiple=True, help="""One more line for [objective], such as 'dtype = "bfloat16"'."""
+    )
+]

@@ -1,26 +1,26 @@
-"""Linear policies on Hopper and HalfCheetah after 500,000 steps, beside ARS V2-t. It needs the `mujoco` extra.
+"""The return of linear policies on Hopper and HalfCheetah after 500,000 steps, beside ARS V2-t.
 
 Each figure is the mean return of 20 unseen episodes, with the environment's usual rewards. One seed's says little:
 Hopper's range from 300 to 3,100. The ± is the standard error of the median, by the bootstrap.
+
+Extra: mujoco
 """
 
-import argparse
-import os
 import re
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from functools import partial
+from itertools import product
 from statistics import median
-
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import gymnasium
 import numpy as np
 
+from benchmarks.shared import options
+from benchmarks.shared.paths import EXAMPLES
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
 STEPS, EPISODES = 500_000, 20
-EXAMPLES = Path(__file__).parents[2] / "examples"
 ENVIRONMENTS = {"hopper": "Hopper-v5", "cheetah": "HalfCheetah-v5"}
 # Directions, the best of them that are used, their length and the step.
 ARS = {"hopper": (8, 4, 0.025, 0.01), "cheetah": (8, 4, 0.03, 0.02)}
@@ -92,24 +92,17 @@ def median_error(values: list[float]) -> float:
     return float(np.median(np.random.default_rng(0).choice(values, (10_000, len(values))), axis=1).std())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--method", choices=METHODS, action="append")
-    parser.add_argument("--task", choices=ENVIRONMENTS, action="append")
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--seeds", type=int, default=20)
-    chosen = parser.parse_args()
-    seeds = range(1, chosen.seeds + 1)  # Settings were chosen on seeds from 101.
-    with ProcessPoolExecutor(chosen.workers) as pool:
-        cases = [(task, name) for task in chosen.task or ENVIRONMENTS for name in chosen.method or METHODS]
-        runs = {
-            (task, name): [pool.submit(METHODS[name], task, seed) for seed in seeds] for task, name in cases
-        }
-        for (task, name), futures in runs.items():
-            returns = [future.result() for future in futures]
+def main(task: tuple[str, ...], method: tuple[str, ...], seeds: int) -> None:
+    with ProcessPoolExecutor() as pool:
+        for env, name in product(task, method):
+            returns = list(pool.map(partial(METHODS[name], env), range(1, seeds + 1)))
             figure = f"median {median(returns):6,.0f} ± {median_error(returns):3.0f}"
-            print(f"{task:9}{name:10}{figure}   of {[round(each) for each in returns]}", flush=True)
+            print(f"{env:9}{name:10}{figure}   of {[round(each) for each in returns]}", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.choices("--task", ENVIRONMENTS),
+    options.choices("--method", METHODS),
+    options.count("--seeds", 20, "They begin at 1. Settings were chosen on those from 101."),
+]

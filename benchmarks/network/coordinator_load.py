@@ -1,28 +1,26 @@
-"""The coordinator with thousands of nodes, and its memory over a long run. Linux; it needs two cores."""
+"""The coordinator's time and memory with 2,000 real connections, and with a billion parameters.
+
+The clients make their losses up. It needs Linux and two cores: one for the coordinator, and one for all else.
+"""
 
 import asyncio
 import gc
 import multiprocessing
 import os
 import resource
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import psutil
 
-from benchmarks.shared import parts
+from benchmarks.shared import options
 from benchmarks.shared.commands import Shell, wait_for
 from benchmarks.shared.light_client import Light
 from seedswarm.core.wire.invites import Invite
-from seedswarm.runs.runfile import RunFile
 from seedswarm.storage.store import Store
 from seedswarm.util import machine
-from seedswarm_harness.scenario import Group, Scenario
-from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 
 @contextmanager
@@ -31,7 +29,7 @@ def coordinator(
 ) -> Iterator[tuple[Shell, psutil.Process, list[Invite]]]:
     """A real `serve` on the first core; all else runs on the second."""
     first, second = sorted(os.sched_getaffinity(0))[:2]
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+    with Shell.temporary() as shell:
         shell.write(
             "run.toml",
             f'objective = {{ use = "sphere" }}\nstrategy = {{ use = "gradient", {strategy} }}\n'
@@ -50,11 +48,9 @@ def coordinator(
             os.sched_setaffinity(0, {first, second})
 
 
-def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float, page: str) -> None:
+def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float) -> None:
     async def all_at_once() -> None:
-        await asyncio.gather(
-            *(Light(invite, parameters, evaluation_seconds, page).work() for _ in range(count))
-        )
+        await asyncio.gather(*(Light(invite, parameters, evaluation_seconds).work() for _ in range(count)))
 
     machine.raise_file_limit()
     gc.freeze()
@@ -63,10 +59,10 @@ def crowd(invite: Invite, count: int, parameters: int, evaluation_seconds: float
 
 @contextmanager
 def crowds(
-    *groups: tuple[Invite, int], parameters: int = 1000, evaluation_seconds: float = 0, page: str = ""
+    *groups: tuple[Invite, int], parameters: int = 1000, evaluation_seconds: float = 0
 ) -> Iterator[None]:
     spawn = partial(multiprocessing.get_context("spawn").Process, target=crowd)
-    processes = [spawn(args=(*group, parameters, evaluation_seconds, page)) for group in groups]
+    processes = [spawn(args=(*group, parameters, evaluation_seconds)) for group in groups]
     for process in processes:
         process.start()
     try:
@@ -86,7 +82,7 @@ def generation(shell: Shell) -> int:
         return last.generation if (last := store.last()) else 0
 
 
-def connections(nodes: int = 2000, generations: int = 30) -> None:
+def connections(nodes: int, generations: int = 30) -> None:
     """A pair of probes for each node, and an objective that only waits 50 ms."""
     # The soft limit of macOS, which the coordinator inherits.
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
@@ -123,24 +119,8 @@ def connections(nodes: int = 2000, generations: int = 30) -> None:
             print(f"{trusted:,} trusted and online; {megabytes(server)}")
 
 
-def virtual(nodes: int = 10_000, generations: int = 8) -> None:
-    text = f"""
-    objective = {{ use = "sphere", dimensions = 1000 }}
-    strategy = {{ use = "gradient", population = {4 * nodes}, unit = 1 }}
-    stop = {{ generations = {generations} }}
-    """
-    start = time.monotonic()
-    swarm = VirtualSwarm(RunFile.parse(text), Scenario((Group(nodes=nodes, link="dsl"),), evaluation_ms=500))
-    swarm.run()
-    result = swarm.result()
-    agreed = sum(
-        node["digest"] == result["digest"] and node["state"] == "trusted" for node in result["nodes"]
-    )
-    print(f"{nodes:,} nodes: {result['seconds']:.0f} virtual s in {time.monotonic() - start:.0f} s")
-    print(f"{agreed:,} ended trusted and on the anchor's digest")
-
-
 def parameters() -> None:
+    """Its memory after 500 generations, when the anchor claims a thousand parameters or a billion."""
     for count in (1000, 1_000_000_000):
         with (
             coordinator("population = 16", 10**6) as (shell, server, (_, anchor)),
@@ -150,31 +130,5 @@ def parameters() -> None:
             print(f"{count:,} parameters: {megabytes(server)}")
 
 
-def generations() -> None:
-    with (
-        coordinator("population = 4", 10**6) as (shell, server, (public, anchor)),
-        crowds((anchor, 1), (public, 1)),
-    ):
-        for goal in (1000, 10_000, 50_000, 100_000):
-            wait_for(lambda goal=goal: generation(shell) >= goal, 3000)
-            print(f"{goal:,} generations: {megabytes(server)}", flush=True)
-
-
-def reconnects() -> None:
-    async def visit(nodes: list[Light], times: int) -> None:
-        for _ in range(times):
-            await asyncio.gather(*(node.work(stay=False) for node in nodes))
-
-    async def visits(server: psutil.Process, public: Invite, anchor: Invite) -> None:
-        await visit([Light(anchor)], 1)
-        nodes, done = [Light(public) for _ in range(100)], 0
-        for goal in (1000, 5000, 10_000):
-            await visit(nodes, (goal - done) // len(nodes))
-            print(f"{(done := goal):,} reconnects: {megabytes(server)}", flush=True)
-
-    with coordinator("population = 4", 10**6) as (_, server, invites):
-        asyncio.run(visits(server, *invites))
-
-
-if __name__ == "__main__":
-    parts.run(__doc__, connections, virtual, parameters, generations, reconnects)
+PARTS = [connections, parameters]
+OPTIONS = [options.count("--nodes", 2000, "How many connect.", least=4)]

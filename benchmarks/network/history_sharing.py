@@ -1,9 +1,10 @@
-"""What the coordinator sends when 20 nodes join a run with 5 MB of history, while 3 peers share it."""
+"""What the coordinator sends to 20 new nodes, while 3 peers share the run's 5 MB of history.
+
+Extra: digits
+"""
 
 import asyncio
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from benchmarks.shared import histories
 from benchmarks.shared.commands import Shell, free_address, wait_for
@@ -48,7 +49,7 @@ async def measure(shell: Shell, generations: int, joiners: int, sharers: int) ->
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+    with Shell.temporary() as shell:
         found = asyncio.run(measure(shell, 1250, joiners := 20, 3))
     share = found.sent_bytes / (joiners * found.history_bytes)
     print(f"{found.history_bytes:,} bytes of history, for each of {joiners} joiners")
@@ -56,5 +57,4 @@ def main() -> None:
     print(f"they ended on {len(found.digests)} digest")
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]

@@ -1,13 +1,17 @@
-"""How long a fresh node on dial-up takes to join a `vote` run of 10,000 generations and 200,000 parameters."""
+"""How long a new node on dial-up takes to join a run of 10,000 generations and 200,000 parameters.
+
+The run's strategy is `vote`.
+
+Target: the node ends on the run's parameters.
+"""
 
 import asyncio
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from benchmarks.shared import histories
 from benchmarks.shared.commands import Shell
+from benchmarks.shared.targets import require
 from seedswarm.core.wire.invites import Invite, split_address
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness import Link, Proxy
@@ -47,14 +51,12 @@ async def join(shell: Shell, invite: Invite) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+    with Shell.temporary() as shell:
         print(f"{make_history(shell):,} of {GENERATIONS:,} steps move the parameters", flush=True)
         server = shell.serve("--wait-for", 1)
         asyncio.run(join(shell, Invite.decode(shell.invites(server)[0])))
         server.succeed()
-        if shell.node("fresh")["digest"] != shell.status()["digest"]:
-            raise SystemExit("the node ended on other parameters")
+        require(same_parameters=shell.node("fresh")["digest"] == shell.status()["digest"])
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]

@@ -1,24 +1,23 @@
-"""The pace of a node whose kit is confined, beside the same node with --unconfined. Evaluations take about 100 ms.
+"""The pace of a node whose kit runs in the sandbox, beside the same node with --unconfined.
 
-    .venv/bin/python scripts/bench/confinement.py [--rounds N]
+Each objective computes for about 100 ms. The two nodes of a pair take turns, a generation or two at a time, so that a
+machine whose speed drifts treats them alike. It needs Linux.
 
-Each objective computes, and does not wait. The two nodes of a pair take turns, a generation or two at a time, so that
-a machine whose speed drifts treats them alike. It fails if confinement costs over 3%.
+Target: the sandbox costs at most 3%.
 """
 
-import argparse
 import os
 import statistics
 import string
 import sys
-import tempfile
 import time
 import timeit
-from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
+from benchmarks.shared import options
 from benchmarks.shared.commands import Shell, wait_for
+from benchmarks.shared.targets import require
 from seedswarm_coordinator.hub.store import HubStore
 
 LIMIT = 1.03
@@ -60,12 +59,12 @@ def count_for(seconds: float) -> int:
     return round(10**7 * seconds / min(timeit.repeat(lambda: sum(range(10**7)), number=1)))
 
 
-def begin(shell: Shell, file: str, code: str, objective: str, *options: str) -> None:
+def begin(shell: Shell, file: str, code: str, objective: str, *words: str) -> None:
     shell.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), shell.env["PATH"]])
     shell.write(file, code)
     shell.write("run.toml", RUN.format(objective))
     shell.run("pack", "run.toml")
-    shell.join(shell.invites(shell.serve("--no-anchor"))[1], "node", "--kit", "run.kit", "--yes", *options)
+    shell.join(shell.invites(shell.serve("--no-anchor"))[1], "node", "--kit", "run.kit", "--yes", *words)
     wait_for(lambda: shell.status()["generation"])
     take_turn(shell)
 
@@ -87,25 +86,21 @@ def paces(shell: Shell) -> list[float]:
     return [(after - before) / count for (before, _), (after, count) in pairwise(rows)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20)
-    rounds, count, worst = parser.parse_args().rounds, count_for(0.085), 0.0
+def main(rounds: int) -> None:
+    count, worst = count_for(0.085), 0.0
     print(f"{'median ms an evaluation':<24}{'unconfined':>11}{'confined':>10}{'ratio':>7}")
     for name, (file, code, objective) in OBJECTIVES.items():
-        with ExitStack() as stack:
-            folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
-            pair = [stack.enter_context(Shell(folder)) for folder in folders]
-            for shell, options in zip(pair, (["--unconfined"], []), strict=True):
-                begin(shell, file, code.format(count=count), objective, *options)
+        with Shell.temporary() as first, Shell.temporary() as second:
+            pair = [first, second]
+            for shell, words in zip(pair, (["--unconfined"], []), strict=True):
+                begin(shell, file, code.format(count=count), objective, *words)
             for shell in pair * rounds:
                 take_turn(shell)
             free, confined = (statistics.median(paces(shell)) for shell in pair)
         print(f"{name:<24}{1e3 * free:>11.1f}{1e3 * confined:>10.1f}{confined / free:>7.3f}", flush=True)
         worst = max(worst, confined / free)
-    if worst > LIMIT:
-        sys.exit(f"confinement costs over {LIMIT - 1:.0%}")
+    require(cost=worst <= LIMIT)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [options.count("--rounds", 20, "The turns that each node takes.", least=2)]

@@ -1,13 +1,12 @@
-"""What a real swarm and the commands cost, beyond the objective."""
+"""The pace of two workers over gRPC, beside a bare loop in two processes.
+
+An evaluation keeps a core busy for 10 ms.
+"""
 
 import multiprocessing
-import tempfile
 import time
-from pathlib import Path
-from statistics import median
 
-from benchmarks.shared import steady_state as steady
-from benchmarks.shared.commands import Shell, wait_for
+from benchmarks.shared import steady_state
 from seedswarm_harness.scenario import Group, Machine, Scenario
 
 EVALUATION_SECONDS = 0.01
@@ -33,8 +32,7 @@ def bare_rate(evaluations: int) -> float:
     return evaluations / (time.monotonic() - start)
 
 
-def swarm() -> None:
-    """Evaluations a second of a 10 ms objective over gRPC, beside a bare loop in two processes."""
+def main() -> None:
     with multiprocessing.get_context("spawn").Pool(2) as pool:
         pool.map(bare_rate, [100, 100], 1)
         bare = sum(pool.map(bare_rate, [400, 400], 1))
@@ -47,7 +45,7 @@ def swarm() -> None:
         strategy = f"use = 'gradient', population = {population}"
         text = f"objective = {{ use = '{__file__}:Busy' }}\nstrategy = {{ {strategy} }}"
         for name, scenario in scenarios.items():
-            found = steady.measure(text, scenario, 6 if population < 100 else 3, 1280 // population)
+            found = steady_state.measure(text, scenario, 6 if population < 100 else 3, 1280 // population)
             made, used = sum(found.evaluations.values()) / found.seconds, (population + 2) / found.seconds
             print(
                 f"population {population}, {name}: {made / bare:.1%}; without audits {used / bare:.1%}",
@@ -55,45 +53,4 @@ def swarm() -> None:
             )
 
 
-STAMPING = """
-import os, pathlib, time
-
-class Stamp:
-    def initial(self, seed):
-        return [1.0] * 1000
-
-    def loss(self, params, sample):
-        if not pathlib.Path(name := os.environ.get("STAMP", "anchor-stamp")).exists():
-            pathlib.Path(name).write_text(repr(time.time()))
-        time.sleep(0.005)
-        return params @ params
-"""
-
-
-def startup() -> None:
-    """Medians of five: two commands, and `join` until its first evaluation."""
-    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
-        shell.write("stamp.py", STAMPING)
-        shell.write(
-            "run.toml",
-            'objective = { use = "stamp.py:Stamp" }\nstrategy = { use = "gradient", population = 8 }\n'
-            "stop.converged = false",
-        )
-        (invite,) = shell.invites(shell.serve())
-
-        def command(*words: str) -> float:
-            start = time.monotonic()
-            shell.start(*words).process.wait()
-            return time.monotonic() - start
-
-        def join(name: str) -> float:
-            start, stamp = time.time(), shell.folder / f"{name}.stamp"
-            node = shell.join(invite, name, "--objective", "stamp.py:Stamp", STAMP=str(stamp))
-            seconds = float(wait_for(lambda: stamp.exists() and stamp.read_text())) - start
-            node.process.terminate()
-            node.wait()
-            return seconds
-
-        print(f"join    {median(join(f'node-{number}') for number in range(5)):.2f} s")
-        for words in (["--help"], ["status", "run"]):
-            print(f"{words[0]:8}{median(command(*words) for _ in range(5)):.2f} s")
+PARTS = [main]

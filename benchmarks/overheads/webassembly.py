@@ -1,6 +1,6 @@
-"""Times EPANET as WebAssembly beside its native build, each through the `command` objective.
+"""The time of the simulator EPANET as WebAssembly, beside its native build.
 
-Build both first, with `python examples/water_network/build.py --native`.
+Each runs through the `command` objective. Build both first, with `python examples/water_network/build.py --native`.
 """
 
 import sys
@@ -11,11 +11,11 @@ from statistics import median
 
 import numpy as np
 
-from seedswarm.core.errors import UserError
+from benchmarks.shared.paths import EXAMPLES
 from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.local import Named
 
-EXAMPLE = Path(__file__).parents[2] / "examples/water_network"
+EXAMPLE = EXAMPLES / "water_network"
 POINTS = 100
 
 
@@ -27,6 +27,8 @@ def command(program: str, folder: Path = EXAMPLE) -> Command:
 
 
 def main() -> None:
+    if not all((EXAMPLE / name).exists() for name in ("model.wasm", "model.exe")):
+        sys.exit("error: EPANET is not built. Run: .venv/bin/python examples/water_network/build.py --native")
     began = time.perf_counter()
     wasm = command("model.wasm")
     compiling, native = time.perf_counter() - began, command("./model.exe")
@@ -42,8 +44,4 @@ def main() -> None:
     print(f"ratio        {ratio:6.2f}")
 
 
-if __name__ == "__main__":
-    try:
-        main()
-    except UserError as error:
-        sys.exit(f"error: {error}")
+PARTS = [main]

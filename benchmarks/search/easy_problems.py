@@ -1,22 +1,18 @@
-"""Seeded easy problems: how many `minimize` and a run file solve, and whether success is ever claimed wrongly."""
+"""How many of 1,000 generated easy problems are solved, and whether success is ever claimed wrongly.
 
-import argparse
-import os
+Target: `minimize` and a run file each solve them all.
+"""
+
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
+from benchmarks.shared import options
 from benchmarks.shared.problems.easy import by_minimize, by_run_file
+from benchmarks.shared.targets import require
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0, help="Defaults were chosen on those from 10,000.")
-    parser.add_argument("--problems", type=int, default=1000)
-    chosen = parser.parse_args()
-    numbers = range(chosen.first, chosen.first + chosen.problems)
+def main(first: int, problems: int) -> None:
+    numbers, unsolved = range(first, first + problems), []
     with ProcessPoolExecutor() as pool:
         for solve in (by_minimize, by_run_file):
             results = dict(zip(numbers, pool.map(solve, numbers, chunksize=10), strict=True))
@@ -29,7 +25,12 @@ def main() -> None:
                 f"missed {missed}; wrong successes {wrong}",
                 flush=True,
             )
+            unsolved += missed
+    require(all_solved=not unsolved)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.count("--first", 0, "The first problem. Defaults were chosen on those from 10,000.", least=0),
+    options.count("--problems", 1000, "How many to solve."),
+]

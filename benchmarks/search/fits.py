@@ -1,11 +1,9 @@
-"""Counts what fits to residuals take, beside SciPy's `least_squares` and DFO-LS, and checks their error bars.
+"""The evaluations that a fit to residuals takes, beside SciPy and DFO-LS, and how true its error bars are.
 
-It needs the `peers` extra, and scripts/bench on PYTHONPATH. Every call of a model counts, and all turns are virtual.
+Every call of a model counts, and all turns are virtual. A figure is the median of 11 starts, and then their range.
+
+Extra: rivals
 """
-
-import os
-
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import math
 import sys
@@ -15,14 +13,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any
 
+import dfols
 import numpy as np
 import scipy.optimize
 
 import seedswarm
-from benchmarks.shared import parts
-from benchmarks.shared.problems.peak_fit import Peaks, Residuals, answer_bytes, calls_to, reference
+from benchmarks.shared.problems.hymod import HYMOD_RANGES, HYMOD_TARGET, hymod_model, hymod_start
+from benchmarks.shared.problems.more_wild import more_wild_problems, target_of
+from benchmarks.shared.problems.peak_fit import Peaks, answer_bytes, calls_to, reference
 from seedswarm.core.rounds.projections import projected
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
@@ -30,14 +29,6 @@ from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
 STARTS = range(11)
-HYMOD_RANGES = {
-    "alpha": (0.1, 0.99),
-    "bexp": (0.1, 2),
-    "cmax": (1, 500),
-    "kq": (0.1, 0.99),
-    "ks": (0.001, 0.1),
-}
-HYMOD_TARGET = 1461 * 7.51**2
 HYMOD_PROGRAM = """
 import sys
 from spotpy.examples.spot_setup_hymod_python import spot_setup
@@ -51,27 +42,6 @@ for line in sys.stdin:
     residuals = [flow - seen for flow, seen in zip(flows, catchment.evaluation())]
     print("residuals =", *residuals, flush=True)
 """
-
-
-def hymod_start(seed: int) -> np.ndarray:
-    low, high = np.transpose(list(HYMOD_RANGES.values()))
-    return np.random.default_rng(seed).uniform(low, high)
-
-
-def hymod_model(is_rounded: bool) -> Residuals:
-    """The same model as the program's, in this process."""
-    from spotpy.examples.spot_setup_hymod_python import spot_setup
-
-    catchment = spot_setup()
-
-    def model(params: np.ndarray) -> np.ndarray:
-        values = [
-            float(f"{value:.6g}") if is_rounded else value for value in params[[2, 1, 0, 4, 3]].tolist()
-        ]
-        flows = np.array(catchment.simulation(values))
-        return (flows.round(2) if is_rounded else flows) - catchment.evaluation()
-
-    return model
 
 
 def hymod_run(folder: Path, seed: int, is_rounded: bool, trust: str = "") -> RunFile:
@@ -113,8 +83,6 @@ def hymod_turns(folder: Path, groups: tuple[Group, ...], anchor: Machine, trust:
 
 def hymod() -> None:
     """HYMOD, with the catchment that comes with spotpy, through `command` to an RMSE of 7.51."""
-    import dfols
-
     low, high = np.transpose(list(HYMOD_RANGES.values()))
     with tempfile.TemporaryDirectory() as name:
         for is_rounded in (False, True):
@@ -139,22 +107,8 @@ def hymod() -> None:
         show("turns of 64 workers", turns)
 
 
-def more_wild_problems() -> dict[str, dict[str, Any]]:
-    from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
-
-    # The set has one more, with 100 parameters, which is not theirs.
-    return {name: each for name, each in MORE_WILD_PROBLEMS.items() if len(each["start_x"]) <= 12}
-
-
-def target_of(problem: dict[str, Any]) -> float:
-    """The loss at which one of those problems counts as solved."""
-    return problem["solution_criterion"] + 1e-5 * (problem["start_criterion"] - problem["solution_criterion"])
-
-
 def more_wild() -> None:
     """The 53 problems of Moré and Wild, "Benchmarking derivative-free optimization algorithms", 2009, to 1e-5."""
-    import dfols
-
     solvers = {
         "SciPy": lambda model, x0, most: scipy.optimize.least_squares(model, x0, max_nfev=most),
         "DFO-LS": lambda model, x0, most: dfols.solve(model, x0, maxfun=most),
@@ -242,5 +196,4 @@ def show(title: str, found: dict[str, list[float]]) -> None:
     print(f"{title}: {'; '.join(figures)}", flush=True)
 
 
-if __name__ == "__main__":
-    parts.run(__doc__, hymod, more_wild, million, error_bars)
+PARTS = [hymod, more_wild, million, error_bars]

@@ -1,17 +1,14 @@
-"""A synthetic game engine of 8 parameters, tuned by matches alone, beside SPSA with fishtest's constants.
+"""The strength of made-up game engines that are tuned by matches alone, beside SPSA as fishtest sets it.
 
-A match is two games. Each figure is the final Elo below the best settings, as the mean over 5 seeds.
+An engine has 8 parameters. Each figure is the final Elo below the best settings, as the mean over 5 seeds.
 """
 
-import argparse
-import os
 import random
 from concurrent.futures import ProcessPoolExecutor
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
 import numpy as np
 
+from benchmarks.shared import options
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
@@ -77,21 +74,16 @@ def with_spsa(shape: str, seed: int, matches: int) -> float:
     return engine.elo(x)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1, help="Defaults were chosen on the seeds from 11.")
-    parser.add_argument("--matches", type=int, action="append")
-    chosen = parser.parse_args()
+def main(first: int, matches: int) -> None:
     with ProcessPoolExecutor() as pool:
-        for matches in chosen.matches or (2000, 16_000):
-            for shape in SHAPES:
-                cases = [shape] * 5, range(chosen.first, chosen.first + 5), [matches] * 5
-                ours, theirs = (np.mean(list(pool.map(tune, *cases))) for tune in (with_seedswarm, with_spsa))
-                print(
-                    f"{2 * matches:8,} games  {shape:14} seedswarm {ours:6.1f}  SPSA {theirs:6.1f}",
-                    flush=True,
-                )
+        for shape in SHAPES:
+            cases = [shape] * 5, range(first, first + 5), [matches] * 5
+            ours, theirs = (np.mean(list(pool.map(tune, *cases))) for tune in (with_seedswarm, with_spsa))
+            print(f"{shape:14} seedswarm {ours:6.1f}  SPSA {theirs:6.1f}", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.count("--first", 1, "The first seed. Defaults were chosen on those from 11."),
+    options.count("--matches", 16_000, "Of two games each."),
+]

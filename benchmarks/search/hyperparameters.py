@@ -1,28 +1,28 @@
-"""Tunes scikit-learn models with the default search and with Optuna's TPE, and compares their best losses.
+"""The best error of scikit-learn models after 150 evaluations, beside Optuna's TPE.
 
 Both have their default settings and one worker. Every evaluation counts, even one of a point that was seen before.
+
+Extra: rivals
 """
 
-import argparse
-import os
-import time
 import warnings
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import product
 from statistics import median
 from typing import Any
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-
 import numpy as np
+import optuna
 from sklearn import config_context, datasets
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import SVC, SVR
 
-from seedswarm.objectives.ranges import Ranges
+from benchmarks.shared import options
+from benchmarks.shared.problems.ranged import Ranged
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 
@@ -124,26 +124,6 @@ def error(task: str, values: dict[str, Any]) -> float:
     return float(np.mean(predicted != y if y.dtype.kind == "i" else (predicted - y) ** 2))
 
 
-class Ranged:
-    """Part of an objective: the same map from places to values as a `command` has, and a list for its losses."""
-
-    def __init__(self, parameters: dict[str, Any]) -> None:
-        self.losses_seen: list[float] = []
-        self.ranges = Ranges(parameters)
-
-    def initial(self, seed: int) -> np.ndarray:
-        return self.ranges.start
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.ranges.bounds
-
-    def grains(self) -> list[float]:
-        return self.ranges.grains
-
-    def unordered(self) -> list[bool]:
-        return self.ranges.unordered
-
-
 class Tuning(Ranged):
     """A task as an objective."""
 
@@ -167,8 +147,6 @@ def by_seedswarm(task: str, seed: int, evaluations: int) -> float:
 
 
 def by_tpe(task: str, seed: int, evaluations: int) -> float:
-    import optuna
-
     def suggested(trial: Any, name: str, span: dict[str, Any]) -> Any:
         if "choices" in span:
             # By their places in the list, since Optuna would take 1 and 1.0 for the same choice.
@@ -185,25 +163,18 @@ def by_tpe(task: str, seed: int, evaluations: int) -> float:
     return float(study.best_value)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
-    parser.add_argument(
-        "--first", type=int, default=0, help="The search's rules were chosen on those from 100."
-    )
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--evaluations", type=int, default=150)
-    chosen, began = parser.parse_args(), time.monotonic()
-    seeds = range(chosen.first, chosen.first + chosen.seeds)
-    for task in chosen.tasks:
-        for tune in (by_seedswarm, by_tpe):
-            best = [tune(task, seed, chosen.evaluations) for seed in seeds]
-            print(
-                f"{task} {tune.__name__}: median {median(best):.5f}, from {min(best):.5f} to {max(best):.5f}",
-                flush=True,
-            )
-    print(f"{time.monotonic() - began:.0f} s")
+def main(task: tuple[str, ...], first: int, seeds: int, evaluations: int) -> None:
+    with ProcessPoolExecutor() as pool:
+        for name, tune in product(task, (by_seedswarm, by_tpe)):
+            best = list(pool.map(partial(tune, name, evaluations=evaluations), range(first, first + seeds)))
+            figures = f"median {median(best):.5f}, from {min(best):.5f} to {max(best):.5f}"
+            print(f"{name} {tune.__name__}: {figures}", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [main]
+OPTIONS = [
+    options.choices("--task", TASKS),
+    options.count("--first", 0, "The first seed. The search's rules were chosen on those from 100.", least=0),
+    options.count("--seeds", 10, "Runs for each figure."),
+    options.count("--evaluations", 150, "Of each run."),
+]

@@ -1,15 +1,16 @@
-"""A lab of ten four-core desktops of three speeds, where an evaluation takes 18 to 90 s. All times are virtual.
+"""How well a lab of ten unequal desktops is used, beside pycma.
 
-The race needs the `peers` extra.
+Each has four cores, and takes 18, 36 or 90 s over an evaluation. All times are virtual, over three seeds.
+
+Extra: rivals
 """
 
 import heapq
-import warnings
 from statistics import median
 
+import cma
 import numpy as np
 
-from benchmarks.shared import parts
 from benchmarks.shared.desktops import (
     CORES,
     DESKTOPS,
@@ -43,9 +44,6 @@ def pool_seconds(population: int) -> float:
 
 
 def with_pycma(shape: str, seed: int, population: int) -> float:
-    with warnings.catch_warnings(action="ignore"):
-        import cma
-
     problem, generations = Valley(shape, seed), 0
     for restart in range(5):
         options = {"popsize": population, "seed": seed + 100 * restart, "ftarget": TARGET, "verbose": -9}
@@ -57,6 +55,7 @@ def with_pycma(shape: str, seed: int, population: int) -> float:
 
 
 def fixed() -> None:
+    """Twelve generations of `gradient` with a fixed population, without and with an objective's `losses`."""
     for name in ("Valley", "BatchedValley"):
         for trusted in (False, True):
             runs = [fixed_run(lab(seed, trusted), name) for seed in SEEDS]
@@ -65,6 +64,7 @@ def fixed() -> None:
 
 
 def capacity() -> None:
+    """The share of the lab that steps use, on a noisy problem of 5,000 parameters."""
     for trusted in (False, True):
         for spread in (1, 10):
             shares = [useful_share(lab(seed, trusted, spread)) for seed in SEEDS]
@@ -72,6 +72,7 @@ def capacity() -> None:
 
 
 def race() -> None:
+    """The minutes to a loss of 1e-6 with 20 parameters, beside pycma with its best population."""
     for shape in ("bowl", "rosenbrock"):
         times = {size: median(with_pycma(shape, seed, size) for seed in SEEDS) for size in (12, 17, 46, 75)}
         best = min(times.values())
@@ -84,5 +85,4 @@ def race() -> None:
             )
 
 
-if __name__ == "__main__":
-    parts.run(__doc__, fixed, capacity, race)
+PARTS = [race, capacity, fixed]

@@ -1,21 +1,25 @@
-"""How the default search gains from more workers. An evaluation takes a minute, and all minutes are virtual.
+"""The time to the bottom of a curved valley with 1 to 1,000 workers, beside pycma.
 
-The race needs the `peers` extra, and draws docs/images/workers.png.
+The valley is Rosenbrock's function of 10 parameters, rotated. An evaluation takes a minute, and all minutes are
+virtual. Each figure is a median over the seeds.
+
+Extra: rivals
 """
 
 import math
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from statistics import median
 
+import cma
 import numpy as np
-from matplotlib.figure import Figure
 
 import seedswarm
-from benchmarks.shared import parts
+from benchmarks.shared import options
+from benchmarks.shared.paths import IMAGES
+from benchmarks.shared.pictures import time_against_workers
+from benchmarks.shared.problems import curved_valley
 from benchmarks.shared.problems.curved_valley import (
     CORES,
     MOST_MINUTES,
@@ -33,7 +37,7 @@ from seedswarm.search.rounds import Budget
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
-WORKERS, SEEDS = (1, 2, 4, 8, 16, 32, 64, 100, 200, 500, 1000), range(1, 10)
+WORKERS = 1, 2, 4, 8, 16, 32, 64, 100, 200, 500, 1000
 
 
 def minutes(groups: tuple[Group, ...], seed: int, floor: float = 0.0, spread: float = 1) -> float:
@@ -47,48 +51,36 @@ def minutes(groups: tuple[Group, ...], seed: int, floor: float = 0.0, spread: fl
 
 def with_pycma(workers: int, seed: int) -> float:
     """Its population is the number of workers, but no less than its default. It has no audits."""
-    with warnings.catch_warnings(action="ignore"):
-        import cma
-
     problem, population, turns = Valley(number=seed), max(workers, 10), 0
     while turns < MOST_MINUTES:
-        options = {"popsize": population, "seed": seed + turns, "ftarget": TARGET, "verbose": -9}
-        search = cma.CMAEvolutionStrategy(problem.initial(seed), 1.0, options).optimize(problem.loss)
+        settings = {"popsize": population, "seed": seed + turns, "ftarget": TARGET, "verbose": -9}
+        search = cma.CMAEvolutionStrategy(problem.initial(seed), 1.0, settings).optimize(problem.loss)
         turns += search.countiter * -(-population // workers)
         if search.result.fbest <= TARGET:
             return turns
     return math.inf
 
 
-def race() -> None:
-    """A rotated Rosenbrock with 10 parameters, to 1e-8: the median of nine seeds."""
-    times: dict[str, list[float]] = {"seedswarm": [], "pycma": []}
+def race(workers: tuple[int, ...], seeds: int, draw: bool) -> None:
+    """The minutes to a loss of 1e-8, beside pycma."""
+    ours, theirs, numbers = {}, {}, range(1, seeds + 1)
     with ProcessPoolExecutor() as pool:
-        for workers in WORKERS:
-            times["seedswarm"].append(median(pool.map(partial(minutes, strangers(workers)), SEEDS)))
-            times["pycma"].append(median(pool.map(partial(with_pycma, workers), SEEDS)))
-            each = ", ".join(f"{name} {found[-1]:,.0f}" for name, found in times.items())
-            print(f"{workers:>5,} workers, in minutes: {each}", flush=True)
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    axes.loglog(WORKERS, times["pycma"], "s--", color="gray", label="pycma, on a perfect pool")
-    axes.loglog(WORKERS, times["seedswarm"], "o-", label="seedswarm, among strangers with audits")
-    axes.set_xticks(ticks := (1, 10, 100, 1000), [f"{tick:,}" for tick in ticks])
-    axes.set_yticks(ticks := (30, 100, 300, 1000, 3000), [f"{tick:,}" for tick in ticks])
-    axes.minorticks_off()
-    axes.grid(alpha=0.3)
-    axes.legend()
-    axes.set_title("A rotated Rosenbrock with 10 parameters, at a minute an evaluation", fontsize=11)
-    axes.set(xlabel="workers", ylabel="virtual minutes to a loss of 10⁻⁸")
-    figure.savefig(Path(__file__).parents[2] / "docs" / "workers.png", dpi=120)
+        for count in sorted(workers):
+            ours[count] = median(pool.map(partial(minutes, strangers(count)), numbers))
+            theirs[count] = median(pool.map(partial(with_pycma, count), numbers))
+            print(
+                f"{count:>5,} workers: seedswarm {ours[count]:,.0f}, pycma {theirs[count]:,.0f}", flush=True
+            )
+    if draw:
+        time_against_workers(ours, theirs).savefig(IMAGES / "workers.png")
 
 
-def mixed() -> None:
+def mixed(seeds: int) -> None:
     """The same valley, above a floor of one, on swarms that differ or change."""
     swarms = {
         "20 alike": ((Group(nodes=20),), 1),
         "20, of which one rounds to float32": (
-            (Group(nodes=19), Group(name="odd", liar=f"{__file__}:Float32")),
+            (Group(nodes=19), Group(name="odd", liar=f"{curved_valley.__file__}:Float32")),
             1,
         ),
         "8, and times vary tenfold": (strangers(8), 10),
@@ -102,7 +94,7 @@ def mixed() -> None:
     }
     with ProcessPoolExecutor() as pool:
         for name, (groups, spread) in swarms.items():
-            found = median(pool.map(partial(minutes, groups, floor=1.0, spread=spread), SEEDS))
+            found = median(pool.map(partial(minutes, groups, floor=1.0, spread=spread), range(1, seeds + 1)))
             print(f"{name}: {found:,.0f} minutes", flush=True)
 
 
@@ -136,5 +128,9 @@ def lease_bytes(round: Round, first: int) -> int:
     return update.ByteSize()
 
 
-if __name__ == "__main__":
-    parts.run(__doc__, race, mixed, costs)
+PARTS = [race, mixed, costs]
+OPTIONS = [
+    options.counts("--workers", WORKERS, "The size of a swarm in the race."),
+    options.count("--seeds", 9, "Runs for each figure."),
+    options.draw("workers.png"),
+]

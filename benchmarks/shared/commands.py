@@ -5,9 +5,10 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -96,6 +97,13 @@ class Shell:
         homes = dict.fromkeys(("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(folder / "home"))
         self.env = {**os.environ, **homes}
         self._commands: list[Command] = []
+
+    @classmethod
+    @contextmanager
+    def temporary(cls) -> Iterator[Self]:
+        """A shell in a new folder, which is removed afterwards."""
+        with tempfile.TemporaryDirectory() as folder, cls(Path(folder)) as shell:
+            yield shell
 
     def __enter__(self) -> Self:
         return self

@@ -1,25 +1,23 @@
-"""What the quality scripts share: an example run file with some keys changed, run in this process."""
+"""Runs an example's run file in this process, with some keys changed."""
 
 from __future__ import annotations
 
 import json
 import tomllib
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from benchmarks.shared.paths import EXAMPLES
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search import strategies
 from seedswarm.storage.seeds_file import SeedsFile
 
-ROOT = Path(__file__).resolve().parents[2]
-
 Tables = dict[str, Any]
 
 
 def example(name: str) -> Tables:
-    return tomllib.loads((ROOT / "examples" / f"{name}.toml").read_text())
+    return tomllib.loads((EXAMPLES / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def changed(tables: Tables, table: str, **keys: object) -> Tables:
@@ -37,25 +35,6 @@ def run_file(tables: Tables) -> RunFile:
     return replace(run, strategy=strategies.read(tables.get("strategy", {})))
 
 
-def train(tables: Tables) -> InProcessRun:
-    run = run_file(tables)
-    return InProcessRun.of(run).run(run.stop)
-
-
-def score(solo: InProcessRun) -> float:
-    """Accuracy on held-out examples, or the mean return of unseen episodes."""
-    report: dict[str, float] = solo.problem.objective.report(solo.parameters.current())
-    return report["accuracy" if "accuracy" in report else "return"]
-
-
 def model_bytes(solo: InProcessRun) -> int:
     steps = (record.step for record in solo.records)
     return len(SeedsFile.of_steps(solo.search.genesis, steps, solo.search.head).to_bytes())
-
-
-def summary(solo: InProcessRun) -> str:
-    return (
-        f"{score(solo):.2%} after {solo.search.generation:,} generations and "
-        f"{solo.search.evaluations:,} evaluations; "
-        f"{len(solo.records[-1].step):,} B a step, {model_bytes(solo):,} B model"
-    )

@@ -1,31 +1,26 @@
-"""Quick benchmarks of fits and of choices, for rules.py. Lower is better. It needs the `peers` extra."""
+"""Short benchmarks of fits and of choices."""
 
 from __future__ import annotations
 
 import math
-import sys
 import warnings
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
-
-sys.path.append(str(Path(__file__).parents[1] / "quality"))
 
 import numpy as np
 import scipy.optimize
 
 import seedswarm
-from benchmarks.search import fits
-from benchmarks.search import hyperparameters as tuning
+from benchmarks.constants.cases import Benchmark, Figures
+from benchmarks.shared.problems.hymod import HYMOD_RANGES, HYMOD_TARGET, hymod_model, hymod_start
+from benchmarks.shared.problems.more_wild import more_wild_problems, target_of
+from benchmarks.shared.problems.peak_fit import Peaks, Residuals, reference
+from benchmarks.shared.problems.ranged import Ranged
 from seedswarm.core.arrays import Floats
 from seedswarm.core.rounds.round import Round
 from seedswarm.objectives.loading import inspect_objective
 from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
-
-Figures = dict[str, float]
-Residuals = Callable[[Floats], Floats]
 
 TIMES = np.linspace(0, 1, 200)
 
@@ -75,23 +70,23 @@ def turns_to(target: float, fitting: Fitting, workers: int, seed: int) -> Figure
 
 def more_wild(workers: int, case: int) -> Figures:
     """One of Moré and Wild's problems, to 1e-5. After the first 53 cases, the starts are moved a little."""
-    problems = list(fits.more_wild_problems().values())
+    problems = list(more_wild_problems().values())
     problem, rng = problems[case % len(problems)], np.random.default_rng(case)
     start = np.array(problem["start_x"], float)
     start *= 1 + 0.01 * rng.normal(size=len(start)) * (case >= len(problems))
-    return turns_to(fits.target_of(problem), Fitting(problem["fun"], start), workers, case)
+    return turns_to(target_of(problem), Fitting(problem["fun"], start), workers, case)
 
 
 def hymod(workers: int, case: int) -> Figures:
     """The catchment model from a random start. In every other case it is rounded."""
-    low, high = np.transpose(list(fits.HYMOD_RANGES.values()))
-    fitting = Fitting(fits.hymod_model(bool(case % 2)), fits.hymod_start(100 + case), (low, high))
-    return turns_to(fits.HYMOD_TARGET, fitting, workers, case)
+    low, high = np.transpose(list(HYMOD_RANGES.values()))
+    fitting = Fitting(hymod_model(bool(case % 2)), hymod_start(100 + case), (low, high))
+    return turns_to(HYMOD_TARGET, fitting, workers, case)
 
 
 def peaks_end(case: int) -> Figures:
     """When a fit with many minima stops by itself."""
-    peaks = fits.Peaks(200, case)
+    peaks = Peaks(200, case)
     bounds = np.transpose(peaks.bounds())
     found = seedswarm.minimize(
         peaks.residuals, peaks.initial(), bounds=bounds, residuals=True, seed=case, maxfev=6000
@@ -99,7 +94,7 @@ def peaks_end(case: int) -> Figures:
     return {"evaluations": found.nfev}
 
 
-def varied(variant: str, peaks: fits.Peaks, rng: np.random.Generator) -> Fitting:
+def varied(variant: str, peaks: Peaks, rng: np.random.Generator) -> Fitting:
     """The fit of three peaks, as a modeller might really pose it."""
     start, bounds, truth = peaks.initial(), peaks.bounds(), peaks.truth
     if variant == "rounded":
@@ -119,8 +114,8 @@ def varied(variant: str, peaks: fits.Peaks, rng: np.random.Generator) -> Fitting
 
 
 def peaks_turns(variant: str, workers: int, case: int) -> Figures:
-    peaks = fits.Peaks(500, case)
-    fitting, best = varied(variant, peaks, np.random.default_rng(case)), fits.reference(peaks)
+    peaks = Peaks(500, case)
+    fitting, best = varied(variant, peaks, np.random.default_rng(case)), reference(peaks)
     return turns_to((1.03 if variant == "rounded" else 1.0001) * 2 * best.cost, fitting, workers, case)
 
 
@@ -160,7 +155,7 @@ def ending(decimals: int, case: int) -> Figures:
     }
 
 
-class Choosing(tuning.Ranged):
+class Choosing(Ranged):
     """A bowl for each combination of one or two choices, each with its own place and floor. The lowest loss is 0."""
 
     def __init__(self, case: int, noise: float) -> None:
@@ -196,21 +191,20 @@ def choosing(workers: int, evaluations: int, noise: float, case: int) -> Figures
     return {"gap": loss + 0.01}
 
 
-# Each has its figures for a numbered case, and its usual number of cases.
 BENCHMARKS = {
-    **{f"more-wild-{workers}": (partial(more_wild, workers), 106) for workers in (1, 4, 64)},
+    **{f"more-wild-{workers}": Benchmark(partial(more_wild, workers), 106) for workers in (1, 4, 64)},
     **{
-        f"{variant}-fit-{workers}": (partial(peaks_turns, variant, workers), 40)
+        f"{variant}-fit-{workers}": Benchmark(partial(peaks_turns, variant, workers), 40)
         for variant in ("plain", "rounded", "penalty", "far", "tiny")
         for workers in (1, 64)
     },
-    **{f"hymod-{workers}": (partial(hymod, workers), 60) for workers in (1, 4)},
-    "peaks-end": (peaks_end, 24),
-    "large-fit": (large, 12),
-    "fit-end": (partial(ending, 20), 24),
-    "rounded-fit-end": (partial(ending, 2), 24),
-    "coarse-fit-end": (partial(ending, 1), 24),
-    "choices-1": (partial(choosing, 1, 150, 0.0), 200),
-    "choices-32": (partial(choosing, 32, 320, 0.0), 200),
-    "noisy-choices": (partial(choosing, 1, 3000, 0.1), 40),
+    **{f"hymod-{workers}": Benchmark(partial(hymod, workers), 60) for workers in (1, 4)},
+    "peaks-end": Benchmark(peaks_end, 24),
+    "large-fit": Benchmark(large, 12),
+    "fit-end": Benchmark(partial(ending, 20), 24),
+    "rounded-fit-end": Benchmark(partial(ending, 2), 24),
+    "coarse-fit-end": Benchmark(partial(ending, 1), 24),
+    "choices-1": Benchmark(partial(choosing, 1, 150, 0.0), 200),
+    "choices-32": Benchmark(partial(choosing, 32, 320, 0.0), 200),
+    "noisy-choices": Benchmark(partial(choosing, 1, 3000, 0.1), 40),
 }

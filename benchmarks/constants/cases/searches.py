@@ -1,58 +1,39 @@
-"""The other benchmarks, cut down to some seconds each, for rules.py. It needs the `peers` extra.
-
-A benchmark turns the number of a case into figures, and one number always gives the same figures. Lower is better.
-"""
+"""Short benchmarks of the default search and of scheduling."""
 
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
-
-sys.path.append(str(Path(__file__).parents[1] / "quality"))
+from typing import Any
 
 import cocoex
 import numpy as np
 from scipy.optimize import rosen
 
 import seedswarm
-from benchmarks.faults import audits
-from benchmarks.search import coco_evaluations as coco
-from benchmarks.search import coco_turns as turns
-from benchmarks.search import easy_problems as easy
-from benchmarks.search import lab_desktops as lab
-from benchmarks.search import more_workers as workers
-from benchmarks.search import rounded_programs as rounding
+from benchmarks.constants.cases import Benchmark, Figures
+from benchmarks.shared import coco, desktops, sphere_swarms
+from benchmarks.shared.problems import curved_valley, easy, smooth
 from seedswarm.core.arrays import Floats
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness.scenario import Group, Machine, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 
-Figures = dict[str, float]
-"""A name that ends in % is a share, in points. Any other is a cost above zero, which is compared by its ratio."""
 
-
-class Benchmark(NamedTuple):
-    figures: Callable[[int], Figures]
-    cases: int
-
-
-def program(problem: rounding.Smooth, variant: str, rng: np.random.Generator) -> Callable[[Floats], float]:
+def program(problem: smooth.Smooth, variant: str, rng: np.random.Generator) -> Callable[[Floats], float]:
     """The loss as a program gives it: with six digits in and out, four decimals, slight noise, or exactly."""
     return {
-        "digits": lambda x: rounding.six_digits(problem.loss(np.array(list(map(rounding.six_digits, x))))),
+        "digits": lambda x: smooth.six_digits(problem.loss(np.array(list(map(smooth.six_digits, x))))),
         "decimals": lambda x: round(problem.loss(x), 4),
         "jitter": lambda x: problem.loss(x) + 1e-6 * rng.normal(),
     }.get(variant, problem.loss)
 
 
-def drawn(case: int) -> tuple[rounding.Smooth, Floats, np.random.Generator]:
-    """One of rounding.py's problems, and a start."""
+def drawn(case: int) -> tuple[smooth.Smooth, Floats, np.random.Generator]:
+    """One of the smooth problems, and a start."""
     rng = np.random.default_rng(100 + case)
-    problem = (rounding.bowl, rounding.rosenbrock, rounding.oscillation)[case % 3](rng)
+    problem = (smooth.bowl, smooth.rosenbrock, smooth.oscillation)[case % 3](rng)
     low, high = problem.bounds.T
     return problem, low + (high - low) * rng.uniform(0.1, 0.9, len(low)), rng
 
@@ -71,7 +52,7 @@ def turns_to(
     return {"turns": most}
 
 
-def smooth(variant: str, parallel: int, case: int) -> Figures:
+def smooth_turns(variant: str, parallel: int, case: int) -> Figures:
     problem, start, rng = drawn(case)
     whole = (np.arange(len(start)) == problem.whole) & (variant == "whole")
     loss = program(problem, variant, rng)
@@ -81,14 +62,14 @@ def smooth(variant: str, parallel: int, case: int) -> Figures:
 
 
 def round_start(case: int) -> Figures:
-    """Rosenbrock's function with six digits, from zero, where the first probes may hide the rounding."""
-    problem, parallel = rounding.rosenbrock(rng := np.random.default_rng(case)), (4, 7, 16, 64)[case % 4]
+    """Rosenbrock's function with six digits, from zero, where the first probes may hide the smooth."""
+    problem, parallel = smooth.rosenbrock(rng := np.random.default_rng(case)), (4, 7, 16, 64)[case % 4]
     loss = program(problem._replace(loss=rosen), "digits", rng)
     return turns_to(1e-4, loss, np.zeros(3 + case // 4 % 6), parallel, bounds=(-5, 5), seed=case)
 
 
 def stopping(variant: str, case: int) -> Figures:
-    """When `minimize` stops by itself on one of rounding.py's problems."""
+    """When `minimize` stops by itself on one of the smooth problems."""
     problem, start, rng = drawn(case)
     loss = program(problem, variant, rng)
     found = seedswarm.minimize(loss, start, bounds=problem.bounds, seed=case, maxfev=8000)
@@ -112,14 +93,14 @@ def suite(name: str, functions: int, case: int) -> Figures:
 
 def pool(parallel: int, case: int) -> Figures:
     """The targets of bbob that so many workers miss, with ten parameters."""
-    shares = turns.shares(turns.with_seedswarm, 10, parallel, 1 + 7 * case % 24, 4 + case // 24)
-    return {f"missed after {n} %": 100 * (1 - share) for n, share in zip(turns.TURNS, shares, strict=True)}
+    shares = coco.shares_by_turns(coco.seedswarm_by_turns, 10, parallel, 1 + 7 * case % 24, 4 + case // 24)
+    return {f"missed after {n} %": 100 * (1 - share) for n, share in zip(coco.TURNS, shares, strict=True)}
 
 
 def valley(parallel: int, case: int) -> Figures:
-    """The turns to the bottom of one of lab.py's valleys, which have 20 parameters."""
-    problem = lab.Valley(("bowl", "rosenbrock")[case % 2], 100 + case)
-    return turns_to(lab.TARGET, problem.loss, problem.initial(0), parallel, seed=case)
+    """The turns to the bottom of one of the lab's valleys, which have 20 parameters."""
+    problem = desktops.Valley(("bowl", "rosenbrock")[case % 2], 100 + case)
+    return turns_to(desktops.TARGET, problem.loss, problem.initial(0), parallel, seed=case)
 
 
 def easy_problem(case: int) -> Figures:
@@ -155,7 +136,7 @@ def rugged(case: int) -> Figures:
 
 def jitter_end(case: int) -> Figures:
     """How far above the bottom of a narrow bowl with slight noise 1,500 evaluations end."""
-    problem = rounding.bowl(rng := np.random.default_rng(100 + case))
+    problem = smooth.bowl(rng := np.random.default_rng(100 + case))
     found = seedswarm.minimize(program(problem, "jitter", rng), np.zeros(10), seed=case, maxfev=1500)
     return {"loss": problem.loss(found.x) - 1}
 
@@ -166,7 +147,7 @@ def failing(case: int) -> Figures:
     weights, margin = 10 ** rng.uniform(0, 3, 4), 10 ** rng.uniform(-6, -2)
 
     def loss(x: Floats) -> float:
-        return math.nan if x.max() > 1 + margin else rounding.six_digits(1 + weights @ (x - 1) ** 2)
+        return math.nan if x.max() > 1 + margin else smooth.six_digits(1 + weights @ (x - 1) ** 2)
 
     found = seedswarm.minimize(loss, rng.uniform(-2, 0, 4), target=1.0001, seed=case, maxfev=3000)
     return {"evaluations": found.nfev}
@@ -181,8 +162,10 @@ def averaged(case: int) -> Figures:
 
 def float32(case: int) -> Figures:
     """The minutes to the bottom of a valley, when one node of eight rounds its losses."""
-    groups = Group(nodes=7, workers=2), Group(name="odd", workers=2, liar=f"{workers.__file__}:Float32")
-    played = VirtualSwarm(workers.run_file(case, 4, floor=1.0), Scenario(groups, Machine(), case, 60_000))
+    groups = Group(nodes=7, workers=2), Group(name="odd", workers=2, liar=f"{curved_valley.__file__}:Float32")
+    played = VirtualSwarm(
+        curved_valley.run_file(case, 4, floor=1.0), Scenario(groups, Machine(), case, 60_000)
+    )
     played.run(until=60 * 300)
     return {"time": played.clock.now / 60}
 
@@ -190,14 +173,14 @@ def float32(case: int) -> Figures:
 def sped_up(case: int) -> Figures:
     """The time of 150 generations, after three nodes of eight have stopped being too slow to be given work."""
     groups = Group(nodes=4), Group(name="slow", nodes=3)
-    played = audits.swarm_of("population = 16, unit = 1", groups, 10**6, case)
+    played = sphere_swarms.swarm_of("population = 16, unit = 1", groups, 10**6, case)
     played.world.evaluation_seconds = (0.1, 2.0)[case % 2]
     slow = [node for name, node in played.nodes.items() if name.startswith("slow")]
     for slowdown, generation in (6, 25 + case), (1, 175 + case):
         for node in slow:
             node.group = node.group.model_copy(update={"slowdown": slowdown})
         began = played.clock.now
-        audits.run_to(played, generation)
+        sphere_swarms.run_to(played, generation)
     return {"time": played.clock.now - began}
 
 
@@ -213,7 +196,7 @@ def swarm(
     """What each evaluation that the steps use has cost, and how long a generation takes."""
     objective = "use = 'sphere', dimensions = 300, noise = 0.05"
     if "cma" in strategy:
-        objective = f"use = '{workers.__file__}:Valley', number = {case}"
+        objective = f"use = '{curved_valley.__file__}:Valley', number = {case}"
     text = f"seed = {case}\nobjective = {{ {objective} }}\nstrategy = {{ {strategy} }}"
     played = VirtualSwarm(
         RunFile.parse(f"{text}\nstop = {{ generations = {generations} }}"),
@@ -226,24 +209,26 @@ def swarm(
 
 
 def fixed_lab(case: int) -> Figures:
-    minutes, begun = lab.fixed_run(lab.lab(case, spread=(1, 10)[case % 2]))
+    minutes, begun = desktops.fixed_run(desktops.lab(case, spread=(1, 10)[case % 2]))
     return {"time": minutes, "work": begun}
 
 
 def capacity(spread: float, case: int) -> Figures:
-    return {"unused %": 100 * (1 - lab.useful_share(lab.lab(case, spread=spread), generations=5))}
+    return {"unused %": 100 * (1 - desktops.useful_share(desktops.lab(case, spread=spread), generations=5))}
 
 
 def colluders(population: int, case: int) -> Figures:
     """The lies that steps use, when half of twelve nodes confirm each other's."""
     groups = Group(nodes=6), Group(name="liar", nodes=6, liar="collude")
-    nodes = audits.finish(audits.swarm_of(f"population = {population}, unit = 1", groups, 60, case, anchor=3))
+    nodes = sphere_swarms.finish(
+        sphere_swarms.swarm_of(f"population = {population}, unit = 1", groups, 60, case, anchor=3)
+    )
     return {"lies": 1 + math.fsum(node.get("lies_committed", 0) for node in nodes)}
 
 
 AUTO, FIXED = "population = 'auto'", "population = 48, unit = 1"
 GRADIENT, CMA = f"use = 'gradient', {AUTO}", f"use = 'cma', {AUTO}"
-LAB = lab.lab().groups
+LAB = desktops.lab().groups
 FLAKY = (Group(nodes=8, workers=2, link="flaky"),)
 CHURN = Group(nodes=4, workers=2), Group(name="brief", nodes=8, workers=2, up_s=200, down_s=30)
 SILENT = Group(nodes=8, link="dsl"), Group(name="silent", nodes=3, liar="silent")
@@ -254,7 +239,7 @@ LEAVING = Group(nodes=2), Group(name="brief", workers=64, trusted=True, up_s=200
 
 BENCHMARKS = {
     **{
-        f"{variant}-{parallel}": Benchmark(partial(smooth, variant, parallel), 48)
+        f"{variant}-{parallel}": Benchmark(partial(smooth_turns, variant, parallel), 48)
         for variant in ("exact", "digits", "decimals", "jitter", "whole")
         for parallel in (1, 4, 32, 200)
     },
@@ -281,8 +266,8 @@ BENCHMARKS = {
     "lab-even": Benchmark(partial(capacity, 1), 6),
     "lab-uneven": Benchmark(partial(capacity, 10), 6),
     "lab-cma": Benchmark(partial(swarm, CMA, 15, 18_000, LAB), 8),
-    "strangers": Benchmark(partial(swarm, CMA, 12, 60_000, workers.strangers(100)), 8),
-    "rough": Benchmark(partial(swarm, FIXED, 20, 100, audits.ROUGH), 8),
+    "strangers": Benchmark(partial(swarm, CMA, 12, 60_000, curved_valley.strangers(100)), 8),
+    "rough": Benchmark(partial(swarm, FIXED, 20, 100, sphere_swarms.ROUGH), 8),
     "flaky": Benchmark(partial(swarm, FIXED, 8, 20_000, FLAKY), 12),
     "churn": Benchmark(partial(swarm, FIXED, 10, 10_000, CHURN), 12),
     "silent": Benchmark(partial(swarm, FIXED, 25, 100, SILENT), 8),

@@ -1,4 +1,4 @@
-"""Quick benchmarks of trust, for rules.py: what checks cost honest nodes, and what liars achieve. Lower is better."""
+"""Short benchmarks of trust: what checks cost honest nodes, and what liars achieve."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.faults import audits
+from benchmarks.constants.cases import Benchmark, Figures
+from benchmarks.shared import sphere_swarms
 from seedswarm.core.rounds.round import Round
 from seedswarm.runs.runfile import RunFile
 from seedswarm_harness import Liar
@@ -18,8 +19,6 @@ from seedswarm_harness.virtual import machines, problems, trials
 from seedswarm_harness.virtual.adversaries import Adversary, Moment
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from seedswarm_harness.virtual.trial_settings import VARIANTS
-
-Figures = dict[str, float]
 
 GRADIENT, VOTE = "population = 40, unit = 1, sigma = 0.02", 'use = "vote", population = 8, ballots = 10'
 NOISE, GLITCHES = (machines.true_noise,), (partial(machines.glitches, rate=0.01),)
@@ -30,14 +29,14 @@ COLLUDERS = Group(nodes=14), Group(name="liar", nodes=6, liar="collude")
 def checked(
     strategy: str,
     groups: tuple[Group, ...],
-    flaws: audits.Flaws,
+    flaws: sphere_swarms.Flaws,
     case: int,
     anchor: float = 1,
     outages: bool = False,
     generations: int = 60,
 ) -> Figures:
     """A run's time, the share that is repeated, honest nodes' time untrusted, and the lies used."""
-    swarm, untrusted = audits.swarm_of(strategy, groups, generations, case, flaws, anchor), []
+    swarm, untrusted = sphere_swarms.swarm_of(strategy, groups, generations, case, flaws, anchor), []
     for node in list(swarm.nodes.values())[1:4] if outages else ():
         is_down = machines.outages(lambda: 5 < swarm.clock.now % 20 < 12)
         node.objective = machines.FlawedObjective(node.objective, is_down)
@@ -45,7 +44,7 @@ def checked(
     swarm.coordinator.core.observers.append(
         lambda *_: untrusted.extend(not each.counts for each in members if each.name.startswith("node"))
     )
-    nodes = audits.finish(swarm)
+    nodes = sphere_swarms.finish(swarm)
     repeats, evaluations = (sum(node[key] for node in nodes) for key in ("rechecks", "evaluations"))
     found = {
         "time": swarm.clock.now,
@@ -88,16 +87,16 @@ def converging(objective: str, liars: int, case: int) -> Figures:
 
 def settled(liar: str, case: int, generations: int = 120) -> Figures:
     """The lies that are used, when three of ten nodes begin to lie after they have long been trusted."""
-    swarm = audits.swarm_of(
+    swarm = sphere_swarms.swarm_of(
         GRADIENT, (Group(nodes=7), Group(name="liar", nodes=3, liar=liar)), generations, case
     )
     liars = {node: node.liar for node in swarm.nodes.values() if node.liar}
     for node in liars:
         node.liar = None
-    audits.run_to(swarm, 30)
+    sphere_swarms.run_to(swarm, 30)
     for node, kind in liars.items():
         node.liar, kind.trusted = kind, True
-    return {"lies": 1 + math.fsum(node.get("lies_committed", 0) for node in audits.finish(swarm))}
+    return {"lies": 1 + math.fsum(node.get("lies_committed", 0) for node in sphere_swarms.finish(swarm))}
 
 
 def failures(rng: random.Random) -> machines.Flaw:
@@ -135,30 +134,29 @@ GIANTS = replace(FLIPS, probes=(("oppose", 1e9),), parents=(("scale", 0.0),), co
 ONCE = Adversary(nodes=6, wakes_at=5, moment=Moment.ONCE, probes=(("add", -0.01),))
 SLIGHTLY = replace(ONCE, probes=(("shave", 3e-6),))
 
-# Each has its figures for a numbered case, and its usual number of cases.
 BENCHMARKS = {
-    "noise": (partial(checked, GRADIENT, HONEST, NOISE), 5),
-    "glitches": (partial(checked, GRADIENT, HONEST, GLITCHES), 5),
-    "coarse-vote": (partial(checked, VOTE, HONEST, (machines.coarse_rounding,)), 4),
-    "outages": (partial(checked, GRADIENT, HONEST, (), outages=True), 3),
-    "sleepers": (partial(checked, GRADIENT, SLEEPERS, ()), 5),
-    "noisy-sleepers": (partial(checked, GRADIENT, SLEEPERS, NOISE), 5),
-    "juries": (partial(checked, GRADIENT, COLLUDERS, (), anchor=10), 4),
-    "sybils": (partial(attacked, SLOPES, SYBILS, ""), 3),
-    "giants": (partial(attacked, SNAKE, GIANTS, "true noise", anchor=10), 4),
-    "cma-sybils": (partial(attacked, CMA, SYBILS, ""), 8),
-    "cma-once": (partial(attacked, CMA, ONCE, ""), 10),
-    "cma-slightly": (partial(attacked, CMA, SLIGHTLY, ""), 10),
-    "cma-rare": (partial(converging, f"{problems.__file__}:Valley", 3), 16),
-    "cma-whole": (partial(converging, f"{__file__}:Stepped", 0), 4),
-    "settled": (partial(settled, "flip"), 8),
-    "settled-rare": (partial(settled, f"{__file__}:Rare", generations=400), 5),
-    "failures": (partial(checked, GRADIENT, HONEST, (failures,)), 5),
-    "broken": (
+    "noise": Benchmark(partial(checked, GRADIENT, HONEST, NOISE), 5),
+    "glitches": Benchmark(partial(checked, GRADIENT, HONEST, GLITCHES), 5),
+    "coarse-vote": Benchmark(partial(checked, VOTE, HONEST, (machines.coarse_rounding,)), 4),
+    "outages": Benchmark(partial(checked, GRADIENT, HONEST, (), outages=True), 3),
+    "sleepers": Benchmark(partial(checked, GRADIENT, SLEEPERS, ()), 5),
+    "noisy-sleepers": Benchmark(partial(checked, GRADIENT, SLEEPERS, NOISE), 5),
+    "juries": Benchmark(partial(checked, GRADIENT, COLLUDERS, (), anchor=10), 4),
+    "sybils": Benchmark(partial(attacked, SLOPES, SYBILS, ""), 3),
+    "giants": Benchmark(partial(attacked, SNAKE, GIANTS, "true noise", anchor=10), 4),
+    "cma-sybils": Benchmark(partial(attacked, CMA, SYBILS, ""), 8),
+    "cma-once": Benchmark(partial(attacked, CMA, ONCE, ""), 10),
+    "cma-slightly": Benchmark(partial(attacked, CMA, SLIGHTLY, ""), 10),
+    "cma-rare": Benchmark(partial(converging, f"{problems.__file__}:Valley", 3), 16),
+    "cma-whole": Benchmark(partial(converging, f"{__file__}:Stepped", 0), 4),
+    "settled": Benchmark(partial(settled, "flip"), 8),
+    "settled-rare": Benchmark(partial(settled, f"{__file__}:Rare", generations=400), 5),
+    "failures": Benchmark(partial(checked, GRADIENT, HONEST, (failures,)), 5),
+    "broken": Benchmark(
         partial(checked, GRADIENT, (Group(nodes=4), Group(name="liar", nodes=2, liar="nan")), (), anchor=3),
         3,
     ),
-    "long-glitches": (partial(checked, GRADIENT, HONEST, GLITCHES, generations=400), 3),
-    "cma-some-float32": (partial(rounded, 3), 6),
-    "cma-all-float32": (partial(rounded, 10), 8),
+    "long-glitches": Benchmark(partial(checked, GRADIENT, HONEST, GLITCHES, generations=400), 3),
+    "cma-some-float32": Benchmark(partial(rounded, 3), 6),
+    "cma-all-float32": Benchmark(partial(rounded, 10), 8),
 }

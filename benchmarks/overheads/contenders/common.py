@@ -33,7 +33,7 @@ def layers(params: Any) -> Iterator[Any]:
 
 
 class Digits:
-    """The examples, split and scaled as by `classify`, which speed.py has left in the current folder."""
+    """The examples, split and scaled as by `classify`, which es_libraries.py has left in the current folder."""
 
     def __init__(self, seed: int) -> None:
         with np.load("digits.npz") as saved:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import common
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from evosax.algorithms import Open_ES
+
+from benchmarks.overheads.contenders import common
 
 
 def begin(start: Any, seed: int, population: int, rate: float, sigma: float) -> tuple[Any, Any, Any]:

@@ -4,10 +4,11 @@ import logging
 from itertools import count
 from typing import Any
 
-import common
 import torch
 from evotorch import Problem
 from evotorch.algorithms import PGPE
+
+from benchmarks.overheads.contenders import common
 
 logging.getLogger("evotorch").setLevel(logging.ERROR)
 

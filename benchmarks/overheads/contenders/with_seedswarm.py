@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import common
 import numpy as np
 
 import seedswarm
+from benchmarks.overheads.contenders import common
 
 
 def sphere(count: int, clock: common.Clock, workers: int = 2) -> None:

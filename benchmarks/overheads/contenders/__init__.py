@@ -1,0 +1,1 @@
+"""The programs that `es-libraries` times, one for each library."""
