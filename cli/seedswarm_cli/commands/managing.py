@@ -24,17 +24,32 @@ group = click.Group()
 
 @group.command()
 @FOLDER
-@option("--name", "NAME", "Make a separate invite, which can be revoked alone.")
-@option("--uses", "N", "Admit at most N nodes.", type=click.IntRange(1, 100 * INVITE_USES))
-@option("--expires", "TIME", "Admit none after this, as in 90m, 12h or 7d.")
-@flag("--anchor", "For a machine of your own, by which others are judged. Keep it secret.")
-@flag("--trusted vouched", "For a lab that you vouch for: no probation, and few audits. Keep it secret.")
+@option("--name", "NAME", "Make a separate invite with this name, so that you can revoke it alone.")
+@option(
+    "--uses",
+    "N",
+    "Admit at most N nodes. It needs `--name`. [default: 10,000]",
+    type=click.IntRange(1, 100 * INVITE_USES),
+)
+@option("--expires", "TIME", "Admit no more nodes after this long, as in 12h or 7d. It needs `--name`.")
+@flag("--anchor", "Make an invite for anchors, whose answers are always believed. Keep it secret.")
+@flag(
+    "--trusted vouched", "Make an invite whose nodes skip probation, and are seldom audited. Keep it secret."
+)
 @ADVERTISE
 @flag("--link", "Print it as a link, which makes a browser a node. The run needs `serve --browser`.")
-@click.option("--publish/--no-publish", default=None, help="Offer that link on the run's page, or no longer.")
-@flag("--message", "Print a note to send, with the lines to paste.")
-@option("--from source", "URL_OR_WHEEL", "Where the note installs seedswarm from.")
-@option("--kit", "FILE", "The kit that you send with the note.", type=PATH)
+@click.option(
+    "--publish/--no-publish",
+    default=None,
+    help="With `--link`, offer the link on the run's page, or take it off.",
+)
+@flag("--message", "Print a message to send to volunteers, which says how to install and join.")
+@option(
+    "--from source",
+    "URL_OR_WHEEL",
+    "With `--message`, the git URL or wheel from which they install seedswarm.",
+)
+@option("--kit", "FILE", "With `--message`, the kit that you send along.", type=PATH)
 def invite(
     folder: Path,
     link: bool,
@@ -44,7 +59,10 @@ def invite(
     kit: Path | None,
     **terms: Any,
 ) -> None:
-    """Print an invite."""
+    """Print an invite, with which a node can join the run.
+
+    Without options, this is the invite named `public`, which `serve` also prints.
+    """
     from seedswarm_cli import admin, invitation
 
     if (source or kit) and not message:
@@ -61,11 +79,17 @@ def invite(
 
 @group.command()
 @RUN
-@option("--output -o", "FILE", "[default: RUN.kit]", type=PATH)
-@option("--include includes", "PATH", "A further file or folder; may be repeated.", type=PATH, multiple=True)
+@option("--output -o", "FILE", "The kit to write. [default: RUN.kit]", type=PATH)
+@option(
+    "--include includes", "PATH", "Add this file or folder too. May be repeated.", type=PATH, multiple=True
+)
 @permissions
 def pack(run: Path, output: Path | None, includes: tuple[Path, ...], **given: Any) -> None:
-    """Put the objective's files, data and requirements in one kit, and try it in a volunteer's sandbox."""
+    """Make a kit of the objective's code, data and requirements.
+
+    The kit is then tried in a sandbox, as a volunteer would run it. The options that limit a kit's code, or allow it
+    more, apply to that trial.
+    """
     from seedswarm.kits.confinement import Permissions
     from seedswarm_cli import kits
 
@@ -77,7 +101,10 @@ def pack(run: Path, output: Path | None, includes: tuple[Path, ...], **given: An
 @click.argument("name", metavar="INVITE_NAME")
 @flag("--ban", "Also ban the nodes that it admitted.")
 def revoke(folder: Path, name: str, ban: bool) -> None:
-    """Let an invite admit no more nodes. Its name is `public`, `anchor`, or one that you gave."""
+    """Close an invite, so that it admits no more nodes.
+
+    INVITE_NAME is `public`, `anchor`, `trusted`, or a name that you gave. Nodes that have already joined stay.
+    """
     from seedswarm_cli import admin
 
     admin.revoke(folder, name, ban)
@@ -87,7 +114,7 @@ def revoke(folder: Path, name: str, ban: bool) -> None:
 @FOLDER
 @click.argument("node")
 def ban(folder: Path, node: str) -> None:
-    """Shut a node out. NODE is its name, as `status` shows it."""
+    """Shut a node out of the run. NODE is its name, as `status` shows it."""
     from seedswarm_cli import admin
 
     admin.order(folder, "ban", node)
@@ -123,11 +150,14 @@ def resume(folder: Path) -> None:
 
 @group.command()
 @FOLDER
-@option("--at", "GENERATION", "Keep the steps up to this one.", type=click.IntRange(0), required=True)
+@option("--at", "GENERATION", "Copy the steps up to this generation.", type=click.IntRange(0), required=True)
 @option("--dir target", "NEW_DIR", "The new run's folder.", type=PATH, required=True)
-@option("--run", "RUN.toml", "Go on with this run file. [default: the one last served]", type=PATH)
+@option("--run", "RUN.toml", "Go on with this run file. [default: the one that was last served]", type=PATH)
 def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
-    """Begin a new run with the first steps of this one."""
+    """Make a new run that begins with the first steps of this one.
+
+    The old run stays as it is. The new one needs its own invites.
+    """
     from seedswarm_cli import amend
 
     amend.fork(folder, at, target, run)
@@ -135,15 +165,30 @@ def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
 
 @group.command()
 @RUN
-@option("--dir folder", "DIR", "Holds run.key, or a stale backup. [default: runs/RUN]", type=PATH)
-@option("--listen", "HOST:PORT", "Where the coordinator was. [default: as last time, or 0.0.0.0:7447]")
-@option("--wait", "TIME", "How long members get to answer. [default: 45s]", default="45s")
-@option("--from copies", "DIR", "Another folder to take history from, too.", type=PATH, multiple=True)
-@flag("--keep-own", "Go on from this folder's chain, and give up any other steps.")
+@option(
+    "--dir folder",
+    "DIR",
+    "The folder with your copy of run.key, or an old backup. [default: runs/RUN]",
+    type=PATH,
+)
+@option(
+    "--listen",
+    "HOST:PORT",
+    "The address at which the coordinator listened. [default: the same as last time, or 0.0.0.0:7447]",
+)
+@option("--wait", "TIME", "How long to wait for members to call. [default: 45s]", default="45s")
+@option(
+    "--from copies",
+    "DIR",
+    "Also take steps from this folder, a node's or a backup. May be repeated.",
+    type=PATH,
+    multiple=True,
+)
+@flag("--keep-own", "Keep this folder's chain as it is, and give up any other steps.")
 def restore(
     run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...], keep_own: bool
 ) -> None:
-    """Rebuild a lost or stale run from its members' copies."""
+    """Rebuild a lost or outdated run folder from the copies of the chain that its members hold."""
     from seedswarm_cli import restore
 
     restore.restore(
@@ -153,9 +198,17 @@ def restore(
 
 @group.command()
 @FOLDER
-@option("--peer peers", "HOST:PORT", "[default: the peers that it knows]", multiple=True)
+@option(
+    "--peer peers",
+    "HOST:PORT",
+    "A member to ask. May be repeated. [default: those that the node knows of]",
+    multiple=True,
+)
 def sync(folder: Path, peers: tuple[str, ...]) -> None:
-    """Fetch the steps that a node's folder lacks from its peers."""
+    """Bring a node's folder up to date without the coordinator.
+
+    It fetches the missing steps from members that joined with `--share`.
+    """
     from seedswarm_cli import restore
 
     restore.sync(folder, list(peers))

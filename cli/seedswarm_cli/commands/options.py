@@ -34,9 +34,11 @@ def _log_json(context: object, parameter: object, wanted: bool) -> None:
 
 def own_copies(command: Any) -> Any:
     """Add --objective and --set, which name the user's own copies of a run's files."""
-    hint = "Your value for a local key of the objective."
+    hint = "Your own path for one of the objective's files, as in data=mine.csv. May be repeated."
     command = option("--set values", "KEY=VALUE", hint, multiple=True, callback=_pairs)(command)
-    return option("--objective", "file.py:Name", "Your copy of the run's own objective.")(command)
+    return option("--objective", "file.py:Name", "Your copy of the objective's Python file, and its class.")(
+        command
+    )
 
 
 def _places(context: object, parameter: object, paths: tuple[Path, ...]) -> list[str] | None:
@@ -55,14 +57,24 @@ def permissions(command: Any) -> Any:
     """Add the options that say what a kit's code may do."""
     place = click.Path(exists=True, resolve_path=True, path_type=Path)
     for add in (
-        flag("--unconfined", "Run a kit's code with your rights, in no sandbox."),
-        option("--max-disk", "SIZE", "What it may write. [default: 10GB a worker]", callback=_size),
-        option("--max-memory", "SIZE", "What it may take. [default: most of what is free]", callback=_size),
-        flag("--allow-network", "Let it use your network."),
+        flag("--unconfined", "Run a kit's code without a sandbox, so that it can do all that you can."),
+        option(
+            "--max-disk",
+            "SIZE",
+            "How much a kit's code may write. [default: 10GB for each worker]",
+            callback=_size,
+        ),
+        option(
+            "--max-memory",
+            "SIZE",
+            "How much memory a kit's code may take. [default: four fifths of what is free]",
+            callback=_size,
+        ),
+        flag("--allow-network", "Let a kit's code use your network."),
         option(
             "--allow-read",
             "PATH",
-            "Let a kit's code read this too.",
+            "Let a kit's code read this file or folder. May be repeated.",
             type=place,
             multiple=True,
             callback=_places,
@@ -79,11 +91,24 @@ def take_permissions(given: dict[str, Any]) -> dict[str, Any]:
 
 RUN = click.argument("run", metavar="RUN.toml", type=PATH)
 FOLDER = click.argument("folder", metavar="DIR", type=PATH)
-SOURCE = click.argument("source", metavar="DIR_OR_MODEL", type=PATH)
-ADVERTISE = option("--advertise", "HOST:PORT", "An address for invites; may be repeated.", multiple=True)
-JSON = flag("--json as_json", "Print one JSON object.")
-LOG_JSON = flag(
-    "--log-json", "Log one JSON object a line.", callback=_log_json, expose_value=False, is_eager=True
+SOURCE = click.argument("source", metavar="SOURCE", type=PATH)
+ADVERTISE = option(
+    "--advertise", "HOST:PORT", "The address that invites tell nodes to call. May be repeated.", multiple=True
 )
-AT = option("--at", "GENERATION", "This generation, not the last.", type=click.IntRange(0))
-BEST = flag("--best", "The best point evaluated; under noise, the best estimate of the optimum.")
+JSON = flag("--json as_json", "Print the result as one JSON object.")
+LOG_JSON = flag(
+    "--log-json",
+    "Write each line of the log as a JSON object.",
+    callback=_log_json,
+    expose_value=False,
+    is_eager=True,
+)
+AT = option(
+    "--at",
+    "GENERATION",
+    "Use the parameters of this generation, instead of the last.",
+    type=click.IntRange(0),
+)
+BEST = flag(
+    "--best", "Use the best candidate that was evaluated or, if the loss is noisy, the best estimate."
+)

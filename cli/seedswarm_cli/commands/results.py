@@ -26,7 +26,7 @@ group = click.Group()
 @FOLDER
 @JSON
 def status(folder: Path, as_json: bool) -> None:
-    """Show how far a run is, and its nodes."""
+    """Show a run's progress, its result so far, and its nodes."""
     from seedswarm_cli.output import summaries
     from seedswarm_coordinator.status import read
 
@@ -35,9 +35,9 @@ def status(folder: Path, as_json: bool) -> None:
 
 @group.command()
 @FOLDER
-@option("--page dashboard", "HOST:PORT", "[default: 127.0.0.1:7448]")
+@option("--page dashboard", "HOST:PORT", "Where to show the page. [default: 127.0.0.1:7448]")
 def watch(folder: Path, dashboard: str | None) -> None:
-    """Serve the page of a run, live or not."""
+    """Show the web page of a run, even one that has ended."""
     from seedswarm_cli import watch
 
     watch.watch(folder, dashboard)
@@ -45,9 +45,9 @@ def watch(folder: Path, dashboard: str | None) -> None:
 
 @group.command()
 @FOLDER
-@option("--output -o", "FILE", "A .png or .svg file.", type=PATH, required=True)
+@option("--output -o", "FILE", "The picture to write, as a .png or .svg file.", type=PATH, required=True)
 def plot(folder: Path, output: Path) -> None:
-    """Draw a run's loss and report."""
+    """Draw a chart of a run's loss, and of the objective's other figures."""
     from seedswarm_cli import plot
 
     plot.plot(folder, output)
@@ -55,13 +55,13 @@ def plot(folder: Path, output: Path) -> None:
 
 @group.command()
 @FOLDER
-@option("--output -o", "FILE.csv", "[default: standard output]", type=PATH)
-@flag("--nodes", "A row for each node instead.")
-@flag("--events", "A row for each event instead.")
-@flag("--points", "A row for each evaluation instead.")
+@option("--output -o", "FILE.csv", "The file to write. [default: standard output]", type=PATH)
+@flag("--nodes", "Write a row for each node instead.")
+@flag("--events", "Write a row for each event, such as a node joining, instead.")
+@flag("--points", "Write a row for each evaluation, with its parameters, instead.")
 @own_copies
 def history(folder: Path, output: Path | None, **table: Any) -> None:
-    """Write a run's generations as CSV."""
+    """Write a run's history as CSV, with a row for each generation."""
     from seedswarm_cli import history
 
     history.write(folder, output, **table)
@@ -72,7 +72,8 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 @option(
     "--output -o",
     "FILE",
-    "A .seeds, .npy or .safetensors file, the objective's own kind, or FOLDER/ for a language model.",
+    "The file to write. Its ending chooses the format, such as .json, .npy, .safetensors or .seeds. "
+    "For a language model, name a folder and end it with a slash.",
     required=True,
 )
 @AT
@@ -80,7 +81,10 @@ def history(folder: Path, output: Path | None, **table: Any) -> None:
 @own_copies
 @permissions
 def export(output: str, **selection: Any) -> None:
-    """Save the result, as a small model or as plain parameters."""
+    """Save a run's parameters in a file.
+
+    SOURCE is a run folder, a node's folder or a .seeds file.
+    """
     from seedswarm_cli import export
     from seedswarm_cli.selection import select
 
@@ -93,7 +97,7 @@ def export(output: str, **selection: Any) -> None:
 @option(
     "--samples",
     "N",
-    "Average the loss over so many unseen samples. [default: 10]",
+    "Average the loss over N samples that the run never used. [default: 10]",
     type=click.IntRange(1),
     default=10,
 )
@@ -103,7 +107,11 @@ def export(output: str, **selection: Any) -> None:
 @permissions
 @JSON
 def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
-    """Score a model: its loss, and the objective's own report."""
+    """Measure a result's loss on this machine.
+
+    It also prints the objective's other figures, such as a test score, and some answers of a language model that was
+    trained on a reward. SOURCE is a run folder, a node's folder or a .seeds file.
+    """
     from seedswarm_cli import export
     from seedswarm_cli.selection import select
 
@@ -116,7 +124,10 @@ def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
 @own_copies
 @permissions
 def verify(source: Path, objective: str | None, values: dict[str, str], **given: Any) -> None:
-    """Check a chain's signatures or a model's checksum, and replay it."""
+    """Check that a chain is undamaged, and replays to the right parameters.
+
+    SOURCE is a run folder or a node's folder, whose signatures are checked, or a .seeds file, whose checksum is.
+    """
     from seedswarm_cli import export
 
     export.verify(source, objective, values, take_permissions(given))

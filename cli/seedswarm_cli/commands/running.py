@@ -48,7 +48,10 @@ def _off_switches(command: Any) -> Any:
 @group.command()
 @click.argument("folder", metavar="[DIR]", type=PATH, default=".")
 def init(folder: Path) -> None:
-    """Write a run file and an objective to start from."""
+    """Write an example run file and objective, to start from.
+
+    They go into DIR, or else the current folder.
+    """
     from seedswarm_cli import init
 
     init.write(folder)
@@ -56,19 +59,30 @@ def init(folder: Path) -> None:
 
 @group.command()
 @RUN
-@option("--nodes", "N", "Besides the anchor. [default: 4]", type=click.IntRange(0))
-@option("--link", "LINK", "dialup, 2g, satellite, dsl, flaky, or values.")
-@option("--liars", "N:KIND", "So many of the nodes lie, as in 3:flip.", multiple=True)
-@option("--scenario", "FILE.toml", "Groups of nodes, in place of those three.", type=PATH)
-@flag("--virtual", "In virtual time, in one process.")
-@option("--dir folder", "DIR", "Keep the run here.", type=PATH)
-@option("--page dashboard", "HOST:PORT", "Show the run's page here.")
+@option("--nodes", "N", "How many nodes to start, besides the anchor. [default: 4]", type=click.IntRange(0))
+@option(
+    "--link",
+    "LINK",
+    "Give each node a slow connection: dialup, 2g, satellite, dsl, flaky, or values such as latency_ms=80.",
+)
+@option(
+    "--liars", "N:KIND", "Make N of the nodes lie in this way, as in 3:flip. May be repeated.", multiple=True
+)
+@option(
+    "--scenario",
+    "FILE.toml",
+    "A file that describes the nodes, in place of `--nodes`, `--link` and `--liars`.",
+    type=PATH,
+)
+@flag("--virtual", "Run in one process, on a simulated clock, so that nothing has to wait.")
+@option("--dir folder", "DIR", "Keep the run in this folder. Otherwise it is thrown away.", type=PATH)
+@option("--page dashboard", "HOST:PORT", "Show the run's page at this address.")
 @JSON
 @LOG_JSON
 def simulate(
     run: Path, virtual: bool, folder: Path | None, dashboard: str | None, as_json: bool, **nodes: Any
 ) -> None:
-    """Run a whole swarm on this machine."""
+    """Try a run on this machine, with a coordinator and several nodes."""
     with garbage.importing():
         from seedswarm_cli import simulate
 
@@ -77,21 +91,36 @@ def simulate(
 
 @group.command()
 @RUN
-@option("--dir folder", "DIR", "The run's folder. [default: runs/RUN]", type=PATH)
-@option("--listen", "HOST:PORT", "[default: as last time, or 0.0.0.0:7447]")
+@option("--dir folder", "DIR", "The run folder. [default: runs/RUN]", type=PATH)
+@option(
+    "--listen", "HOST:PORT", "Where to listen for nodes. [default: the same as last time, or 0.0.0.0:7447]"
+)
 @ADVERTISE
-@flag("--amend", "Go on with the run file and the objective as they now are.")
-@flag("--no-anchor", "Run no objective here; print an anchor invite.")
-@option("--workers", "N", "The anchor's worker processes.", type=_WORKERS, default=1)
-@option("--wait-for", "N", "Begin when N nodes have joined.", type=click.IntRange(0), default=0)
-@option("--page dashboard", "HOST:PORT", "For the page and the metrics. [default: 127.0.0.1:7448]")
-@option("--page-url", "URL", "Where a proxy or a tunnel shows the page, for links.")
-@flag("--no-page no_dashboard", "Serve no page.")
+@flag("--amend", "Accept your edits to the run file or the objective, and go on from the current parameters.")
+@flag("--no-anchor", "Start no anchor here. Print an invite for an anchor on another machine.")
+@option("--workers", "N", "How many workers the anchor has. [default: 1]", type=_WORKERS, default=1)
+@option(
+    "--wait-for",
+    "N",
+    "Do not begin until N nodes have joined, besides this machine's anchor.",
+    type=click.IntRange(0),
+    default=0,
+)
+@option(
+    "--page dashboard", "HOST:PORT", "Where to show the run's page and its metrics. [default: 127.0.0.1:7448]"
+)
+@option(
+    "--page-url", "URL", "The page's public address, if a proxy or a tunnel shows it. Links then use this."
+)
+@flag("--no-page no_dashboard", "Do not show a page.")
 @flag("--browser", "Let volunteers help from a browser, through the page.")
-@option("--kit", "FILE", "Sign this kit, and have the page serve it to those who are invited.", type=PATH)
+@option("--kit", "FILE", "Let invited nodes download this kit from the page.", type=PATH)
 @LOG_JSON
 def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: bool, **options: Any) -> None:
-    """Coordinate a run, or resume it, and print the join command."""
+    """Start a run, or continue it, and print the command with which volunteers join.
+
+    It keeps running until the run ends. Ctrl-C stops it, and the same command goes on from there.
+    """
     with garbage.importing():
         from seedswarm_cli import serve, watch
 
@@ -107,26 +136,32 @@ def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: b
 @group.command()
 @click.argument("invite", required=False)
 @own_copies
-@option("--kit", "FILE_OR_URL", "The owner's kit, in place of those two.")
-@flag("--yes", "Run the kit's code without asking. It is still confined.")
+@option("--kit", "FILE_OR_URL", "The owner's kit, in place of `--objective` and `--set`.")
+@flag("--yes", "Run the kit's code without asking first. It stays in its sandbox.")
 @permissions
-@option("--workers", "N", "Worker processes. [default: all cores but one]", type=_WORKERS)
-@option("--for time", "TIME", "Stop after this, as in 90m or 2h.")
-@flag("--stay", "Go on to the owner's next run with this objective.")
-@flag("--on-battery", "Do not pause when unplugged.")
-@option("--dir folder", "DIR", "For this node's key and chain.", type=PATH)
-@option("--name", "NAME", "What the owner and the run's page show. [default: a random one]")
-@option("--ray", "ADDRESS", "Evaluate on this Ray cluster.")
-@option("--share", "HOST:PORT", "Serve the history to other members here.")
-@option("--share-rate", "RATE", "Upload at most this for them. [default: 250kB/s]")
-@option("--relay", "HOST:PORT", "Take joiners here, and pass work on to them.")
+@option("--workers", "N", "How many cores to use. [default: all but one]", type=_WORKERS)
+@option("--for time", "TIME", "Stop after this long, as in 90m or 2h.")
+@flag("--stay", "When the run ends, wait for the owner's next run with the same objective.")
+@flag("--on-battery", "Keep working when a laptop is unplugged.")
+@option(
+    "--dir folder",
+    "DIR",
+    "Where the node keeps its key and chain. [default: in your user's data folder]",
+    type=PATH,
+)
+@option("--name", "NAME", "What the owner and the run's page call this node. [default: a random name]")
+@option("--ray", "ADDRESS", "Run the workers on the Ray cluster at this address.")
+@option("--share", "HOST:PORT", "Listen at this address, and let other members download the chain from you.")
+@option("--share-rate", "RATE", "The most that `--share` may upload. [default: 250kB/s]")
+@option("--relay", "HOST:PORT", "Let other nodes join through you at this address, and pass work on to them.")
 @ADVERTISE
 @_off_switches
 @LOG_JSON
 def join(invite: str | None, time: str | None, folder: Path | None, **given: Any) -> None:
-    """Work for a run until it finishes. Without an invite, go on with the last one.
+    """Lend this machine to a run, until the run ends.
 
-    Its options then stay as they were. Put no- before one to turn it off, as in --no-stay or --no-share.
+    Without an invite, it goes on with the last run that you joined, with the same options. To turn one of those off,
+    put no- before its name, as in `--no-stay` or `--no-share`.
     """
     from seedswarm_cli.output import terminal
     from seedswarm_node.workers.spawning import head_start
