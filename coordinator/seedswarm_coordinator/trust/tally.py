@@ -103,6 +103,7 @@ class Tally:
         self._unaudited: Counter[Member] = Counter()
         self._most_unaudited = judge.trust.share * (round.units - round.parents)
         self._influence = 1 / round.samples if round.kind.decides_alone else 0.0
+        """The lowest audit rate. One answer can choose a `snake`'s step, and weighs less the more samples there are."""
         outsized_probe = math.inf if round.kind.is_provisional else judge.outsized(round.kind)
         self._outsized = outsized_probe, judge.outsized(None)
 
