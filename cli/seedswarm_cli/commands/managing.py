@@ -188,7 +188,7 @@ def fork(folder: Path, at: int, target: Path, run: Path | None) -> None:
 def restore(
     run: Path, folder: Path | None, listen: str | None, wait: str, copies: tuple[Path, ...], keep_own: bool
 ) -> None:
-    """Rebuild a lost or outdated run folder from the copies of the chain that its members hold."""
+    """Rebuild a lost or outdated run folder from its members' copies."""
     from seedswarm_cli import restore
 
     restore.restore(
