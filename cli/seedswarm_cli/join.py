@@ -152,8 +152,6 @@ def _resumed(path: Path, given: Options, off: list[str]) -> tuple[Invite, Option
             raise UserError(f"{path} was not made by `join`; give the invite: seedswarm join INVITE")
         before = Options(**folder.store.note("options")).without(off)
         folder.store.set_notes(options=asdict(before))
-    if kept := [name.replace("_", "-") for name in before.given() if name not in given.given()]:
-        terminal.say(f"as last time: --{', --'.join(kept)}; --no-{kept[-1]} and the like turn one off")
     if given.allow_read:
         given = replace(given, allow_read=sorted({*given.allow_read, *(before.allow_read or ())}))
-    return Invite.decode(text), replace(before, **given.given())
+    return Invite.decode(text), before.updated(given)

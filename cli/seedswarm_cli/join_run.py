@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import ClassVar
 
 from seedswarm.core.chain.genesis import Contents
 from seedswarm.core.conversation import Prepare
@@ -19,6 +19,7 @@ from seedswarm.objectives.local import Local
 from seedswarm.util import machine, units
 from seedswarm_cli import join_progress
 from seedswarm_cli.output import terminal
+from seedswarm_cli.remembered import Remembered
 from seedswarm_node import power
 from seedswarm_node.client import Ending
 from seedswarm_node.engine import Engine
@@ -31,7 +32,7 @@ Vet = Callable[[Prepare], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Options(Permissions):
+class Options(Permissions, Remembered):
     """The options of `join`, with None for one that was not given.
 
     A node's folder stores these, so a field added later needs a default.
@@ -47,19 +48,11 @@ class Options(Permissions):
     stay: bool | None = None
     on_battery: bool | None = None
 
-    def without(self, names: Collection[str]) -> Options:
-        """A copy with these options off, and those that only qualify them."""
-        qualifiers = [
-            name for name, main in (("advertise", "relay"), ("share_rate", "share")) if main in names
-        ]
-        return replace(self, **dict.fromkeys([*names, *qualifiers]))
+    qualifiers: ClassVar = {"relay": ("advertise",), "share": ("share_rate",)}
 
     @property
     def worker_count(self) -> int:
         return self.workers or max(1, machine.cores() - 1)
-
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def check(self) -> None:
         if self.advertise and not self.relay:

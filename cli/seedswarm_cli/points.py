@@ -8,19 +8,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from seedswarm.core.arrays import Floats
 from seedswarm.core.chain.amendments import comparable_from
 from seedswarm.core.chain.genesis import Description
 from seedswarm.core.decoders.stages import StageDecoder
 from seedswarm.core.errors import UserError, describe, printable
-from seedswarm.core.history.replay import Replay
 from seedswarm.core.limits import FEW_PARAMETERS, SAMPLE_RANGE
-from seedswarm.core.rounds.evaluator import Evaluator
-from seedswarm.objectives.choices import Value
 from seedswarm.objectives.loading import Problem
 from seedswarm.objectives.naming import by_name
 from seedswarm.objectives.scaling import without_scaling
@@ -34,31 +30,12 @@ from seedswarm_cli.output import summaries
 from seedswarm_coordinator import status
 from seedswarm_coordinator.closed_rounds import ClosedRound
 from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.stored_points import PointReader, evaluated_units
 
 # A claim is borne out if the owner's machine finds the same loss, to this share of it.
 CONFIRMING_SHARE = 1e-5
 # So many nodes' claims are tried, each at the cost of one evaluation.
 MOST_CLAIMS = 4
-UNKNOWN_ERROR = "it failed, and the cause was not kept"
-
-
-class _Recorder:
-    """Stands in for an objective, and writes down the candidates that it is asked about."""
-
-    def __init__(self, objective: Any) -> None:
-        self.grains, self._objective = getattr(objective, "grains", None), objective
-        self.cells: list[list[Value]] = []
-
-    def loss(self, params: Floats, sample: int) -> float:
-        self.cells.append(list(by_name(self._objective, params).values()))
-        return 0.0
-
-    def rescale(self, values: Floats) -> None:
-        pass
-
-    def compare(self, a: Floats, b: Floats, sample: int) -> float:
-        self.cells.append([value for each in (a, b) for value in by_name(self._objective, each).values()])
-        return 0.0
 
 
 def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
@@ -73,31 +50,17 @@ def rows(store: HubStore, rebuilder: Rebuilder) -> Iterator[Sequence[object]]:
     if description.compares:
         names = [f"{side}.{name}" for side in "ab" for name in names]
     yield "generation", "result" if description.compares else "loss", "node", *names, "error"
-    errors = store.evaluations.errors()
-    replay, objectives = None, {}
-    if problem:
-        replay = Replay(chain.genesis, problem.space, last=chain.amendment_at(chain.generation))
-        objectives[last.head] = problem.objective
+    errors, reader = store.evaluations.errors(), PointReader(chain, problem.space if problem else None)
+    objectives = {last.head: problem.objective} if problem else {}
     for closed in map(ClosedRound.unpack, store.evaluations.rounds(0, chain.generation)):
-        round = closed.round
-        if replay:
-            replay.apply(chain.steps(replay.generation, round.generation))
-            if (stage := replay.stages.genesis).head not in objectives:
-                # An earlier stage's keys may give the numbers another meaning, if today's code still takes them.
-                objectives[stage.head] = rebuilder.objective(stage).problem.objective
-            evaluator = Evaluator(recorder := _Recorder(objectives[stage.head]), replay.parameters)
-        for unit in range(round.parents if round.kind.method == "gradient" else round.units):
-            if not closed.nodes[unit]:
-                continue
-            if replay:
-                recorder.cells.clear()
-                evaluator.results(replace(round, projections=0), unit, replay.decoder.locate(round, unit))
-            for row, loss in enumerate(closed.losses(unit).tolist()):
-                error = errors.get((round.generation, round.number, unit, row))
-                if not error:
-                    error = UNKNOWN_ERROR if math.isinf(loss) or error == "" else ""
-                cells = recorder.cells[row] if replay else ()
-                yield round.generation, loss, closed.nodes[unit], *cells, error
+        stage = chain.stage_at(closed.round.generation)
+        if problem and stage.head not in objectives:
+            # An earlier stage's keys may give the numbers another meaning, if today's code still takes them.
+            objectives[stage.head] = rebuilder.objective(stage).problem.objective
+        objective = objectives.get(stage.head)
+        for point in reader.points(closed, evaluated_units(closed), getattr(objective, "grains", None)):
+            cells = [value for side in point.sides for value in by_name(objective, side).values()]
+            yield closed.round.generation, point.loss, point.node, *cells, point.error(errors)
 
 
 class _Claim(NamedTuple):

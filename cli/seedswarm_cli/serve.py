@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +17,9 @@ from seedswarm.objectives.builtin import ranges_of
 from seedswarm.runs.runfile import RunFile
 from seedswarm.upgrade import program_edits
 from seedswarm.util import files, units
-from seedswarm_cli import amend, invitation, kits, watch
-from seedswarm_cli.output import summaries, terminal
+from seedswarm_cli import amend, invitation, kits, page_options, watch
+from seedswarm_cli.output import logs, summaries, terminal
+from seedswarm_cli.page_options import PageOptions
 from seedswarm_coordinator import admin, status
 from seedswarm_coordinator.dashboard.hosting import Hosting
 from seedswarm_coordinator.folder import RunFolder, owner_key
@@ -44,26 +46,30 @@ class Options:
     workers: int
     """The anchor's worker processes."""
     wait_for: int
-    dashboard: str | None
-    page_url: str | None
-    browser: bool
-    kit: Path | None
+    page: PageOptions = field(default_factory=PageOptions)
+    dashboard: str | None = None
+    """The address on which the page listens, if there is one."""
+
+    @property
+    def kit(self) -> Path | None:
+        return Path(self.page.kit) if self.page.kit else None
 
 
-def serve(run_path: Path, path: Path, options: Options) -> None:
+def serve(run_path: Path, path: Path, options: Options, given: PageOptions, off: Collection[str]) -> None:
+    """`off` names the remembered options to turn off."""
     run = RunFile.read(run_path)
+    logs.begin()
     if options.advertise:
         check_addresses(options.advertise)
-    if options.kit:
-        with files.reading(options.kit):
-            options.kit.open("rb").close()
-    elif options.browser:
-        from seedswarm_cli import browser
-
-        browser.check(run.proposal, run.local)
     if not path.exists():
+        _with_page(run, options, given, "page" not in off)
         listening.check_free(options.listen or listening.DEFAULT)
     with RunFolder.claim(path) as folder:
+        page, has_page = page_options.resumed(folder.store, given, off)
+        options = _with_page(run, options, page, has_page)
+        # What the owner has turned off must stay off, even if this start fails.
+        if page_options.has_memory(folder.store):
+            page_options.remember(folder.store, page, has_page)
         if folder.store.genesis():
             run = RunFile.read(run_path, folder.store.note("name"))
         terminal.run(_check_and_serve(run, folder, options), "stopped; the same command resumes the run")
@@ -72,7 +78,21 @@ def serve(run_path: Path, path: Path, options: Options) -> None:
         advice, words = "Save the best values", ["--best", "-o", "best.json"]
     else:
         advice, words = "Save the result, or with .npy the plain parameters", ["-o", f"{run_path.stem}.seeds"]
+    print(f"\nSee the result on the run's page:\n\n  {terminal.command('seedswarm', 'watch', path)}")
     print(f"\n{advice}:\n\n  {terminal.command('seedswarm', 'export', path, *words)}")
+
+
+def _with_page(run: RunFile, options: Options, page: PageOptions, has_page: bool) -> Options:
+    """Check the page's options, and add them to the others."""
+    options = replace(options, page=page, dashboard=watch.choose(page.page) if has_page else None)
+    if options.kit:
+        with files.reading(options.kit):
+            options.kit.open("rb").close()
+    elif page.browser:
+        from seedswarm_cli import browser
+
+        browser.check(run.proposal, run.local)
+    return options
 
 
 def reading(run: RunFile, core: Coordinator) -> terminal.Reading | None:
@@ -95,7 +115,7 @@ async def _check_and_serve(run: RunFile, folder: RunFolder, options: Options) ->
     store, anchored = folder.store, not options.no_anchor
     listen = options.listen or store.note("listen", listening.DEFAULT)
     roll_call, for_tabs = folder.roll_call(), None
-    if options.browser:
+    if options.page.browser:
         from seedswarm_cli import browser
 
         for_tabs = await browser.prepare(run, options.kit, folder.path, anchored)
@@ -150,12 +170,12 @@ async def _serve(
     if kit := for_tabs.kit.path if for_tabs else options.kit:
         server.served_kits = [own_kits.digest_of(each) for each in (kit, options.kit) if each]
     tabs = for_tabs.tabs(run, folder.key.public, server.join) if for_tabs else None
+    hosting = Hosting(kit, tabs, options.page.page_url or "", bool(options.page.show_values))
     async with (
         server.listening(folder.same_port(listen)) as port,
-        watch.dashboard(
-            folder.path, options.dashboard, hosting=Hosting(kit, tabs, options.page_url or "")
-        ) as page,
+        watch.dashboard(folder.path, options.dashboard, hosting=hosting) as page,
     ):
+        page_options.remember(folder.store, options.page, bool(page))
         server.core.bulletin.page = "" if not page or listening.is_loopback(split_address(page)[0]) else page
         folder.store_addresses(listen, port, _advertised(folder, options))
         url = _page_url(folder, page, options) if page and kit else ""
@@ -172,13 +192,13 @@ async def _serve(
 
 def _page_url(folder: RunFolder, page: str, options: Options) -> str:
     """Where volunteers find the page."""
-    if options.page_url:
-        return options.page_url
+    if options.page.page_url:
+        return options.page.page_url
     host, port = split_address(page)
     if host == "0.0.0.0":
         host, _ = split_address(folder.store.note("addresses")[0])
     elif listening.is_loopback(host):
-        use = "open the link" if options.browser else "fetch the kit"
+        use = "open the link" if options.page.browser else "fetch the kit"
         terminal.warn(
             f"only this machine can {use}; for others, add --page 0.0.0.0:{port}, or a proxy's --page-url"
         )

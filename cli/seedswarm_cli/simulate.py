@@ -13,6 +13,7 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm.util import scratch
 from seedswarm_cli import serve, watch
 from seedswarm_cli.output import summaries, terminal
+from seedswarm_coordinator.dashboard.hosting import Hosting
 from seedswarm_coordinator.folder import RunFolder
 from seedswarm_coordinator.stages.changes import edited
 from seedswarm_coordinator.status import Summary
@@ -32,7 +33,13 @@ def choose(nodes: int | None, link: str | None, liars: tuple[str, ...], scenario
 
 
 def simulate(
-    run_path: Path, scenario: Scenario, virtual: bool, path: Path | None, dashboard: str | None, as_json: bool
+    run_path: Path,
+    scenario: Scenario,
+    virtual: bool,
+    path: Path | None,
+    dashboard: str | None,
+    as_json: bool,
+    show_values: bool,
 ) -> None:
     run = RunFile.read(run_path)
     is_kept = path is not None
@@ -49,12 +56,20 @@ def simulate(
                 raise UserError(
                     f"{'; '.join(changes)}; undo that, or choose another --dir, or go on with `seedswarm serve --amend`"
                 )
-        summary = terminal.run(_play(run, scenario, virtual, folder, dashboard, is_kept), farewell)
+        summary = terminal.run(
+            _play(run, scenario, virtual, folder, dashboard, is_kept, show_values), farewell
+        )
     summaries.show(summary, as_json)
 
 
 async def _play(
-    run: RunFile, scenario: Scenario, virtual: bool, folder: RunFolder | None, page: str | None, is_kept: bool
+    run: RunFile,
+    scenario: Scenario,
+    virtual: bool,
+    folder: RunFolder | None,
+    page: str | None,
+    is_kept: bool,
+    show_values: bool,
 ) -> Summary:
     """Run the swarm, and show its progress and any dashboard meanwhile.
 
@@ -71,7 +86,9 @@ async def _play(
     if page:
         core.reports.begin()
     with terminal.showing(partial(serve.reading, run, core)):
-        async with watch.dashboard(folder.path if folder else Path(), page):
+        async with watch.dashboard(
+            folder.path if folder else Path(), page, hosting=Hosting(show_values=show_values)
+        ):
             if isinstance(swarm, LocalSwarm):
                 return await swarm.run()
             while not swarm.run(until=swarm.clock.now + 0.1):

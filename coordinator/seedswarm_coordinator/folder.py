@@ -174,4 +174,5 @@ class RunFolder(HubFolder):
             database.note("tuned", {}),
             stored_profile(database),
             bool(database.note("converged")),
+            database.note("report_error", {}).get("generation", -1),
         )

@@ -14,8 +14,8 @@ from seedswarm.core.chain.genesis import Description, Genesis
 from seedswarm.core.chain.lineage import Lineage
 from seedswarm.core.errors import ProtocolError, UserError, printable, without_folders
 from seedswarm.core.history.pages import History
-from seedswarm.core.limits import MAX_NAME_BYTES
-from seedswarm.core.wire import bounds, codec
+from seedswarm.core.limits import FAREWELL_SECONDS, MAX_NAME_BYTES
+from seedswarm.core.wire import bounds
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import Survey
@@ -34,7 +34,7 @@ from seedswarm_coordinator.hub.sessions import Sent, Session, Stage
 from seedswarm_coordinator.known_points import KnownPoints
 from seedswarm_coordinator.ledger import Ledger
 from seedswarm_coordinator.peer_directory import PeerDirectory
-from seedswarm_coordinator.reports import Reports
+from seedswarm_coordinator.reports import Reports, figures_in
 from seedswarm_coordinator.scaling_renewals import ScalingRenewals
 from seedswarm_coordinator.scheduling import waiting
 from seedswarm_coordinator.stale.finding import STALE_NOTE, OwnChain
@@ -65,6 +65,8 @@ class Saved:
     tuned: Tuned = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
     converged: bool = False
+    reported_at: int = -1
+    """The generation of the last report, whether that had figures, was empty or failed."""
 
 
 def survey_in(ready: pb.Ready) -> Survey:
@@ -81,10 +83,6 @@ def _profile_in(ready: pb.Ready) -> Profile:
         return Profile.unpack(ready.profile)
     except ValidationError:
         raise ProtocolError("the objective's profile is malformed") from None
-
-
-def _figures(metrics: Iterable[pb.Metric]) -> dict[str, float]:
-    return {printable(metric.name, MAX_NAME_BYTES): metric.value for metric in metrics}
 
 
 def _values(metrics: Iterable[pb.Metric]) -> dict[str, float | str]:
@@ -106,6 +104,7 @@ class Coordinator(Hub):
         self.roll_call = RollCall(saved.members)
         """Nothing is signed while this is open."""
         self.reports = Reports()
+        self._reported_at = saved.reported_at
         self._renewals = ScalingRenewals()
         self._ties = TiedPairs()
         self.observers: list[Observer] = [self._ties]
@@ -334,24 +333,31 @@ class Coordinator(Hub):
     def _replied(self, session: Session, reply: pb.Report, now: float) -> Sent:
         sent = super()._replied(session, reply, now)
         if sent.report:
-            self.reports.answered(bool(reply.report), reply.report_seconds, self.seconds, now)
-            self._keep_report(sent.generation, reply.report)
+            self.reports.answered(reply, self.seconds, now)
+            self._keep_report(sent.generation, reply)
         if sent.scaling and self.generations:
             self._renewals.answered(self.generations.ledger.search, reply.scaling)
         return sent
 
-    def _keep_report(self, generation: int, metrics: Iterable[pb.Metric]) -> None:
-        if figures := _figures(metrics):
-            self._out.changes.reports[generation] = figures
+    def _keep_report(self, generation: int, reply: pb.Report | pb.Goodbye) -> None:
+        is_noisy = bool(self.generations and self.generations.ledger.search.noisy)
+        self.reports.keep(generation, reply, is_noisy, self._out.changes)
+        self._reported_at = generation
+
+    def _farewell(self) -> float:
+        """If the last stage has no report yet, also wait for an anchor. One may still be starting."""
+        stages = self.generations.ledger.search.stages if self.generations else None
+        if stages and stages.amendment and self._reported_at < stages.first and self.reports.has_begun:
+            return max(super()._farewell(), self._finished_at + FAREWELL_SECONDS)
+        return super()._farewell()
 
     def _goodbye(self, session: Session, goodbye: pb.Goodbye) -> None:
         finished = session.stage is Stage.FINISHING and len(goodbye.digest) == bounds.HASH_BYTES
         if finished and session.member and session.member.is_anchor:
             changes, generation = self._out.changes, session.generation
             changes.digests[generation] = goodbye.digest.hex()
-            self._keep_report(generation, goodbye.report)
-            changes.notes["report_error"] = {"generation": generation, "text": codec.reason(goodbye.error)}
-            values, slopes = _values(goodbye.values), _figures(goodbye.slopes)
+            self._keep_report(generation, goodbye)
+            values, slopes = _values(goodbye.values), figures_in(goodbye.slopes)
             changes.notes["values"] = {"generation": generation, "values": values, "slopes": slopes}
         super()._goodbye(session, goodbye)
 

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import math
+from itertools import combinations
 from typing import Any
 
 from seedswarm.storage.store import Store
+
+# Correlations from this size on are listed, the strongest first. `status --json` has them all.
+STRONG_CORRELATION = 0.8
+MOST_CORRELATIONS = 5
 
 
 def named_errors(store: Store, generation: int) -> dict[str, Any]:
@@ -26,3 +31,10 @@ def named_errors(store: Store, generation: int) -> dict[str, Any]:
 
     correlations = {names[one]: {names[other]: correlation(one, other) for other in known} for one in known}
     return {"stderr": stderr, "correlations": correlations, **unknown}
+
+
+def strong_correlations(table: dict[str, dict[str, float | None]]) -> list[tuple[str, str, float]]:
+    """The pairs of values that are worth pointing out, each with its correlation."""
+    pairs = [(one, other, table[one][other] or 0.0) for one, other in combinations(table, 2)]
+    strong = [pair for pair in pairs if abs(pair[2]) >= STRONG_CORRELATION]
+    return sorted(strong, key=lambda pair: -abs(pair[2]))[:MOST_CORRELATIONS]

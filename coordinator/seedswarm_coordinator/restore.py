@@ -190,6 +190,7 @@ def settle(folder: RunFolder, run: RunFile, found: Found, others: Iterable[Linea
         store.set_notes(genesis=found.genesis.data.decode(), lineage=lineage.data.hex(), lost=False)
         store.set_notes(**{STALE_NOTE: {}})
         store.set_notes(outcome={}, best=[], measured={}, final_loss={}, values={}, converged="")
+        store.set_notes(report_error={}, residuals={})
         store.distrust_all(run.trust.check)
         folder.store_run(run)
         # No member knows of settings that only the search reads, so the run file's hold.

@@ -27,7 +27,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             generation, head = last.generation, last.head
         else:
             generation, head = store.tip(genesis) if (genesis := store.genesis()) else (0, b"")
-        outcome, (reported_at, report) = store.note_at("outcome", generation), store.last_report()
+        outcome = store.note_at("outcome", generation)
         stale = store.note("stale", {}).get("text")
         measured_at, loss = _measured(store, generation, last.record.loss if last else None)
         return {
@@ -49,9 +49,7 @@ def summary(store: HubStore, live: bool) -> Summary:
             "seconds": store.note("seconds", 0.0),
             "virtual": store.note("virtual", False),
             "stop": store.note("stop", {}),
-            "report": {name: finite(value) for name, value in report.items()},
-            "report_generation": reported_at,
-            "report_error": store.note_at("report_error", generation).get("text") or None,
+            **_report(store),
             "stages": [{"generation": first, "changes": changes} for first, changes in store.stages()],
             "nodes": nodes(store, live),
         }
@@ -61,6 +59,19 @@ def nodes(store: HubStore, live: bool) -> list[Summary]:
     members = store.members()
     rank = ranks(members).get
     return [_node(member, live and online, rank(member)) for member, online in members.items()]
+
+
+def _report(store: HubStore) -> Summary:
+    """The last figures of the current stage, and the error if the last attempt at a report has failed."""
+    first, attempt = store.amended_at(), store.note("report_error", {})
+    reported_at, figures = store.last_report(since=first)
+    has_failed = attempt.get("text") and attempt["generation"] >= max(first, reported_at or 0)
+    return {
+        "report": {name: finite(value) for name, value in figures.items()},
+        "report_generation": reported_at,
+        "report_error": attempt["text"] if has_failed else None,
+        "report_error_generation": attempt["generation"] if has_failed else None,
+    }
 
 
 def _measured(store: HubStore, generation: int, recorded: float | None) -> tuple[int, float | None]:

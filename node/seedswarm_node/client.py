@@ -265,7 +265,11 @@ class Client(ABC):
         if work and any(work.errors):
             errors = [{row: self._anonymous(text) for row, text in each.items()} for each in work.errors]
             work = replace(work, errors=errors)
-        return conversation.reply(task, work, digest, reported.figures, reported.scaling, seconds)
+        # Beside figures, an error is the scaling's.
+        error = "" if reported.figures else self._anonymous(reported.error)
+        return conversation.reply(
+            task, work, digest, reported.figures, reported.scaling, seconds, error, reported.details
+        )
 
     async def _report(self, task: Task) -> Reported:
         if not task.asks_anchor:
@@ -296,9 +300,8 @@ class Client(ABC):
         generation = self.engine.status.generation
         self._folder.store.add_digests({generation: digest})
         reported = await self._report(task)
+        tables = reported.figures, reported.values, reported.slopes
         await connection.leave(
-            conversation.goodbye(
-                self._anonymous(reported.error), digest, reported.figures, reported.values, reported.slopes
-            )
+            conversation.goodbye(self._anonymous(reported.error), digest, *tables, reported.details)
         )
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -19,6 +19,7 @@ from seedswarm.core.limits import MAX_DESCRIPTION_BYTES, MAX_METRICS, MAX_NAME_B
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import bounds, codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.details import NO_DETAILS, Details
 from seedswarm.core.wire.invites import Invite, join_address, split_address
 from seedswarm.core.wire.profile import Profile
 from seedswarm.core.wire.trust_settings import Trust
@@ -281,11 +282,19 @@ def reply(
     figures: Figures = NO_FIGURES,
     scaling: Iterable[float] = (),
     seconds: float = 0.0,
+    report_error: str = "",
+    details: Details = NO_DETAILS,
 ) -> pb.FromNode:
     """Build the reply to an update. `seconds` is the time that the report's `figures` and the new `scaling` took."""
     message = pb.FromNode(
-        report=pb.Report(update=task.update.number, digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES])
+        report=pb.Report(
+            update=task.update.number,
+            digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES],
+            details=details.encode() if task.update.report else None,
+        )
     )
+    if task.update.report:
+        message.report.report_error = codec.reason(report_error)
     if task.round and work:
         codec.encode_answers(
             message.report,
@@ -309,6 +318,7 @@ def goodbye(
     figures: Figures = NO_FIGURES,
     values: Mapping[str, float | str] = NO_FIGURES,
     slopes: Figures = NO_FIGURES,
+    details: Details = NO_DETAILS,
 ) -> pb.FromNode:
     return pb.FromNode(
         goodbye=pb.Goodbye(
@@ -317,6 +327,7 @@ def goodbye(
             report=_metrics(figures),
             values=_metrics(values),
             slopes=_metrics(slopes),
+            details=details.encode(),
         )
     )
 

@@ -24,12 +24,16 @@ MAX_SAMPLES = 1 << 14
 MAX_UNITS = 1 << 17
 # One evaluation's residuals, which take 80 MB.
 MAX_RESIDUALS = 10_000_000
-# Its projections of them: four for each coordinate.
+# An anchor sends this many for the page, which is more than a chart has pixels across. They take 24 kB.
+MAX_SHOWN_RESIDUALS = 2000
+# An evaluation's projections of them: four for each coordinate.
 MAX_PROJECTIONS = 4 * MAX_COORDINATES
 # The numbers with which an objective scales its inputs must fit the genesis. That is two for each of 1,000 inputs.
 MAX_SCALING_VALUES = 2048
 # Training samples lie below this, so every seeding API takes them and larger seeds stay unseen.
 SAMPLE_RANGE = 1 << 31
+# The sample of an evaluation that is made only for a report.
+REPORT_SAMPLE = SAMPLE_RANGE - 1
 # A basis is one 32-bit word of the generator's counter.
 MAX_GENERATIONS = (1 << 32) - 1
 

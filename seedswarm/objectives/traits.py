@@ -40,6 +40,8 @@ class Traits:
     waits: bool = False
     """Whether its key `wait` only makes each evaluation sleep, so that a simulation may skip that."""
 
+    has_weights: ClassVar[bool] = False
+    """Whether its parameters are a network's weights, which nobody reads one by one."""
     code_keys: ClassVar[tuple[str, ...]] = ()
     """The local keys that may name Python code, as `file.py:name`."""
     script_keys: ClassVar[tuple[str, ...]] = ()

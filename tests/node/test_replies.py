@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from seedswarm.core.conversation import Prepare, goodbye
 from seedswarm.core.errors import ProtocolError, UserError
 from seedswarm.core.wire import bounds
+from seedswarm.core.wire.details import Axis, Details, Residuals
 from seedswarm.objectives.compare import Survey
 from seedswarm.runs.building import build_unchecked
 from seedswarm.runs.in_process import InProcessRun
@@ -96,13 +97,22 @@ RUN = RunFile.parse(
 )
 
 
+DETAILS = Details(
+    start=[0.5], axes=[Axis(name="n")], residuals=Residuals(loss=4.0, values=[2.0], indices=[7])
+)
+
+
 @pytest.fixture(scope="module")
 def sound():
     """Each way to read a reply, with a reply that suits it."""
     problem = build_unchecked(RUN.proposal, RUN.local)
     request = messages.Build(RUN.genesis(problem.description).contents, RUN.local, start_file=Path("start"))
     report = Reported(
-        {"a": 1.0, "b": float("nan")}, {"kernel": "rbf", "flag": True, "n": 3}, {"n": 2.0}, "why"
+        {"a": 1.0, "b": float("nan")},
+        {"kernel": "rbf", "flag": True, "n": 3},
+        {"n": 2.0},
+        "why",
+        details=DETAILS,
     )
     return [
         (
@@ -137,7 +147,7 @@ def check(how, data):
         assert str(error).isprintable()
         return "failed"
     if isinstance(found, Reported):
-        bounds.check(goodbye(found.error, "", found.figures, found.values, found.slopes))
+        bounds.check(goodbye(found.error, "", found.figures, found.values, found.slopes, found.details))
     elif isinstance(found, tuple):
         assert found[0].shape == (3, 2) and all(
             0 <= row < 3 and text.isprintable() for row, text in found[1].items()

@@ -66,8 +66,8 @@ def _firefox(playwright, path):
 class Tabs:
     """Opens pages, and collects the errors of their scripts."""
 
-    def __init__(self, browser):
-        self.context, self.errors = browser.new_context(), []
+    def __init__(self, browser, **device):
+        self.context, self.errors = browser.new_context(**device), []
 
     def open(self, url, size=DESK, script="", charts=True):
         page = self.context.new_page()

@@ -1,6 +1,6 @@
 """Arguments and options that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,25 @@ def option(names: str, metavar: str, help: str, **settings: Any) -> Callable[[An
 
 def flag(names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
     return click.option(*names.split(), is_flag=True, help=help, **settings)
+
+
+def off_switches(names: Iterable[str]) -> Callable[[Any], Any]:
+    """Add a `--no-` switch for each of the options that a folder remembers."""
+
+    def add(command: Any) -> Any:
+        for name in names:
+            command = flag(f"--no-{name.replace('_', '-')}", "", hidden=True)(command)
+        return command
+
+    return add
+
+
+def take_off_switches(names: Iterable[str], given: dict[str, Any]) -> list[str]:
+    """Remove those switches from a command's options, and return the names of the options to turn off."""
+    off = [name for name in names if given.pop(f"no_{name}")]
+    if both := next((name.replace("_", "-") for name in off if given[name]), None):
+        raise click.UsageError(f"give --{both} or --no-{both}, not both")
+    return off
 
 
 def _pairs(context: object, parameter: object, texts: tuple[str, ...]) -> dict[str, str]:
@@ -94,6 +113,10 @@ FOLDER = click.argument("folder", metavar="DIR", type=PATH)
 SOURCE = click.argument("source", metavar="SOURCE", type=PATH)
 ADVERTISE = option(
     "--advertise", "HOST:PORT", "The address that invites tell nodes to call. May be repeated.", multiple=True
+)
+SHOW_VALUES = flag(
+    "--show-values",
+    "Show the parameters' values to everyone who can open the page, and not only on this machine.",
 )
 JSON = flag("--json as_json", "Print the result as one JSON object.")
 LOG_JSON = flag(

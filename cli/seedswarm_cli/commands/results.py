@@ -11,6 +11,7 @@ from seedswarm_cli.commands.options import (
     FOLDER,
     JSON,
     PATH,
+    SHOW_VALUES,
     SOURCE,
     flag,
     option,
@@ -36,18 +37,19 @@ def status(folder: Path, as_json: bool) -> None:
 @group.command()
 @FOLDER
 @option("--page dashboard", "HOST:PORT", "Where to show the page. [default: 127.0.0.1:7448]")
-def watch(folder: Path, dashboard: str | None) -> None:
+@SHOW_VALUES
+def watch(folder: Path, dashboard: str | None, show_values: bool) -> None:
     """Show the web page of a run, even one that has ended."""
     from seedswarm_cli import watch
 
-    watch.watch(folder, dashboard)
+    watch.watch(folder, dashboard, show_values)
 
 
 @group.command()
 @FOLDER
 @option("--output -o", "FILE", "The picture to write, as a .png or .svg file.", type=PATH, required=True)
 def plot(folder: Path, output: Path) -> None:
-    """Draw a chart of a run's loss, and of the objective's other figures."""
+    """Draw a chart of a run's loss and its other figures."""
     from seedswarm_cli import plot
 
     plot.plot(folder, output)
@@ -124,7 +126,7 @@ def evaluate(samples: int, as_json: bool, **selection: Any) -> None:
 @own_copies
 @permissions
 def verify(source: Path, objective: str | None, values: dict[str, str], **given: Any) -> None:
-    """Check that a chain is undamaged, and replays to the right parameters.
+    """Check that a chain is undamaged, and replays correctly.
 
     SOURCE is a run folder or a node's folder, whose signatures are checked, or a .seeds file, whose checksum is.
     """

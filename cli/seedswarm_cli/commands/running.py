@@ -16,10 +16,13 @@ from seedswarm_cli.commands.options import (
     PATH,
     PERMISSIONS,
     RUN,
+    SHOW_VALUES,
     flag,
+    off_switches,
     option,
     own_copies,
     permissions,
+    take_off_switches,
 )
 
 group = click.Group()
@@ -37,12 +40,8 @@ _STORED = (
     "on_battery",
     *PERMISSIONS,
 )
-
-
-def _off_switches(command: Any) -> Any:
-    for name in _STORED:
-        command = flag(f"--no-{name.replace('_', '-')}", "", hidden=True)(command)
-    return command
+# Those of `serve` that a run's folder stores, besides --page.
+_STORED_FOR_PAGE = "page_url", "browser", "show_values", "kit"
 
 
 @group.command()
@@ -77,16 +76,25 @@ def init(folder: Path) -> None:
 @flag("--virtual", "Run in one process, on a simulated clock, so that nothing has to wait.")
 @option("--dir folder", "DIR", "Keep the run in this folder. Otherwise it is thrown away.", type=PATH)
 @option("--page dashboard", "HOST:PORT", "Show the run's page at this address.")
+@SHOW_VALUES
 @JSON
 @LOG_JSON
 def simulate(
-    run: Path, virtual: bool, folder: Path | None, dashboard: str | None, as_json: bool, **nodes: Any
+    run: Path,
+    virtual: bool,
+    folder: Path | None,
+    dashboard: str | None,
+    show_values: bool,
+    as_json: bool,
+    **nodes: Any,
 ) -> None:
     """Try a run on this machine, with a coordinator and several nodes."""
     with garbage.importing():
         from seedswarm_cli import simulate
 
-    simulate.simulate(run, simulate.choose(**nodes), virtual, folder, dashboard, as_json)
+    if show_values and not dashboard:
+        raise UserError("--show-values is for the page, so add --page HOST:PORT")
+    simulate.simulate(run, simulate.choose(**nodes), virtual, folder, dashboard, as_json, show_values)
 
 
 @group.command()
@@ -107,30 +115,40 @@ def simulate(
     default=0,
 )
 @option(
-    "--page dashboard", "HOST:PORT", "Where to show the run's page and its metrics. [default: 127.0.0.1:7448]"
+    "--page",
+    "HOST:PORT",
+    "Where to show the run's page and its metrics. [default: the same as last time, or 127.0.0.1:7448]",
 )
 @option(
     "--page-url", "URL", "The page's public address, if a proxy or a tunnel shows it. Links then use this."
 )
-@flag("--no-page no_dashboard", "Do not show a page.")
+@flag("--no-page", "Do not show a page.")
+@SHOW_VALUES
 @flag("--browser", "Let volunteers help from a browser, through the page.")
 @option("--kit", "FILE", "Let invited nodes download this kit from the page.", type=PATH)
+@off_switches(_STORED_FOR_PAGE)
 @LOG_JSON
-def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: bool, **options: Any) -> None:
-    """Start a run, or continue it, and print the command with which volunteers join.
+def serve(run: Path, folder: Path | None, **given: Any) -> None:
+    """Start or continue a run, and print the command for volunteers.
 
     It keeps running until the run ends. Ctrl-C stops it, and the same command goes on from there.
+
+    The run remembers `--page`, `--no-page`, `--page-url`, `--show-values`, `--browser` and `--kit`. Put no- before one
+    to turn it off, as in `--no-browser`.
     """
     with garbage.importing():
         from seedswarm_cli import serve, watch
+        from seedswarm_cli.page_options import NEED_PAGE, PageOptions
 
-    if no_dashboard and (options["browser"] or options["page_url"]):
-        raise UserError("--browser and --page-url need the page, so leave out --no-page")
-    if options["page_url"]:
-        options["page_url"] = watch.checked_url(options["page_url"])
+    names = "page", *_STORED_FOR_PAGE
+    off = take_off_switches(names, given)
+    if "page" in off and any(given[name] for name in NEED_PAGE):
+        raise UserError("--browser, --page-url and --show-values need the page, so leave out --no-page")
+    given["page_url"] = given["page_url"] and watch.checked_url(given["page_url"])
+    given["kit"] = given["kit"] and str(given["kit"].absolute())
     garbage.expect_crowds()
-    shown = None if no_dashboard else watch.choose(dashboard)
-    serve.serve(run, folder or Path("runs", run.stem), serve.Options(dashboard=shown, **options))
+    page = PageOptions(**{name: given.pop(name) or None for name in names})
+    serve.serve(run, folder or Path("runs", run.stem), serve.Options(**given), page, off)
 
 
 @group.command()
@@ -155,7 +173,7 @@ def serve(run: Path, folder: Path | None, dashboard: str | None, no_dashboard: b
 @option("--share-rate", "RATE", "The most that `--share` may upload. [default: 250kB/s]")
 @option("--relay", "HOST:PORT", "Let other nodes join through you at this address, and pass work on to them.")
 @ADVERTISE
-@_off_switches
+@off_switches(_STORED)
 @LOG_JSON
 def join(invite: str | None, time: str | None, folder: Path | None, **given: Any) -> None:
     """Lend this machine to a run, until the run ends.
@@ -166,12 +184,10 @@ def join(invite: str | None, time: str | None, folder: Path | None, **given: Any
     from seedswarm_cli.output import terminal
     from seedswarm_node.workers.spawning import head_start
 
-    off = [name for name in _STORED if given[f"no_{name}"]]
+    off = take_off_switches(_STORED, given)
     seconds = None if time is None else units.seconds(time)
     if given["share_rate"]:
         given["share_rate"] = units.rate(given["share_rate"])
-    if both := next((name.replace("_", "-") for name in off if given[name]), None):
-        raise click.UsageError(f"give --{both} or --no-{both}, not both")
     if given["relay"]:
         garbage.expect_crowds()
 

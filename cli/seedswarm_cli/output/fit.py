@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-from itertools import combinations
 
 from seedswarm.core.errors import printable
+from seedswarm_coordinator.named_errors import strong_correlations
 from seedswarm_coordinator.status import Summary
 
-# Correlations from this size on are listed, the strongest first. `--json` has them all.
-STRONG_CORRELATION = 0.8
-MOST_CORRELATIONS = 5
 NO_ERROR_BARS = (
     "  There are no error bars. They need a parameter that varies smoothly, and the default search at a minimum,\n"
     "  which a limit in [stop] or a noisy model may prevent. A model that rounds may need to print more digits."
@@ -60,11 +57,7 @@ def _error(best: Summary, name: str) -> str:
 
 
 def _correlations(table: dict[str, dict[str, float | None]]) -> list[str]:
-    pairs = [(table[one][other] or 0.0, one, other) for one, other in combinations(table, 2)]
-    strong = sorted(
-        (pair for pair in pairs if abs(pair[0]) >= STRONG_CORRELATION), key=lambda pair: -abs(pair[0])
-    )
     return [
         f"  {printable(one, 60)} and {printable(other, 60)} have a correlation of {value:.3f}"
-        for value, one, other in strong[:MOST_CORRELATIONS]
+        for one, other, value in strong_correlations(table)
     ]

@@ -65,7 +65,11 @@ def _loss(summary: Summary) -> object:
 def _facts(summary: Summary) -> list[str]:
     title = f"{summary['name']}: {summary['state']}" + (f", {summary['reason']}" if summary["reason"] else "")
     at = summary["report_generation"]
-    report = "report" if at in (None, summary["generation"]) else f"report at {at:,}"
+    failed_at = summary["report_error_generation"]
+    is_current = at is None or (at == summary["generation"] and failed_at is None)
+    report = "report" if is_current else f"report at {at:,}"
+    is_final = summary["state"] == "finished" and failed_at == summary["generation"]
+    no_report = "no final report" if is_final else f"no report at {failed_at or 0:,}"
     measured_at = summary["loss_generation"]
     loss = "loss" if measured_at in (None, summary["generation"]) else f"loss at {measured_at:,}"
     failed = f"{summary['failures']:,}, which `seedswarm history --points` lists"
@@ -77,7 +81,7 @@ def _facts(summary: Summary) -> list[str]:
         "residuals": summary["residuals"] and f"{summary['residuals']:,}",
         "converged": None if summary["stop"].get("converged") else summary["converged"],
         **{f"{report}: {name}": value for name, value in summary["report"].items() if name not in listed},
-        "no final report": summary["report_error"],
+        no_report: summary["report_error"],
         "evaluations": f"{summary['evaluations']:,}",
         "failed": failed if summary["failures"] else None,
         time: f"{summary['seconds']:,.1f} s" if summary["nodes"] else None,

@@ -1,19 +1,25 @@
-"""Decides whom the page answers: by the host that a request names, the site that made it, and the invite it shows."""
+"""Decides whom the page answers, and who is its owner: by a request's host, its route here, its site and its invite."""
 
 from __future__ import annotations
 
 import asyncio
 import hmac
+import re
 import time
 from enum import StrEnum
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from seedswarm.core.wire.invites import KIT_HEADER, kit_pass
 from seedswarm.network import listening
 from seedswarm_coordinator.hub.store import HubStore
+
+# Headers that proxies and tunnels add, and that no browser sends.
+_RELAYED = re.compile(
+    r"forwarded|via$|x-real-|x-original-|x-envoy-|(cf|cdn|ngrok|tailscale|fly)-|client-ip", re.I
+)
 
 
 class InviteState(StrEnum):
@@ -37,6 +43,18 @@ class Access:
                 text="This page is on loopback, and answers only to localhost. For another name, its owner serves it "
                 "with --page-url.\n"
             )
+
+    def is_local(self, request: web.Request, proxied_port: int | None) -> bool:
+        """Whether a request surely comes from this machine, and not through a proxy on it.
+
+        A proxy may add no header and rewrite the host, so the owner's word that there is one decides for all requests.
+        """
+        own_address = request.get_extra_info("sockname")
+        if self._url.netloc or not own_address or own_address[1] == proxied_port:
+            return False
+        is_relayed = request.version < HttpVersion11 or any(map(_RELAYED.search, request.headers))
+        ends = request.remote or "", request.url.raw_host or ""
+        return not is_relayed and all(map(listening.is_loopback, ends))
 
     def own_origin(self, request: web.Request) -> str:
         """The origin of the page that opens a socket, if it is a browser's. Browsers let any web site open one."""

@@ -8,7 +8,7 @@ import importlib.util
 import json
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -25,8 +25,8 @@ from seedswarm_coordinator.dashboard.files import TYPES, send_file
 from seedswarm_coordinator.dashboard.hosting import Hosting
 from seedswarm_coordinator.dashboard.reader import Reader
 from seedswarm_coordinator.dashboard.tab_routes import TabRoutes
-from seedswarm_coordinator.dashboard.view import Selection, whole
-from seedswarm_coordinator.hub.store import HubStore
+from seedswarm_coordinator.dashboard.view import Selection, View, whole
+from seedswarm_coordinator.status import Summary
 
 _STATIC = Path(__file__).parent / "static"
 _FILES = {"/": _STATIC / "index.html"} | {
@@ -48,9 +48,9 @@ _HEADERS = {
 class Dashboard:
     """The HTTP routes for one run. If `private`, it answers only requests addressed to loopback."""
 
-    def __init__(self, path: Path, store: HubStore, private: bool, hosting: Hosting) -> None:
+    def __init__(self, path: Path, reader: Reader, private: bool, hosting: Hosting) -> None:
         self._kit, self._tabs, self._access = hosting.kit, hosting.tabs, Access(path, private, hosting.url)
-        self._reader, self._audience = Reader(path, store, bool(hosting.tabs)), Audience()
+        self._reader, self._audience, self._shows_values = reader, Audience(), hosting.show_values
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
@@ -81,7 +81,8 @@ class Dashboard:
         finally:
             # The run's own error matters more than a database that it left unreadable.
             with suppress(sqlite3.Error):
-                await self._audience.tell(await self._reader.last_view(failed))
+                await self._reader.last_view(failed)
+                await self._audience.tell()
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -93,7 +94,24 @@ class Dashboard:
 
     async def _listen(self, request: web.Request) -> web.WebSocketResponse:
         self._access.own_origin(request)
-        return await self._audience.listen(request)
+        return await self._audience.listen(request, partial(self._status_for, request))
+
+    async def _view_for(self, request: web.Request) -> tuple[View, bool, bool]:
+        """The view that a request may have, whether it comes from this machine, and whether it sees the values."""
+        view = await self._reader.view()
+        is_local = self._access.is_local(request, view.proxied_port)
+        sees_values = is_local or self._shows_values
+        return view if sees_values else view.public, is_local, sees_values
+
+    async def _status_for(self, request: web.Request, selection: Selection) -> Summary:
+        """An answer is large, so it is sent only to a viewer who asks, and does not hold it already."""
+        view, is_local, sees_values = await self._view_for(request)
+        status = view.select(selection) | {"is_local": is_local, "sees_values": sees_values}
+        if sees_values and selection.answer is not None:
+            answer = await self._reader.answer()
+            if answer["edition"] != selection.answer:
+                status["answer"] = answer
+        return status
 
     async def _no_tabs(self, request: web.Request) -> web.Response:
         state = (await self._reader.view()).run["state"]
@@ -107,13 +125,14 @@ class Dashboard:
             selection = Selection.read(request.query)
         if "socket" not in request.query:
             self._audience.polled_without_socket()
-        return _json((await self._reader.view()).select(selection))
+        return _json(await self._status_for(request, selection))
 
     async def _zoom(self, request: web.Request) -> web.Response:
         with _checking_query():
             first = whole(request.query, "from", 0, MAX_GENERATIONS)
             last = whole(request.query, "to", MAX_GENERATIONS, MAX_GENERATIONS)
-        return _json(await self._reader.zoom(first, last, request.query.get("figure", "")))
+        _, _, sees_values = await self._view_for(request)
+        return _json(await self._reader.zoom(first, last, request.query.get("figure", ""), sees_values))
 
     async def _send_kit(self, request: web.Request) -> web.FileResponse:
         if not self._kit:
@@ -125,7 +144,8 @@ class Dashboard:
         return web.FileResponse(self._kit)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body = metrics.render((await self._reader.view()).run)
+        view, _, _ = await self._view_for(request)
+        body = metrics.render(view.run)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
@@ -168,8 +188,9 @@ async def showing(
     """Serve the dashboard of the run in a folder, and yield its URL. With `hosts_run`, the run ends with the block."""
     listening.check_free(address)
     host, port = split_address(address)
-    with HubStore.existing(path) as store:
-        dashboard = Dashboard(path, store, listening.is_loopback(host), hosting or Hosting())
+    hosting = hosting or Hosting()
+    with closing(Reader(path, hosts_run, bool(hosting.tabs))) as reader:
+        dashboard = Dashboard(path, reader, listening.is_loopback(host), hosting)
         runner = web.AppRunner(
             dashboard.application(), access_log=None, shutdown_timeout=1, keepalive_timeout=HANDSHAKE_SECONDS
         )

@@ -9,13 +9,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from seedswarm.core.errors import without_folders
 from seedswarm.core.limits import MAX_EVENTS
+from seedswarm.objectives.builtin import has_readable_values, ranges_of
 from seedswarm_coordinator import status
-from seedswarm_coordinator.dashboard import curve, node_list, pace
+from seedswarm_coordinator.dashboard import curve, hosting, node_list, pace, redaction
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.status import Summary
 from seedswarm_coordinator.trust.members import Standing
@@ -40,11 +41,14 @@ class Selection:
     figure: str = ""
     quiet: bool = False
     """Whether to leave out the events of nodes that merely come and go."""
+    answer: str | None = None
+    """The edition of the answer that the viewer holds, which may be empty. None asks for no answer."""
 
     @classmethod
     def read(cls, query: Mapping[str, str]) -> Selection:
         rows = whole(query, "rows", ROWS, MAX_ROWS)
-        return cls(query.get("find", ""), rows, query.get("figure", ""), query.get("quiet") == "true")
+        quiet = query.get("quiet") == "true"
+        return cls(query.get("find", ""), rows, query.get("figure", ""), quiet, query.get("answer"))
 
 
 def whole(query: Mapping[str, str], name: str, default: int, most: int) -> int:
@@ -63,7 +67,13 @@ class View:
     nodes: list[Summary]
     reports: dict[int, dict[str, float]]
     events: list[tuple[float, str]]
+    proxied_port: int | None = None
     least_rows: int = 0
+
+    @cached_property
+    def public(self) -> View:
+        """The same for a viewer who may not see the values."""
+        return redaction.redacted(self)
 
     def select(self, selection: Selection) -> Summary:
         nodes, figures = node_list.find(self.nodes, selection.find), self.run["report"]
@@ -108,12 +118,17 @@ class Viewer:
             **_members(nodes),
             **self._parameters(),
             "description": store.note("description", ""),
+            "identity": store.note("run", ""),
+            "noisy": store.note("noisy", False),
             "role": store.note("role"),
             "link": self._link(nodes) if self._takes_tabs and live else "",
             "curve": points,
             "curve_width": self._curve.width,
             "log_scale": curve.wants_log_scale(points),
         }
+        if (stage := store.stage()) and (ranges := ranges_of(stage.contents)):
+            # The first figure is drawn, and the values have a table of their own.
+            run["report"] = dict(sorted(run["report"].items(), key=lambda figure: figure[0] in ranges.spans))
         for node in nodes:
             # Up to 64 ranges, which the dashboard does not show.
             del node["unchecked"]
@@ -123,7 +138,9 @@ class Viewer:
         events = [(at, _public(text)) for at, text in store.events()]
         # Only the newest can have changed. An earlier view may still be reading the old dictionary.
         self._reports = self._reports | store.reports(since=next(reversed(self._reports), 0))
-        return View(run, sorted(nodes, key=node_list.order), self._reports, events)
+        return View(
+            run, sorted(nodes, key=node_list.order), self._reports, events, hosting.proxied_port(store)
+        )
 
     def _link(self, nodes: list[Summary]) -> str:
         """The link that the owner has published, while its invite still admits newcomers."""
@@ -144,7 +161,7 @@ class Viewer:
         """Count the parameters, and the bytes of sending them to each node and back in every generation."""
         genesis = self._store.stage()
         if genesis is None:
-            return {"parameters": 0, "parameter_bytes": 0, "compares": False}
+            return {"parameters": 0, "parameter_bytes": 0, "compares": False, "has_values": False}
         description = genesis.contents.description
         exchanges = 2 * int(self._store.db.execute("SELECT total(nodes) FROM moments").fetchone()[0])
         size = description.count * (4 if description.dtype == "float32" else 8)
@@ -152,6 +169,7 @@ class Viewer:
             "parameters": description.count,
             "parameter_bytes": exchanges * size,
             "compares": description.compares,
+            "has_values": has_readable_values(genesis.contents),
         }
 
 

@@ -51,10 +51,11 @@ class EvaluationStore:
     def count_failures(self) -> int:
         return self._db.execute("SELECT coalesce(max(count), 0) FROM failures").fetchone()[0]
 
-    def errors(self) -> dict[tuple[int, ...], str]:
-        """Why the latest failed evaluations did, by their generation, round, unit and row."""
-        rows = self._read("failures", "printf('%d %d %d %d', generation, number, unit, row)", "1")
-        return {tuple(map(int, place.split())): data.decode() for place, data in rows}
+    def errors(self, latest: int = MAX_KEPT_FAILURES) -> dict[tuple[int, ...], str]:
+        """Why the `latest` failed evaluations did, by their generation, round, unit and row."""
+        place = "printf('%d %d %d %d', generation, number, unit, row)"
+        rows = self._read("failures", place, "1 ORDER BY count DESC LIMIT ?", latest)
+        return {tuple(map(int, key.split())): data.decode() for key, data in rows}
 
     def forget_points(self) -> None:
         self._db.execute("DELETE FROM known")

@@ -70,8 +70,14 @@ class HubStore(Store):
         query = "SELECT max(generation) FROM (SELECT generation FROM moments UNION ALL SELECT generation FROM digests)"
         return self.db.execute(query).fetchone()[0] or 0
 
-    def last_report(self) -> tuple[int | None, dict[str, float]]:
-        row = self.db.execute("SELECT * FROM reports ORDER BY generation DESC LIMIT 1").fetchone()
+    def amended_at(self) -> int:
+        """The generation of the last amendment, or 0."""
+        query = "SELECT max(generation) FROM records INDEXED BY amendments WHERE gap = -1"
+        return self.db.execute(query).fetchone()[0] or 0
+
+    def last_report(self, since: int = 0) -> tuple[int | None, dict[str, float]]:
+        query = "SELECT * FROM reports WHERE generation >= ? ORDER BY generation DESC LIMIT 1"
+        row = self.db.execute(query, (since,)).fetchone()
         return (row[0], json.loads(row[1])) if row else (None, {})
 
     def _put_members(self, members: dict[Member, bool]) -> None:

@@ -79,7 +79,7 @@ def outstanding(dispatcher: Dispatcher) -> str:
             owed[node.member.name] += sum(unit in backlog.open for unit in lease.units)
         if node.queued:
             owed[node.member.name] += len(node.queued.units)
-    units = counted(len(backlog.open), "unit")
+    units = f"{counted(len(backlog.open), 'piece')} of work"
     if names := [name for name, _ in (+owed).most_common()]:
         return f"waiting for {units} from {_listed(names)}"
     if names := [node.member.name for node in online.counting if node not in online.idle]:

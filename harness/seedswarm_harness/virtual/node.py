@@ -21,7 +21,9 @@ from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.core.rounds.pieces import Piece, pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.details import NO_DETAILS
 from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.details import details_of
 from seedswarm.objectives.loading import Problem, report
 from seedswarm.objectives.naming import NamedValues, named_values
 from seedswarm.storage.archive import stored_lineage, stored_tip
@@ -97,7 +99,7 @@ class VirtualNode:
         self._begun: tuple[Round, list[int], float] | None = None
         """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
         self._just_connected = False
-        self._figures = conversation.NO_FIGURES
+        self._figures, self._report_error, self._details = conversation.NO_FIGURES, "", NO_DETAILS
         self._scaling: list[float] = []
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
@@ -182,6 +184,7 @@ class VirtualNode:
             return self._conversation.describe(problem.description)
         if self._replica is None:
             stage = stage_of(genesis, prepare.amendment)
+            self._stage = stage.contents
             Survey(problem.description).check(stage.contents.description, prepare.profile)
             self._replica = Replica(genesis, problem.space, self.store, None, None, prepare.amendment)
             self._replica.load(_ignore)
@@ -211,7 +214,9 @@ class VirtualNode:
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
         assert self._replica is not None
         wanted, evaluator = task.update.report, Evaluator(self.objective, self._replica.parameters)
-        self._figures = report(self.objective, evaluator.parent()) if wanted else {}
+        self._figures, self._report_error, self._details = {}, "", NO_DETAILS
+        if wanted:
+            self._make_report(evaluator)
         self._scaling = []
         if task.update.scaling:
             # A real node also goes on without one.
@@ -220,9 +225,10 @@ class VirtualNode:
         if task.finish:
             problem = replace(self._world.problem, objective=self.objective)
             named = named_values(problem, self._replica.parameters.current()) if wanted else NamedValues()
-            self._leave(stream, conversation.goodbye("", digest, self._figures, named.values, named.slopes))
+            tables = self._figures, named.values, named.slopes
+            self._leave(stream, conversation.goodbye(self._report_error, digest, *tables, self._details))
         elif task.round is None:
-            stream.send_up(conversation.reply(task, None, digest, self._figures, self._scaling))
+            stream.send_up(self._reply_to(task, None, digest))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -236,6 +242,19 @@ class VirtualNode:
                 left = max(0.0, self._begun[2] - now)
                 self._later(left, partial(self._answer, stream, task, digest, seconds))
             self._just_connected = False
+
+    def _make_report(self, evaluator: Evaluator) -> None:
+        try:
+            self._figures = report(self.objective, evaluator.parent())
+        except UserError as error:
+            self._report_error = str(error)
+        problem = replace(self._world.problem, objective=self.objective)
+        self._details = details_of(problem, self._stage, evaluator.parent())
+
+    def _reply_to(self, task: Task, work: Work | None, digest: str) -> pb.FromNode:
+        return conversation.reply(
+            task, work, digest, self._figures, self._scaling, 0.0, self._report_error, self._details
+        )
 
     def _duration(self, round: Round, units: list[int], split: bool) -> float:
         """How long the workers take, each taking the next piece as soon as it is free."""
@@ -274,12 +293,12 @@ class VirtualNode:
         return Work.of(round, units, losses, seconds, errors)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(conversation.reply(task, work, digest, self._figures, self._scaling))
+        stream.send_up(self._reply_to(task, work, digest))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(conversation.reply(task, None, digest, self._figures, self._scaling))
+            stream.send_up(self._reply_to(task, None, digest))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

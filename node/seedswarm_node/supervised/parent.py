@@ -8,11 +8,13 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from seedswarm.children.python_child import PythonChild
-from seedswarm.core.errors import BannedError, UserError, printable
+from seedswarm.core.errors import BannedError, UserError
 from seedswarm.objectives.local import Local
+from seedswarm_node.supervised.output import Output
 
 log = logging.getLogger("seedswarm")
 
@@ -44,9 +46,9 @@ Listener = Callable[[dict[str, str]], None]
 class NodeProcess:
     """The parent's handle on a node in a child process."""
 
-    def __init__(self, child: PythonChild, name: str, listener: Listener | None) -> None:
+    def __init__(self, child: PythonChild, output: Output, listener: Listener | None) -> None:
         self._process, self.kill = child.process, child.kill
-        self._name, self._listener = name, listener
+        self._output, self._listener = output, listener
         self._error, self._banned = "", False
         self._readers = asyncio.gather(self._read_facts(), self._pass_output())
 
@@ -54,7 +56,7 @@ class NodeProcess:
     @asynccontextmanager
     async def running(cls, orders: Orders, listener: Listener | None = None) -> AsyncIterator[NodeProcess]:
         started = await PythonChild.start("seedswarm_node.supervised.entry", orders.runner)
-        child, process = cls(started, orders.name, listener), started.process
+        child, process = cls(started, Output(orders.name, Path(orders.folder)), listener), started.process
         assert process.stdin is not None
         try:
             process.stdin.write(json.dumps(asdict(orders)).encode() + b"\n")
@@ -72,6 +74,8 @@ class NodeProcess:
         """Wait for the child to end, and return whether it saw the run finish. Raises UserError if it gave up."""
         await asyncio.shield(self._readers)
         code = await self._process.wait()
+        if code:
+            self._output.show_last()
         if self._error:
             raise (BannedError if self._banned else UserError)(self._error)
         return code == 0
@@ -80,6 +84,9 @@ class NodeProcess:
         assert self._process.stdout is not None
         async for line in self._process.stdout:
             fact = json.loads(line)
+            if "warning" in fact:
+                self._output.warn(fact["warning"])
+                continue
             self._error = fact.get("error", self._error)
             self._banned |= "banned" in fact
             if self._listener:
@@ -89,8 +96,7 @@ class NodeProcess:
         """Log what the child prints. It is read in pieces, since a line may be of any length."""
         assert self._process.stderr is not None
         while piece := await self._process.stderr.read(1 << 16):
-            for line in piece.decode(errors="replace").splitlines():
-                log.info("%s: %s", self._name, printable(line, 400))
+            self._output.printed(piece.decode(errors="replace"), asyncio.get_running_loop().time())
 
 
 async def keep_running(orders: Orders) -> None:

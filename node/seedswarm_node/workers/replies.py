@@ -32,6 +32,7 @@ from seedswarm.core.limits import (
 )
 from seedswarm.core.rounds.round import Errors
 from seedswarm.core.settings import StrictSettings
+from seedswarm.core.wire.details import NO_DETAILS, Details
 from seedswarm.core.wire.profile import Profile
 from seedswarm.objectives.compare import Survey
 from seedswarm.util.memory import free_memory
@@ -86,6 +87,7 @@ class Reported:
     slopes: dict[str, float] = field(default_factory=dict)
     error: str = ""
     scaling: list[float] = field(default_factory=list)
+    details: Details = field(default_factory=Details)
 
 
 class _Built(StrictSettings):
@@ -109,6 +111,7 @@ class _Reported(StrictSettings):
     slopes: Annotated[dict[_Name, float], Field(max_length=MAX_METRICS)]
     error: _Cause
     scaling: Annotated[list[float], Field(max_length=MAX_SCALING_VALUES)]
+    details: Details = NO_DETAILS
 
 
 class _Errors(RootModel[Annotated[dict[int, _Cause], Field(max_length=MAX_LEASE_ERRORS)]]):
@@ -159,7 +162,10 @@ def results(values: Floats, errors: Errors) -> bytes:
 
 def reported(report: Reported) -> bytes:
     tables = {name: _shortened(getattr(report, name)) for name in ("figures", "values", "slopes")}
-    body = json.dumps(tables | {"error": printable(report.error, MAX_CAUSE_BYTES), "scaling": report.scaling})
+    error = printable(report.error, MAX_CAUSE_BYTES)
+    body = json.dumps(
+        tables | {"error": error, "scaling": report.scaling, "details": report.details.model_dump()}
+    )
     return _framed(Kind.REPORTED, body.encode())
 
 
@@ -205,7 +211,7 @@ class Reader:
     async def reported(self) -> Reported:
         found = _parsed(_Reported, (await self._next({Kind.REPORTED: MAX_TEXT_BYTES}))[1])
         error = printable(found.error, MAX_CAUSE_BYTES)
-        return Reported(found.figures, found.values, found.slopes, error, found.scaling)
+        return Reported(found.figures, found.values, found.slopes, error, found.scaling, found.details)
 
     async def _next(self, longest: Mapping[Kind, int]) -> tuple[Kind, bytes]:
         mark, number, length = HEADER.unpack(await self._pipe.readexactly(HEADER.size))

@@ -14,10 +14,12 @@ from seedswarm.core.arrays import Floats
 from seedswarm.core.decoders import create_decoder
 from seedswarm.core.errors import UserError, describe
 from seedswarm.core.history.replay import Replay
+from seedswarm.core.limits import MAX_METRICS
 from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.objectives.compare import Survey
+from seedswarm.objectives.details import details_of
 from seedswarm.objectives.loading import report
-from seedswarm.objectives.naming import named_values
+from seedswarm.objectives.naming import NamedValues, named_values
 from seedswarm.objectives.surveying import survey
 from seedswarm.runs.building import build
 from seedswarm.util import scratch
@@ -83,8 +85,11 @@ class Worker:
     def _attach(self, attach: messages.Attach) -> Iterator[bytes]:
         problem, self._timeout = self._problem, attach.timeout
         genesis, space = attach.stage, problem.space
+        self._stage = genesis.contents
         if attach.shared:
-            space.park(None)
+            # A report on few parameters needs their start.
+            if space.count > MAX_METRICS:
+                space.park(None)
             rule, state = create_decoder(genesis).rule, attach.shared.map(writable=False)
             candidates = Candidates(space, rule, genesis.contents.seed, state)
         else:
@@ -123,13 +128,17 @@ class Worker:
             return replace(reported, error=f"the scaling of the inputs was not renewed: {describe(error)}")
 
     def _figures(self) -> Reported:
-        try:
-            with self._timed(messages.REPORT_CALLS):
-                named = named_values(self._problem, self._evaluator.parent())
-                figures = report(self._problem.objective, self._evaluator.parent())
-                return Reported(figures, named.values, named.slopes)
-        except UserError as error:
-            return Reported(error=str(error))
+        """The report. If that fails, the values and the details are still worth having."""
+        problem, parent = self._problem, self._evaluator.parent
+        named, figures, cause = NamedValues(), {}, ""
+        with self._timed(messages.REPORT_CALLS):
+            try:
+                named = named_values(problem, parent())
+                figures = report(problem.objective, parent())
+            except UserError as error:
+                cause = str(error)
+            details = details_of(problem, self._stage, parent())
+        return Reported(figures, named.values, named.slopes, cause, details=details)
 
     def _guard(self, calls: int) -> AbstractContextManager[None]:
         if self._lease <= self._dropped:

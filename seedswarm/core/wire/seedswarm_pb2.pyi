@@ -880,6 +880,8 @@ class Report(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    REPORT_ERROR_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     SCALING_FIELD_NUMBER: _builtins.int
     REPORT_SECONDS_FIELD_NUMBER: _builtins.int
     LOSSES_FIELD_NUMBER: _builtins.int
@@ -891,6 +893,7 @@ class Report(_message.Message):
     """The first bytes of the parameters' digest, when asked."""
     workers: _builtins.int
     """When their number has changed, as a cluster's or a relay's does."""
+    report_error: _builtins.str
     report_seconds: _builtins.float
     @_builtins.property
     def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -912,8 +915,10 @@ class Report(_message.Message):
 
     @_builtins.property
     def report(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
-        """The objective's report and its new scaling, when asked, and the time that those took."""
+        """When asked: the objective's report or why there is none, its details, its new scaling, and the time for all that."""
 
+    @_builtins.property
+    def details(self) -> Global___Details: ...
     @_builtins.property
     def scaling(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
@@ -933,13 +938,15 @@ class Report(_message.Message):
         digest: _builtins.bytes = ...,
         workers: _builtins.int = ...,
         report: _abc.Iterable[Global___Metric] | None = ...,
+        report_error: _builtins.str = ...,
+        details: Global___Details | None = ...,
         scaling: _abc.Iterable[_builtins.float] | None = ...,
         report_seconds: _builtins.float = ...,
         losses: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["details", b"details"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "projections", b"projections", "report", b"report", "report_seconds", b"report_seconds", "scaling", b"scaling", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "digest", b"digest", "failures", b"failures", "losses", b"losses", "parents", b"parents", "precise_values", b"precise_values", "projections", b"projections", "report", b"report", "report_error", b"report_error", "report_seconds", b"report_seconds", "scaling", b"scaling", "seconds", b"seconds", "update", b"update", "values", b"values", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -999,6 +1006,7 @@ class Goodbye(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     SLOPES_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why the node cannot go on, if that is the cause."""
     digest: _builtins.bytes
@@ -1013,6 +1021,8 @@ class Goodbye(_message.Message):
     def slopes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
         """For each parameter in turn, if there are residuals: the value that follows it, and how far for a unit of position."""
 
+    @_builtins.property
+    def details(self) -> Global___Details: ...
     def __init__(
         self,
         *,
@@ -1021,14 +1031,111 @@ class Goodbye(_message.Message):
         report: _abc.Iterable[Global___Metric] | None = ...,
         values: _abc.Iterable[Global___Metric] | None = ...,
         slopes: _abc.Iterable[Global___Metric] | None = ...,
+        details: Global___Details | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["details", b"details"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "error", b"error", "report", b"report", "slopes", b"slopes", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "digest", b"digest", "error", b"error", "report", b"report", "slopes", b"slopes", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Goodbye: _TypeAlias = Goodbye  # noqa: Y015
+
+@_typing.final
+class Details(_message.Message):
+    """From an anchor, with a report: what the run's page needs to show the answer without building the objective."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    AXES_FIELD_NUMBER: _builtins.int
+    RESIDUALS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The first parameters, if they are few and are not a network's weights."""
+
+    @_builtins.property
+    def axes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Axis]:
+        """One for each of those, unless the run's settings name them."""
+
+    @_builtins.property
+    def residuals(self) -> Global___Residuals: ...
+    def __init__(
+        self,
+        *,
+        start: _abc.Iterable[_builtins.float] | None = ...,
+        axes: _abc.Iterable[Global___Axis] | None = ...,
+        residuals: Global___Residuals | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["residuals", b"residuals"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "residuals", b"residuals", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Details: _TypeAlias = Details  # noqa: Y015
+
+@_typing.final
+class Axis(_message.Message):
+    """A named value is `offset + factor * parameter`; with `log` its exponential, and with `integer` that rounded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    FACTOR_FIELD_NUMBER: _builtins.int
+    LOG_FIELD_NUMBER: _builtins.int
+    INTEGER_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    offset: _builtins.float
+    factor: _builtins.float
+    log: _builtins.bool
+    integer: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        offset: _builtins.float = ...,
+        factor: _builtins.float = ...,
+        log: _builtins.bool = ...,
+        integer: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["factor", b"factor", "integer", b"integer", "log", b"log", "name", b"name", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Axis: _TypeAlias = Axis  # noqa: Y015
+
+@_typing.final
+class Residuals(_message.Message):
+    """The residuals of the parameters. Of too many, only those at `indices` are sent. `loss` is that of all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOSS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    INDICES_FIELD_NUMBER: _builtins.int
+    loss: _builtins.float
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def indices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        loss: _builtins.float = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+        indices: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indices", b"indices", "loss", b"loss", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Residuals: _TypeAlias = Residuals  # noqa: Y015
 
 @_typing.final
 class Metric(_message.Message):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from benchmarks.shared.commands import free_address, wait_for
 from support import ROOT, run_text
-from support.pages import BROWSERS, OBJECTIVE, PHONE, Tabs, extend, launched, make_up, volunteer, watched
+from support.pages import OBJECTIVE, PHONE, extend, make_up, volunteer, watched
 
 NAME = "=<img src=x onerror=f()>"
 RUN = """
@@ -24,19 +24,6 @@ NO_SOCKETS = 'window.WebSocket = class extends WebSocket { constructor(url) { su
 LINE = "(id) => { const { x, y, text } = document.getElementById(id).data?.at(-1) ?? {}; return { x, y, text }; }"
 
 pytestmark = pytest.mark.xdist_group("page")
-
-
-@pytest.fixture(scope="module", params=BROWSERS)
-def browser(request):
-    with launched(request.param) as browser:
-        yield browser
-
-
-@pytest.fixture
-def tabs(browser):
-    yield (tabs := Tabs(browser))
-    tabs.context.close()
-    assert not tabs.errors
 
 
 def serve(shell, generations, *words, address=None):

@@ -4,26 +4,32 @@ import { $, fill, write } from "./dom.js";
 import { precise, whole } from "./format.js";
 import { color, line, plot } from "./plot.js";
 import { LINEAR, scale, suitable } from "./scales.js";
+import { Taps } from "./taps.js";
 
 /** @import { Curves, Frame, LossPoint, Point, Span, Status, Trace } from "./types.js" */
 /** @import { Zoom } from "./zoom.js" */
+
+const lossTaps = new Taps("loss-chart", "loss-tap"), figureTaps = new Taps("report-chart", "report-tap");
 
 /** @param {Status} run @param {Zoom} zoom */
 export function showCharts(run, zoom) {
   const hasCurve = run.curve.length > 0, { range, detail } = zoom.of(run);
   $("losses").hidden = run.compares && Boolean(run.figure);
-  $("report").hidden = !run.figure;
+  $("report").hidden = !run.figure && run.report_error_generation === null;
+  $("report-chart").hidden = $("figure").hidden = !run.figure;
   $("loss-chart").hidden = $("scale").hidden = !hasCurve;
   $("no-loss").hidden = hasCurve;
-  write("no-loss", run.compares ? "This run only compares, so it has no loss." : "No loss has been measured.");
+  write("no-loss", run.compares ? "This run compares sets of parameters with each other, so it has no loss." : "No loss has been measured.");
   $("zoom").hidden = !hasCurve && !run.figure;
   showFigureMenu(run);
+  showReportNote(run);
   if (!window.Plotly) return;
   /** @type {Frame} */
-  const frame = { range, stages: run.stages, onZoom: (from, to) => zoom.choose(from, to) };
+  const frame = { range, stages: run.stages, onZoom: (from, to) => zoom.choose(from, to), redraw: () => showCharts(run, zoom) };
   if (hasCurve) showLoss(run, detail, frame);
   else write("curve-note", "");
   if (run.figure) showFigure(run, detail, frame);
+  else write("figure-note", "");
 }
 
 /** @param {Status} run */
@@ -31,10 +37,31 @@ function showFigureMenu(run) {
   write("report-title", run.compares ? "Parameters" : "Report");
   fill("figure", Object.keys(run.report), (name) => new Option(name, name));
   for (const option of $("figure").options) {
-    const text = `${option.value}: ${precise(run.report[option.value])}`;
+    const text = run.report_error_generation === null ? `${option.value}: ${precise(run.report[option.value])}` : option.value;
     if (option.text !== text) option.text = text;
   }
   if ($("figure").value !== run.figure) $("figure").value = run.figure;
+}
+
+/** @param {Status} run */
+function showReportNote({ report_generation: at, report_error: error, report_error_generation: failedAt }) {
+  const failure = failedAt !== null && `The report failed at generation ${whole(failedAt)}${error ? `: ${error}` : ""}.`;
+  const source = at !== null && (failure ? `Its last figures are from generation ${whole(at)}.` : `The owner's own figures, last measured at generation ${whole(at)}.`);
+  write("report-note", [failure, source].filter(Boolean).join(" "));
+  $("report-note").classList.toggle("warning", Boolean(failure));
+}
+
+/**
+ * The mark on the point that was tapped, if that is in view.
+ * @param {Taps} taps
+ * @param {Span} range
+ * @param {(value: number) => number} height
+ * @returns {Trace[]}
+ */
+function tapMark({ picked }, [first, last], height) {
+  if (!picked || picked.x < first || picked.x > last) return [];
+  const marker = { symbol: "circle-open", size: 13, color: color("ink"), line: { width: 2 } };
+  return [{ x: [picked.x], y: [height(picked.value)], mode: "markers", marker, cliponaxis: false, hoverinfo: "skip" }];
 }
 
 /**
@@ -88,7 +115,9 @@ function showLoss(run, detail, frame) {
     x: off.map(({ x }) => x), y: off.map(({ low }) => height(low)), mode: "markers", cliponaxis: false, hoverinfo: "skip",
     marker: { symbol: "triangle-down", size: 9, color: color("blue") },
   };
-  const traces = [...(width > 1 ? band : []), ...(off.length ? [marks] : []), line(x, heights("mean"), points.map(describe), "blue")];
+  lossTaps.follow(run.identity, points, frame.range, frame.redraw);
+  const extras = [...(width > 1 ? band : []), ...(off.length ? [marks] : []), ...tapMark(lossTaps, frame.range, height)];
+  const traces = [...extras, line(x, heights("mean"), points.map(describe), "blue")];
   plot("loss-chart", traces, { ...frame, yaxis: { ...axis, visible: points.length > 0 } });
   const notes = [
     !points.length && (detail ? "No loss in these generations" : "These generations have not been fetched"),
@@ -105,6 +134,7 @@ function showFigure(run, detail, frame) {
   const points = within(frame.range, read(run), detail && read(detail));
   const trace = line(points.map(({ x }) => x), points.map(({ mean }) => mean), points.map(describe), "green");
   const visible = points.some(({ mean }) => mean !== null);
-  plot("report-chart", [trace], { ...frame, yaxis: { ...LINEAR.axis, visible } });
-  write("report-note", visible ? "" : "No value in these generations");
+  figureTaps.follow(run.identity + run.figure, points, frame.range, frame.redraw);
+  plot("report-chart", [...tapMark(figureTaps, frame.range, LINEAR.height), trace], { ...frame, yaxis: { ...LINEAR.axis, visible } });
+  write("figure-note", visible ? "" : "No value in these generations");
 }

@@ -27,6 +27,25 @@ export function precise(value) {
   }
 }
 
+/** A label with no more digits than it needs. @param {number} value */
+export function brief(value, digits = 3) {
+  const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
+  return size > 0 && (size < 1e-4 || size >= 1e6) ? rounded.toExponential().replace("e+", "e") : String(rounded);
+}
+
+/**
+ * A parameter's value: with six digits, or down to the second digit of its standard error.
+ * @param {import("./types.js").Value} value
+ * @param {number | null} error
+ */
+export function measured(value, error) {
+  if (typeof value !== "number") return String(value ?? "none");
+  if (!error || !value) return Number.isSafeInteger(value) ? String(value) : brief(value, 6);
+  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(error)) + 2, size = Math.abs(value);
+  const kept = Math.min(Math.max(digits, 3), MOST_DIGITS);
+  return size < 1e-4 || size >= 10 ** kept ? brief(value, kept) : value.toPrecision(kept);
+}
+
 /** @param {number} count */
 export function bytes(count) {
   const power = Math.min(5, Math.floor(Math.log10(Math.max(count, 1)) / 3));

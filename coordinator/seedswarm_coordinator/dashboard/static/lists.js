@@ -43,7 +43,7 @@ const event = ([seconds, text]) =>
 
 /** @param {Stage} stage @param {number} index */
 const stage = ({ generation, changes }, index) =>
-  element("li", "", element("span", "dim", `${index + 2}, from generation ${whole(generation)}`), element("span", "", changes));
+  element("li", "", element("span", "dim", `${index + 2}, from generation ${whole(generation)}`), element("span", "", changes || "the owner changed the run"));
 
 /** @param {Row} node */
 function row(node) {

@@ -1,28 +1,42 @@
 // Joins the parts of the page: what the viewer asks for goes to the coordinator, and its answer to each part.
 
+import { showAbout } from "./about.js";
+import { showAnswer } from "./answer.js";
 import { showCharts } from "./charts.js";
 import { Connection } from "./connection.js";
 import { $ } from "./dom.js";
 import { showLists } from "./lists.js";
 import { showContact, showSummary } from "./summary.js";
+import { showVerdict } from "./verdict.js";
 import { Zoom } from "./zoom.js";
 
-/** @import { Status } from "./types.js" */
+/** @import { Answer, Status } from "./types.js" */
 
 /** @type {Status | null} */
 let run = null;
-let heardAt = new Date(), rows = 25, dragging = false;
+/** @type {Answer | null} */
+let answer = null;
+let heardAt = new Date(), rows = 25, dragging = false, showsAll = false;
 
 const zoom = new Zoom(draw);
 const query = () =>
-  new URLSearchParams({ rows: String(rows), find: $("find").value, figure: $("figure").value, quiet: String(!$("routine").checked) });
+  new URLSearchParams({
+    rows: String(rows), find: $("find").value, figure: $("figure").value, quiet: String(!$("routine").checked), answer: answer?.edition ?? "",
+  });
 const connection = new Connection(query, show, showLost);
 
 /** @param {Status} status */
 export function show(status) {
+  const isAnotherRun = run && run.identity !== status.identity;
   run = status;
+  // A status has the answer only if that differs from the one that this page holds.
+  answer = run.sees_values ? (run.answer ?? answer) : null;
+  if (isAnotherRun) zoom.reset();
   heardAt = new Date();
   showSummary(run, null);
+  showAbout(run);
+  showVerdict(run);
+  showAnswer(run, answer, showsAll);
   showLists(run, $("find").value);
   enableQueries(true);
   $("run").hidden = false;
@@ -64,12 +78,18 @@ listen($("scale"), { change: draw });
 listen($("find"), { input: find });
 listen($("find-rank"), { click: () => $("find").focus() });
 for (const id of ["figure", "routine"]) listen($(id), { change: () => connection.poll() });
+for (const id of ["all-values", "all-points"]) listen($(id), { click: showAllParameters });
 listen($("more"), { click: () => { rows *= 4; connection.poll(); } });
 listen(matchMedia("(prefers-color-scheme: dark)"), { change: draw });
 listen(document, { visibilitychange: () => { draw(); connection.poll(); } });
 // A chart that moved during a drag would zoom on other generations than were meant.
 for (const chart of document.querySelectorAll(".chart")) listen(chart, { pointerdown: () => { dragging = true; } });
 listen(window, { resize: draw, pointercancel: endDrag, pointerup: endDrag, contextmenu: endDrag });
+
+function showAllParameters() {
+  showsAll = true;
+  if (run) showAnswer(run, answer, showsAll);
+}
 
 function endDrag() {
   dragging = false;

@@ -38,7 +38,8 @@ export function plot(id, traces, { yaxis, range, stages, onZoom }) {
     font: { color: color("dim"), family: getComputedStyle(document.body).fontFamily, size: 12 },
     hoverlabel: { bgcolor: color("card"), bordercolor: color("dim"), font: { color: color("ink") } },
     showlegend: false,
-    hovermode: "closest",
+    // A finger has taps.js instead.
+    hovermode: HAS_MOUSE && "closest",
     hoverdistance: -1,
     dragmode: HAS_MOUSE && "zoom",
     xaxis: { ...axis, ...wholeTicks, range: [...range], showgrid: false, tickformat: ",d", title: { text: "generation", standoff: 6 } },

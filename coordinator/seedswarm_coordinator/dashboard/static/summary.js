@@ -15,7 +15,8 @@ export const hasEnded = (run) => ["finished", "failed", "stopped"].includes(run.
  */
 export function showSummary(run, lostAt) {
   const unknown = Boolean(lostAt) && !hasEnded(run);
-  showState(run, unknown ? "no contact" : run.activity, unknown ? "" : run.reason);
+  const isInVerdict = run.activity === "finished" && run.role === "coordinator";
+  showState(run, unknown ? "no contact" : run.activity, unknown || isInVerdict ? "" : run.reason);
   showContact(run, lostAt);
   const live = !unknown && !hasEnded(run) && run.activity !== "stuck";
   const tiles = [generation(run), loss(run), pace(run, live)];
@@ -51,7 +52,7 @@ function showState(run, activity, reason) {
 
 /** @param {Status} run */
 function generation({ generation, stop }) {
-  const note = stop.generations ? `of ${"loss" in stop ? "at most " : ""}${whole(stop.generations)}` : "";
+  const note = stop.generations ? `of ${"loss" in stop ? "at most " : ""}${whole(stop.generations)}` : "steps of the search";
   return { id: "generation", title: "Generation", value: whole(generation), note };
 }
 
@@ -64,18 +65,18 @@ function loss({ loss, loss_generation, generation, best, stop, compares, paramet
     best && best.samples > 1 && `a mean of ${whole(best.samples)} fresh samples`,
     stop.loss !== undefined && `stops at ${precise(stop.loss)}`,
   ].filter(Boolean);
-  const note = notes.join("; ") || (parameters ? counted(parameters, "parameter") : "");
+  const note = notes.join("; ") || "lower is better";
   return { id: "loss", title: "Loss", value: precise(loss), note };
 }
 
 /** @param {Status} run @param {boolean} live */
 function pace({ pace, evaluations, stop, virtual }, live) {
   if (live && pace) {
-    const title = virtual ? "Virtual pace, generations" : "Pace, generations";
-    return { id: "pace", title, value: rate(pace.generations), note: `${rate(pace.evaluations)} evaluations` };
+    const title = virtual ? "Virtual pace" : "Pace";
+    return { id: "pace", title, value: rate(pace.evaluations), note: `evaluations, and ${rate(pace.generations)} generations` };
   }
   const value = evaluations < 1e9 ? whole(evaluations) : rough(evaluations);
-  return { id: "evaluations", title: "Evaluations", value, note: stop.evaluations ? `of ${whole(stop.evaluations)}` : "" };
+  return { id: "evaluations", title: "Evaluations", value, note: stop.evaluations ? `of ${whole(stop.evaluations)}` : "tries of the model" };
 }
 
 /** @param {Status} run @param {boolean} live */
@@ -103,6 +104,7 @@ function volunteers(run, live) {
 
 /** @param {Status} run */
 function messages(run) {
-  const note = run.parameter_bytes ? `sending parameters would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
-  return { id: "bytes", title: "Messages", value: bytes(run.message_bytes), note };
+  const isSaving = run.parameter_bytes > run.message_bytes;
+  const note = isSaving ? `sending the model too would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
+  return { id: "bytes", title: "Data sent", value: bytes(run.message_bytes), note };
 }

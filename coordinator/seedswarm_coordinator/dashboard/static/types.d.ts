@@ -36,17 +36,75 @@ export interface Curves {
   figure_curve: [generation: number, value: number | null][];
 }
 
+export type Value = number | string | boolean | null;
+
+/** A parameter's name, with its range or its choices. See naming.py. */
+export interface Column {
+  name: string;
+  low: number | null;
+  high: number | null;
+  log: boolean;
+  choices: Value[] | null;
+  is_fixed: boolean;
+}
+
+export interface ValueRow extends Column {
+  value: Value;
+  stderr: number | null;
+  bound: "lower" | "upper" | "edge" | null;
+  is_undetermined: boolean;
+}
+
+export interface Points {
+  columns: Column[];
+  tried: [loss: number, values: Value[]][];
+  failed: Value[][];
+  best: [loss: number, values: Value[]] | null;
+  is_complete: boolean;
+}
+
+export interface Cause {
+  count: number;
+  text: string;
+  points: { generation: number; values: Value[] }[];
+}
+
+/** The run's answer. See answer.py. */
+export interface Answer {
+  edition: string;
+  is_read: boolean;
+  generation: number;
+  /** Null unless the rows are the best that an anchor has measured. */
+  loss: number | null;
+  rows: ValueRow[];
+  correlations: [one: string, other: string, size: number][];
+  points: Points | null;
+  causes: Cause[];
+  failures_grouped: number;
+  residuals: { generation: number; loss: number; values: number[]; indices: number[] } | null;
+}
+
 /** The answer to status.json. */
 export interface Status extends Curves {
+  /** The run's public key. */
+  identity: string;
+  is_local: boolean;
+  sees_values: boolean;
+  has_values: boolean;
+  answer?: Answer;
   name: string;
   description: string;
   /** The volunteer's page, if the owner has published its link. */
   link: string;
   role: "coordinator" | "node" | null;
   state: "running" | "paused" | "finished" | "failed" | "stopped";
-  activity: Status["state"] | "waiting" | "late" | "stuck";
+  activity: Status["state"] | "waiting" | "late" | "stuck" | "gone";
   reason: string;
-  stop: { generations?: number; loss?: number; evaluations?: number; minutes?: number };
+  stop: { generations?: number; loss?: number; evaluations?: number; minutes?: number; converged?: boolean };
+  converged: string | null;
+  noisy: boolean;
+  residuals: number | null;
+  failures: number;
   done: number | null;
   stages: Stage[];
   events: RunEvent[];
@@ -57,6 +115,9 @@ export interface Status extends Curves {
   best: { generation: number; loss: number; samples: number } | null;
   log_scale: boolean;
   report: Record<string, number | null>;
+  report_generation: number | null;
+  report_error: string | null;
+  report_error_generation: number | null;
   figure: string;
 
   evaluations: number;
@@ -107,6 +168,19 @@ export interface Frame {
   range: Span;
   stages: Stage[];
   onZoom: (from: number | "", to: number | "") => void;
+  redraw: () => void;
+}
+
+/** An axis of a small chart. Places go from 0 to 1. */
+export interface Axis {
+  place: (value: Value) => number;
+  ticks: [place: number, text: string][];
+}
+
+export interface Dot {
+  x: number;
+  y: number;
+  describe: () => string;
 }
 
 export interface Scale {

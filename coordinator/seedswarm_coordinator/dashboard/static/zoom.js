@@ -28,6 +28,11 @@ export class Zoom {
     this.#onChange();
   }
 
+  reset() {
+    this.#detail = null;
+    this.choose("", "");
+  }
+
   /**
    * The range of generations to show, and the finest curves at hand for it, or null. Fetches any that are missing.
    * @param {Status} run

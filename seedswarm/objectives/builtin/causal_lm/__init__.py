@@ -14,6 +14,7 @@ _REWARD_SIZES = {"sigma": 0.07, "learning_rate": 0.01}
 
 
 class CausalLMTraits(Traits):
+    has_weights = True
     code_keys = ("reward",)
 
     def with_defaults(self, strategy: Settings, keys: Keys) -> Settings:

@@ -18,7 +18,7 @@ from pydantic import Field, InstanceOf
 from seedswarm.core.arithmetic.space import Space
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import UserError
-from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, SAMPLE_RANGE
+from seedswarm.core.limits import MAX_METRICS, MAX_NAME_BYTES, REPORT_SAMPLE
 from seedswarm.core.settings import checked
 from seedswarm.objectives.choices import Value, spelled
 from seedswarm.objectives.compare import MODEL_FILES, PORTABLE
@@ -96,6 +96,8 @@ class Command:
         """The seconds of the slowest evaluation that has succeeded here."""
         self._tried: Answer | None = None
         """Its first answer in the check of its files."""
+        self._reported: tuple[dict[str, Value], Answer] | None = None
+        """The last report's values and answer. Its residuals are asked for next, and need no second run."""
         if compare:
             self.compare = self._compare
         else:
@@ -149,7 +151,8 @@ class Command:
         values, figures = self.by_name(params), {}
         if hasattr(self, "loss") and self._has_figures is not False:
             with suppress(ProgramError):
-                figures = self._ask(values, SAMPLE_RANGE - 1).figures
+                self._reported = values, self._ask(values, REPORT_SAMPLE)
+                figures = self._reported[1].figures
         numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
         return numbers | {name: value for name, value in figures.items() if name not in (*values, "sample")}
 
@@ -157,7 +160,12 @@ class Command:
         return _loss_in(self._ask(self.by_name(params), sample))
 
     def residuals(self, params: Floats, sample: int) -> Floats:
-        if (residuals := self._ask(self.by_name(params), sample).residuals) is None:
+        values, reported, self._reported = self.by_name(params), self._reported, None
+        if reported and (values, sample) == (reported[0], REPORT_SAMPLE):
+            answer = reported[1]
+        else:
+            answer = self._ask(values, sample)
+        if (residuals := answer.residuals) is None:
             raise ProgramError("the program printed a loss, but printed residuals when the run began")
         return residuals
 

@@ -14,6 +14,7 @@ log = logging.getLogger("seedswarm")
 
 
 class GymTraits(Traits):
+    has_weights = True
     script_keys = ("register",)
 
     def in_tab(self, keys: Keys, local: Local) -> TabNeeds:

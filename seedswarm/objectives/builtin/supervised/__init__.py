@@ -9,6 +9,8 @@ from seedswarm.objectives.traits import Keys, Traits
 
 
 class SupervisedTraits(Traits):
+    has_weights = True
+
     def extra(self, keys: Keys) -> str | None:
         return "digits" if "dataset" in keys else "tables" if "target" in keys else None
 
