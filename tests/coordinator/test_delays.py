@@ -41,7 +41,7 @@ def test_a_late_generation_names_the_nodes_and_is_repeated_ever_more_rarely():
     swarm.run(swarm.clock.now + 300)
     lines = [line for line in events(swarm) if "has taken" in line]
     assert 4 <= len(lines) <= 7
-    pattern = r"generation 2. has taken over .+, where .+ is usual: waiting for \d+ units from .*node-\d.* and 2 more"
+    pattern = r"generation 2. has taken over .+, where .+ is usual: waiting for \d+ pieces of work from .*node-\d.* and 2 more"
     assert all(re.fullmatch(pattern, line) for line in lines)
     assert swarm.coordinator.core.situation() == lines[-1]
 
@@ -73,7 +73,9 @@ def test_the_log_the_status_and_the_page_say_it(shell):
     server = shell.serve("--page", address := free_address())
     shell.wait_generations(5)
     shell.write("stuck", "")
-    said = re.compile(r"generation \d+ has taken over .* is usual: waiting for \d+ units? from anchor")
+    said = re.compile(
+        r"generation \d+ has taken over .* is usual: waiting for \d+ pieces? of work from anchor"
+    )
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"http://{address}/")

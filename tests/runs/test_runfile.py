@@ -62,6 +62,7 @@ def test_a_file_as_editors_save_it_is_the_same_run(tmp_path, text):
         (TEXT.replace("sphere", r"C:\temp\new.py:Name").encode(), "Windows path in 'single quotes'"),
         (TEXT.replace("= 8", '= "8"').encode(), "strategy.population"),
         (TEXT.replace("population = 8", "sigma = nan").encode(), "strategy.sigma"),
+        (TEXT.replace("population = 8", "restarts = 2").encode(), "restarts is a key of cma, so name the"),
         (TEXT.replace("population = 8", 'use = "adam"').encode(), "strategy.use = 'adam' is not a strategy"),
         (TEXT.replace("= 3", "= -3").encode(), "stop.generations = -3"),
         (TEXT.replace("= 5", "= 2024-01-01").encode(), "objective"),

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from seedswarm.core.chain.genesis import Description, Genesis, Proposal
-from seedswarm.core.decoders import read_settings
+from seedswarm.core.decoders import DECODERS, read_settings
 from seedswarm.core.decoders.decoder import Decoder
 from seedswarm.core.decoders.settings import FunctionTraits, Settings
+from seedswarm.core.errors import UserError
 from seedswarm.search.strategies import auto, gradient, snake, spsa, subspace, vote
 from seedswarm.search.strategies.cma.search import CmaSearch
 from seedswarm.search.strategies.search import Search
@@ -26,9 +27,15 @@ SEARCHES: dict[str, type[Search[Any, Any]]] = {
 def read(table: Mapping[str, object]) -> Settings:
     """Check a run file's `[strategy]` table, in which `use` may be `auto`."""
     use = table.get("use", "auto")
-    if use == "auto" and table.keys() <= auto.KEYS:
+    if use != "auto":
+        return read_settings(table)
+    if table.keys() <= auto.KEYS:
         return auto.AutoSettings.read({**table, "use": use}, "strategy")
-    return read_settings({**table, "use": "gradient" if use == "auto" else use})
+    for key in table:
+        owners = [name for name, (settings, _) in DECODERS.items() if key in settings.model_fields]
+        if owners and "gradient" not in owners:
+            raise UserError(f"strategy.{key} is a key of {' and '.join(owners)}, so name the strategy too")
+    return read_settings({**table, "use": "gradient"})
 
 
 def for_function(settings: Settings, description: Description, function: FunctionTraits) -> Settings:
