@@ -49,6 +49,7 @@ def volunteers(shell):
     return [node["name"] for node in shell.status()["nodes"] if node["state"] != "anchor"]
 
 
+@pytest.mark.slow
 def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
     shell, owner, served, browser
 ):
@@ -95,6 +96,7 @@ def test_a_browser_is_one_member_through_a_reload_a_second_tab_and_a_closed_one(
     assert tab.errors == second.errors == []
 
 
+@pytest.mark.slow
 def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops_at_a_ban(
     shell, owner, served, browser
 ):

@@ -87,10 +87,10 @@ def finish_together(shell, owner, browser, text, is_shared=True):
 @pytest.mark.parametrize(
     ("browser", "run"),
     [
-        *(("chromium", run) for run in ("default", "gradient", "vote")),
+        ("chromium", "default"),
         *(
             pytest.param("chromium", run, marks=SLOW)
-            for run in ("subspace", "snake", "gym", "register", "digits")
+            for run in ("gradient", "vote", "subspace", "snake", "gym", "register", "digits")
         ),
         pytest.param("firefox", "default", marks=SLOW),
     ],
