@@ -20,7 +20,7 @@ PAGES = [
     ROOT / "README.md",
     ROOT / "CONTRIBUTING.md",
     ROOT / "CHANGELOG.md",
-    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted((ROOT / "docs").rglob("*.md")),
 ]
 # test_plugins.py installs and runs the first, and test_water_network.py builds and runs the second.
 BUILT = ("charges", "water_network")
@@ -118,7 +118,7 @@ def test_the_manuals_pytorch_objective(tmp_path):
     assert records[-1].loss < records[0].loss / 2
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_a_page_names_only_real_commands_options_and_links(page):
     text = page.read_text("utf-8")
     for name, rest in re.findall(
