@@ -46,9 +46,10 @@ def test_status_tells_of_a_report_that_fails_and_of_its_recovery(tmp_path, capsy
     assert swarm.result()["report_error"] is None and swarm.result()["report_generation"] > failed_at
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "strategy", "label"),
-    [(COMPARE, 'use = "spsa"', "second"), pytest.param(LOSS, "population = 4", "", marks=pytest.mark.slow)],
+    [(COMPARE, 'use = "spsa"', "second"), (LOSS, "population = 4", "")],
     ids=["only compares", "has no report"],
 )
 def test_a_run_that_ends_at_its_amendment_ends_on_the_new_stages_report(shell, method, strategy, label):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import logging
 import zlib
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
 
 from seedswarm.core.chain.amendments import comparable_from
 from seedswarm.core.chain.genesis import Genesis
@@ -27,6 +29,18 @@ from seedswarm_coordinator.stored_points import Place
 log = logging.getLogger("seedswarm")
 
 
+@dataclass(frozen=True)
+class Answer:
+    """It may be large, so it is encoded once for all viewers. Its `edition` changes whenever anything else does."""
+
+    fields: Summary
+
+    @cached_property
+    def packed(self) -> bytes:
+        """The fields as JSON, compressed with gzip."""
+        return gzip.compress(json.dumps(self.fields, separators=(",", ":")).encode(), 3)
+
+
 class Answers:
     """Builds answers from a run's database, keeping the sample of its points from one to the next."""
 
@@ -38,13 +52,13 @@ class Answers:
         self._sample: Sample | None = None
         self._is_unreadable = False
 
-    def answer(self, run: Summary, seconds: float) -> Summary:
+    def answer(self, run: Summary, seconds: float) -> Answer:
         """The answer for a run's summary, after at most about so many seconds of reading its points."""
         with self._store.transaction(write=False):
             answer = self._read(run, seconds)
         # JSON has no infinity, which a formula may give for a far point.
-        answer = json.loads(json.dumps(answer), parse_constant=lambda _: None)
-        return answer | {"edition": f"{zlib.crc32(json.dumps(answer).encode()):08x}"}
+        answer = json.loads(text := json.dumps(answer), parse_constant=lambda _: None)
+        return Answer(answer | {"edition": f"{zlib.crc32(text.encode()):08x}"})
 
     def _read(self, run: Summary, seconds: float) -> Summary:
         store, stage = self._store, self._store.stage()

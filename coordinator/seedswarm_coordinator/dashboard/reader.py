@@ -12,7 +12,7 @@ from seedswarm.core.errors import UserError
 from seedswarm.storage.store import FILE
 from seedswarm.util import folders
 from seedswarm_coordinator.dashboard import curve
-from seedswarm_coordinator.dashboard.answer import Answers
+from seedswarm_coordinator.dashboard.answer import Answer, Answers
 from seedswarm_coordinator.dashboard.view import POINTS, View, Viewer
 from seedswarm_coordinator.hub.store import HubStore
 from seedswarm_coordinator.status import Summary
@@ -51,7 +51,7 @@ class Reader:
                 self._stale_at = start + max(FRESH_SECONDS, (self._now() - start) / READING_SHARE)
             return self._view
 
-    async def answer(self) -> Summary:
+    async def answer(self) -> Answer:
         """The answer for the latest view. It may lag while the run goes on, but not once the run's state changes."""
         async with self._reading:
             run, start, is_last = self._view.run, self._now(), self._stale_at == math.inf

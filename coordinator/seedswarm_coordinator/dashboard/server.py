@@ -56,6 +56,7 @@ class Dashboard:
         app = web.Application(middlewares=[self._guard])
         routes: dict[str, Handler] = {
             "/status.json": self._status,
+            "/answer.json": self._answer,
             "/zoom.json": self._zoom,
             "/end": self._listen,
             "/metrics": self._metrics,
@@ -94,7 +95,7 @@ class Dashboard:
 
     async def _listen(self, request: web.Request) -> web.WebSocketResponse:
         self._access.own_origin(request)
-        return await self._audience.listen(request, partial(self._status_for, request))
+        return await self._audience.listen(request, partial(self._last_status_for, request))
 
     async def _view_for(self, request: web.Request) -> tuple[View, bool, bool]:
         """The view that a request may have, whether it comes from this machine, and whether it sees the values."""
@@ -104,14 +105,31 @@ class Dashboard:
         return view if sees_values else view.public, is_local, sees_values
 
     async def _status_for(self, request: web.Request, selection: Selection) -> Summary:
-        """An answer is large, so it is sent only to a viewer who asks, and does not hold it already."""
         view, is_local, sees_values = await self._view_for(request)
-        status = view.select(selection) | {"is_local": is_local, "sees_values": sees_values}
-        if sees_values and selection.answer is not None:
-            answer = await self._reader.answer()
-            if answer["edition"] != selection.answer:
-                status["answer"] = answer
-        return status
+        edition = (
+            (await self._reader.answer()).fields["edition"] if sees_values and selection.answer else None
+        )
+        return view.select(selection) | {
+            "is_local": is_local,
+            "sees_values": sees_values,
+            "answer_edition": edition,
+        }
+
+    async def _last_status_for(self, request: web.Request, selection: Selection) -> Summary:
+        """This one holds the answer itself, since nobody will be there to be asked for it."""
+        status = await self._status_for(request, selection)
+        return (
+            status | {"answer": (await self._reader.answer()).fields} if status["answer_edition"] else status
+        )
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        _, _, sees_values = await self._view_for(request)
+        if not sees_values:
+            raise web.HTTPForbidden(text="Only the run's owner sees the values, with `seedswarm watch`.\n")
+        body = (await self._reader.answer()).packed
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            return web.json_response(body=body, headers={"Content-Encoding": "gzip"})
+        return web.json_response(body=gzip.decompress(body))
 
     async def _no_tabs(self, request: web.Request) -> web.Response:
         state = (await self._reader.view()).run["state"]

@@ -41,14 +41,14 @@ class Selection:
     figure: str = ""
     quiet: bool = False
     """Whether to leave out the events of nodes that merely come and go."""
-    answer: str | None = None
-    """The edition of the answer that the viewer holds, which may be empty. None asks for no answer."""
+    answer: bool = False
+    """Whether to say which edition of the answer is the latest. Only then are the run's points read."""
 
     @classmethod
     def read(cls, query: Mapping[str, str]) -> Selection:
         rows = whole(query, "rows", ROWS, MAX_ROWS)
         quiet = query.get("quiet") == "true"
-        return cls(query.get("find", ""), rows, query.get("figure", ""), quiet, query.get("answer"))
+        return cls(query.get("find", ""), rows, query.get("figure", ""), quiet, "answer" in query)
 
 
 def whole(query: Mapping[str, str], name: str, default: int, most: int) -> int:

@@ -54,7 +54,7 @@ class EvaluationStore:
     def errors(self, latest: int = MAX_KEPT_FAILURES) -> dict[tuple[int, ...], str]:
         """Why the `latest` failed evaluations did, by their generation, round, unit and row."""
         place = "printf('%d %d %d %d', generation, number, unit, row)"
-        rows = self._read("failures", place, "1 ORDER BY count DESC LIMIT ?", latest)
+        rows = self._read("failures", place, "count > ? ORDER BY count", self.count_failures() - latest)
         return {tuple(map(int, key.split())): data.decode() for key, data in rows}
 
     def forget_points(self) -> None:

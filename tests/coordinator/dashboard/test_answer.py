@@ -42,7 +42,7 @@ class Named:
 
 def answer_of(path, seconds=60):
     with HubStore.existing(path) as store:
-        return Answers(store).answer(Viewer(store).view(False, 0).run, seconds)
+        return Answers(store).answer(Viewer(store).view(False, 0).run, seconds).fields
 
 
 def rows_of(answer):
@@ -67,7 +67,7 @@ def test_a_long_run_is_read_in_spells_into_a_bounded_sample(kettle, monkeypatch)
     monkeypatch.setattr(sample, "monotonic", lambda: next(ticks))
     with HubStore.existing(kettle) as store:
         answers, run = Answers(store), Viewer(store).view(False, 0).run
-        spells = [answers.answer(run, seconds=2) for _ in range(run["generation"] + 2)]
+        spells = [answers.answer(run, seconds=2).fields for _ in range(run["generation"] + 2)]
     assert not spells[0]["is_read"] and spells[-1] == at_once
     assert len(at_once["points"]["tried"]) == 20 and not at_once["points"]["is_complete"]
 

@@ -18,7 +18,13 @@ from support.pages import volunteer
 
 pytestmark = pytest.mark.xdist_group("page")
 
-ROUTES = "status.json", "status.json?answer=&figure=room&rows=99", "zoom.json?figure=room", "metrics"
+ROUTES = (
+    "status.json",
+    "status.json?answer=true&figure=room&rows=99",
+    "zoom.json?figure=room",
+    "metrics",
+    "answer.json",
+)
 QUOTE = "room=12.3456"
 
 
@@ -43,9 +49,9 @@ async def everything(path, hosting=None, address="127.0.0.1:0", **session):
         async with showing(path, address, hosting=hosting) as url:
             socket = await client.ws_connect(f"{url}end") if "version" not in session else None
             if socket:
-                await socket.send_str("answer=&figure=room")
+                await socket.send_str("answer=true&figure=room")
             routes = (f"{url}{route}{'&' if '?' in route else '?'}socket=open" for route in ROUTES)
-            texts = [await (await client.get(route, raise_for_status=True)).text() for route in routes]
+            texts = [await (await client.get(route)).text() for route in routes]
         return texts + ([message.data async for message in socket] if socket else [])
 
 
@@ -57,16 +63,10 @@ def secrets_in(text, path):
 
 
 @in_loop
-async def test_this_machine_sees_the_values_and_is_not_sent_an_answer_that_it_holds(path):
-    plain, asked, zoom, _, last = await everything(path)
-    assert all(secrets_in(text, path) for text in (plain, asked, zoom, last))
-    assert "answer" not in json.loads(plain)
-    async with aiohttp.ClientSession() as client, showing(path, "127.0.0.1:0", hosts_run=False) as url:
-        answer = {"is_read": False}
-        while not answer["is_read"]:
-            answer = (await (await client.get(f"{url}status.json?answer=")).json())["answer"]
-        again = await client.get(f"{url}status.json?answer={answer['edition']}")
-        assert "answer" not in await again.json()
+async def test_this_machine_sees_the_values(path):
+    plain, asked, zoom, metrics, answer, last = await everything(path)
+    assert all(secrets_in(text, path) for text in (plain, asked, zoom, answer, last))
+    assert "seedswarm_report_failing 1" in metrics and "too hot" in str(json.loads(last)["answer"]["causes"])
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,9 @@ async def test_no_route_gives_a_value_away_through_a_proxy(path, options):
     texts = await everything(path, **options)
     assert [secrets_in(text, path) for text in texts] == [[]] * len(texts)
     status = json.loads(texts[1])
+    assert (
+        "Only the run's owner" in texts[4] and "seedswarm_loss" in texts[3] and json.loads(texts[2])["curve"]
+    )
     assert status["failures"] and status["best"]["loss"] and status["reason"] == "every evaluation failed"
 
 

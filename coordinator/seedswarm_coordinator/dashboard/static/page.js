@@ -3,7 +3,7 @@
 import { showAbout } from "./about.js";
 import { showAnswer } from "./answer.js";
 import { showCharts } from "./charts.js";
-import { Connection } from "./connection.js";
+import { Connection, getJson } from "./connection.js";
 import { $ } from "./dom.js";
 import { showLists } from "./lists.js";
 import { showContact, showSummary } from "./summary.js";
@@ -16,12 +16,12 @@ import { Zoom } from "./zoom.js";
 let run = null;
 /** @type {Answer | null} */
 let answer = null;
-let heardAt = new Date(), rows = 25, dragging = false, showsAll = false;
+let heardAt = new Date(), rows = 25, dragging = false, showsAll = false, fetchingAnswer = false;
 
 const zoom = new Zoom(draw);
 const query = () =>
   new URLSearchParams({
-    rows: String(rows), find: $("find").value, figure: $("figure").value, quiet: String(!$("routine").checked), answer: answer?.edition ?? "",
+    rows: String(rows), find: $("find").value, figure: $("figure").value, quiet: String(!$("routine").checked), answer: "true",
   });
 const connection = new Connection(query, show, showLost);
 
@@ -29,8 +29,8 @@ const connection = new Connection(query, show, showLost);
 export function show(status) {
   const isAnotherRun = run && run.identity !== status.identity;
   run = status;
-  // A status has the answer only if that differs from the one that this page holds.
-  answer = run.sees_values ? (run.answer ?? answer) : null;
+  answer = run.answer ?? (run.sees_values && !isAnotherRun ? answer : null);
+  if (run.answer_edition && run.answer_edition !== answer?.edition) fetchAnswer();
   if (isAnotherRun) zoom.reset();
   heardAt = new Date();
   showSummary(run, null);
@@ -41,6 +41,17 @@ export function show(status) {
   enableQueries(true);
   $("run").hidden = false;
   draw();
+}
+
+async function fetchAnswer() {
+  if (fetchingAnswer) return;
+  fetchingAnswer = true;
+  const fetched = /** @type {Answer | null} */ (await getJson("answer.json"));
+  fetchingAnswer = false;
+  // The run's last status may have brought a later one meanwhile.
+  if (!fetched || !run?.sees_values || run.answer) return;
+  answer = fetched;
+  showAnswer(run, answer, showsAll);
 }
 
 function showLost() {

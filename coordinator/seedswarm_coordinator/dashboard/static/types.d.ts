@@ -91,6 +91,8 @@ export interface Status extends Curves {
   is_local: boolean;
   sees_values: boolean;
   has_values: boolean;
+  answer_edition: string | null;
+  /** Only in the last status of a coordinator that is closing. Otherwise it is in answer.json. */
   answer?: Answer;
   name: string;
   description: string;
