@@ -73,8 +73,9 @@ def serve(run_path: Path, path: Path, options: Options, given: PageOptions, off:
         if folder.store.genesis():
             run = RunFile.read(run_path, folder.store.note("name"))
         terminal.run(_check_and_serve(run, folder, options), "stopped; the same command resumes the run")
-        summaries.show(status.summary(folder.store, live=False), as_json=False)
-    if ranges_of(run.proposal):
+        summary = status.summary(folder.store, live=False)
+    summaries.show(summary, as_json=False)
+    if ranges_of(run.proposal) or (summary["best"] or {}).get("stderr"):
         advice, words = "Save the best values", ["--best", "-o", "best.json"]
     else:
         advice, words = "Save the result, or with .npy the plain parameters", ["-o", f"{run_path.stem}.seeds"]
