@@ -31,7 +31,7 @@ class Display(logging.Handler):
         self._warning, self._warned_at = record.getMessage(), self._status.evaluations
 
     def reading(self, now: float) -> dict[str, object]:
-        """A `Reading` of static/types.d.ts."""
+        """A `Reading` of static/tab_types.d.ts."""
         status, progress = self._status, self._status.progress
         # While the whole run waits, the hub gives that reason in place of the node's own. Only the trusted have a rank.
         if status.told_at and progress.wait not in RUN_WAITS:

@@ -49,7 +49,7 @@ class TabClient(Client):
 
 
 async def main(given: Any) -> Any:
-    """Work until the run ends, the hub refuses or the volunteer pauses. Returns an `Ending` of static/types.d.ts."""
+    """Work until the run ends, the hub refuses or the volunteer pauses. Returns an `Ending` of tab_types.d.ts."""
     orders = given.to_py()
     invite = Invite((orders["address"],), bytes.fromhex(orders["run"]), bytes.fromhex(orders["secret"]))
     try:

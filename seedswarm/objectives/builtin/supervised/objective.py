@@ -169,9 +169,10 @@ class Supervised(ScalesInputs):
 
     def check_inherited(self) -> None:
         x = self._data.train.x
-        for place in np.flatnonzero((self._scale == 0) & (x.min(axis=0) < x.max(axis=0))):
+        varying = np.flatnonzero((self._scale == 0) & (x.min(axis=0) < x.max(axis=0)))
+        if len(varying):
             raise UserError(
-                f"the input {self._data.inputs[place]!r:.60} was constant, so the network ignores it, and now it "
+                f"the input {self._data.inputs[varying[0]]!r:.60} was constant, so the network ignores it, and now it "
                 'varies; export the result as .json, and begin a new run in another --dir, with start = "FILE.json"'
             )
 
