@@ -8,16 +8,16 @@ import { showValues } from "./values.js";
 
 /** @import { Answer, Axis, Cause, Column, Dot, Points, Status, Value } from "./types.js" */
 
-// So many parameters are shown until the viewer asks for all.
-const FEW = 12;
+// Of more than so many parameters, only the first few are shown until the viewer asks for all.
+const MANY = 20, FEW = 5;
 // Failures have no loss, so they lie in a row this far above the chart.
 const FAILED_HEIGHT = 1.09;
-// More residuals than this are not joined by a line.
+// More residuals than this are not joined by a line, unless they are extremes. Their line fills the band between them.
 const JOINED = 400;
 
 /** `answer` is null for a viewer who may not see it. @param {Status} run @param {Answer | null} answer @param {boolean} all */
 export function showAnswer(run, answer, all) {
-  const most = all ? Infinity : FEW;
+  const most = all || run.parameters <= MANY ? Infinity : FEW;
   if (answer) showValues(run, answer, most);
   else $("answer").hidden = true;
   showResiduals(answer?.residuals ?? null, run.residuals ?? 0);
@@ -36,7 +36,8 @@ function showResiduals(residuals, count) {
     const number = (indices[at] ?? at) + 1;
     return { x: x.place(number), y: y.place(value), describe: () => `Residual ${whole(number)} is ${precise(value)}.` };
   });
-  const chart = dotChart(x, y, { ...(values.length <= JOINED && { joined: dots }), residual: dots }, (text) => write("fit-point", text));
+  const isJoined = values.length <= JOINED || indices.length > 0;
+  const chart = dotChart(x, y, { ...(isJoined && { joined: dots }), residual: dots }, (text) => write("fit-point", text));
   $("fit-chart").replaceChildren(chart);
   write("fit-source", `at generation ${whole(generation)}`);
   write("fit-point", "");

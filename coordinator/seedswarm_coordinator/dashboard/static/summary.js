@@ -105,6 +105,6 @@ function volunteers(run, live) {
 /** @param {Status} run */
 function messages(run) {
   const isSaving = run.parameter_bytes > run.message_bytes;
-  const note = isSaving ? `sending the model too would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
+  const note = isSaving ? `sending parameters would add ${bytes(run.parameter_bytes)}` : "to and from nodes";
   return { id: "bytes", title: "Data sent", value: bytes(run.message_bytes), note };
 }
