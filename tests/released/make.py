@@ -35,6 +35,14 @@ RUNS = {
 RUN = 'objective = { use = "sphere", dimensions = 40 }\nstop = { generations = 70 }\n'
 
 
+def keep(folder, name):
+    """Add a shell's folder as a new archive, without the commands' output and the user's data folder."""
+    with zipfile.ZipFile(Path(__file__).with_name(name), "x", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(folder.rglob("*")):
+            if not (inside := path.relative_to(folder)).parts[0].startswith(("log-", "home")):
+                archive.write(path, inside)
+
+
 def folders(version):
     """A run's and a trusted node's, with its snapshot in a later stage. Their keys protect nothing."""
     with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
@@ -43,12 +51,7 @@ def folders(version):
             server = shell.serve("--wait-for", 1, "--amend")
             shell.join(shell.invites(server)[0], "node").succeed()
             server.succeed()
-        with zipfile.ZipFile(
-            Path(__file__).with_name(f"{version}-folders.zip"), "x", zipfile.ZIP_DEFLATED
-        ) as archive:
-            for path in sorted(shell.folder.rglob("*")):
-                if (name := path.relative_to(folder)).parts[0] in ("run.toml", "run", "node"):
-                    archive.write(path, name)
+        keep(shell.folder, f"{version}-folders.zip")
 
 
 def models():
@@ -138,9 +141,50 @@ def policy_model(version):
     index.write_text(json.dumps(digests, indent=2) + "\n")
 
 
+FIT = """
+[objective]
+use = "command"
+program = "python3 fit.py"
+files = ["observed.txt"]
+
+[objective.parameters]
+law = { choices = ["line", "square", "broken"] }
+gain = { min = 0.1, max = 10, log = true }
+offset = { min = -1, max = 1 }
+shift = { min = 0, max = 0 }
+
+[stop]
+generations = 40
+"""
+FIT_PROGRAM = """
+given = dict(word.split("=") for word in input().split())
+power = {"line": 1, "square": 2}[given["law"]]
+gain, offset, shift = (float(given[name]) for name in ("gain", "offset", "shift"))
+observed = enumerate(map(float, open("observed.txt")))
+print("residuals =", *(gain * (x / 50 + shift) ** power + offset - y for x, y in observed))
+"""
+
+
+def fit_folders(version):
+    """A fit with a choice, failures and error bars: its kit, its model, and the folders of the run and of a node."""
+    with tempfile.TemporaryDirectory() as folder, Shell(Path(folder)) as shell:
+        shell.write("run.toml", FIT)
+        shell.write("fit.py", FIT_PROGRAM)
+        shell.write("observed.txt", "".join(f"{3 * (x / 50) ** 2 + x % 7 / 10}\n" for x in range(100)))
+        shell.run("pack", "run.toml")
+        server = shell.serve("--wait-for", 1)
+        shell.join(shell.invites(server)[0], "node", "--kit", "run.kit", "--yes").succeed()
+        server.succeed()
+        shell.run("export", "run", "-o", "run.seeds")
+        shell.run("export", "run", "--best", "-o", "best.json")
+        shell.run("history", "run", "--points", "-o", "points.csv")
+        keep(shell.folder, f"{version}-fit.zip")
+
+
 if __name__ == "__main__":
     folders(__version__)
     models()
     staged_models(__version__)
     composite_models(__version__)
     policy_model(__version__)
+    fit_folders(__version__)
