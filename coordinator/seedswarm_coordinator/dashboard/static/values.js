@@ -64,6 +64,7 @@ function remarks(run, { rows, correlations, is_read: isRead }) {
     hasErrors && "± is one standard error.",
     run.residuals && !isJudged && missing,
     rows.some(({ bound }) => bound === "lower" || bound === "upper") && "A better value may lie beyond a bound. Widen that range if it makes sense.",
-    ...correlations.map(([one, other, size]) => `${one} and ${other} have a correlation of ${size.toFixed(3)}, so one can make up for the other.`),
+    ...correlations.map(([one, other, size], place) =>
+      `${one} and ${other} have a correlation of ${size.toFixed(3)}${place ? "" : ", so one can make up for the other"}.`),
   ].flatMap((text) => text || []);
 }
