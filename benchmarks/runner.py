@@ -97,7 +97,9 @@ def main(words: list[str]) -> None:
         return
     (name, *options), benchmarks = words, catalogue()
     if name not in benchmarks:
-        guess = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, benchmarks, 1))
+        guess = "".join(
+            f" Did you mean {each}?" for each in difflib.get_close_matches(name, benchmarks, 1, 0.5)
+        )
         sys.exit(f"error: no benchmark is named {name!r}.{guess} `scripts/bench` lists them all.")
     if missing := benchmarks[name].missing():
         extra = benchmarks[name].field("Extra")

@@ -72,31 +72,6 @@ def sleeper() -> None:
         print(f"{title} objective: set aside after a median of {median(waits)}, at most {max(waits)}")
 
 
-def newcomer_cost(anchor: float, generations: int = 100) -> float:
-    """The share of its pace that a settled swarm loses when a node 100 times slower joins."""
-
-    def seconds(*newcomer: Group) -> float:
-        swarm = swarm_of(
-            GRADIENT, (Group(nodes=20, link="dsl"), *newcomer), 30 + generations, 0, anchor=anchor
-        )
-        run_to(swarm, 30)
-        began = swarm.clock.now
-        if newcomer:
-            swarm.nodes["slow-1"].start()
-        run_to(swarm, 30 + generations)
-        return swarm.clock.now - began
-
-    return 1 - seconds() / seconds(Group(name="slow", slowdown=100, join_after_s=1e9))
-
-
-def newcomer() -> None:
-    """The share of its pace that a swarm loses when a node 100 times slower joins."""
-    for anchor in (1, 10):
-        print(
-            f"a slow newcomer, with an anchor that takes {anchor}× as long: {newcomer_cost(anchor, 300):.1%}"
-        )
-
-
 def audit_share(nodes: int, settle: int, generations: int) -> tuple[float, float, int]:
     """Of all evaluations in a settled swarm, the share that repeats others and the anchor's; and who is trusted."""
     swarm = swarm_of(
@@ -124,4 +99,4 @@ def cost() -> None:
         )
 
 
-PARTS = [honest, sleeper, newcomer, cost]
+PARTS = [honest, sleeper, cost]

@@ -23,7 +23,7 @@ def gradients() -> None:
 
 
 def losses() -> None:
-    """The processor time and evaluations until the accuracy is 80%, with `rank-one` and with `walsh` noise."""
+    """The processor time and evaluations until 80% are right or the example ends, with two kinds of noise."""
     for name in ("fashion-rank-one", "fashion-losses"):
         run = run_file(example(name))
         solo, seconds, accuracy = InProcessRun.of(run), 0.0, 0.0

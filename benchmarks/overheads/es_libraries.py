@@ -67,14 +67,7 @@ def contend(name: str, task: str, number: int, **settings: object) -> dict[str, 
 def generation(turns: int, draw: bool) -> None:
     """A generation of 256 on a sphere of 200,000 parameters. The picture has smaller ones too."""
     measure = partial(contend, task="sphere", number=SIZES[-1], smaller=SIZES[:-1])
-    rows = [
-        {
-            "seedswarm": measure("seedswarm"),
-            "seedswarm, 1 worker": measure("seedswarm", workers=1),
-            **{name: measure(name) for name in RIVALS},
-        }
-        for _ in range(turns)
-    ]
+    rows = [{name: measure(name) for name in ("seedswarm", *RIVALS)} for _ in range(turns)]
     found = {
         name: {key: np.median([turn[name][key] for turn in rows], axis=0) for key in first}
         for name, first in rows[0].items()
@@ -87,12 +80,8 @@ def generation(turns: int, draw: bool) -> None:
         print(
             f"{name:20}{one['seconds'] * 1e3:8.1f} ms{one['bytes'] / 1e6:8.0f} MB  {ratios * (name not in RIVALS)}"
         )
-        print(
-            f"{'':20}",
-            ", ".join(
-                f"{1e3 * each:.2f} ms for {size:,}" for size, each in zip(SIZES, one["series"], strict=True)
-            ),
-        )
+        times = zip(SIZES, 1e3 * one["series"], strict=True)
+        print(" " * 20, ", ".join(f"{each:.2f} ms for {size:,}" for size, each in times))
     if draw:
         times = {name.replace("evotorch", "EvoTorch"): 1e3 * one["series"] for name, one in found.items()}
         time_against_parameters(SIZES, times).savefig(IMAGES / "speed.png")
@@ -135,7 +124,7 @@ def race(tune: bool) -> None:
 
 PARTS = [generation, race]
 OPTIONS = [
-    options.count("--turns", 5, "How often each library's generation is timed."),
+    options.count("--turns", 3, "How often each library's generation is timed."),
     click.Option(
         ["--tune"], is_flag=True, help="Search for the rivals' best settings again before the race."
     ),

@@ -17,7 +17,6 @@ from benchmarks.shared.desktops import (
     SECONDS,
     TARGET,
     Valley,
-    fixed_run,
     lab,
     played,
     useful_share,
@@ -54,15 +53,6 @@ def with_pycma(shape: str, seed: int, population: int) -> float:
     return np.inf
 
 
-def fixed() -> None:
-    """Twelve generations of `gradient` with a fixed population, without and with an objective's `losses`."""
-    for name in ("Valley", "BatchedValley"):
-        for trusted in (False, True):
-            runs = [fixed_run(lab(seed, trusted), name) for seed in SEEDS]
-            minutes, begun = (max(column) for column in zip(*runs, strict=True))
-            print(f"{name}, {trusted=}: at most {minutes:.1f} minutes, {begun - 1:.0%} more evaluations")
-
-
 def capacity() -> None:
     """The share of the lab that steps use, on a noisy problem of 5,000 parameters."""
     for trusted in (False, True):
@@ -85,4 +75,4 @@ def race() -> None:
             )
 
 
-PARTS = [race, capacity, fixed]
+PARTS = [race, capacity]

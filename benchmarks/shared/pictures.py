@@ -5,29 +5,30 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-OURS, RIVAL, OTHER_RIVAL = "#0b7a5c", "#8a94a0", "#c77d2e"
+OURS, RIVAL, OTHER_RIVAL = "#0b7a5c", "#76818e", "#c77d2e"
 INK, FAINT_INK, GRID = "#1f2933", "#5f6b78", "#e6e9ed"
 DURATIONS = {30: "30 minutes", 60: "1 hour", 180: "3 hours", 480: "8 hours", 1440: "1 day", 4320: "3 days"}
 
 
-def chart(title: str, subtitle: str, across: str) -> tuple[Figure, Axes]:
+def chart(title: str, subtitle: str, across: str, note: str) -> tuple[Figure, Axes]:
     """An empty chart whose two scales are logarithmic."""
-    figure = Figure((8, 4.4), dpi=200)
+    figure = Figure((8, 4.6), dpi=200)
     figure.text(0.025, 0.93, title, size=14, weight="bold", color=INK)
     figure.text(0.025, 0.872, subtitle, size=10, color=FAINT_INK)
-    axes = figure.add_axes((0.125, 0.13, 0.7, 0.7), xscale="log", yscale="log")
+    figure.text(0.025, 0.025, f"Both scales are logarithmic. {note}", size=8, color=FAINT_INK)
+    axes = figure.add_axes((0.125, 0.19, 0.74, 0.65), xscale="log", yscale="log")
     axes.set_xlabel(across, color=FAINT_INK, labelpad=6)
     axes.spines[:].set_visible(False)
     axes.minorticks_off()
     axes.tick_params(length=0, pad=6, labelcolor=FAINT_INK)
-    axes.grid(color=GRID)
+    axes.grid(axis="y", color=GRID)
     axes.set_axisbelow(True)
     return figure, axes
 
 
-def line(axes: Axes, name: str, points: Mapping[int, float], colour: str, style: str = "-") -> None:
+def line(axes: Axes, name: str, points: Mapping[int, float], colour: str) -> None:
     """Draw a line, with its name at its end."""
-    axes.plot(list(points), list(points.values()), f"o{style}", color=colour, lw=2.4, ms=6.5, mec="white")
+    axes.plot(list(points), list(points.values()), "o-", color=colour, lw=2.4, ms=6.5, mec="white")
     label(axes, name, max(points.items()), (12, 0), color=colour, weight="bold", size=11, va="center")
 
 
@@ -49,36 +50,33 @@ def time_against_workers(ours: Mapping[int, float], pycma: Mapping[int, float]) 
         "More workers find the answer sooner",
         "Simulated time to solve a test problem with 10 parameters, when each evaluation takes a minute",
         "workers (processor cores)",
+        "pycma is a widely used optimiser. seedswarm has one more core, the owner's.",
     )
-    ticks = 1, 10, 100, 1000
-    for name, minutes, colour, height in (("pycma", pycma, RIVAL, 9), ("seedswarm", ours, OURS, -17)):
+    for name, minutes, colour, offset in (
+        ("pycma", pycma, RIVAL, (6, 10)),
+        ("seedswarm", ours, OURS, (-8, -18)),
+    ):
         line(axes, name, minutes, colour)
         for point in minutes.items():
-            if point[0] in ticks:
-                label(axes, duration(point[1]), point, (0, height), color=colour, size=9.5, ha="center")
-    label(axes, "a widely used\noptimiser", max(pycma.items()), (12, -9), color=RIVAL, size=9, va="top")
-    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+            if point[0] in (1, 100, 1000):
+                label(axes, duration(point[1]), point, offset, color=colour, size=10, ha="center")
+    axes.set_xticks(ticks := (1, 10, 100, 1000), [f"{tick:,}" for tick in ticks])
     axes.set_yticks(list(DURATIONS), list(DURATIONS.values()))
-    axes.margins(0.07, 0.11)
+    axes.margins(0.05, 0.11)
+    axes.set_xlim(0.55)
     return figure
 
 
 def time_against_parameters(sizes: Sequence[int], milliseconds: Mapping[str, Sequence[float]]) -> Figure:
+    """`milliseconds` has each library's times at those sizes, with seedswarm's first."""
     figure, axes = chart(
         "The optimiser's own time",
         "A generation of 256 evaluations of a trivial loss, on two cores",
         "parameters",
+        "Lower is better.",
     )
-    rivals = iter((RIVAL, OTHER_RIVAL))
-    for name, times in milliseconds.items():
-        colour = OURS if name.startswith("seedswarm") else next(rivals)
-        line(
-            axes,
-            name.replace("seedswarm, ", "with "),
-            dict(zip(sizes, times, strict=True)),
-            colour,
-            "--" if "," in name else "-",
-        )
+    for (name, times), colour in zip(milliseconds.items(), (OURS, RIVAL, OTHER_RIVAL), strict=True):
+        line(axes, name, dict(zip(sizes, times, strict=True)), colour)
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.yaxis.set_major_formatter("{x:,g} ms")
     return figure

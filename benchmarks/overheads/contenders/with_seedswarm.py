@@ -8,13 +8,13 @@ import seedswarm
 from benchmarks.overheads.contenders import common
 
 
-def sphere(count: int, clock: common.Clock, workers: int = 2) -> None:
+def sphere(count: int, clock: common.Clock) -> None:
     def tick(x: Any) -> None:
         if not clock.tick():
             raise StopIteration
 
     start = np.ones(count, np.float32)
-    settings = {"population": common.POPULATION, "workers": workers, "maxiter": 10**6, "tol": 0}
+    settings = {"population": common.POPULATION, "workers": 2, "maxiter": 10**6, "tol": 0}
     seedswarm.minimize(lambda x: x @ x, start, callback=tick, **settings)
 
 

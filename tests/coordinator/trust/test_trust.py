@@ -16,6 +16,7 @@ from seedswarm_harness.virtual.adversaries import Adversary
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from seedswarm_harness.virtual.trial_settings import VARIANTS, searches
 from support import alone, by_name, events, play, run_text
+from support.newcomers import newcomer_cost
 
 GRADIENT = VARIANTS["gradient"][1][0]
 LYING = [
@@ -239,7 +240,7 @@ def test_a_flip_is_caught_through_true_noise():
 @pytest.mark.slow
 @pytest.mark.parametrize("anchor", [1, 10])
 def test_a_slow_newcomer_does_not_set_the_pace(anchor):
-    assert audits.newcomer_cost(anchor, 40) < 0.05
+    assert newcomer_cost(anchor, 40) < 0.05
 
 
 def test_nor_does_a_slow_anchor_once_others_are_trusted():
