@@ -240,7 +240,7 @@ def test_each_failed_point_is_counted_and_keeps_its_own_cause(shell, swarm, scen
         for row in failed
     )
     assert not any(row["error"] for row in rows if row not in failed)
-    assert f"{len(failed)}, which `seedswarm history --points` lists" in shell.run("status", "run")
+    assert f"{len(failed)}, which `seedswarm history DIR --points` lists" in shell.run("status", "run")
 
 
 def test_only_the_latest_causes_are_kept_and_all_failures_are_counted(swarm, monkeypatch):

@@ -1,5 +1,6 @@
 """Real C programs as WebAssembly: examples/water_network, and a few small ones. They need `ziglang` and pip's index."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 from benchmarks.overheads import webassembly
 from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.local import Named
-from support import water_network
+from support import ROOT, water_network
+from support.guide import files_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200), pytest.mark.xdist_group("zig")]
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "time", "unistd"))
@@ -27,7 +29,11 @@ def built(tmp_path_factory):
 
 
 def compile_c(folder, body):
-    (folder / "model.c").write_text(f"{HEADERS}int main(void) {{ double x; long sample; {body} }}")
+    compile_source(folder, f"{HEADERS}int main(void) {{ double x; long sample; {body} }}")
+
+
+def compile_source(folder, text):
+    (folder / "model.c").write_text(text)
     words = "-m", "ziglang", "cc", "-target", "wasm32-wasi", "-O2", "model.c", "-o", "model.wasm"
     subprocess.run([sys.executable, *words], cwd=folder, check=True)
 
@@ -50,6 +56,15 @@ def test_a_swarm_calibrates_epanet_through_a_kit(shell, built):
     found = water_network.calibrate(shell, built)
     assert found.reason.startswith("converged") and found.by_volunteers and found.states == ["trusted"] * 2
     assert found.values == pytest.approx(water_network.TRUTH, rel=0.02)
+
+
+def test_the_manuals_program_in_c_gives_the_guides_answer(shell):
+    for name, text in files_of("calibrate").items():
+        shell.write(name, text.replace("python3 cooling.py", "model.wasm"))
+    page = (ROOT / "docs/reference/webassembly.md").read_text("utf-8")
+    compile_source(shell.folder, re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
+    values = shell.json("simulate", "cooling.toml", "--nodes", 1)["best"]["values"]
+    assert values == pytest.approx({"first": 90.0928, "rate": 0.0803425, "room": 21.0589}, rel=1e-4)
 
 
 def test_c_finds_its_files_and_a_temporary_folder_and_nothing_above(tmp_path):

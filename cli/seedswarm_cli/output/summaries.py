@@ -72,7 +72,7 @@ def _facts(summary: Summary) -> list[str]:
     no_report = "no final report" if is_final else f"no report at {failed_at or 0:,}"
     measured_at = summary["loss_generation"]
     loss = "loss" if measured_at in (None, summary["generation"]) else f"loss at {measured_at:,}"
-    failed = f"{summary['failures']:,}, which `seedswarm history --points` lists"
+    failed = f"{summary['failures']:,}, which `seedswarm history DIR --points` lists"
     time = "virtual time" if summary["virtual"] else "time"
     listed = fit.shown_values(summary)
     facts = {

@@ -85,7 +85,7 @@ function showFailures({ failures }, answer) {
   fill("causes", causes, (cause) => causeItem(cause, columns));
   const others = grouped - causes.reduce((sum, { count }) => sum + count, 0);
   const notes = answer
-    ? [grouped < failures && `These are the causes of the last ${whole(grouped)}.`, others && `${whole(others)} had other causes.`, "“seedswarm history --points” lists them one by one."]
+    ? [grouped < failures && `These are the causes of the last ${whole(grouped)}.`, others && `${whole(others)} had other causes.`, "“seedswarm history DIR --points” lists them one by one."]
     : ["The model gave no result for some of the values that were tried. Only the run's owner sees why."];
   write("failures-note", notes.filter(Boolean).join(" "));
 }

@@ -33,6 +33,11 @@ export function brief(value, digits = 3) {
   return size > 0 && (size < 1e-4 || size >= 1e6) ? rounded.toExponential().replace("e+", "e") : String(rounded);
 }
 
+/** A standard error, which keeps a last zero. @param {number} error */
+export function twoDigits(error) {
+  return error < 1e-4 || error >= 10 ? brief(error, 2) : error.toPrecision(2);
+}
+
 /**
  * A parameter's value: with six digits, or down to the second digit of its standard error.
  * @param {import("./types.js").Value} value

@@ -2,7 +2,7 @@
 
 import { ofColumn } from "./axes.js";
 import { $, element, fill, write } from "./dom.js";
-import { brief, measured, precise, whole } from "./format.js";
+import { brief, measured, precise, twoDigits, whole } from "./format.js";
 
 /** @import { Answer, Status, ValueRow } from "./types.js" */
 
@@ -31,7 +31,7 @@ function warning({ bound, is_undetermined: isUndetermined }) {
 function valueRow(row) {
   const value = element("strong", "", measured(row.value, row.stderr));
   value.title = String(row.value);
-  const error = element("span", "dim", row.stderr === null ? "" : ` ± ${brief(row.stderr, 2)}`);
+  const error = element("span", "dim", row.stderr === null ? "" : ` ± ${twoDigits(row.stderr)}`);
   const name = element("th", "", element("bdi", "", row.name));
   name.scope = "row";
   const note = warning(row) && element("div", "warning", warning(row));
