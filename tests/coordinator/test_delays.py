@@ -41,7 +41,8 @@ def test_a_late_generation_names_the_nodes_and_is_repeated_ever_more_rarely():
     swarm.run(swarm.clock.now + 300)
     lines = [line for line in events(swarm) if "has taken" in line]
     assert 4 <= len(lines) <= 7
-    pattern = r"generation 2. has taken over .+, where .+ is usual: waiting for \d+ pieces of work from .*node-\d.* and 2 more"
+    awaited = r"\d+ pieces of work from .*node-\d.* and 2 more"
+    pattern = rf"generation 2. has taken over .+, where .+ is usual: waiting for {awaited}"
     assert all(re.fullmatch(pattern, line) for line in lines)
     assert swarm.coordinator.core.situation() == lines[-1]
 
