@@ -148,7 +148,7 @@ def test_policy(shell):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_language_model(shell):
-    """It stops early. `scripts/bench reward` runs the same task to its end."""
+    """It stops early. `scripts/bench lm-reward` runs the same task to its end."""
     shutil.copy(ROOT / "examples/lm/reviews.jsonl", shell.folder)
     guide = Guide(shell, "language-model", {"generations = 25": "generations = 2"})
     guide.other("head")
