@@ -79,6 +79,7 @@ def serve(shell, folder, text):
     return shell.start("serve", "run.toml", "--dir", folder, "--listen", shell.address, "--no-page")
 
 
+@pytest.mark.slow
 def test_a_ban_holds_in_the_owners_next_run_until_it_is_lifted_there(shell):
     first = serve(shell, "run", ENDLESS)
     node = shell.join(shell.invites(first)[0], "rogue", "--stay")
@@ -97,6 +98,7 @@ def test_a_ban_holds_in_the_owners_next_run_until_it_is_lifted_there(shell):
     wait_for(lambda: "rogue is now trusted" in second.err)
 
 
+@pytest.mark.slow
 def test_a_peer_gives_a_banned_node_no_history_even_without_the_coordinator(shell):
     server, address = serve(shell, "run", ENDLESS), free_address()
     (invite,) = shell.invites(server)

@@ -118,6 +118,7 @@ def test_a_noisy_runs_best_is_a_generation_and_many_parameters_are_left_out(shel
     assert "only one of" in refusal(shell.start("history", "run", "--points", "--nodes"))
 
 
+@pytest.mark.slow
 def test_a_real_coordinator_that_is_stopped_and_killed_repeats_nothing_that_was_finished(shell):
     finished, repeated, same = restarts.disturbed(shell, stops=2, seconds=0.2)
     # Its own anchor may be ended between finishing an evaluation and storing it.

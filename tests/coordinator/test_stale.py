@@ -324,6 +324,7 @@ def test_a_stale_copy_signs_nothing_and_is_brought_up_to_date(shell):
     finish_together(shell, member)
 
 
+@pytest.mark.slow
 def test_a_copy_goes_on_without_the_later_steps_only_when_told_to(shell):
     invite, member = copy_and_go_on(shell)
     stop(member)
@@ -335,7 +336,8 @@ def test_a_copy_goes_on_without_the_later_steps_only_when_told_to(shell):
     finish_together(shell, shell.join(invite, "member"))
 
 
-@pytest.mark.parametrize("winner", ["member", pytest.param("run", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("winner", ["member", "run"])
+@pytest.mark.slow
 def test_the_way_back_from_a_second_history(shell, winner):
     invite, member = copy_and_go_on(shell)
     stop(member)

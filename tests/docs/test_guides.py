@@ -114,6 +114,7 @@ def test_public(shell):
     guide.finish()
 
 
+@pytest.mark.slow
 def test_volunteer(shell):
     with_the_cup_of_tea(shell)
     shell.write("run.toml", 'name = "cooling"\n' + files_of("calibrate")["cooling.toml"])
@@ -177,6 +178,7 @@ def test_simulate(shell):
     guide.finish()
 
 
+@pytest.mark.slow
 def test_change_and_recover(shell):
     with_the_cup_of_tea(shell)
     guide = Guide(shell, "change-and-recover")

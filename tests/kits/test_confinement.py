@@ -76,6 +76,7 @@ def test_a_refused_file_is_named_with_its_option_first_to_the_owner_and_then_to_
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_refused_connection_is_reported_while_the_node_works(shell):
     with socket.create_server(("127.0.0.1", 0), backlog=1000) as listener:
         project(shell, evaluating=f"socket.create_connection({listener.getsockname()}).close()")
@@ -111,6 +112,7 @@ def test_pack_notices_a_wrapper_that_ignores_what_it_lacks(shell, script, cause)
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_refusal_that_changes_nothing_at_the_start_still_gets_a_warning(shell):
     (tools := shell.folder / "tools/lib").mkdir(parents=True)
     for path in (tools / "table", tools.with_name("pyvenv.cfg")):
@@ -259,6 +261,7 @@ def test_a_kit_at_a_url_runs_only_if_the_run_has_signed_it(shell):
         assert finishes((server, join("run.kit")))
 
 
+@pytest.mark.slow
 def test_the_page_serves_the_kit_to_those_who_hold_an_invite(shell):
     project(shell)
     shell.run("pack", "run.toml", "--allow-network")

@@ -335,6 +335,7 @@ def test_a_volunteers_own_command_line_finds_the_kits_script(tmp_path):
         kit.check(stage.contents, None, local)
 
 
+@pytest.mark.slow
 def test_edited_observations_amend_the_run_and_outdate_its_kit(shell):
     put(shell.folder, {"fit.sh": FIT, "obs.txt": "3", "run.toml": toml(more='source = "fit.sh"')})
     assert refusal(shell.serve()).endswith('files = ["obs.txt"]')

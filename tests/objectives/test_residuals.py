@@ -143,6 +143,7 @@ def test_residuals_are_counted_elsewhere_if_the_start_fails(tmp_path):
     assert problem.description.residuals == 3
 
 
+@pytest.mark.slow
 def test_a_fit_on_a_real_swarm_has_error_bars_in_status_and_in_its_export(shell):
     cut_short = "residuals = residuals[:50] if room > 35 else residuals"
     shell.write("fit.py", COOLING.replace("# MORE", cut_short))
@@ -189,6 +190,7 @@ def test_an_amendment_counts_the_residuals_again_and_measures_new_errors(shell):
     )
 
 
+@pytest.mark.slow
 def test_other_arguments_amend_the_run_and_may_turn_its_loss_into_residuals(shell):
     only_loss = (
         "if sys.argv[1] == 'loss': print('loss =', sum(r * r for r in residuals), flush=True); continue"

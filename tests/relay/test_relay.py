@@ -139,6 +139,7 @@ def test_simulate_runs_a_real_lab(shell):
     ]
 
 
+@pytest.mark.slow
 def test_a_real_relay_is_killed_and_its_member_goes_on(shell):
     shell.write("run.toml", run_text(None, objective=SLOW))
     server, address = shell.serve(), free_address()

@@ -228,6 +228,7 @@ def test_a_false_claim_to_the_best_point_is_undone():
     assert loss(run.parameters.current(), 0) <= loss(before, 0)
 
 
+@pytest.mark.slow
 def test_real_nodes_run_it_and_it_can_be_exported_verified_and_forked(shell):
     shell.write("run.toml", text := run_text(60, 'use = "auto"', VALLEY))
     server = shell.serve("--wait-for", 1)

@@ -249,6 +249,7 @@ def test_a_row_with_a_wrong_field_is_a_ban(hub, change):
     assert read_back(hub, "abcd", json.dumps(fields | change))["abcd"].standing is Standing.BANNED
 
 
+@pytest.mark.slow
 def test_a_member_whose_row_is_damaged_is_told_and_can_be_let_back(shell, solo):
     with (
         NodeFolder.reopen(shell.folder / "a") as node,

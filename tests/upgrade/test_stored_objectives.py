@@ -72,7 +72,7 @@ def test_a_run_with_a_retired_key_or_a_table_that_is_now_refused_exports_the_sam
             build(run.proposal, run.local)
 
 
-@pytest.mark.parametrize("name", ["source", "plain"])
+@pytest.mark.parametrize("name", ["source", pytest.param("plain", marks=pytest.mark.slow)])
 def test_a_run_that_began_on_0_3_0_exports_the_same_goes_on_and_notices_an_edit(shell, name):
     unpack(shell, "0.3.0-commands.zip", name)
     # The folder was made elsewhere, and learns its new place when it is served.

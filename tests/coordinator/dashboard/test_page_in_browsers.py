@@ -52,6 +52,7 @@ def line(page, chart="loss-chart"):
     return page.evaluate(LINE, chart)
 
 
+@pytest.mark.slow
 def test_a_run_waits_and_then_finishes_under_three_viewers(shell, tabs):
     server, invite, url = serve(shell, 20, "--wait-for", 2)
     join(shell, invite, "a", NAME)
@@ -250,6 +251,7 @@ def test_the_state_labels_can_be_read_in_both_themes(tmp_path, tabs, browser):
     assert len(grounds) == (2 if browser.browser_type.name == "chromium" else 1)
 
 
+@pytest.mark.slow
 def test_virtual_time_is_called_so_until_the_run_is_really_served(shell, tabs):
     shell.write("run.toml", run_text(3))
     shell.run("simulate", "run.toml", "--virtual", "--dir", "run")

@@ -176,6 +176,7 @@ def test_a_run_with_no_measured_point_measures_its_own_at_once():
     assert swarm.result()["loss"] == pytest.approx(1.0)
 
 
+@pytest.mark.slow
 def test_a_node_that_lies_now_and_then_does_not_keep_a_run_from_converging():
     def seconds(liars):
         return np.median(
@@ -298,6 +299,7 @@ def test_every_registered_strategy_meets_the_generated_adversaries(monkeypatch):
     assert drawn == strategies.SEARCHES.keys()
 
 
+@pytest.mark.slow
 def test_without_confirmation_the_generator_finds_a_false_result(monkeypatch):
     drawn = (trials.draw(seed) for seed in range(1000))
     last = [

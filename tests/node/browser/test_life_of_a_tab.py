@@ -132,6 +132,7 @@ def test_a_tab_follows_a_restart_and_an_amendment_asks_before_new_code_and_stops
         expect(tab.page.locator(part)).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_links_that_do_not_work_say_why_before_anything_is_downloaded(shell, owner, served, browser):
     context = browser.new_context(viewport=PHONE)
     page, _, fragment = owner.link.partition("#")
@@ -201,6 +202,7 @@ def test_a_tab_gives_up_a_link_that_has_gone_silent(shell, owner, served, browse
         tab.evaluate_more()
 
 
+@pytest.mark.slow
 def test_a_tab_that_has_not_started_hears_that_the_run_has_finished(shell, owner, browser):
     shell.write("run.toml", run_text(5))
     server = owner.serve("--wait-for", 1)

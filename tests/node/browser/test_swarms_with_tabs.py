@@ -51,7 +51,7 @@ RUNS = {
     "register": ('"gym", env = "Paying-v0", register = "own/register.py"', "", False),
     "digits": ('"classify", dataset = "digits"', 'use = "gradient", noise = "rank-one"', False),
 }
-SLOW = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def finish_together(shell, owner, browser, text, is_shared=True):
@@ -87,12 +87,9 @@ def finish_together(shell, owner, browser, text, is_shared=True):
 @pytest.mark.parametrize(
     ("browser", "run"),
     [
-        ("chromium", "default"),
-        *(
-            pytest.param("chromium", run, marks=SLOW)
-            for run in ("gradient", "vote", "subspace", "snake", "gym", "register", "digits")
-        ),
-        pytest.param("firefox", "default", marks=SLOW),
+        *(("chromium", run) for run in ("default", "gradient", "vote", "subspace", "snake")),
+        *(("chromium", run) for run in ("gym", "register", "digits")),
+        ("firefox", "default"),
     ],
     indirect=["browser"],
 )
@@ -105,7 +102,6 @@ def test_two_tabs_and_a_native_node_end_trusted_and_on_one_digest(shell, owner, 
     finish_together(shell, owner, browser, text, is_shared)
 
 
-@SLOW
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_they_do_so_on_epanet_where_audits_allow_no_difference(shell, owner, browser):
