@@ -59,7 +59,8 @@ def calibrate(shell: Shell) -> Found:
         # A quick evaluation's loss may travel as a float32 difference from its round's reference.
         if not math.isclose(float(row["loss"] or "nan"), loss, rel_tol=1e-6)
     ]
-    values = json.loads((shell.folder / "best.json").read_text())
+    best = json.loads((shell.folder / "best.json").read_text())
+    values = {name: best[name] for name in TRUTH}
     return Found(
         shell.status()["reason"], values, len(rows), sum(row["node"] != "anchor" for row in rows), wrong
     )

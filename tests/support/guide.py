@@ -1,7 +1,7 @@
 """Follows a guide of the manual as a reader would: saves its files, runs its commands, and compares what they print.
 
 A block whose paragraph ends in "as `NAME`:" is a file. In a `console` block, each line after `$ ` is a command, and the
-lines below it are some of what it prints. There, `...` stands for any text, and a number for any number.
+lines below it are some of what it prints. There, `...` stands for any text, and what is `VARYING` for any of its kind.
 """
 
 import re
@@ -71,12 +71,11 @@ def pattern(line):
 class Guide:
     """A test takes the commands in order, and says of each whether to wait for it."""
 
-    def __init__(self, shell, name, stand_ins=None):
+    def __init__(self, shell, name):
         self.shell, self._steps, self._started = shell, steps_of(name), []
-        # What the test puts in place of the guide's words, such as loopback for a public address.
         self.page = free_address()
+        # What the test puts in place of the guide's words, such as loopback for a public address.
         self.stand_ins = dict.fromkeys(PAGES, self.page) | dict.fromkeys(COORDINATORS, shell.address)
-        self.stand_ins |= stand_ins or {}
 
     def _put_stand_ins(self, text):
         for word, stand_in in self.stand_ins.items():
@@ -87,7 +86,7 @@ class Guide:
         step = self._steps.pop(0)
         assert word in step.line
         for name, text in step.files.items():
-            self.shell.write(name, self._put_stand_ins(text))
+            self.shell.write(name, text)
         for name, old, new in step.edits:
             text = (self.shell.folder / name).read_text("utf-8")
             assert text.count(old) == 1
