@@ -32,7 +32,7 @@ def installed(folder: Path, script: str) -> str:
 def play(shell: Shell, strategy: str, pythons: dict[str, str]) -> bool:
     text = f'objective = {{ use = "layer.py:Layer" }}\nstrategy = {{ {strategy} }}\n'
     shell.write("layer.py", (HERE / "layer.py").read_text())
-    shell.write("run.toml", text)
+    shell.write("run.toml", f"{text}stop = {{ converged = false }}")
     first = shell.serve("--wait-for", len(pythons))
     (invite,) = shell.invites(first)
     nodes = {

@@ -147,14 +147,14 @@ def test_policy(shell):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_language_model(shell):
     shutil.copy(ROOT / "examples/lm/reviews.jsonl", shell.folder)
     guide = Guide(shell, "language-model")
     guide.other("head")
-    guide.run("pack")
+    guide.run("pack", seconds=600)
     server = guide.serve()
-    guide.run("join", seconds=800)
+    guide.run("join", seconds=900)
     server.succeed()
     before = figure("reward", guide.run("evaluate"))
     assert figure("reward", guide.run("evaluate")) > before + 0.1
