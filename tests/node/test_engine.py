@@ -23,7 +23,7 @@ from seedswarm_node.workers import pool
 from support import UNDER_WINE, alive, in_loop, run_text
 
 WATCHED = """
-import os, pathlib, time
+import os, pathlib, time, weakref
 import numpy as np
 import psutil
 from seedswarm.core.arithmetic.parameters import Host, Parameters
@@ -59,6 +59,19 @@ class Movable(Watched, Host):
 
     def move_to(self, device, space, rule, seed):
         return (Drifting if device == "faulty" else Parameters)(space, rule, seed)
+
+class Large(Movable):
+    def initial(self, seed):
+        start = np.ones(self.count)
+        self.start = weakref.ref(start)
+        return start
+
+    def scratch(self):
+        self.had_start = self.start() is not None
+        return super().scratch()
+
+    def report(self, params):
+        return {"had the start": self.had_start}
 """
 
 
@@ -228,3 +241,10 @@ async def test_a_built_objective_that_does_not_fit_is_refused_with_the_workers_t
         with pytest.raises(UserError, match=r"is free; [\d,]+ would fit, so add --workers \d+$"):
             await rig.load()
         assert rig.folder.store.genesis() is None
+
+
+@in_loop
+async def test_a_worker_frees_a_large_models_start_before_it_takes_memory_for_candidates(tmp_path):
+    async with rigged(tmp_path, name="Large", count=5000) as rig:
+        await rig.load()
+        assert (await rig.engine.pool.report()).figures == {"had the start": False}

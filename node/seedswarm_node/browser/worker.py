@@ -6,6 +6,7 @@ import asyncio
 import pickle
 import sys
 import time
+from collections.abc import Iterable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -41,10 +42,14 @@ async def main(archive: Any) -> None:
 
     tab.host().listen(tab.callback(receive))
     while True:
-        request = await requests.get()
-        listened = time.monotonic()
-        for reply in worker.answer(request):
-            tab.call("reply", bytes(reply))
-            if time.monotonic() > listened + LISTEN_SECONDS:
-                await asyncio.sleep(0)
-                listened = time.monotonic()
+        await _send(worker.answer(await requests.get()))
+
+
+async def _send(replies: Iterable[bytes | memoryview]) -> None:
+    """Send each reply as it comes. None is kept, since one may be a view of a large model's start."""
+    listened = time.monotonic()
+    for reply in replies:
+        tab.call("reply", bytes(reply))
+        if time.monotonic() > listened + LISTEN_SECONDS:
+            await asyncio.sleep(0)
+            listened = time.monotonic()

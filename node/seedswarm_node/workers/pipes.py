@@ -8,7 +8,7 @@ import pickle
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -28,13 +28,15 @@ class _Pipes:
         self.requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
 
-    def send(self, reply: bytes | memoryview) -> None:
-        try:
-            self._replies.write(reply)
-            self._replies.flush()
-        except OSError:
-            # The node has gone. Windows reports that as an invalid argument, not as a broken pipe.
-            _end()
+    def send(self, replies: Iterable[bytes | memoryview]) -> None:
+        """Send each reply as it comes. None is kept, since one may be a view of a large model's start."""
+        for reply in replies:
+            try:
+                self._replies.write(reply)
+                self._replies.flush()
+            except OSError:
+                # The node has gone. Windows reports that as an invalid argument, not as a broken pipe.
+                _end()
 
     def _listen(self, pipe: BinaryIO) -> None:
         """Read requests until the pipe closes, as it does however the node ends; then exit, even mid-evaluation."""
@@ -69,6 +71,5 @@ def main() -> None:
     worker = Worker(_time_limit)
     pipes = _Pipes(worker)
     while not worker.has_failed:
-        for reply in worker.answer(pipes.requests.get()):
-            pipes.send(reply)
+        pipes.send(worker.answer(pipes.requests.get()))
     _end()
