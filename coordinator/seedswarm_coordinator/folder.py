@@ -175,4 +175,5 @@ class RunFolder(HubFolder):
             stored_profile(database),
             bool(database.note("converged")),
             database.note("report_error", {}).get("generation", -1),
+            database.note("residuals", {}).get("loss", math.inf),
         )

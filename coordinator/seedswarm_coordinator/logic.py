@@ -67,6 +67,8 @@ class Saved:
     converged: bool = False
     reported_at: int = -1
     """The generation of the last report, whether that had figures, was empty or failed."""
+    residuals_loss: float = math.inf
+    """The loss of the residuals that are stored for the page."""
 
 
 def survey_in(ready: pb.Ready) -> Survey:
@@ -103,7 +105,7 @@ class Coordinator(Hub):
         """Begin only when this many nodes are ready, anchors included."""
         self.roll_call = RollCall(saved.members)
         """Nothing is signed while this is open."""
-        self.reports = Reports()
+        self.reports = Reports(saved.residuals_loss)
         self._reported_at = saved.reported_at
         self._renewals = ScalingRenewals()
         self._ties = TiedPairs()

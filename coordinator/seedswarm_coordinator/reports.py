@@ -26,11 +26,11 @@ LONGEST_SECONDS = 600.0
 class Reports:
     """Schedules the requests for reports, and stores the answers. It asks for none until `begin`."""
 
-    def __init__(self) -> None:
+    def __init__(self, lowest_loss: float) -> None:
         self._due = math.inf
         self._anchor: Session | None = None
         self._rest_after_failure = INTERVAL_SECONDS
-        self._lowest_loss = math.inf
+        self._lowest_loss = lowest_loss
         """That of the residuals that were last stored."""
 
     def begin(self) -> None:

@@ -1,9 +1,10 @@
-"""A report that fails, and the report on which an amended run ends."""
+"""A report that fails, the residuals that are kept, and the report on which an amended run ends."""
 
 import pytest
 
 from seedswarm.runs.runfile import RunFile
 from seedswarm_cli.output import summaries
+from seedswarm_coordinator.folder import RunFolder
 from seedswarm_harness.scenario import Group, Scenario
 from seedswarm_harness.virtual.swarm import VirtualSwarm
 from support import run_text
@@ -25,6 +26,7 @@ class Own:
         return {self.label: params[0]} if self.label else {}
 """
 LOSS, COMPARE = "loss(self, p, sample): return p @ p", "compare(self, a, b, sample): return a @ a - b @ b"
+RESIDUALS = "residuals(self, p, sample): return p"
 
 
 def test_status_tells_of_a_report_that_fails_and_of_its_recovery(tmp_path, capsys):
@@ -44,6 +46,32 @@ def test_status_tells_of_a_report_that_fails_and_of_its_recovery(tmp_path, capsy
     (tmp_path / "fail").unlink()
     swarm.run(until=40)
     assert swarm.result()["report_error"] is None and swarm.result()["report_generation"] > failed_at
+
+
+def test_worse_residuals_do_not_replace_the_best_after_a_restart(tmp_path):
+    (tmp_path / "own.py").write_text(OWN % RESIDUALS)
+    run = RunFile.parse(run_text(None, "population = 4", 'use = "own.py:Own"'), tmp_path)
+    with RunFolder.claim(tmp_path / "run") as folder:
+        swarm = VirtualSwarm(run, Scenario((Group(nodes=1),), evaluation_ms=100), folder)
+        swarm.run(until=3)
+        swarm.coordinator.crash(silently=False)
+        folder.store.set_notes(residuals=(best := {"generation": 0, "loss": 1e-30, "values": [1e-15]}))
+        swarm.coordinator.start()
+        swarm.coordinator.core.reports.begin()
+        swarm.run(until=20)
+        assert swarm.result()["report_generation"] and folder.store.note("residuals") == best
+
+
+@pytest.mark.slow
+def test_the_residuals_of_an_amended_objective_replace_better_ones_of_the_old(shell):
+    losses = []
+    for generations, shift in (2, 0), (4, 100):
+        shell.write("own.py", OWN % f"{RESIDUALS} + {shift}")
+        shell.write("run.toml", run_text(generations, "population = 4", 'use = "own.py:Own"'))
+        shell.serve(*["--amend"] if shift else []).succeed()
+        with RunFolder.claim(shell.folder / "run") as folder:
+            losses.append(folder.store.note("residuals")["loss"])
+    assert losses[0] < 10 < 10_000 < losses[1]
 
 
 @pytest.mark.slow

@@ -10,13 +10,11 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from seedswarm.core.chain.amendments import comparable_from
 from seedswarm.core.chain.genesis import Genesis
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import FEW_PARAMETERS
 from seedswarm.objectives.builtin import has_readable_values
 from seedswarm.objectives.choices import Value
-from seedswarm.storage.stored_chain import StoredChain
 from seedswarm_coordinator import status
 from seedswarm_coordinator.dashboard import failures
 from seedswarm_coordinator.dashboard.naming import Column, Naming, naming_of
@@ -78,7 +76,7 @@ class Answers:
             "is_read": is_read,
             "causes": failures.grouped(errors, self._sample.failed if self._sample else {}),
             "failures_grouped": len(errors),
-            "residuals": self._residuals(stage),
+            "residuals": store.note("residuals") or None,
         }
 
     def _read_on(
@@ -128,14 +126,6 @@ class Answers:
                 "is_complete": sample.is_complete,
             }
         return found
-
-    def _residuals(self, stage: Genesis | None) -> Summary | None:
-        """The stored residuals, unless the objective has changed since."""
-        stored: Summary | None = self._store.note("residuals")
-        if not (stored and stage and stage.contents.description.residuals):
-            return None
-        chain = StoredChain(self._store)
-        return stored if stored["generation"] >= comparable_from(chain.genesis, chain.amendments) else None
 
 
 def _row(column: Column, value: Value | None, best: Summary) -> Summary:

@@ -25,7 +25,7 @@ def carry_out(folder: RunFolder, run: RunFile, plan: Plan) -> None:
         store.evaluations.forget_points()
         store.set_notes(tuned={}, converged="")
         if amendments.comparable_from(genesis, [*before, plan.amendment]) > plan.generation:
-            store.set_notes(best=[], measured={}, repeats=None, noisy=False)
+            store.set_notes(best=[], measured={}, residuals={}, repeats=None, noisy=False)
     else:
         tune(store, plan.genesis)
         marks = [[plan.generation, plan.summary]] if plan.changes else []
