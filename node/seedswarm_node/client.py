@@ -21,6 +21,7 @@ from seedswarm.core.rounds.round import Work
 from seedswarm.core.wire import codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
 from seedswarm.core.wire.invites import Invite, split_address
+from seedswarm.core.wire.reported import Reported
 from seedswarm.network import scopes
 from seedswarm.storage.archive import Archive, stored_lineage, stored_tip
 from seedswarm.util import machine
@@ -32,7 +33,6 @@ from seedswarm_node.inbox import Inbox
 from seedswarm_node.recovery import ConflictError, Recovery
 from seedswarm_node.replica import divergence
 from seedswarm_node.status import LOADING, OFFLINE, WAITS
-from seedswarm_node.workers.replies import Reported
 
 log = logging.getLogger("seedswarm")
 # The log for a connection that is lost or refused, which the other end logs too.
@@ -257,24 +257,22 @@ class Client(ABC):
         began = time.monotonic()
         reported = await self._report(task)
         seconds = time.monotonic() - began
-        if reported.error:
-            log.warning("%s", reported.error)
         work = await self._evaluate_lease(task, inbox)
         if task.round:
             status.rest(self._now())
         if work and any(work.errors):
             errors = [{row: self._anonymous(text) for row, text in each.items()} for each in work.errors]
             work = replace(work, errors=errors)
-        # Beside figures, an error is the scaling's.
-        error = "" if reported.figures else self._anonymous(reported.error)
-        return conversation.reply(
-            task, work, digest, reported.figures, reported.scaling, seconds, error, reported.details
-        )
+        return conversation.reply(task, work, digest, reported, seconds)
 
     async def _report(self, task: Task) -> Reported:
+        """What the task asks of an anchor, fit to send. Only this machine's log has an error in full."""
         if not task.asks_anchor:
             return Reported()
-        return await self.engine.pool.report(figures=task.update.report, renews=task.update.scaling)
+        reported = await self.engine.pool.report(figures=task.update.report, renews=task.update.scaling)
+        if reported.error:
+            log.warning("%s", reported.error)
+        return replace(reported, error=self._anonymous(reported.error))
 
     async def _evaluate_lease(self, task: Task, inbox: Inbox) -> Work | None:
         """Evaluate the task's lease. Returns None if it has none, or if a later update replaces it."""
@@ -299,9 +297,5 @@ class Client(ABC):
         digest = await self.follow(task)
         generation = self.engine.status.generation
         self._folder.store.add_digests({generation: digest})
-        reported = await self._report(task)
-        tables = reported.figures, reported.values, reported.slopes
-        await connection.leave(
-            conversation.goodbye(self._anonymous(reported.error), digest, *tables, reported.details)
-        )
+        await connection.leave(conversation.final_goodbye(digest, await self._report(task)))
         return Ending(codec.reason(finish.reason), generation, digest)

@@ -19,14 +19,10 @@ from seedswarm.core.limits import MAX_DESCRIPTION_BYTES, MAX_METRICS, MAX_NAME_B
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import bounds, codec
 from seedswarm.core.wire import seedswarm_pb2 as pb
-from seedswarm.core.wire.details import NO_DETAILS, Details
 from seedswarm.core.wire.invites import Invite, join_address, split_address
 from seedswarm.core.wire.profile import Profile
+from seedswarm.core.wire.reported import NO_REPORT, Reported
 from seedswarm.core.wire.trust_settings import Trust
-
-Figures = Mapping[str, float]
-"""The objective's report."""
-NO_FIGURES: Figures = {}
 
 
 class TryLaterError(Exception):
@@ -276,25 +272,19 @@ def _refusal(notice: pb.Notice) -> Exception:
 
 
 def reply(
-    task: Task,
-    work: Work | None,
-    digest: str = "",
-    figures: Figures = NO_FIGURES,
-    scaling: Iterable[float] = (),
-    seconds: float = 0.0,
-    report_error: str = "",
-    details: Details = NO_DETAILS,
+    task: Task, work: Work | None, digest: str = "", reported: Reported = NO_REPORT, seconds: float = 0.0
 ) -> pb.FromNode:
-    """Build the reply to an update. `seconds` is the time that the report's `figures` and the new `scaling` took."""
+    """Build the reply to an update. `seconds` is the time that it took to make what is `reported`."""
     message = pb.FromNode(
         report=pb.Report(
             update=task.update.number,
             digest=bytes.fromhex(digest)[:SHORT_DIGEST_BYTES],
-            details=details.encode() if task.update.report else None,
+            details=reported.details.encode() if task.update.report else None,
         )
     )
-    if task.update.report:
-        message.report.report_error = codec.reason(report_error)
+    # Beside figures, an error is the scaling's.
+    if task.update.report and not reported.figures:
+        message.report.report_error = codec.reason(reported.error)
     if task.round and work:
         codec.encode_answers(
             message.report,
@@ -306,28 +296,27 @@ def reply(
         codec.encode_errors(message.report, work.errors)
         message.report.seconds = work.seconds
     if task.asks_anchor:
-        message.report.report.extend(_metrics(figures))
-        message.report.scaling.extend(scaling)
+        message.report.report.extend(_metrics(reported.figures))
+        message.report.scaling.extend(reported.scaling)
         message.report.report_seconds = seconds
     return message
 
 
-def goodbye(
-    error: str = "",
-    digest: str = "",
-    figures: Figures = NO_FIGURES,
-    values: Mapping[str, float | str] = NO_FIGURES,
-    slopes: Figures = NO_FIGURES,
-    details: Details = NO_DETAILS,
-) -> pb.FromNode:
+def goodbye(error: str = "") -> pb.FromNode:
+    """Leave a run that goes on."""
+    return pb.FromNode(goodbye=pb.Goodbye(error=codec.reason(error)))
+
+
+def final_goodbye(digest: str, reported: Reported) -> pb.FromNode:
+    """Leave a run that has finished, with the digest of its last parameters and any report on those."""
     return pb.FromNode(
         goodbye=pb.Goodbye(
-            error=codec.reason(error),
+            error=codec.reason(reported.error),
             digest=bytes.fromhex(digest),
-            report=_metrics(figures),
-            values=_metrics(values),
-            slopes=_metrics(slopes),
-            details=details.encode(),
+            report=_metrics(reported.figures),
+            values=_metrics(reported.values),
+            slopes=_metrics(reported.slopes),
+            details=reported.details.encode(),
         )
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,10 +27,10 @@ PROBES = 7
 TOLERANCE = 1e-4
 
 
-def details_of(problem: Problem, stage: Contents, parameters: Floats) -> Details:
+def details_of(problem: Problem, stage: Contents, parameters: Callable[[], Floats]) -> Details:
     """The details at some parameters. If there are residuals, this evaluates the objective once."""
     objective, space = problem.objective, problem.space
-    residuals = _residuals(objective, parameters) if problem.description.residuals else None
+    residuals = _residuals(objective, parameters()) if problem.description.residuals else None
     if not has_readable_values(stage):
         return Details(residuals=residuals)
     is_worth_listing = space.count <= FEW_PARAMETERS or hasattr(objective, "by_name")

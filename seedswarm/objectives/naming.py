@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,11 +48,11 @@ def plain_values(objective: Any, parameters: Floats) -> dict[str, Value]:
         raise UserError(f"the objective's by_name failed: {describe(error)}") from error
 
 
-def named_values(problem: Problem, parameters: Floats) -> NamedValues:
+def named_values(problem: Problem, read: Callable[[], Floats]) -> NamedValues:
     """The parameters by name; none if they are too many for a message. Only error bars need slopes."""
-    if len(parameters) > MAX_METRICS:
+    if problem.space.count > MAX_METRICS:
         return NamedValues()
-    objective, has_residuals = problem.objective, problem.description.residuals
+    objective, has_residuals, parameters = problem.objective, problem.description.residuals, read()
     values = plain_values(objective, parameters.copy())
     return NamedValues(values, _slopes(objective, parameters, problem.space) if has_residuals else {})
 

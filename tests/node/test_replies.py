@@ -15,6 +15,7 @@ from seedswarm.core.conversation import Prepare, goodbye
 from seedswarm.core.errors import ProtocolError, UserError
 from seedswarm.core.wire import bounds
 from seedswarm.core.wire.details import Axis, Details, Residuals
+from seedswarm.core.wire.reported import Reported
 from seedswarm.objectives.compare import Survey
 from seedswarm.runs.building import build_unchecked
 from seedswarm.runs.in_process import InProcessRun
@@ -22,7 +23,7 @@ from seedswarm.runs.runfile import RunFile
 from seedswarm_node.engine import Engine
 from seedswarm_node.folder import NodeFolder
 from seedswarm_node.workers import messages, replies
-from seedswarm_node.workers.replies import HEADER, MARK, Kind, Reported
+from seedswarm_node.workers.replies import HEADER, MARK, Kind
 from support import in_loop, run_text
 
 # It writes the bytes in a file to its node, in place of one evaluation's reply or before it.

@@ -21,6 +21,7 @@ from seedswarm.core.limits import MAX_WORKERS
 from seedswarm.core.rounds.kinds import capped
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
+from seedswarm.core.wire.reported import Reported
 from seedswarm.storage.keys import Key
 from seedswarm_harness.virtual.network import Stream
 from seedswarm_harness.virtual.node import VirtualNode
@@ -242,7 +243,7 @@ class AdversaryNode(VirtualNode):
         stream.send_up(message)
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
-        forged = conversation.goodbye("", FORGED_DIGEST, {FORGED: 0.0}, {FORGED: 0.0})
+        forged = conversation.final_goodbye(FORGED_DIGEST, Reported({FORGED: 0.0}, {FORGED: 0.0}))
         super()._leave(stream, forged if self._plan.forges else goodbye)
 
     def _reconnect(self) -> None:

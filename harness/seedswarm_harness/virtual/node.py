@@ -21,11 +21,10 @@ from seedswarm.core.rounds.evaluator import Evaluator
 from seedswarm.core.rounds.pieces import Piece, pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire import seedswarm_pb2 as pb
-from seedswarm.core.wire.details import NO_DETAILS
+from seedswarm.core.wire.reported import NO_REPORT, Reported
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.details import details_of
-from seedswarm.objectives.loading import Problem, report
-from seedswarm.objectives.naming import NamedValues, named_values
+from seedswarm.objectives.loading import Problem
+from seedswarm.objectives.reporting import make_report
 from seedswarm.storage.archive import stored_lineage, stored_tip
 from seedswarm.storage.keys import Key
 from seedswarm.storage.store import Store
@@ -99,8 +98,7 @@ class VirtualNode:
         self._begun: tuple[Round, list[int], float] | None = None
         """The latest lease, and when the workers are done with it. They go on while the node is not connected."""
         self._just_connected = False
-        self._figures, self._report_error, self._details = conversation.NO_FIGURES, "", NO_DETAILS
-        self._scaling: list[float] = []
+        self._reported = NO_REPORT
         self._life = 0
         """A count of its crashes and exits. A timer set before the latest one does nothing."""
         self.running = False
@@ -212,23 +210,11 @@ class VirtualNode:
         self._followed(stream, task, replica.parameters.digest() if task.update.digest or task.finish else "")
 
     def _followed(self, stream: Stream, task: Task, digest: str) -> None:
-        assert self._replica is not None
-        wanted, evaluator = task.update.report, Evaluator(self.objective, self._replica.parameters)
-        self._figures, self._report_error, self._details = {}, "", NO_DETAILS
-        if wanted:
-            self._make_report(evaluator)
-        self._scaling = []
-        if task.update.scaling:
-            # A real node also goes on without one.
-            with suppress(Exception):
-                self._scaling = evaluator.renewed_scaling(self._replica.generation).tolist()
+        self._reported = self._report(task) if task.asks_anchor else NO_REPORT
         if task.finish:
-            problem = replace(self._world.problem, objective=self.objective)
-            named = named_values(problem, self._replica.parameters.current()) if wanted else NamedValues()
-            tables = self._figures, named.values, named.slopes
-            self._leave(stream, conversation.goodbye(self._report_error, digest, *tables, self._details))
+            self._leave(stream, conversation.final_goodbye(digest, self._reported))
         elif task.round is None:
-            stream.send_up(self._reply_to(task, None, digest))
+            stream.send_up(conversation.reply(task, None, digest, self._reported))
         else:
             self._in_hand = task, digest
             if not self.liar or self.liar.answers:
@@ -243,18 +229,17 @@ class VirtualNode:
                 self._later(left, partial(self._answer, stream, task, digest, seconds))
             self._just_connected = False
 
-    def _make_report(self, evaluator: Evaluator) -> None:
-        try:
-            self._figures = report(self.objective, evaluator.parent())
-        except UserError as error:
-            self._report_error = str(error)
-        problem = replace(self._world.problem, objective=self.objective)
-        self._details = details_of(problem, self._stage, evaluator.parent())
-
-    def _reply_to(self, task: Task, work: Work | None, digest: str) -> pb.FromNode:
-        return conversation.reply(
-            task, work, digest, self._figures, self._scaling, 0.0, self._report_error, self._details
-        )
+    def _report(self, task: Task) -> Reported:
+        assert self._replica is not None
+        evaluator, reported = Evaluator(self.objective, self._replica.parameters), NO_REPORT
+        if task.update.report:
+            problem = replace(self._world.problem, objective=self.objective)
+            reported = make_report(problem, self._stage, evaluator.parent)
+        if task.update.scaling:
+            # A real node also goes on without one.
+            with suppress(Exception):
+                return replace(reported, scaling=evaluator.renewed_scaling(self._replica.generation).tolist())
+        return reported
 
     def _duration(self, round: Round, units: list[int], split: bool) -> float:
         """How long the workers take, each taking the next piece as soon as it is free."""
@@ -293,12 +278,12 @@ class VirtualNode:
         return Work.of(round, units, losses, seconds, errors)
 
     def _reply(self, stream: Stream, task: Task, work: Work, digest: str) -> None:
-        stream.send_up(self._reply_to(task, work, digest))
+        stream.send_up(conversation.reply(task, work, digest, self._reported))
 
     def _let_go(self, stream: Stream) -> None:
         if self._in_hand:
             (task, digest), self._in_hand = self._in_hand, None
-            stream.send_up(self._reply_to(task, None, digest))
+            stream.send_up(conversation.reply(task, None, digest, self._reported))
 
     def _leave(self, stream: Stream, goodbye: pb.FromNode) -> None:
         stream.send_up(goodbye)

@@ -13,11 +13,12 @@ from typing import Any
 import ray
 
 from seedswarm.core.errors import UserError, printable
+from seedswarm.core.wire.reported import Reported
 from seedswarm.sandbox.refusals import Refusal
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.errors import CrashError, GoneError
 from seedswarm_node.workers.process import Process
-from seedswarm_node.workers.replies import Built, Reported
+from seedswarm_node.workers.replies import Built
 from seedswarm_node.workers.runner import Answers
 
 # Left alone, Ray tries a wrong address for many minutes.

@@ -20,13 +20,14 @@ from seedswarm.core.limits import MAX_WORKERS, STORED_SECONDS
 from seedswarm.core.rounds.pieces import pieces
 from seedswarm.core.rounds.round import Round, Work
 from seedswarm.core.wire.profile import Profile
+from seedswarm.core.wire.reported import Reported
 from seedswarm.objectives.local import Local
 from seedswarm.util import machine
 from seedswarm.util.tasks import in_daemon_thread, stop
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.progress import LeaseProgress
-from seedswarm_node.workers.replies import Built, Reported
+from seedswarm_node.workers.replies import Built
 from seedswarm_node.workers.runner import Runner
 from seedswarm_node.workers.shared_memory import Shared
 from seedswarm_node.workers.slot import PoolState, Slot, WantedReport, setting_up

@@ -10,7 +10,7 @@ import math
 import struct
 from asyncio import StreamReader
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 from typing import Annotated, TypeVar
@@ -34,6 +34,7 @@ from seedswarm.core.rounds.round import Errors
 from seedswarm.core.settings import StrictSettings
 from seedswarm.core.wire.details import NO_DETAILS, Details
 from seedswarm.core.wire.profile import Profile
+from seedswarm.core.wire.reported import Reported
 from seedswarm.objectives.compare import Survey
 from seedswarm.util.memory import free_memory
 from seedswarm_node.workers.messages import Build
@@ -76,18 +77,6 @@ class Built:
     """Whether the objective can be put on a device."""
     memory_bytes: int = 0
     """The worker's own memory, with the objective and one copy of the start. The node measures it."""
-
-
-@dataclass(frozen=True)
-class Reported:
-    """The objective's report, the parameters by name and a new scaling, or why there are none."""
-
-    figures: dict[str, float] = field(default_factory=dict)
-    values: dict[str, float | str] = field(default_factory=dict)
-    slopes: dict[str, float] = field(default_factory=dict)
-    error: str = ""
-    scaling: list[float] = field(default_factory=list)
-    details: Details = field(default_factory=Details)
 
 
 class _Built(StrictSettings):

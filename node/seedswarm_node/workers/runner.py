@@ -11,10 +11,11 @@ from typing import Protocol, TypeVar
 from seedswarm.core.arrays import Floats
 from seedswarm.core.errors import ProtocolError
 from seedswarm.core.rounds.round import Errors
+from seedswarm.core.wire.reported import Reported
 from seedswarm.sandbox.refusals import Refusal
 from seedswarm_node.workers import messages, replies
 from seedswarm_node.workers.errors import CrashError
-from seedswarm_node.workers.replies import Built, Reported
+from seedswarm_node.workers.replies import Built
 
 _T = TypeVar("_T")
 

@@ -15,12 +15,12 @@ from pathlib import Path
 from seedswarm.core.errors import UserError
 from seedswarm.core.limits import STORED_SECONDS
 from seedswarm.core.rounds.round import first_error
+from seedswarm.core.wire.reported import Reported
 from seedswarm.sandbox.refusals import LIMITS, explained
 from seedswarm_node.replica.state import Replica
 from seedswarm_node.workers import messages
 from seedswarm_node.workers.errors import CrashError, GoneError
 from seedswarm_node.workers.progress import LeaseProgress
-from seedswarm_node.workers.replies import Reported
 from seedswarm_node.workers.runner import Runner
 from seedswarm_node.workers.watching import Watch
 

@@ -16,15 +16,13 @@ from seedswarm.core.errors import UserError, describe
 from seedswarm.core.history.replay import Replay
 from seedswarm.core.limits import MAX_METRICS
 from seedswarm.core.rounds.evaluator import Evaluator
+from seedswarm.core.wire.reported import Reported
 from seedswarm.objectives.compare import Survey
-from seedswarm.objectives.details import details_of
-from seedswarm.objectives.loading import report
-from seedswarm.objectives.naming import NamedValues, named_values
+from seedswarm.objectives.reporting import make_report
 from seedswarm.objectives.surveying import survey
 from seedswarm.runs.building import build
 from seedswarm.util import scratch
 from seedswarm_node.workers import messages, replies
-from seedswarm_node.workers.replies import Reported
 
 # A follower keeps the start here, in its working folder.
 START_FILE = ".start"
@@ -118,7 +116,10 @@ class Worker:
 
     def _report(self, request: messages.Report) -> Reported:
         self._candidates.scaling = request.scaling
-        reported = self._figures() if request.figures else Reported()
+        reported = Reported()
+        if request.figures:
+            with self._timed(messages.REPORT_CALLS):
+                reported = make_report(self._problem, self._stage, self._evaluator.parent)
         if not request.renews:
             return reported
         try:
@@ -126,19 +127,6 @@ class Worker:
                 return replace(reported, scaling=self._evaluator.renewed_scaling(request.generation).tolist())
         except Exception as error:
             return replace(reported, error=f"the scaling of the inputs was not renewed: {describe(error)}")
-
-    def _figures(self) -> Reported:
-        """The report. If that fails, the values and the details are still worth having."""
-        problem, parent = self._problem, self._evaluator.parent
-        named, figures, cause = NamedValues(), {}, ""
-        with self._timed(messages.REPORT_CALLS):
-            try:
-                named = named_values(problem, parent())
-                figures = report(problem.objective, parent())
-            except UserError as error:
-                cause = str(error)
-            details = details_of(problem, self._stage, parent())
-        return Reported(figures, named.values, named.slopes, cause, details=details)
 
     def _guard(self, calls: int) -> AbstractContextManager[None]:
         if self._lease <= self._dropped:
