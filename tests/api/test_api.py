@@ -1,5 +1,4 @@
 import pickle
-import re
 import subprocess
 import sys
 import threading
@@ -17,7 +16,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm.storage.seeds_file import SeedsFile
-from support import ROOT
+from support import blocks
 
 SEARCHES = ["cma", "gradient", "vote", "subspace", "snake"]
 OPTIMUM = np.array([1.0, -2.0, 0.5])
@@ -60,8 +59,7 @@ def test_the_public_names():
 
 
 def test_the_examples_of_the_manual(tmp_path, monkeypatch):
-    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    examples = blocks("docs/reference/python.md", "python")
     assert len(examples) == 5
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples), {})

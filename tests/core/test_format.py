@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import struct
 import tomllib
 from dataclasses import replace
@@ -30,7 +29,7 @@ from seedswarm.search import strategies
 from seedswarm.search.stopping import Stop
 from seedswarm.storage.candidate_path import CandidatePath, Probe
 from seedswarm.storage.seeds_file import SeedsFile
-from support import ROOT
+from support import ROOT, blocks
 from support.replayer import (
     G,
     Replayer,
@@ -44,7 +43,7 @@ from support.replayer import (
 )
 
 PAGE = (ROOT / "docs/reference/format.md").read_text(encoding="utf-8")
-VECTORS = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
+VECTORS = tomllib.loads(blocks("docs/reference/format.md", "toml")[0])
 SEED, START = VECTORS["seed"], VECTORS["start"]
 RELEASED = ROOT / "tests/released"
 FILE = bytes.fromhex(VECTORS["file"]["hex"])

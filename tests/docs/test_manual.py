@@ -14,7 +14,7 @@ from seedswarm.runs.in_process import InProcessRun
 from seedswarm.runs.runfile import RunFile
 from seedswarm.search.stopping import Stop
 from seedswarm_cli.main import app
-from support import ROOT, catchment, run_text
+from support import ROOT, blocks, catchment, run_text
 
 PAGES = [
     ROOT / "README.md",
@@ -31,10 +31,6 @@ EXAMPLES = [
     for path in sorted((ROOT / "examples").rglob("*.toml"))
     if "[objective]" in path.read_text("utf-8") and path.stem not in BUILT
 ]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def commands(text):

@@ -8,7 +8,7 @@ import pytest
 from seedswarm_harness import liars
 from seedswarm_harness.links import PRESETS, Lane, Link
 from seedswarm_harness.scenario import Group, Machine, Scenario, _TopLevel
-from support import ROOT
+from support import ROOT, blocks
 
 PAGE = (ROOT / "docs/reference/scenarios.md").read_text("utf-8")
 
@@ -57,6 +57,6 @@ def test_every_kind_of_liar_is_listed():
 
 
 def test_the_example_is_a_scenario_of_six_desktops_and_three_laptops():
-    (text,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+    (text,) = blocks("docs/reference/scenarios.md", "toml")
     groups = Scenario.parse(text).groups
     assert [(group.name, group.nodes) for group in groups] == [("desktop", 6), ("laptop", 3)]

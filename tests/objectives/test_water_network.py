@@ -1,6 +1,5 @@
 """Real C programs as WebAssembly: examples/water_network, and a few small ones. They need `ziglang` and pip's index."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import pytest
 from benchmarks.overheads import webassembly
 from seedswarm.objectives.builtin.command.objective import Command
 from seedswarm.objectives.local import Named
-from support import ROOT, water_network
+from support import blocks, water_network
 from support.guide import files_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200), pytest.mark.xdist_group("zig")]
@@ -61,8 +60,7 @@ def test_a_swarm_calibrates_epanet_through_a_kit(shell, built):
 def test_the_manuals_program_in_c_gives_the_guides_answer(shell):
     for name, text in files_of("calibrate").items():
         shell.write(name, text.replace("python3 cooling.py", "model.wasm"))
-    page = (ROOT / "docs/reference/webassembly.md").read_text("utf-8")
-    compile_source(shell.folder, re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
+    compile_source(shell.folder, blocks("docs/reference/webassembly.md", "c")[0])
     values = shell.json("simulate", "cooling.toml", "--nodes", 1)["best"]["values"]
     assert values == pytest.approx({"first": 90.0928, "rate": 0.0803425, "room": 21.0589}, rel=1e-4)
 

@@ -34,6 +34,11 @@ def run_text(generations=20, strategy="population = 16", objective="dimensions =
     return f'name = "run"\nseed = 3\nobjective = {{ {objective} }}\nstrategy = {{ {fixed(strategy)} }}\n{stop}\n{top}\n'
 
 
+def blocks(page, language):
+    """The blocks of code in one language, on a page of the manual."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
 def alone(text, folder=Path()):
     """The head and the digest of a run with no swarm at all."""
     run = RunFile.parse(text, folder)

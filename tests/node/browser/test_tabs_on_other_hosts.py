@@ -1,6 +1,5 @@
 """A tab on another host: behind nginx with TLS under a prefix, as the guide sets it up, and over plain HTTP."""
 
-import re
 import shlex
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import pytest
 
 from benchmarks.shared.commands import wait_for
 from benchmarks.shared.tab_driver import Tab, link_of
-from support import ROOT, run_text
+from support import blocks, run_text
 from support.namespaces import namespaces, needs_namespaces
 from support.pages import launched
 
@@ -44,9 +43,7 @@ def browser_on(host, folder):
 
 @contextmanager
 def nginx_on(host, folder):
-    (location,) = re.findall(
-        r"```nginx\n(.*?)```", (ROOT / "docs/reference/browsers.md").read_text(), re.DOTALL
-    )
+    (location,) = blocks("docs/reference/browsers.md", "nginx")
     (folder / "nginx.conf").write_text(NGINX.replace("LOCATION", location))
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=10.77.0.1 -keyout key.pem -out cert.pem"
     subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)
