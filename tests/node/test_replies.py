@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seedswarm.core.conversation import Prepare, goodbye
+from seedswarm.core.conversation import Prepare, final_goodbye
 from seedswarm.core.errors import ProtocolError, UserError
 from seedswarm.core.wire import bounds
 from seedswarm.core.wire.details import Axis, Details, Residuals
@@ -42,8 +42,7 @@ class Rude:
             repeats, _, data = ORDER.read_bytes().partition(b" ")
             ORDER.unlink()
             (pipes,) = [each for each in gc.get_objects() if type(each).__name__ == "_Pipes"]
-            for _ in range(int(repeats)):
-                pipes.send(data)
+            pipes.send([data] * int(repeats))
         return float(params @ params)
 """
 
@@ -148,7 +147,7 @@ def check(how, data):
         assert str(error).isprintable()
         return "failed"
     if isinstance(found, Reported):
-        bounds.check(goodbye(found.error, "", found.figures, found.values, found.slopes, found.details))
+        bounds.check(final_goodbye("", found))
     elif isinstance(found, tuple):
         assert found[0].shape == (3, 2) and all(
             0 <= row < 3 and text.isprintable() for row, text in found[1].items()
