@@ -21,10 +21,10 @@ from seedswarm_cli.output.shells import powershell
 from seedswarm_cli.own_commit import own_commit
 from seedswarm_coordinator.hub.folder import HubFolder
 
-# An install's size on disk, by its extra. On Linux, PyTorch comes with CUDA.
+# An install's size by its extra, from `du` on Linux. pip adds bytecode, uv does not, and PyTorch may come with CUDA.
 _SIZES: dict[str | None, str] = {
-    None: "about 500 MB",
-    **dict.fromkeys(("digits", "tables", "mujoco"), "about 700 MB"),
+    None: "500 to 650 MB",
+    **dict.fromkeys(("digits", "tables", "mujoco"), "600 to 950 MB"),
     **dict.fromkeys(("torch", "lm"), "1 to 6 GB"),
 }
 # These put uv, and what it installs, on the PATH.

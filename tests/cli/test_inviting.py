@@ -63,7 +63,7 @@ def test_values_are_quoted_for_each_shell(tmp_path):
 
 def test_the_note_says_what_the_run_is_for_and_what_it_costs_and_risks(tmp_path):
     plain = message(tmp_path / "a", "cartpole.toml", "s.whl")
-    assert "\n\nFor science\n\nIt installs about 500 MB.\n" in plain and "sandbox" not in plain
+    assert "\n\nFor science\n\nIt installs 500 to 650 MB.\n" in plain and "sandbox" not in plain
     data = message(tmp_path / "b", "plants.toml", "https://example.org/s.git", tmp_path / "run.kit")
     assert "and needs git" in data and "sandbox" not in data
     assert "only if you add --unconfined" in message(
