@@ -120,7 +120,8 @@ def test_volunteer(shell):
     shell.write("run.toml", 'name = "cooling"\n' + files_of("calibrate")["cooling.toml"])
     shell.run("pack", "cooling.toml")
     server = shell.serve("--wait-for", 1)
-    guide = Guide(shell, "volunteer", {"INVITE": shell.invites(server)[0]})
+    guide = Guide(shell, "volunteer")
+    guide.stand_ins["INVITE"] = shell.invites(server)[0]
     shell.run("pause", "run")
     node = guide.start("join", prefix=("bash", "-c", 'exec "$@" <<< y', "bash"))
     wait_for(lambda: "joined" in node.err)
