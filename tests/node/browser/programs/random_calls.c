@@ -2,7 +2,7 @@
 // A row is: the call, four of its arguments, the error's number, and three results.
 // It does without the C library, which takes half a minute to build on a new machine.
 
-enum { CALLS = 400, ROW = 9, FOLDER_TYPE = 3 };
+enum { CALLS = 400, ROW = 9, FOLDER_TYPE = 3, NOT_A_FOLDER = 54, NOT_EMPTY = 55 };
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define CALL(name, ...) \
   __attribute__((import_module("wasi_snapshot_preview1"), import_name(#name))) int name(__VA_ARGS__)
@@ -134,6 +134,17 @@ static int poll(void) {
   return error;
 }
 
+// A file that moves onto a folder above it, with a slash after either name, breaks two rules.
+// Which of the two errors it gets depends on the version of Linux.
+static int rename_path(int from, const char *name, int to, const char *other) {
+  Attributes found = {0};
+  int size = length(name), other_size = length(other);
+  int error = path_rename(from, name, size, to, other, other_size);
+  if (error != NOT_EMPTY || (name[size - 1] != '/' && other[other_size - 1] != '/')) return error;
+  path_filestat_get(from, 0, name, size, &found);
+  return found.type == FOLDER_TYPE ? NOT_EMPTY : NOT_A_FOLDER;
+}
+
 static int on_path(int call) {
   Attributes found = {0};
   unsigned count = 0;
@@ -145,7 +156,7 @@ static int on_path(int call) {
   case 20: case 21: return path_create_directory(from, name, size);
   case 22: return path_remove_directory(from, name, size);
   case 23: return path_unlink_file(from, name, size);
-  case 24: case 25: return path_rename(from, name, size, to, other, length(other));
+  case 24: case 25: return rename_path(from, name, to, other);
   case 26: return path_link(from, row[6] = !below(9), name, size, to, other, length(other));
   case 27: return path_readlink(from, name, size, buffer, 100, &count);
   default: return path_filestat_set_times(from, row[6] = below(2), name, size, 1, 500, row[7] = below(16));
