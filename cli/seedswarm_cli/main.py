@@ -33,6 +33,8 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # On macOS a worker is started by fork and exec, between which gRPC's handlers may hang. Nothing here only forks.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    # PyTorch's threads would spin as they wait for each other, which is very slow beside a run that fills the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A name that the terminal cannot show must not end a command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -115,6 +115,8 @@ def _environment(readable: list[Path], gpu: bool) -> dict[str, str]:
     if site.ENABLE_USER_SITE:
         # Python would look for what `pip install --user` has installed in the sandbox's own home.
         variables["PYTHONUSERBASE"] = site.getuserbase()
+    # As outside the sandbox, OpenMP's threads sleep as they wait, since the cores may be busy.
+    variables["OMP_WAIT_POLICY"] = "PASSIVE"
     return variables | {"LANG": "C.UTF-8", "USER": "seedswarm", "LOGNAME": "seedswarm"}
 
 

@@ -127,6 +127,17 @@ def test_a_refusal_that_changes_nothing_at_the_start_still_gets_a_warning(shell)
 
 
 @needs_sandbox
+@pytest.mark.slow
+def test_threads_do_not_spin_while_a_result_is_evaluated_in_a_sandbox_or_outside(shell):
+    project(shell, building="print('waits', os.environ.get('OMP_WAIT_POLICY'), file=sys.stderr)")
+    shell.run("pack", "run.toml")
+    assert finishes(anchor_with_kit(shell))
+    for folder in ("run", "node"):
+        scoring = shell.start("evaluate", folder)
+        assert scoring.succeed() and "waits PASSIVE" in scoring.err
+
+
+@needs_sandbox
 def test_code_that_needs_to_read_about_itself_works_at_the_second_try_and_fails_no_unit(shell):
     project(shell, evaluating="open('/proc/self/status').read()")
     shell.run("pack", "run.toml")
